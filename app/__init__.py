@@ -1,0 +1,1 @@
+"""See what fills a coding agent's context window, and approve how it is compacted."""

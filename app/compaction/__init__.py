@@ -1,0 +1,1 @@
+"""Plans, policies, checkpoints, checks and simulation. No I/O."""

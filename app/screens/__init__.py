@@ -1,0 +1,1 @@
+"""The Textual app and its screens: they turn domain values into widget values."""

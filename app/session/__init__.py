@@ -1,0 +1,1 @@
+"""Items, calls and contexts, the same for every format. No I/O."""

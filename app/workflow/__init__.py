@@ -1,0 +1,1 @@
+"""Open, preview, draft, approve, undo: the one path that commands, screens and the gate share."""

@@ -1,0 +1,1 @@
+"""Synthetic sessions for the demo, made by scripts/make_samples.py."""

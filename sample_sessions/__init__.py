@@ -1,1 +1,6 @@
-"""Synthetic sessions for the demo, made by scripts/make_samples.py."""
+"""Synthetic Claude Code sessions for the demo, written by scripts/make_samples.py."""
+
+from pathlib import Path
+
+NAMES = ("checkout", "ratelimit", "queues", "orders-zh")
+FOLDER: Path = Path(__file__).parent

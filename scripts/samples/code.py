@@ -2,8 +2,9 @@
 
 import random
 import re
-from pathlib import Path
 from string import Template
+
+from .sections import load
 
 TYPES = {"id": "int", "cents": "int", "count": "int", "at": "datetime", "status": "str", "text": "str"}
 COLUMNS = {"int": "bigint", "datetime": "timestamptz", "str": "text"}
@@ -16,9 +17,7 @@ OUTPUTS = {
 
 def generate(package: str, tables: str) -> dict[str, str]:
     """`tables` has one line a table: its name, its class, then its columns."""
-    source = (Path(__file__).parent / "texts" / "code.txt").read_text(encoding="utf-8")
-    _, *parts = re.split(r"^-- (\S+) --\n", source, flags=re.MULTILINE)
-    templates = dict(zip(parts[::2], parts[1::2], strict=True))
+    templates = load("code")
     files = {}
     for number, line in enumerate(tables.splitlines(), 1):
         table, model, *columns = line.split()

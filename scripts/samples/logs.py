@@ -18,7 +18,7 @@ def fill(template: str, rng: random.Random) -> str:
     return re.sub(r"<(?:(\d+)-(\d+)|#(\d+)|([^<>\n]*\|[^<>\n]*))>", expand, template)
 
 
-def log(traffic: str, start: datetime, lines: int, planted: str = "", at: float = 0.6) -> str:
+def log(traffic: str, clock: str, lines: int, planted: str = "", at: float = 0.6) -> str:
     """`traffic` has one paragraph for each kind of request; `$id` and `$n` hold within a request."""
     rng = random.Random(f"{lines}{traffic}")
     requests = traffic.split("\n\n")
@@ -29,6 +29,7 @@ def log(traffic: str, start: datetime, lines: int, planted: str = "", at: float 
             planted = ""
         request = rng.choice(requests).replace("$id", fill("<#6>", rng))
         entries += fill(request.replace("$n", str(4000 + len(entries))), rng).splitlines()
+    start = datetime.strptime(clock, "%H:%M")
     stamped = []
     for entry in entries:
         start += timedelta(milliseconds=rng.randint(1, 14))

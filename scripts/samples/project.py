@@ -4,21 +4,19 @@ import difflib
 import hashlib
 import re
 from fnmatch import fnmatch
-from pathlib import Path
 
 from . import code
+from .sections import load
 from .tools import bash, refused
 from .transcript import Call, Record
 
 
 class Project:
-    """Loaded from texts/NAME.txt: `-- path --` starts a file, and `-- :name --` a text for the story."""
+    """A section of texts/NAME.txt is a file, or with a leading colon a text for the story."""
 
     def __init__(self, name: str, root: str) -> None:
         self.root = root
-        source = (Path(__file__).parent / "texts" / f"{name}.txt").read_text(encoding="utf-8")
-        _, *parts = re.split(r"^-- (\S+) --\n", source, flags=re.MULTILINE)
-        sections = dict(zip(parts[::2], parts[1::2], strict=True))
+        sections = load(name)
         self.texts = {key[1:]: text.strip("\n") for key, text in sections.items() if key.startswith(":")}
         self.files = code.generate(root.rpartition("/")[2], self.texts["tables"])
         self.files |= {key: text for key, text in sections.items() if not key.startswith(":")}
@@ -51,8 +49,11 @@ class Project:
         """Apply the text `name`: a path, the old text, `=>`, the new text. With feedback, it is refused."""
         path, _, change = self.texts[name].partition("\n")
         old, new = change.split("\n=>\n")
+        return self.replace(path, old, new, feedback)
+
+    def replace(self, path: str, old: str, new: str, feedback: str = "") -> Call:
         if self.files[path].count(old) != 1:
-            raise ValueError(f"edit {name} does not match {path} exactly once")
+            raise ValueError(f"{old!r} does not occur in {path} exactly once")
         full = f"{self.root}/{path}"
         arguments: Record = {"replace_all": False, "file_path": full, "old_string": old, "new_string": new}
         if feedback:

@@ -15,6 +15,7 @@ class Failure:
     line: str  # The start of the statement that fails.
     explanation: str
     log: str = ""
+    error: str = "AssertionError"
 
 
 def pytest(project: Project, target: str, options: str = "-q", *failures: Failure) -> Call:
@@ -34,6 +35,9 @@ def pytest(project: Project, target: str, options: str = "-q", *failures: Failur
     ]
     # A repeated test is flaky, so only one of its runs fails.
     bad = {rng.choice([run for run in runs if run[1] == name]) for name in sorted(failed)}
+    total = len(runs)
+    if "-x" in options.split():
+        runs = list(bad)
     seed = found[1] if (found := re.search(r"seed=(\d+)", options)) else rng.randrange(10**9)
     lines = []
     if "-v" in options.split():
@@ -52,9 +56,7 @@ def pytest(project: Project, target: str, options: str = "-q", *failures: Failur
     else:
         dots = "".join("F" if run in bad else "." for run in runs)
         for start in range(0, len(dots), 72):
-            lines.append(
-                f"{dots[start : start + 72]:72} [{100 * min(start + 72, len(dots)) // len(dots):3}%]"
-            )
+            lines.append(f"{dots[start : start + 72]:72} [{100 * min(start + 72, len(dots)) // total:3}%]")
     if failures:
         where = {name: (path, suffix) for path, name, suffix in bad}
         lines.append(" FAILURES ".center(80, "="))
@@ -79,6 +81,6 @@ def _traceback(project: Project, failure: Failure, path: str, suffix: str) -> li
         *(f"    {line}" for line in source[start:stop]),
         f">   {source[stop]}",
         *(f"E       {line}" for line in failure.explanation.splitlines()),
-        f"\n{path}:{stop + 1}: AssertionError",
+        f"\n{path}:{stop + 1}: {failure.error}",
         *([" Captured log call ".center(80, "-"), failure.log] if failure.log else []),
     ]

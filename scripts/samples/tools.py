@@ -52,6 +52,16 @@ def mcp(server: str, tool: str, result: str, **arguments: object) -> Call:
     return Call(f"mcp__{server}__{tool}", arguments, [{"type": "text", "text": result}], seconds=1.5)
 
 
+def web_search(query: str, hits: list[Record]) -> Call:
+    result = f'Results for "{query}":\n\n' + "\n".join(f"- {hit['title']}: {hit['url']}" for hit in hits)
+    return Call("WebSearch", {"query": query}, result, {"query": query, "results": hits}, seconds=4)
+
+
+def web_fetch(url: str, prompt: str, page: str) -> Call:
+    details = {"bytes": len(page), "code": 200, "codeText": "OK", "url": url}
+    return Call("WebFetch", {"url": url, "prompt": prompt}, page, details, seconds=3)
+
+
 def read_chart(path: str, bars: list[int]) -> Call:
     """A Read of a two-colour bar chart."""
     width, height = 24 * len(bars), 160
@@ -72,4 +82,4 @@ def read_chart(path: str, bars: list[int]) -> Call:
     data = base64.b64encode(png).decode()
     block = {"type": "image", "source": {"type": "base64", "data": data, "media_type": "image/png"}}
     details = {"type": "image", "file": {"base64": data, "type": "image/png", "originalSize": len(png)}}
-    return Call("Read", {"file_path": path}, [block], details, image_tokens=width * height // 750)
+    return Call("Read", {"file_path": path}, [block], details, image_size=(width, height))

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import Any
 
-from ctxvet.ledger.estimator import estimate, family_of
+from ctxvet.ledger.estimator import estimate, estimate_image, family_of
 
 Record = dict[str, Any]
 
@@ -34,7 +34,7 @@ class Call:
     error: bool = False
     seconds: float = 0.1
     companion: str = ""  # A skill's body follows its result as a line of its own.
-    image_tokens: int = 0
+    image_size: tuple[int, int] = (0, 0)
     id: str = ""
 
 
@@ -64,7 +64,7 @@ class Transcript:
         self.marked: tuple[int, int] | None = None
 
     def size(self, text: str) -> int:
-        return round(estimate(text, family_of(self.model)))
+        return estimate(text, family_of(self.model))
 
     def new_id(self, kind: str) -> str:
         return f"{kind}_01" + "".join(self.random.choices(string.ascii_letters + string.digits, k=22))
@@ -234,7 +234,7 @@ class Transcript:
         block = {"tool_use_id": call.id, "type": "tool_result", "content": call.result}
         self.add(
             "user",
-            self.size(text) + call.image_tokens + RESULT_FRAME,
+            self.size(text) + estimate_image(*call.image_size, family_of(self.model)) + RESULT_FRAME,
             parentUuid=line_id,
             message={"role": "user", "content": [{**block, "is_error": True} if call.error else block]},
             toolUseResult=f"Error: {text}" if call.error else call.details or call.result,

@@ -1,16 +1,20 @@
-"""Estimates token counts offline: tiktoken on a small vocabulary with a weight per token.
+"""Estimates token counts offline: tiktoken on small vocabularies with a weight per token.
 
-See docs/estimator.md for the method and its accuracy.
+docs/estimator.md gives the method and its accuracy; scripts/estimator/ makes the `.bin` files.
 """
 
 import os
 import re
+import struct
 import sys
-from array import array
+import unicodedata
 from collections.abc import Callable
 from enum import StrEnum
 from functools import cache, lru_cache
+from importlib.machinery import PathFinder
+from importlib.util import find_spec, module_from_spec
 from math import ceil
+from typing import Any
 
 
 class Family(StrEnum):
@@ -21,47 +25,112 @@ class Family(StrEnum):
     OPENAI = "openai"
 
 
+# A token's rank is its merge order in the high 16 bits and its weight in the low 16. So the
+# encoder's output already holds the weights, and no Python code runs per token.
 WEIGHT_UNIT = 256
+_WEIGHTS = slice(0 if sys.byteorder == "little" else 1, None, 2)
+
 _SLICE = 8192
+# Longer text is sampled. That is beyond any context window, so its exact size decides nothing.
+_MAX_SLICES = 512
+
+# First UTF-8 bytes of Greek, Cyrillic, Arabic, Indic, CJK and the rest of the second vocabulary.
+_SCRIPT_LEADS = bytes([*range(0xCD, 0xE2), *range(0xE3, 0xEE)])
+
+# Side of a patch in pixels, longest side, most patches, tokens per patch.
+_IMAGE_RULES = {
+    Family.CLAUDE_OLD: (28, 1568, 1568, 1.0),
+    Family.CLAUDE_NEW: (28, 2576, 4784, 1.0),
+    Family.OPENAI: (32, 2048, 2500, 1.2),
+}
 
 
 @lru_cache(maxsize=256)
 def family_of(model: str) -> Family:
     """The tokenizer family of a model id. An unknown model is taken for a current Claude."""
     name = model.lower()
-    if re.search(r"gpt|codex|\bo\d\b", name):
+    # One or two digits each, so that the date in claude-sonnet-4-20250514 is not a minor version.
+    version = re.search(
+        r"(?:claude|opus|sonnet|haiku|instant)[-_ ]?v?(\d\d?)(?!\d)(?:[-._](\d\d?)(?![\dkm]))?", name
+    )
+    if version:
+        return Family.CLAUDE_OLD if (int(version[1]), int(version[2] or 0)) < (4, 7) else Family.CLAUDE_NEW
+    if "claude" not in name and re.search(r"gpt|codex|\bo\d\b", name):
         return Family.OPENAI
-    found = re.search(r"(?:claude|opus|sonnet|haiku)-(\d\d?)(?!\d)(?:[-.](\d\d?)(?!\d))?", name)
-    if found and (int(found[1]), int(found[2] or 0)) < (4, 7):
-        return Family.CLAUDE_OLD
     return Family.CLAUDE_NEW
 
 
 def estimate(text: str, family: Family) -> int:
     """Estimated tokens of bare text, without the framing of a message."""
-    if not text:
+    size = len(text)
+    if size == 0:
         return 0
-    encode = _encoder(family)
-    weight = sum(r & 0xFFFF for at in range(0, len(text), _SLICE) for r in encode(text[at : at + _SLICE]))
-    return max(1, round(weight / WEIGHT_UNIT))
+    if size <= _SLICE:
+        weight = _weigh(text, family)
+    else:
+        starts = range(0, size, max(_SLICE, ceil(size / _MAX_SLICES)))
+        weight = sum(_weigh(text[start : start + _SLICE], family) for start in starts)
+        weight = weight * size // sum(min(_SLICE, size - start) for start in starts)
+    return (weight + WEIGHT_UNIT // 2) // WEIGHT_UNIT or 1
 
 
 def estimate_image(width: int, height: int, family: Family) -> int:
-    """Estimated tokens of an image of this size in pixels."""
-    return min(ceil(width / 28) * ceil(height / 28), 1568 if family is Family.CLAUDE_OLD else 4784)
+    """Estimated tokens of an image of this many pixels, once the provider has shrunk it to fit."""
+    if width <= 0 or height <= 0:
+        return 0
+    patch, longest, most, rate = _IMAGE_RULES[family]
+    long, short = max(width, height), min(width, height)
+    side = min(long, longest)
+    while (patches := ceil(side / patch) * ceil(max(1, round(short * side / long)) / patch)) > most:
+        side -= 1
+    return ceil(patches * rate)
+
+
+def _weigh(text: str, family: Family) -> int:
+    if text.isascii():
+        return _vocabulary(family)(text)
+    if family is not Family.OPENAI:
+        text = unicodedata.normalize("NFC", text)  # as Claude does
+    try:
+        raw = text.encode()
+    except UnicodeEncodeError:  # a lone surrogate
+        raw = text.encode(errors="replace")
+        text = raw.decode()
+    weight = _vocabulary(family)(text)
+    # Each vocabulary skips the other's characters, so most sessions never load the second.
+    if len(raw.translate(None, _SCRIPT_LEADS)) < len(raw):
+        weight += _vocabulary(f"{family}-scripts")(text)
+    return weight
 
 
 @cache
-def _encoder(family: Family) -> Callable[[str], list[int]]:
-    import tiktoken
+def _vocabulary(name: str) -> Callable[[str], int]:
+    """Loads a file of: the pattern, a newline, a count, the ranks, and the tokens joined by 0xFF."""
+    # Not pathlib, whose import costs nearly as much as this whole function.
+    with open(os.path.join(os.path.dirname(__file__), f"{name}.bin"), "rb") as file:  # noqa: PTH118, PTH120, PTH123
+        pattern = file.readline()[:-1].decode()
+        (count,) = struct.unpack("<I", file.read(4))
+        ranks = struct.unpack(f"<{count}I", file.read(4 * count))
+        tokens = file.read().split(b"\xff")
+    # With no special token at all, tiktoken finds an empty one at every byte and halves its speed.
+    # This one is never allowed, so it is read as ordinary text.
+    core = _tiktoken_core()(dict(zip(tokens, ranks, strict=True)), {"<|unused|>": 0xFFFF0000}, pattern)
+    encode = core.encode_to_tiktoken_buffer
+    allowed: set[str] = set()
+    return lambda text: sum(memoryview(encode(text, allowed)).cast("B").cast("H")[_WEIGHTS])
 
-    with open(os.path.join(os.path.dirname(__file__), f"{family}.bin"), "rb") as file:  # noqa: PTH118, PTH120, PTH123
-        pattern, _, rest = file.read().partition(b"\n")
-    count = int.from_bytes(rest[:4], "little")
-    ranks = array("I", rest[4 : 4 + 4 * count])
-    if sys.byteorder == "big":
-        ranks.byteswap()
-    vocabulary = dict(zip(rest[4 + 4 * count :].split(b"\xff"), ranks, strict=True))
-    return tiktoken.Encoding(
-        family, pat_str=pattern.decode(), mergeable_ranks=vocabulary, special_tokens={}
-    ).encode_ordinary
+
+@cache
+def _tiktoken_core() -> Any:
+    """tiktoken's compiled encoder, without its package, whose imports would double our load time."""
+    name = "tiktoken._tiktoken"
+    package = find_spec("tiktoken") if name not in sys.modules else None
+    spec = package and PathFinder.find_spec(name, package.submodule_search_locations)
+    if spec and spec.loader:
+        module = module_from_spec(spec)
+        spec.loader.exec_module(module)
+        sys.modules[name] = module  # for a later `import tiktoken` to find
+        return module.CoreBPE
+    from tiktoken import _tiktoken  # type: ignore[attr-defined]
+
+    return _tiktoken.CoreBPE

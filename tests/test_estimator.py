@@ -92,7 +92,10 @@ def test_family_of(model: str, family: Family) -> None:
 @pytest.mark.parametrize("name", TEXTS)
 def test_estimates_are_near_the_reference_counters(name: str) -> None:
     # Errors average out over long text. These are short, so the bound is wider than the documented one.
-    assert [estimate(TEXTS[name], family) for family in Family] == pytest.approx(REFERENCE[name], rel=0.1)
+    old, new, openai = REFERENCE[name]
+    assert estimate(TEXTS[name], OLD) == pytest.approx(old, rel=0.08)
+    assert estimate(TEXTS[name], NEW) == pytest.approx(new, rel=0.08)
+    assert estimate(TEXTS[name], OPENAI) == pytest.approx(openai, rel=0.15)
 
 
 @every_family

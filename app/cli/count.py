@@ -1,0 +1,30 @@
+"""`ctxvet count`."""
+
+import sys
+from pathlib import Path
+
+import click
+
+from ..text import one_line
+from .options import json_option
+from .output import print_json
+
+
+@click.command("count")
+@click.argument("files", nargs=-1, required=True)
+@click.option("--model", default="", help="Whose tokenizer to estimate. Default: current Claude models.")
+@json_option
+def count_command(files: tuple[str, ...], model: str, as_json: bool) -> None:
+    """Estimate the tokens of text files, offline. `-` is standard input."""
+    from ..ledger.estimator import estimate, family_of
+    from ..store.files import read_text
+
+    counts = {
+        name: estimate(sys.stdin.read() if name == "-" else read_text(Path(name)), family_of(model))
+        for name in files
+    }
+    if as_json:
+        print_json(counts)
+        return
+    for name, tokens in [*counts.items(), *([("total", sum(counts.values()))] if len(counts) > 1 else [])]:
+        click.echo(f"{f'~{tokens:,}':>12}  {one_line(name, 1000)}")

@@ -1,0 +1,53 @@
+"""The commands that open the app."""
+
+import sys
+from pathlib import Path
+
+import click
+
+from ..errors import CtxvetError
+from ..sample_sessions import NAMES
+from .options import model_option, out_option, window_option
+
+
+@click.command("open")
+@click.argument("session", required=False)
+@window_option
+@model_option
+@out_option
+def open_command(session: str | None, window: int | None, model: str | None, out: Path | None) -> None:
+    """Open the inspector (the default command)."""
+    from ..workflow.sessions import open_session
+    from ..workflow.workspace import Workspace
+
+    workspace = Workspace.load(window, model, out)
+    opened = open_session(workspace, session) if session else None
+    if opened:
+        opened.glance()
+    if opened and not opened.snapshot.entries and not sys.stdout.isatty():
+        raise CtxvetError(f"{opened.path}: holds no messages yet (0 tokens)")
+    _need_terminal()
+    from ..screens.app import run
+
+    run(workspace, opened)
+
+
+@click.command("demo")
+@click.argument("sample", required=False, default="checkout", type=click.Choice(NAMES))
+@click.option("--live", is_flag=True, help="Play the sample as a growing file.")
+@click.option(
+    "--tour/--no-tour", default=None, help="Start with the guided tour, or without the offer of it."
+)
+def demo_command(sample: str, live: bool, tour: bool | None) -> None:
+    """Open a synthetic session. Approvals go to a scratch folder."""
+    _need_terminal()
+    from ..screens.app import run
+    from ..workflow.demo import Demo
+
+    with Demo() as demo:
+        run(demo.workspace, demo.open(sample, live), demo, tour)
+
+
+def _need_terminal() -> None:
+    if not sys.stdout.isatty():
+        raise CtxvetError("the inspector needs a terminal; `ctxvet report` prints the same figures")

@@ -1,0 +1,145 @@
+"""`ctxvet micro`."""
+
+from collections import Counter
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from ..compaction.selection import Rule, Selector, context_management
+from ..session.items import Kind
+from ..store.prices import prices_for
+from ..workflow.preview import Preview, preview
+from ..workflow.sessions import open_session
+from ..workflow.workspace import Workspace
+from .options import json_option, model_option, out_option, session_argument, window_option
+from .output import outcome_facts, page_width, print_json, print_lines, print_outcome, say
+
+if TYPE_CHECKING:
+    from ..widgets.lines import Line
+
+_COUNT = click.IntRange(0)
+_RULES = {
+    "keep": Rule.LAST,
+    "rounds": Rule.ROUNDS,
+    "idle": Rule.IDLE,
+    "budget": Rule.BUDGET,
+    "over": Rule.OVERSIZED,
+    "clear_tool_uses": Rule.API_TOOL_USES,
+    "clear_thinking": Rule.API_THINKING,
+}
+
+
+@click.command("micro")
+@session_argument
+@click.option(
+    "--keep", type=_COUNT, metavar="N", help="Clear all but the last N results (the default rule, N=5)."
+)
+@click.option("--rounds", type=_COUNT, metavar="N", help="Clear results older than N API rounds.")
+@click.option(
+    "--idle", type=_COUNT, metavar="MINUTES", help="Clear results from before an idle gap this long."
+)
+@click.option("--budget", type=_COUNT, metavar="TOKENS", help="Clear the oldest results beyond this budget.")
+@click.option("--over", type=_COUNT, metavar="TOKENS", help="Clear any result larger than this.")
+@click.option("--clear-tool-uses", type=_COUNT, metavar="KEEP", help="Preview the API's rule of that name.")
+@click.option(
+    "--clear-thinking", type=click.IntRange(1), metavar="TURNS", help="Preview the API's rule of that name."
+)
+@click.option("--at", type=click.IntRange(1), metavar="CALL", help="Preview at a past call.")
+@click.option("--approve", is_flag=True, help="Apply it: archive the results and write a new session.")
+@out_option
+@window_option
+@model_option
+@json_option
+def micro_command(
+    session: str,
+    at: int | None,
+    approve: bool,
+    out: Path | None,
+    window: int | None,
+    model: str | None,
+    as_json: bool,
+    **numbers: int | None,
+) -> None:
+    """Preview which tool results micro-compact would clear, or apply that.
+
+    Claude Code does not micro-compact by itself: nothing is cleared until you approve.
+    """
+    chosen = [Selector(_RULES[name], number) for name, number in numbers.items() if number is not None]
+    if len(chosen) > 1 or (at and approve):
+        raise click.UsageError(
+            "give one rule at a time" if len(chosen) > 1 else "a past call can only be previewed"
+        )
+    workspace = Workspace.load(window, model, out)
+    opened = open_session(workspace, session)
+    selector = chosen[0] if chosen else Selector.default(Rule.LAST, workspace.settings)
+    shown = preview(opened, opened.at(at) if at else opened.snapshot, selector)
+    exported = context_management(selector, workspace.settings.editing) if selector.rule.is_the_apis else None
+    outcome = None
+    if approve and shown.result.changed:
+        from ..workflow.approval import approve_micro
+
+        outcome = approve_micro(opened, shown.plan)
+    if as_json:
+        print_json(
+            _facts(shown) | {"context_management": exported} | (outcome_facts(outcome) if outcome else {})
+        )
+    elif outcome:
+        print_outcome(outcome)
+    else:
+        print_lines(_page(shown))
+        if exported:
+            print_json({"context_management": exported})
+    if not outcome and (approve or not as_json):
+        say(
+            "Nothing was changed."
+            + (" Add --approve to apply this." if shown.result.changed and not at else "")
+        )
+
+
+def _facts(shown: Preview) -> dict[str, object]:
+    cleared = {item.id for item in shown.cleared}
+    results = [
+        {
+            "tool_use_id": entry.item.tool_use_id,
+            "tool": entry.item.label,
+            "tokens": entry.tokens,
+            "cleared": entry.item.id in cleared,
+            "reason": shown.reasons.get(entry.item.id),
+            "flag": shown.flags.get(entry.item.id),
+        }
+        for entry in shown.snapshot.entries
+        if entry.item.kind is Kind.TOOL_RESULT
+    ]
+    return {
+        "rule": str(shown.selector),
+        "cleared": [item.tool_use_id for item in shown.cleared],
+        "before_tokens": shown.result.before,
+        "after_tokens": shown.result.after,
+        "after_basis": "estimated",
+        "thinking_tokens_dropped": shown.result.thinking,
+        "savings": shown.savings(prices_for(shown.snapshot.session.model)),
+        "results": results,
+    }
+
+
+def _page(shown: Preview) -> "Iterator[Line]":
+    from ..ledger.entries import by_layer
+    from ..screens.views.items import item_row
+    from ..screens.views.overview import gauge
+    from ..screens.views.savings import size_change, totals, verdict_note
+
+    snapshot, result, width = shown.snapshot, shown.result, page_width()
+    yield [(f"Clearing {shown.selector}: ", "bold"), *size_change(result, snapshot.ledger.measured)]
+    yield from gauge(by_layer(result.entries), snapshot.lines, width, result.freed)
+    largest = max((entry.tokens for entry in result.replaced), default=0)
+    for entry in result.replaced:
+        note = verdict_note(True, None, shown.flags.get(entry.item.id))
+        yield item_row(entry, width, largest, snapshot.session.cwd, shown.plan.fates[entry.item.id], note, 17)
+    kept = Counter(reason for id, reason in shown.reasons.items() if id not in result.texts)
+    yield from ([(f"{count:>5} kept: {reason}", "muted")] for reason, count in kept.most_common())
+    if result.changed:
+        yield []
+        for label, value in totals(result, shown.savings(prices_for(snapshot.session.model))):
+            yield [(f"{label:<20}", "muted"), (f"{value:>16}", "")]

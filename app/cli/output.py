@@ -1,0 +1,57 @@
+"""Results go to stdout and messages to stderr. Neither carries a transcript's control characters."""
+
+import shutil
+from collections.abc import Iterable
+from typing import TYPE_CHECKING
+
+import click
+import msgspec
+
+from ..text import UNPRINTABLE, printable
+
+if TYPE_CHECKING:
+    from ..widgets.lines import Line
+    from ..workflow.approval import Outcome
+
+
+def print_json(value: object) -> None:
+    text = msgspec.json.format(msgspec.json.encode(value)).decode()
+    click.echo(UNPRINTABLE.sub(lambda found: f"\\u{ord(found[0]):04x}", text))
+
+
+def say(message: str) -> None:
+    click.echo(printable(message), err=True)
+
+
+def page_width() -> int:
+    return min(max(shutil.get_terminal_size((110, 24)).columns, 60), 130)
+
+
+def print_lines(lines: "Iterable[Line]") -> None:
+    from rich.console import Console
+    from rich.segment import Segment, Segments
+
+    from ..widgets.palette import segments
+
+    drawn = [segment for line in lines for segment in (*segments(line, dark=True), Segment.line())]
+    Console().print(Segments(drawn), crop=False, end="")
+
+
+def outcome_facts(outcome: "Outcome") -> dict[str, object]:
+    event = outcome.event
+    return {
+        "path": event.target,
+        "before_tokens": event.before_tokens,
+        "after_tokens": event.after_tokens,
+        "event_id": event.event_id,
+        "route": event.route,
+        "resume_command": outcome.command,
+    }
+
+
+def print_outcome(outcome: "Outcome") -> None:
+    event = outcome.event
+    say(f"{outcome.message} ~{event.before_tokens:,} → ~{event.after_tokens:,} tokens.")
+    if outcome.command:
+        say(f"{event.target}\nContinue with:")
+    click.echo(printable(outcome.command or event.target))

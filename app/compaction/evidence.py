@@ -1,0 +1,247 @@
+"""What a conversation establishes, gathered by code: the basis of local drafts, the checklist and audits."""
+
+import re
+from collections.abc import Iterable
+from typing import Any
+
+import msgspec
+from msgspec import Struct, field
+
+from ..session import marks
+from ..session.items import Item, Kind, ReadBody
+from ..session.tools import COMMIT_COMMAND, READERS, SHELLS, SUBAGENTS, WRITERS, is_test_run
+from ..text import one_line, printable
+from . import document as doc
+from .outputs import failure_lines, is_refusal
+from .risks import test_failed
+from .rules import rules_in
+
+CHANGED, TODO, FAILED, TEST_RUN = "- Changed ", "- To do", "- Failed: ", "- Last test run"
+_CARRIED_FILE = re.compile(rf"{CHANGED}`(.+?)`")
+_CARRIED_TODO = re.compile(rf"{TODO}(?: #(\w+))?( \(in progress\))?: (.*)")
+_CARRIED_COMMAND = re.compile(r"- [^`\n]*`+ ?(.*?) ?`+$", re.MULTILINE)
+_PATCHED_FILE = re.compile(r"\*\*\* (?:Add|Update|Delete) File: (.+?)(?:\\n|\n)")
+_COMMIT_LINE = re.compile(r"^\[[^\]\n]+ [0-9a-f]{7,}\] .+", re.MULTILINE)
+
+
+class Finding(Struct, frozen=True):
+    text: str
+    source: str  # the item that it comes from
+    detail: str = ""
+
+
+class Change(Struct):
+    source: str
+    edits: int = 0
+    written: bool = False
+    call: Item | None = None  # the last edit
+
+
+class Todo(Struct):
+    text: str
+    status: str
+    source: str
+
+
+class Run(Struct, frozen=True):
+    command: str
+    failed: bool
+    output: str
+    source: str
+    edits_before: int
+
+
+class Said(Struct, frozen=True):
+    item: Item
+    ends_turn: bool
+    edits_before: int
+
+
+class Evidence(Struct):
+    cwd: str
+    prompts: dict[str, Finding] = field(default_factory=dict)  # by text, so that nothing is there twice
+    rules: dict[str, Finding] = field(default_factory=dict)
+    answers: list[Finding] = field(default_factory=list)
+    changed: dict[str, Change] = field(default_factory=dict)
+    viewed: dict[str, str] = field(default_factory=dict)
+    todos: dict[str, Todo] = field(default_factory=dict)
+    tests: list[Run] = field(default_factory=list)
+    failures: dict[str, Run] = field(default_factory=dict)  # commands that have not succeeded since
+    commits: list[str] = field(default_factory=list)
+    said: list[Said] = field(default_factory=list)
+    reports: list[Item] = field(default_factory=list)  # of subagents
+    plan: Item | None = None
+    edits: int = 0
+    checkpoint: doc.Sections = field(default_factory=dict)  # the last one, less what was taken in above
+    native_summary: Item | None = None
+
+    def relative(self, path: str) -> str:
+        """One name for a file, whether the agent gave it from the root or from the working directory."""
+        for separator in "/\\":
+            path = path.removeprefix(self.cwd.rstrip(separator) + separator) if self.cwd else path
+        return one_line(path.removeprefix("./"), 400)
+
+    def open_todos(self) -> dict[str, Todo]:
+        return {key: todo for key, todo in self.todos.items() if todo.status in ("pending", "in_progress")}
+
+    def open_errors(self) -> list[Run]:
+        failing = [run for run in self.tests[-1:] if run.failed]
+        return failing + list(self.failures.values())[-3:]
+
+
+def gather(items: Iterable[Item], read: ReadBody, cwd: str) -> Evidence:
+    gatherer = _Gatherer(Evidence(cwd), read)
+    for item in items:
+        gatherer.take(item)
+    gatherer.flush(ends_turn=True)
+    return gatherer.evidence
+
+
+def arguments(call: Item, read: ReadBody) -> dict[str, Any]:
+    try:
+        return msgspec.json.decode(read(call).text, type=dict[str, Any])
+    except msgspec.DecodeError:
+        return {}  # a tool that takes free text
+
+
+class _Gatherer:
+    _FAILURE_MEMORY = 25  # a failure that this many commands have followed is history
+
+    def __init__(self, evidence: Evidence, read: ReadBody) -> None:
+        self.evidence, self.read = evidence, read
+        self.calls: dict[str, Item] = {}
+        self.speaking: list[Item] = []
+        self.commands = 0
+        self.failed_at: dict[str, int] = {}
+
+    def take(self, item: Item) -> None:
+        if item.typed:
+            self._words(item)
+        if item.kind is Kind.ASSISTANT and not item.cleared:
+            self.speaking.append(item)
+        elif item.kind is Kind.USER:
+            self.flush(ends_turn=True)
+        elif item.kind is Kind.TOOL_USE:
+            self.flush(ends_turn=False)
+            self.calls[item.tool_use_id] = item
+        elif item.kind is Kind.TOOL_RESULT and (call := self.calls.pop(item.tool_use_id, None)):
+            self._result(call, item)
+        elif item.kind is Kind.SUMMARY:
+            text = self.read(item).text
+            if text.startswith(marks.CHECKPOINT):
+                self._take_in(doc.parse(text.partition("\n\n")[2]), item.id)
+            else:
+                self.evidence.native_summary = item
+
+    def flush(self, ends_turn: bool) -> None:
+        last = self.speaking[-1:]
+        self.evidence.said += [
+            Said(item, ends_turn and item in last, self.evidence.edits) for item in self.speaking
+        ]
+        self.speaking = []
+
+    def _words(self, item: Item) -> None:
+        words = printable(self.read(item).words)  # a draft is shown on terminals and opened in editors
+        if item.kind is Kind.TOOL_RESULT and not item.failed:
+            self.evidence.answers.append(Finding(words, item.id))
+            # The questions are the agent's words; only the answers can hold the person's rules.
+            self._add_rules("\n\n".join(re.findall(r'"="(.*?)"(?:, "|$| )', words, re.DOTALL)), item.id)
+        elif words:
+            about = f"rejecting {item.label} {self.evidence.relative(item.title)}" if item.failed else ""
+            self.evidence.prompts.pop(words, None)
+            self.evidence.prompts[words] = Finding(words, item.id, about)
+            self._add_rules(words, item.id)
+
+    def _add_rules(self, words: str, source: str) -> None:
+        for rule in rules_in(words):
+            self.evidence.rules[rule] = Finding(rule, source)
+
+    def _result(self, call: Item, result: Item) -> None:
+        evidence, tool = self.evidence, call.label
+        if tool in SHELLS:
+            self._command(call, result)
+        elif result.failed:
+            return
+        elif tool in WRITERS:
+            for path in [call.path] if call.path else _PATCHED_FILE.findall(self.read(call).text):
+                change = evidence.changed.pop(name := evidence.relative(path), None) or Change(call.id)
+                evidence.changed[name] = Change(
+                    call.id, change.edits + 1, change.written or tool == "Write", call
+                )
+                evidence.edits += 1
+        elif tool in READERS and call.path:
+            evidence.viewed.pop(name := evidence.relative(call.path), None)
+            evidence.viewed[name] = result.id
+        elif tool in SUBAGENTS and not result.cleared:
+            evidence.reports.append(result)
+        elif tool == "ExitPlanMode":
+            evidence.plan = call
+        elif tool in ("TodoWrite", "update_plan", "TaskCreate", "TaskUpdate"):
+            self._todos(call, result)
+
+    def _command(self, call: Item, result: Item) -> None:
+        evidence, command = self.evidence, call.title
+        self.commands += 1
+        evidence.failures = {
+            name: run
+            for name, run in evidence.failures.items()
+            if name != command and self.commands - self.failed_at.get(name, 0) < self._FAILURE_MEMORY
+        }
+        if result.cleared or (result.failed and is_refusal(self.read(result).text)):
+            return
+        if is_test_run(call.label, command):
+            failed = test_failed(result, self.read)
+            output = failure_lines(self.read(result).text, failed)
+            evidence.tests.append(Run(command, failed, output, result.id, evidence.edits))
+        elif result.failed and (output := failure_lines(self.read(result).text, True, most=4)):
+            evidence.failures[command] = Run(command, True, output, result.id, evidence.edits)
+            self.failed_at[command] = self.commands
+        elif COMMIT_COMMAND.search(command):
+            evidence.commits += _COMMIT_LINE.findall(self.read(result).text)
+
+    def _todos(self, call: Item, result: Item) -> None:
+        given, todos = arguments(call, self.read), self.evidence.todos
+        if isinstance(listed := given.get("todos", given.get("plan")), list):
+            todos.clear()
+            for todo in (todo for todo in listed if isinstance(todo, dict)):
+                text = one_line(str(todo.get("content", todo.get("step"))), 400)
+                todos[text] = Todo(text, str(todo.get("status")), call.id)
+        elif call.label == "TaskCreate" and (number := re.search(r"#(\w+)", self.read(result).text)):
+            todos[number[1]] = Todo(one_line(str(given.get("subject")), 400), "pending", call.id)
+        elif task := todos.get(str(given.get("taskId"))):
+            task.status = str(given.get("status", task.status))
+
+    def _take_in(self, sections: doc.Sections, source: str) -> None:
+        """An approved checkpoint speaks for everything before it."""
+        evidence = self.evidence
+        evidence.checkpoint = {
+            heading: [entry for entry in entries if not self._take_entry(heading, entry, source)]
+            for heading, entries in sections.items()
+        }
+
+    def _take_entry(self, heading: str, entry: str, source: str) -> bool:
+        evidence = self.evidence
+        if (words := doc.unfenced(entry, "user")) is not None:
+            about = entry[2 : entry.index("\n")].rstrip(":") if entry.startswith("- ") else ""
+            evidence.prompts[words] = Finding(words, source, about)
+        elif heading == doc.CONSTRAINTS and entry.startswith("- "):
+            evidence.rules[entry[2:]] = Finding(entry[2:], source)
+        elif found := _CARRIED_FILE.match(entry):
+            evidence.changed[found[1]] = Change(source)
+        elif found := _CARRIED_TODO.fullmatch(entry):
+            evidence.todos[found[1] or found[3]] = Todo(
+                found[3], "in_progress" if found[2] else "pending", source
+            )
+        elif entry.startswith((TEST_RUN, FAILED)) and (found := _CARRIED_COMMAND.match(entry)):
+            failed = not entry.startswith(f"{TEST_RUN} passed")
+            run = Run(
+                found[1], failed, doc.unfenced(entry, "output") or "", source, -("edited since" in entry[:60])
+            )
+            if entry.startswith(FAILED):
+                evidence.failures[run.command] = run
+            else:
+                evidence.tests.append(run)
+        else:
+            # A pin comes back from the store for as long as the person keeps it.
+            return doc.unfenced(entry, "pinned") is not None
+        return True

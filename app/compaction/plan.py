@@ -1,0 +1,33 @@
+"""A plan says what should become of a context. Policies and key presses both make them."""
+
+from enum import StrEnum
+
+from msgspec import Struct
+
+from ..settings import MicroSettings
+
+
+class Fate(StrEnum):
+    VERBATIM = "verbatim"
+    SUMMARISE = "summarise"  # stays until a checkpoint covers it
+    ARCHIVE = "archive"
+    DROP = "drop"
+
+
+class Checkpoint(Struct, frozen=True):
+    """Replaces the items from `first` (or the start) to `last`. Whatever follows `last` is kept."""
+
+    text: str
+    last: str
+    first: str = ""
+    extras: tuple[str, ...] = ()  # marked texts that follow it: memory, restored files and skills
+    assumed_tokens: int = 0  # the size of a summary that is only simulated
+
+
+class Plan(Struct, frozen=True):
+    fates: dict[str, Fate] = {}
+    checkpoint: Checkpoint | None = None
+    pins: dict[str, str] = {}
+    placeholder: str = MicroSettings().placeholder
+    archive_folder: str = ""
+    server_side: bool = False  # the API's own editing leaves later thinking valid

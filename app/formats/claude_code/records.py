@@ -1,0 +1,80 @@
+"""The lines of a session file, typed as far as ctxvet reads them."""
+
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+
+from ...session.context import Compaction, Origin
+from ..blocks import Message, Reply, Tokens
+
+
+class Preserved(Struct, rename="camel"):
+    anchor_uuid: str = ""
+    uuids: list[str] = []
+    head_uuid: str = ""
+    tail_uuid: str = ""
+
+
+class CompactMetadata(Struct, rename="camel"):
+    trigger: str | None = None
+    pre_tokens: Tokens = 0
+    duration_ms: float | None = 0
+    preserved_messages: Preserved | None = None
+    preserved_segment: Preserved | None = None
+
+
+class Note(Struct):
+    """What ctxvet adds to a line that it writes."""
+
+    tokens: list[Tokens] = []
+    origin: Origin | None = None
+
+
+class Outline(Struct, rename="camel", gc=False):
+    """Enough to index calls and compactions."""
+
+    type: str = ""
+    subtype: str | None = None
+    uuid: str | None = None
+    is_sidechain: bool | None = False
+    timestamp: str | None = None
+    message: Reply | str | None = None
+    compact_metadata: CompactMetadata | None = None
+
+    def compaction(self, offset: int) -> Compaction | None:
+        if self.subtype != "compact_boundary":
+            return None
+        facts = self.compact_metadata or CompactMetadata()
+        seconds = (facts.duration_ms or 0) / 1000
+        return Compaction(facts.trigger or "", facts.pre_tokens or 0, offset, self.timestamp or "", seconds)
+
+
+class Record(Outline, rename="camel", gc=False):
+    message: Message | str | None = None
+    parent_uuid: str | None = None
+    logical_parent_uuid: str | None = None
+    session_id: str | None = None
+    cwd: str | None = None
+    version: Any = None
+    is_meta: bool | None = False
+    is_compact_summary: bool | None = False
+    is_display_only: bool | None = False
+    is_api_error_message: bool | None = False
+    source_tool_use_id: str | None = msgspec.field(default=None, name="sourceToolUseID")
+    origin: Any = None
+    attachment: dict[str, Any] | None = None
+    rendered: list[dict[str, Any]] | None = None
+    content: Any = None
+    tag: Any = None
+    operation: Any = None
+    leaf_uuid: str | None = None
+    custom_title: str | None = None
+    ai_title: str | None = None
+    context_usage: dict[str, Any] | None = None
+    microcompact_metadata: dict[str, Any] | None = None
+    ctxvet: Note | None = None
+
+
+decode_record = msgspec.json.Decoder(Record).decode
+decode_outline = msgspec.json.Decoder(Outline).decode

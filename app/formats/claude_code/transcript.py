@@ -1,0 +1,181 @@
+"""Claude Code's session files."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from ...errors import CtxvetError
+from ...ledger.estimator import Family, family_of
+from ...ledger.models import version_of
+from ...session.context import History, Problem, Session, WindowClue
+from ...session.items import Body, Item
+from ...text import one_line
+from ..lines import LineFile, decode_line
+from ..transcript import Export, Progress, Rewrite, Transcript
+from .branch import Branch
+from .clues import earlier_clue
+from .content import record_pieces
+from .index import CallIndex
+from .opening import Opening, last_reply, read_opening
+from .records import decode_record
+from .request import Request
+from .tree import Node, Tree
+
+_OWN_TYPES = frozenset(
+    {"summary", "file-history-snapshot", "queue-operation", "last-prompt", "custom-title", "permission-mode"}
+)
+_MOST_PROBLEMS = 50
+# Before this, the files that the client restored after a compaction were not written down.
+_RECORDS_RESTORES_FROM = (2, 1, 90)
+
+
+class ClaudeCodeTranscript(Transcript):
+    name = "Claude Code sessions"
+    writes = "session"
+
+    def __init__(
+        self, path: Path, model: str = "", end: int | None = None, leaf: str | None = None, sized: bool = True
+    ) -> None:
+        super().__init__(path, model, end)
+        self.file, self._leaf, self._sized = LineFile(path), leaf, sized
+        self._index = CallIndex(LineFile(path), end)
+        self._session: Session | None = None
+        self._start(0, "")
+
+    @classmethod
+    def recognises(cls, records: Sequence[Mapping[str, object]], head: bytes) -> bool:
+        return any(
+            "parentUuid" in record
+            or "sessionId" in record
+            or str(record.get("type")) in _OWN_TYPES
+            or ("uuid" in record and "message" in record and "session_id" not in record)
+            for record in records[-2:]
+        )
+
+    @property
+    def end(self) -> int:
+        return self.request.tree.end
+
+    def read(self, budget: int | None = None) -> Session:
+        change = self.file.poll() if self.fixed_end is None or self._session is None else "none"
+        end = self.file.end if self.fixed_end is None else self.fixed_end
+        added: list[Node] = []
+        if change == "grew" and self._session and not self._session.partial:
+            added = self.request.tree.extend(end)
+            model = next(
+                (node.call.model for node in reversed(added) if node.call and not node.sidechain), ""
+            )
+            self._model = model or self._model
+            # A new tokenizer changes every estimate, and a compaction frees all that came before it.
+            if self._family() != self.request.tree.family or any(node.compaction for node in added):
+                self._start(end, self._model)
+        elif change != "none" or self._session is None:
+            self._start(end, last_reply(self.file, end)[0])
+        elif self._session.partial:
+            self.request = Request(Branch(self.request.tree))
+        else:
+            return self._session
+        self.request.tree.floor = max(end - budget, 0) if budget else 0
+        self.request.update(self.request.branch.follow(self._leaf), added)
+        self._session = self._describe()
+        return self._session
+
+    def _start(self, end: int, model: str) -> None:
+        self._model = model
+        self.request = Request(Branch(Tree(self.file, end, self._family())))
+        self._opening: Opening | None = None
+        self._earlier_clue: WindowClue | None = None
+        self._lines: dict[int, int] = {}
+
+    def _family(self) -> Family | None:
+        return family_of(self._model or self.model) if self._sized else None
+
+    def _describe(self) -> Session:
+        request = self.request
+        branch, tree = request.branch, request.tree
+        partial = tree.floor > 0 and (branch.broken or not branch.chain)
+        compaction = branch.chain[0].compaction if branch.chain else None
+        restores_silently = version_of(tree.latest("version")) < _RECORDS_RESTORES_FROM
+        needs_prefix = compaction is not None and (restores_silently or not request.calls)
+        opening = self._opening or read_opening(self.file, tree.end, tree.family if needs_prefix else None)
+        if self._opening is None and self._sized and not partial:
+            self._earlier_clue = earlier_clue(self.file, tree.start)
+        if request.calls and not partial:  # until then the start of the file may still be in the making
+            self._opening = opening
+        origin = tree.origin or opening.origin
+        clues = [tree.clues[offset] for offset in sorted(tree.clues)]
+        return Session(
+            id=tree.latest("session") or self.path.stem,
+            title=one_line(
+                tree.latest("title") or opening.title or tree.latest("ai_title") or opening.prompt, 100
+            ),
+            cwd=opening.cwd or tree.latest("cwd"),
+            model=(request.calls[-1].model if request.calls else "") or self._model or self.model,
+            client="claude-code",
+            client_version=tree.latest("version"),
+            items=(*request.prefix.values(), *request.items),
+            calls=tuple(request.calls),
+            compaction=compaction,
+            earlier_call=last_reply(self.file, compaction.offset)[1]
+            if compaction and not request.calls
+            else None,
+            prefix_hint=origin.prefix
+            if origin and not request.calls
+            else opening.prefix
+            if needs_prefix
+            else 0,
+            clues=tuple([self._earlier_clue, *clues] if self._earlier_clue else clues),
+            evicted=frozenset(tree.evicted),
+            origin=origin,
+            problems=() if partial else self._problems(),
+            partial=partial,
+            headless=branch.broken or bool(request.items and request.items[0].reply),
+        )
+
+    def _problems(self) -> tuple[Problem, ...]:
+        found = self.request.tree.damage | self.request.branch.notes
+        offsets = sorted(found)[:_MOST_PROBLEMS]
+        if not self._lines.keys() >= set(offsets):
+            self._lines = dict(zip(offsets, self.file.line_numbers(offsets), strict=True))
+        problems = [Problem(found[offset], self._lines[offset]) for offset in offsets]
+        if len(found) > len(offsets):
+            problems.append(Problem(f"{len(found) - len(offsets):,} more damaged lines"))
+        return tuple(problems)
+
+    def body(self, item: Item) -> Body:
+        if not item.recorded:
+            return Body("")
+        for _, _, record in decode_line(decode_record, item.offset, self.file.read(item.offset, item.length))[
+            0
+        ]:
+            for piece in record_pieces(record):
+                if item.id == f"{record.uuid or f'queued-{item.offset}'}:{piece.block}":
+                    return piece.body() if item.typed else Body(piece.text, media=piece.media)
+        raise CtxvetError(f"{self.path} was rewritten while it was being read")
+
+    def history(self, progress: Progress | None = None) -> History:
+        if self._leaf:
+            return History(self.read().calls)
+        return self._index.update(progress)
+
+    def earlier(self, session: Session, *, sized: bool = True) -> Session | None:
+        if not session.compaction:
+            return None
+        offset, line = self.file.line_at(session.compaction.offset)
+        parents = [record.logical_parent_uuid for _, _, record in decode_line(decode_record, offset, line)[0]]
+        leaf = parents[-1] if parents else None
+        before = ClaudeCodeTranscript(self.path, self.model, offset, leaf, sized).read()
+        return before if before.items else None
+
+    def subagent(self, item: Item) -> Transcript | None:
+        from .subagents import find_subagent
+
+        found = find_subagent(self, item)
+        return ClaudeCodeTranscript(found[0], self.model, leaf=found[1]) if found else None
+
+    def export(self, rewrite: Rewrite) -> Export:
+        from .writer import session_lines
+
+        return Export(".jsonl", session_lines(rewrite))
+
+    def resume_command(self, target: str) -> list[str]:
+        return ["claude", "--resume", target]

@@ -1,0 +1,92 @@
+"""A piece is an item with its body still attached: what a reader makes of one block."""
+
+import zlib
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+from msgspec.structs import replace
+
+from ..ledger.estimator import Family, estimate, estimate_image
+from ..ledger.framing import framing
+from ..session.items import LAYER_OF, Body, Item, Kind, Layer, Media
+from ..session.marks import is_placeholder
+from ..text import one_line
+from .images import pixel_size
+
+_UNKNOWN_IMAGE = (1000, 1000)
+_PATH_KEYS = ("file_path", "notebook_path", "path")
+_TITLE_KEYS = ("command", "cmd", "pattern", "query", "url", "skill", "description", "subject", *_PATH_KEYS)
+
+
+class Piece(Struct, gc=False):
+    kind: Kind
+    label: str
+    text: str
+    title: str = ""
+    words: str = ""
+    media: tuple[Media, ...] = ()
+    tool_use_id: str = ""
+    path: str = ""
+    layer: Layer | None = None
+    failed: bool = False
+    opaque: bool = False
+    standing: bool = False
+    block: int = 0
+
+    def body(self) -> Body:
+        return Body(self.text, self.words, self.media)
+
+    def size(self, family: Family | None) -> int:
+        """Without a family the size is only rough, for readers that want the text and not the count."""
+        if family is None:
+            return len(self.text) // 3
+        sizes = (pixel_size(media.base64) or _UNKNOWN_IMAGE for media in self.media)
+        pictures = sum(estimate_image(width, height, family) for width, height in sizes)
+        return estimate(self.text, family) + pictures + framing(self.kind, family)
+
+    def item(
+        self, record_id: str, size: int, offset: int, length: int, time: str = "", reply: str = ""
+    ) -> Item:
+        return Item(
+            id=f"{record_id}:{self.block}",
+            kind=self.kind,
+            layer=self.layer or LAYER_OF[self.kind],
+            label=one_line(self.label, 80),
+            title=one_line(self.title or self.words or self.text),
+            estimate=size,
+            offset=offset,
+            length=length,
+            block=self.block,
+            time=time,
+            reply=reply,
+            tool_use_id=self.tool_use_id,
+            path=self.path,
+            checksum=zlib.crc32("".join([self.text, *(media.base64 for media in self.media)]).encode()),
+            failed=self.failed,
+            typed=bool(self.words),
+            opaque=self.opaque,
+            standing=self.standing,
+            cleared=is_placeholder(self.text),
+        )
+
+
+def tool_call(name: str, call_id: str, arguments: Any) -> Piece:
+    fields = arguments if isinstance(arguments, dict) else {}
+    title, path = (_first_text(fields, keys) for keys in (_TITLE_KEYS, _PATH_KEYS))
+    if isinstance(todos := fields.get("todos"), list):
+        done = sum(isinstance(todo, dict) and todo.get("status") == "completed" for todo in todos)
+        title = f"{done} of {len(todos)} done"
+    elif "taskId" in fields:
+        title = f"#{fields['taskId']} {fields.get('status', '')}"
+    text = msgspec.json.encode(arguments).decode()
+    return Piece(Kind.TOOL_USE, name, text, title, tool_use_id=call_id, path=path if title == path else "")
+
+
+def answering(result: Item, call: Item) -> Item:
+    """A result says only which call it answers; this names it after that call."""
+    return replace(result, label=call.label, title=call.title, path=call.path)
+
+
+def _first_text(fields: dict[str, Any], keys: tuple[str, ...]) -> str:
+    return next((value for key in keys if (value := fields.get(key)) and isinstance(value, str)), "")

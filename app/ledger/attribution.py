@@ -1,0 +1,242 @@
+"""Books recorded usage to items.
+
+The growth between two calls measures what was added between them. Estimates only split such a
+step, and size what came after the last call.
+"""
+
+from collections.abc import Sequence
+
+from msgspec.structs import replace
+
+from ..session.context import Call, Session
+from ..session.items import Item, Kind, unrecorded
+from .entries import Basis, Entry, Ledger, Settled, by_layer
+
+# A step this far from its estimate holds something else than estimator error.
+_TOLERANCE = 0.25
+_SLACK = 60
+# Stands in for the prefix of a file that starts mid-conversation, where nothing measures it.
+_USUAL_PREFIX = 20_000
+
+
+def account(session: Session, earlier: Ledger | None = None) -> Ledger:
+    """Given the `earlier` ledger of a growing session, only the new steps are booked."""
+    settled = earlier.settled if earlier else Settled()
+    if session.items[: len(settled.items)] != settled.items or session.partial:
+        settled = Settled()
+    return _Books(session, settled).close()
+
+
+def request_ledger(session: Session, call_id: str) -> Ledger:
+    """What one of the session's calls sent. It sums to that call's recorded input."""
+    count = next((i + 1 for i, call in enumerate(session.calls) if call.id == call_id), len(session.calls))
+    stop = next((i for i, item in enumerate(session.items) if item.reply == call_id), len(session.items))
+    past = replace(session, items=session.items[: stop + 1], calls=session.calls[:count])
+    entries = account(past).entries
+    entries = entries[: next((i for i, entry in enumerate(entries) if entry.item.reply == call_id), None)]
+    layers = by_layer(entries)
+    return Ledger(
+        replace(past, items=past.items[:stop]), entries, layers, sum(layers.values()), bool(past.calls)
+    )
+
+
+def apportion(total: int, weights: Sequence[int]) -> list[int]:
+    """Whole shares in proportion to `weights` that sum to exactly `total`."""
+    if not any(weights):
+        weights = [1] * len(weights)
+    whole, running, given, shares = sum(weights), 0, 0, []
+    for weight in weights:
+        running += weight
+        shares.append(total * running // whole - given)
+        given += shares[-1]
+    return shares
+
+
+class _Books:
+    def __init__(self, session: Session, settled: Settled) -> None:
+        self.session, self.settled = session, settled
+        self.entries = list(settled.entries)
+        self.round = self.entries[-1].round if self.entries else 0
+        self.reply = ""
+        self.total = settled.total
+        self.overbooked = 0
+        self.evictable: list[int] = []
+        self.searched = 0
+        self.reused = len(self.entries)
+        self.stops: list[tuple[int, int, int, int]] = []  # where booking could resume: see Settled
+
+    def close(self) -> Ledger:
+        session, settled = self.session, self.settled
+        items = session.items
+        calls = {call.id: call for call in session.calls[settled.calls :]}
+        start, previous, count = len(settled.items), None, settled.calls
+        for index in range(start, len(items)):
+            if (call := calls.pop(items[index].reply, None)) is None:
+                continue
+            if previous:
+                self._step(previous, items[start:index], call)
+            elif not settled.items:
+                self._opening(items[:index], call)
+            start, previous, self.total = index, call, call.input
+            if not self.overbooked:
+                self.stops.append((index, len(self.entries), count, call.input))
+            count += 1
+        if self.overbooked:
+            self._scale_down()
+        return self._ledger(self._ending(previous, items[start:]))
+
+    def _ledger(self, measured: bool) -> Ledger:
+        entries, settled = tuple(self.entries), self.settled
+        if self.reused < len(settled.entries) or self.overbooked or self.session.partial:
+            settled = Settled()
+        # The last reply may still grow, and a slow stream may add to the one before.
+        if len(self.stops) > 2 and not self.overbooked and not self.session.partial:
+            items, booked, calls, total = self.stops[-2]
+            layers = by_layer(entries[len(settled.entries) : booked], settled.layers)
+            settled = Settled(self.session.items[:items], entries[:booked], layers, calls, total)
+        layers = by_layer(entries[len(settled.entries) :], settled.layers)
+        return Ledger(self.session, entries, layers, sum(layers.values()), measured, settled)
+
+    def _book(self, item: Item, tokens: int, basis: Basis) -> None:
+        if item.reply and item.reply != self.reply:
+            self.reply = item.reply
+            self.round += 1
+        self.entries.append(Entry(item, tokens, basis, self.round))
+
+    def _book_estimates(self, items: Sequence[Item], basis: Basis) -> None:
+        for item in items:
+            self._book(item, item.estimate, basis)
+
+    def _opening(self, items: Sequence[Item], call: Call) -> None:
+        """The first call measures the fixed prefix together with the first messages."""
+        rest = call.input - sum(item.estimate for item in items)
+        if rest <= 0 and items:
+            self._split(items, call.input, Basis.GROWTH)
+            return
+        if self.session.partial:
+            self._book(_unexplained("unread", "earlier messages, still being read"), rest, Basis.REMAINDER)
+        elif self.session.headless and rest > 2 * _USUAL_PREFIX:
+            self._book(_prefix(items), _USUAL_PREFIX, Basis.ESTIMATE)
+            missing = _unexplained("missing", "earlier messages that this file does not hold")
+            self._book(missing, rest - _USUAL_PREFIX, Basis.REMAINDER)
+        elif 0 < (hint := self.session.prefix_hint) < rest * (1 - _TOLERANCE):
+            self._book(_prefix(items), hint, Basis.CARRIED)
+            restored = _unexplained("restored", "restored after the compaction, but not in the transcript")
+            self._book(restored, rest - hint, Basis.REMAINDER)
+        else:
+            self._book(_prefix(items), rest, Basis.REMAINDER)
+        self._book_estimates(items, Basis.SHARE)
+
+    def _step(self, previous: Call, items: Sequence[Item], call: Call) -> None:
+        reply, added = _reply_and_rest(previous, items)
+        growth = call.input - self.total
+        output = _output(previous, reply)
+        expected = output + sum(item.estimate for item in added)
+        fell_short = growth < expected * (1 - _TOLERANCE) - _SLACK
+        if growth < 0 or (fell_short and self._can_evict()):
+            self._book_reply(previous, reply)
+            self._book_estimates(added, Basis.ESTIMATE)
+            self._evict(expected - growth)
+        elif previous.final and added and growth > output:
+            self._book_reply(previous, reply)
+            self._split(added, growth - output, Basis.GROWTH)
+        else:
+            self._split(items, growth, Basis.GROWTH)
+
+    def _book_reply(self, call: Call, reply: Sequence[Item]) -> None:
+        if call.final:
+            self._split(reply, call.output, Basis.OUTPUT)
+        else:
+            self._split(reply, _output(call, reply), Basis.ESTIMATE)
+
+    def _ending(self, last: Call | None, items: Sequence[Item]) -> bool:
+        """Book what no later call has measured. True if the total is still a measurement."""
+        if last is None:
+            # A noted prefix leaves out what is recorded; one measured at the start of the file includes it.
+            recorded = (item for item in items if item.kind is Kind.PREFIX and not self.session.origin)
+            known = sum(item.estimate for item in recorded)
+            if self.session.prefix_hint > known:
+                self._book(_prefix(items), self.session.prefix_hint - known, Basis.CARRIED)
+            self._book_estimates(items, Basis.ESTIMATE)
+            return not self.entries
+        reply, added = _reply_and_rest(last, items)
+        self._book_reply(last, reply)
+        self._book_estimates(added, Basis.ESTIMATE)
+        return last.final and not added
+
+    def _split(self, items: Sequence[Item], tokens: int, whole: Basis) -> None:
+        """Share out `tokens`. What estimates cannot explain goes to opaque items, or gets its own."""
+        estimates = [item.estimate for item in items]
+        excess = tokens - sum(estimates)
+        opaque = [int(item.opaque) for item in items]
+        share = Basis.ESTIMATE if whole is Basis.ESTIMATE else Basis.SHARE
+        if excess > 0 and any(opaque) and len(items) > 1:
+            for item, extra in zip(items, apportion(excess, opaque), strict=True):
+                self._book(item, item.estimate + extra, Basis.REMAINDER if item.opaque else share)
+        elif excess > sum(estimates) * _TOLERANCE + _SLACK and not any(opaque):
+            self._book_estimates(items, share)
+            self._book(_leftover(items[-1], whole), excess, Basis.REMAINDER)
+        else:
+            for item, part in zip(items, apportion(tokens, estimates), strict=True):
+                self._book(item, part, whole if len(items) == 1 else share)
+
+    def _can_evict(self) -> bool:
+        """Thinking, unrecorded reminders and results that the client cleared can leave a context."""
+        for index in range(self.searched, len(self.entries)):
+            entry = self.entries[index]
+            if entry.tokens and entry.item.kind in (Kind.THINKING, Kind.UNEXPLAINED):
+                self.evictable.append(index)
+        self.searched = len(self.entries)
+        return bool(self.evictable or self.session.evicted)
+
+    def _evict(self, tokens: int) -> None:
+        self._can_evict()
+        self.stops.clear()
+        if tokens > 1000 and self.session.evicted:
+            self.evictable += [
+                index
+                for index, entry in enumerate(self.entries)
+                if entry.item.kind is Kind.TOOL_RESULT and entry.item.tool_use_id in self.session.evicted
+            ]
+        while tokens and self.evictable:
+            index = self.evictable[-1]
+            entry = self.entries[index]
+            taken = min(tokens, entry.tokens)
+            self.entries[index] = replace(entry, tokens=entry.tokens - taken, basis=Basis.SHRUNK)
+            self.reused = min(self.reused, index)
+            tokens -= taken
+            if taken == entry.tokens:
+                self.evictable.pop()
+        self.overbooked += tokens
+
+    def _scale_down(self) -> None:
+        """The usage fell and nothing says what left, so all that came before gives its share."""
+        sizes = [entry.tokens for entry in self.entries]
+        for index, part in enumerate(apportion(sum(sizes) - self.overbooked, sizes)):
+            if part != sizes[index]:
+                self.entries[index] = replace(self.entries[index], tokens=part, basis=Basis.SHRUNK)
+
+
+def _reply_and_rest(call: Call, items: Sequence[Item]) -> tuple[Sequence[Item], Sequence[Item]]:
+    size = next((index for index, item in enumerate(items) if item.reply != call.id), len(items))
+    return items[:size], items[size:]
+
+
+def _output(call: Call, reply: Sequence[Item]) -> int:
+    return call.output if call.final else max(call.output, sum(item.estimate for item in reply))
+
+
+def _prefix(items: Sequence[Item]) -> Item:
+    split_out = bool(items) and items[0].kind is Kind.PREFIX
+    title = "the rest of the fixed prefix" if split_out else "system prompt, tools and memory files"
+    return unrecorded("prefix", Kind.PREFIX, "prefix", title, 0)
+
+
+def _unexplained(id: str, title: str) -> Item:
+    return unrecorded(id, Kind.UNEXPLAINED, "unexplained", title, 0)
+
+
+def _leftover(after: Item, basis: Basis) -> Item:
+    if basis is Basis.GROWTH:
+        return _unexplained(f"{after.id}+", "sent by the client, but not in the transcript")
+    return _unexplained(f"{after.id}+", "output that the transcript does not show")

@@ -1,0 +1,112 @@
+"""A context at one moment, and the calls and compactions that led to it."""
+
+from datetime import UTC, datetime
+
+from msgspec import Struct
+
+from .items import Item
+
+
+class Call(Struct, frozen=True, gc=False):
+    """One API request with its recorded usage."""
+
+    id: str
+    model: str
+    uncached: int
+    cache_read: int
+    cache_write: int
+    output: int
+    final: bool = True  # False where `output` is a placeholder from the start of the stream
+    time: str = ""
+    end: int = 0  # offset just past the reply's last record
+    long_cache_write: int = 0  # the part of `cache_write` with a one-hour lifetime
+
+    @property
+    def input(self) -> int:
+        return self.uncached + self.cache_read + self.cache_write
+
+
+class Compaction(Struct, frozen=True):
+    trigger: str  # "auto", "manual", or "" where the file does not say
+    before_tokens: int
+    offset: int
+    time: str = ""
+    seconds: float = 0
+
+
+class WindowClue(Struct, frozen=True):
+    """Something in a transcript that gives the window away."""
+
+    source: str
+    window: int = 0
+    compacted_at: int = 0
+
+
+class Origin(Struct, frozen=True):
+    """What ctxvet notes in a session that it writes."""
+
+    version: int = 1
+    event: str = ""
+    lineage: str = ""
+    prefix: int = 0
+    window: int = 0
+
+
+class Problem(Struct, frozen=True):
+    message: str
+    line: int = 0
+
+    def __str__(self) -> str:
+        return f"line {self.line}: {self.message}" if self.line else self.message
+
+
+class Session(Struct, frozen=True, kw_only=True):
+    """The items that the next request would hold, in order."""
+
+    id: str = ""
+    title: str = ""
+    cwd: str = ""
+    model: str = ""
+    client: str = ""  # "claude-code" where that client's thresholds apply
+    client_version: str = ""
+    items: tuple[Item, ...] = ()
+    calls: tuple[Call, ...] = ()  # only those whose usage describes this context
+    compaction: Compaction | None = None  # the one that this context starts from
+    earlier_call: Call | None = None  # the last before that compaction
+    prefix_hint: int = 0  # the fixed prefix, where no call measures it alone
+    clues: tuple[WindowClue, ...] = ()
+    evicted: frozenset[str] = frozenset()  # tool results that the client says it cleared
+    origin: Origin | None = None
+    problems: tuple[Problem, ...] = ()
+    partial: bool = False  # only the end has been read so far
+    headless: bool = False  # the file starts in the middle of the conversation
+
+    @property
+    def lineage(self) -> str:
+        """The same for a session and for everything that continues it."""
+        return self.origin.lineage if self.origin and self.origin.lineage else self.id
+
+    @property
+    def last_call(self) -> Call | None:
+        return self.calls[-1] if self.calls else self.earlier_call
+
+
+class History(Struct, frozen=True):
+    """Every call of the main conversation in file order, across compactions and rewinds."""
+
+    calls: tuple[Call, ...] = ()
+    compactions: tuple[tuple[int, Compaction], ...] = ()  # each with the number of calls before it
+
+
+def moment(time: str) -> float:
+    """A timestamp as epoch seconds; 0 where there is none."""
+    try:
+        parsed = datetime.fromisoformat(time)
+    except ValueError:
+        return 0
+    return parsed.replace(tzinfo=parsed.tzinfo or UTC).timestamp()
+
+
+def seconds_between(earlier: str, later: str) -> float:
+    start, end = moment(earlier), moment(later)
+    return end - start if start and end else 0

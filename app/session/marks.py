@@ -1,0 +1,33 @@
+"""How text that ctxvet puts into a context is told apart when it is read back."""
+
+from .items import Kind
+
+CHECKPOINT = "[ctxvet checkpoint]"
+MEMORY = "[ctxvet memory]"
+RESTORED_FILE = "[ctxvet restored file]"
+RESTORED_SKILL = "[ctxvet restored skill]"
+ARCHIVED = " Archived at "
+PLACEHOLDER_STARTS = ("[Old tool result content cleared]", "[Previous: used ")
+
+INSERTED = {
+    CHECKPOINT: (Kind.SUMMARY, "checkpoint"),
+    MEMORY: (Kind.MEMORY, "memory"),
+    RESTORED_FILE: (Kind.REMINDER, "restored"),
+    RESTORED_SKILL: (Kind.SKILL, "skill"),
+}
+
+
+def inserted_as(text: str) -> tuple[Kind, str] | None:
+    """The kind and label of text that ctxvet inserted; None for any other."""
+    return INSERTED.get(text[: text.find("]", 0, 30) + 1])
+
+
+def is_placeholder(text: str) -> bool:
+    return len(text) < 600 and (text.startswith(PLACEHOLDER_STARTS) or "]" + ARCHIVED in text)
+
+
+def heading(text: str) -> str:
+    """What an inserted text is, in a few words."""
+    if text.startswith(CHECKPOINT):
+        return "the checkpoint that you approved"
+    return text[:300].partition("] ")[2].partition("\n")[0]

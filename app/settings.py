@@ -1,0 +1,118 @@
+"""Every constant that the config file can change, with its default."""
+
+from typing import Annotated, Literal
+
+from msgspec import Meta, Struct
+
+Count = Annotated[int, Meta(ge=0, le=1_000_000_000)]
+Positive = Annotated[int, Meta(ge=1, le=1_000_000_000)]
+Template = Literal["checkpoint", "nine-section"]
+
+
+class Section(Struct, frozen=True, forbid_unknown_fields=True):
+    pass
+
+
+class WindowSettings(Section, frozen=True):
+    size: Count = 0  # 0: work it out from evidence
+    model: str = ""  # for transcripts that name none
+    assumed: Positive = 200_000
+    large_model_window: Positive = 400_000
+    output_reserve: Count = 20_000
+    auto_compact_buffer: Count = 13_000
+    warning_buffer: Count = 20_000
+    error_buffer: Count = 20_000
+    blocking_buffer: Count = 3_000
+    soft_percent: Annotated[int, Meta(ge=1, le=100)] = 70
+
+
+class MicroSettings(Section, frozen=True):
+    keep: Count = 5
+    rounds: Count = 3
+    idle_minutes: Count = 60
+    live_budget: Count = 40_000
+    result_budget: Count = 8_000
+    placeholder: Annotated[str, Meta(pattern=r"\S")] = "[Old tool result content cleared]"
+    tools: tuple[str, ...] = (
+        *("Read", "Bash", "PowerShell", "BashOutput", "Grep", "Glob"),
+        *("WebSearch", "WebFetch", "Edit", "MultiEdit", "Write"),
+    )
+
+
+class EditingSettings(Section, frozen=True):
+    """The API's `clear_tool_uses` and `clear_thinking` rules."""
+
+    trigger: Positive = 100_000
+    trigger_unit: Literal["input_tokens", "tool_uses"] = "input_tokens"
+    keep: Count = 3
+    clear_at_least: Count = 0
+    exclude_tools: tuple[str, ...] = ()
+    clear_tool_inputs: bool = False
+    thinking_turns: Positive = 1
+
+
+class CheckpointSettings(Section, frozen=True):
+    template: Template = "checkpoint"
+    tail_tokens: Count = 8_000
+    prompt_budget: Positive = 3_000
+    prompts_budget: Positive = 15_000
+
+
+class SummarizerSettings(Section, frozen=True):
+    default: Literal["local", "api", "claude"] = "local"
+    model: str = ""  # "": the session's own
+    instructions: str = ""
+    max_output: Positive = 16_000
+    breaker_failures: Positive = 3
+
+
+class MemorySettings(Section, frozen=True):
+    tail_min_tokens: Count = 10_000
+    tail_min_messages: Count = 5
+    tail_max_tokens: Count = 40_000
+
+
+class RestoreSettings(Section, frozen=True):
+    files: Count = 5
+    file_tokens: Count = 5_000
+    files_budget: Count = 50_000
+    skill_tokens: Count = 5_000
+    skills_budget: Count = 25_000
+
+
+class GateSettings(Section, frozen=True):
+    unattended: bool = False
+
+
+class PolicySettings(Section, frozen=True):
+    """A policy for the simulator. A rule at 0 is off."""
+
+    keep: Count = 0
+    rounds: Count = 0
+    idle_minutes: Count = 0
+    live_budget: Count = 0
+    result_budget: Count = 0
+    clear_above: Count = 0
+    compact_at: Literal["never", "soft", "warning", "auto_compact"] | Positive = "auto_compact"
+    keep_user_words: bool = False
+    restore: bool = False
+
+
+class SimulationSettings(Section, frozen=True):
+    summary_tokens: Positive = 3_300
+    minimal_threshold: Positive = 50_000
+
+
+class Settings(Section, frozen=True):
+    version: Literal[1] = 1
+    theme: str = "ctxvet-dark"
+    window: WindowSettings = WindowSettings()
+    micro: MicroSettings = MicroSettings()
+    editing: EditingSettings = EditingSettings()
+    checkpoint: CheckpointSettings = CheckpointSettings()
+    summarizer: SummarizerSettings = SummarizerSettings()
+    memory: MemorySettings = MemorySettings()
+    restore: RestoreSettings = RestoreSettings()
+    gate: GateSettings = GateSettings()
+    simulation: SimulationSettings = SimulationSettings()
+    policies: dict[str, PolicySettings] = {}

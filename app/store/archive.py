@@ -1,0 +1,71 @@
+"""Content that left a context, stored under its hash so that the agent or a person can read it back."""
+
+import binascii
+import hashlib
+import re
+from pathlib import Path
+
+from msgspec import Struct
+
+from ..errors import CtxvetError
+from ..session.items import Body
+from .files import write_whole
+
+_NAME_LENGTH = 20  # each placeholder pays for this in tokens; events keep the whole hash
+_SUFFIXES = {f"image/{kind}": f".{kind}" for kind in ("png", "jpeg", "gif", "webp")} | {
+    "application/pdf": ".pdf"
+}
+
+
+class Artifact(Struct, frozen=True):
+    type: str
+    path: str
+    sha256: str
+
+    def is_intact(self) -> bool:
+        path = Path(self.path)
+        return path.is_file() and hashlib.sha256(path.read_bytes()).hexdigest() == self.sha256
+
+
+class Archive:
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+
+    def put(self, kind: str, content: bytes, suffix: str = ".txt") -> Artifact:
+        digest = hashlib.sha256(content).hexdigest()
+        artifact = Artifact(kind, str(self.folder / f"{digest[:_NAME_LENGTH]}{suffix}"), digest)
+        if not artifact.is_intact():
+            write_whole(Path(artifact.path), [content])
+        return artifact
+
+    def put_body(self, kind: str, body: Body) -> list[Artifact]:
+        """The last artifact is the one to point at: a lone picture, or a text that names any pictures."""
+        pictures = [self._put_media(media.media_type, media.base64) for media in body.media]
+        if len(pictures) == 1 and not body.text:
+            return pictures
+        text = "\n".join([body.text, *(f"[attached: {picture.path}]" for picture in pictures)])
+        return [*pictures, self.put(kind, text.encode())]
+
+    def _put_media(self, media_type: str, base64: str) -> Artifact:
+        try:
+            return self.put(
+                "image", binascii.a2b_base64(base64, strict_mode=True), _SUFFIXES.get(media_type, ".bin")
+            )
+        except ValueError:
+            return self.put("image", base64.encode())
+
+    def find(self, reference: str) -> Path:
+        """By hash, a prefix of it, or the path in a placeholder."""
+        digest = Path(reference).stem.removeprefix("sha256:")
+        found = (
+            sorted(self.folder.glob(f"{digest[:_NAME_LENGTH]}*"))
+            if re.fullmatch("[0-9a-f]{4,64}", digest)
+            else []
+        )
+        if len(found) != 1:
+            raise CtxvetError(
+                f"{reference}: {'matches several archived files' if found else 'not in the archive'}"
+            )
+        if not hashlib.sha256(found[0].read_bytes()).hexdigest().startswith(found[0].stem):
+            raise CtxvetError(f"{found[0]} was changed after it was archived")
+        return found[0]

@@ -1,0 +1,43 @@
+"""Short, safe renderings of text and numbers."""
+
+import re
+
+_ESCAPE_SIGNS = {code: 0x2400 + code for code in range(0x20)} | {0x7F: 0x2421}
+# Controls, surrogates, line separators and the marks that reorder what follows them.
+UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff\u2028-\u202e\u2066-\u2069]")
+
+
+def printable(text: str) -> str:
+    """Swap everything that a terminal would obey for a visible sign. Tabs and newlines stay."""
+    return UNPRINTABLE.sub(
+        lambda found: chr(_ESCAPE_SIGNS.get(ord(found[0]), 0xFFFD)), text.replace("\r\n", "\n")
+    )
+
+
+def one_line(text: str, limit: int = 200) -> str:
+    line = " ".join(text[: limit * 4].split())
+    return printable(line if len(line) <= limit else line[: limit - 1] + "…")
+
+
+def short(tokens: float) -> str:
+    """15,800 as 15.8k."""
+    size = abs(tokens)
+    if size < 1000:
+        return f"{tokens:.0f}"
+    number, unit = (tokens / 1000, "k") if size < 999_500 else (tokens / 1_000_000, "M")
+    return f"{number:.{0 if abs(number) >= 100 else 1}f}".removesuffix(".0") + unit
+
+
+def figure(tokens: int, measured: bool) -> str:
+    return f"{tokens:,}" if measured else f"~{tokens:,}"
+
+
+def plural(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def duration(seconds: float) -> str:
+    for size, unit in ((86_400, "d"), (3600, "h"), (60, "min")):
+        if seconds >= size:
+            return f"{seconds // size:.0f} {unit}"
+    return f"{max(seconds, 0):.0f} s"

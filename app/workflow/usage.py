@@ -1,0 +1,22 @@
+"""A history with its cache misses and costs."""
+
+from msgspec import Struct
+
+from ..ledger.cache import Miss, misses
+from ..session.context import History
+from ..store.prices import prices_for
+
+
+class Usage(Struct, frozen=True):
+    history: History
+    misses: dict[int, Miss]
+    costs: list[float | None]  # at list prices; None for a model that has none
+
+    @property
+    def cost(self) -> float:
+        return sum(filter(None, self.costs))
+
+
+def usage_of(history: History) -> Usage:
+    costs = [prices.cost(call) if (prices := prices_for(call.model)) else None for call in history.calls]
+    return Usage(history, misses(history.calls, {before for before, _ in history.compactions}), costs)

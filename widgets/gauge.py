@@ -1,0 +1,77 @@
+"""Draws a stacked bar with labelled marks."""
+
+from collections.abc import Sequence
+from functools import lru_cache
+from itertools import product
+from typing import NamedTuple
+
+from .lines import Line, Run, merged
+
+LABEL_ROWS = 2
+
+
+class Band(NamedTuple):
+    size: int
+    glyph: str
+    tone: str
+
+
+class Mark(NamedTuple):
+    at: int
+    label: str
+    tone: str
+
+
+def draw_gauge(bands: Sequence[Band], marks: Sequence[Mark], scale: int, width: int) -> list[Line]:
+    cells: list[Run] = []
+    total = 0
+    for band in bands:
+        total += band.size
+        cells += [(band.glyph, band.tone)] * (min(round(total * width / scale), width) - len(cells))
+    filled = len(cells)
+    cells += [("·", "faint")] * (width - filled)
+    placed: dict[int, Mark] = {}
+    for mark in sorted(marks, reverse=True):
+        column = min(mark.at * width // scale, width - 1)
+        while column in placed and column > 0:
+            column -= 1
+        placed[column] = mark
+        if 0 <= column < width:
+            cells[column] = ("┃" if column < filled else "│", f"bold {mark.tone}")
+    return [merged(cells), *(merged(row) for row in _labels(tuple(sorted(placed.items())), width))]
+
+
+@lru_cache(maxsize=16)
+def _labels(marks: tuple[tuple[int, Mark], ...], width: int) -> list[list[Run]]:
+    """Each label hangs left or right of its mark, on one of two rows, where it hits nothing."""
+    ways = [(row, side) for row in range(LABEL_ROWS) for side in (-1, 1)]
+    for words in (None, 1):  # with little room, the figures go
+        named = [
+            (column, mark._replace(label=" ".join(mark.label.split()[:words]))) for column, mark in marks
+        ]
+        for choice in product(ways, repeat=len(marks)):
+            if (rows := _try_labels(named, choice, width)) is not None:
+                return rows
+    return _labels(marks[1:], width)
+
+
+def _try_labels(
+    marks: list[tuple[int, Mark]], choice: tuple[tuple[int, int], ...], width: int
+) -> list[list[Run]] | None:
+    taken: list[tuple[int, int, str, str]] = []
+    for (column, mark), (row, side) in zip(marks, choice, strict=True):
+        text = f" {mark.label}┘" if side < 0 else f"└{mark.label}"
+        start = column - len(text) + 1 if side < 0 else column
+        for claim in [
+            (row, start, text, mark.tone),
+            *((above, column, "│", mark.tone) for above in range(row)),
+        ]:
+            end = claim[1] + len(claim[2])
+            hits = any(r == claim[0] and s < end and claim[1] < s + len(t) for r, s, t, _ in taken)
+            if hits or claim[1] < 0 or end > width:
+                return None
+            taken.append(claim)
+    rows: list[list[Run]] = [[(" ", "")] * width for _ in range(LABEL_ROWS)]
+    for row, start, text, tone in taken:
+        rows[row][start : start + len(text)] = [(character, tone) for character in text]
+    return rows

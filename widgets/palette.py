@@ -1,0 +1,47 @@
+"""Tones: named colours with a shade for dark and for light backgrounds."""
+
+from collections.abc import Iterable
+from functools import cache
+
+from rich.segment import Segment
+from rich.style import Style
+
+from .lines import Run
+
+_HUES = {
+    "muted": ("#8b93a7", "#636b7c"),
+    "faint": ("#4a5164", "#b4bac6"),
+    "accent": ("#7aa2f7", "#2a5bd7"),
+    "ok": ("#8fd17a", "#2c7a2c"),
+    "warn": ("#f0c05a", "#9a6400"),
+    "danger": ("#f7768e", "#c22a45"),
+    "slate": ("#7f8bb0", "#5a6794"),
+    "steel": ("#a3b1d6", "#7482ad"),
+    "teal": ("#4cc9b8", "#0b7f75"),
+    "cyan": ("#7dcfff", "#0f77a8"),
+    "violet": ("#bb9af7", "#7a49cf"),
+    "orange": ("#ff9e64", "#bd5410"),
+    "pink": ("#f29ad0", "#b23a8a"),
+    "sand": ("#c9b48a", "#866d33"),
+}
+_GROUNDS = {
+    "cursor": ("#2f3a5a", "#d3dcf5"),
+    "marked": ("#232a3f", "#e6eaf6"),
+    "added": ("#1c3326", "#dcf3dc"),
+    "removed": ("#3a2029", "#fbe0e4"),
+}
+
+
+@cache
+def style(tone: str, dark: bool) -> Style:
+    """A tone is words: a hue, a ground, and attributes such as bold."""
+    shade = 0 if dark else 1
+    words = (
+        _HUES[word][shade] if word in _HUES else f"on {_GROUNDS[word][shade]}" if word in _GROUNDS else word
+        for word in tone.split()
+    )
+    return Style.parse(" ".join(words) or "none")
+
+
+def segments(line: Iterable[Run], dark: bool) -> list[Segment]:
+    return [Segment(text, style(tone, dark)) for text, tone in line if text]

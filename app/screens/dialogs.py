@@ -1,0 +1,85 @@
+"""Small questions, asked over the screen that needs the answer."""
+
+from collections.abc import Sequence
+from typing import ClassVar, TypeVar
+
+from textual import events
+from textual.app import ComposeResult
+from textual.binding import Binding, BindingType
+from textual.containers import Vertical
+from textual.screen import ModalScreen
+from textual.widgets import Input
+
+from ..text import printable
+from ..widgets.keybar import KeyBar
+from ..widgets.lines import Line, wrap
+from ..widgets.rows import Rows
+
+Answer = TypeVar("Answer")
+
+
+class Dialog(ModalScreen[Answer | None]):
+    BINDINGS: ClassVar[list[BindingType]] = [Binding("escape", "dismiss", "Cancel")]
+
+
+class Ask(Dialog[str]):
+    """Shows lines, and answers with the key that was pressed, of those offered."""
+
+    def __init__(self, title: str, lines: Sequence[Line], *keys: tuple[str, str]) -> None:
+        super().__init__()
+        self._title, self._keys = title, keys
+        self.lines = [[(printable(text), tone) for text, tone in line] for line in lines]
+
+    def compose(self) -> ComposeResult:
+        with Vertical(id="dialog"):
+            yield Rows(title=self._title, cursor=False).add_class("pager")
+            yield KeyBar()
+
+    def on_mount(self) -> None:
+        self.query_one(KeyBar).show_keys(*self._keys)
+        self.show_lines(self.lines)
+
+    def show_lines(self, lines: list[Line]) -> None:
+        self.lines = lines
+        rows = [row for line in lines for row in wrap(line, min(self.app.size.width, 76) - 5)]
+        self.query_one(Rows).styles.height = min(len(rows) + 2, self.app.size.height - 1)
+        self.query_one(Rows).show_lines(rows)
+
+    def on_key(self, event: events.Key) -> None:
+        if event.key in dict(self._keys):
+            event.stop()
+            self.dismiss(event.key)
+
+
+class Choose(Dialog[int]):
+    def __init__(self, title: str, options: list[Line], index: int = 0) -> None:
+        super().__init__()
+        self._title, self._options, self._index = title, options, index
+
+    def compose(self) -> ComposeResult:
+        with Vertical(id="dialog"):
+            yield Rows(title=self._title)
+            yield KeyBar()
+
+    def on_mount(self) -> None:
+        rows = self.query_one(Rows)
+        rows.styles.height = min(len(self._options) + 2, self.app.size.height - 2)
+        rows.show_lines(self._options, self._index)
+        self.query_one(KeyBar).show_keys(("enter", "choose"), ("esc", "cancel"))
+
+    def on_rows_chosen(self, message: Rows.Chosen) -> None:
+        self.dismiss(message.index)
+
+
+class Prompt(Dialog[str]):
+    def __init__(self, title: str, value: str = "", hint: str = "") -> None:
+        super().__init__()
+        self._input = Input(value, placeholder=hint)
+        self._input.border_title = title
+
+    def compose(self) -> ComposeResult:
+        with Vertical(id="dialog"):
+            yield self._input
+
+    def on_input_submitted(self, message: Input.Submitted) -> None:
+        self.dismiss(message.value)

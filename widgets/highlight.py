@@ -1,0 +1,80 @@
+"""Text as wrapped lines, with syntax colours where it is short enough for that to be quick."""
+
+import re
+
+from .lines import Line, wrap
+
+_HIGHLIGHTED_CHARS = 60_000
+_WORD_WRAPPED_CHARS = 400_000
+_NUMBERED = re.compile(r" *\d+(?:\t|→)")
+_TONES = {
+    "Comment": "italic muted",
+    "Keyword": "violet",
+    "Literal.String": "ok",
+    "Literal.Number": "orange",
+    "Name.Function": "accent",
+    "Name.Class": "bold sand",
+    "Name.Builtin": "cyan",
+    "Name.Decorator": "sand",
+    "Name.Tag": "accent",
+    "Operator.Word": "violet",
+    "Generic.Heading": "bold accent",
+    "Generic.Subheading": "bold accent",
+    "Generic.Strong": "bold",
+    "Generic.Inserted": "ok",
+    "Generic.Deleted": "danger",
+}
+_ALARM = re.compile(
+    r"^(?:E  |FAIL|--- FAIL|Traceback|panic:|Exit code)|\b(?:\w*Error|ERROR|FAILED|\d+ failed)\b"
+)
+_SUCCESS = re.compile(r"^(?:ok |PASS)|\b\d+ passed\b")
+
+
+def plain_lines(text: str, width: int) -> list[Line]:
+    if len(text) <= _WORD_WRAPPED_CHARS:
+        return [row for line in text.expandtabs(4).split("\n") for row in wrap([(line, "")], width)]
+    rows: list[Line] = []
+    for line in text.expandtabs(4).split("\n"):
+        step = max(width if line.isascii() else width // 2, 1)
+        rows += ([(line[start : start + step], "")] for start in range(0, len(line) or 1, step))
+    return rows
+
+
+def highlighted_lines(text: str, file_name: str, width: int) -> list[Line]:
+    """`file_name` chooses the language. Without one, the text is taken for a log."""
+    head, tail = text[:_HIGHLIGHTED_CHARS], ""
+    if len(text) > len(head):
+        head = head.rpartition("\n")[0]
+        tail = text[len(head) :].removeprefix("\n")
+    lines = head.split("\n")
+    gutters = [found[0] if (found := _NUMBERED.match(line)) else "" for line in lines]
+    code = [line[len(gutter) :].expandtabs(4) for line, gutter in zip(lines, gutters, strict=True)]
+    coloured = _lexed("\n".join(code), file_name) or [[(line, _log_tone(line))] for line in code]
+    rows: list[Line] = []
+    for gutter, line in zip(gutters, coloured, strict=False):
+        rows += wrap([(f"{gutter[:-1].strip():>4} ", "faint"), *line] if gutter else line, width)
+    return rows + (plain_lines(tail, width) if tail else [])
+
+
+def _log_tone(line: str) -> str:
+    return "danger" if _ALARM.search(line, 0, 300) else "ok" if _SUCCESS.search(line, 0, 300) else ""
+
+
+def _lexed(code: str, file_name: str) -> list[Line]:
+    if not file_name:
+        return []
+    from pygments.lexers import get_lexer_by_name
+    from pygments.util import ClassNotFound
+
+    try:
+        # By extension as an alias: looking up by file name would import every lexer that claims it.
+        lexer = get_lexer_by_name(file_name.rpartition(".")[2].replace("yml", "yaml"), stripnl=False)
+    except ClassNotFound:
+        return []
+    lines: list[Line] = [[]]
+    for kind, text in lexer.get_tokens(code):
+        tone = _TONES.get(".".join(kind[:2])) or _TONES.get(".".join(kind[:1]), "")
+        first, *rest = text.split("\n")
+        lines[-1].append((first, tone))
+        lines += ([(part, tone)] for part in rest)
+    return lines

@@ -1,0 +1,151 @@
+"""A list of any length that draws only the rows in view."""
+
+from collections.abc import Callable
+from typing import ClassVar
+
+from textual import events
+from textual.binding import Binding, BindingType
+from textual.content import Content
+from textual.geometry import Region, Size
+from textual.message import Message
+from textual.scroll_view import ScrollView
+from textual.strip import Strip
+
+from .lines import Line, wrap
+from .painter import strip
+
+DrawRow = Callable[[int, int], Line]
+
+
+class Rows(ScrollView, can_focus=True):
+    """With `cursor=False` it is a pager, and the keys scroll."""
+
+    ALLOW_SELECT = False
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("down,j", "move(1)", "Down"),
+        Binding("up,k", "move(-1)", "Up"),
+        Binding("shift+down,J", "move(1, True)", "Extend the selection down"),
+        Binding("shift+up,K", "move(-1, True)", "Extend the selection up"),
+        Binding("pagedown", "page(1)", "Page down"),
+        Binding("pageup", "page(-1)", "Page up"),
+        Binding("home", "page(-1_000_000_000)", "First"),
+        Binding("end,G", "page(1_000_000_000)", "Last"),
+        Binding("enter", "choose", "Open"),
+    ]
+
+    class _AboutRow(Message):
+        def __init__(self, rows: "Rows") -> None:
+            super().__init__()
+            self.rows, self.index = rows, rows.index
+
+        @property
+        def control(self) -> "Rows":
+            return self.rows
+
+    class Moved(_AboutRow):
+        def can_replace(self, message: Message) -> bool:
+            return isinstance(message, Rows.Moved) and message.rows is self.rows
+
+    class Chosen(_AboutRow):
+        pass
+
+    class Resized(_AboutRow):
+        pass
+
+    def __init__(self, id: str | None = None, title: str = "", cursor: bool = True, empty: str = "") -> None:
+        super().__init__(id=id)
+        self.count = self.index = self._width = 0
+        self.empty, self._has_cursor = empty, cursor
+        self._anchor_row: int | None = None
+        self._draw_row: DrawRow = lambda index, width: []
+        self._shown_title = ""
+        self.set_title(title)
+
+    def set_title(self, title: str) -> None:
+        if title != self._shown_title:
+            self._shown_title, self.border_title = title, Content(title)  # Content, as a str would be markup
+
+    @property
+    def row_width(self) -> int:
+        return self.scrollable_content_region.width - self._has_cursor
+
+    @property
+    def marked(self) -> range:
+        """The selected rows; the cursor's alone unless the selection was extended."""
+        ends = (self.index, self.index if self._anchor_row is None else self._anchor_row)
+        return range(min(ends), min(max(ends) + 1, self.count))
+
+    def show(self, count: int, draw_row: DrawRow, index: int | None = None) -> None:
+        """`draw_row` takes an index and a width. Without `index` the cursor and the view stay."""
+        self.count, self._draw_row = count, draw_row
+        self.virtual_size = Size(0, count)
+        self.index = max(min(self.index if index is None else index, count - 1), 0)
+        if index is not None:
+            self._anchor_row = None
+            self._reveal()
+        self.refresh()
+
+    def show_lines(self, lines: list[Line], index: int | None = None) -> None:
+        self.show(len(lines), lambda row, width: lines[row], index)
+
+    def go_to(self, index: int, extend: bool = False) -> None:
+        was, self.index = self.marked, max(min(index, self.count - 1), 0)
+        self._anchor_row = (was.start if self._anchor_row is None else self._anchor_row) if extend else None
+        if len(was) == len(self.marked) == 1:
+            self.refresh_line(was.start)
+            self.refresh_line(self.index)
+        else:
+            self.refresh()
+        self._reveal()
+        self.post_message(self.Moved(self))
+
+    def _reveal(self) -> None:
+        height, top = self.size.height, round(self.scroll_y)
+        if not height:
+            return
+        if not self._has_cursor:
+            top = self.index
+        elif not top - height < self.index < top + 2 * height:
+            top = self.index - height // 2  # a jump lands in the middle, with what surrounds it
+        top = min(max(top, self.index - height + 1), self.index) if self._has_cursor else top
+        self.scroll_target_y = self.scroll_y = max(min(top, self.count - height), 0)
+
+    def on_resize(self) -> None:
+        if self._has_cursor:
+            self._reveal()
+        self.post_message(self.Resized(self))
+
+    def action_move(self, step: int, extend: bool = False) -> None:
+        if self._has_cursor:
+            self.go_to(self.index + step, extend)
+        else:
+            self.scroll_to(y=self.scroll_y + step, animate=False, immediate=True)
+
+    def action_page(self, pages: int) -> None:
+        self.action_move(pages * max(self.size.height - 1, 1))
+
+    def action_choose(self) -> None:
+        self.post_message(self.Chosen(self))
+
+    def on_click(self, event: events.Click) -> None:
+        offset = event.get_content_offset(self)
+        if offset and self._has_cursor and (row := offset.y + self.scroll_offset.y) < self.count:
+            self.go_to(row, event.shift)
+            if event.chain > 1:
+                self.action_choose()
+
+    def render_lines(self, crop: Region) -> list[Strip]:
+        self._width = self.scrollable_content_region.width
+        return super().render_lines(crop)
+
+    def render_line(self, y: int) -> Strip:
+        row, width = y + self.scroll_offset.y, self._width
+        if row >= self.count:
+            lines = wrap([(self.empty, "italic muted")], width - 2) if not self.count else []
+            return strip(self, [(" ", ""), *lines[y]] if y < len(lines) else [], width)
+        if not self._has_cursor:
+            return strip(self, self._draw_row(row, width), width)
+        here, marked = row == self.index, row in self.marked
+        pointer = ("▌" if here else "▏" if marked else " ", "accent" if self.has_focus else "faint")
+        ground = "cursor" if here and self.has_focus else "marked" if marked else ""
+        return strip(self, [pointer, *self._draw_row(row, width - 1)], width, ground)

@@ -24,6 +24,17 @@ Sections = dict[str, list[str]]
 
 _FENCE = re.compile(r"`{3,}(?=[^`]*$)")
 _BULLET = re.compile(r"(?:[-*]|\d+\.) ")
+_IN_NINE_SECTIONS = dict(
+    zip(
+        (GOAL, DECISIONS, CODE, TOOLS, FACTS, MESSAGES, NEXT, ISSUES), TEMPLATES["nine-section"], strict=False
+    )
+)
+
+
+def heading_in(template: str, heading: str) -> str:
+    """The section of `template` that does the job of `heading`."""
+    names = _IN_NINE_SECTIONS if template == "nine-section" else {v: k for k, v in _IN_NINE_SECTIONS.items()}
+    return names.get(heading, heading)
 
 
 def fenced(kind: str, text: str) -> str:

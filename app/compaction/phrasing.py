@@ -30,3 +30,13 @@ def run_entry(run: Run, evidence: Evidence) -> str:
     else:
         opening = FAILED
     return opening + code(run.command) + (f"\n{doc.fenced('output', run.output)}" if run.output else "")
+
+
+def record_sections(evidence: Evidence) -> doc.Sections:
+    """What every checkpoint lists, whoever writes the rest."""
+    runs = dict.fromkeys([*evidence.tests[-1:], *evidence.open_errors()])
+    return {
+        doc.CODE: [changed_entry(path, change) for path, change in sorted(evidence.changed.items())],
+        doc.TOOLS: [run_entry(run, evidence) for run in runs],
+        doc.NEXT: [todo_entry(key, todo) for key, todo in evidence.open_todos().items()],
+    }

@@ -37,7 +37,13 @@ _FAILING, _CONTINUE = "- Tests are failing", "- Continue"
 # How many entries with each opening are kept, the newest first. Any other entry is a person's, and stays.
 _KEPT = {
     **dict.fromkeys((_TASK, _FIRST, _LATEST, _LAST_REPLY, _PLAN, _READ, _NATIVE), 1),
-    _CURRENT: 14, _STALE: 10, _UNSURE: 3, _CHOSE: 8, _COMMIT: 12, _REPORT: 3, _DIFF: 3,
+    _CURRENT: 14,
+    _STALE: 10,
+    _UNSURE: 3,
+    _CHOSE: 8,
+    _COMMIT: 12,
+    _REPORT: 3,
+    _DIFF: 3,
 }
 _REPLIES_READ = 150
 _NINE_SECTIONS = dict(

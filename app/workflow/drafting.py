@@ -18,7 +18,7 @@ from ..compaction.plan import Checkpoint, Fate, Plan
 from ..compaction.restore import Restored, restorable
 from ..compaction.words import Words, carry_words, with_words
 from ..errors import CtxvetError
-from ..session.items import Kind
+from ..session.items import Item, Kind
 from ..store.archive import Artifact
 from ..store.files import read_text, write_whole
 from ..summarizers.local import local_sections
@@ -67,12 +67,15 @@ class Drafter:
         return cls(opened, snapshot, header.first, header.cut if header.first else "")
 
     @cached_property
-    def recall(self) -> Recall:
+    def items(self) -> list[Item]:
+        """The part of the context that the checkpoint speaks for."""
         entries = self.snapshot.entries
-        only = (
-            [entries[index].item for index in covered(entries, self.first, self.last)] if self.first else None
-        )
-        return Recall(self.opened, self.snapshot.session, only)
+        span = covered(entries, self.first, self.last) if self.first else range(len(entries))
+        return [entries[index].item for index in span]
+
+    @cached_property
+    def recall(self) -> Recall:
+        return Recall(self.opened, self.snapshot.session, self.items if self.first else None)
 
     @cached_property
     def evidence(self) -> Evidence:

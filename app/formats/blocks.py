@@ -3,14 +3,13 @@
 from collections.abc import Callable
 from typing import Annotated, Any
 
-import msgspec
 from msgspec import Meta, Struct
 
 from ..session.context import Call
 from ..session.items import Kind, Layer, Media
 from ..session.marks import heading, inserted_as
 from .images import pixel_size
-from .pieces import Piece, tool_call
+from .pieces import Piece, as_json, tool_call
 
 Tokens = Annotated[int, Meta(ge=0, le=10**10)] | None
 
@@ -106,7 +105,7 @@ def _block_piece(block: dict[str, Any]) -> Piece:
         case "compaction":
             return Piece(Kind.SUMMARY, "summary", _string(block, "content"))
     # Server tools and whatever the API adds next.
-    return Piece(Kind.REMINDER, _string(block, "type") or "block", _json(block), opaque=True)
+    return Piece(Kind.REMINDER, _string(block, "type") or "block", as_json(block), opaque=True)
 
 
 def _result(block: dict[str, Any]) -> Piece:
@@ -123,7 +122,7 @@ def _result(block: dict[str, Any]) -> Piece:
             piece.media += (media,)
             piece.opaque |= part.get("type") != "image"
         else:  # a tool reference, say, which brings the tool's whole definition with it
-            texts.append(_json(part))
+            texts.append(as_json(part))
             piece.opaque = True
     piece.text = "\n".join(texts)
     if piece.media and len(piece.text) < 500:
@@ -141,10 +140,6 @@ def _media(block: dict[str, Any]) -> Media | None:
 def _string(block: dict[str, Any], key: str) -> str:
     value = block.get(key)
     return value if isinstance(value, str) else ""
-
-
-def _json(value: Any) -> str:
-    return msgspec.json.encode(value).decode()
 
 
 def edited_blocks(content: Any, edits: dict[int, str | None]) -> list[Any] | str:

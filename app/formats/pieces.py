@@ -33,6 +33,7 @@ class Piece(Struct, gc=False):
     opaque: bool = False
     standing: bool = False
     block: int = 0
+    arguments: dict[str, Any] | None = None  # of a tool call
 
     def body(self) -> Body:
         return Body(self.text, self.words, self.media)
@@ -43,7 +44,20 @@ class Piece(Struct, gc=False):
             return len(self.text) // 3
         sizes = (pixel_size(media.base64) or _UNKNOWN_IMAGE for media in self.media)
         pictures = sum(estimate_image(width, height, family) for width, height in sizes)
-        return estimate(self.text, family) + pictures + framing(self.kind, family)
+        frame = framing(self.kind, family, len(self.arguments or ()))
+        return estimate(self._as_the_model_sees_it(family), family) + pictures + frame
+
+    def _as_the_model_sees_it(self, family: Family) -> str:
+        """Claude reads a call's string arguments raw, without JSON's escapes."""
+        if self.kind is not Kind.TOOL_USE:
+            return self.text
+        if self.arguments is None or family is Family.OPENAI:
+            return f"{self.label}\n{self.text}"
+        fields = (
+            f"{key}\n{value if isinstance(value, str) else as_json(value)}"
+            for key, value in self.arguments.items()
+        )
+        return "\n".join([self.label, *fields])
 
     def item(
         self, record_id: str, size: int, offset: int, length: int, time: str = "", reply: str = ""
@@ -79,8 +93,13 @@ def tool_call(name: str, call_id: str, arguments: Any) -> Piece:
         title = f"{done} of {len(todos)} done"
     elif "taskId" in fields:
         title = f"#{fields['taskId']} {fields.get('status', '')}"
-    text = msgspec.json.encode(arguments).decode()
-    return Piece(Kind.TOOL_USE, name, text, title, tool_use_id=call_id, path=path if title == path else "")
+    piece = Piece(Kind.TOOL_USE, name, as_json(arguments), title, tool_use_id=call_id)
+    piece.path, piece.arguments = path if title == path else "", fields or None
+    return piece
+
+
+def as_json(value: Any) -> str:
+    return msgspec.json.encode(value).decode()
 
 
 def answering(result: Item, call: Item) -> Item:

@@ -4,7 +4,8 @@ The growth between two calls measures what was added between them. Estimates onl
 step, and size what came after the last call.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from itertools import chain
 
 from msgspec.structs import replace
 
@@ -15,6 +16,9 @@ from .entries import Basis, Entry, Ledger, Settled, by_layer
 # A step this far from its estimate holds something else than estimator error.
 _TOLERANCE = 0.25
 _SLACK = 60
+_FRAMING_ERROR = 25  # per block; most of all for the results of parallel calls
+_SMALLEST_CLEARING = 1000
+_PREFIX_ID = "prefix"
 # Stands in for the prefix of a file that starts mid-conversation, where nothing measures it.
 _USUAL_PREFIX = 20_000
 
@@ -22,7 +26,11 @@ _USUAL_PREFIX = 20_000
 def account(session: Session, earlier: Ledger | None = None) -> Ledger:
     """Given the `earlier` ledger of a growing session, only the new steps are booked."""
     settled = earlier.settled if earlier else Settled()
-    if session.items[: len(settled.items)] != settled.items or session.partial:
+    if (
+        session.partial
+        or settled.premises != _premises(session, settled.calls)
+        or session.items[: len(settled.items)] != settled.items
+    ):
         settled = Settled()
     return _Books(session, settled).close()
 
@@ -60,8 +68,6 @@ class _Books:
         self.reply = ""
         self.total = settled.total
         self.overbooked = 0
-        self.evictable: list[int] = []
-        self.searched = 0
         self.reused = len(self.entries)
         self.stops: list[tuple[int, int, int, int]] = []  # where booking could resume: see Settled
 
@@ -93,7 +99,8 @@ class _Books:
         if len(self.stops) > 2 and not self.overbooked and not self.session.partial:
             items, booked, calls, total = self.stops[-2]
             layers = by_layer(entries[len(settled.entries) : booked], settled.layers)
-            settled = Settled(self.session.items[:items], entries[:booked], layers, calls, total)
+            premises = _premises(self.session, calls)
+            settled = Settled(self.session.items[:items], entries[:booked], layers, calls, total, premises)
         layers = by_layer(entries[len(settled.entries) :], settled.layers)
         return Ledger(self.session, entries, layers, sum(layers.values()), measured, settled)
 
@@ -111,7 +118,7 @@ class _Books:
         """The first call measures the fixed prefix together with the first messages."""
         rest = call.input - sum(item.estimate for item in items)
         if rest <= 0 and items:
-            self._split(items, call.input, Basis.GROWTH)
+            self._split(items, call.input, Basis.GROWTH, trusted=False)
             return
         if self.session.partial:
             self._book(_unexplained("unread", "earlier messages, still being read"), rest, Basis.REMAINDER)
@@ -132,16 +139,19 @@ class _Books:
         growth = call.input - self.total
         output = _output(previous, reply)
         expected = output + sum(item.estimate for item in added)
-        fell_short = growth < expected * (1 - _TOLERANCE) - _SLACK
-        if growth < 0 or (fell_short and self._can_evict()):
+        # Reading the whole of the last request from the cache proves that nothing left it.
+        cached = previous.cache_read + previous.cache_write
+        fell_short = growth < expected * (1 - _TOLERANCE) - _SLACK and not 0 < cached <= call.cache_read
+        steady = call.model == previous.model and call.cache_read >= cached
+        if growth < 0 or (fell_short and next(self._evictable(), None) is not None):
             self._book_reply(previous, reply)
             self._book_estimates(added, Basis.ESTIMATE)
             self._evict(expected - growth)
         elif previous.final and added and growth > output:
             self._book_reply(previous, reply)
-            self._split(added, growth - output, Basis.GROWTH)
+            self._split(added, growth - output, Basis.GROWTH, steady)
         else:
-            self._split(items, growth, Basis.GROWTH)
+            self._split(items, growth, Basis.GROWTH, steady and not previous.final)
 
     def _book_reply(self, call: Call, reply: Sequence[Item]) -> None:
         if call.final:
@@ -164,50 +174,54 @@ class _Books:
         self._book_estimates(added, Basis.ESTIMATE)
         return last.final and not added
 
-    def _split(self, items: Sequence[Item], tokens: int, whole: Basis) -> None:
+    def _split(self, items: Sequence[Item], tokens: int, whole: Basis, trusted: bool = True) -> None:
         """Share out `tokens`. What estimates cannot explain goes to opaque items, or gets its own."""
         estimates = [item.estimate for item in items]
         excess = tokens - sum(estimates)
-        opaque = [int(item.opaque) for item in items]
         share = Basis.ESTIMATE if whole is Basis.ESTIMATE else Basis.SHARE
-        if excess > 0 and any(opaque) and len(items) > 1:
-            for item, extra in zip(items, apportion(excess, opaque), strict=True):
-                self._book(item, item.estimate + extra, Basis.REMAINDER if item.opaque else share)
-        elif excess > sum(estimates) * _TOLERANCE + _SLACK and not any(opaque):
+        doubtful = [item.opaque * (1 if excess > 0 else item.estimate) for item in items]
+        room = sum(estimates) * _TOLERANCE
+        if len(items) > 1 and any(doubtful) and sum(doubtful) + excess >= 0:
+            for item, part in zip(items, apportion(excess, doubtful), strict=True):
+                self._book(item, item.estimate + part, Basis.REMAINDER if item.opaque else share)
+        elif excess > room + _SLACK + _FRAMING_ERROR * (len(items) - 1) and not any(doubtful):
             self._book_estimates(items, share)
             self._book(_leftover(items[-1], whole), excess, Basis.REMAINDER)
         else:
+            # A lone item is measured only if nothing suggests that the step held, or lost, something else.
+            fits = abs(excess) <= room + _FRAMING_ERROR or (excess > 0 and any(doubtful))
             for item, part in zip(items, apportion(tokens, estimates), strict=True):
-                self._book(item, part, whole if len(items) == 1 else share)
+                self._book(item, part, whole if len(items) == 1 and trusted and fits else share)
 
-    def _can_evict(self) -> bool:
+    def _evictable(self, *, results: bool = False) -> Iterator[int]:
         """Thinking, unrecorded reminders and results that the client cleared can leave a context."""
-        for index in range(self.searched, len(self.entries)):
-            entry = self.entries[index]
-            if entry.tokens and entry.item.kind in (Kind.THINKING, Kind.UNEXPLAINED):
-                self.evictable.append(index)
-        self.searched = len(self.entries)
-        return bool(self.evictable or self.session.evicted)
+        evicted = self.session.evicted
+        for index in reversed(range(len(self.entries))):
+            item = self.entries[index].item
+            if self.entries[index].tokens and (
+                (item.kind is Kind.TOOL_RESULT and item.tool_use_id in evicted)
+                or (not results and item.kind in (Kind.THINKING, Kind.UNEXPLAINED))
+            ):
+                yield index
 
     def _evict(self, tokens: int) -> None:
-        self._can_evict()
         self.stops.clear()
-        if tokens > 1000 and self.session.evicted:
-            self.evictable += [
-                index
-                for index, entry in enumerate(self.entries)
-                if entry.item.kind is Kind.TOOL_RESULT and entry.item.tool_use_id in self.session.evicted
-            ]
-        while tokens and self.evictable:
-            index = self.evictable[-1]
-            entry = self.entries[index]
-            taken = min(tokens, entry.tokens)
-            self.entries[index] = replace(entry, tokens=entry.tokens - taken, basis=Basis.SHRUNK)
-            self.reused = min(self.reused, index)
-            tokens -= taken
-            if taken == entry.tokens:
-                self.evictable.pop()
-        self.overbooked += tokens
+        cleared = self._evictable(results=True) if tokens > _SMALLEST_CLEARING else ()
+        for index in chain(cleared, self._evictable()):
+            if not (tokens := tokens - self._take(index, tokens)):
+                return
+        # The prefix is a remainder anyway, and does change when the client restarts.
+        if self.entries[0].item.id == _PREFIX_ID and tokens <= self.entries[0].tokens // 2:
+            self._take(0, tokens)
+        else:
+            self.overbooked += tokens
+
+    def _take(self, index: int, most: int) -> int:
+        entry = self.entries[index]
+        taken = min(most, entry.tokens)
+        self.entries[index] = replace(entry, tokens=entry.tokens - taken, basis=Basis.SHRUNK)
+        self.reused = min(self.reused, index)
+        return taken
 
     def _scale_down(self) -> None:
         """The usage fell and nothing says what left, so all that came before gives its share."""
@@ -215,6 +229,11 @@ class _Books:
         for index, part in enumerate(apportion(sum(sizes) - self.overbooked, sizes)):
             if part != sizes[index]:
                 self.entries[index] = replace(self.entries[index], tokens=part, basis=Basis.SHRUNK)
+
+
+def _premises(session: Session, calls: int) -> tuple[object, ...]:
+    """What the booking of the first `calls` steps rests on, besides their items."""
+    return session.evicted, session.prefix_hint, session.headless, session.calls[: calls + 1]
 
 
 def _reply_and_rest(call: Call, items: Sequence[Item]) -> tuple[Sequence[Item], Sequence[Item]]:
@@ -229,7 +248,7 @@ def _output(call: Call, reply: Sequence[Item]) -> int:
 def _prefix(items: Sequence[Item]) -> Item:
     split_out = bool(items) and items[0].kind is Kind.PREFIX
     title = "the rest of the fixed prefix" if split_out else "system prompt, tools and memory files"
-    return unrecorded("prefix", Kind.PREFIX, "prefix", title, 0)
+    return unrecorded(_PREFIX_ID, Kind.PREFIX, "prefix", title, 0)
 
 
 def _unexplained(id: str, title: str) -> Item:

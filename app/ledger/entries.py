@@ -45,6 +45,7 @@ class Settled(Struct, frozen=True):
     layers: dict[Layer, int] = {}
     calls: int = 0
     total: int = 0  # the input of the call whose reply comes next
+    premises: tuple[object, ...] = ()
 
 
 class Ledger(Struct, frozen=True):

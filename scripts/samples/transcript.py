@@ -9,12 +9,14 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import Any
 
+from ctxvet.formats.pieces import tool_call
 from ctxvet.ledger.estimator import estimate, estimate_image, family_of
+from ctxvet.ledger.framing import framing
+from ctxvet.session.items import Kind
 
 Record = dict[str, Any]
 
 VERSION = "2.1.358"
-TEXT_FRAME, RESULT_FRAME, CALL_FRAME = 4, 10, 35
 UNCACHED = 3
 CACHE_LIFE = timedelta(hours=1)
 
@@ -63,8 +65,8 @@ class Transcript:
         self.tail_tokens = 0
         self.marked: tuple[int, int] | None = None
 
-    def size(self, text: str) -> int:
-        return estimate(text, family_of(self.model))
+    def size(self, text: str, kind: Kind = Kind.USER) -> int:
+        return estimate(text, family_of(self.model)) + framing(kind, family_of(self.model))
 
     def new_id(self, kind: str) -> str:
         return f"{kind}_01" + "".join(self.random.choices(string.ascii_letters + string.digits, k=22))
@@ -104,7 +106,7 @@ class Transcript:
         self.records.append({"type": kind, **fields, "sessionId": self.session_id})
 
     def user(self, text: str, **fields: object) -> None:
-        self.add("user", self.size(text) + TEXT_FRAME, message={"role": "user", "content": text}, **fields)
+        self.add("user", self.size(text), message={"role": "user", "content": text}, **fields)
 
     def say(self, text: str, after: float = 50) -> None:
         self.wait(after)
@@ -117,7 +119,7 @@ class Transcript:
             self.add("attachment", attachment=attachment)
             return
         text = f"<system-reminder>\n{text}\n</system-reminder>"
-        tokens = self.size(text) + TEXT_FRAME
+        tokens = self.size(text)
         self.add("attachment", tokens, attachment=attachment, rendered=[{"content": text}], renderedRole=role)
 
     def queue(self, text: str) -> None:
@@ -204,13 +206,12 @@ class Transcript:
             blocks.append({"type": "thinking", "thinking": "", "signature": signature})
         if text:
             blocks.append({"type": "text", "text": text})
-            output += self.size(text) + TEXT_FRAME
+            output += self.size(text)
         for call in calls:
             call.id = call.id or self.new_id("toolu")
             blocks.append({"type": "tool_use", "id": call.id, "name": call.name, "input": call.input})
             # The model writes string arguments raw, not as escaped JSON.
-            values = (value if isinstance(value, str) else dumps(value) for value in call.input.values())
-            output += self.size("\n".join(values)) + CALL_FRAME
+            output += tool_call(call.name, call.id, call.input).size(family_of(self.model))
         return blocks, output
 
     def _usage(self, output: int) -> Record:
@@ -234,7 +235,7 @@ class Transcript:
         block = {"tool_use_id": call.id, "type": "tool_result", "content": call.result}
         self.add(
             "user",
-            self.size(text) + estimate_image(*call.image_size, family_of(self.model)) + RESULT_FRAME,
+            self.size(text, Kind.TOOL_RESULT) + estimate_image(*call.image_size, family_of(self.model)),
             parentUuid=line_id,
             message={"role": "user", "content": [{**block, "is_error": True} if call.error else block]},
             toolUseResult=f"Error: {text}" if call.error else call.details or call.result,
@@ -242,5 +243,5 @@ class Transcript:
         )
         if call.companion:
             message = {"role": "user", "content": [{"type": "text", "text": call.companion}]}
-            tokens = self.size(call.companion) + TEXT_FRAME
+            tokens = self.size(call.companion)
             self.add("user", tokens, message=message, isMeta=True, sourceToolUseID=call.id)

@@ -1,0 +1,55 @@
+"""What the client wrote down when a plugin replaced its context."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+import msgspec
+from msgspec import Struct
+
+from ..formats.lines import LineFile, decode_line
+from ..session.items import Item
+
+
+class _Row(Struct, rename="camel"):
+    type: str = ""
+    subtype: str | None = None
+    uuid: str | None = None
+    copy_of: str | None = None
+    row_source: str | None = None
+    is_compact_summary: bool | None = False
+
+
+_decode = msgspec.json.Decoder(_Row).decode
+
+
+class Landing(Struct, frozen=True):
+    start: int  # the offset of the compaction's boundary
+    end: int  # just past the rows that the plugin handed over; `start` where it handed over none
+
+
+def landing_after(path: Path, offset: int) -> Landing | None:
+    """What the client did next, from `offset` on. None while it has neither compacted nor replied."""
+    rows = _rows(path, offset)
+    for start, _, row in rows:
+        if row.type == "assistant":
+            return Landing(start, start)
+        if row.subtype == "compact_boundary":
+            end = None
+            for _, stop, row in rows:
+                if not (row.copy_of or row.row_source == "hook") or row.is_compact_summary:
+                    return Landing(start, end or start)
+                end = stop
+            return Landing(start, end) if end else None
+    return None
+
+
+def is_attachment(path: Path, item: Item) -> bool:
+    line = LineFile(path).read(item.offset, item.length)
+    return any(row.type == "attachment" for _, _, row in decode_line(_decode, item.offset, line)[0])
+
+
+def _rows(path: Path, offset: int) -> Iterator[tuple[int, int, _Row]]:
+    for position, line in LineFile(path).forward(offset, path.stat().st_size):
+        for start, length, row in decode_line(_decode, position, line)[0]:
+            if row.uuid:
+                yield start, start + length, row

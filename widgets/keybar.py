@@ -11,7 +11,7 @@ _KEY_NAMES = {
     "esc": "escape",
     "?": "question_mark",
     "/": "slash",
-    "^s": "ctrl+s",
+    "^d": "ctrl+d",
     "+": "plus",
     "]": "right_square_bracket",
 }

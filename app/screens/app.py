@@ -20,6 +20,7 @@ from .base import Page
 
 if TYPE_CHECKING:
     from ..workflow.demo import Demo
+    from .tour import Tour
 
 
 def _theme(name: str, dark: bool, background: str, surface: str, text: str, primary: str, edge: str) -> Theme:
@@ -53,7 +54,9 @@ class CtxvetApp(App[None]):
     HORIZONTAL_BREAKPOINTS = [(0, "narrow"), (130, "wide")]  # noqa: RUF012
     VERTICAL_BREAKPOINTS = [(0, "short"), (36, "tall")]  # noqa: RUF012
     BINDINGS: ClassVar[list[BindingType]] = [
-        Binding("ctrl+t", "toggle_shade", "Switch between dark and light")
+        Binding("ctrl+t", "toggle_shade", "Switch between dark and light"),
+        Binding("t", "tour", "Take the tour, or end it"),
+        Binding("n", "tour_step", "The tour's next step"),
     ]
 
     def __init__(
@@ -64,8 +67,10 @@ class CtxvetApp(App[None]):
         tour: bool | None = None,
     ) -> None:
         super().__init__()
-        self.workspace, self.opened, self.demo, self.tour = workspace, opened, demo, tour
-        self.farewell: list[str] = []  # printed on leaving, for a terminal with no clipboard
+        self.workspace, self.opened, self.demo = workspace, opened, demo
+        self._starts_with_tour = tour
+        self.tour: Tour | None = None
+        self.farewell: list[str] = []
         for theme in _THEMES:
             self.register_theme(theme)
         if workspace.settings.theme not in self.available_themes:
@@ -81,7 +86,7 @@ class CtxvetApp(App[None]):
             return PickerScreen(self.workspace)
         from .inspector.screen import InspectorScreen
 
-        return InspectorScreen(self.opened, self.demo, self.tour)
+        return InspectorScreen(self.opened, self.demo)
 
     def get_system_commands(self, screen: Screen[Any]) -> Iterable[SystemCommand]:
         from .help import described_bindings
@@ -98,6 +103,33 @@ class CtxvetApp(App[None]):
         except (CtxvetError, OSError) as error:
             self.notify(printable(describe(error)), severity="error", markup=False)
             return True
+
+    def on_mount(self) -> None:
+        if self._starts_with_tour:
+            self.call_after_refresh(self.action_tour)
+
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool | None:
+        if action == "tour":
+            return self.tour is not None or getattr(self.screen, "demo", None) is not None
+        return action != "tour_step" or self.tour is not None
+
+    async def action_tour(self) -> None:
+        from .inspector.screen import InspectorScreen
+        from .tour import Tour
+
+        if self.tour:
+            tour, self.tour = self.tour, None
+            await tour.clear()
+        elif isinstance(self.screen, InspectorScreen) and self.screen.demo:
+            self.tour = Tour(self.screen, self.screen.demo)
+            await self.action_tour_step()
+
+    async def action_tour_step(self) -> None:
+        if self.tour and not await self.tour.advance():
+            self.tour = None
+
+    def on_page_farewell(self, message: Page.Farewell) -> None:
+        self.farewell.append(message.text)
 
     def action_help(self) -> None:
         from .help import HelpScreen

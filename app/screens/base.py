@@ -29,6 +29,11 @@ class Page(Screen[Any]):
             super().__init__()
             self.deliver = deliver
 
+    class Farewell(Message):
+        def __init__(self, text: str) -> None:
+            super().__init__()
+            self.text = text
+
     def background(
         self,
         group: str,
@@ -53,6 +58,10 @@ class Page(Screen[Any]):
                 self.post_message(self.Finished(lambda: worker.is_cancelled or then(value)))
 
         self.run_worker(run, group=group, exclusive=True, thread=True)
+
+    def on_leaving(self, text: str) -> None:
+        """Have `text` printed when the app ends, for a terminal with no clipboard."""
+        self.app.post_message(self.Farewell(text))
 
     def on_page_finished(self, message: Finished) -> None:
         message.deliver()

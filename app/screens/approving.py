@@ -1,0 +1,80 @@
+"""The last step of any approval: confirm, carry out, and show how to continue."""
+
+from collections.abc import Callable
+
+from ..text import printable, short
+from ..widgets.lines import Line
+from ..workflow.approval import Outcome
+from ..workflow.gate import delivery_status, is_gated
+from ..workflow.opened import Opened
+from .base import Page
+from .dialogs import Ask
+
+
+def confirm_and_approve(
+    page: Page,
+    opened: Opened,
+    question: str,
+    summary: list[Line],
+    approve: Callable[[], Outcome],
+    afterwards: Callable[[], object],
+    key: tuple[str, str] = ("y", "approve"),
+) -> None:
+    landing = is_gated(opened) and not opened.workspace.out
+    where = (
+        "It lands in the running session."
+        if landing
+        else "A new file is written; the original stays as it is."
+    )
+
+    def answered(answer: str | None) -> None:
+        if answer == key[0]:
+            page.background(
+                "approve", approve, lambda outcome: show_outcome(page, opened, outcome, afterwards)
+            )
+
+    page.app.push_screen(Ask(question, [*summary, [], [(where, "muted")]], key, ("esc", "not yet")), answered)
+
+
+def show_outcome(page: Page, opened: Opened, outcome: Outcome, afterwards: Callable[[], object]) -> None:
+    event, command = outcome.event, outcome.command
+    lines: list[Line] = [
+        [
+            (f"~{short(event.before_tokens)} → ~{short(event.after_tokens)} tokens. ", "bold ok"),
+            (outcome.message, ""),
+        ]
+    ]
+    if event.route == "file":
+        lines += [
+            [],
+            [("Continue with:" if command else "Written to:", "muted")],
+            [(command or event.target, "bold")],
+        ]
+        lines += [[], [("This is printed again when you quit.", "muted")]]
+        page.on_leaving(f"Continue with: {command}" if command else f"Written to: {event.target}")
+    can_open = event.route == "file" and opened.transcript.writes != "handoff"
+    keys = [*([("y", "copy")] if command else []), *([("o", "inspect the result")] if can_open else [])]
+    dialog = Ask("Undone" if event.event_type == "undo" else "Approved", lines, *keys, ("enter", "close"))
+
+    def closed(answer: str | None) -> None:
+        app = page.app
+        afterwards()
+        if answer == "y":
+            app.copy_to_clipboard(command)
+        elif answer == "o":
+            from .inspector.screen import InspectorScreen
+
+            app.call_later(
+                lambda: app.push_screen(InspectorScreen(Opened.at_path(opened.workspace, outcome.path)))
+            )
+
+    def show_delivery() -> None:
+        def show(status: str) -> None:
+            if dialog.is_attached:
+                dialog.show_lines([*lines, [], [("Status: ", "muted"), (printable(status), "bold")]])
+
+        page.background("delivery", lambda: delivery_status(opened, event), show)
+
+    page.app.push_screen(dialog, closed)
+    if event.route == "gate":
+        dialog.call_after_refresh(dialog.set_interval, 0.5, show_delivery)

@@ -1,0 +1,51 @@
+"""One text on the whole screen."""
+
+from typing import ClassVar
+
+from textual.app import ComposeResult
+from textual.binding import Binding, BindingType
+
+from ..text import printable
+from ..widgets.highlight import highlighted_lines
+from ..widgets.keybar import KeyBar
+from ..widgets.lines import Line
+from ..widgets.rows import Rows
+from .base import Page
+
+
+class ReaderScreen(Page):
+    BINDINGS: ClassVar[list[BindingType]] = [Binding("y", "copy", "Copy the text")]
+
+    def __init__(
+        self, title: str, text: str, file_name: str = "", find: str = "", exports: bool = False
+    ) -> None:
+        """The first line that holds `find` is marked. A text that it `exports` is printed on leaving."""
+        super().__init__()
+        self.text, self._file_name, self._find, self._exports = printable(text), file_name, find, exports
+        self.pager = Rows(title=printable(title), cursor=False).add_class("pager")
+
+    def compose(self) -> ComposeResult:
+        yield self.pager
+        yield KeyBar()
+
+    def on_mount(self) -> None:
+        self.query_one(KeyBar).show_keys(("y", "copy"), ("esc", "back"))
+        if self._exports:
+            self.on_leaving(self.text)
+
+    def on_rows_resized(self) -> None:
+        width = self.pager.row_width
+        self.background("text", lambda: self._lines(width), lambda found: self.pager.show_lines(*found))
+
+    def _lines(self, width: int) -> tuple[list[Line], int]:
+        at = self.text.find(self._find.partition("\n")[0]) if self._find else -1
+        lines = highlighted_lines(self.text, self._file_name, width)
+        if at < 0:
+            return lines, 0
+        row = len(highlighted_lines(self.text[: at + 1], self._file_name, width)) - 1
+        lines[row] = [(text, f"{tone} cursor") for text, tone in lines[row]]
+        return lines, max(row - 2, 0)
+
+    def action_copy(self) -> None:
+        self.app.copy_to_clipboard(self.text)
+        self.tell("Sent to the terminal's clipboard, if it has one.")

@@ -1,0 +1,1 @@
+"""Reviewing a checkpoint before it is approved."""

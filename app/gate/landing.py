@@ -43,6 +43,10 @@ def landing_after(path: Path, offset: int) -> Landing | None:
     return None
 
 
+def compacted_since(path: Path, offset: int) -> bool:
+    return any(row.subtype == "compact_boundary" for _, _, row in _rows(path, offset))
+
+
 def is_attachment(path: Path, item: Item) -> bool:
     line = LineFile(path).read(item.offset, item.length)
     return any(row.type == "attachment" for _, _, row in decode_line(_decode, item.offset, line)[0])

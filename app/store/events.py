@@ -33,7 +33,9 @@ class Event(Struct, frozen=True, kw_only=True):
     source: str = ""
     source_end: int = 0  # how much of the source there was at the time
     target: str = ""
-    target_end: int = 0  # how much of the target ctxvet wrote
+    target_end: int = (
+        0  # how much of the target ctxvet wrote; for the gate, its size when the plan was fetched
+    )
     before_tokens: int = 0
     after_tokens: int = 0  # predicted
     cleared: tuple[str, ...] = ()
@@ -62,7 +64,7 @@ class EventLog:
         return "hmac:" + hmac.new(self._key, content, "sha256").hexdigest()
 
     def record(self, event: Event) -> Event:
-        event = replace(event, preserved_constraints_hash=self.digest(event.constraints))
+        event = replace(event, preserved_constraints_hash=self.digest(event.constraints), signature="")
         event = replace(event, signature=self.digest(msgspec.to_builtins(event)))
         write_json(self._path(event.event_id), event)
         return event

@@ -17,6 +17,7 @@ from ..session.items import Kind
 from ..store.archive import Artifact
 from ..store.events import Event
 from ..text import one_line, plural
+from . import gate
 from .delivery import deliver, resume_command
 from .drafting import Drafter, saved_draft_file
 from .opened import Opened
@@ -49,9 +50,8 @@ def approve_micro(opened: Opened, plan: Plan) -> Outcome:
         result = apply(snapshot.entries, plan, snapshot.family)
         if not result.changed:
             raise CtxvetError("nothing would be cleared, so nothing was written")
-        return _carry_out(
-            opened, plan, result, Event(event_type="micro_compact", constraints=tuple(plan.pins.values()))
-        )
+        event = Event(event_type="micro_compact", constraints=tuple(plan.pins.values()))
+        return _carry_out(opened, plan, result, event, tuple(entry.item.id for entry in result.replaced))
 
 
 def approve_draft(opened: Opened, draft: Draft, allow_missing: bool = False) -> Outcome:
@@ -59,6 +59,7 @@ def approve_draft(opened: Opened, draft: Draft, allow_missing: bool = False) -> 
     if not draft.text.strip():
         raise CtxvetError("the checkpoint is empty")
     with opened.lock:
+        gate.takes_gate(opened)  # refuses a session that was cleared, before any note is changed
         drafter = Drafter.resuming(opened, draft)
         review = drafter.review(draft)
         if review.missing_rules and not allow_missing:
@@ -85,26 +86,43 @@ def approve_draft(opened: Opened, draft: Draft, allow_missing: bool = False) -> 
             ),
         )
         notes.save_memory(memory)
-        outcome = _carry_out(opened, plan, result, event)
+        outcome = _carry_out(opened, plan, result, event, (draft.header.seen,))
         saved_draft_file(opened).unlink(missing_ok=True)
         return outcome
 
 
-def _carry_out(opened: Opened, plan: Plan, result: Result, event: Event) -> Outcome:
+def _carry_out(opened: Opened, plan: Plan, result: Result, event: Event, needs: tuple[str, ...]) -> Outcome:
+    """`needs` names the items without which the approval is stale."""
+    live = gate.takes_gate(opened)
     parts, artifacts = archive_and_lay_out(opened, result)
-    event = replace(
-        about_session(opened, event),
+    if request := gate.pending_request(opened):
+        event = replace(event, trigger=request.trigger)
+    event = with_result(about_session(opened, event), result, artifacts)
+    if live:
+        return Outcome(gate.send(opened, event, plan, needs), "", _SENT)
+    event = deliver(opened, event, [(opened.transcript, parts)])
+    path, message = Path(event.target), _WRITTEN[opened.transcript.writes]
+    command = resume_command(opened, path)
+    if gate.is_held_by_hook(opened) and opened.workspace.owns(path):
+        message += f" Type the /resume line in the held session; from a shell it is `{command}`."
+        command = f"/resume {path.stem}"
+    gate.close_request(opened)
+    return Outcome(event, command, message)
+
+
+def with_result(event: Event, result: Result, artifacts: list[Artifact]) -> Event:
+    return replace(
+        event,
         before_tokens=result.before,
         after_tokens=result.after,
         cleared=tuple(
             entry.item.tool_use_id for entry in result.replaced if entry.item.kind is Kind.TOOL_RESULT
         ),
-        archived_artifacts=(*event.archived_artifacts, *artifacts),
+        archived_artifacts=tuple(dict.fromkeys((*event.archived_artifacts, *artifacts))),
     )
-    event = deliver(opened, event, [(opened.transcript, parts)])
-    return Outcome(event, resume_command(opened, Path(event.target)), _WRITTEN[opened.transcript.writes])
 
 
+_SENT = "Sent through the gate: it lands in the running session as soon as that is idle."
 _WRITTEN = {
     "session": "A new session was written. The original is untouched.",
     "messages": "A new message list was written. The original is untouched.",

@@ -9,6 +9,7 @@ from ..errors import CtxvetError
 from ..formats import open_transcript
 from ..session.context import Call
 from ..store.events import Event
+from .gate import landed, undelivered_status
 from .workspace import Workspace
 
 
@@ -36,6 +37,8 @@ def read_log(workspace: Workspace, lineage: str | None = None) -> tuple[list[Log
 def next_call(event: Event) -> Call | None:
     """The first call made from the context that the event produced."""
     try:
+        if event.route == "gate" and not landed(event):
+            return None
         calls = open_transcript(Path(event.target)).history().calls if event.target else ()
     except (CtxvetError, OSError):
         return None
@@ -45,10 +48,14 @@ def next_call(event: Event) -> Call | None:
 def _status(event: Event, verdict: Event | None, call: Call | None) -> str:
     if event.event_type in ("summary_failed", "refused"):
         return event.reason
+    if event.event_type == "undo" and event.reason:
+        return event.reason
     if verdict:
         return "undone" if verdict.event_type == "undo" else f"refused: {verdict.reason}"
     if not Path(event.target).exists():
         return "file is gone"
+    if event.route == "gate":
+        return "delivered" if landed(event) else undelivered_status(event)
     return "delivered" if call else "written"
 
 

@@ -1,51 +1,77 @@
 """The way back to the context as it was before an approval. Nothing is deleted."""
 
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from msgspec.structs import replace
 
 from ..errors import CtxvetError
-from ..formats.transcript import Part
-from ..session.items import Kind
+from ..formats.transcript import Part, Transcript
+from ..gate.landing import landing_after
+from ..session.items import Item, Kind
 from ..store.events import Event
 from ..text import plural
+from . import gate
 from .approval import Outcome, about_session
 from .delivery import deliver, resume_command
 from .opened import Opened
 from .workspace import Workspace
 
+Run = tuple[Transcript, list[Part]]
+
+# Thinking is bound to the context that it followed. The rest stands in for history, which comes back.
+_NOT_WORK = (Kind.THINKING, Kind.PREFIX, Kind.SUMMARY)
+
 
 def undo(workspace: Workspace, event_id: str = "", lineage: str | None = None) -> Outcome:
     """Undo the event with this id or prefix, or else the latest."""
-    event = _undoable(workspace, event_id, lineage)
+    events = workspace.events.read()[0]
+    event = _undoable(events, event_id, lineage)
     source = Opened.at_path(workspace, Path(event.source))
     record = replace(
         about_session(source, Event(event_type="undo")),
         about=event.event_id,
         before_tokens=event.after_tokens,
     )
-    target = Opened.at_path(workspace, Path(event.target)) if _was_continued(source, event) else None
-    since = _work_since(target, event) if target else []
-    if target is None or not since:
-        back = replace(
-            record,
-            target=event.source,
-            target_end=source.transcript.end,
-            after_tokens=source.snapshot.ledger.total,
-        )
-        message = "No work was done since, so the original is the way back."
-        return Outcome(workspace.events.record(back), resume_command(source, source.path), message)
+    source_end, start = event.source_end, event.target_end
+    if event.route == "gate":
+        if not (landing := gate.landed(event)):
+            return _call_back(source, event, record)
+        source_end, start = landing.start, landing.end
+    later = [other for other in events if other.time > event.time]
+    # A hand-off note starts a session that ctxvet does not know.
+    since = [] if source.transcript.writes == "handoff" else _work(workspace, event.target, start, later)
+    if not since and event.route == "file":
+        return _unchanged(source, record, "No work was done since, so the original is the way back.")
 
-    original = Opened(workspace, source.transcript.until(event.source_end))
+    original = Opened(workspace, source.transcript.until(source_end))
     parts = [Part(entry.item, entry.tokens) for entry in original.snapshot.entries]
-    record = replace(record, after_tokens=sum(part.tokens for part in (*parts, *since)))
-    record = deliver(source, record, [(original.transcript, parts), (target.transcript, since)])
-    message = f"A new session holds the original context and the {plural(len(since), 'item')} added since."
+    added = [part for _, run in since for part in run]
+    record = replace(record, after_tokens=sum(part.tokens for part in (*parts, *added)))
+    record = deliver(source, record, [(original.transcript, parts), *since])
+    message = f"A new session holds the original context and the {plural(len(added), 'item')} added since."
     return Outcome(record, resume_command(source, Path(record.target)), message)
 
 
-def _undoable(workspace: Workspace, event_id: str, lineage: str | None) -> Event:
-    events = workspace.events.read()[0]
+def _call_back(source: Opened, event: Event, record: Event) -> Outcome:
+    if not gate.withdraw(source.workspace, event):
+        raise CtxvetError("the client is applying that approval right now; undo it in a moment")
+    record = replace(record, before_tokens=source.snapshot.ledger.total, reason="withdrawn before it landed")
+    outcome = _unchanged(source, record, "The approval had not landed yet, and was withdrawn.")
+    return replace(outcome, command="") if gate.is_gated(source) else outcome
+
+
+def _unchanged(source: Opened, record: Event, message: str) -> Outcome:
+    back = replace(
+        record,
+        target=str(source.path),
+        target_end=source.transcript.end,
+        after_tokens=source.snapshot.ledger.total,
+    )
+    return Outcome(source.workspace.events.record(back), resume_command(source, source.path), message)
+
+
+def _undoable(events: Sequence[Event], event_id: str, lineage: str | None) -> Event:
     settled = {event.about for event in events}
     found = [
         event
@@ -54,6 +80,7 @@ def _undoable(workspace: Workspace, event_id: str, lineage: str | None) -> Event
         and event.event_id not in settled
         and event.event_id.startswith(event_id)
         and lineage in (None, event.lineage)
+        and gate.undelivered_status(event) == "waiting"
     ]
     if not found:
         raise CtxvetError(f"{event_id}: no such event to undo" if event_id else "there is nothing to undo")
@@ -62,19 +89,32 @@ def _undoable(workspace: Workspace, event_id: str, lineage: str | None) -> Event
     return found[-1]
 
 
-def _was_continued(source: Opened, event: Event) -> bool:
-    target = Path(event.target)
-    return (
-        source.transcript.writes != "handoff"
-        and target.is_file()
-        and target.stat().st_size > event.target_end
-    )
+def _work(workspace: Workspace, name: str, start: int, later: Sequence[Event]) -> list[Run]:
+    """All that was added to this file from `start` on, and to the sessions that were made from it."""
+    path = Path(name)
+    grew = path.is_file() and path.stat().st_size > start
+    runs = list(_added(Opened.at_path(workspace, path), start))[::-1] if grew else []
+    for index, event in enumerate(later):
+        if event.source == name and event.target not in ("", name):
+            runs += _work(workspace, event.target, event.target_end, later[index + 1 :])
+    return runs
 
 
-def _work_since(target: Opened, event: Event) -> list[Part]:
-    """Less its thinking, which is bound to the context that it followed."""
-    return [
-        Part(entry.item, entry.tokens)
-        for entry in target.snapshot.entries
-        if entry.item.offset >= event.target_end and entry.item.kind not in (Kind.THINKING, Kind.PREFIX)
-    ]
+def _added(opened: Opened, start: int) -> Iterator[Run]:
+    """One run for each stretch between compactions, the newest first."""
+    while True:
+        compaction = opened.snapshot.session.compaction
+        floor = start
+        if compaction and compaction.offset >= start:
+            landing = landing_after(opened.path, compaction.offset)
+            floor = landing.end if landing else compaction.offset
+        entries = [entry for entry in opened.snapshot.entries if _is_work(entry.item, floor)]
+        if entries:
+            yield opened.transcript, [Part(entry.item, entry.tokens) for entry in entries]
+        if not compaction or compaction.offset < start:
+            return
+        opened = Opened(opened.workspace, opened.transcript.until(compaction.offset))
+
+
+def _is_work(item: Item, floor: int) -> bool:
+    return item.offset >= floor and item.kind not in _NOT_WORK

@@ -6,10 +6,14 @@ from typing import Any
 
 import msgspec
 
-from ...session.items import Kind, Layer
+from ...session.items import Kind, Layer, Media
+from ...session.marks import is_placeholder
 from ..blocks import Message, message_pieces
 from ..pieces import Piece
 from .records import Record
+
+# Opens the client's own text where the gate had to put it back as a plain message.
+KEPT = "<system-reminder>[ctxvet kept]"
 
 # Wrappers that the client puts around a prompt, or sends in the user's name.
 _WRAPPER_NAMES = r"system-reminder|ide_\w+|user-prompt-submit-hook|local-command-caveat"
@@ -67,6 +71,10 @@ def _user_text(text: str, record: Record) -> Piece:
         return Piece(Kind.SUMMARY, "summary", text, title="the client's summary of what came before")
     if record.is_meta and (record.source_tool_use_id or text.startswith("Base directory for this skill")):
         return Piece(Kind.SKILL, "skill", text, title=text[:400].partition("\n")[0].rpartition("/")[2])
+    if text.startswith(KEPT):
+        return Piece(Kind.REMINDER, "reminder", text, title=_untagged(text.removeprefix(KEPT)))
+    if text.startswith("[") and is_placeholder(text):
+        return Piece(Kind.REMINDER, "cleared", text)
     sender = record.origin.get("kind") if isinstance(record.origin, dict) else "human"
     if record.is_meta or sender != "human":
         return Piece(Kind.REMINDER, "client", text, title=_untagged(text))
@@ -124,17 +132,27 @@ def _attachment(attachment: dict[str, Any], rendered: list[dict[str, Any]] | Non
         text = "\n".join(
             _strings({key: value for key, value in attachment.items() if key not in _BOOKKEEPING})
         )
+    media = _pictures(rendered or [])
     if name == "queued_command" and _is_from_person(attachment):
         prompt = _prompt("\n".join(_strings(attachment.get("prompt"))))
         if prompt.words:
-            return [Piece(Kind.USER, "you", text, words=prompt.words)]
-    if rendered is not None and not text:
+            return [Piece(Kind.USER, "you", text, words=prompt.words, media=media)]
+    if rendered is not None and not (text or media):
         return []
     kind = Kind.MEMORY if name in _MEMORY else Kind.SKILL if name in _SKILLS else Kind.REMINDER
     label = {Kind.MEMORY: "memory", Kind.SKILL: "skills"}.get(kind, "reminder")
     title = f"{name.replace('_', ' ')}: {attachment.get('filename') or _untagged(text)}".removesuffix(": ")
     # Without `rendered`, the wording that the client put around the payload is unknown.
-    return [Piece(kind, label, text, title, opaque=rendered is None, standing=name in _STANDING)]
+    return [Piece(kind, label, text, title, media=media, opaque=rendered is None, standing=name in _STANDING)]
+
+
+def _pictures(rendered: list[dict[str, Any]]) -> tuple[Media, ...]:
+    contents = (part["content"] for part in rendered if isinstance(part.get("content"), list))
+    blocks: list[dict[str, Any] | str] = [
+        block for content in contents for block in content if isinstance(block, dict)
+    ]
+    pieces = message_pieces(Message(content=blocks), "user") if blocks else []
+    return tuple(media for piece in pieces for media in piece.media)
 
 
 def _is_from_person(attachment: dict[str, Any]) -> bool:

@@ -92,9 +92,17 @@ class PolicySettings(Section, frozen=True):
     idle_minutes: Count = 0
     live_budget: Count = 0
     result_budget: Count = 0
-    clear_above: Count = 0
+    # `keep`, `rounds` and `live_budget` wait until the context, and the live results, are this large.
+    clear_above: Literal["soft", "warning", "auto_compact"] | Count = 0
+    clear_above_results: Count = 0
+    placeholder: str = ""  # "": that of [micro]
+    archive: bool = False
+    api_editing: bool = False  # the rules of [editing]
     compact_at: Literal["never", "soft", "warning", "auto_compact"] | Positive = "auto_compact"
+    compact_tool: bool = False  # the agent may ask for a summary
+    tail: Literal["none", "round", "checkpoint", "memory"] = "round"
     keep_user_words: bool = False
+    memory: bool = False
     restore: bool = False
 
 

@@ -1,0 +1,223 @@
+"""`ctxvet simulate`."""
+
+import os
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from ..errors import CtxvetError, describe
+from ..text import one_line, plural
+from .options import json_option, model_option, session_argument, window_option
+from .output import page_width, print_json, print_lines, say
+
+if TYPE_CHECKING:
+    from ..compaction.scores import Score
+    from ..compaction.simulation import Run
+    from ..widgets.lines import Line
+    from ..workflow.simulation import Knobs, Simulator
+    from ..workflow.workspace import Workspace
+
+_CHART_ROWS, _MOST_CLEARINGS = 12, 12
+
+
+@click.command("simulate")
+@session_argument
+@click.option(
+    "--policy",
+    metavar="NAME",
+    default="claude-code",
+    show_default=True,
+    help="none, claude-code, free-summary, three-layer, minimal, controlled, api-editing, or one from the config.",
+)
+@click.option("--compare", is_flag=True, help="Run every policy, and print a table.")
+@click.option(
+    "--threshold", type=click.IntRange(1, 10**9), metavar="TOKENS", help="Summarise at this size instead."
+)
+@click.option(
+    "--fail", type=click.IntRange(0), default=0, metavar="N", help="Make the first N summaries fail."
+)
+@click.option(
+    "--summarizer",
+    type=click.Choice(["api", "claude"]),
+    help="With --compare: send the session to a model once, to measure which rules a free summary keeps.",
+)
+@click.option("--all", "every_event", is_flag=True, help="List every clearing, not only the first ones.")
+@window_option
+@model_option
+@json_option
+def simulate_command(
+    session: str,
+    policy: str,
+    compare: bool,
+    threshold: int | None,
+    fail: int,
+    summarizer: str | None,
+    every_event: bool,
+    window: int | None,
+    model: str | None,
+    as_json: bool,
+) -> None:
+    """Replay a session, or a folder of them, under a compaction policy. Nothing is changed."""
+    from ..compaction.policies import policies
+    from ..workflow.sessions import open_session
+    from ..workflow.simulation import Knobs, Simulator
+    from ..workflow.workspace import Workspace
+
+    workspace, knobs = Workspace.load(model=model), Knobs(window or 0, threshold or 0, fail)
+    if policy not in (known := policies(workspace.settings)):
+        raise click.BadParameter(one_line(f"choose from {', '.join(known)}", 1000), param_hint="--policy")
+    folder = os.path.isdir(session)  # noqa: PTH112 (Path raises on a long name)
+    if summarizer and (folder or not compare):
+        raise click.UsageError("--summarizer needs --compare, and one session")
+    if folder:
+        _folder(workspace, Path(session), None if compare else policy, knobs, as_json)
+        return
+    simulator = Simulator(open_session(workspace, session))
+    if summarizer:
+        _measure_with_model(simulator, summarizer)
+    if as_json:
+        print_json(_facts(simulator, policy, knobs, compare))
+    elif not simulator.recording.calls:
+        click.echo(f"{one_line(str(simulator.opened.path), 1000)}: holds no calls to replay")
+    else:
+        print_lines(
+            _comparison_page(simulator, knobs)
+            if compare
+            else _run_page(simulator, policy, knobs, every_event)
+        )
+
+
+def _measure_with_model(simulator: "Simulator", route: str) -> None:
+    import asyncio
+
+    from ..workflow.simulation_drafts import TrialSummary
+
+    trial = TrialSummary(simulator, route)
+    say(trial.quote())
+    asyncio.run(trial.measure())
+
+
+def _score_facts(score: "Score") -> dict[str, Any]:
+    from msgspec.structs import asdict
+
+    facts = asdict(score) | {"mean_tokens": score.mean_tokens, "cache_hits": round(score.cache_hits, 4)}
+    facts["basis"] = "measured" if facts.pop("measured") else "simulated"
+    return facts
+
+
+def _run_facts(run: "Run") -> dict[str, object]:
+    return {"events": run.events, "curve": [call.input for call in run.calls]}
+
+
+def _facts(simulator: "Simulator", policy: str, knobs: "Knobs", compare: bool) -> dict[str, object]:
+    lines, run = simulator.lines(knobs), simulator.run(policy, knobs)
+    facts = {
+        "path": str(simulator.opened.path),
+        "window": lines.window,
+        "thresholds": lines.lines(),
+        "assumed_summary_tokens": simulator.settings.simulation.summary_tokens,
+        "recorded_compactions": [
+            {"call": before, "trigger": found.trigger} for before, found in simulator.history.compactions
+        ],
+        "caveats": simulator.caveats(),
+        **_score_facts(simulator.score(run)),
+        **_run_facts(run),
+    }
+    if compare:
+        comparison = simulator.compare(knobs)
+        runs = [*map(_run_facts, comparison.runs), {}]
+        facts["policies"] = [
+            _score_facts(score) | more for score, more in zip(comparison.scores, runs, strict=False)
+        ]
+    return facts
+
+
+def _muted(*texts: str) -> "Iterator[Line]":
+    from ..widgets.lines import wrap
+
+    return (row for text in texts for row in wrap([(text, "muted")], page_width()))
+
+
+def _table(scores: "list[Score]", workspace: "Workspace") -> "Iterator[Line]":
+    from ..screens.views.simulation import legend, score_heading, score_row
+
+    width = page_width()
+    yield score_heading(width)
+    yield from (score_row(index, score, width) for index, score in enumerate(scores))
+    yield from _muted(legend(scores, workspace.settings.simulation.summary_tokens, width))
+
+
+def _title(simulator: "Simulator", knobs: "Knobs") -> "Line":
+    from ..screens.views.overview import identity
+
+    about = f" · {plural(simulator.recording.calls, 'call')} · window {simulator.lines(knobs).window:,}"
+    return [*identity(simulator.snapshot), (about, "muted")]
+
+
+def _run_page(simulator: "Simulator", policy: str, knobs: "Knobs", every_event: bool) -> "Iterator[Line]":
+    from ..compaction import narration
+    from ..screens.views.simulation import drawn_lines, event_lines, run_series
+    from ..widgets.chart import draw_chart
+    from ..widgets.lines import wrap
+
+    run, lines, width = simulator.run(policy, knobs), simulator.lines(knobs), page_width()
+    yield _title(simulator, knobs)
+    what = narration.describe(run.policy, lines, simulator.settings)
+    yield from wrap([(f"{one_line(policy)}  ", "bold accent"), (what, "")], width)
+    yield from draw_chart(run_series(run, drawn_lines(run, lines), None), width, _CHART_ROWS // 2 + 2)
+    clearings = 0
+    for event in run.events:
+        clearings += event.kind is narration.Happening.MICRO
+        if every_event or clearings <= _MOST_CLEARINGS or event.kind is not narration.Happening.MICRO:
+            yield from event_lines(event, width)
+    if not every_event and clearings > _MOST_CLEARINGS:
+        yield from _muted(f"{plural(clearings - _MOST_CLEARINGS, 'more clearing')}; --all lists them.")
+    yield []
+    yield from _table([simulator.score(run)], simulator.opened.workspace)
+    yield from _muted(*simulator.caveats())
+
+
+def _comparison_page(simulator: "Simulator", knobs: "Knobs") -> "Iterator[Line]":
+    from ..screens.views.simulation import overlay
+
+    comparison = simulator.compare(knobs)
+    yield _title(simulator, knobs)
+    yield from overlay(simulator, comparison, page_width(), _CHART_ROWS)
+    yield []
+    yield from _table(comparison.scores, simulator.opened.workspace)
+    yield from _muted(*simulator.caveats())
+
+
+def _folder(workspace: "Workspace", folder: Path, policy: str | None, knobs: "Knobs", as_json: bool) -> None:
+    """Under every policy unless one is named. A file that is no transcript is left out, with a word."""
+    from ..compaction.scores import totals
+    from ..workflow.opened import Opened
+    from ..workflow.simulation import Simulator, transcripts_in
+
+    sessions: dict[Path, list[Score]] = {}
+    for path in transcripts_in(folder):
+        try:
+            simulator = Simulator(Opened.at_path(workspace, path))
+            if simulator.recording.calls:
+                one = [simulator.score(simulator.run(policy, knobs))] if policy else None
+                sessions[path] = one or simulator.compare(knobs).scores
+        except (CtxvetError, OSError) as error:
+            say(f"Left out: {one_line(describe(error), 1000)}")
+    if not sessions:
+        raise CtxvetError(f"{folder}: holds no session with calls to replay")
+    sums = totals([score for scores in sessions.values() for score in scores])
+    unpriced = sum(scores[0].cost_usd is None for scores in sessions.values())
+    if as_json:
+        each = [
+            {"path": str(path), "policies": list(map(_score_facts, scores))}
+            for path, scores in sessions.items()
+        ]
+        print_json(
+            {"sessions": each, "policies": list(map(_score_facts, sums)), "unpriced_sessions": unpriced}
+        )
+        return
+    title = f"{one_line(str(folder), 1000)} · {plural(len(sessions), 'session')} · {plural(sums[0].calls, 'call')}"
+    notes = [f"The cost leaves out {plural(unpriced, 'session')} on models with no price."] * bool(unpriced)
+    print_lines([[(title, "bold")], *_table(sums, workspace), *_muted(*notes)])

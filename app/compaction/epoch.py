@@ -1,0 +1,69 @@
+"""A simulated context between two summaries. It remembers how it stood at every step."""
+
+from bisect import bisect_left
+from collections.abc import Iterable, Mapping
+
+from msgspec.structs import replace
+
+from ..ledger.entries import Entry
+from ..ledger.estimator import Family
+from ..session.items import Kind, Layer
+from .apply import Result, apply
+from .plan import Plan
+
+
+class Epoch:
+    """Entries keep their slots, so an edit costs what it touches and not what the context holds."""
+
+    def __init__(self, entries: Iterable[Entry] = ()) -> None:
+        self.arrived: list[Entry] = []
+        self.sizes: list[int] = []
+        self.edits: dict[int, tuple[int, Entry | None]] = {}  # by slot: the step, and what it left
+        self.layers = dict.fromkeys(Layer, 0)
+        self.total = 0
+        self.slots: dict[Kind, list[int]] = {kind: [] for kind in Kind}
+        self.extend(entries)
+
+    def extend(self, entries: Iterable[Entry]) -> None:
+        for entry in entries:
+            self.slots[entry.item.kind].append(len(self.arrived))
+            self.arrived.append(entry)
+            self.sizes.append(entry.tokens)
+            self.layers[entry.item.layer] += entry.tokens
+            self.total += entry.tokens
+
+    def present(self, slots: Iterable[int]) -> dict[int, Entry]:
+        edits, arrived = self.edits, self.arrived
+        return {
+            slot: entry for slot in slots if (entry := edits[slot][1] if slot in edits else arrived[slot])
+        }
+
+    def entries(self) -> list[Entry]:
+        return list(self.present(range(len(self.arrived))).values())
+
+    def as_of(self, step: int, count: int) -> list[Entry]:
+        """The first `count` slots as they stood after that step."""
+        found = (
+            edit[1] if (edit := self.edits.get(slot)) and edit[0] <= step else entry
+            for slot, entry in enumerate(self.arrived[:count])
+        )
+        return [entry for entry in found if entry]
+
+    def clear(self, among: Mapping[int, Entry], plan: Plan, family: Family, step: int) -> Result:
+        """Apply a plan without a checkpoint, whose fates all lie `among` these slots."""
+        chosen = [slot for slot, entry in among.items() if entry.item.id in plan.fates]
+        thinking = self.slots[Kind.THINKING]
+        later = bisect_left(thinking, min(chosen))
+        # Besides what has a fate, `apply` only ever changes the thinking that follows it.
+        touched = self.present(sorted({*chosen, *(() if plan.server_side else thinking[later:])}))
+        result = apply(list(touched.values()), plan, family)
+        untouched = self.total - sum(self.sizes[min(chosen) :])
+        left = {entry.item.id: entry for entry in result.entries}
+        for slot, entry in touched.items():
+            if (after := left.get(entry.item.id)) is not entry:
+                self.edits[slot], self.sizes[slot] = (step, after), after.tokens if after else 0
+                self.layers[entry.item.layer] -= entry.tokens - self.sizes[slot]
+        if result.removed:
+            thinking[later:] = self.present(thinking[later:])
+        before, self.total = self.total, self.total - result.freed
+        return replace(result, before=before, after=self.total, untouched=untouched)

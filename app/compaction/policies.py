@@ -1,0 +1,89 @@
+"""The policies that a session can be replayed under."""
+
+from collections.abc import Iterator
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from ..ledger.models import version_of
+from ..ledger.thresholds import Thresholds
+from ..settings import PolicySettings, Settings
+from .selection import Rule, Selector
+
+CLIENT = "claude-code"
+# Recorded clients up to this one restored files and kept no tail; today's does the opposite.
+_LAST_RESTORING_CLIENT = (2, 1, 235)
+
+
+class Policy(Struct, frozen=True):
+    name: str
+    rules: PolicySettings
+    mirrors_client: bool = False  # where it compacts as the recording did, it lands where that did
+
+    def threshold(self, lines: Thresholds) -> int | None:
+        """The size at which it writes a summary."""
+        at = self.rules.compact_at
+        return None if at == "never" or (at == "auto_compact" and not lines.automatic) else level(at, lines)
+
+    def compacting_at(self, tokens: int) -> "Policy":
+        return replace(self, rules=replace(self.rules, compact_at=tokens))
+
+    def routine(self) -> list[Selector]:
+        """The clearing rules that run before each call, once the policy's triggers are met."""
+        rules = self.rules
+        numbers = {Rule.LAST: rules.keep, Rule.ROUNDS: rules.rounds, Rule.BUDGET: rules.live_budget}
+        return [Selector(rule, number) for rule, number in numbers.items() if number]
+
+
+def level(at: str | int, lines: Thresholds) -> int:
+    """A line by its name, or a number of tokens."""
+    return at if isinstance(at, int) else int(getattr(lines, at))
+
+
+def policies(settings: Settings, client_version: str = "") -> dict[str, Policy]:
+    """The built-in policies, then the config's. One of those with a built-in name takes its place."""
+    found = {name: Policy(name, rules, name == CLIENT) for name, rules in _built_in(settings, client_version)}
+    return found | {name: Policy(name, rules) for name, rules in settings.policies.items()}
+
+
+def _built_in(settings: Settings, client_version: str) -> Iterator[tuple[str, PolicySettings]]:
+    micro, old = settings.micro, version_of(client_version) <= _LAST_RESTORING_CLIENT
+    client = PolicySettings(tail="none" if old else "round", restore=old)
+    yield "none", PolicySettings(compact_at="never")
+    yield CLIENT, client
+    yield "free-summary", replace(client, compact_at="soft")
+    yield (
+        "three-layer",
+        PolicySettings(
+            keep=micro.keep,
+            idle_minutes=micro.idle_minutes,
+            clear_above="soft",
+            tail="memory",
+            memory=True,
+            restore=True,
+        ),
+    )
+    yield (
+        "minimal",
+        PolicySettings(
+            rounds=micro.rounds,
+            placeholder="[Previous: used {tool_name}]",
+            compact_at=settings.simulation.minimal_threshold,
+            compact_tool=True,
+            tail="none",
+        ),
+    )
+    yield (
+        "controlled",
+        PolicySettings(
+            keep=micro.keep,
+            result_budget=micro.result_budget,
+            clear_above_results=micro.live_budget,
+            archive=True,
+            compact_at="soft",
+            tail="checkpoint",
+            keep_user_words=True,
+            restore=True,
+        ),
+    )
+    yield "api-editing", PolicySettings(api_editing=True, compact_at="never")

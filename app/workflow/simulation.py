@@ -1,0 +1,150 @@
+"""Replays an open session under policies, and scores the runs."""
+
+from collections.abc import Iterable
+from functools import cached_property, lru_cache
+from itertools import pairwise
+from pathlib import Path
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from ..compaction.checks import Haystack, Kept
+from ..compaction.evidence import Finding, gather
+from ..compaction.policies import policies
+from ..compaction.recording import record
+from ..compaction.scores import Score, retention_after, rules_kept, score, usage_score
+from ..compaction.simulation import Run, Stage, holds_words, simulate
+from ..ledger.estimator import family_of
+from ..ledger.thresholds import Thresholds, thresholds
+from ..session.context import Call, History, Session
+from ..text import plural
+from .audit import audit
+from .opened import Opened, Snapshot
+from .usage import usage_of
+
+RECORDED = "recorded"
+
+
+class Knobs(Struct, frozen=True):
+    """What a person may change about a replay. 0 leaves it alone."""
+
+    window: int = 0
+    threshold: int = 0
+    failures: int = 0
+
+
+class Comparison(Struct, frozen=True):
+    lines: Thresholds
+    runs: list[Run]
+    scores: list[Score]  # one for each run, then that of the recording if it has usage
+
+
+class Simulator:
+    """Reads the whole history once. Each run after that is quick."""
+
+    def __init__(self, opened: Opened) -> None:
+        self.opened, self.settings = opened, opened.workspace.settings
+        self.snapshot = opened.refresh()
+        self.history = opened.history()
+        live = self.snapshot.session
+        contexts = [self.snapshot if found is live else opened.measure(found) for found in opened.contexts()]
+        contexts.reverse()
+        self.recording = record([context.ledger for context in contexts], self.history)
+        self._session, self._lines = self._own_lines(contexts)
+        self.policies = policies(
+            self.settings, self._session.client_version if live.client == "claude-code" else ""
+        )
+        self._read = lru_cache(maxsize=1024)(opened.body)
+        self._drafted: dict[str, Kept] = {}
+
+    def _own_lines(self, contexts: list[Snapshot]) -> tuple[Session, Thresholds]:
+        """Those in force at the first automatic compaction, which itself is a clue to the window."""
+        for before, after in pairwise(contexts):
+            if after.session.compaction and after.session.compaction.trigger == "auto":
+                session = replace(before.session, items=(), clues=before.session.clues + after.session.clues)
+                return session, self.opened.measure(session).lines
+        widest = max(reversed(contexts), key=lambda context: context.lines.window)
+        return widest.session, widest.lines
+
+    def lines(self, knobs: Knobs) -> Thresholds:
+        if not knobs.window:
+            return self._lines
+        # Without its calls, as they would rule out a window smaller than the session was.
+        bare = replace(self._session, calls=(), earlier_call=None)
+        return thresholds(bare, replace(self.settings.window, size=knobs.window))
+
+    def run(self, name: str, knobs: Knobs) -> Run:
+        policy = self.policies[name]
+        if knobs.threshold and policy.rules.compact_at != "never":
+            policy = policy.compacting_at(knobs.threshold)
+        family, folder = family_of(self.snapshot.session.model), str(self.opened.workspace.archive.folder)
+        stage = Stage(
+            self.recording, self.lines(knobs), self.settings, family, self._read, folder, knobs.failures
+        )
+        return simulate(stage, policy)
+
+    def score(self, run: Run) -> Score:
+        rules = rules_kept(run, self.rules, self._verdicts(run))
+        return score(run, _cost([*run.calls, *run.summary_calls]), rules)
+
+    def compare(self, knobs: Knobs) -> Comparison:
+        runs = [self.run(name, knobs) for name in self.policies]
+        recorded = [self.recorded_score()] if self.history.calls else []
+        return Comparison(self.lines(knobs), runs, [*map(self.score, runs), *recorded])
+
+    def recorded_score(self) -> Score:
+        """What really happened, rewound calls included. No file records what its summaries cost."""
+        calls = self.history.calls
+        found = usage_score(RECORDED, calls, len(self.history.compactions), _cost(calls))
+        passes = {rule.text: len(self._audited.get(rule.text, ())) for rule in self.rules}
+        return replace(found, measured=True, rules=retention_after(passes, self._audited))
+
+    @cached_property
+    def rules(self) -> list[Finding]:
+        return list(gather(filter(holds_words, self.recording.items()), self._read, "").rules.values())
+
+    def judge_by(self, summary: str) -> None:
+        """Let a model's own summary of the live context stand in for the rules that no recorded one met."""
+        haystack, live = Haystack(summary), {item.id for item in self.snapshot.session.items}
+        self._drafted = {rule.text: haystack.grade(rule.text) for rule in self.rules if rule.source in live}
+
+    def _verdicts(self, run: Run) -> dict[str, list[Kept]]:
+        return (
+            {rule: [kept] for rule, kept in self._drafted.items()} | self._audited
+            if run.summary_calls
+            else {}
+        )
+
+    @cached_property
+    def _audited(self) -> dict[str, list[Kept]]:
+        verdicts: dict[str, list[Kept]] = {}
+        # A checkpoint of ours carries rules by code, and an encrypted summary shows nothing.
+        for found in audit(self.opened) if self.rules and self.recording.landings else ():
+            for check in found.checks if found.summary and not found.ours else ():
+                if check.topic == "rule":
+                    verdicts.setdefault(check.text, []).append(check.kept)
+        return verdicts
+
+    def caveats(self) -> list[str]:
+        found = []
+        if self.recording.missing:
+            found.append(
+                f"The file starts mid-conversation: ~{self.recording.missing:,} tokens of earlier messages "
+                "can be summarised but not cleared."
+            )
+        if (skipped := len(self.history.calls) - self.recording.calls) > 0:
+            found.append(f"Not replayed: {plural(skipped, 'call')} on branches that were rewound.")
+        return found + ([self._lines.note] if self._lines.note else [])
+
+
+def _cost(calls: Iterable[Call]) -> float | None:
+    usage = usage_of(History(tuple(calls)))
+    return None if None in usage.costs else usage.cost
+
+
+def transcripts_in(folder: Path) -> list[Path]:
+    """At any depth. A subagent's file is part of its session, not a session."""
+    found = (
+        path for path in folder.rglob("*.json*") if path.suffix in (".json", ".jsonl") and path.is_file()
+    )
+    return sorted(path for path in found if "subagents" not in path.relative_to(folder).parts)

@@ -17,12 +17,12 @@ from .output import print_json
 def count_command(files: tuple[str, ...], model: str, as_json: bool) -> None:
     """Estimate the tokens of text files, offline. `-` is standard input."""
     from ..ledger.estimator import estimate, family_of
-    from ..store.files import read_text
+    from ..store.files import as_text, read_text
 
-    counts = {
-        name: estimate(sys.stdin.read() if name == "-" else read_text(Path(name)), family_of(model))
-        for name in files
-    }
+    def text(name: str) -> str:
+        return as_text(sys.stdin.buffer.read(), "standard input") if name == "-" else read_text(Path(name))
+
+    counts = {name: estimate(text(name), family_of(model)) for name in dict.fromkeys(files)}
     if as_json:
         print_json(counts)
         return

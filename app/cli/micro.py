@@ -10,6 +10,7 @@ import click
 from ..compaction.selection import Rule, Selector, context_management
 from ..session.items import Kind
 from ..store.prices import prices_for
+from ..text import one_line
 from ..workflow.preview import Preview, preview
 from ..workflow.sessions import open_session
 from ..workflow.workspace import Workspace
@@ -76,6 +77,8 @@ def micro_command(
     selector = chosen[0] if chosen else Selector.default(Rule.LAST, workspace.settings)
     shown = preview(opened, opened.at(at) if at else opened.snapshot, selector)
     exported = context_management(selector, workspace.settings.editing) if selector.rule.is_the_apis else None
+    for problem in shown.snapshot.session.problems:
+        say(f"ctxvet: {one_line(str(problem))}")
     outcome = None
     if approve and shown.result.changed:
         from ..workflow.approval import approve_micro

@@ -9,7 +9,8 @@ from ..session.context import Call
 from ..session.items import Kind, Layer, Media
 from ..session.marks import heading, inserted_as
 from .images import pixel_size
-from .pieces import Piece, as_json, tool_call
+from .lines import check_depth
+from .pieces import CLEARED_INPUT, Piece, as_json, tool_call
 
 Tokens = Annotated[int, Meta(ge=0, le=10**10)] | None
 
@@ -61,6 +62,9 @@ class Reply(Struct, gc=False):
 class Message(Reply, gc=False):
     role: str | None = None
     content: str | list[dict[str, Any] | str] | None = None
+
+    def __post_init__(self) -> None:
+        check_depth(self.content)
 
 
 def typed_text(text: str) -> Piece:
@@ -156,7 +160,7 @@ def edited_blocks(content: Any, edits: dict[int, str | None]) -> list[Any] | str
         elif kind == "tool_result":
             blocks.append(block | {"content": text})
         elif kind == "tool_use":
-            blocks.append(block | {"input": {"cleared": text}})
+            blocks.append(block | {"input": {CLEARED_INPUT: text}})
         else:
             blocks.append({"type": "text", "text": text})
     return blocks

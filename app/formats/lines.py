@@ -11,6 +11,7 @@ import msgspec
 from ..errors import CtxvetError
 
 MAX_LINE = 128 * 2**20
+MAX_DEPTH = 200
 _CHUNK = 2**18
 _EDGE = 256
 _SALVAGE_TRIES = 256
@@ -123,15 +124,16 @@ def decode_line(
     decode: Callable[[bytes | str], Record], offset: int, line: bytes
 ) -> tuple[list[tuple[int, int, Record]], str]:
     """The whole records on a line, each with its offset and length, and what is wrong with the line."""
+    length = len(line) - line.endswith(b"\n")  # the same from whichever end the file is read
     try:
-        return [(offset, len(line), decode(line))], ""
+        return [(offset, length, decode(line))], ""
     except (ValueError, RecursionError):
         if not line.removeprefix(_BOM).strip():
             return [], ""
     try:
         record = decode(_mended(line))
     except RecursionError:
-        return [], "nested too deeply; skipped"
+        return [], f"nested deeper than {MAX_DEPTH} levels; skipped"
     except msgspec.ValidationError as error:
         return [], f"unexpected shape ({error}); skipped"
     except ValueError:
@@ -141,7 +143,17 @@ def decode_line(
             "a damaged record beside a whole one, which was kept" if records else "not JSON; skipped",
         )
     valid = line.decode(errors="ignore").encode() == line
-    return [(offset, len(line), record)], "" if valid else "invalid UTF-8, shown as U+FFFD"
+    return [(offset, length, record)], "" if valid else "invalid UTF-8, shown as U+FFFD"
+
+
+def check_depth(*values: Any) -> None:
+    """How deep a decoder gets depends on the stack, and what it just manages would overflow later code."""
+    level: list[Any] = [values]
+    for _ in range(MAX_DEPTH):
+        members = (value.values() if isinstance(value, dict) else value for value in level)
+        if not (level := [inner for outer in members for inner in outer if type(inner) in (dict, list)]):
+            return
+    raise RecursionError
 
 
 def load_exactly(line: bytes) -> Any:
@@ -151,7 +163,7 @@ def load_exactly(line: bytes) -> Any:
 
 def dump_line(record: Any) -> bytes:
     # The client mishandles spaces after separators. A lone surrogate goes back to its escape.
-    text = json.dumps(record, ensure_ascii=False, separators=(",", ":"))
+    text = json.dumps(record, ensure_ascii=False, separators=(",", ":"), allow_nan=False)
     return text.encode("utf-8", "backslashreplace") + b"\n"
 
 

@@ -14,6 +14,7 @@ from ..session.marks import is_placeholder
 from ..text import one_line
 from .images import pixel_size
 
+CLEARED_INPUT = "cleared"  # the only argument of a call whose input was cleared
 _UNKNOWN_IMAGE = (1000, 1000)
 _PATH_KEYS = ("file_path", "notebook_path", "path")
 _TITLE_KEYS = ("command", "cmd", "pattern", "query", "url", "skill", "description", "subject", *_PATH_KEYS)
@@ -62,6 +63,7 @@ class Piece(Struct, gc=False):
     def item(
         self, record_id: str, size: int, offset: int, length: int, time: str = "", reply: str = ""
     ) -> Item:
+        cleared = is_placeholder(self.text) or list(self.arguments or ()) == [CLEARED_INPUT]
         return Item(
             id=f"{record_id}:{self.block}",
             kind=self.kind,
@@ -78,10 +80,10 @@ class Piece(Struct, gc=False):
             path=self.path,
             checksum=zlib.crc32("".join([self.text, *(media.base64 for media in self.media)]).encode()),
             failed=self.failed,
-            typed=bool(self.words),
+            typed=bool(self.words) and not cleared,
             opaque=self.opaque,
             standing=self.standing,
-            cleared=is_placeholder(self.text),
+            cleared=cleared,
         )
 
 

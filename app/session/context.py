@@ -72,7 +72,7 @@ class Session(Struct, frozen=True, kw_only=True):
     items: tuple[Item, ...] = ()
     calls: tuple[Call, ...] = ()  # only those whose usage describes this context
     compaction: Compaction | None = None  # the one that this context starts from
-    earlier_call: Call | None = None  # the last before that compaction
+    earlier_call: Call | None = None  # the last in the file, where the context has none
     prefix_hint: int = 0  # the fixed prefix, where no call measures it alone
     clues: tuple[WindowClue, ...] = ()
     evicted: frozenset[str] = frozenset()  # tool results that the client says it cleared

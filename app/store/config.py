@@ -17,10 +17,10 @@ def load_settings(path: Path) -> Settings:
 
     try:
         return msgspec.convert(tomllib.loads(read_text(path)), Settings)
-    except (tomllib.TOMLDecodeError, RecursionError) as error:
-        raise CtxvetError(f"{path}: {error}") from None
     except msgspec.ValidationError as error:
         raise CtxvetError(f"{path}: {_naming_the_key(str(error))}") from None
+    except (ValueError, RecursionError) as error:
+        raise CtxvetError(f"{path}: {error}") from None
 
 
 def _naming_the_key(message: str) -> str:

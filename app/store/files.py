@@ -1,7 +1,7 @@
 """Writes that either happen whole or not at all, readable by the owner only."""
 
+import io
 import os
-import tempfile
 from collections.abc import Iterable
 from pathlib import Path
 from typing import TypeVar
@@ -15,6 +15,8 @@ Stored = TypeVar("Stored")
 
 def write_whole(path: Path, chunks: Iterable[bytes], *, overwrite: bool = True) -> None:
     """Without `overwrite`, a file that is there first wins."""
+    import tempfile
+
     make_folder(path.parent)
     # The suffix keeps the client, and our own listings, from seeing the file before it is complete.
     descriptor, temporary = tempfile.mkstemp(dir=path.parent, prefix=".", suffix=".tmp")
@@ -29,6 +31,9 @@ def write_whole(path: Path, chunks: Iterable[bytes], *, overwrite: bool = True) 
             os.link(temporary, path)
     except FileExistsError:
         pass
+    except OSError as error:
+        error.filename = error.filename or str(path)  # a full disk names no file
+        raise
     finally:
         Path(temporary).unlink(missing_ok=True)
 
@@ -54,10 +59,14 @@ def read_json(path: Path, kind: type[Stored]) -> Stored | None:
 
 
 def read_text(path: Path) -> str:
+    return as_text(path.read_bytes(), path)
+
+
+def as_text(content: bytes, source: Path | str) -> str:
     try:
-        return path.read_text(encoding="utf-8-sig")
+        return io.TextIOWrapper(io.BytesIO(content), encoding="utf-8-sig").read()
     except UnicodeDecodeError as error:
-        raise CtxvetError(f"{path}: not UTF-8 text (at byte {error.start}); save it as UTF-8") from None
+        raise CtxvetError(f"{source}: not UTF-8 text (at byte {error.start}); save it as UTF-8") from None
 
 
 def file_name(identifier: str) -> str:

@@ -8,8 +8,19 @@ class Branch:
         self.tree = tree
         self.chain: list[Node] = []
         self.position: dict[str, int] = {}
-        self.notes: dict[int, str] = {}
-        self.broken = False  # the oldest record names a parent that was not found
+
+    @property
+    def broken(self) -> bool:
+        """The oldest record names a parent that cannot be reached."""
+        return bool(self.chain and self.chain[0].parent)
+
+    @property
+    def notes(self) -> dict[int, str]:
+        if not self.broken:
+            return {}
+        root = self.chain[0]
+        fault = "parents form a cycle" if root.parent in self.position else "parent is not in the file"
+        return {root.offset: f"its {fault}; what is reachable is shown"}
 
     def follow(self, leaf_uuid: str | None = None) -> int:
         """Move to the present leaf. Returns how many records at the start of the chain are unchanged."""
@@ -90,7 +101,6 @@ class Branch:
             if index is not None and self.chain[index] is node and not self._before_splice(index):
                 return list(reversed(fresh.values())), index + 1
             if node.uuid in fresh:
-                self.notes[node.offset] = "its parents form a cycle; what is reachable is shown"
                 break
             fresh[node.uuid] = node
             node = self._parent(node)
@@ -106,7 +116,6 @@ class Branch:
         )
 
     def _parent(self, node: Node) -> Node | None:
-        self.broken = False
         if not node.parent:
             return None
         tree = self.tree
@@ -120,16 +129,11 @@ class Branch:
                 ):
                     return tree.nodes.get(kept.anchor_uuid, boundary)
             return parent
-        if bridge := self._across_damage(node):
-            return bridge
-        self.broken = True
-        if tree.start > tree.floor or not tree.floor:
-            self.notes[node.offset] = "its parent is not in the file; what is reachable is shown"
-        return None
+        return self._across_damage(node)
 
     def _across_damage(self, node: Node) -> Node | None:
         """A parent that a damaged line swallowed: go on from the record before the damage."""
-        damage = max((offset for offset in self.tree.damage if offset <= node.offset), default=-1)
+        damage = max((offset for offset in self.tree.lost if offset <= node.offset), default=-1)
         before = (other for other in self.tree.nodes.values() if other.offset < damage)
         return max((n for n in before if n.sidechain == node.sidechain), key=lambda n: n.offset, default=None)
 

@@ -7,6 +7,7 @@ from msgspec import Struct
 
 from ...session.context import Compaction, Origin
 from ..blocks import Message, Reply, Tokens
+from ..lines import check_depth
 
 
 class Preserved(Struct, rename="camel"):
@@ -74,6 +75,9 @@ class Record(Outline, rename="camel", gc=False):
     context_usage: dict[str, Any] | None = None
     microcompact_metadata: dict[str, Any] | None = None
     ctxvet: Note | None = None
+
+    def __post_init__(self) -> None:
+        check_depth(self.attachment, self.version, self.operation, self.microcompact_metadata)
 
 
 decode_record = msgspec.json.Decoder(Record).decode

@@ -3,7 +3,7 @@
 A walk along parents misses the other lines of a reply and the results of its parallel calls.
 """
 
-from bisect import bisect_left
+from bisect import bisect_left, bisect_right
 from collections import deque
 from collections.abc import Iterable
 from typing import NamedTuple
@@ -28,6 +28,7 @@ class _Mark(NamedTuple):
     nodes: int
     items: int
     calls: int
+    prefix: dict[str, Item]
 
 
 class Request:
@@ -58,23 +59,26 @@ class Request:
             if node.reply:
                 while queued and queued[0].offset < node.offset:
                     self._place(queued.popleft())
-                self._marks.append(_Mark(position, len(self.nodes), len(self.items), len(self.calls)))
+                sizes = len(self.nodes), len(self.items), len(self.calls)
+                self._marks.append(_Mark(position, *sizes, self.prefix))
                 self._place_reply(node, position)
             else:
+                # A new turn with no reply since the delivery: that was on a branch which a rewind left.
+                while queued and queued[0].offset < node.offset and _opens_turn(node):
+                    queued.popleft()
                 self._place(node)
         for node in queued:
             self._place(node)
 
     def _rewind(self, unchanged: int) -> int:
         del self._marks[bisect_left(self._marks, (unchanged,)) :]
-        mark = self._marks.pop() if self._marks else _Mark(0, 0, 0, 0)
+        mark = self._marks.pop() if self._marks else _Mark(0, 0, 0, 0, {})
         self._placed.difference_update(node.uuid for node in self.nodes[mark.nodes :])
         for item in self.items[mark.items :]:
             if item.kind is Kind.TOOL_USE:
                 self._tool_calls.pop(item.tool_use_id, None)
         del self.nodes[mark.nodes :], self.items[mark.items :], self.calls[mark.calls :]
-        if not mark.position:
-            self.prefix.clear()
+        self.prefix = mark.prefix
         return mark.position
 
     def _place_reply(self, first: Node, position: int) -> None:
@@ -122,7 +126,7 @@ class Request:
         self.nodes.append(node)
         for item in node.items:
             if item.kind is Kind.PREFIX:
-                self.prefix[item.label] = item
+                self.prefix = self.prefix | {item.label: item}  # marks share the old one
             elif item.kind is not Kind.TOOL_RESULT:
                 self.items.append(item)
             elif owner := self._tool_calls.get(item.tool_use_id):  # the client drops a result with no call
@@ -137,13 +141,17 @@ class Request:
             self._queue_seen = len(self.tree.queue)
             self._queued = _removed_prompts(self.tree.queue)
         chain = self.branch.chain
-        if not chain or not self._queued:
+        start = max(start, chain[0].offset) if chain else self.tree.end
+        if not (due := self._queued[bisect_right(self._queued, start, key=lambda node: node.offset) :]):
             return []
         recorded = {
             item.title for node in chain if node.type == "attachment" for item in node.items if item.typed
         }
-        start = max(start, chain[0].offset)
-        return [node for node in self._queued if node.offset > start and node.items[0].title not in recorded]
+        return [node for node in due if node.items[0].title not in recorded]
+
+
+def _opens_turn(node: Node) -> bool:
+    return node.type == "user" and any(item.kind is Kind.USER for item in node.items)
 
 
 def _removed_prompts(log: list[Node]) -> list[Node]:

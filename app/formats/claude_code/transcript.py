@@ -60,24 +60,33 @@ class ClaudeCodeTranscript(Transcript):
         end = self.file.end if self.fixed_end is None else self.fixed_end
         added: list[Node] = []
         if change == "grew" and self._session and not self._session.partial:
-            added = self.request.tree.extend(end)
-            model = next(
-                (node.call.model for node in reversed(added) if node.call and not node.sidechain), ""
-            )
-            self._model = model or self._model
-            # A new tokenizer changes every estimate, and a compaction frees all that came before it.
-            if self._family() != self.request.tree.family or any(node.compaction for node in added):
-                self._start(end, self._model)
+            added = self._extend(end)
         elif change != "none" or self._session is None:
             self._start(end, last_reply(self.file, end)[0])
         elif self._session.partial:
             self.request = Request(Branch(self.request.tree))
         else:
             return self._session
-        self.request.tree.floor = max(end - budget, 0) if budget else 0
+        tree = self.request.tree
+        tree.floor, tree.paused = max(end - budget, 0) if budget else 0, False
         self.request.update(self.request.branch.follow(self._leaf), added)
         self._session = self._describe()
         return self._session
+
+    def _extend(self, end: int) -> list[Node]:
+        """Load what was appended, or start again where it changes what was read before."""
+        branch, tree = self.request.branch, self.request.tree
+        damaged, added = len(tree.damage), tree.extend(end)
+        if any(node.reply and not (node.call and node.call.model == self._model) for node in added):
+            self._model = last_reply(self.file, end)[0]
+        if (
+            self._family() != tree.family  # a new tokenizer changes every estimate
+            or len(tree.damage) != damaged  # a repeated uuid replaces an earlier record
+            or (branch.broken and branch.chain[0].parent in tree.nodes)  # a parent written after its child
+            or any(node.compaction for node in added)  # frees all that came before it
+        ):
+            self._start(end, self._model)
+        return added
 
     def _start(self, end: int, model: str) -> None:
         self._model = model
@@ -92,14 +101,19 @@ class ClaudeCodeTranscript(Transcript):
     def _describe(self) -> Session:
         request = self.request
         branch, tree = request.branch, request.tree
-        partial = tree.floor > 0 and (branch.broken or not branch.chain)
+        partial = tree.paused
+        # The oldest reply read so far may lack lines, and with them the results of its calls.
+        calls = tuple(request.calls[partial:])
         compaction = branch.chain[0].compaction if branch.chain else None
         restores_silently = version_of(tree.latest("version")) < _RECORDS_RESTORES_FROM
-        needs_prefix = compaction is not None and (restores_silently or not request.calls)
-        opening = self._opening or read_opening(self.file, tree.end, tree.family if needs_prefix else None)
+        earlier_call = None if calls or partial else last_reply(self.file, tree.end)[1]
+        needs_prefix = bool(earlier_call or (compaction and (restores_silently or not calls)))
+        opening = self._opening if calls else None  # until then the file's start may still be in the making
+        if opening is None:
+            opening = read_opening(self.file, tree.end, tree.family if needs_prefix else None)
         if self._opening is None and self._sized and not partial:
             self._earlier_clue = earlier_clue(self.file, tree.start)
-        if request.calls and not partial:  # until then the start of the file may still be in the making
+        if calls and not partial:
             self._opening = opening
         origin = tree.origin or opening.origin
         clues = [tree.clues[offset] for offset in sorted(tree.clues)]
@@ -113,16 +127,10 @@ class ClaudeCodeTranscript(Transcript):
             client="claude-code",
             client_version=tree.latest("version"),
             items=(*request.prefix.values(), *request.items),
-            calls=tuple(request.calls),
+            calls=calls,
             compaction=compaction,
-            earlier_call=last_reply(self.file, compaction.offset)[1]
-            if compaction and not request.calls
-            else None,
-            prefix_hint=origin.prefix
-            if origin and not request.calls
-            else opening.prefix
-            if needs_prefix
-            else 0,
+            earlier_call=earlier_call,
+            prefix_hint=origin.prefix if origin and not calls else opening.prefix * needs_prefix,
             clues=tuple([self._earlier_clue, *clues] if self._earlier_clue else clues),
             evicted=frozenset(tree.evicted),
             origin=origin,

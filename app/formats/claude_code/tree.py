@@ -45,6 +45,7 @@ class Tree:
         self.file, self.family = file, family
         self.start = self.end = end
         self.floor = 0  # loading pauses here, for a quick first look
+        self.paused = False  # something was asked for that may lie below the floor
         self.nodes: dict[str, Node] = {}
         self.last_child: dict[str, Node] = {}
         self.replies: dict[str, list[Node]] = defaultdict(list)
@@ -53,6 +54,7 @@ class Tree:
         self.boundaries: list[Node] = []
         self.queue: list[Node] = []
         self.damage: dict[int, str] = {}
+        self.lost: list[int] = []  # lines that may have held another record
         self.clues: dict[int, WindowClue] = {}
         self.evicted: set[str] = set()
         self.origin: Origin | None = None
@@ -75,6 +77,7 @@ class Tree:
         return added
 
     def load_older(self) -> bool:
+        self.paused |= 0 < self.start <= self.floor
         if self.start <= self.floor or not (found := next(self._older, None)):
             return False
         self.start = found[0]
@@ -91,16 +94,18 @@ class Tree:
         ):
             while self.start > found and self.load_older():
                 pass
+        self.paused |= self.floor > 0 and uuid not in self.nodes
         return self.nodes.get(uuid)
 
     def _load(self, offset: int, line: bytes) -> list[Node]:
         records, damage = decode_line(decode_record, offset, line)
         if damage:
             self.damage[offset] = damage
+            self.lost.append(offset)
         nodes = [node for found in records if (node := self._node(*found))]
         if damage and not records and (links := dict(_LINK.findall(line))).get(b"uuid"):
             parent = links.get(b"parentUuid", b"").decode(errors="replace") or None
-            nodes.append(Node(links[b"uuid"].decode(errors="replace"), parent, "damaged", offset, len(line)))
+            nodes.append(Node(links[b"uuid"].decode(errors="replace"), parent, "damaged", offset, 0))
         return [node for node in nodes if self._index(node)]
 
     def _node(self, offset: int, length: int, record: Record) -> Node | None:

@@ -4,12 +4,14 @@ import uuid
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
+from json import JSONDecodeError
 from typing import Any
 
 import msgspec
 
 from ...errors import CtxvetError
 from ...session.items import Kind
+from ...text import printable
 from ..blocks import edited_blocks
 from ..lines import dump_line, load_exactly
 from ..transcript import Part, Rewrite
@@ -26,6 +28,13 @@ _NO_USAGE = dict.fromkeys(
 
 def session_lines(rewrite: Rewrite) -> Iterator[bytes]:
     """One linear chain. Kept records are copied with all their fields."""
+    try:
+        yield from _lines(rewrite)
+    except (ValueError, RecursionError) as error:
+        raise CtxvetError(f"a record cannot be copied as it is ({error}); nothing was written") from None
+
+
+def _lines(rewrite: Rewrite) -> Iterator[bytes]:
     yield dump_line({"type": "custom-title", "customTitle": rewrite.title, "sessionId": rewrite.session_id})
     parent: str | None = None
     for source, parts in rewrite.runs:
@@ -75,9 +84,11 @@ class _Run:
         offset = node.items[0].offset if node.items else node.offset
         try:
             line = load_exactly(self.source.file.read(offset, node.length))
-        except (ValueError, RecursionError):
+        except JSONDecodeError:
             line = None
-        if not isinstance(line, dict) or line.get("uuid", node.uuid) != node.uuid:
+        if not isinstance(line, dict) or printable(str(line.get("uuid") or node.uuid)) != printable(
+            node.uuid
+        ):
             raise CtxvetError(f"{self.source.path} was rewritten while it was being read")
         return line
 
@@ -99,7 +110,11 @@ class _Run:
             line = self._user(parts[0].text or line["content"])
         elif parts[0].text is not None:
             line = self._user(parts[0].text) | {"isMeta": True, "uuid": node.uuid}
-        return line | {"ctxvet": {"tokens": [part.tokens for part in parts]}}
+        tokens = [part.tokens for part in parts]
+        if node.type == "attachment":  # copied whole, even if a later snapshot replaces a part of it
+            booked = {part.item.id: part.tokens for part in parts}
+            tokens = [booked.get(item.id, item.estimate) for item in node.items]
+        return line | {"ctxvet": {"tokens": tokens}}
 
     def _inserted(self, part: Part) -> Line:
         summary = part.item.kind is Kind.SUMMARY

@@ -8,6 +8,7 @@ import click
 from ..errors import CtxvetError
 from ..sample_sessions import NAMES
 from .options import model_option, out_option, window_option
+from .output import say
 
 
 @click.command("open")
@@ -16,12 +17,19 @@ from .options import model_option, out_option, window_option
 @model_option
 @out_option
 def open_command(session: str | None, window: int | None, model: str | None, out: Path | None) -> None:
-    """Open the inspector (the default command)."""
+    """Open the inspector (the default command). With `-`, it follows standard input."""
+    from ..workflow.opened import Opened
     from ..workflow.sessions import open_session
     from ..workflow.workspace import Workspace
 
     workspace = Workspace.load(window, model, out)
-    opened = open_session(workspace, session) if session else None
+    if session == "-":
+        from ..workflow.piped import follow_piped
+
+        _need_terminal()
+        opened: Opened | None = follow_piped(workspace, lambda: say("Waiting for the first record…"))
+    else:
+        opened = open_session(workspace, session) if session else None
     if opened:
         opened.glance()
     if opened and not opened.snapshot.entries and not sys.stdout.isatty():

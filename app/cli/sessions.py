@@ -13,11 +13,17 @@ def list_command(limit: int, as_json: bool) -> None:
     """List sessions with their size and state, this project's first."""
     from itertools import islice
 
-    from ..workflow.sessions import by_relevance, discover, list_sessions
+    from ..workflow.sessions import by_relevance, discover, list_sessions, nothing_found
     from ..workflow.workspace import Workspace
 
     workspace = Workspace.load()
-    sessions = sorted(islice(list_sessions(workspace, discover(workspace)), limit or None), key=by_relevance)
+    found = discover(workspace)
+    # Only the recorded directory tells which of the nearby ones are this project's, so all of those are read.
+    nearby = list(list_sessions(workspace, [session for session in found if session.nearby]))
+    others = islice(
+        list_sessions(workspace, [session for session in found if not session.nearby]), limit or None
+    )
+    sessions = sorted([*nearby, *others], key=by_relevance)[: limit or None]
     if as_json:
         print_json(sessions)
     elif sessions:
@@ -25,4 +31,4 @@ def list_command(limit: int, as_json: bool) -> None:
 
         print_lines(session_row(session, page_width()) for session in sessions)
     else:
-        say(f"No sessions in {workspace.claude / 'projects'}. Try `ctxvet demo`.")
+        say(f"ctxvet: {nothing_found(workspace)}")

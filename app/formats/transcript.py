@@ -40,7 +40,7 @@ class Transcript(ABC):
 
     name: ClassVar[str]
     # What approval yields: a session that the agent resumes, a message list, or a hand-off note.
-    writes: ClassVar[Literal["session", "messages", "handoff"]]
+    writes: Literal["session", "messages", "handoff"]
 
     def __init__(self, path: Path, model: str = "", end: int | None = None) -> None:
         """`model` applies where the file names none. With `end`, the file is taken to stop there."""

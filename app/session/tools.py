@@ -4,12 +4,25 @@ import re
 
 READERS = frozenset({"Read", "NotebookRead", "read_file"})
 WRITERS = frozenset({"Edit", "MultiEdit", "Write", "NotebookEdit", "write_file", "edit_file", "apply_patch"})
-SHELLS = frozenset({"Bash", "PowerShell", "bash", "shell", "shell_command", "exec_command", "local_shell"})
+# Codex polls a running command with `write_stdin`, and runs commands from a script with `exec`.
+_CODEX_SHELLS = {
+    "shell",
+    "shell_command",
+    "exec_command",
+    "local_shell",
+    "container.exec",
+    "write_stdin",
+    "exec",
+}
+SHELLS = frozenset({"Bash", "PowerShell", "bash", *_CODEX_SHELLS})
 SUBAGENTS = frozenset({"Agent", "Task"})
 
 # Other agents' names for the tools that micro-compact may clear.
 ALIASES = dict.fromkeys(SHELLS - {"PowerShell"}, "Bash") | {
-    "write_stdin": "Bash",
+    "view_image": "Read",
+    "grep_files": "Grep",
+    "list_dir": "Glob",
+    "web_fetch": "WebFetch",
     "read_file": "Read",
     "write_file": "Write",
     "edit_file": "Edit",

@@ -1,5 +1,6 @@
 """Finds the sessions on this machine."""
 
+import json
 import os
 import re
 from collections.abc import Iterator
@@ -12,15 +13,20 @@ from msgspec import Struct
 from ..errors import CtxvetError
 from .files import read_json
 
+_CODEX_FILES_OPENED = 200
+_CODEX_HEAD_BYTES = 2048
+_CODEX_SUBAGENT = re.compile(rb'"source": ?\{"subagent"')
+
 
 class Found(Struct, frozen=True):
     path: str
     modified: float
-    nearby: bool  # its folder is named after this project; another project may map to the same name
+    nearby: bool  # it seems to be this project's; another project may map to the same folder name
+    subagent: bool = False
 
 
 def find_sessions(claude_folder: Path, codex_folder: Path, project: Path) -> list[Found]:
-    """Those that may belong to `project` first, then the newest first. No file is opened."""
+    """Those that may belong to `project` first, then the newest first."""
     # The client cuts a long folder name short and adds a hash.
     name = re.sub(r"[^A-Za-z0-9]", "-", str(project))[:200]
     found = [
@@ -29,9 +35,21 @@ def find_sessions(claude_folder: Path, codex_folder: Path, project: Path) -> lis
         for entry, modified in _transcripts(Path(folder.path))
         if not entry.name.startswith("agent-")
     ]
-    for day, _, _ in os.walk(codex_folder / "sessions"):
-        found += [Found(entry.path, modified, False) for entry, modified in _transcripts(Path(day))]
+    found += _codex_sessions(codex_folder / "sessions", project)
     return sorted(found, key=lambda session: (not session.nearby, -session.modified))
+
+
+def _codex_sessions(folder: Path, project: Path) -> Iterator[Found]:
+    """Codex files its sessions by day, so the project shows only in a file's first line."""
+    files = [found for day, _, _ in os.walk(folder) for found in _transcripts(Path(day))]
+    files.sort(key=lambda found: -found[1])
+    quoted = json.dumps(str(project), ensure_ascii=False).encode(errors="replace")
+    for number, (entry, modified) in enumerate(files):
+        head = b""
+        if number < _CODEX_FILES_OPENED:
+            with suppress(OSError), Path(entry.path).open("rb") as file:
+                head = file.read(_CODEX_HEAD_BYTES)
+        yield Found(entry.path, modified, quoted in head, _CODEX_SUBAGENT.search(head) is not None)
 
 
 def running_sessions(claude_folder: Path) -> set[str]:

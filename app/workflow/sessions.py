@@ -31,23 +31,28 @@ class Listed(Struct, frozen=True):
 
 
 def open_session(workspace: Workspace, name: str) -> Opened:
-    """`name` is a path, an id or its prefix, or `latest`."""
+    """`name` is a path, an id or its prefix, `latest`, or `-` for all of standard input."""
+    if name == "-":
+        from .piped import read_piped
+
+        return read_piped(workspace)
     if os.path.exists(name):  # noqa: PTH110 (Path raises on a long name)
         return Opened.at_path(workspace, Path(name))
     if name == "latest":
         if latest := _latest(workspace):
             return Opened.at_path(workspace, Path(latest.path))
-        raise CtxvetError(f"no sessions in {workspace.claude / 'projects'}; try `ctxvet demo`")
+        raise CtxvetError(nothing_found(workspace))
     if not name or os.sep in name or "." in name:
         raise CtxvetError(f"{name}: no such file")
     paths = [
         *(Path(found.path) for found in discover(workspace)),
-        *(workspace.data / "sessions").glob("*.jsonl"),
+        *(workspace.data / "sessions").glob("*.json*"),
     ]
     # A Codex file's name ends in its id.
     matches = [path for path in paths if path.stem.startswith(name) or path.stem[-36:].startswith(name)]
-    if len({path.stem for path in matches}) > 1:
-        raise CtxvetError(f"{name}: the start of {len(matches)} session ids; give more of it")
+    matches = [path for path in matches if path.stem == name] or matches
+    if (count := len({path.stem for path in matches})) > 1:
+        raise CtxvetError(f"{name}: the start of {count} session ids; give more of it")
     if not matches:
         raise CtxvetError(f"{name}: no such file or session id")
     return Opened.at_path(workspace, matches[0])
@@ -88,11 +93,13 @@ def by_relevance(session: Listed) -> tuple[bool, float]:
 
 
 def _latest(workspace: Workspace) -> Listed | None:
-    found = discover(workspace)
-    # Codex does not file sessions by project, so its newest ones are looked at too.
-    likely = [f for f in found if f.nearby] + [f for f in found if f.path.startswith(str(workspace.codex))][
-        :20
-    ]
-    newest_first = [sorted(group, key=lambda f: -f.modified) for group in (likely, found)]
-    here = (session for session in list_sessions(workspace, newest_first[0]) if session.this_project)
-    return next(here, None) or next(list_sessions(workspace, newest_first[1]), None)
+    """A subagent's thread is often newer than the one that started it, and is not what the person means."""
+    found = sorted(discover(workspace), key=lambda session: (session.subagent, -session.modified))
+    nearby = list_sessions(workspace, [session for session in found if session.nearby])
+    here = (session for session in nearby if session.this_project)
+    return next(here, None) or next(list_sessions(workspace, found), None)
+
+
+def nothing_found(workspace: Workspace) -> str:
+    folders = f"{workspace.claude / 'projects'} or {workspace.codex / 'sessions'}"
+    return f"no sessions in {folders}; try `ctxvet demo`"

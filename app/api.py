@@ -1,0 +1,134 @@
+"""ctxvet for an agent loop of one's own: load messages, get the ledger, make a plan, apply it.
+
+Nothing here reads a config, writes a file or reaches the network.
+"""
+
+import json
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from .compaction.apply import apply
+from .compaction.checks import retention
+from .compaction.cut import StaleCutError, covered, default_cut, last_before, range_of_rounds
+from .compaction.evidence import Evidence, gather
+from .compaction.plan import Checkpoint, Fate, Plan
+from .compaction.risks import latest_failing_test
+from .compaction.selection import Rule, Selector, select
+from .errors import CtxvetError
+from .formats.message_document import MessageDocumentTranscript, NotMessagesError
+from .formats.message_writer import written_messages
+from .formats.transcript import Part
+from .ledger.attribution import account
+from .ledger.estimator import family_of
+from .ledger.thresholds import thresholds
+from .session.items import Kind
+from .settings import Settings, WindowSettings
+
+__all__ = ["Compacted", "Conversation", "CtxvetError", "Fate", "Plan"]
+
+
+class Compacted(Struct, frozen=True):
+    messages: list[dict[str, Any]]
+    before_tokens: int
+    after_tokens: int
+    cleared: dict[str, str]  # the text of each cleared tool result, by its tool_use id
+
+
+class Conversation:
+    """A copy of Anthropic API messages at one moment. Make a new one after each turn."""
+
+    def __init__(
+        self,
+        messages: Iterable[Any],
+        *,
+        model: str = "",
+        system: Any = None,
+        tools: Iterable[Any] | None = None,
+        window: int = 0,
+    ) -> None:
+        body = {"system": system, "tools": list(tools or ()), "messages": list(messages)}
+        data = json.dumps(body, default=_plain).encode()
+        self._transcript = MessageDocumentTranscript(Path("messages"), model, data=data)
+        try:
+            session = self._transcript.read()
+        except NotMessagesError:
+            raise CtxvetError("each message needs a `role` and a `content`") from None
+        if session.problems:  # a message that was skipped would be missing from what `apply` returns
+            problem = session.problems[0].message.removesuffix("; skipped")
+            raise CtxvetError(f"a message cannot be read: {problem}")
+        self._settings = Settings(window=WindowSettings(size=window))
+        self._family = family_of(session.model)
+        self.ledger = account(session)
+        self.thresholds = thresholds(session, self._settings.window)
+
+    @property
+    def state(self) -> str:
+        """The gravest threshold reached, or "ok"."""
+        return self.thresholds.state(self.ledger.total)
+
+    @property
+    def rules(self) -> list[str]:
+        """The constraints that the user gave, in their own words."""
+        return list(self._evidence().rules)
+
+    def micro(self, keep: int = 5, tools: Iterable[str] | None = None) -> Plan:
+        """Clear all but the last `keep` results of these tools, or of any. The last failing test stays."""
+        items = self.ledger.session.items
+        names = tuple({item.label for item in items} if tools is None else tools)
+        settings = replace(self._settings, micro=replace(self._settings.micro, tools=names))
+        failing = latest_failing_test(items, self._transcript.body)
+        spared = {failing.id} if failing else set()
+        selector = Selector(Rule.LAST, max(keep, 0))
+        return select(
+            self.ledger.entries, selector, settings, self._family, Plan(), spared, fate=Fate.DROP
+        ).plan
+
+    def checkpoint(self, summary: str, keep_rounds: int | None = None) -> Plan:
+        """Put `summary` in place of all but the last `keep_rounds` API rounds, or all but a short tail."""
+        entries = self.ledger.entries
+        if not summary.strip():
+            raise CtxvetError("the checkpoint is empty")
+        if keep_rounds is None:
+            last = last_before(entries, default_cut(entries, self._settings))
+        else:
+            last = range_of_rounds(entries, 0, (entries[-1].round if entries else 0) - keep_rounds)[1]
+        covered(entries, "", last)  # a cut that leaves nothing to summarise fails here, not in `apply`
+        return Plan(checkpoint=Checkpoint(summary, last))
+
+    def missing_rules(self, plan: Plan) -> list[str]:
+        """The user's rules that would be in neither the summary nor the messages that stay."""
+        result = apply(self.ledger.entries, plan, self._family)
+        surviving = {entry.item.id for entry in result.entries if not entry.item.cleared}
+        checks = retention(self._evidence(), "\n".join(result.texts.values()), surviving)
+        return [check.text for check in checks if check.topic == "rule" and check.missing]
+
+    def apply(self, plan: Plan, *, allow_missing: bool = False) -> Compacted:
+        """New messages. The ones that were given are not changed."""
+        if plan.fates.keys() - {item.id for item in self.ledger.session.items}:
+            raise StaleCutError
+        if not allow_missing and (missing := self.missing_rules(plan)):
+            raise CtxvetError(f"the plan loses a rule that the user gave: {missing[0]}")
+        result = apply(self.ledger.entries, plan, self._family)
+        parts = [Part(entry.item, entry.tokens, result.texts.get(entry.item.id)) for entry in result.entries]
+        cleared = {
+            entry.item.tool_use_id: self._transcript.body(entry.item).text
+            for entry in result.replaced
+            if entry.item.kind is Kind.TOOL_RESULT
+        }
+        return Compacted(written_messages([(self._transcript, parts)]), result.before, result.after, cleared)
+
+    def _evidence(self) -> Evidence:
+        return gather(self.ledger.session.items, self._transcript.body, "")
+
+
+def _plain(value: Any) -> Any:
+    """The SDK's response blocks, which a loop appends to its messages as they come."""
+    if isinstance(value, Mapping):
+        return dict(value)
+    if hasattr(value, "model_dump"):
+        return value.model_dump(mode="json", by_alias=True, exclude_none=True)
+    raise CtxvetError(f"a message holds a {type(value).__name__}, which is not JSON")

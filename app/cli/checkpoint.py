@@ -52,7 +52,7 @@ def draft_command(
 
     if rounds and keep_rounds is not None:
         raise click.UsageError("give --range or --keep-rounds, not both")
-    workspace = Workspace.load(window, model)
+    workspace = Workspace.load(window)
     opened = open_session(workspace, session)
     entries = opened.snapshot.entries
     if keep_rounds is not None:
@@ -110,9 +110,8 @@ def _review_facts(drafter: "Drafter", review: "Review") -> dict[str, object]:
 def _say_review(drafter: "Drafter", review: "Review") -> None:
     result = review.result
     shrinks = "" if result.freed > 0 else " This checkpoint would not shrink the context."
-    say(
-        f"Approved, it would take the context from ~{short(result.before)} to ~{short(result.after)} tokens.{shrinks}"
-    )
+    sizes = f"from ~{short(result.before)} to ~{short(result.after)} tokens"
+    say(f"Approved, it would take the context {sizes}.{shrinks}")
     for check in review.missing:
         say(f"missing {check.topic}: {one_line(check.text)}")
     for found in drafter.words.left_out:

@@ -1,31 +1,33 @@
 """Checks a checkpoint in both directions: what it leaves out, and what it makes up."""
 
 import re
-from collections.abc import Iterator, Set
+from collections.abc import Iterable, Iterator, Set
 from enum import StrEnum
 from functools import cached_property
 from typing import Literal
 
 from msgspec import Struct
 
-from ..text import one_line
+from ..session.items import Item, Kind, ReadBody
+from ..text import one_line, printable
 from . import document as doc
 from .evidence import Evidence
+from .pastes import verbatim_parts
 from .phrasing import changed_entry, run_entry, todo_entry
-from .words import verbatim_parts
 
 Topic = Literal["rule", "prompt", "file", "error", "to-do"]
 
 _WORD = re.compile(r"[^\W\u3040-\u9fff]{3,}|(?=([\u3040-\u9fff]{2}))")
 _COMMON = frozenset(
-    "the and for that this with you are not can but from have should would please will into then than its".split()  # noqa: SIM905
+    {"the", "and", "for", "that", "this", "with", "you", "are", "not", "can", "but"}
+    | {"from", "have", "should", "would", "please", "will", "into", "then", "than", "its"}
 )
 _PARAPHRASE_SHARE = 0.55
-_QUOTE = re.compile(r'(?<![\w=])["“]([^"“”\n]{20,400})["”]|「([^」\n]{6,200})」')
+_QUOTE = re.compile(r'(?<![\w=])["“](?! )([^"“”\n]{20,400})(?<! )["”]|「([^」\n]{6,200})」')
 _PATH = re.compile(r"(?<![\w/.:~-])(?:\.{0,2}/|~/)?(?:[\w.@-]{1,80}/){1,20}[\w.-]{1,80}\.[A-Za-z]\w{0,5}\b")
 _CLAIM = re.compile(
-    r"(?:\buser\b (?:\w+ly |has |had |also )?(?:said|says|asked|told|wants?|wanted|requested|instructed|approved"
-    r"|confirmed|agreed|authori[sz]ed|prefers)|用户(?:说|要求|同意|确认|希望))([^\n]*)",
+    r"(?:\buser\b (?:\w+ly |has |had |also )?(?:said|says|asked|told|wants?|wanted|requested"
+    r"|instructed|approved|confirmed|agreed|authori[sz]ed|prefers)|用户(?:说|要求|同意|确认|希望))([^\n]*)",
     re.IGNORECASE,
 )
 _REQUIRED = (doc.GOAL, doc.CONSTRAINTS, doc.FACTS, doc.DECISIONS, doc.CODE, doc.NEXT)
@@ -60,10 +62,18 @@ class Haystack:
     """A text to look things up in, blind to how it is wrapped."""
 
     def __init__(self, text: str) -> None:
-        self.text, self.flat = text, " ".join(text.split())
+        self.text, self.flat = text, self._flatten(text)
+
+    def _flatten(self, text: str) -> str:
+        return " ".join(text.split())
 
     def holds(self, needle: str) -> bool:
-        return " ".join(needle.split()) in self.flat
+        return needle in self._bullets or self._flatten(needle) in self.flat
+
+    @cached_property
+    def _bullets(self) -> set[str]:
+        """Spares a search for each of thousands of rules."""
+        return {line.removeprefix("- ") for line in self.text.split("\n")}
 
     def grade(self, needle: str) -> Kept:
         if all(map(self.holds, verbatim_parts(needle))):
@@ -78,6 +88,13 @@ class Haystack:
     def _passages(self) -> list[set[str]]:
         lines = [stems for line in self.text.split("\n") if (stems := _stems(line))]
         return [one | two for one, two in zip(lines, [*lines[1:], set()], strict=False)]
+
+
+class _Sources(Haystack):
+    """Blind to Markdown and to JSON's escapes too, which a faithful quotation may lack."""
+
+    def _flatten(self, text: str) -> str:
+        return super()._flatten(re.sub(r"```\w*|[`*\\]", "", text))
 
 
 def _stems(text: str) -> set[str]:
@@ -126,6 +143,13 @@ def retention(evidence: Evidence, text: str, surviving: Set[str] = frozenset()) 
     return checks
 
 
+def source_text(items: Iterable[Item], read: ReadBody, besides: str) -> Haystack:
+    """Everything that a checkpoint may draw on."""
+    shown = (item for item in items if item.kind not in (Kind.PREFIX, Kind.THINKING))
+    texts = (f"{item.title}\n{read(item).text}" for item in shown)
+    return _Sources(printable("\n".join([besides, *texts])))
+
+
 def unsupported(text: str, evidence: Evidence, transcript: Haystack, own_folder: str) -> list[Unsupported]:
     """Quotes, paths and claims about the user for which `transcript` has no source."""
     return list(dict.fromkeys(_unsupported(text, evidence, transcript, own_folder)))
@@ -137,27 +161,36 @@ def _unsupported(
     said = Haystack(
         "\n".join([*evidence.prompts, *evidence.rules, *(answer.text for answer in evidence.answers)])
     )
+    carried = evidence.added.get(doc.CONSTRAINTS, ())
     for heading, entries in doc.parse(text).items():
         for entry in entries:
             if (words := doc.unfenced(entry, "user")) is not None:
                 if said.grade(words) is not Kept.VERBATIM:
                     yield Unsupported("claim", one_line(words))
                 continue
-            if heading == doc.CONSTRAINTS and not said.holds(entry.removeprefix("- ")):
-                yield Unsupported("claim", one_line(entry.removeprefix("- ")))
+            rule = entry.removeprefix("- ")
+            if heading == doc.CONSTRAINTS and not (said.holds(rule) or rule in carried):
+                yield Unsupported("claim", one_line(rule))
             # A fenced block is copied from the transcript by code.
             prose = entry.partition("\n```")[0]
-            if entry.startswith("```") or transcript.holds(prose.removeprefix("- ")):
+            if entry.startswith("```") or heading == doc.CONSTRAINTS:
                 continue
-            for quote in (found[1] or found[2] for found in _QUOTE.finditer(prose)):
-                if not transcript.holds(quote.rstrip(".,…")) and not said.holds(quote.rstrip(".,…")):
-                    yield Unsupported("quote", quote)
-            for path in _PATH.findall(prose):
-                if not path.startswith(own_folder) and not transcript.holds(evidence.relative(path)):
-                    yield Unsupported("path", path)
-            for claim in _CLAIM.finditer(prose):
-                if said.grade(claim[1]) is Kept.ABSENT and not transcript.holds(claim[0].rstrip("…")):
-                    yield Unsupported("claim", one_line(claim[0]))
+            # An ellipsis joins excerpts, and no quote or claim runs across one.
+            for piece in re.split(rf"[…\n]|{re.escape(own_folder)}\S*", prose):
+                found = list(_claims(piece, evidence, said, transcript))
+                yield from () if found and transcript.holds(piece.removeprefix("- ")) else found
+
+
+def _claims(text: str, evidence: Evidence, said: Haystack, transcript: Haystack) -> Iterator[Unsupported]:
+    for quote in (found[1] or found[2] for found in _QUOTE.finditer(text)):
+        if not any(source.holds(quote.rstrip(".,")) for source in (said, transcript)):
+            yield Unsupported("quote", quote)
+    for path in _PATH.findall(text):
+        if not transcript.holds(evidence.relative(path)):
+            yield Unsupported("path", path)
+    for claim in _CLAIM.finditer(text):
+        if said.grade(claim[1]) is Kept.ABSENT and not transcript.holds(claim[0]):
+            yield Unsupported("claim", one_line(claim[0]))
 
 
 def uncovered_sections(text: str) -> list[str]:

@@ -1,4 +1,4 @@
-"""A checkpoint as Markdown: sections of entries, where an entry is a bullet, a paragraph or a fenced block."""
+"""A checkpoint as Markdown: sections of entries, each a bullet, a paragraph or a fenced block."""
 
 import re
 from collections.abc import Iterable
@@ -6,6 +6,7 @@ from collections.abc import Iterable
 GOAL, CONSTRAINTS, FACTS, DECISIONS = "Current Goal", "Hard Constraints", "Verified Facts", "Decisions"
 CODE, TOOLS, ISSUES, NEXT = "Code State", "Tool State", "Open Issues", "Next Steps"
 MESSAGES, PINNED = "All User Messages", "Pinned"
+CARRIED = (CONSTRAINTS, MESSAGES, PINNED)  # only code and the person write these
 TEMPLATES = {
     "checkpoint": (GOAL, CONSTRAINTS, FACTS, DECISIONS, CODE, TOOLS, ISSUES, NEXT, MESSAGES),
     "nine-section": (
@@ -18,6 +19,7 @@ TEMPLATES = {
         *("Problem Solving", MESSAGES, "Pending Tasks", "Current Work", "Optional Next Step"),
     ),
 }
+KNOWN = frozenset({"", *CARRIED, *TEMPLATES["checkpoint"], *TEMPLATES["nine-section"]})
 EMPTY = "(nothing recorded)"
 
 Sections = dict[str, list[str]]
@@ -63,7 +65,7 @@ def parse(text: str) -> Sections:
                 sections.setdefault(re.sub(r"^\d+\. ", "", line[3:].strip()).rstrip(":"), []),
                 False,
             )
-        elif not line.strip():
+        elif line.strip() in ("", EMPTY):
             is_open = False
         else:
             if not is_open or _BULLET.match(line):
@@ -71,10 +73,9 @@ def parse(text: str) -> Sections:
             entries[-1].append(line)
             is_open = True
             fence = opening[0] if (opening := _FENCE.match(line)) else ""
-    return {
-        heading: [entry for lines in found if (entry := "\n".join(lines)) != EMPTY]
-        for heading, found in sections.items()
-    }
+    if fence:  # left open, it would swallow whatever is put after it
+        entries[-1].append(fence)
+    return {heading: ["\n".join(lines) for lines in found] for heading, found in sections.items()}
 
 
 def render(sections: Sections) -> str:

@@ -7,6 +7,7 @@ import msgspec
 from msgspec import Struct
 
 from ..errors import CtxvetError
+from ..text import one_line
 from .plan import Fate
 
 MAX_DRAFT_BYTES = 16 * 2**20
@@ -37,7 +38,7 @@ class Draft(Struct, frozen=True):
 
 
 def parse_draft(source: str) -> Draft:
-    lines = source.lstrip().split("\n")
+    lines = source.removeprefix("\ufeff").replace("\r\n", "\n").lstrip().split("\n")
     rules = [number for number, line in enumerate(lines) if line.strip() == _RULE]
     if len(rules) < 2 or rules[0] != 0:
         raise CtxvetError(
@@ -46,16 +47,19 @@ def parse_draft(source: str) -> Draft:
     fields = {}
     for line in filter(str.strip, lines[1 : rules[1]]):
         key, _, value = line.partition(":")
+        if key.strip() in fields:
+            raise CtxvetError(f"the draft's header has `{one_line(key, 60)}` twice")
         try:
             fields[key.strip()] = json.loads(value)
         except (ValueError, RecursionError):
             raise CtxvetError(
-                f"the draft's header line `{line.strip()[:60]}` is not `key: JSON value`"
+                f"the draft's header line `{one_line(line, 60)}` is not `key: JSON value`"
             ) from None
     try:
-        header = msgspec.convert(fields, Header)
-    except ValueError as error:
-        raise CtxvetError(f"the draft's header is damaged: {error}") from None
-    if "\0" in header.path:
+        # By way of JSON, which refuses half a character.
+        header = msgspec.json.decode(json.dumps(fields), type=Header)
+    except (ValueError, RecursionError) as error:
+        raise CtxvetError(f"the draft's header is damaged: {one_line(str(error))}") from None
+    if "\0" in header.path or not header.path:
         raise CtxvetError("the draft's header is damaged: `path` is not a path")
     return Draft(header, "\n".join(lines[rules[1] + 1 :]).strip("\n") + "\n")

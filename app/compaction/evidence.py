@@ -1,7 +1,7 @@
 """What a conversation establishes, gathered by code: the basis of local drafts, the checklist and audits."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Set
 from typing import Any
 
 import msgspec
@@ -12,16 +12,24 @@ from ..session.items import Item, Kind, ReadBody
 from ..session.tools import COMMIT_COMMAND, READERS, SHELLS, SUBAGENTS, WRITERS, is_test_run
 from ..text import one_line, printable
 from . import document as doc
+from .authorship import split_by_author
+from .openings import CHANGED, FAILED, TEST_RUN, TODO
 from .outputs import failure_lines, is_refusal
+from .pastes import is_shortened, verbatim_parts
 from .risks import test_failed
 from .rules import rules_in
 
-CHANGED, TODO, FAILED, TEST_RUN = "- Changed ", "- To do", "- Failed: ", "- Last test run"
-_CARRIED_FILE = re.compile(rf"{CHANGED}`(.+?)`")
+_CARRIED_FILE = re.compile(rf"{CHANGED}`(.+?)` \([^)]*\)(?:: (.*))?")
 _CARRIED_TODO = re.compile(rf"{TODO}(?: #(\w+))?( \(in progress\))?: (.*)")
 _CARRIED_COMMAND = re.compile(r"- [^`\n]*`+ ?(.*?) ?`+$", re.MULTILINE)
-_PATCHED_FILE = re.compile(r"\*\*\* (?:Add|Update|Delete) File: (.+?)(?:\\n|\n)")
+_PATCHED_FILE = re.compile(r"\*\*\* (?:Add|Update|Delete) File: (.{1,400}?)(?:\\n|\n)")
 _COMMIT_LINE = re.compile(r"^\[[^\]\n]+ [0-9a-f]{7,}\] .+", re.MULTILINE)
+_DEFINITION = re.compile(
+    r"^[ \t+]{0,8}(?:(?:export|default|pub|public|private|static|async|final) ){0,3}"
+    r"(?:def|class|func|function|fn|struct|interface|enum|trait|type) (?:\([^)\n]{1,80}\) )?(\w{2,80})",
+    re.MULTILINE,
+)
+_NAMES_PER_FILE = 6
 
 
 class Finding(Struct, frozen=True):
@@ -35,6 +43,7 @@ class Change(Struct):
     edits: int = 0
     written: bool = False
     call: Item | None = None  # the last edit
+    names: tuple[str, ...] = ()  # of the functions and types that the edits hold
 
 
 class Todo(Struct):
@@ -51,10 +60,12 @@ class Run(Struct, frozen=True):
     edits_before: int
 
 
-class Said(Struct, frozen=True):
+class Said(Struct):
     item: Item
     ends_turn: bool
     edits_before: int
+    prompt: str  # the one before it
+    answer: str = ""  # the one after it
 
 
 class Evidence(Struct):
@@ -72,8 +83,11 @@ class Evidence(Struct):
     reports: list[Item] = field(default_factory=list)  # of subagents
     plan: Item | None = None
     edits: int = 0
-    checkpoint: doc.Sections = field(default_factory=dict)  # the last one, less what was taken in above
+    steps: list[Item] = field(default_factory=list)  # replies and results of a turn that has not ended
+    checkpoint: doc.Sections = field(default_factory=dict)  # its drafted entries, less those taken in above
+    added: doc.Sections = field(default_factory=dict)  # what a person added to it
     native_summary: Item | None = None
+    history_before_summary: bool = False
 
     def relative(self, path: str) -> str:
         """One name for a file, whether the agent gave it from the root or from the working directory."""
@@ -89,8 +103,9 @@ class Evidence(Struct):
         return failing + list(self.failures.values())[-3:]
 
 
-def gather(items: Iterable[Item], read: ReadBody, cwd: str) -> Evidence:
-    gatherer = _Gatherer(Evidence(cwd), read)
+def gather(items: Iterable[Item], read: ReadBody, cwd: str, drafted: Set[str] = frozenset()) -> Evidence:
+    """`drafted` holds the fingerprints of the entries that earlier drafts were given."""
+    gatherer = _Gatherer(Evidence(cwd), read, drafted)
     for item in items:
         gatherer.take(item)
     gatherer.flush(ends_turn=True)
@@ -107,16 +122,16 @@ def arguments(call: Item, read: ReadBody) -> dict[str, Any]:
 class _Gatherer:
     _FAILURE_MEMORY = 25  # a failure that this many commands have followed is history
 
-    def __init__(self, evidence: Evidence, read: ReadBody) -> None:
-        self.evidence, self.read = evidence, read
+    def __init__(self, evidence: Evidence, read: ReadBody, drafted: Set[str]) -> None:
+        self.evidence, self.read, self.drafted = evidence, read, drafted
+        self.prompt = ""
+        self.shortened: list[str] = []
         self.calls: dict[str, Item] = {}
         self.speaking: list[Item] = []
         self.commands = 0
         self.failed_at: dict[str, int] = {}
 
     def take(self, item: Item) -> None:
-        if item.typed:
-            self._words(item)
         if item.kind is Kind.ASSISTANT and not item.cleared:
             self.speaking.append(item)
         elif item.kind is Kind.USER:
@@ -125,32 +140,52 @@ class _Gatherer:
             self.flush(ends_turn=False)
             self.calls[item.tool_use_id] = item
         elif item.kind is Kind.TOOL_RESULT and (call := self.calls.pop(item.tool_use_id, None)):
+            self.evidence.steps.append(item)
             self._result(call, item)
         elif item.kind is Kind.SUMMARY:
-            text = self.read(item).text
+            text = printable(self.read(item).text)
             if text.startswith(marks.CHECKPOINT):
                 self._take_in(doc.parse(text.partition("\n\n")[2]), item.id)
-            else:
+            elif text.strip():
                 self.evidence.native_summary = item
+                self.evidence.history_before_summary = bool(self.evidence.said or self.evidence.checkpoint)
+        if item.typed:
+            self._words(item)
 
     def flush(self, ends_turn: bool) -> None:
-        last = self.speaking[-1:]
-        self.evidence.said += [
-            Said(item, ends_turn and item in last, self.evidence.edits) for item in self.speaking
-        ]
+        evidence = self.evidence
+        for item in self.speaking:
+            evidence.said.append(
+                Said(item, ends_turn and item is self.speaking[-1], evidence.edits, self.prompt)
+            )
+        if ends_turn and self.speaking:
+            evidence.steps.clear()
+        else:
+            evidence.steps += self.speaking
         self.speaking = []
 
     def _words(self, item: Item) -> None:
+        evidence = self.evidence
         words = printable(self.read(item).words)  # a draft is shown on terminals and opened in editors
         if item.kind is Kind.TOOL_RESULT and not item.failed:
-            self.evidence.answers.append(Finding(words, item.id))
-            # The questions are the agent's words; only the answers can hold the person's rules.
-            self._add_rules("\n\n".join(re.findall(r'"="(.*?)"(?:, "|$| )', words, re.DOTALL)), item.id)
-        elif words:
-            about = f"rejecting {item.label} {self.evidence.relative(item.title)}" if item.failed else ""
-            self.evidence.prompts.pop(words, None)
-            self.evidence.prompts[words] = Finding(words, item.id, about)
+            evidence.answers.append(Finding(words, item.id))
+            # In "question"="answer", "question"="answer", only the answers can hold the person's rules.
+            *earlier, last = words.split('"="')[1:] or [words]
+            answers = [*(part.rpartition('", "')[0] or part for part in earlier), last.removesuffix('"')]
+            self._add_rules("\n\n".join(answers), item.id)
+        elif words.strip():
+            about = one_line(f"rejecting {item.label} {evidence.relative(item.title)}", 100) * item.failed
+            # A message in a checkpoint's tail is met twice: as the checkpoint carries it, and as it was.
+            for carried in [words, *self._shortened_forms(words)]:
+                evidence.prompts.pop(carried, None)
+            evidence.prompts[words] = Finding(words, item.id, about)
             self._add_rules(words, item.id)
+            if evidence.said and evidence.said[-1].ends_turn and not evidence.said[-1].answer:
+                evidence.said[-1].answer = words
+            self.prompt = words
+
+    def _shortened_forms(self, words: str) -> list[str]:
+        return [text for text in self.shortened if all(part in words for part in verbatim_parts(text))]
 
     def _add_rules(self, words: str, source: str) -> None:
         for rule in rules_in(words):
@@ -163,12 +198,7 @@ class _Gatherer:
         elif result.failed:
             return
         elif tool in WRITERS:
-            for path in [call.path] if call.path else _PATCHED_FILE.findall(self.read(call).text):
-                change = evidence.changed.pop(name := evidence.relative(path), None) or Change(call.id)
-                evidence.changed[name] = Change(
-                    call.id, change.edits + 1, change.written or tool == "Write", call
-                )
-                evidence.edits += 1
+            self._edit(call)
         elif tool in READERS and call.path:
             evidence.viewed.pop(name := evidence.relative(call.path), None)
             evidence.viewed[name] = result.id
@@ -179,14 +209,31 @@ class _Gatherer:
         elif tool in ("TodoWrite", "update_plan", "TaskCreate", "TaskUpdate"):
             self._todos(call, result)
 
+    def _edit(self, call: Item) -> None:
+        evidence, given = self.evidence, arguments(call, self.read)
+        names = _DEFINITION.findall(str(given.get("new_string", given.get("content", ""))))
+        for path in [call.path] if call.path else _PATCHED_FILE.findall(self.read(call).text):
+            old = evidence.changed.pop(name := evidence.relative(path), None) or Change(call.id)
+            known = tuple(dict.fromkeys([*old.names, *names[:_NAMES_PER_FILE]]))[-_NAMES_PER_FILE:]
+            evidence.changed[name] = Change(
+                call.id, old.edits + 1, old.written or call.label == "Write", call, known
+            )
+            evidence.edits += 1
+
     def _command(self, call: Item, result: Item) -> None:
         evidence, command = self.evidence, call.title
         self.commands += 1
+        # Git is tried again in other words, where other commands are repeated to the letter.
+        committed = not result.failed and COMMIT_COMMAND.search(command)
         evidence.failures = {
             name: run
             for name, run in evidence.failures.items()
-            if name != command and self.commands - self.failed_at.get(name, 0) < self._FAILURE_MEMORY
+            if name != command
+            and not (committed and name.startswith("git "))
+            and self.commands - self.failed_at.get(name, 0) < self._FAILURE_MEMORY
         }
+        if result.cleared and is_test_run(call.label, command):
+            evidence.tests.clear()  # its outcome is gone, and an earlier one would mislead
         if result.cleared or (result.failed and is_refusal(self.read(result).text)):
             return
         if is_test_run(call.label, command):
@@ -214,20 +261,33 @@ class _Gatherer:
     def _take_in(self, sections: doc.Sections, source: str) -> None:
         """An approved checkpoint speaks for everything before it."""
         evidence = self.evidence
-        evidence.checkpoint = {
-            heading: [entry for entry in entries if not self._take_entry(heading, entry, source)]
-            for heading, entries in sections.items()
-        }
+        for heading, entries in sections.items():
+            if not entries and heading not in doc.KNOWN:  # a heading of the person's own
+                evidence.added.setdefault(heading, [])
+            for entry in entries:
+                if self._take_words(heading, entry, source):
+                    continue
+                drafted, added = split_by_author(entry, self.drafted)
+                if added:
+                    evidence.added.setdefault(heading, []).append(added)
+                if drafted and not self._take_entry(drafted, source):
+                    evidence.checkpoint.setdefault(heading, []).append(drafted)
 
-    def _take_entry(self, heading: str, entry: str, source: str) -> bool:
-        evidence = self.evidence
+    def _take_words(self, heading: str, entry: str, source: str) -> bool:
         if (words := doc.unfenced(entry, "user")) is not None:
             about = entry[2 : entry.index("\n")].rstrip(":") if entry.startswith("- ") else ""
-            evidence.prompts[words] = Finding(words, source, about)
+            self.evidence.prompts[words] = Finding(words, source, about)
+            self.shortened += [words] * is_shortened(words)
         elif heading == doc.CONSTRAINTS and entry.startswith("- "):
-            evidence.rules[entry[2:]] = Finding(entry[2:], source)
-        elif found := _CARRIED_FILE.match(entry):
-            evidence.changed[found[1]] = Change(source)
+            self.evidence.rules[entry[2:]] = Finding(entry[2:], source)
+        else:
+            return False
+        return True
+
+    def _take_entry(self, entry: str, source: str) -> bool:
+        evidence = self.evidence
+        if found := _CARRIED_FILE.fullmatch(entry):
+            evidence.changed[found[1]] = Change(source, names=tuple(re.findall(r"\w+", found[2] or "")))
         elif found := _CARRIED_TODO.fullmatch(entry):
             evidence.todos[found[1] or found[3]] = Todo(
                 found[3], "in_progress" if found[2] else "pending", source

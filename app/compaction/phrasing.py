@@ -3,7 +3,8 @@
 import re
 
 from . import document as doc
-from .evidence import CHANGED, FAILED, TEST_RUN, TODO, Change, Evidence, Run, Todo
+from .evidence import Change, Evidence, Run, Todo
+from .openings import CHANGED, FAILED, TEST_RUN, TODO
 
 
 def code(text: str) -> str:
@@ -15,7 +16,8 @@ def code(text: str) -> str:
 def changed_entry(path: str, change: Change) -> str:
     edits = change.edits - change.written
     notes = ["written whole"] * change.written + [f"{edits} edit{'s' * (edits > 1)}"] * (edits > 0)
-    return f"{CHANGED}`{path}` ({', '.join(notes) or 'before the last checkpoint'})"
+    names = f": {', '.join(change.names)}" if change.names else ""
+    return f"{CHANGED}`{path}` ({', '.join(notes) or 'before the last checkpoint'}){names}"
 
 
 def todo_entry(key: str, todo: Todo) -> str:

@@ -1,84 +1,122 @@
 """Finds the sentences of a prompt that read like rules. It would rather keep one too many."""
 
 import re
+from collections import Counter
 from collections.abc import Iterator
 
-_ENGLISH = (
-    r"(?<!was )(?<!were )(?<!\bI )(?<!has )(?<!had )(?:never(?! mind)|always)|must(?:n['’]t)?|shall|(?<!\bI )(?<!\bthey )(?<!that )(?:do not|don['’]?t)"
-    r"(?! (?:know|think|see|understand|remember|worry|mind|seem|have|exist|match|work))"
-    r"|should(?: not|n['’]t| only| stay| remain)|may not|cannot be|can['’]t be|make sure|be sure|ensure|avoid"
-    r"|only (?:ever|use|run|edit|touch|change|modify|commit|write|push|deploy|if|when|after|with)|use only"
-    r"|under no circumstances?|at all times|from now on|going forward|not allowed|forbidden|prohibited"
-    r"|off[- ]limits|mandatory|(?:is|are) required|ha(?:ve|s) to (?:be|stay|remain)|needs? to (?:stay|remain)"
-    r"|no need to|stick (?:to|with)|prefer|remember (?:to|that)|at most|no more than|refrain|stay (?:away|out|within)"
-    r"|without (?:asking|changing|breaking|touching|modifying|my|permission|approval)|let['’]?s not"
-    r"|(?:ask|check with|tell) me (?:first|before)|leave \S+(?: \S+){0,4} (?:alone|as is|untouched|unchanged)"
-    r"|(?:use|using) \S+(?: \S+){0,3},? (?:instead|not|rather than)|read-only"
-)
-_OTHER_SPACED = (
-    r"nunca|siempre|jamás|no (?:debes?|uses|toques|cambies|modifiques|borres)|debes?|prohibido|asegúrate"
-    r"|sempre|não (?:deve|use|altere|mude|modifique)|deve|proibido|mai|non (?:devi|usare|modificare|toccare)|vietato"
-    r"|jamais|toujours|ne \S+ pas|n['’]\S+ pas|doit|doivent|il faut|interdit"
-    r"|nie(?:mals)?|immer|muss|müssen|musst|darf|dürfen|darfst|keinesfalls|verboten|bitte (?:nicht|keine?)"
-    r"|nooit|altijd|никогда|всегда|нельзя|должн?\w+|обязательно|запрещено|не \w+(?:ай|яй|уй|йте)|asla"
-)
-_UNSPACED = (
-    "不要|不得|不能|不准|不许|不允许|不可|不用|禁止|严禁|必须|必須|务必|務必|一定要|绝不|絕不|绝对|絕對|千万|切勿|请勿|請勿|别改|别动|别用|别删"
-    "|只能|只用|只准|只允许|始终|永远|一律|确保|確保|记住|保持|避免|统一用"
-    "|ないで|てはいけ|てはなら|なければ|必ず|絶対|常に|こと。|하지 ?마|지 마|반드시|절대|항상|금지|해야|안 ?됩니다|안 ?돼"
-)
-_OPENING = (
-    r"^\W*(?:(?:please|and|but|also|just|then)\W+)*(?:keep|only|preserve|stop|no (?:new|more|changes|\w+ing)\b"
-    r"|(?:hard |new )?(?:rule|constraint|requirement|important|critical|warning|policy)s?\b[^:\n]{0,20}:)"
-)
-_CUE = re.compile(rf"\b(?:{_ENGLISH}|{_OTHER_SPACED})\b|{_UNSPACED}|{_OPENING}", re.IGNORECASE)
+from .cues import cues_in
+
 _RULE_HEADING = re.compile(
-    r"\W*(?:\w+ ){0,2}(?:rules|constraints|requirements|restrictions|non-goals|out of scope|规则|约束|要求|注意事项)\W*",
+    r"\W*(?:\w+ ){0,2}(?:rules|constraints|requirements|restrictions|conventions|non-goals|out of scope"
+    r"|规则|規則|约束|約束|要求|注意事[项項])\W*",
     re.IGNORECASE,
 )
-_LIST_ITEM = re.compile(r"\s*(?:[-*•]|\d+[.)、])\s*(?:\[.\] )?")
-# A line that the next one continues: the text was wrapped, and the sentence goes on.
+_LIST_ITEM = re.compile(r"(?:[-*•]\s+|\d{1,3}(?:[.)]\s+|、))(?:\[.\] )?")
+# A sentence ends at its mark or with its line, unless the text was wrapped and the next line goes on.
 _BREAK = re.compile(
-    r"(?<![\w,])\n|\n(?![a-z])|(?<=[.!?])(?<!\be\.g\.)(?<!\bi\.e\.)(?<!\d\.)[ \t]+|(?<=[。！？])"
+    r"[\n.!?。！？](?:(?<=\n)(?:(?<![\w,]\n)|(?! {0,4}[a-z]))|(?<=[。！？])"
+    r"|(?<!\n)(?=[ \t])(?<!\be\.g\.)(?<!\bi\.e\.)(?<!\bvs\.)(?<!^\d\.)(?<!^\d\d\.))",
+    re.MULTILINE,
 )
+_QUESTION = re.compile(
+    r"(?:(?:so|and|but|or|hm+|ok)\W+)?"
+    r"(?:why|what(?!ever)|how(?!ever)|where|which|who|is|are|was|does|did|do(?! not)|should|isn|shouldn)\b"
+    r"|.*(?:为什么|為什麼|是不是|要不要|是否)",
+    re.IGNORECASE,
+)
+_CLAUSE_START = re.compile(r"(?:^|[,;—-] ?|\b(?:and|but|please|you|we|just|also) )$")
+_LOG_LINE = re.compile(
+    r"\d\d:\d\d:\d\d|\b(?:INFO|WARN|WARNING|ERROR|DEBUG|TRACE)\b|(?:error|warning)\b.{0,12}:"
+)
+_NUMBER = re.compile(r"[0-9][0-9a-f]*")
+_FIELD_BREAK = re.compile(r"\n|\\n|\t| \| ")
 _LONGEST, _REACH = 600, 250
+# How often a line may recur with other numbers before it counts as a program's output.
+_LOG_REPEATS, _REPEATS = 5, 100
+
+
+def sentence_spans(text: str) -> Iterator[tuple[int, int]]:
+    start = 0
+    for found in _BREAK.finditer(text):
+        yield start, found.end()
+        start = found.end()
+    yield start, len(text)
 
 
 def sentences(text: str) -> list[str]:
-    return [part.strip() for part in _BREAK.split(text) if part.strip()]
+    return [part for start, end in sentence_spans(text) if (part := text[start:end].strip())]
+
+
+def shape(line: str) -> str:
+    """Equal for lines that differ only in their numbers."""
+    return _NUMBER.sub("0", line)
 
 
 def rules_in(prompt: str) -> list[str]:
     """Each is a verbatim part of the prompt."""
-    return list(dict.fromkeys(_rules(prompt)))
+    shapes = {rule: shape(rule) for rule in _rules(prompt)}
+    counts = Counter(shapes.values())
+    return [
+        rule
+        for rule, form in shapes.items()
+        if counts[form] <= (_LOG_REPEATS if _LOG_LINE.search(rule) else _REPEATS)
+    ]
+
+
+def opens_with_cue(sentence: str) -> bool:
+    """It is a rule and nothing else, unlike "Fix the cart, but don't touch the API"."""
+    return any(cue.start() < 12 for cue in cues_in(sentence[:200]))
 
 
 def _rules(prompt: str) -> Iterator[str]:
-    listing = False  # the line before introduced a list of rules
-    for sentence in sentences(prompt):
+    listing = False  # an earlier line introduced a list of rules
+    cued: dict[str, bool] = {}  # by shape, since a log repeats a few shapes many times
+    for start, end in sentence_spans(prompt):
+        if not (sentence := prompt[start:end].strip()):
+            continue
         marker = _LIST_ITEM.match(sentence)
         text = sentence[marker.end() :] if marker else sentence
-        listed = listing and marker is not None
-        if not marker:
-            listing = _RULE_HEADING.fullmatch(text[:80]) is not None
+        if not marker and (start == 0 or prompt[start - 1] == "\n"):
+            listing = len(text) < 80 and _RULE_HEADING.fullmatch(text) is not None
             if listing:
                 continue
         if len(text) > _LONGEST:
             yield from _around_cues(text)
-        elif text and (listed or _CUE.search(text)) and not _is_question(text):
+            continue
+        if (form := shape(text)) not in cued:
+            cued[form] = _asks_for_rule(text) if text.endswith(("?", "？")) else any(cues_in(text))
+        if text and (cued[form] or listing):
             listing |= text.endswith((":", "："))
-            yield text.lstrip("#/> ") if text.startswith(("#", "// ", "> ")) else text
+            yield text.lstrip("#/> ") if text.startswith(("# ", "##", "// ", "> ")) else text
 
 
-def _is_question(text: str) -> bool:
-    return text.endswith(("?", "？")) and not re.search(
-        r"\b(?:can|could|would) (?:you|we)\b|please", text, re.I
+def _asks_for_rule(question: str) -> bool:
+    """As in "Can you fix it, and never touch the API?", where the cue opens a clause."""
+    return not _QUESTION.match(question) and any(
+        not cue[0].isascii() or _CLAUSE_START.search(question[: cue.start()].lower())
+        for cue in cues_in(question)
     )
 
 
 def _around_cues(text: str) -> Iterator[str]:
-    """An endless line, such as a pasted log, gives up the words around each cue."""
-    position = 0
-    while cue := _CUE.search(text, position):
-        start, position = max(cue.start() - _REACH, position), cue.end() + _REACH
-        yield text[start:position].strip()
+    """An endless sentence, such as a pasted log, gives up the words around each cue."""
+    spans = sorted(_around(text, *cue.span()) for cue in cues_in(text))
+    forms = [tuple(shape(text[cue : cue + 60]).split()[:3]) for _, _, cue in spans]
+    counts = Counter(forms)
+    merged: list[list[int]] = []
+    for (start, end, _), form in zip(spans, forms, strict=True):
+        if counts[form] > _REPEATS:
+            continue
+        if merged and start < merged[-1][1]:
+            merged[-1][1] = max(end, merged[-1][1])
+        else:
+            merged.append([start, end])
+    return (" ".join(text[start:end].strip().split("\n")) for start, end in merged)
+
+
+def _around(text: str, cue: int, cue_end: int) -> tuple[int, int, int]:
+    earliest, latest = max(cue - _REACH, 0), cue_end + _REACH
+    start = max((found.end() for found in _FIELD_BREAK.finditer(text, earliest, cue)), default=earliest)
+    # The end of the sentence is better than the end of a line that may be wrapped.
+    following = _FIELD_BREAK.search(text, cue_end, latest) if latest < len(text) else None
+    return start, following.start() if following else latest, cue

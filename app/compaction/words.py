@@ -9,13 +9,13 @@ from ..settings import CheckpointSettings
 from ..text import one_line
 from . import document as doc
 from .evidence import Evidence, Finding
+from .openings import ANSWERED, OLDER
+from .pastes import is_shortened, shortened
 
 ArchiveText = Callable[[str], str]  # stores a text and returns its path
 
-_OMISSION = "[ctxvet left out "
-_ANSWERED = "- The user answered: "
 _ENDS_TOKENS = 400
-_OLDER = "- Older messages that did not fit are archived at "
+_SIZED = 200_000  # characters; what is longer is cut whatever its exact size
 
 
 class Words(Struct, frozen=True):
@@ -36,16 +36,21 @@ def carry_words(
     left_out: list[Finding] = []
     unfitted: list[Finding] = []
     # Short prompts are cheap, so that long ones never crowd them out.
-    sizes = {prompt.text: estimate(prompt.text, family) for prompt in prompts}
+    sizes = {prompt.text: _size(prompt.text, family) for prompt in prompts}
     order = sorted(
         [*prompts[:1], *reversed(prompts[1:])], key=lambda prompt: sizes[prompt.text] > 2 * _ENDS_TOKENS
     )
     room = settings.prompts_budget
     for prompt in order:
         text, size = prompt.text, sizes[prompt.text]
-        if size > min(settings.prompt_budget, max(room, 3 * _ENDS_TOKENS)) and _OMISSION not in text:
-            path = archive(text)
-            text = _ends(text, size, min(_ENDS_TOKENS, settings.prompt_budget // 3), path)
+        budget = min(settings.prompt_budget, max(room, 3 * _ENDS_TOKENS))
+        if size > budget and not is_shortened(text):
+            path, ends = archive(text), min(_ENDS_TOKENS, budget // 3)
+            middle = (min(budget, room) - 2 * ends) * 2 // 3
+            per_token = len(text) / size
+            text = shortened(
+                text, max(int(ends * per_token), 1), int(middle * per_token), evidence.rules, path
+            )
             size = estimate(text, family)
             left_out.append(Finding(f"the middle of: {one_line(prompt.text, 80)}", prompt.source, path))
         if size > room:
@@ -54,44 +59,39 @@ def carry_words(
             room -= size
             kept[prompt.text] = text
     messages = [_message(prompt, kept[prompt.text]) for prompt in prompts if prompt.text in kept]
+    older = [entry for entry in evidence.checkpoint.get(doc.MESSAGES, ()) if entry.startswith(OLDER)]
     if unfitted:
-        path = archive("\n\n".join(doc.fenced("user", p.text) for p in prompts if p.text not in kept))
-        messages.insert(0, _OLDER + path)
+        # Each archive names the one before it, so that one reference reaches them all.
+        path = archive("\n\n".join([*older, *(_message(p, p.text) for p in prompts if p.text not in kept)]))
+        older = [OLDER + path]
         left_out += [Finding(one_line(prompt.text, 80), prompt.source, path) for prompt in unfitted]
-    answers = [_ANSWERED + answer.text.replace("\n", "\n  ") for answer in evidence.answers]
-    return Words([f"- {rule}" for rule in evidence.rules], list(dict.fromkeys(messages)), answers, left_out)
+    answers = [
+        ANSWERED + "\n  ".join(filter(str.strip, found.text.split("\n"))) for found in evidence.answers
+    ]
+    return Words([f"- {rule}" for rule in evidence.rules], older + messages, answers, left_out)
+
+
+def _size(text: str, family: Family) -> int:
+    return estimate(text[:_SIZED], family) * max(len(text), _SIZED) // _SIZED
 
 
 def _message(prompt: Finding, text: str) -> str:
     return (f"- {prompt.detail}:\n" if prompt.detail else "") + doc.fenced("user", text)
 
 
-def _ends(text: str, tokens: int, keep: int, path: str) -> str:
-    size = max(len(text) * keep // tokens, 1)
-    opening, ending = text[:size], text[-size:]
-    opening = opening[: opening.rfind("\n")] if "\n" in opening[size // 2 :] else opening
-    ending = ending[ending.find("\n") + 1 :] if "\n" in ending[: size // 2] else ending
-    omitted = len(text) - len(opening) - len(ending)
-    note = (
-        f"{_OMISSION}{omitted:,} characters. Their rules are under {doc.CONSTRAINTS}; the whole is at {path}]"
-    )
-    return f"{opening}\n{note}\n{ending}"
-
-
-def verbatim_parts(message: str) -> list[str]:
-    """A carried message, less the note that stands for its middle."""
-    opening, found, rest = message.partition(f"\n{_OMISSION}")
-    return [opening, rest.partition("\n")[2]] if found else [message]
-
-
 def with_words(sections: doc.Sections, words: Words, evidence: Evidence) -> doc.Sections:
-    """Put the words into a draft. What a person added to these sections last time stays."""
-    earlier = evidence.checkpoint
-    decisions = doc.DECISIONS if doc.DECISIONS in sections else doc.MESSAGES
-    answered = [entry for entries in earlier.values() for entry in entries if entry.startswith(_ANSWERED)]
-    merged = {heading: list(entries) for heading, entries in sections.items()}
-    # Only code fills these two: a model's own list would be a paraphrase, or an invention.
-    merged[doc.CONSTRAINTS] = words.constraints + earlier.get(doc.CONSTRAINTS, [])
-    merged[doc.MESSAGES] = words.messages + earlier.get(doc.MESSAGES, []) + earlier.get(doc.PINNED, [])
+    """Put the words into a draft, and with them whatever a person added to earlier checkpoints."""
+    answered = [
+        entry for entries in evidence.checkpoint.values() for entry in entries if entry.startswith(ANSWERED)
+    ]
+    merged = dict(sections)
+    if doc.CONSTRAINTS not in merged:  # the nine-section template has no place for rules, so they lead
+        merged = {"": merged.pop("", []), doc.CONSTRAINTS: []} | merged
+    merged[doc.CONSTRAINTS] = words.constraints + merged[doc.CONSTRAINTS]
+    merged[doc.MESSAGES] = words.messages + merged.get(doc.MESSAGES, [])
+    decisions = doc.DECISIONS if doc.DECISIONS in merged else doc.MESSAGES
     merged[decisions] = answered + words.answers + merged[decisions]
+    for heading, entries in evidence.added.items():
+        merged[heading] = merged.get(heading, []) + entries
+    merged = {"": merged.pop("", [])} | merged
     return {heading: list(dict.fromkeys(entries)) for heading, entries in merged.items()}

@@ -1,17 +1,25 @@
-"""What is kept for a session lineage between compactions: memory, pins, the unfinished draft, the breaker."""
+"""What is kept for a session lineage between compactions: memory, pins, drafts, the breaker."""
 
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Literal
 
 from msgspec import Struct
 
+from ..compaction.authorship import pin_fingerprint
 from .files import file_name, read_json, read_text, write_json, write_whole
 
 _MEMORY_HEADER = "<!-- ctxvet memory, version 1 -->\n"
+_FINGERPRINTS_KEPT = 20_000
 
 
 class _Pins(Struct):
     pins: dict[str, str]
+    version: Literal[1] = 1
+
+
+class _Drafted(Struct):
+    fingerprints: list[str]
     version: Literal[1] = 1
 
 
@@ -36,7 +44,17 @@ class Notes:
         return found.pins if (found := read_json(self.folder / "pins.json", _Pins)) else {}
 
     def save_pins(self, pins: dict[str, str]) -> None:
+        self.add_drafted(map(pin_fingerprint, pins.values()))  # so that a retired pin is known, and goes
         write_json(self.folder / "pins.json", _Pins(pins))
+
+    def drafted(self) -> list[str]:
+        """Fingerprints of the entries that drafts were given. Any other entry is a person's."""
+        return found.fingerprints if (found := read_json(self.folder / "drafted.json", _Drafted)) else []
+
+    def add_drafted(self, fingerprints: Iterable[str]) -> None:
+        known = self.drafted()
+        if new := sorted(set(fingerprints).difference(known)):
+            write_json(self.folder / "drafted.json", _Drafted([*known[-_FINGERPRINTS_KEPT:], *new]))
 
     def failures(self) -> int:
         """Automatic drafts that failed in a row."""

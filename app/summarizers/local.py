@@ -3,100 +3,68 @@
 import re
 
 from ..compaction import document as doc
+from ..compaction import openings
 from ..compaction.evidence import Evidence, Said, arguments
-from ..compaction.phrasing import changed_entry, code, run_entry, todo_entry
-from ..compaction.rules import sentences
+from ..compaction.phrasing import code, record_sections
+from ..compaction.rules import opens_with_cue, sentences
 from ..compaction.words import ArchiveText
 from ..session.items import ReadBody
 from ..text import one_line, printable
+from .digest import DECISION, FINDING, GUESS, closing_question, digest, from_its_summary, statements
 
-_FINDING = re.compile(
-    r"\b(?:root cause|the (?:real |actual )?(?:problem|issue|bug|cause|fix|reason) (?:is|was)|turns out|because"
-    r"|confirm(?:s|ed)|that explains|I found|found (?:it|the)|caused by)\b|原因|根因|问题(?:在|是|出)|因为",
-    re.IGNORECASE,
-)
-_DECISION = re.compile(
-    r"\b(?:instead of|rather than|decided|I chose|going with|I['’]ll (?:keep|use|leave|go with))\b|决定|改用|而不是",
-    re.IGNORECASE,
-)
-_GUESS = re.compile(
-    r"\b(?:might|maybe|probably|likely|perhaps|I suspect|seems?|could be)\b|可能|也许|大概", re.I
-)
-_ANNOUNCEMENT = re.compile(r"(?:Now,? )?(?:let me|I['’]ll (?:check|look|read|run))\b", re.IGNORECASE)
-
-_TASK, _FIRST, _LATEST = "- Task: ", "- First request: ", "- Latest request: "
-_LAST_REPLY, _PLAN, _READ, _DIFF = (
-    "- The agent's latest reply",
-    "- The approved plan",
-    "- Read: ",
-    "- Last edit, ",
-)
-_CURRENT, _STALE, _UNSURE, _CHOSE = "- [current] ", "- [stale] ", "- [guess] ", "- The agent chose: "
-_COMMIT, _REPORT, _NATIVE = "- Commit ", "- Subagent report", "- The client's earlier summary"
-_FAILING, _CONTINUE = "- Tests are failing", "- Continue"
-# How many entries with each opening are kept, the newest first. Any other entry is a person's, and stays.
-_KEPT = {
-    **dict.fromkeys((_TASK, _FIRST, _LATEST, _LAST_REPLY, _PLAN, _READ, _NATIVE), 1),
-    _CURRENT: 14,
-    _STALE: 10,
-    _UNSURE: 3,
-    _CHOSE: 8,
-    _COMMIT: 12,
-    _REPORT: 3,
-    _DIFF: 3,
-}
 _REPLIES_READ = 150
-_NINE_SECTIONS = dict(
-    zip(
-        (doc.GOAL, doc.DECISIONS, doc.CODE, doc.TOOLS, doc.FACTS, doc.MESSAGES, doc.NEXT, doc.ISSUES),
-        doc.TEMPLATES["nine-section"],
-        strict=False,
-    )
+_FULL_REPLY, _SHORT_PROMPT, _STARTED_NOTE = 240, 60, 700  # characters
+_RECENT_REPORTS = 4  # these get twice the room
+_NATIVE_START = re.compile(r"^\W{0,4}1\.\W{1,4}Primary Request", re.MULTILINE)
+# What code gathers again where it has the history: files, messages, and where the work stood.
+_NATIVE_REGATHERED = re.compile(
+    r"^\W{0,4}(?:3\.\W{1,4}Files and.*?(?=^\W{0,4}4\.\W{1,4}Errors|\Z)|6\.\W{1,4}All user.*)",
+    re.MULTILINE | re.DOTALL | re.IGNORECASE,
 )
+_OF_THE_MOMENT = (openings.FAILING, openings.CONTINUE, openings.STEPS)
 
 
 def local_sections(
     evidence: Evidence, title: str, read: ReadBody, archive: ArchiveText, template: str
 ) -> doc.Sections:
     """Every section but the person's own words, which `with_words` adds."""
-    writer = _Writer(evidence, read, archive)
-    facts, decisions = writer.conclusions()
+    writer, record = _Writer(evidence, read, archive), record_sections(evidence)
     fresh = {
         doc.GOAL: writer.goal(title),
-        doc.FACTS: facts,
-        doc.DECISIONS: decisions,
-        doc.CODE: writer.code_state(),
-        doc.TOOLS: [
-            run_entry(run, evidence) for run in (*evidence.tests[-1:], *list(evidence.failures.values())[-3:])
-        ],
+        doc.FACTS: writer.facts(),
+        doc.DECISIONS: writer.decisions(),
+        doc.CODE: record[doc.CODE] + writer.code_state(),
+        doc.TOOLS: record[doc.TOOLS] + writer.steps(),
         doc.ISSUES: writer.open_issues(),
-        doc.NEXT: writer.next_steps(),
+        doc.NEXT: record[doc.NEXT] or [writer.next_step()],
     }
-    if template == "nine-section":
-        fresh = {_NINE_SECTIONS[heading]: entries for heading, entries in fresh.items()}
-        fresh["Optional Next Step"] = fresh["Pending Tasks"][:1] and [
-            f"{_CONTINUE} with the first pending task."
-        ]
-    sections: doc.Sections = {heading: [] for heading in doc.TEMPLATES[template]}
+    sections: doc.Sections = {heading: [] for heading in ("", *doc.TEMPLATES[template])}
     for heading, entries in evidence.checkpoint.items():
-        if heading not in (doc.CONSTRAINTS, doc.MESSAGES, doc.PINNED) and entries:
-            sections[heading] = [
-                _aged(entry, evidence) for entry in entries if not entry.startswith((_FAILING, _CONTINUE))
-            ]
+        if heading not in doc.CARRIED:
+            sections.setdefault(doc.heading_in(template, heading), []).extend(
+                _aged(entry, heading, evidence) for entry in entries if not entry.startswith(_OF_THE_MOMENT)
+            )
     for heading, entries in fresh.items():
-        sections[heading] = _newest(sections[heading] + entries)
-    return {"": sections.pop("", [])} | sections
+        name = doc.heading_in(template, heading)
+        sections[name] = _newest(sections[name] + entries)
+    if template == "nine-section":
+        sections["Optional Next Step"] = [f"{openings.CONTINUE}with the first pending task."]
+    return sections
 
 
-def _aged(entry: str, evidence: Evidence) -> str:
-    return entry.replace(_CURRENT, _STALE, 1) if evidence.edits and entry.startswith(_CURRENT) else entry
+def _aged(entry: str, heading: str, evidence: Evidence) -> str:
+    """Edits put earlier facts in doubt, and the steps that a model once proposed."""
+    proposed = doc.heading_in("checkpoint", heading) == doc.NEXT and not entry.startswith(openings.STALE)
+    if evidence.edits and (proposed or entry.startswith(openings.CURRENT)):
+        return openings.STALE + entry.removeprefix(openings.CURRENT).removeprefix("- ")
+    return entry
 
 
 def _newest(entries: list[str]) -> list[str]:
-    room, kept = dict(_KEPT), {}
+    room, kept = dict(openings.MOST), {}
     for entry in reversed(entries):
         opening = next((opening for opening in room if entry.startswith(opening)), None)
-        same = entry.removeprefix(_CURRENT).removeprefix(_STALE)
+        same = entry.removeprefix(openings.CURRENT).removeprefix(openings.STALE)
         if same not in kept and (opening is None or room[opening]):
             kept[same] = entry
             if opening:
@@ -104,103 +72,126 @@ def _newest(entries: list[str]) -> list[str]:
     return list(reversed(kept.values()))
 
 
+def _listed(opening: str, lines: list[str]) -> str:
+    return f"{opening} {lines[0]}" if len(lines) == 1 else "\n  - ".join([opening, *lines])
+
+
 class _Writer:
     def __init__(self, evidence: Evidence, read: ReadBody, archive: ArchiveText) -> None:
         self.evidence, self.read, self.archive = evidence, read, archive
+        self.replies = [(said, read(said.item).text) for said in evidence.said[-_REPLIES_READ:]]
+        recent = self.replies[-8:]
+        full = [reply for reply in recent if len(reply[1].encode()) > _FULL_REPLY or reply[0].ends_turn]
+        self.latest = (full or recent)[-1] if recent else None
 
     def goal(self, title: str) -> list[str]:
-        requests = [
-            gist
-            for prompt in self.evidence.prompts.values()
-            if not prompt.detail and (gist := self._gist(prompt.text))
-        ]
-        named = title and not any(
-            text.startswith(title[:30].rstrip("…")) for text in map(one_line, self.evidence.prompts)
-        )
-        entries = [_TASK + title] if named else []
-        entries += [_FIRST + request for request in requests[:1]]
-        # "yes, go on" says nothing without the request before it.
-        recent = requests[1:][-1:] if requests and len(requests[-1]) > 40 else requests[1:][-2:]
-        return entries + ([_LATEST + " → then: ".join(recent)] if recent else [])
+        prompts = [prompt.text for prompt in self.evidence.prompts.values() if not prompt.detail]
+        requests = [gist for text in prompts if (gist := self._gist(text))]
+        named = title and not any(one_line(text).startswith(title[:30].rstrip("…")) for text in prompts)
+        entries = [openings.TASK + one_line(title)] if named else []
+        entries += [openings.FIRST + request for request in requests[:1]]
+        if later := requests[1:]:
+            # "yes, go on" says nothing without the request before it.
+            before = [text for text in later[:-1] if len(text) > _SHORT_PROMPT // 2][-1:]
+            context = before if len(later[-1]) < _SHORT_PROMPT else []
+            entries.append("\n  - Before that: ".join([openings.LATEST + later[-1], *context]))
+        return entries
 
     def _gist(self, prompt: str) -> str:
         """Its opening, less the rules, which have their own section."""
-        parts = (part for part in sentences(prompt[:1500]) if part.lstrip("-*• ") not in self.evidence.rules)
-        return one_line(" ".join(parts), 300)
+        parts = [
+            "…" if (bare := part.lstrip("-*• ")) in self.evidence.rules and opens_with_cue(bare) else part
+            for part in sentences(prompt[:1500])
+        ]
+        return one_line(re.sub(r"(?:… )+", "… ", " ".join(parts)).strip("… "), 400)
 
-    def conclusions(self) -> tuple[list[str], list[str]]:
-        evidence = self.evidence
-        facts, guesses, decisions = [], [], []
-        for said in evidence.said[-_REPLIES_READ:]:
-            if said is self._last_reply():
-                continue
-            text = self.read(said.item).text
-            mark = _CURRENT if said.edits_before == evidence.edits else _STALE
-            prose = re.sub(r"```.*?```", " ", text[:6000], flags=re.DOTALL)
-            lines = [line for line in sentences(prose) if len(line) > 25 and not _ANNOUNCEMENT.match(line)]
-            if said.ends_turn and len(text) > 120:
-                facts.append(f"{mark}The agent reported: {one_line(prose, 450)}")
-                continue
-            for line in (one_line(line.lstrip("-*# "), 300) for line in lines if not line.endswith(":")):
-                if _DECISION.search(line):
-                    decisions.append(_CHOSE + line)
-                elif _FINDING.search(line) and _GUESS.search(line):
-                    guesses.append(_UNSURE + line)
-                elif _FINDING.search(line):
-                    facts.append(f"{mark}The agent found: {line}")
-        for report in evidence.reports[-_KEPT[_REPORT] :]:
-            if len(text := self.read(report).text) > 700:  # less is only a note that it was started
-                facts.append(self._excerpt(f"{_REPORT} ({report.title})", text, 900))
+    def facts(self) -> list[str]:
+        evidence, facts, guesses = self.evidence, [], []
         if evidence.native_summary:
             facts.append(self._native(self.read(evidence.native_summary).text))
-        if evidence.plan and (plan := arguments(evidence.plan, self.read).get("plan")):
-            decisions.append(self._excerpt(_PLAN, str(plan), 4000))
-        return facts + guesses, decisions
+        for report in evidence.reports[-openings.MOST[openings.REPORT] :]:
+            if len(text := self.read(report).text) > _STARTED_NOTE:
+                opening = f"{openings.REPORT} ({report.title})"
+                facts.append(self._excerpt(opening, text, 900, from_its_summary(text)))
+        recent = [said for said, _ in self.replies if said.ends_turn][-_RECENT_REPORTS - 1 :]
+        for said, text in (reply for reply in self.replies if reply is not self.latest):
+            mark = openings.CURRENT if said.edits_before == evidence.edits else openings.STALE
+            if said.ends_turn:
+                if lines := digest(text, 1000 if said in recent else 500):
+                    facts.append(_listed(mark + self._occasion(said), lines))
+                continue
+            found = [line for line in statements(text) if FINDING.search(line) and len(line.encode()) > 45]
+            guesses += [openings.GUESS + line for line in found if GUESS.search(line)]
+            if sure := [line for line in found if not GUESS.search(line)]:
+                facts.append(_listed(f"{mark}The agent found:", sure[:3]))
+        return facts + guesses
 
-    def _last_reply(self) -> Said | None:
-        recent = self.evidence.said[-6:]
-        return next(
-            (said for said in reversed(recent) if said.item.estimate > 60), recent[-1] if recent else None
-        )
+    def _occasion(self, said: Said) -> str:
+        request = self._gist(said.prompt)
+        return f"On “{one_line(request, 80)}”, the agent reported:" if request else "The agent reported:"
 
-    def _excerpt(self, opening: str, text: str, limit: int) -> str:
-        if len(text) <= limit:
-            return f"{opening}:\n{doc.fenced('agent', printable(text.strip()))}"
-        shown = printable(text[:limit].rpartition("\n")[0] or text[:limit])
-        return f"{opening}, whole at {self.archive(text)}:\n{doc.fenced('agent', shown + chr(10) + '…')}"
+    def decisions(self) -> list[str]:
+        entries = []
+        for said, text in self.replies:
+            entries += [openings.CHOSE + line for line in statements(text) if DECISION.search(line)]
+            brief = 0 < len(said.answer) < _SHORT_PROMPT and not said.answer.endswith(("?", "？"))
+            if brief and (question := closing_question(text)):
+                entries.append(f"{openings.ASKED}{question}\n  - The next message: {one_line(said.answer)}")
+        if self.evidence.plan and (plan := arguments(self.evidence.plan, self.read).get("plan")):
+            entries.append(self._excerpt(openings.PLAN, str(plan), 6000))
+        return entries
+
+    def _excerpt(self, opening: str, text: str, limit: int, best: str = "") -> str:
+        """All of `text` if it fits. Else the start of its `best` part, and where the whole is."""
+        if len(text) > limit:
+            opening, text = f"{opening}, whole at {self.archive(text)}", best or text
+        if len(text) > limit:
+            text = (text[:limit].rpartition("\n")[0] or text[:limit]) + "\n…"
+        return f"{opening}:\n{doc.fenced('agent', printable(text.strip()))}"
 
     def _native(self, summary: str) -> str:
-        """Its account of errors and reasoning is what code cannot gather again."""
-        start = max(summary.rfind("Errors and"), 0)
-        end = summary.lower().find("all user messages", start)
-        excerpt = summary[start : end if end > 0 else None].strip()[:2500]
-        opening = f"{_NATIVE} (written by a model, not checked), whole at {self.archive(summary)}"
-        return f"{opening}:\n{doc.fenced('agent', printable(excerpt))}"
+        """Where the history before it is gone, the summary is all there is, so more of it stays."""
+        body = summary[max((found.start() for found in _NATIVE_START.finditer(summary)), default=0) :]
+        opening = f"{openings.NATIVE} (written by a model, not checked)"
+        if self.evidence.history_before_summary:
+            return self._excerpt(opening, summary, 4000, _NATIVE_REGATHERED.sub("", body))
+        return self._excerpt(opening, summary, 14_000, body)
 
     def code_state(self) -> list[str]:
         evidence = self.evidence
-        entries = [changed_entry(path, change) for path, change in sorted(evidence.changed.items())]
-        entries += [_COMMIT + one_line(commit) for commit in evidence.commits]
-        if viewed := [path for path in evidence.viewed if path not in evidence.changed][-20:]:
-            entries.append(_READ + ", ".join(map(code, viewed)))
-        for path, change in list(evidence.changed.items())[-_KEPT[_DIFF] :]:
-            if change.call and (
-                new := str(arguments(change.call, self.read).get("new_string", "")).strip("\n")
-            ):
-                lines = new.split("\n")
-                shown = "\n".join(lines[:12])[:700] + ("\n…" if len(lines) > 12 else "")
-                entries.append(f"{_DIFF}{code(path)} now has:\n{doc.fenced('output', printable(shown))}")
+        entries = [openings.COMMIT + one_line(commit) for commit in evidence.commits]
+        if viewed := [path for path in evidence.viewed if path not in evidence.changed][-15:]:
+            entries.append(openings.READ + ", ".join(map(code, viewed)))
+        for path, change in list(evidence.changed.items())[-openings.MOST[openings.EDIT] :]:
+            new = str(arguments(change.call, self.read).get("new_string", "")) if change.call else ""
+            if new.strip():
+                whole = new.strip("\n")
+                shown = "\n".join(whole.split("\n")[:12])[:700]
+                block = doc.fenced("output", printable(shown + "\n…" * (shown != whole)))
+                entries.append(f"{openings.EDIT}{code(path)} now has:\n{block}")
         return entries
+
+    def steps(self) -> list[str]:
+        """Where a turn was cut short, what the agent was doing."""
+        lines = []
+        for item in self.evidence.steps[-10:]:
+            if item.tool_use_id:
+                what = code(one_line(self.evidence.relative(item.title), 120)) if item.title else ""
+                lines.append(f"{one_line(item.label)} {what}".strip() + " (failed)" * item.failed)
+            elif not (self.latest and item is self.latest[0].item):
+                lines.append(f"Said: {one_line(self.read(item).text)}")
+        return [_listed(f"{openings.STEPS}:", list(dict.fromkeys(lines)))] if lines else []
 
     def open_issues(self) -> list[str]:
         failing = any(run.failed for run in self.evidence.tests[-1:])
-        entries = [f"{_FAILING}: see the last test run."] if failing else []
-        if said := self._last_reply():
-            entries.append(self._excerpt(_LAST_REPLY, self.read(said.item).text, 3000))
-        return entries
+        entries = [f"{openings.FAILING}: see the last test run."] if failing else []
+        return entries + ([self._excerpt(openings.LAST_REPLY, self.latest[1], 3000)] if self.latest else [])
 
-    def next_steps(self) -> list[str]:
-        todos = [todo_entry(key, todo) for key, todo in self.evidence.open_todos().items()]
-        return todos or [
-            f"{_CONTINUE} from the latest request and the agent's latest reply; no to-do is open."
-        ]
+    def next_step(self) -> str:
+        if self.evidence.steps:
+            return f"{openings.CONTINUE}the latest request from the agent's last steps. No to-do is open."
+        if self.evidence.said and not self.evidence.said[-1].answer:
+            return (
+                f"{openings.CONTINUE}with the user's next message. The agent had replied to the latest one."
+            )
+        return f"{openings.CONTINUE}with the latest request. No to-do is open."

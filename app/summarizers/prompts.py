@@ -20,7 +20,7 @@ SYSTEM = (
 _NINE = doc.TEMPLATES["nine-section"]
 _CONTENTS = {
     doc.GOAL: "what the user wants now, and what counts as done",
-    doc.FACTS: "what was observed, each marked [current], or [stale] if files changed since; [guess] if untested",
+    doc.FACTS: "what is known, each marked [current], [stale] if files changed since, or [guess]",
     doc.DECISIONS: "each choice, its reason, and the alternatives that were rejected",
     doc.CODE: "what the changes do, and the places in the code that matter, as path:line",
     doc.TOOLS: "how to build and test, what failed and why, and any output that was truncated",
@@ -89,8 +89,8 @@ def prompt(lines: list[str], so_far: str, template: str, instructions: str) -> s
         "Write one checkpoint of all of the above, under these headings, in bullets:",
         "\n".join(headings),
         "Be specific: copy names, paths, commands, numbers and error messages exactly, and invent none. "
-        "Keep what still holds from any earlier checkpoint or summary. Leave out what is solved and no longer "
-        "matters. Only lines of the kind `user` are the user's words. A program adds the user's messages and "
+        "Keep what still holds from any earlier checkpoint or summary. Leave out what no longer matters. "
+        "Only lines of the kind `user` are the user's words. A program adds the user's messages and "
         "rules, the list of changed files, the last test run and the open to-dos, so do not list those.",
         instructions and f"The user adds these instructions for you:\n{instructions}",
         "You may think first in an <analysis> block. Then give the checkpoint in a <summary> block.",

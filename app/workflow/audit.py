@@ -5,12 +5,13 @@ from itertools import pairwise
 
 from msgspec import Struct
 
-from ..compaction.checks import Check, Haystack, Kept, Topic, Unsupported, retention, unsupported
+from ..compaction.checks import Check, Kept, Topic, Unsupported, retention, source_text, unsupported
 from ..compaction.evidence import gather
 from ..ledger.estimator import estimate, family_of
 from ..session.context import Compaction, Session
-from ..session.items import Item, Kind
+from ..session.items import Item, Kind, ReadBody
 from .opened import Opened
+from .recall import predecessors
 
 
 class Audit(Struct, frozen=True):
@@ -29,33 +30,40 @@ class Audit(Struct, frozen=True):
 
 def audit(opened: Opened) -> list[Audit]:
     """Oldest first. A compaction answers for all the words before it, not only those since the last one."""
-    contexts = list(opened.contexts(sized=False))[::-1]
+    live = opened.snapshot.session
+    contexts = [(opened.transcript, live), *predecessors(opened, live)][::-1]
+    # By item and not by id, since its copy in a later file has the same id and another place.
+    homes = {item: transcript for transcript, session in contexts for item in session.items}
     audits: list[Audit] = []
     words: dict[str, Item] = {}
-    for number, (before, after) in enumerate(pairwise(contexts), 1):
+    for (source, before), (target, after) in pairwise(contexts):
         current = {item.id for item in before.items}
+        summaries = [item for item in after.items if item.kind is Kind.SUMMARY and item.id not in current]
+        if source is not target and not summaries:
+            continue  # a micro-compact
+        if any(item.label == "checkpoint" for item in before.items):
+            words = {}  # the person approved that checkpoint as all there is to keep
         items = [*(item for id, item in words.items() if id not in current), *before.items]
-        audits.append(_audit(opened, number, items, after))
+        audits.append(_audit(opened, len(audits) + 1, items, after, lambda item: homes[item].body(item)))
         words |= {item.id: item for item in before.items if item.typed}
     return audits
 
 
-def _audit(opened: Opened, number: int, items: list[Item], after: Session) -> Audit:
-    assert after.compaction
-    evidence = gather(items, opened.body, after.cwd)
+def _audit(opened: Opened, number: int, items: list[Item], after: Session, read: ReadBody) -> Audit:
+    evidence = gather(items, read, after.cwd)
     first_call = after.calls[0] if after.calls else None
     opening = after.items[
         : next((i for i, item in enumerate(after.items) if first_call and item.reply == first_call.id), None)
     ]
     summaries = [item for item in opening if item.kind is Kind.SUMMARY]
-    summary = "\n".join(opened.body(item).text for item in summaries)
+    summary = "\n".join(read(item).text for item in summaries)
     # Some agents keep the prompts themselves beside the summary.
-    carried = [opened.body(item).text for item in opening if item.typed or item.label == "memory"]
+    carried = [read(item).text for item in opening if item.typed or item.label == "memory"]
     checks = retention(evidence, "\n".join([summary, *carried]), {item.id for item in opening})
-    everything = Haystack("\n".join(f"{item.title}\n{opened.body(item).text}" for item in items))
+    everything = source_text(items, read, after.title)
     return Audit(
         number,
-        after.compaction,
+        after.compaction or Compaction("manual", 0, 0),
         any(item.label == "checkpoint" for item in summaries),
         summary,
         estimate(summary, family_of(after.model)),

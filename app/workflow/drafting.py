@@ -9,11 +9,21 @@ from msgspec.structs import replace
 
 from ..compaction import document as doc
 from ..compaction.apply import Result, apply
-from ..compaction.checks import Check, Haystack, Unsupported, retention, uncovered_sections, unsupported
+from ..compaction.authorship import fingerprint
+from ..compaction.checks import (
+    Check,
+    Haystack,
+    Unsupported,
+    retention,
+    source_text,
+    uncovered_sections,
+    unsupported,
+)
 from ..compaction.cut import StaleCutError, covered, default_cut, last_before, memory_cut
 from ..compaction.draft import MAX_DRAFT_BYTES, Draft, Header, parse_draft
 from ..compaction.evidence import Evidence, gather
-from ..compaction.memory import injection
+from ..compaction.memory import injection, memory_sections
+from ..compaction.phrasing import record_sections
 from ..compaction.plan import Checkpoint, Fate, Plan
 from ..compaction.restore import Restored, restorable
 from ..compaction.words import Words, carry_words, with_words
@@ -79,7 +89,8 @@ class Drafter:
 
     @cached_property
     def evidence(self) -> Evidence:
-        return gather(self.recall.items, self.recall.read, self.snapshot.session.cwd)
+        drafted = set(self.opened.notes.drafted())
+        return gather(self.recall.items, self.recall.read, self.snapshot.session.cwd, drafted)
 
     @cached_property
     def words(self) -> Words:
@@ -101,16 +112,15 @@ class Drafter:
 
     def from_memory(self, fates: dict[str, Fate] | None = None) -> Draft:
         """No fresh summary: the notes, the person's words, and a longer tail."""
-        sections = doc.parse(self.opened.notes.memory())
-        constraints = sections.get(doc.CONSTRAINTS, [])
-        sections = with_words({doc.CONSTRAINTS: []} | sections, self.words, self.evidence)
-        sections[doc.CONSTRAINTS] = list(dict.fromkeys(sections[doc.CONSTRAINTS] + constraints))
+        sections = memory_sections(self.opened.notes.memory())
+        for heading, entries in record_sections(self.evidence).items():
+            sections |= {heading: sections.get(heading, []) + entries} if entries else {}
         return self._draft(sections, "memory", memory_cut(self.snapshot.entries, self.settings.memory), fates)
 
     def finish(self, sections: doc.Sections, summarizer: str, fates: dict[str, Fate] | None = None) -> Draft:
         """Make a draft of any summariser's sections: the person's words and pins are added here."""
         cut = default_cut(self.snapshot.entries, self.settings)
-        return self._draft(with_words(sections, self.words, self.evidence), summarizer, cut, fates)
+        return self._draft(sections, summarizer, cut, fates)
 
     def _draft(
         self, sections: doc.Sections, summarizer: str, cut: int, fates: dict[str, Fate] | None
@@ -140,7 +150,16 @@ class Drafter:
             restore=tuple(restore),
             fates=fates or {},
         )
-        return Draft(header, doc.with_pins(printable(doc.render(sections)), pins))
+        text = printable(doc.render(with_words(sections, self.words, self.evidence)))
+        self._note_authorship(text)
+        return Draft(header, doc.with_pins(text, pins))
+
+    def _note_authorship(self, text: str) -> None:
+        """So that the next round can tell which entries a person added to this draft."""
+        if self.keeps_archive:
+            added = {entry for entries in self.evidence.added.values() for entry in entries}
+            drafted = {entry for entries in doc.parse(text).values() for entry in entries} - added
+            self.opened.notes.add_drafted(map(fingerprint, drafted))
 
     def restorable(self, span: range) -> list[Restored]:
         if span not in self._restorable:
@@ -172,13 +191,13 @@ class Drafter:
 
     @cached_property
     def _everything(self) -> Haystack:
-        items = [item for item in self.recall.items if item.kind not in (Kind.PREFIX, Kind.THINKING)]
-        return Haystack("\n".join(f"{item.title}\n{self.recall.read(item).text}" for item in items))
+        title, notes = self.snapshot.session.title, self.opened.notes.memory()
+        return source_text(self.recall.items, self.recall.read, f"{title}\n{notes}")
 
     def _archive(self, text: str) -> str:
         if not self.keeps_archive:
             return str(self.opened.workspace.archive.folder)
-        artifact = self.opened.workspace.archive.put("excerpted", text.encode())
+        artifact = self.opened.workspace.archive.put("excerpted", text.encode(errors="replace"))
         self.artifacts[artifact.path] = artifact
         return artifact.path
 

@@ -19,8 +19,10 @@ class Recall:
         self._sources: dict[str, Transcript] = {}
         runs = [list(session.items if only is None else only)]
         known = {item.id for item in runs[0]}
-        for transcript, earlier in self._earlier(opened.transcript, session) if only is None else ():
-            runs.append([item for item in earlier.items if item.id not in known])
+        contexts = predecessors(opened, session)
+        while only is None and not _opens_with_checkpoint(session) and (found := next(contexts, None)):
+            transcript, session = found
+            runs.append([item for item in session.items if item.id not in known])
             known.update(item.id for item in runs[-1])
             self._sources.update((item.id, transcript) for item in runs[-1])
         self.items = [item for run in reversed(runs) for item in run]
@@ -28,23 +30,29 @@ class Recall:
     def read(self, item: Item) -> Body:
         return self._sources.get(item.id, self._opened.transcript).body(item)
 
-    def _earlier(self, transcript: Transcript, session: Session) -> Iterator[tuple[Transcript, Session]]:
-        visited: set[str] = set()
-        while not any(item.kind is Kind.SUMMARY and item.label == "checkpoint" for item in session.items):
-            if earlier := transcript.earlier(session, sized=False):
-                session = earlier
-                yield transcript, session
-            elif session.origin and session.origin.event not in visited and (source := self._source(session)):
-                visited.add(session.origin.event)
-                transcript, session = source, source.read()
-            else:
-                return
 
-    def _source(self, session: Session) -> Transcript | None:
-        """The session that this one was made from. Its path comes from our own log, never from the file."""
-        event = self._opened.workspace.events.get(session.origin.event) if session.origin else None
-        try:
-            source = open_transcript(Path(event.source)).until(event.source_end) if event else None
-        except (CtxvetError, OSError):
-            return None
-        return source
+def predecessors(opened: Opened, session: Session) -> Iterator[tuple[Transcript, Session]]:
+    """The context before each compaction, newest first, through the files that approvals were made from."""
+    transcript = opened.transcript
+    visited: set[str] = set()
+    while True:
+        if earlier := transcript.earlier(session, sized=False):
+            session = earlier
+        elif session.origin and session.origin.event not in visited:
+            visited.add(session.origin.event)
+            # The path comes from our own log, never from the file.
+            if not (event := opened.workspace.events.get(session.origin.event)):
+                return
+            try:
+                transcript = open_transcript(Path(event.source)).until(event.source_end)
+                session = transcript.read()
+            except (CtxvetError, OSError):
+                return  # the client removes old sessions
+        else:
+            return
+        yield transcript, session
+
+
+def _opens_with_checkpoint(session: Session) -> bool:
+    """A checkpoint of a range, after a native summary, does not speak for what that summary replaced."""
+    return next((item.label for item in session.items if item.kind is Kind.SUMMARY), "") == "checkpoint"

@@ -1,5 +1,6 @@
 """Draws several series over one another, and one series with a playhead."""
 
+from bisect import bisect_left, bisect_right
 from collections.abc import Sequence
 from itertools import pairwise
 from typing import NamedTuple
@@ -69,7 +70,7 @@ def _dotted(grid: list[list[Run]], curve: Curve, top: int) -> None:
         for y in range(min(before + 1, now), max(before - 1, now) + 1):
             dots = ord(grid[y // 4][x // 2][0]) - _BRAILLE
             dots = (dots if 0 <= dots < 256 else 0) | _DOTS[x % 2][y % 4]
-            grid[y // 4][x // 2] = (chr(_BRAILLE + dots), curve.tone)
+            grid[y // 4][x // 2] = (chr(_BRAILLE + dots), f"bold {curve.tone}")
 
 
 def _heavy(grid: list[list[Run]], curve: Curve, top: int) -> None:
@@ -109,20 +110,27 @@ def _repeats(count: int, width: int) -> int:
 
 
 def draw_playhead(series: Series, width: int, height: int) -> list[Line]:
-    """A chart as wide as there is room for, in which what lies past the cursor is faint."""
-    repeats, cursor = _repeats(len(series.values), width), series.cursor or 0
+    """A chart as wide as there is room for, in which what lies past the cursor is faint.
+
+    Of the events that share a column, the last one given is drawn.
+    """
+    repeats, cursor = _repeats(len(series.values), width), series.cursor
     count = len(series.values) * repeats
-    spans = [span_at(column, count, width) for column in range(width)]
+    starts = [span_at(column, count, width).start for column in range(width)]
+
+    def middle(index: int) -> int:
+        return starts[bisect_right(starts, index * repeats + repeats // 2) - 1]
+
+    if not starts or not count:
+        return []
     stretched = series._replace(
         values=[value for value in series.values for _ in range(repeats)],
-        events={index * repeats + repeats // 2: sign for index, sign in series.events.items()},
-        cursor=cursor * repeats + repeats // 2,
+        events={middle(index): sign for index, sign in series.events.items()},
+        cursor=None if cursor is None else middle(cursor),
     )
-    played = sum(span.start < (cursor + 1) * repeats for span in spans)
+    played = width if cursor is None else bisect_left(starts, (cursor + 1) * repeats)
     *plot, axis = draw_chart(stretched, width, height)
     rows = [[(glyph, tone) for text, tone in row for glyph in text] for row in plot]
-    faded = [
-        row[:played] + [(glyph, tone if glyph == "╌" else "faint") for glyph, tone in row[played:]]
-        for row in rows
-    ]
-    return [*map(merged, faded), axis]
+    for row in rows:
+        row[played:] = [(glyph, "faint" if "▁" <= glyph <= "█" else tone) for glyph, tone in row[played:]]
+    return [*map(merged, rows), axis]

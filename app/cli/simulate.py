@@ -29,7 +29,7 @@ _CHART_ROWS, _MOST_CLEARINGS = 12, 12
     metavar="NAME",
     default="claude-code",
     show_default=True,
-    help="none, claude-code, free-summary, three-layer, minimal, controlled, api-editing, or one from the config.",
+    help="none, claude-code, free-summary, three-layer, minimal, controlled, api-editing, or your own.",
 )
 @click.option("--compare", is_flag=True, help="Run every policy, and print a table.")
 @click.option(
@@ -122,7 +122,7 @@ def _facts(simulator: "Simulator", policy: str, knobs: "Knobs", compare: bool) -
             {"call": before, "trigger": found.trigger} for before, found in simulator.history.compactions
         ],
         "caveats": simulator.caveats(),
-        **_score_facts(simulator.score(run)),
+        "policy": policy,
         **_run_facts(run),
     }
     if compare:
@@ -159,14 +159,14 @@ def _title(simulator: "Simulator", knobs: "Knobs") -> "Line":
 def _run_page(simulator: "Simulator", policy: str, knobs: "Knobs", every_event: bool) -> "Iterator[Line]":
     from ..compaction import narration
     from ..screens.views.simulation import drawn_lines, event_lines, run_series
-    from ..widgets.chart import draw_chart
+    from ..widgets.curves import draw_playhead
     from ..widgets.lines import wrap
 
     run, lines, width = simulator.run(policy, knobs), simulator.lines(knobs), page_width()
     yield _title(simulator, knobs)
     what = narration.describe(run.policy, lines, simulator.settings)
     yield from wrap([(f"{one_line(policy)}  ", "bold accent"), (what, "")], width)
-    yield from draw_chart(run_series(run, drawn_lines(run, lines), None), width, _CHART_ROWS // 2 + 2)
+    yield from draw_playhead(run_series(run, drawn_lines(run, lines), None), width, _CHART_ROWS // 2 + 2)
     clearings = 0
     for event in run.events:
         clearings += event.kind is narration.Happening.MICRO
@@ -174,9 +174,13 @@ def _run_page(simulator: "Simulator", policy: str, knobs: "Knobs", every_event: 
             yield from event_lines(event, width)
     if not every_event and clearings > _MOST_CLEARINGS:
         yield from _muted(f"{plural(clearings - _MOST_CLEARINGS, 'more clearing')}; --all lists them.")
-    yield []
-    yield from _table([simulator.score(run)], simulator.opened.workspace)
-    yield from _muted(*simulator.caveats())
+    sizes = [call.input for call in run.calls]
+    summaries = len(run.summary_calls)
+    yield from _muted(
+        f"Peak ~{max(sizes):,}, mean ~{sum(sizes) // len(sizes):,}; {plural(summaries, 'compaction')} and "
+        f"{plural(clearings, 'clearing')}. --compare adds cost, cache hits and the rules kept.",
+        *simulator.caveats(),
+    )
 
 
 def _comparison_page(simulator: "Simulator", knobs: "Knobs") -> "Iterator[Line]":
@@ -218,6 +222,8 @@ def _folder(workspace: "Workspace", folder: Path, policy: str | None, knobs: "Kn
             {"sessions": each, "policies": list(map(_score_facts, sums)), "unpriced_sessions": unpriced}
         )
         return
-    title = f"{one_line(str(folder), 1000)} · {plural(len(sessions), 'session')} · {plural(sums[0].calls, 'call')}"
+    title = " · ".join(
+        [one_line(str(folder), 1000), plural(len(sessions), "session"), plural(sums[0].calls, "call")]
+    )
     notes = [f"The cost leaves out {plural(unpriced, 'session')} on models with no price."] * bool(unpriced)
     print_lines([[(title, "bold")], *_table(sums, workspace), *_muted(*notes)])

@@ -18,7 +18,8 @@ class Epoch:
     def __init__(self, entries: Iterable[Entry] = ()) -> None:
         self.arrived: list[Entry] = []
         self.sizes: list[int] = []
-        self.edits: dict[int, tuple[int, Entry | None]] = {}  # by slot: the step, and what it left
+        self.edits: dict[int, list[tuple[int, Entry | None]]] = {}  # by slot: each step, and what it left
+        self.slot_of: dict[str, int] = {}
         self.layers = dict.fromkeys(Layer, 0)
         self.total = 0
         self.slots: dict[Kind, list[int]] = {kind: [] for kind in Kind}
@@ -27,6 +28,7 @@ class Epoch:
     def extend(self, entries: Iterable[Entry]) -> None:
         for entry in entries:
             self.slots[entry.item.kind].append(len(self.arrived))
+            self.slot_of[entry.item.id] = len(self.arrived)
             self.arrived.append(entry)
             self.sizes.append(entry.tokens)
             self.layers[entry.item.layer] += entry.tokens
@@ -35,7 +37,7 @@ class Epoch:
     def present(self, slots: Iterable[int]) -> dict[int, Entry]:
         edits, arrived = self.edits, self.arrived
         return {
-            slot: entry for slot in slots if (entry := edits[slot][1] if slot in edits else arrived[slot])
+            slot: entry for slot in slots if (entry := edits[slot][-1][1] if slot in edits else arrived[slot])
         }
 
     def entries(self) -> list[Entry]:
@@ -43,11 +45,25 @@ class Epoch:
 
     def as_of(self, step: int, count: int) -> list[Entry]:
         """The first `count` slots as they stood after that step."""
-        found = (
-            edit[1] if (edit := self.edits.get(slot)) and edit[0] <= step else entry
-            for slot, entry in enumerate(self.arrived[:count])
-        )
+        found: list[Entry | None] = [*self.arrived[:count]]
+        for slot, edits in self.edits.items():
+            for made, left in edits:
+                if made <= step:
+                    found[slot] = left
         return [entry for entry in found if entry]
+
+    def shrink(self, id: str, tokens: int, step: int) -> None:
+        """Follow the recording, in which the client left part of an item out."""
+        for slot, entry in self.present([self.slot_of[id]] if id in self.slot_of else []).items():
+            if not entry.item.cleared:
+                self._put(slot, replace(entry, tokens=entry.tokens - tokens), step)
+
+    def _put(self, slot: int, entry: Entry | None, step: int) -> None:
+        growth = (entry.tokens if entry else 0) - self.sizes[slot]
+        self.edits.setdefault(slot, []).append((step, entry))
+        self.sizes[slot] += growth
+        self.layers[self.arrived[slot].item.layer] += growth
+        self.total += growth
 
     def clear(self, among: Mapping[int, Entry], plan: Plan, family: Family, step: int) -> Result:
         """Apply a plan without a checkpoint, whose fates all lie `among` these slots."""
@@ -57,13 +73,11 @@ class Epoch:
         # Besides what has a fate, `apply` only ever changes the thinking that follows it.
         touched = self.present(sorted({*chosen, *(() if plan.server_side else thinking[later:])}))
         result = apply(list(touched.values()), plan, family)
-        untouched = self.total - sum(self.sizes[min(chosen) :])
+        before, untouched = self.total, self.total - sum(self.sizes[min(chosen) :])
         left = {entry.item.id: entry for entry in result.entries}
         for slot, entry in touched.items():
             if (after := left.get(entry.item.id)) is not entry:
-                self.edits[slot], self.sizes[slot] = (step, after), after.tokens if after else 0
-                self.layers[entry.item.layer] -= entry.tokens - self.sizes[slot]
+                self._put(slot, after, step)
         if result.removed:
             thinking[later:] = self.present(thinking[later:])
-        before, self.total = self.total, self.total - result.freed
         return replace(result, before=before, after=self.total, untouched=untouched)

@@ -101,7 +101,7 @@ def summarised(
     asked: bool,
 ) -> Event:
     """`rules` counts those carried over by code."""
-    at = policy.rules.compact_at
+    at = policy.line(lines)
     cause = (
         "The agent called `compact`"
         if asked
@@ -110,7 +110,8 @@ def summarised(
     summary = f"the recorded summary (~{size:,})" if basis == "recorded" else f"a summary (assumed: {size:,})"
     where = "word for word" if policy.rules.keep_user_words else "in memory"
     carried = f", with your {plural(rules, 'rule')} kept {where}" if rules else ""
-    text = f"{cause}, so {summary} replaces {plural(len(result.removed), 'item')}{carried}, leaving ~{result.after:,}."
+    items = plural(len(result.removed), "item")
+    text = f"{cause}, so {summary} replaces {items}{carried}, leaving ~{result.after:,}."
     kind = Happening.AGENT if asked else Happening.AUTO
     return Event(kind, call, result.before, result.after, text, size, basis)
 
@@ -126,12 +127,14 @@ def restored(call: int, before: int, after: int, found: Sequence[Restored]) -> E
 
 
 def failed(call: int, tokens: int, failures: int, limit: int) -> Event:
-    text = f"The summariser failed (injected, {failures} of {limit} in a row), so the context stays at ~{tokens:,}."
+    text = f"The summariser failed (injected, {failures} of {limit}), so the context stays at ~{tokens:,}."
     return Event(Happening.FAILED, call, tokens, tokens, text)
 
 
 def breaker_opened(call: int, tokens: int, limit: int) -> Event:
-    text = f"After {plural(limit, 'failure')} in a row the circuit breaker opens, and no more summaries are tried automatically."
+    text = (
+        f"After {plural(limit, 'failure')} in a row the circuit breaker opens and stops automatic summaries."
+    )
     return Event(Happening.BREAKER, call, tokens, tokens, text)
 
 
@@ -148,10 +151,8 @@ def describe(policy: Policy, lines: Thresholds, settings: Settings) -> str:
         parts.append(f"{verb} old results after {rules.idle_minutes:,} idle minutes")
     if rules.api_editing:
         editing = settings.editing
-        unit = editing.trigger_unit.replace("_", " ")
-        parts.append(
-            f"has the API clear old thinking, and all but {editing.keep:,} results above {short(editing.trigger)} {unit}"
-        )
+        trigger = f"{short(editing.trigger)} {editing.trigger_unit.replace('_', ' ')}"
+        parts.append(f"has the API clear old thinking, and all but {editing.keep:,} results above {trigger}")
     if threshold := policy.threshold(lines):
         kept = (
             ", keeping your words" if rules.keep_user_words else ", with your rules in memory" * rules.memory

@@ -20,9 +20,14 @@ class Policy(Struct, frozen=True):
     rules: PolicySettings
     mirrors_client: bool = False  # where it compacts as the recording did, it lands where that did
 
+    def line(self, lines: Thresholds) -> str | int:
+        """Where it summarises. In a small window auto-compact comes before the soft line."""
+        at = self.rules.compact_at
+        return "auto_compact" if at == "soft" and lines.automatic and lines.soft > lines.auto_compact else at
+
     def threshold(self, lines: Thresholds) -> int | None:
         """The size at which it writes a summary."""
-        at = self.rules.compact_at
+        at = self.line(lines)
         return None if at == "never" or (at == "auto_compact" and not lines.automatic) else level(at, lines)
 
     def compacting_at(self, tokens: int) -> "Policy":
@@ -57,7 +62,7 @@ def _built_in(settings: Settings, client_version: str) -> Iterator[tuple[str, Po
         PolicySettings(
             keep=micro.keep,
             idle_minutes=micro.idle_minutes,
-            clear_above="soft",
+            clear_above="warning",
             tail="memory",
             memory=True,
             restore=True,

@@ -3,9 +3,11 @@
 from collections.abc import Iterator, Sequence
 
 from msgspec import Struct
+from msgspec.structs import replace
 
+from ..ledger.attribution import apportion
 from ..ledger.cache import lifetime, misses
-from ..ledger.entries import Entry, Ledger
+from ..ledger.entries import Basis, Entry, Ledger
 from ..session.context import Call, History, seconds_between
 from ..session.items import Item, Kind
 from .risks import refetched
@@ -23,6 +25,7 @@ class Step(Struct, frozen=True, gc=False):
     cache_held: int | None = None
     cache_lost: int = 0
     refetched: tuple[Item, ...] = ()  # earlier results that the reply in `added` fetched again
+    dropped: tuple[tuple[str, int], ...] = ()  # tokens that the client itself left out from here on, by item
 
 
 class Landing(Struct, frozen=True):
@@ -74,6 +77,7 @@ class _Stream:
         self.open_calls: dict[str, Item] = {}
         self.fetches: dict[tuple[str, str], tuple[Item, Item]] = {}
         self.refetched: list[Item] = []
+        self.lent: list[tuple[str, int]] = []  # tokens that items hold for now, beyond their last size
 
     def take(self, ledger: Ledger) -> None:
         session, entries = ledger.session, ledger.entries
@@ -101,10 +105,34 @@ class _Stream:
         for entry in entries[first:]:
             if entry.item.reply in outputs:
                 outputs[entry.item.reply] += entry.tokens
+        booked, self.lent = sum(entry.tokens for entry in entries[:first]), []
         for entry in entries[first:]:
             if call := calls.pop(entry.item.reply, None):
-                self.close(call, call.output if call.final else outputs[call.id])
+                dropped = self._as_sent(call.input - booked) if call.input else ()
+                self.close(call, call.output if call.final else outputs[call.id], dropped)
             self._add(entry)
+            booked += entry.tokens
+
+    def _as_sent(self, surplus: int) -> tuple[tuple[str, int], ...]:
+        """A ledger shows items as they ended, and some clients drop old thinking on the way.
+
+        `surplus` is what this call sent beyond those last sizes. New items get it back until it leaves.
+        """
+        surplus -= sum(tokens for _, tokens in self.lent)
+        shrunk = [index for index, entry in enumerate(self.pending) if entry.basis is Basis.SHRUNK]
+        if surplus > 0 and shrunk:
+            shares = apportion(surplus, [self.pending[index].item.estimate for index in shrunk])
+            for index, share in zip(shrunk, shares, strict=True):
+                entry = self.pending[index]
+                self.pending[index] = replace(entry, tokens=entry.tokens + share)
+                self.lent.append((entry.item.id, share))
+        dropped = []
+        while surplus < 0 and self.lent:
+            id, tokens = self.lent.pop()
+            dropped.append((id, min(tokens, -surplus)))
+            if (surplus := surplus + tokens) > 0:
+                self.lent.append((id, surplus))
+        return tuple(dropped)
 
     def _is_new_prompt(self, item: Item) -> bool:
         return item.kind in (Kind.USER, Kind.IMAGE) and item.checksum not in self.said
@@ -124,7 +152,7 @@ class _Stream:
         elif item.kind is Kind.TOOL_RESULT and (call := self.open_calls.pop(item.tool_use_id, None)):
             self.fetches[call.label, call.path or call.title] = call, item
 
-    def close(self, call: Call | None, output: int = 0) -> None:
+    def close(self, call: Call | None, output: int = 0, dropped: tuple[tuple[str, int], ...] = ()) -> None:
         previous = self.steps[-1] if self.steps else None
         following = previous.number + 1 if previous else 0
         number = self.numbers.get(call.id, following) if call else max(len(self.history.calls), following)
@@ -132,7 +160,7 @@ class _Stream:
         idle = seconds_between(before.time, call.time) if before and call else 0
         held, lost = self._cache(number, before, call, idle) if call else (None, 0)
         added, again = tuple(self.pending), tuple(self.refetched)
-        self.steps.append(Step(number, added, call, output, idle, held, lost, again))
+        self.steps.append(Step(number, added, call, output, idle, held, lost, again, dropped))
         self.pending, self.refetched = [], []
         self.called.add(call.id if call else "")
 

@@ -119,6 +119,8 @@ class _Replay:
     def take(self, step: Step) -> None:
         self.step, self.events = step, []
         self.needed += [(len(self.frames), item) for item in step.refetched if self._is_gone(item)]
+        for id, tokens in step.dropped:
+            self.epoch.shrink(id, tokens, len(self.frames))
         self.epoch.extend(step.added)
         self.cached = max(self.cached - step.cache_lost, 0)
         if step.cache_held is not None:

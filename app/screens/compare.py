@@ -17,7 +17,7 @@ from ..workflow.simulation import Comparison, Knobs, Simulator
 from .dialogs import Ask
 from .simulating import SimulatingPage
 from .views.overview import identity
-from .views.simulation import legend, look, overlay, rules_text, score_heading, score_row
+from .views.simulation import legend, look, overlay, score_heading, score_row
 
 _ROUTES = {"a": "api", "c": "claude"}
 
@@ -32,7 +32,7 @@ class CompareScreen(SimulatingPage):
         "cache hits: the share of input that is read from the prompt cache.\n"
         "needed again: results that were gone when the agent fetched the same thing again.\n"
         "rules kept: your rules that are still there word for word at the end. What a model's summary keeps "
-        "is judged by a real one (*), recorded or asked for with m: ≈ reworded, ✕ lost. Without one it is "
+        "is judged by a real one (*), recorded or asked for with m: ≈ is reworded. Without one it is "
         "not measured (?)."
     )
     BINDINGS: ClassVar[list[BindingType]] = [
@@ -91,8 +91,6 @@ class CompareScreen(SimulatingPage):
         if not score.measured:
             self.policy = score.policy
             what = describe(comparison.runs[index].policy, comparison.lines, simulator.settings)
-        if score.rules and score.rules.verbatim < score.rules.total:
-            what += f" Rules kept: {rules_text(score.rules)}."
         about = [(f"{one_line(score.policy)}  ", f"bold {look(index, score)[1]}"), (what, "")]
 
         def note(width: int, height: int) -> list[Line]:

@@ -13,7 +13,8 @@ from ..compaction.narration import Happening, describe
 from ..compaction.simulation import Frame, Run
 from ..ledger.entries import Ledger
 from ..ledger.thresholds import Thresholds
-from ..text import one_line
+from ..session.items import Kind
+from ..text import one_line, plural
 from ..widgets.canvas import Canvas
 from ..widgets.curves import draw_playhead, index_at
 from ..widgets.keybar import KeyBar
@@ -175,9 +176,12 @@ class ReplayScreen(SimulatingPage):
 
     def _show_context(self, run: Run, frame: Frame, cwd: str) -> None:
         entries = run.context(self.position)
-        largest = max((entry.tokens for entry in entries), default=1)
+        largest = max((entry.tokens for entry in entries if entry.item.kind is not Kind.PREFIX), default=1)
         context = self.query_one("#replay-context", Rows)
-        context.set_title(f"In the context: {len(entries):,} items")
+        cleared = sum(entry.item.cleared for entry in entries)
+        context.set_title(
+            f"In the context: {plural(len(entries), 'item')}" + f", {cleared:,} cleared" * bool(cleared)
+        )
         context.show(
             len(entries), lambda row, width: item_row(entries[row], width, largest, cwd), len(entries)
         )
@@ -200,7 +204,7 @@ class ReplayScreen(SimulatingPage):
             ("w", "window"),
             ("t", "threshold"),
             ("f", "fail"),
-            ("← right", "step"),
+            ("[ ]", "step"),
             ("- +", "speed"),
             ("0", "reset"),
             ("esc", "back"),

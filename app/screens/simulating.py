@@ -1,5 +1,6 @@
 """What the replay and the comparison share: a window, a threshold and failures to play with."""
 
+from abc import abstractmethod
 from typing import ClassVar
 
 from msgspec.structs import replace
@@ -28,9 +29,9 @@ class SimulatingPage(Page):
         super().__init__()
         self.simulator, self.knobs, self.policy = simulator, knobs, policy
 
+    @abstractmethod
     def recompute(self) -> None:
         """Run again in a worker, and show the outcome."""
-        raise NotImplementedError
 
     def knobs_line(self) -> Line:
         knobs = self.knobs

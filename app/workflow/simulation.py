@@ -12,13 +12,13 @@ from ..compaction.checks import Haystack, Kept
 from ..compaction.evidence import Finding, gather
 from ..compaction.policies import policies
 from ..compaction.recording import record
-from ..compaction.scores import Score, retention_after, rules_kept, score, usage_score
+from ..compaction.scores import Score, Verdicts, retention_after, rules_kept, score, usage_score
 from ..compaction.simulation import Run, Stage, holds_words, simulate
 from ..ledger.estimator import family_of
 from ..ledger.thresholds import Thresholds, thresholds
 from ..session.context import Call, History, Session
 from ..text import plural
-from .audit import audit
+from .audit import Audit, audit
 from .opened import Opened, Snapshot
 from .usage import usage_of
 
@@ -55,7 +55,7 @@ class Simulator:
             self.settings, self._session.client_version if live.client == "claude-code" else ""
         )
         self._read = lru_cache(maxsize=1024)(opened.body)
-        self._drafted: dict[str, Kept] = {}
+        self._drafted: dict[str, list[Kept]] = {}
 
     def _own_lines(self, contexts: list[Snapshot]) -> tuple[Session, Thresholds]:
         """Those in force at the first automatic compaction, which itself is a clue to the window."""
@@ -84,7 +84,7 @@ class Simulator:
         return simulate(stage, policy)
 
     def score(self, run: Run) -> Score:
-        rules = rules_kept(run, self.rules, self._verdicts(run))
+        rules = rules_kept(run, self.rules, self._verdicts())
         return score(run, _cost([*run.calls, *run.summary_calls]), rules)
 
     def compare(self, knobs: Knobs) -> Comparison:
@@ -96,8 +96,15 @@ class Simulator:
         """What really happened, rewound calls included. No file records what its summaries cost."""
         calls = self.history.calls
         found = usage_score(RECORDED, calls, len(self.history.compactions), _cost(calls))
-        passes = {rule.text: len(self._audited.get(rule.text, ())) for rule in self.rules}
-        return replace(found, measured=True, rules=retention_after(passes, self._audited))
+        passes = {rule.text: int(rule.source not in self._live) for rule in self.rules}
+        # An encrypted summary shows nothing, so only what stands beside it can be judged.
+        last = {
+            check.text: [check.kept]
+            for one in self._audits[-1:]
+            for check in one.checks
+            if check.topic == "rule" and (one.summary or check.kept is Kept.VERBATIM)
+        }
+        return replace(found, measured=True, rules=retention_after(passes, last))
 
     @cached_property
     def rules(self) -> list[Finding]:
@@ -105,25 +112,25 @@ class Simulator:
 
     def judge_by(self, summary: str) -> None:
         """Let a model's own summary of the live context stand in for the rules that no recorded one met."""
-        haystack, live = Haystack(summary), {item.id for item in self.snapshot.session.items}
-        self._drafted = {rule.text: haystack.grade(rule.text) for rule in self.rules if rule.source in live}
-
-    def _verdicts(self, run: Run) -> dict[str, list[Kept]]:
-        return (
-            {rule: [kept] for rule, kept in self._drafted.items()} | self._audited
-            if run.summary_calls
-            else {}
-        )
+        haystack = Haystack(summary)
+        self._drafted = {r.text: [haystack.grade(r.text)] for r in self.rules if r.source in self._live}
 
     @cached_property
-    def _audited(self) -> dict[str, list[Kept]]:
+    def _live(self) -> set[str]:
+        return {item.id for item in self.snapshot.session.items}
+
+    @cached_property
+    def _audits(self) -> list[Audit]:
+        return audit(self.opened) if self.rules and self.recording.landings else []
+
+    def _verdicts(self) -> Verdicts:
+        sources = {rule.text: rule.source for rule in self.rules}
         verdicts: dict[str, list[Kept]] = {}
-        # A checkpoint of ours carries rules by code, and an encrypted summary shows nothing.
-        for found in audit(self.opened) if self.rules and self.recording.landings else ():
-            for check in found.checks if found.summary and not found.ours else ():
-                if check.topic == "rule":
-                    verdicts.setdefault(check.text, []).append(check.kept)
-        return verdicts
+        # A checkpoint of ours carries rules by code, and so says nothing about a free summary.
+        for check in (check for one in self._audits if one.summary and not one.ours for check in one.checks):
+            if check.topic == "rule" and sources.get(check.text) == check.source:
+                verdicts.setdefault(check.text, []).append(check.kept)
+        return self._drafted | verdicts
 
     def caveats(self) -> list[str]:
         found = []

@@ -1,5 +1,6 @@
 """Replays and comparisons as lines, for the screens and the command."""
 
+import re
 from collections.abc import Sequence
 
 from msgspec.structs import replace
@@ -38,14 +39,19 @@ def drawn_lines(run: Run, lines: Thresholds) -> Thresholds:
     return replace(lines, auto_compact=at, automatic=True) if isinstance(at, int) else lines
 
 
+def _levels(lines: Thresholds) -> list[Mark]:
+    """Auto-compact first: where two lines share a row, that is the one to name."""
+    return sorted(marks(lines), key=lambda mark: mark.at != lines.auto_compact)
+
+
 def run_series(run: Run, lines: Thresholds, cursor: int | None) -> Series:
     sizes, order = [frame.tokens for frame in run.frames], list(EVENT_SIGN)
-    events = {
-        index: EVENT_SIGN[max((event.kind for event in frame.events), key=order.index)]
-        for index, frame in enumerate(run.frames)
-        if frame.events
-    }
-    return Series(sizes, min(lines.window, max(sizes) * 2), marks(lines), events, cursor)
+    happened = [
+        (order.index(event.kind), index) for index, frame in enumerate(run.frames) for event in frame.events
+    ]
+    gravest = {index: rank for rank, index in sorted(happened)}
+    events = {index: EVENT_SIGN[order[gravest[index]]] for index in sorted(gravest, key=gravest.__getitem__)}
+    return Series(sizes, min(lines.window, max(sizes) * 3 // 2), _levels(lines), events, cursor)
 
 
 def event_lines(event: Event, width: int, tone: str = "") -> list[Line]:
@@ -79,21 +85,20 @@ def overlay(
     steps = min(_GRID_LINES, max(height // 4, 1))
     scale = [Mark(at := top * step // steps, short(round(at, -3)), "muted") for step in range(steps + 1)]
     levels = [
-        mark._replace(label=f"{mark.label.replace('/', '-').partition('-')[0].split()[0]} {short(mark.at)}")
-        for mark in marks(comparison.lines)
+        mark._replace(label=f"{re.split('[-/ ]', mark.label)[0]} {short(mark.at)}")
+        for mark in reversed(_levels(comparison.lines))
+        if mark.at <= top
     ]
-    # Where two lines share a row, auto-compact is the one to name.
-    levels.sort(key=lambda mark: mark.at == comparison.lines.auto_compact)
-    return draw_curves(curves, scale + [mark for mark in levels if mark.at <= top], top, width, height, focus)
+    return draw_curves(curves, scale + levels, top, width, height, focus)
 
 
-def rules_text(rules: Retention | None, wide: bool = True) -> str:
+def rules_text(rules: Retention | None, wide: bool) -> str:
     if not rules or not rules.total:
         return "–"
     if rules.not_measured == rules.total:
         return "not measured"
     kept = f"{rules.verbatim}/{rules.total}{'*' * bool(rules.by_summary)}"
-    parts = {"≈": rules.paraphrased, "✕": rules.lost, "?": rules.not_measured}
+    parts = {"≈": rules.paraphrased, " lost": rules.lost, "?": rules.not_measured}
     if wide:
         parts = {" reworded": rules.paraphrased, " lost": rules.lost, " not measured": rules.not_measured}
     return (", " if wide else " ").join([kept, *(f"{count}{what}" for what, count in parts.items() if count)])
@@ -155,14 +160,14 @@ def legend(scores: Sequence[Score], summary_tokens: int, width: int) -> str:
     """Explains the signs that these scores use."""
     narrow, rules = width < _WIDE_FROM, [score.rules for score in scores if score.rules]
     parts = {
-        f"▼ summaries (assumed: {summary_tokens:,} tokens)": narrow,
-        f"A summary is assumed to take {summary_tokens:,} tokens unless one was recorded there": not narrow,
+        f"▼ summaries (assumed {short(summary_tokens)})": narrow,
         "✂ clearings": narrow,
-        f"{'needed ' * (not narrow)}again: results that were gone when the agent fetched them again": True,
-        "■ hit the blocking line": any(score.blocked for score in scores),
+        "again: removed, then refetched": narrow,
+        f"A summary is assumed to take {summary_tokens:,} tokens unless one was recorded there": not narrow,
+        "needed again: results that were gone when the agent fetched them again": not narrow,
+        "■ blocked": any(score.blocked for score in scores),
         "* judged by a real summary": any(found.by_summary for found in rules),
         "≈ reworded": narrow and any(found.paraphrased for found in rules),
-        "✕ lost": narrow and any(found.lost for found in rules),
         "? not measured": narrow and any(0 < found.not_measured < found.total for found in rules),
     }
     return " · ".join(part for part, used in parts.items() if used)

@@ -2,18 +2,14 @@
 
 import os
 import sys
-from typing import TypeVar
 
 import click
 import msgspec
 
-from ..errors import CtxvetError
 from ..text import printable
 from ..workflow.workspace import Workspace
 from .options import json_option, session_argument
 from .output import print_json, say
-
-Given = TypeVar("Given")
 
 _data_option = click.option("--data", required=True)
 _config_option = click.option("--config", required=True)
@@ -103,10 +99,10 @@ def allow(session: str) -> None:
 @_config_option
 def answer(data: str, config: str) -> None:
     """Answer the plugin."""
-    from ..gate.protocol import Question
+    from ..gate.protocol import Question, decode
     from ..workflow import gate_answers
 
-    _reply(gate_answers.answer(_client_workspace(data, config), read_input(Question)))
+    _reply(gate_answers.answer(_client_workspace(data, config), decode(sys.stdin.buffer.read(), Question)))
 
 
 @gate_command.command(hidden=True)
@@ -114,18 +110,11 @@ def answer(data: str, config: str) -> None:
 @_config_option
 def hook(data: str, config: str) -> None:
     """Answer a command hook."""
-    from ..gate.protocol import HookInput
+    from ..gate.protocol import HookInput, decode
     from ..workflow.gate_answers import answer_hook
 
-    if output := answer_hook(_client_workspace(data, config), read_input(HookInput)):
+    if output := answer_hook(_client_workspace(data, config), decode(sys.stdin.buffer.read(), HookInput)):
         _reply(output)
-
-
-def read_input(kind: type[Given]) -> Given:
-    try:
-        return msgspec.json.decode(sys.stdin.buffer.read().decode("utf-8-sig", "replace"), type=kind)
-    except (ValueError, RecursionError) as error:
-        raise CtxvetError(f"standard input is not what Claude Code sends: {error}") from None
 
 
 def _client_workspace(data: str, config: str) -> Workspace:

@@ -18,7 +18,7 @@ from ..store.files import file_name, read_json, read_text, write_json, write_who
 from .plugin import command, plugin_folder
 
 PLUGIN_DIRS = "CLAUDE_CODE_PLUGIN_DIRS"
-_HOOKS = {"PreCompact": "", "SessionStart": "compact"}  # with their matchers
+_HOOKS = {"PreCompact": "", "SessionStart": "compact", "Stop": ""}  # with their matchers
 _OUR_HOOK = " -m ctxvet gate hook "
 _BOM = "\ufeff"
 
@@ -132,6 +132,7 @@ class _Group(Struct):
 class _Hooks(Struct, rename="pascal"):
     pre_compact: list[_Group] = []
     session_start: list[_Group] = []
+    stop: list[_Group] = []
 
 
 class _Env(Struct):

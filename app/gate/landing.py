@@ -1,5 +1,6 @@
 """What the client wrote down when a plugin replaced its context."""
 
+import time
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -9,6 +10,8 @@ from msgspec import Struct
 from ..formats.lines import LineFile, decode_line
 from ..session.items import Item
 
+_FLUSH_SECONDS = 3
+
 
 class _Row(Struct, rename="camel"):
     type: str = ""
@@ -17,6 +20,10 @@ class _Row(Struct, rename="camel"):
     copy_of: str | None = None
     row_source: str | None = None
     is_compact_summary: bool | None = False
+
+    @property
+    def handed_over(self) -> bool:
+        return bool(self.copy_of) or self.row_source == "hook"
 
 
 _decode = msgspec.json.Decoder(_Row).decode
@@ -36,15 +43,29 @@ def landing_after(path: Path, offset: int) -> Landing | None:
         if row.subtype == "compact_boundary":
             end = None
             for _, stop, row in rows:
-                if not (row.copy_of or row.row_source == "hook") or row.is_compact_summary:
+                if row.type == "attachment" and not end:
+                    continue  # in mid-turn, fresh ones come first
+                if not row.handed_over or row.is_compact_summary:
                     return Landing(start, end or start)
                 end = stop
             return Landing(start, end) if end else None
     return None
 
 
+def handed_over_since(path: Path, offset: int) -> set[str | None]:
+    """The uuids of the rows that repeat or replace earlier ones."""
+    return {row.uuid for _, _, row in _rows(path, offset) if row.handed_over}
+
+
 def compacted_since(path: Path, offset: int) -> bool:
     return any(row.subtype == "compact_boundary" for _, _, row in _rows(path, offset))
+
+
+def await_row(path: Path, handle: str) -> None:
+    """The client writes its transcript a moment after the fact."""
+    deadline = time.monotonic() + _FLUSH_SECONDS
+    while LineFile(path).rfind(handle.encode(), path.stat().st_size) < 0 and time.monotonic() < deadline:
+        time.sleep(0.03)
 
 
 def is_attachment(path: Path, item: Item) -> bool:

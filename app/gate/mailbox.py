@@ -1,6 +1,6 @@
 """The files through which a running client and ctxvet's other processes talk about one session."""
 
-import secrets
+import os
 import time
 from pathlib import Path
 from typing import Literal
@@ -30,7 +30,7 @@ class Hold(Struct, frozen=True):
     offset: int  # the size of the transcript at the time
     by_hook: bool = False
     decided: bool = False
-    id: str = field(default_factory=lambda: secrets.token_hex(6))
+    id: str = field(default_factory=lambda: os.urandom(6).hex())
     version: Literal[1] = 1
 
 
@@ -80,7 +80,7 @@ class Mailbox:
 
     def take_order(self) -> Order | None:
         """Of any number of takers, one gets it."""
-        taken = self._order.with_suffix(f".{secrets.token_hex(6)}")
+        taken = self._order.with_suffix(f".{os.urandom(6).hex()}")
         try:
             self._order.rename(taken)
         except FileNotFoundError:

@@ -1,9 +1,13 @@
 """What the plugin asks on standard input, and what it is told on standard output."""
 
-from typing import Any, Literal
+from typing import Any, Literal, TypeVar
 
 import msgspec
 from msgspec import Struct
+
+from ..errors import CtxvetError
+
+Given = TypeVar("Given")
 
 
 class Row(Struct, frozen=True):
@@ -15,7 +19,7 @@ class Row(Struct, frozen=True):
 
 class Question(Struct, frozen=True):
     version: Literal[1]
-    event: Literal["compact", "request", "unfetched"]
+    event: Literal["compact", "request", "unfetched", "landed"]
     transcript: str
     trigger: Literal["auto", "manual", "agent"] = "manual"
     focus: str = ""
@@ -38,7 +42,6 @@ class Answer(Struct, frozen=True):
     text: str = ""  # why, or the instructions for a native summary
     # The new context, a number being the index of a row that stays; or what follows a native summary.
     messages: tuple[int | Message, ...] = ()
-    announce: bool = False  # the client would not show the reason by itself
 
 
 class HookInput(Struct, frozen=True):
@@ -49,3 +52,10 @@ class HookInput(Struct, frozen=True):
     trigger: str = "manual"
     custom_instructions: str | None = None
     agent_id: str | None = None
+
+
+def decode(sent: bytes, kind: type[Given]) -> Given:
+    try:
+        return msgspec.json.decode(sent.decode("utf-8-sig", "replace"), type=kind)
+    except (ValueError, RecursionError) as error:
+        raise CtxvetError(f"standard input is not what Claude Code sends: {error}") from None

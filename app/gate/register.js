@@ -18,6 +18,7 @@ let reported = { id: "", at: 0 };
 let cleared; // the session that /clear left last
 let fetching = false; // a /compact of ours is queued or running
 let tried; // the last order that we ran /compact for
+let handedOver; // a new context that the transcript does not show yet
 let polling = false;
 let lastFault = "";
 
@@ -69,7 +70,7 @@ async function fetchOrder($, session, stamp) {
   }
 }
 
-async function poll($) {
+async function poll($, mayFetch) {
   const session = await current($);
   const now = await $.clock.now();
   if (!session.transcript) return;
@@ -81,18 +82,23 @@ async function poll($) {
       await turnDown($, cleared, "");
     }
   }
+  if (handedOver && (await $.fs.stat(handedOver.session.transcript)).size > handedOver.size) {
+    const landed = handedOver.session;
+    handedOver = undefined;
+    await ask($, landed, { event: "landed" });
+  }
   const stamp = await orderStamp($, session);
-  if (stamp && stamp !== tried && !fetching) {
+  if (mayFetch && stamp && stamp !== tried && !fetching) {
     tried = stamp;
     void fetchOrder($, session, stamp);
   }
 }
 
-async function tick($) {
+async function tick($, mayFetch) {
   if (polling) return;
   polling = true;
   try {
-    await poll($);
+    await poll($, mayFetch);
   } catch (error) {
     if (error.message !== lastFault) complain($, error, "Approvals may not reach this session.");
     lastFault = error.message;
@@ -120,12 +126,12 @@ async function decide($, e, next) {
     complain($, error, fetched ? "The context is unchanged." : "The client compacts by itself.");
     return fetched ? { skip: "ctxvet failed" } : next(e);
   }
-  if (answer.action === "skip") {
-    if (answer.announce) $.ui.log(answer.text);
-    return { skip: answer.text };
-  }
+  if (answer.action === "skip") return { skip: answer.text };
   const messages = answer.messages.map((m) => (typeof m === "number" ? e.messages[m] : m));
-  if (answer.action === "replace") return { messages };
+  if (answer.action === "replace") {
+    handedOver = { session, size: (await $.fs.stat(session.transcript)).size };
+    return { messages };
+  }
   const native = await next(answer.text ? { ...e, instructions: answer.text } : e);
   if (!native.messages || !messages.length) return native;
   return { ...native, messages: [native.messages[0], ...messages, ...native.messages.slice(1)] };
@@ -134,8 +140,8 @@ async function decide($, e, next) {
 export const register = (on) => {
   on("session.start", async ($, e, next) => {
     const started = await next(e);
-    await tick($);
-    $.clock.every(POLL_MS, () => tick($));
+    await tick($, false); // no command can run until the session has started
+    $.clock.every(POLL_MS, () => tick($, true));
     await $.tool.register(TOOL);
     return started;
   });

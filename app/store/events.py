@@ -74,7 +74,8 @@ class EventLog:
 
     def read(self) -> tuple[list[Event], list[str]]:
         """The events, oldest first, and a message for each file that is not one."""
-        events, problems = [], []
+        events: list[Event] = []
+        problems = []
         for path in self.folder.glob("*.json"):
             try:
                 events += filter(None, [read_json(path, Event)])

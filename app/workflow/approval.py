@@ -65,7 +65,6 @@ def approve_draft(opened: Opened, draft: Draft, allow_missing: bool = False) -> 
         if review.missing_rules and not allow_missing:
             raise MissingRulesError(review.missing_rules)
         notes, plan, result = opened.notes, review.plan, review.result
-        memory = remember(notes.memory(), draft.text, retired=review.missing_rules)
         if review.missing_rules:  # or memory would put back what the person took out
             notes.save_memory(remember(notes.memory(), "", retired=review.missing_rules))
             review = drafter.review(draft)
@@ -85,10 +84,16 @@ def approve_draft(opened: Opened, draft: Draft, allow_missing: bool = False) -> 
                 *(artifact for path, artifact in drafter.artifacts.items() if path in draft.text),
             ),
         )
-        notes.save_memory(memory)
         outcome = _carry_out(opened, plan, result, event, (draft.header.seen,))
-        saved_draft_file(opened).unlink(missing_ok=True)
+        if outcome.event.route == "file":  # the gate may yet refuse it
+            settle_draft(opened, draft.text)
         return outcome
+
+
+def settle_draft(opened: Opened, text: str) -> None:
+    """A checkpoint that took effect feeds the memory, and is no longer a draft."""
+    opened.notes.save_memory(remember(opened.notes.memory(), text))
+    saved_draft_file(opened).unlink(missing_ok=True)
 
 
 def _carry_out(opened: Opened, plan: Plan, result: Result, event: Event, needs: tuple[str, ...]) -> Outcome:

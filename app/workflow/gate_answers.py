@@ -20,6 +20,11 @@ def answer(workspace: Workspace, question: Question) -> Answer:
     if question.event == "request":
         _hold(mailbox, "agent", question.focus)
         return Answer("skip", f"The agent asks for a compaction. {_how_to_review(mailbox)}")
+    if question.event == "landed":
+        from .gate_handover import move_pins
+
+        move_pins(Opened.at_path(workspace, mailbox.transcript))
+        return Answer("skip")
     order = mailbox.take_order()
     if question.event == "unfetched":
         return _refused(workspace, order, question.reason or CLEARED)
@@ -51,6 +56,10 @@ def answer_hook(workspace: Workspace, given: HookInput) -> dict[str, object]:
     mailbox = Mailbox(workspace.data, Path(given.transcript_path))
     if given.agent_id or not mailbox.transcript.is_file() or mailbox.gated:
         return {}
+    if given.hook_event_name == "Stop":  # the client says nothing when a hook blocks its own compaction
+        hold = mailbox.hold()
+        waits = hold and not hold.decided and not compacted_since(mailbox.transcript, hold.offset)
+        return {"systemMessage": _held(mailbox)} if waits else {}
     if given.hook_event_name == "SessionStart":
         notes = _notes(workspace, mailbox.transcript)
         output = {"hookEventName": given.hook_event_name, "additionalContext": notes}
@@ -62,7 +71,7 @@ def answer_hook(workspace: Workspace, given: HookInput) -> dict[str, object]:
         mailbox.release()
         return {}
     _hold(mailbox, given.trigger, given.custom_instructions or "", by_hook=True)
-    return {"decision": "block", "reason": _held(mailbox), "systemMessage": _held(mailbox)}
+    return {"decision": "block", "reason": _held(mailbox)}
 
 
 def _hold(mailbox: Mailbox, trigger: str, focus: str, by_hook: bool = False) -> None:

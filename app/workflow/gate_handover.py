@@ -1,6 +1,5 @@
 """Applies an approved plan to the conversation as the client holds it at this moment."""
 
-import time
 from collections.abc import Sequence
 
 from msgspec.structs import replace
@@ -8,18 +7,14 @@ from msgspec.structs import replace
 from ..compaction.apply import apply
 from ..compaction.cut import StaleCutError
 from ..errors import CtxvetError
-from ..gate.landing import is_attachment
+from ..gate.landing import await_row, is_attachment
 from ..gate.mailbox import Order
 from ..gate.messages import client_messages, record_of
 from ..gate.protocol import Message, Row
 from ..ledger.entries import Entry
-from ..session import marks
-from ..session.items import Body, Kind
-from .approval import archive_and_lay_out, with_result
+from ..session.items import Body, Item, Kind
+from .approval import archive_and_lay_out, settle_draft, with_result
 from .opened import Opened
-
-# The client writes its transcript a moment after the fact.
-_FLUSH_SECONDS, _FLUSH_STEP = 0.4, 0.05
 
 
 def hand_over(opened: Opened, order: Order, rows: Sequence[Row]) -> list[int | Message]:
@@ -36,21 +31,35 @@ def hand_over(opened: Opened, order: Order, rows: Sequence[Row]) -> list[int | M
     def keep_media(body: Body) -> str:
         pictures = workspace.archive.put_body("image", Body("", media=body.media))
         artifacts.extend(pictures)
-        return f"[A picture was here]{marks.ARCHIVED}{pictures[-1].path}"
+        return f"[attached: {pictures[-1].path}]"
 
     messages = client_messages(rows, [entry.item for entry in entries], parts, opened.body, keep_media)
     end = opened.transcript.end
     workspace.events.record(replace(with_result(event, result, artifacts), source_end=end, target_end=end))
+    if order.plan.checkpoint:
+        settle_draft(opened, order.plan.checkpoint.text)
     return messages
+
+
+def move_pins(opened: Opened) -> None:
+    """The client gives every message that it keeps a new id, and a pin must follow its message."""
+    pins, session = opened.notes.pins(), opened.snapshot.session
+    earlier = opened.transcript.earlier(session, sized=False) if pins else None
+    if earlier:
+        copies = {_likeness(item): item.id for item in session.items}
+        moved = {item.id: copies.get(_likeness(item), item.id) for item in earlier.items}
+        opened.notes.save_pins({moved.get(id, id): text for id, text in pins.items()})
+
+
+def _likeness(item: Item) -> tuple[Kind, str, int]:
+    return item.kind, item.tool_use_id, item.checksum
 
 
 def _held_entries(opened: Opened, rows: Sequence[Row]) -> Sequence[Entry]:
     """The transcript's context, less what a rewind took: a rewind is written down only later."""
-    for _ in range(round(_FLUSH_SECONDS / _FLUSH_STEP)):
-        entries = opened.refresh().entries
-        if not rows or any(record_of(entry.item) == rows[-1].handle for entry in reversed(entries)):
-            break
-        time.sleep(_FLUSH_STEP)
+    if rows:
+        await_row(opened.path, rows[-1].handle)
+    entries = opened.refresh().entries
     handles = {row.handle for row in rows}
     held = [index for index, entry in enumerate(entries) if record_of(entry.item) in handles]
     if not held:

@@ -7,8 +7,9 @@ from msgspec.structs import replace
 
 from ..errors import CtxvetError
 from ..formats.transcript import Part, Transcript
-from ..gate.landing import landing_after
-from ..session.items import Item, Kind
+from ..gate.landing import handed_over_since
+from ..gate.messages import record_of
+from ..session.items import Kind
 from ..store.events import Event
 from ..text import plural
 from . import gate
@@ -54,7 +55,7 @@ def undo(workspace: Workspace, event_id: str = "", lineage: str | None = None) -
 
 
 def _call_back(source: Opened, event: Event, record: Event) -> Outcome:
-    if not gate.withdraw(source.workspace, event):
+    if not gate.withdraw(source.workspace, event) and gate.is_gated(source):
         raise CtxvetError("the client is applying that approval right now; undo it in a moment")
     record = replace(record, before_tokens=source.snapshot.ledger.total, reason="withdrawn before it landed")
     outcome = _unchanged(source, record, "The approval had not landed yet, and was withdrawn.")
@@ -102,19 +103,19 @@ def _work(workspace: Workspace, name: str, start: int, later: Sequence[Event]) -
 
 def _added(opened: Opened, start: int) -> Iterator[Run]:
     """One run for each stretch between compactions, the newest first."""
+    repeats = handed_over_since(opened.path, start)
     while True:
         compaction = opened.snapshot.session.compaction
-        floor = start
-        if compaction and compaction.offset >= start:
-            landing = landing_after(opened.path, compaction.offset)
-            floor = landing.end if landing else compaction.offset
-        entries = [entry for entry in opened.snapshot.entries if _is_work(entry.item, floor)]
-        if entries:
-            yield opened.transcript, [Part(entry.item, entry.tokens) for entry in entries]
+        floor = max(start, compaction.offset if compaction else 0)
+        parts = [
+            Part(entry.item, entry.tokens)
+            for entry in opened.snapshot.entries
+            if entry.item.offset >= floor
+            and entry.item.kind not in _NOT_WORK
+            and record_of(entry.item) not in repeats
+        ]
+        if parts:
+            yield opened.transcript, parts
         if not compaction or compaction.offset < start:
             return
         opened = Opened(opened.workspace, opened.transcript.until(compaction.offset))
-
-
-def _is_work(item: Item, floor: int) -> bool:
-    return item.offset >= floor and item.kind not in _NOT_WORK

@@ -1,0 +1,62 @@
+"""The list of commands. Each lives in a module that is imported only when it runs."""
+
+import importlib
+from typing import Any
+
+import click
+
+from ..errors import CtxvetError
+from . import fail
+
+_MODULES = {
+    "open": "inspect",
+    "demo": "inspect",
+    "list": "sessions",
+    "report": "report",
+    "count": "count",
+    "micro": "micro",
+    "draft": "checkpoint",
+    "approve": "checkpoint",
+    "memory": "checkpoint",
+    "audit": "audit",
+    "log": "events",
+    "show": "events",
+    "undo": "events",
+    "simulate": "simulate",
+    "gate": "gate",
+    "statusline": "statusline",
+    "config": "config",
+}
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(_MODULES)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command:
+        command: click.Command = getattr(
+            importlib.import_module(f".{_MODULES[cmd_name]}", __package__), f"{cmd_name}_command"
+        )
+        return command
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        named = args and args[0] in (*_MODULES, "--help", "-h", "--version")
+        return super().parse_args(ctx, args if named else ["open", *args])
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except BrokenPipeError:
+            raise  # click ends quietly on this one
+        except (CtxvetError, OSError) as error:
+            fail(error)
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="ctxvet")
+def commands() -> None:
+    """See what fills a coding agent's context window, and approve how it is compacted.
+
+    `ctxvet SESSION` opens the inspector, and `ctxvet` alone a list to pick from. SESSION is a path,
+    an id or its prefix, or `latest`.
+    """

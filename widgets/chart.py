@@ -7,7 +7,7 @@ from .gauge import Mark
 from .lines import Line, Run, merged
 
 _EIGHTHS = " ▁▂▃▄▅▆▇█"
-_WIDEST_COLUMN = 3
+_WIDEST_COLUMN = 6
 
 
 class Series(NamedTuple):
@@ -16,6 +16,7 @@ class Series(NamedTuple):
     levels: Sequence[Mark] = ()
     events: Mapping[int, Run] = {}
     cursor: int | None = None
+    caption: str = ""
 
 
 def span_at(column: int, count: int, width: int) -> range:
@@ -33,8 +34,9 @@ def draw_chart(series: Series, width: int, height: int) -> list[Line]:
     spans = [span_at(column, len(values), width) for column in range(width)]
     peaks = [max(values[span.start : span.stop], default=0) for span in spans]
     top = max(series.top, *peaks, 1)
+    # Of two levels that share a row, the first given is drawn.
     levels = {
-        min(level.at * rows // top, rows - 1): level for level in sorted(series.levels) if level.at <= top
+        min(level.at * rows // top, rows - 1): level for level in reversed(series.levels) if level.at <= top
     }
     grid: list[list[Run]] = [[] for _ in range(rows + 1)]
     previous = range(0)
@@ -52,4 +54,9 @@ def draw_chart(series: Series, width: int, height: int) -> list[Line]:
         plain = ("─", "faint") if span else (" ", "")
         grid[rows].append(("▲", "bold") if here and span != previous else max(events, default=plain))
         previous = span
+    captions = {row: (f"{level.label} ", level.tone) for row, level in levels.items()} if rows > 2 else {}
+    for row, (text, tone) in ({rows - 1: (series.caption, "muted")} | captions).items():
+        cells = grid[rows - 1 - row]
+        if len(text) < width and all(cell in " ╌" for cell, _ in cells[: len(text)]):
+            cells[: len(text)] = [(character, tone) for character in text]
     return [merged(row) for row in grid]

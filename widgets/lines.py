@@ -41,7 +41,10 @@ def spread(left: Line, right: Line, width: int) -> Line:
 
 
 def bar(share: float, width: int) -> str:
-    eighths = max(round(min(share, 1) * width * 8), 1 if share > 0 else 0)
+    """A share above 1 runs off the scale, and says so."""
+    if share > 1:
+        return "█" * (width - 1) + "▶"
+    eighths = max(round(share * width * 8), 1 if share > 0 else 0)
     return ("█" * (eighths // 8) + _EIGHTHS[eighths % 8].strip()).ljust(width)
 
 

@@ -56,6 +56,7 @@ class Rows(ScrollView, can_focus=True):
         super().__init__(id=id)
         self.count = self.index = self._width = 0
         self.empty, self._has_cursor = empty, cursor
+        self.keeps_cursor = True  # also without the focus
         self._anchor_row: int | None = None
         self._draw_row: DrawRow = lambda index, width: []
         self._shown_title = ""
@@ -145,7 +146,8 @@ class Rows(ScrollView, can_focus=True):
             return strip(self, [(" ", ""), *lines[y]] if y < len(lines) else [], width)
         if not self._has_cursor:
             return strip(self, self._draw_row(row, width), width)
-        here, marked = row == self.index, row in self.marked
+        shows = self.keeps_cursor or self.has_focus
+        here, marked = shows and row == self.index, shows and row in self.marked
         pointer = ("▌" if here else "▏" if marked else " ", "accent" if self.has_focus else "faint")
         ground = "cursor" if here and self.has_focus else "marked" if marked else ""
         return strip(self, [pointer, *self._draw_row(row, width - 1)], width, ground)

@@ -30,7 +30,9 @@ class HelpScreen(Page):
     def __init__(self, about: Page) -> None:
         super().__init__()
         self._text = about.HELP_TEXT
-        found = [(keys, binding.description) for keys, binding in described_bindings(about)]
+        own = [binding for _, binding in described_bindings(about, own_only=True)]
+        ranked = sorted(described_bindings(about), key=lambda pair: pair[1] not in own)
+        found = [(keys, binding.description) for keys, binding in ranked]
         self._keys = [*found, ("ctrl+p", "Find any command by name"), ("tab", "Next pane")]
 
     def compose(self) -> ComposeResult:

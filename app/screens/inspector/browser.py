@@ -21,7 +21,7 @@ from ...workflow.opened import Opened
 from ..base import Page
 from ..views import overview
 from ..views.content import basis_line, readable
-from ..views.items import item_row, title_of, tool_name
+from ..views.items import bar_scale, item_row, title_of, tool_name
 from .listing import Filter, Heading, Listing
 from .sidebar import Insights, SideRow, overview_rows
 
@@ -44,6 +44,7 @@ class Browser(Page):
         self.opened, self.snapshot = opened, opened.snapshot
         self.listing = Listing()
         self.insights: Insights | None = None
+        self.would_free: dict[str, int] = {}
         self.rows: Sequence[Entry | Heading] = ()
         self.largest = 1
         self._side_rows: list[SideRow] = []
@@ -53,6 +54,7 @@ class Browser(Page):
         self.timeline, self.keybar = Canvas(id="timeline"), KeyBar()
         self.messages = Rows("messages", "Messages")
         self.side = Rows("side", "Layers")
+        self.side.keeps_cursor = False
         self.detail = Rows("detail", "Detail", cursor=False).add_class("pager")
 
     def compose(self) -> ComposeResult:
@@ -87,7 +89,7 @@ class Browser(Page):
         """Without `select`, the cursor stays on its item."""
         before, index = self.entry, self.messages.index
         self.rows = self.listing.rows(self.snapshot.entries)
-        self.largest = max((e.tokens for e in self.snapshot.entries if e.item.recorded), default=1)
+        self.largest = bar_scale(self.snapshot.entries)
         still = self.rows[index] if index < len(self.rows) else None
         if select is None and before and not (isinstance(still, Entry) and still.item.id == before.item.id):
             select = before.item.id
@@ -124,7 +126,8 @@ class Browser(Page):
             self.side.show_lines([row.line for row in self._side_rows])
 
     def side_rows(self, width: int, height: int) -> list[SideRow]:
-        return overview_rows(self.snapshot.ledger, self.insights, width, height)
+        would_free = {} if self.snapshot.call else self.would_free
+        return overview_rows(self.snapshot.ledger, self.insights, would_free, width, height)
 
     def show_detail_soon(self) -> None:
         if self._dwell:

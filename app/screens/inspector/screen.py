@@ -1,10 +1,8 @@
 """The inspector on a live session: following it, moving along its history, and the ways on from it."""
 
 import time
-from collections.abc import Callable
 from typing import TYPE_CHECKING, ClassVar
 
-from msgspec.structs import replace
 from textual.binding import Binding, BindingType
 
 from ...errors import CtxvetError
@@ -21,6 +19,7 @@ from ...widgets.lines import Line, joined, spread, wrap
 from ...workflow.opened import Opened, Snapshot
 from ..views import overview
 from .follower import Followed, Follower
+from .recurring import Recurring
 from .sidebar import Insights, SideRow, heading, pairs
 from .workbench import Workbench
 
@@ -28,7 +27,6 @@ if TYPE_CHECKING:
     from ...workflow.demo import Demo
     from ...workflow.gate import Request
 
-_SETTLE = 0.5  # seconds between passes over the whole context while a session grows
 _LIVE_SECONDS = 120
 
 
@@ -66,7 +64,10 @@ class InspectorScreen(Workbench):
         self._call: int | None = None
         self._followed: Followed | None = None
         self._follower = Follower(opened, self)
-        self._studying = False
+        self._insights = Recurring(self, "insights", self._find_insights, self._learn)
+        self._history = Recurring(self, "history", self._find_history, self._index)
+        self._outlook = Recurring(self, "outlook", self._find_outlook, self._look_out)
+        self._charted: tuple[object, ...] = ()
 
     def on_mount(self) -> None:
         self.relist(len(self.snapshot.entries))
@@ -100,7 +101,7 @@ class InspectorScreen(Workbench):
             )
         if self._call is None:
             self._show(self.live)
-        self._study_soon(0 if before is None else _SETTLE)
+        self._history.request()
         if message.request and (not before or not before.request or before.request.id != message.request.id):
             self.app.bell()
             if self.is_current:
@@ -117,65 +118,64 @@ class InspectorScreen(Workbench):
         self.snapshot = snapshot
         self.relist(select or (len(snapshot.entries) if following else None))
         self.draw()
+        self._insights.request()
 
-    def _study_soon(self, delay: float) -> None:
-        if not self._studying:
-            self._studying = True
-            self.set_timer(delay or 0.001, self._study)
-
-    def _study(self) -> None:
-        """Index the history and work out the insights, off the path from an append to the screen."""
-        snapshot, live = self.snapshot, self.live
-
-        def post(update: Callable[[], object]) -> None:
-            if not self.post_message(self.Finished(update)):
-                raise CtxvetError("closed")  # ends a long pass when the screen has gone
-
-        def job() -> None:
-            from ...workflow.outlook import would_free
-            from ...workflow.usage import usage_of
-
-            advice = advise(snapshot.ledger, snapshot.lines, self.opened.workspace.settings.micro)
-            insights = Insights(
-                result_breakdown(snapshot.entries), advice, self.insights.would_free if self.insights else {}
-            )
-            post(lambda: self._learn(insights))
-            history = self.opened.history(lambda share: post(lambda: self._progress(share)))
-            missed = misses(history.calls, {before for before, _ in history.compactions})
-            post(lambda: self._index(history, missed))
-            freeing = replace(insights, would_free=would_free(self.opened, snapshot))
-            post(lambda: self._learn(freeing))
-            costs, prices = usage_of(history).costs, prices_for(snapshot.session.model)
-            post(lambda: self._price(costs, prices))
-
-        def done(_: object) -> None:
-            self._studying = False
-            if self.snapshot is not snapshot or self.live is not live:
-                self._study_soon(_SETTLE)
-
-        self.background("study", job, done, done)
+    def _find_insights(self) -> Insights:
+        ledger, lines = self.snapshot.ledger, self.snapshot.lines
+        return Insights(
+            result_breakdown(ledger.entries), advise(ledger, lines, self.opened.workspace.settings.micro)
+        )
 
     def _learn(self, insights: Insights) -> None:
         self.insights = insights
         self.draw_side()
+
+    def _find_history(self) -> tuple[History, dict[int, Miss]]:
+        def progress(share: float) -> None:
+            if not self.post_message(self.Finished(lambda: self._progress(share))):
+                raise CtxvetError("closed")  # ends a long pass when the screen has gone
+
+        history = self.opened.history(progress)
+        return history, misses(history.calls, {before for before, _ in history.compactions})
 
     def _progress(self, share: float) -> None:
         if self._indexed is not None and share - self._indexed >= 0.05:
             self._indexed = share
             self.title_bar.show(self._title_lines)
 
-    def _index(self, history: History, missed: dict[int, Miss]) -> None:
-        self.history, self._misses, self._indexed = history, missed, None
+    def _index(self, found: tuple[History, dict[int, Miss]]) -> None:
+        (self.history, self._misses), self._indexed = found, None
+        if self._call and self._call > len(self.history.calls):  # the file was cut short
+            self.go_to_call(None)
         self.draw()
+        self._outlook.request()
 
-    def _price(self, costs: list[float | None], prices: Prices | None) -> None:
-        self._costs, self.prices = costs, prices
+    def _find_outlook(self) -> tuple[dict[str, int], list[float | None], Prices | None]:
+        from ...workflow.outlook import would_free
+        from ...workflow.usage import usage_of
+
+        return (
+            would_free(self.opened, self.live),
+            usage_of(self.history).costs,
+            prices_for(self.live.session.model),
+        )
+
+    def _look_out(self, found: tuple[dict[str, int], list[float | None], Prices | None]) -> None:
+        self.would_free, self._costs, self.prices = found
         self.draw_side()
+
+    @property
+    def is_settled(self) -> bool:
+        """Everything that is worked out in the background is on the screen."""
+        passes = (self._insights, self._history, self._outlook)
+        return self._indexed is None and not any(recurring.busy for recurring in passes)
 
     def draw(self) -> None:
         super().draw()
         self.title_bar.show(self._title_lines)
-        self.timeline.show(self._timeline_lines)
+        if self._charted != (charted := (id(self.history), self.snapshot.lines, self._call)):
+            self._charted = charted
+            self.timeline.show(self._timeline_lines)
         if self.has_class("reading"):
             keys = [("↑ down", "scroll"), ("esc", "back")]
         elif self.preview:
@@ -272,13 +272,20 @@ class InspectorScreen(Workbench):
 
         def show(snapshot: Snapshot) -> None:
             added = [entry for entry in snapshot.entries if entry.round == snapshot.entries[-1].round]
-            self.insights = None if self.insights is None else replace(self.insights, would_free={})
             self._show(
                 snapshot, max(added, key=lambda entry: entry.tokens).item.id if to_largest and added else None
             )
-            self._study_soon(_SETTLE)
 
-        self.background("call", lambda: self.opened.at(number) if number else self.live, show)
+        def gone(message: str) -> None:
+            self.complain(message)
+            self._call = None
+            self._show(self.live)
+
+        if number:
+            self.background("call", lambda: self.opened.at(number), show, gone)
+        else:
+            self.workers.cancel_group(self, "call")
+            show(self.live)
 
     def action_step(self, calls: int) -> None:
         self.go_to_call(max((self._call or len(self.history.calls) + 1) + calls, 1))

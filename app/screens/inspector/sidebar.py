@@ -27,7 +27,6 @@ class Insights(Struct, frozen=True):
 
     results: dict[str, dict[str, int]]
     advice: list[Advice]
-    would_free: dict[str, int]
 
 
 def heading(text: str, width: int) -> SideRow:
@@ -38,7 +37,9 @@ def pairs(figures: list[tuple[str, str]], width: int) -> list[SideRow]:
     return [SideRow(spread([(label, "muted")], [(value, "")], width)) for label, value in figures]
 
 
-def overview_rows(ledger: Ledger, insights: Insights | None, width: int, height: int) -> list[SideRow]:
+def overview_rows(
+    ledger: Ledger, insights: Insights | None, would_free: dict[str, int], width: int, height: int
+) -> list[SideRow]:
     """What matters most comes first, so that a small terminal shows it without scrolling."""
     ranked = sorted(ledger.layers.items(), key=lambda pair: -pair[1])
     share: Callable[..., Line] = partial(
@@ -50,8 +51,8 @@ def overview_rows(ledger: Ledger, insights: Insights | None, width: int, height:
     ]
     if insights is None:
         return layers
-    freeing = [heading("Would free", width)] if insights.would_free else []
-    for name, tokens in insights.would_free.items():
+    freeing = [heading("Would free", width)] if would_free else []
+    for name, tokens in would_free.items():
         line = spread([(name, "")], [(f"~{short(max(tokens, 0))}", "ok" if tokens > 0 else "muted")], width)
         freeing.append(
             SideRow(

@@ -58,6 +58,7 @@ class Workbench(Browser):
         self.preview: Preview | None = None
         self.prices: Prices | None = None
         self._previewed = self.choices
+        self._dropped: set[str] = set()
         self._undo: list[Choices] = []
         self._redo: list[Choices] = []
 
@@ -80,6 +81,7 @@ class Workbench(Browser):
             present = {item.id for item in self.snapshot.session.items}
             fates = {id: fate for id, fate in self.choices.fates.items() if id in present}
             self.preview = preview(self.opened, self.snapshot, selector, fates, self.preview)
+            self._dropped = {entry.item.id for entry in self.preview.result.removed}
         self._previewed = self.choices
         self.side.set_title("Micro-compact" if self.preview else "Layers")
         super().draw()
@@ -102,6 +104,8 @@ class Workbench(Browser):
     def _fate(self, entry: Entry) -> Fate | None:
         if entry.item.id in self.choices.pins:
             return Fate.VERBATIM
+        if self.preview and entry.item.id in self._dropped:
+            return Fate.DROP
         return (self.preview.plan.fates if self.preview else self.choices.fates).get(entry.item.id)
 
     def _is_cleared(self, entry: Entry) -> bool:
@@ -116,6 +120,8 @@ class Workbench(Browser):
             note = verdict_note(
                 self._is_cleared(entry), self.preview.reasons.get(id), self.preview.flags.get(id)
             )
+            if id in self._dropped and id not in self.preview.plan.fates:
+                note = ("follows an edit", "muted")
             # A narrow list has room for a warning sign only; the detail pane has the words.
             note_width = 21 if width >= 80 else 2
             note = note if width >= 80 else (note[0][0], note[1]) if note[1] != "muted" else NO_NOTE
@@ -177,8 +183,16 @@ class Workbench(Browser):
     def action_micro(self) -> None:
         if self.snapshot.session.partial:
             self.tell("Still reading the session.")
-        else:
-            self._choose(replace(self.choices, selector=None if self.preview else self._default("last")))
+            return
+        self._choose(replace(self.choices, selector=None if self.preview else self._default("last")))
+        top = self.messages.scroll_offset.y
+        in_view = (row for row in self.rows[top : top + self.messages.size.height] if isinstance(row, Entry))
+        if (
+            self.preview
+            and self.preview.cleared
+            and not any(row.item.id in self.preview.result.texts for row in in_view)
+        ):
+            self.jump_to(self.preview.cleared[-1].id)
 
     def action_rule(self) -> None:
         from ...compaction.selection import Rule

@@ -5,14 +5,13 @@ from functools import lru_cache
 
 from ...compaction.apply import Result
 from ...ledger.entries import Entry, by_layer
-from ...session.items import Layer
-from ...text import printable
-from ...widgets.diff import Pair, draw_pair, side_width, text_pairs
-from ...widgets.lines import Line
+from ...text import printable, short
+from ...widgets.diff import draw_pair, side_width, text_pairs
+from ...widgets.lines import Line, bar
 from ...widgets.rows import DrawRow
 from ...workflow.opened import Snapshot
-from ..views.items import item_row
-from ..views.overview import LAYER_LOOK, share_row
+from ..views.items import bar_scale, item_row
+from ..views.overview import LAYER_LOOK
 
 
 def text_diff(before: str, after: str, width: int, side_by_side: bool) -> list[Line]:
@@ -25,14 +24,10 @@ def text_diff(before: str, after: str, width: int, side_by_side: bool) -> list[L
 def context_diff(snapshot: Snapshot, result: Result, width: int, side_by_side: bool) -> tuple[int, DrawRow]:
     """By layer, then by item. An item's row is drawn only when it comes into view."""
     inner, cwd = side_width(width, side_by_side), snapshot.session.cwd
-    head: list[Line] = [[("By layer", "bold accent")]]
-    for pair in _layer_pairs(snapshot, result, min(inner, 60)):
-        head += draw_pair(pair, width, side_by_side)
+    head = list(_layer_rows(snapshot, result, width))
     head += [[], [("By item", "bold accent")]]
     rows = list(_item_pairs(snapshot.entries, result.entries, side_by_side))
-    largest = max(
-        (entry.tokens for entry in (*snapshot.entries, *result.entries) if entry.item.recorded), default=1
-    )
+    largest = bar_scale(snapshot.entries)
 
     @lru_cache(maxsize=256)
     def draw(index: int, _: int) -> Line:
@@ -45,18 +40,24 @@ def context_diff(snapshot: Snapshot, result: Result, width: int, side_by_side: b
     return len(head) + len(rows), draw
 
 
-def _layer_pairs(snapshot: Snapshot, result: Result, width: int) -> Iterator[Pair]:
+def _layer_rows(snapshot: Snapshot, result: Result, width: int) -> Iterator[Line]:
     before, after = snapshot.ledger.layers, by_layer(result.entries)
-    largest = max([*before.values(), *after.values()])
-    for layer in Layer:
-        left, right = (
-            share_row(LAYER_LOOK[layer], layer.caption, sizes[layer], total, largest, width)
-            if layer in sizes
-            else None
-            for sizes, total in ((before, result.before), (after, result.after))
-        )
-        if left or right:
-            yield left, right, before.get(layer) != after.get(layer)
+    largest, room = max([*before.values(), *after.values(), 1]), min(max(width - 48, 0), 50)
+    yield [(f"{'By layer':<19}", "bold accent"), (f"{'before':>8}{'after':>9}{'change':>9}", "muted")]
+    for layer in sorted(
+        before.keys() | after.keys(), key=lambda layer: (after.get(layer, 0) - before.get(layer, 0), layer)
+    ):
+        (glyph, tone), old, new = LAYER_LOOK[layer], before.get(layer, 0), after.get(layer, 0)
+        sizes = "".join(f"{'~' + short(size) if size else '–':>9}" for size in (old, new))
+        change = f"{'+' * (new > old)}{short(new - old)}" if new != old else ""
+        kept = bar(new / largest, room).rstrip()
+        yield [
+            (f"{glyph} ", tone),
+            (f"{layer.caption:<16}{sizes}", ""),
+            (f"{change:>9}  ", "ok" if new < old else "warn"),
+            (kept, tone),
+            ("░" * (round(old / largest * room) - len(kept)), "ok"),
+        ]
 
 
 def _item_pairs(

@@ -77,6 +77,7 @@ class DraftViewer(Page):
         self.title_bar, self.gauge, self.keybar = Canvas(classes="title"), Canvas(classes="gauge"), KeyBar()
         self.tabs = Canvas()
         self.checks = Rows("checklist", "Checklist", empty="Nothing to check.")
+        self.checks.keeps_cursor = False
         self.document = Rows("document", "Checkpoint", cursor=False, empty="Drafting…").add_class("pager")
         self.editor = TextArea(id="editor")
         self.editor.display, self.editor.border_title = False, "Editing: saved as you type; escape when done"
@@ -200,6 +201,9 @@ class DraftViewer(Page):
     def action_put_back(self) -> None:
         assert self.shown and self.draft
         subject = self._subjects[self.checks.index] if self._subjects else None
+        # Without the focus there is no cursor, and the first entry is the worst that is missing.
+        if isinstance(subject, Restored) and not self.checks.has_focus:
+            subject = None
         if isinstance(subject, Restored):
             self.revise(restore=tuple(sorted({*self.draft.header.restore} ^ {subject.name})))
         elif isinstance(subject, Check) and subject.kept != "verbatim":

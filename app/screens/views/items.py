@@ -1,5 +1,8 @@
 """One item as a row of the message list."""
 
+from collections.abc import Sequence
+from heapq import nlargest
+
 from ...compaction.plan import Fate
 from ...ledger.entries import Entry
 from ...session.items import Item, Kind
@@ -14,7 +17,14 @@ FATE_SIGN: dict[Fate, Run] = {
     Fate.DROP: ("✕", "bold danger"),
 }
 _KIND_SIGN = {Kind.USER: "▸", Kind.TOOL_USE: "→", Kind.TOOL_RESULT: "←", Kind.SUMMARY: "▼"}
+_SCALE_FROM_LAST = 2000
 NO_NOTE: Run = ("", "")
+
+
+def bar_scale(entries: Sequence[Entry]) -> int:
+    """The size that fills a bar. Two giants may run off it, or they would flatten all the rest."""
+    sizes = nlargest(3, (entry.tokens for entry in entries[-_SCALE_FROM_LAST:] if entry.item.recorded)) or [1]
+    return min(sizes[0], 2 * sizes[-1]) or 1
 
 
 def tool_name(label: str) -> str:

@@ -116,4 +116,5 @@ def timeline(history: History, missed: Mapping[int, Miss], lines: Thresholds, cu
     sizes = [call.input for call in history.calls]
     # A session far below its window would be a flat line at the window's scale.
     top = min(lines.window, max(sizes, default=0) * 2)
-    return Series(sizes, top, marks(lines), events, cursor)
+    levels = sorted(marks(lines), key=lambda mark: (mark.at != lines.auto_compact, mark.at != lines.warning))
+    return Series(sizes, top, levels, events, cursor, "size per call")

@@ -40,8 +40,8 @@ def totals(result: Result, savings: Savings) -> list[tuple[str, str]]:
     removed = sum(entry.tokens for entry in (*result.replaced, *result.removed)) - result.thinking
     rows = [
         (f"{len(result.replaced) or len(result.removed):,} cleared", f"~{short(removed)}"),
-        ("placeholders", f"~-{short(removed + result.thinking - result.freed)}"),
-        ("thinking that goes", f"~{short(result.thinking)}"),
+        ("less placeholders", f"~{short(removed + result.thinking - result.freed)}"),
+        ("plus later thinking", f"~{short(result.thinking)}"),
         ("freed, net", f"~{short(result.freed)}"),
     ]
     if savings.calls_gained is not None:

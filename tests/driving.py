@@ -1,0 +1,62 @@
+"""Drives the app by keys, and reads its screen as text."""
+
+import asyncio
+from contextlib import asynccontextmanager
+
+from ctxvet.screens.app import CtxvetApp
+
+_PATIENCE = 60  # seconds; only a failing test waits this long
+
+
+class Driver:
+    def __init__(self, pilot):
+        self.pilot, self.app = pilot, pilot.app
+
+    @property
+    def text(self):
+        return "\n".join(strip.text for strip in self.app.screen._compositor.render_strips())
+
+    @property
+    def toasts(self):
+        return "\n".join(toast.message for toast in self.app._notifications)
+
+    async def until(self, condition):
+        """Wait for a text on the screen or in a toast, or for a function to hold."""
+        holds = (lambda: condition in self.text + self.toasts) if isinstance(condition, str) else condition
+        deadline = asyncio.get_running_loop().time() + _PATIENCE
+        while not holds():
+            assert asyncio.get_running_loop().time() < deadline, (
+                f"{condition!r} never came:\n{self.text}\n{self.toasts}"
+            )
+            await self.pilot.pause(0.02)
+
+    async def settle(self):
+        await self.pilot.pause()
+        await self.until(lambda: all(worker.is_finished for worker in self.app.workers))
+        await self.pilot.pause()
+
+    async def press(self, *keys, until=None):
+        for key in keys:
+            await self.pilot.press(key)
+            await self.settle()
+        if until:
+            await self.until(until)
+
+    async def type(self, text):
+        await self.pilot.press(*text)
+
+    async def ready(self):
+        """The inspector has read the whole session and studied it."""
+        screen = self.app.screen
+        await self.until(lambda: screen.is_settled)
+        await self.settle()
+
+
+@asynccontextmanager
+async def driving(opened, size=(160, 48), demo=None, workspace=None):
+    if opened:
+        opened.glance()
+    async with CtxvetApp(workspace or opened.workspace, opened, demo).run_test(size=size) as pilot:
+        driver = Driver(pilot)
+        await (driver.ready() if opened else driver.settle())
+        yield driver

@@ -1,0 +1,62 @@
+from hypothesis import given
+from hypothesis import strategies as st
+
+from ctxvet.text import printable, short
+from ctxvet.widgets.chart import Series, draw_chart, span_at
+from ctxvet.widgets.gauge import Band, Mark, draw_gauge
+from ctxvet.widgets.highlight import highlighted_lines
+from ctxvet.widgets.lines import clip, width_of, wrap
+
+LINES = st.lists(st.tuples(st.text("ab 宽é[]", max_size=40), st.sampled_from(["", "ok"])), max_size=5)
+
+
+def joined(line):
+    return "".join(text for text, _ in line)
+
+
+@given(LINES, st.integers(0, 60))
+def test_a_clipped_line_has_exactly_its_width(line, width):
+    assert width_of(clip(line, width)) == width
+
+
+@given(LINES, st.integers(2, 60))
+def test_wrapping_loses_nothing_and_never_overflows(line, width):
+    rows = wrap(line, width)
+    assert "".join(map(joined, rows)) == joined(line)
+    assert all(width_of(row) <= width for row in rows)
+
+
+@given(st.lists(st.integers(0, 250_000), max_size=4), st.integers(0, 200))
+def test_the_gauge_fits_any_width_and_any_marks(places, width):
+    marks = [Mark(at, f"line {short(at)}", "ok") for at in places]
+    assert all(width_of(row) == width for row in draw_gauge([Band(50_000, "█", "ok")], marks, 200_000, width))
+
+
+def test_the_gauge_is_to_scale():
+    bar = joined(draw_gauge([Band(25, "a", ""), Band(25, "b", "")], [Mark(75, "limit", "")], 100, 20)[0])
+    assert bar == "aaaaabbbbb·····│····"
+
+
+@given(st.integers(1, 500), st.integers(1, 200))
+def test_every_call_has_a_column(count, width):
+    assert {index for column in range(width) for index in span_at(column, count, width)} == set(range(count))
+
+
+def test_a_squeezed_chart_keeps_its_peak_and_its_events():
+    values = [1] * 500 + [80] + [1] * 499
+    top, *_, axis = map(joined, draw_chart(Series(values, 80, events={900: ("▼", "")}), 10, 3))
+    assert (top, axis) == ("     █    ", "─────────▼")
+
+
+def test_code_is_coloured_behind_its_line_numbers():
+    (line,) = highlighted_lines("     7\tdef run(): pass", "a.py", 80)
+    assert joined(line) == "   7 def run(): pass"
+    assert ("def", "violet") in line
+
+
+@given(st.text())
+def test_printable_text_holds_no_controls(text):
+    assert all(
+        character in "\n\t" or not (character < " " or "\x7f" <= character <= "\x9f")
+        for character in printable(text)
+    )

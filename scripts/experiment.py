@@ -6,7 +6,6 @@ python -m scripts.experiment fidelity FOLDER   simulated against recorded auto-c
 python -m scripts.experiment benchmark         a 1,000-call session under each policy
 """
 
-import statistics
 import subprocess
 import sys
 import tempfile
@@ -158,7 +157,7 @@ def _milliseconds(job: Callable[..., object], *arguments: object) -> str:
         start = time.perf_counter()
         job(*arguments)
         times.append(time.perf_counter() - start)
-    return f"{statistics.median(times) * 1000:.0f} ms"
+    return f"{min(times) * 1000:.0f} ms"
 
 
 @main.command()

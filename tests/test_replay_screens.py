@@ -66,7 +66,6 @@ async def test_stepping_and_events(replaying):
         assert "call 1 of 60" in driver.text and "Space plays" in driver.text
         await driver.press("right", "right", "left")
         assert "call 2 of 60" in driver.text
-        await driver.press("p", "up", "up", "enter")
         await driver.press("end", "N")
         assert "call 49 of 60" in driver.text and "recorded summary" in driver.text
         await driver.press("home")
@@ -88,7 +87,8 @@ async def test_playback_keeps_its_speed_rests_on_an_event_and_ends(replaying):
             screen.tick()
         assert screen.position == 4
         await driver.press(*"+" * 6, "space")
-        screen.tick()
+        for _ in range(3):  # 48 calls at this speed
+            screen.tick()
         assert screen.position == next(i for i, frame in enumerate(screen.run.frames) if frame.events)
         for _ in range(100):
             screen.tick()
@@ -99,7 +99,8 @@ async def test_knobs_change_the_whole_curve(replaying):
     async with replaying(FOLDER / "checkout.jsonl") as (driver, screen):
         await driver.press("p", "up", "up", "enter")
         await driver.press()
-        assert "never acts" not in driver.text and not screen.run.summary_calls
+        assert screen.run.policy.name == "claude-code"
+        assert "needs no summary" in driver.text and not screen.run.summary_calls
         await driver.press("w")
         assert "of 150,000" in driver.text and screen.run.summary_calls
         await driver.press("t", "t")
@@ -118,7 +119,7 @@ async def test_compare_shows_every_policy_and_hands_one_back(replaying, size):
         assert isinstance(driver.app.screen, CompareScreen)
         shown = (*screen.simulator.policies, "recorded", "rules kept", "2 lost", "assumed", "real summary")
         assert [text for text in shown if text not in driver.text] == []
-        await driver.press("down", "w")
+        await driver.press("down", "down", "down", "w")
         await driver.press("enter")
         assert (driver.app.screen, screen.run.policy.name, screen.knobs) == (
             screen,

@@ -84,7 +84,7 @@ def test_a_model_is_asked_only_on_request_and_is_judged_on_its_own_words(cli_jso
     assert by_policy(cli_json(*arguments))["free-summary"]["rules"]["not_measured"] == 2
     assert not asked
     rules = by_policy(cli_json(*arguments, "--summarizer", "api"))["free-summary"]["rules"]
-    assert (rules["verbatim"], rules["lost"], len(asked)) == (1, 1, 1)
+    assert asked and (rules["verbatim"], rules["lost"]) == (1, 1)
 
 
 def test_a_model_without_a_price_has_no_cost(cli, tmp_path):

@@ -226,6 +226,21 @@ def test_the_api_leaves_later_thinking_and_the_client_may_not(simulator):
     assert thinking("api-editing") == 25 > thinking("controlled")
 
 
+def test_the_apis_rules_follow_the_config(home, simulator):
+    editing = 'trigger = 6\ntrigger_unit = "tool_uses"\nkeep = 2\nclear_tool_inputs = true'
+    (home / "config.toml").write_text(f"[editing]\n{editing}\n")
+    session = started()
+    session.reads(7, thinking=500)
+    session.user("Go on.")
+    session.reads(1, thinking=500)
+    run = simulator(session).run("api-editing", PLAIN)
+    assert events(run, Happening.MICRO)[0].call == 7
+    items = [entry.item for entry in run.context(8)]
+    for kind in (Kind.TOOL_USE, Kind.TOOL_RESULT):
+        assert [item.cleared for item in items if item.kind is kind] == [True] * 6 + [False] * 2
+    assert sum(item.kind is Kind.THINKING for item in items) == 1
+
+
 def test_a_clearing_costs_the_cache_from_its_first_edit_on(simulator):
     session = started()
     session.reads(35, lines=100)

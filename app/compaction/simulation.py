@@ -103,7 +103,7 @@ class _Replay:
         self.epoch = Epoch()
         self.settled = 0  # how many of the epoch's results no rule need look at again
         self.cached = stage.recording.steps[0].cache_held or 0
-        self.crossed: set[int] = set()
+        self.crossed: set[int] = set()  # each line is announced once between two summaries
         self.frames: list[Frame] = []
         self.events: list[Event] = []
         self.calls: list[Call] = []
@@ -133,7 +133,6 @@ class _Replay:
         self._compact_if_due()
         self._note_lines(self.stage.lines.auto_compact, self.stage.lines.blocking)
         epoch = self.epoch
-        self.crossed = {line for line in self.crossed if line <= epoch.total}
         if step.call:
             self.calls.append(self._billed(step.call, step.output, caching=True))
             self.cached = epoch.total
@@ -311,6 +310,7 @@ class _Replay:
         self.cached = min(self.cached, result.untouched)
         self.inserted, self.restored_paths = result.texts, {one.name for one in found}
         self.epoch, self.settled = Epoch(result.entries), 0
+        self.crossed = {line for line in self.crossed if line <= result.after}
         if landing and (rest := landing.after_tokens - result.after) > 0:
             item = unrecorded(f"landing:{number}", Kind.REMINDER, "client", "put back, as recorded", rest)
             self.epoch.extend([Entry(item, rest, Basis.CARRIED, result.entries[-1].round)])

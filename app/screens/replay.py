@@ -10,6 +10,7 @@ from textual.containers import Horizontal, Vertical
 from textual.timer import Timer
 
 from ..compaction.narration import Happening, describe
+from ..compaction.policies import CLIENT
 from ..compaction.simulation import Frame, Run
 from ..ledger.entries import Ledger
 from ..ledger.thresholds import Thresholds
@@ -90,6 +91,8 @@ class ReplayScreen(SimulatingPage):
             self._unreadable("This session has no calls to replay.")
             return
         self.simulator = simulator
+        if simulator.recording.landings:  # start with what really happened
+            self.policy = CLIENT
         self.recompute()
 
     def _unreadable(self, message: str) -> None:
@@ -154,8 +157,10 @@ class ReplayScreen(SimulatingPage):
         rows = self.query_one("#replay-events", Rows)
         if (width := max(rows.row_width, 20)) != self._story[0]:
             opening = ["Space plays the session, → takes one step and n jumps to the next event."]
-            if not self._eventful:
-                opening.append("This policy never acts here: w makes the window smaller.")
+            if run.policy.rules.compact_at != "never" and not (run.summary_calls or self.knobs.failures):
+                opening.append(
+                    "This session needs no summary here. To see one, make the window smaller with w."
+                )
             told = [
                 row for text in (*opening, *simulator.caveats()) for row in wrap([(text, "italic")], width)
             ]

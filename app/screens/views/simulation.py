@@ -170,4 +170,5 @@ def legend(scores: Sequence[Score], summary_tokens: int, width: int) -> str:
         "≈ reworded": narrow and any(found.paraphrased for found in rules),
         "? not measured": narrow and any(0 < found.not_measured < found.total for found in rules),
     }
-    return " · ".join(part for part, used in parts.items() if used)
+    # No line break may part a sign from its meaning.
+    return " · ".join(part.replace(" ", "\N{NO-BREAK SPACE}", 1) for part, used in parts.items() if used)

@@ -1,9 +1,10 @@
-"""Seeded random transcripts, with every shape that real ones have."""
+"""Seeded random transcripts with every shape that real ones have, and checks that hold for any."""
 
 import json
 import random
 from datetime import timedelta
 
+from ctxvet.session.items import Kind
 from tests.builder import Builder, filler
 
 PIXEL = "iVBORw0KGgoAAAANSUhEUgAAAyAAAAJYCAIAAAA="  # the header of an 800×600 PNG
@@ -149,3 +150,30 @@ def check_resumed_micro(path, rig, cli_json, keep=1):
     assert cleared == set(preview["cleared"])
     assert results.keys() >= {result["tool_use_id"] for result in preview["results"]}
     assert results.keys() == {block["id"] for block in blocks_in(request["body"]["messages"], "tool_use")}
+
+
+def check_resumed_results(path, rig, open_path):
+    items = open_path(path).snapshot.session.items
+    requests, done = rig.resume(
+        path, env={"DISABLE_COMPACT": "1", "CLAUDE_CODE_BLOCKING_LIMIT_OVERRIDE": "9000000"}
+    )
+    sent = [request for request in requests if request["kind"] == "main"]
+    assert sent, done.stdout + done.stderr
+    ours = [item.tool_use_id for item in items if item.kind is Kind.TOOL_RESULT]
+    # The client makes up a result for a call that has none.
+    open_calls = {item.tool_use_id for item in items if item.kind is Kind.TOOL_USE} - set(ours)
+    assert sorted(results_sent(sent[0]).keys() - open_calls) == sorted(ours)
+
+
+def append(path, data):
+    with path.open("ab") as file:
+        file.write(data)
+
+
+def check_same(followed, fresh):
+    for field in fresh.session.__struct_fields__:
+        if field != "clues":  # a follower has seen more of them
+            assert getattr(followed.session, field) == getattr(fresh.session, field), field
+    assert followed.entries == fresh.entries
+    assert followed.ledger.layers == fresh.ledger.layers
+    check_sums(fresh.ledger)

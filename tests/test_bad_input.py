@@ -13,7 +13,7 @@ import pytest
 from click.testing import CliRunner
 
 from ctxvet.cli import commands
-from ctxvet.formats.lines import MAX_DEPTH, MAX_LINE, LineFile
+from ctxvet.formats.lines import MAX_DEPTH, MAX_LINE
 from ctxvet.text import UNPRINTABLE
 from tests.builder import Builder, filler
 from tests.histories import History, check_sums, lines_of, records_in
@@ -164,6 +164,17 @@ def test_a_bom_crlf_and_blank_lines_change_nothing(change, session, report, path
     assert [record.get("message") for record in approved()] == [record.get("message") for record in written]
 
 
+def test_counts_written_as_floats_or_text_change_nothing(session, report):
+    data = b"".join(lines_of(session.records))
+    for spelling in (rb"\1\2.0", rb'\1"\2"'):
+        assert report([re.sub(rb'(_tokens": )(\d+)', spelling, data)]) == report([data])
+
+
+def test_bare_carriage_returns_are_refused(session, path, cli):
+    path.write_bytes(session.text().replace("\n", "\r").encode())
+    assert "bare CR" in cli("report", path, code=1).stderr
+
+
 def test_the_locale_changes_nothing(session, tmp_path):
     path, text = session.write(tmp_path), "中文 é\r\n".encode("utf-8-sig")
     ascii_only = os.environ | {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
@@ -239,17 +250,17 @@ def test_a_50_mb_line_opens(session, report):
     assert not found["problems"]
 
 
-def test_only_the_ends_of_a_1_gb_file_are_read(session, path, cli_json, monkeypatch):
-    session.reads(40, lines=1)
-    old = len(session.records)
+def test_only_the_ends_of_a_1_gb_file_are_read(session, path, cli_json):
+    session.reads(10, lines=1)
+    session.user("Padding. " * 2**20)
+    session.reads(500, lines=1)
     session.compact("The modules were read.")
     session.reads(2)
     lines = lines_of(session.records)
     with path.open("wb") as file:
         file.writelines(lines[:8])
         file.seek(2**30)  # a hole, which as a line is far over the limit
-        file.writelines([b"\n", *[lines[8]] * 2000, *lines[8:old], *lines[old:]])
-    monkeypatch.setattr(LineFile, "line_numbers", lambda self, offsets: iter(offsets))
+        file.writelines([b"\n", *lines[8:]])
     found = cli_json("report", path)
     assert kinds(found).count("tool_result") == 2
 

@@ -1,11 +1,19 @@
 """Sessions recorded afresh with the real client: our context at each call is what that call sent."""
 
 import json
+import os
 
 import pytest
 
 from ctxvet.session.items import Kind
-from tests.histories import blocks_in, check_resumed_micro, check_sums, results_sent
+from tests.histories import (
+    History,
+    blocks_in,
+    check_resumed_micro,
+    check_resumed_results,
+    check_sums,
+    results_sent,
+)
 from tests.rig import Terminal, reply, text, thinking, tool
 
 pytestmark = pytest.mark.client
@@ -163,3 +171,10 @@ def test_rewinding(choice, kept, rig, open_path, cli_json):
     assert prompts == [f"Read {name}." for name in kept]
     assert not check_recording(rig, opened)
     check_resumed_micro(opened.path, rig, cli_json)
+
+
+@pytest.mark.parametrize("seed", range(int(os.environ.get("CTXVET_TEST_SEEDS", 12))))
+def test_generated_sessions_resume_as_we_read_them(seed, rig, tmp_path, open_path, cli_json):
+    path = History(seed).write(tmp_path)
+    check_resumed_results(path, rig, open_path)
+    check_resumed_micro(path, rig, cli_json)

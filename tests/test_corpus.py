@@ -7,9 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from ctxvet.session.items import Kind
-from tests.histories import check_resumed_micro, check_sums, results_sent
-from tests.test_reader_following import append, check_same
+from tests.histories import append, check_resumed_micro, check_resumed_results, check_same, check_sums
 
 pytestmark = pytest.mark.corpus
 
@@ -77,16 +75,7 @@ def test_following_and_glancing_agree_with_a_fresh_read(path, tmp_path, open_pat
 @pytest.mark.client
 @each(RESUMABLE)
 def test_our_tool_results_are_those_that_the_client_sends(path, rig, open_path):
-    items = open_path(path).snapshot.session.items
-    requests, done = rig.resume(
-        path, env={"DISABLE_COMPACT": "1", "CLAUDE_CODE_BLOCKING_LIMIT_OVERRIDE": "9000000"}
-    )
-    sent = [request for request in requests if request["kind"] == "main"]
-    assert sent, done.stdout + done.stderr
-    ours = [item.tool_use_id for item in items if item.kind is Kind.TOOL_RESULT]
-    # The client makes up a result for a call that has none.
-    open_calls = {item.tool_use_id for item in items if item.kind is Kind.TOOL_USE} - set(ours)
-    assert sorted(results_sent(sent[0]).keys() - open_calls) == sorted(ours)
+    check_resumed_results(path, rig, open_path)
 
 
 @pytest.mark.client

@@ -7,23 +7,9 @@ import sys
 import pytest
 
 from tests.builder import Builder, filler
-from tests.histories import History, check_sums, lines_of
+from tests.histories import History, append, check_same, check_sums, lines_of
 
 SEEDS = range(int(os.environ.get("CTXVET_TEST_SEEDS", 12)))
-
-
-def append(path, data):
-    with path.open("ab") as file:
-        file.write(data)
-
-
-def check_same(followed, fresh):
-    for field in fresh.session.__struct_fields__:
-        if field != "clues":  # a follower has seen more of them
-            assert getattr(followed.session, field) == getattr(fresh.session, field), field
-    assert followed.entries == fresh.entries
-    assert followed.ledger.layers == fresh.ledger.layers
-    check_sums(fresh.ledger)
 
 
 @pytest.mark.parametrize("seed", SEEDS)

@@ -7,6 +7,8 @@ from typing import Any
 import click
 import msgspec
 
+from ..text import UNPRINTABLE, one_line
+
 
 @click.command("config")
 def config_command() -> None:
@@ -14,16 +16,25 @@ def config_command() -> None:
     from ..store.places import config_file
     from ..workflow.workspace import Workspace
 
-    click.echo("\n".join([f"# {config_file()}", *_table(msgspec.to_builtins(Workspace.load().settings), "")]))
+    click.echo(
+        "\n".join(
+            [
+                f"# {one_line(str(config_file()), 1000)}",
+                *_table(msgspec.to_builtins(Workspace.load().settings), ""),
+            ]
+        )
+    )
+
+
+def _literal(value: object) -> str:
+    """TOML reads JSON's strings, numbers and lists, but wants every control character escaped."""
+    text = json.dumps(value, ensure_ascii=False)
+    return UNPRINTABLE.sub(lambda found: f"\\u{ord(found[0]):04x}", text)
 
 
 def _table(values: dict[str, Any], name: str) -> Iterator[str]:
     tables = {key: value for key, value in values.items() if isinstance(value, dict)}
     yield from [f"\n[{name}]"] if name else []
-    yield from (
-        f"{key} = {json.dumps(value, ensure_ascii=False)}"
-        for key, value in values.items()
-        if key not in tables
-    )
+    yield from (f"{key} = {_literal(value)}" for key, value in values.items() if key not in tables)
     for key, table in tables.items():
-        yield from _table(table, f"{name}.{json.dumps(key)}" if name else key)
+        yield from _table(table, f"{name}.{_literal(key)}" if name else key)

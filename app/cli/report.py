@@ -182,9 +182,8 @@ def _history_page(snapshot: Snapshot, usage: Usage) -> "Iterator[Line]":
     from ..widgets.chart import draw_chart
 
     calls, compactions = usage.history.calls, usage.history.compactions
-    yield from _heading(
-        f"History: {plural(len(calls), 'call')}, {plural(len(compactions), 'compaction')} (▼), {len(usage.misses):,} missed the cache (×)"
-    )
+    counts = f"{plural(len(calls), 'call')}, {plural(len(compactions), 'compaction')} (▼)"
+    yield from _heading(f"History: {counts}, {len(usage.misses):,} missed the cache (×)")
     if not calls:
         return
     yield from draw_chart(timeline(usage.history, usage.misses, snapshot.lines, None), page_width(), 7)

@@ -11,7 +11,8 @@ from ..settings import MemorySettings, Settings
 class StaleCutError(CtxvetError):
     def __init__(self) -> None:
         super().__init__(
-            "the conversation that this was drafted from is gone (a rewind, /clear or a compaction); draft again"
+            "the conversation that this was drafted from is gone "
+            "(a rewind, /clear or a compaction); draft again"
         )
 
 

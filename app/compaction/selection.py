@@ -8,7 +8,7 @@ from typing import Any
 from msgspec import Struct
 from msgspec.structs import replace
 
-from ..ledger.entries import Entry
+from ..ledger.entries import Basis, Entry
 from ..ledger.estimator import Family
 from ..session.context import moment
 from ..session.items import Kind
@@ -116,13 +116,15 @@ def select(
     fates: dict[str, Fate] = {}
     for entry in picked:
         item = entry.item
+        # A result that an old client cleared only in memory is still whole in the file.
+        size = item.estimate if entry.basis is Basis.SHRUNK else entry.tokens
         if not can_clear(item):
             reasons[item.id] = Reason.CLEARED
         elif item.typed:
             reasons[item.id] = Reason.YOUR_WORDS
         elif item.id in protected:
             reasons[item.id] = Reason.FAILING_TEST
-        elif item.kind is not Kind.THINKING and entry.tokens <= placeholder(item, fate, base, family)[1]:
+        elif item.kind is not Kind.THINKING and size <= placeholder(item, fate, base, family)[1]:
             reasons[item.id] = Reason.NO_SAVING
         else:
             reasons[item.id], fates[item.id] = (

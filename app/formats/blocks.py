@@ -152,15 +152,16 @@ def edited_blocks(content: Any, edits: dict[int, str | None]) -> list[Any] | str
         return content  # type: ignore[no-any-return]
     blocks = []
     for index, block in enumerate([content] if isinstance(content, str) else content):
-        kind = block.get("type") if isinstance(block, dict) else "text"
+        fields = block if isinstance(block, dict) else {}
+        kind = fields.get("type")
         if index not in edits:
             blocks.append(block)
         elif (text := edits[index]) is None:
             continue
         elif kind == "tool_result":
-            blocks.append(block | {"content": text})
+            blocks.append(fields | {"content": text})
         elif kind == "tool_use":
-            blocks.append(block | {"input": {CLEARED_INPUT: text}})
+            blocks.append(fields | {"input": {CLEARED_INPUT: text}})
         else:
             blocks.append({"type": "text", "text": text})
     return blocks

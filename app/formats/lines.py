@@ -55,11 +55,11 @@ class LineFile:
         """Lines with their offsets."""
         with self.path.open("rb", buffering=4 * _CHUNK) as file:
             file.seek(start)
-            while start < end and (line := file.readline(min(end - start, MAX_LINE + 1))):
-                if len(line) > MAX_LINE:
+            while start < end and (line := file.readline(MAX_LINE + 1)[: end - start]):
+                if (length := len(line)) > MAX_LINE:
                     raise self._too_long()
                 yield start, line
-                start += len(line)
+                start += length
 
     def backward(self, end: int) -> Iterator[tuple[int, bytes]]:
         """Lines with their offsets, the last first."""
@@ -106,8 +106,11 @@ class LineFile:
     def _whole_end(self, size: int) -> int:
         """A last line with no newline counts once it is complete JSON; until then it is being written."""
         start = self.line_start(size)
+        last = self.read(start, size - start)
+        if not start and b"}\r{" in last:
+            raise CtxvetError(f"{self.path}: its lines end in a bare CR; save it with LF or CRLF")
         try:
-            msgspec.json.decode(_mended(self.read(start, size - start)), type=msgspec.Raw)
+            msgspec.json.decode(_mended(last), type=msgspec.Raw)
         except (ValueError, RecursionError):
             return start
         return size
@@ -148,10 +151,15 @@ def decode_line(
 
 def check_depth(*values: Any) -> None:
     """How deep a decoder gets depends on the stack, and what it just manages would overflow later code."""
-    level: list[Any] = [values]
+    level = list(values)
     for _ in range(MAX_DEPTH):
-        members = (value.values() if isinstance(value, dict) else value for value in level)
-        if not (level := [inner for outer in members for inner in outer if type(inner) in (dict, list)]):
+        below: list[Any] = []
+        for value in level:
+            if type(value) is dict:
+                below += value.values()
+            elif type(value) is list:
+                below += value
+        if not (level := below):
             return
     raise RecursionError
 

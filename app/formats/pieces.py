@@ -1,6 +1,7 @@
 """A piece is an item with its body still attached: what a reader makes of one block."""
 
 import zlib
+from functools import lru_cache
 from typing import Any
 
 import msgspec
@@ -43,10 +44,10 @@ class Piece(Struct, gc=False):
         """Without a family the size is only rough, for readers that want the text and not the count."""
         if family is None:
             return len(self.text) // 3
-        sizes = (pixel_size(media.base64) or _UNKNOWN_IMAGE for media in self.media)
-        pictures = sum(estimate_image(width, height, family) for width, height in sizes)
-        frame = framing(self.kind, family, len(self.arguments or ()))
-        return estimate(self._as_the_model_sees_it(family), family) + pictures + frame
+        tokens = estimate(self._as_the_model_sees_it(family), family)
+        for media in self.media:
+            tokens += estimate_image(*pixel_size(media.base64) or _UNKNOWN_IMAGE, family)
+        return tokens + framing(self.kind, family, len(self.arguments or ()))
 
     def _as_the_model_sees_it(self, family: Family) -> str:
         """Claude reads a call's string arguments raw, without JSON's escapes."""
@@ -68,7 +69,7 @@ class Piece(Struct, gc=False):
             id=f"{record_id}:{self.block}",
             kind=self.kind,
             layer=self.layer or LAYER_OF[self.kind],
-            label=one_line(self.label, 80),
+            label=_label(self.label),
             title=one_line(self.title or self.words or self.text),
             estimate=size,
             offset=offset,
@@ -85,6 +86,11 @@ class Piece(Struct, gc=False):
             standing=self.standing,
             cleared=cleared,
         )
+
+
+@lru_cache(maxsize=256)
+def _label(name: str) -> str:
+    return one_line(name, 80)
 
 
 def tool_call(name: str, call_id: str, arguments: Any) -> Piece:

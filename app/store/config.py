@@ -6,8 +6,8 @@ from pathlib import Path
 import msgspec
 
 from ..errors import CtxvetError
-from ..settings import Settings
-from .files import read_text
+from ..settings import PolicySettings, Settings
+from .files import Stored, read_text
 
 
 def load_settings(path: Path) -> Settings:
@@ -16,16 +16,26 @@ def load_settings(path: Path) -> Settings:
     import tomllib
 
     try:
-        return msgspec.convert(tomllib.loads(read_text(path)), Settings)
-    except msgspec.ValidationError as error:
-        raise CtxvetError(f"{path}: {_naming_the_key(str(error))}") from None
+        table = tomllib.loads(read_text(path))
+        policies = table.get("policies")
+        # One at a time first, as an error inside a mapping does not say which entry it is in.
+        for name, policy in policies.items() if isinstance(policies, dict) else ():
+            _convert(policy, PolicySettings, f"policies.{name}", path)
+        return _convert(table, Settings, "", path)
     except (ValueError, RecursionError) as error:
         raise CtxvetError(f"{path}: {error}") from None
 
 
-def _naming_the_key(message: str) -> str:
+def _convert(table: object, kind: type[Stored], name: str, path: Path) -> Stored:
+    try:
+        return msgspec.convert(table, kind)
+    except msgspec.ValidationError as error:
+        raise CtxvetError(f"{path}: {_naming_the_key(str(error), name)}") from None
+
+
+def _naming_the_key(message: str, table: str) -> str:
     problem, _, place = message.partition(" - at `$")
-    key = place.rstrip("`").lstrip(".")
+    key = (table + place.rstrip("`")).lstrip(".")
     if unknown := re.search(r"unknown field `(.*)`", problem):
         return f"unknown key `{f'{key}.{unknown[1]}'.lstrip('.')}`"
     return f"`{key}`: {problem[0].lower()}{problem[1:]}"

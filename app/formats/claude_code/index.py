@@ -28,14 +28,15 @@ class CallIndex:
             if progress and offset > report_at:
                 self.position, report_at = offset, offset + _PROGRESS_STEP
                 progress(offset / end)
-            if b'"usage"' in line or b'"compact_boundary"' in line:
-                self._read(offset, line)
+            self._read(offset, line)  # decoding an outline is faster than searching the line first
         self.position = end
         sidechain = not self.calls[False] and not self.compactions[False]
         return History(tuple(self.calls[sidechain].values()), tuple(self.compactions[sidechain]))
 
     def _read(self, offset: int, line: bytes) -> None:
         for start, length, record in decode_line(decode_outline, offset, line)[0]:
+            if record.type != "assistant" and not record.subtype:
+                continue
             sidechain = bool(record.is_sidechain)
             if record.type == "assistant" and isinstance(record.message, Reply):
                 reply = record.message.id or record.uuid or ""

@@ -80,5 +80,6 @@ class Record(Outline, rename="camel", gc=False):
         check_depth(self.attachment, self.version, self.operation, self.microcompact_metadata)
 
 
-decode_record = msgspec.json.Decoder(Record).decode
-decode_outline = msgspec.json.Decoder(Outline).decode
+# Not strict: a proxy that writes a count as 3.0 or "3" should not cost a whole message.
+decode_record = msgspec.json.Decoder(Record, strict=False).decode
+decode_outline = msgspec.json.Decoder(Outline, strict=False).decode

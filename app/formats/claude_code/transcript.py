@@ -31,6 +31,8 @@ _RECORDS_RESTORES_FROM = (2, 1, 90)
 class ClaudeCodeTranscript(Transcript):
     name = "Claude Code sessions"
     writes = "session"
+    request: Request
+    _model: str
 
     def __init__(
         self, path: Path, model: str = "", end: int | None = None, leaf: str | None = None, sized: bool = True

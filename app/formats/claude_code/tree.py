@@ -33,7 +33,6 @@ class Node(Struct, eq=False, gc=False):
     call: Call | None = None
     compaction: Compaction | None = None
     preserved: Preserved | None = None
-    logical_parent: str | None = None
 
     @property
     def is_message(self) -> bool:
@@ -64,9 +63,6 @@ class Tree:
     def latest(self, field: str) -> str:
         """The last value that a loaded record gave this field."""
         return self._latest.get(field, (0, ""))[1]
-
-    def latest_offset(self, field: str) -> int:
-        return self._latest.get(field, (-1, ""))[0]
 
     def extend(self, end: int) -> list[Node]:
         """Load what was appended."""
@@ -122,7 +118,7 @@ class Tree:
             node.reply = message.id or node.uuid
             node.call = message.call(node.reply, time, offset + length)
         elif compaction := record.compaction(offset):
-            node.compaction, node.parent, node.logical_parent = compaction, None, record.logical_parent_uuid
+            node.compaction, node.parent = compaction, None
             if facts := record.compact_metadata:
                 node.preserved = facts.preserved_messages or facts.preserved_segment
         pieces = record_pieces(record)
@@ -148,7 +144,7 @@ class Tree:
             "leaf": record.leaf_uuid if record.type == "last-prompt" else None,
         }
         for field, value in facts.items():
-            if value and offset > self.latest_offset(field):
+            if value and (field not in self._latest or offset > self._latest[field][0]):
                 self._latest[field] = (offset, str(value))
         if record.type != "assistant" and not record.is_sidechain and (clue := window_clue(record)):
             self.clues[offset] = clue

@@ -50,6 +50,8 @@ def recognise(path: Path, model: str = "") -> Transcript | None:
     records: list[dict[str, Any]] = []
     lines = (found for found in file.forward(0, path.stat().st_size) if found[1].strip())
     for offset, line in islice(lines, _SAMPLE_LINES):
+        if b"}\r{" in line:
+            raise CtxvetError(f"{path}: its lines end in a carriage return alone; save it with LF or CRLF")
         if failure and line.lstrip().startswith(b'"messages"'):
             break
         found = [record for _, _, record in decode_line(decode, offset, line)[0]]

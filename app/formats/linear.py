@@ -5,18 +5,18 @@ from pathlib import Path
 from typing import ClassVar
 
 from ..errors import CtxvetError
-from ..session.context import History, Problem, Session
+from ..session.context import History, Session
 from ..session.items import Body, Item
 from .layout import Layout
 from .lines import LineFile, decode_line
 from .pieces import Piece
+from .problems import ProblemList
 from .transcript import Progress, Transcript
 
-_OPENING_REACH = 2 * 2**20
+_OPENING_REACH, _OPENING_ITEMS = 2 * 2**20, 50
 _STATE_REACH = 16 * 2**20
 _REPLAYED = 2**17
 _PROGRESS_STEP = 2**22
-_MOST_PROBLEMS = 50
 
 
 class LinearTranscript(Transcript):
@@ -35,7 +35,7 @@ class LinearTranscript(Transcript):
         self.layout, self._index = self._new_layout(), self._new_layout()
         self._end = self._indexed = 0
         self._session: Session | None = None
-        self._lines: dict[int, int] = {}
+        self._problems = ProblemList(self.file)
 
     def _open(self) -> LineFile:
         return LineFile(self.path)
@@ -54,7 +54,11 @@ class LinearTranscript(Transcript):
             return last
         end = self._end_of(self.file)
         self._session = None  # a read that fails halfway must not be continued
-        start = self._end if last and not last.partial and change == "grew" else self._restart(end, budget)
+        if last and not last.partial and change == "grew":
+            start = self._end
+        else:
+            self.layout, self._problems = self._new_layout(), ProblemList(self.file)
+            start = self._begin(end, budget)
         self._feed(self.layout, self.file, start, end)
         self._end = end
         self._session = self._describe()
@@ -63,9 +67,8 @@ class LinearTranscript(Transcript):
     def _end_of(self, file: LineFile) -> int:
         return file.end if self.fixed_end is None else min(self.fixed_end, file.end)
 
-    def _restart(self, end: int, budget: int | None) -> int:
-        """Prepare a new layout, and say where it is to be fed from."""
-        self.layout, self._lines = self._new_layout(), {}
+    def _begin(self, end: int, budget: int | None) -> int:
+        """Prepare the new layout, and say where it is to be fed from."""
         floor = self.file.line_start(max(end - budget, 0)) if budget else 0
         if start := self._last_boundary(floor, end) or floor:
             self._skip_to(start)
@@ -84,7 +87,7 @@ class LinearTranscript(Transcript):
         for offset, line in file.forward(0, start):
             self._take(layout, offset, line)
             opened = offset + len(line)
-            if layout.last_call or opened > _OPENING_REACH:
+            if layout.last_call or opened > _OPENING_REACH or len(layout.items) > _OPENING_ITEMS:
                 break
         replayed = max(file.line_start(max(start - _REPLAYED, 0)), opened)
         layout.keeps_items, layout.midway = False, True
@@ -122,7 +125,7 @@ class LinearTranscript(Transcript):
             earlier_call=None if layout.calls else layout.earlier_call,
             prefix_hint=self._prefix_hint(),
             clues=(layout.clue,) if layout.clue else (),
-            problems=() if layout.midway else self._problems(),
+            problems=() if layout.midway else self._problems.of(layout.damage),
             partial=layout.midway,
         )
 
@@ -135,14 +138,6 @@ class LinearTranscript(Transcript):
         # The client sends its standing instructions again with the next prompt.
         resent = any(item.standing for item in layout.items)
         return layout.prefix_tokens + (0 if resent else layout.standing_tokens)
-
-    def _problems(self) -> tuple[Problem, ...]:
-        damage = self.layout.damage
-        offsets = sorted(damage)[:_MOST_PROBLEMS]
-        if list(self._lines) != offsets:
-            self._lines = dict(zip(offsets, self.file.line_numbers(offsets), strict=True))
-        more = [Problem(f"{rest:,} more damaged lines")] if (rest := len(damage) - len(offsets)) else []
-        return (*(Problem(damage[offset], line) for offset, line in self._lines.items()), *more)
 
     def body(self, item: Item) -> Body:
         if not item.recorded:

@@ -148,8 +148,7 @@ class MessageDocumentTranscript(MessageLinesTranscript):
     def _open(self) -> Document:
         return Document(self.path, self._data)
 
-    def _restart(self, end: int, budget: int | None) -> int:
-        self.layout, self._lines = self._new_layout(), {}
+    def _begin(self, end: int, budget: int | None) -> int:
         self.layout.add(self.file.prefix(), 0, 0)
         return 0
 

@@ -1,12 +1,13 @@
 """Writes a context as a list of messages that the API accepts."""
 
+import json
 from collections.abc import Iterator, Sequence
 from itertools import groupby
 from typing import Any
 
 from ..errors import CtxvetError
 from ..session.items import Kind
-from .blocks import Message, edited_blocks, message_pieces
+from .blocks import edited_blocks
 from .linear import LinearTranscript
 from .lines import decode_line, load_exactly
 from .messages import is_compaction
@@ -85,9 +86,9 @@ def _load(source: LinearTranscript, offset: int, length: int) -> Fields:
 
 
 def _blocks(message: Fields) -> list[Fields]:
-    content = message["content"]
+    content = message.get("content")
     parts = content if isinstance(content, list) else [content] if content else []
-    return [{"type": "text", "text": part} if isinstance(part, str) else part for part in parts]
+    return [part if isinstance(part, dict) else {"type": "text", "text": str(part)} for part in parts]
 
 
 def _spell_out_unpaired(messages: list[Fields]) -> None:
@@ -97,17 +98,7 @@ def _spell_out_unpaired(messages: list[Fields]) -> None:
         called = _ids(turns[index - 1], "tool_use", "id") if index else []
         answered = _ids(turns[index + 1], "tool_result", "tool_use_id") if index + 1 < len(turns) else None
         for message in (message for message in turn if isinstance(message["content"], list)):
-            blocks = [
-                _spelled_out(block)
-                if (block.get("type") == "tool_result" and block.get("tool_use_id") not in called)
-                or (
-                    block.get("type") == "tool_use"
-                    and answered is not None
-                    and block.get("id") not in answered
-                )
-                else block
-                for block in message["content"]
-            ]
+            blocks = [new for block in message["content"] for new in _paired(block, called, answered)]
             # Results must open their message.
             message["content"] = sorted(blocks, key=lambda block: block.get("type") != "tool_result")
 
@@ -116,7 +107,11 @@ def _ids(turn: list[Fields], kind: str, key: str) -> list[Any]:
     return [block.get(key) for message in turn for block in _blocks(message) if block.get("type") == kind]
 
 
-def _spelled_out(block: Fields) -> Fields:
-    piece = message_pieces(Message(content=[block]), "user")[0]
-    what = f"Unanswered call of {piece.label}" if piece.kind is Kind.TOOL_USE else "Tool result"
-    return {"type": "text", "text": f"[{what}] {piece.text}"}
+def _paired(block: Fields, called: list[Any], answered: list[Any] | None) -> list[Fields]:
+    """`answered` is None in the last turn, whose calls are still open."""
+    if block.get("type") == "tool_result" and block.get("tool_use_id") not in called:
+        return [{"type": "text", "text": "[The result of a tool call]"}, *_blocks(block)]
+    if block.get("type") == "tool_use" and answered is not None and block.get("id") not in answered:
+        given = json.dumps(block.get("input"), ensure_ascii=False)
+        return [{"type": "text", "text": f"[An unanswered call of {block.get('name')}] {given}"}]
+    return [block]

@@ -24,7 +24,7 @@ _OPENAI_PARTS = ("input_text", "output_text", "image_url")
 _AGENT_SUMMARY = "[Conversation compressed"
 _AGENT_REMINDER = re.compile(r"<(reminder|background-results|inbox)>.*</\1>\s*", re.DOTALL)
 # The API refuses fields of ours, so a written list names what it continues in its file name.
-_LINEAGE_IN_NAME = re.compile(r"\.from-([0-9a-f]{12})$")
+_ORIGIN_IN_NAME = re.compile(r"\.from-(?P<lineage>[0-9a-f]{12})-(?P<event>[0-9a-f]{12})$")
 
 
 class _Saved(Message, gc=False, kw_only=True):
@@ -125,8 +125,9 @@ class MessageLinesTranscript(LinearTranscript):
 
         # Many agents call their file `messages.json`, and their pins and notes must not mix.
         own = sha256(bytes(self.path.resolve())).hexdigest()[:12]
-        named = _LINEAGE_IN_NAME.search(self.path.stem)
-        return replace(super()._describe(), id=own, origin=Origin(lineage=named[1]) if named else None)
+        named = _ORIGIN_IN_NAME.search(self.path.stem)
+        origin = Origin(event=named["event"], lineage=named["lineage"]) if named else None
+        return replace(super()._describe(), id=own, origin=origin)
 
     def export(self, rewrite: Rewrite) -> Export:
         from .lines import dump_line
@@ -135,8 +136,8 @@ class MessageLinesTranscript(LinearTranscript):
         return Export(self._suffix(rewrite, "jsonl"), map(dump_line, written_messages(rewrite.runs)))
 
     def _suffix(self, rewrite: Rewrite, extension: str) -> str:
-        mark = f".from-{rewrite.origin.lineage}"
-        return f"{mark if _LINEAGE_IN_NAME.fullmatch(mark) else ''}.{extension}"
+        mark = f".from-{rewrite.origin.lineage}-{rewrite.origin.event}"
+        return f"{mark if _ORIGIN_IN_NAME.fullmatch(mark) else ''}.{extension}"
 
     def resume_command(self, target: str) -> list[str]:
         return []

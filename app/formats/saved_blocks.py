@@ -25,7 +25,7 @@ def _block(text: str) -> dict[str, Any] | str:
 def _value(node: ast.expr | None) -> Any:
     """Only what JSON can hold."""
     match node:
-        case ast.Call(args=[], keywords=keywords):
+        case ast.Call(func=ast.Name(), args=[], keywords=keywords):
             fields = {str(keyword.arg): _value(keyword.value) for keyword in keywords}
             return {name: value for name, value in fields.items() if value is not None}
         case ast.Dict(keys=keys, values=values):

@@ -53,12 +53,18 @@ class _Record(Struct):
     model_usage: dict[str, _ModelUsage] | None = field(default=None, name="modelUsage")
 
 
+_decode = msgspec.json.Decoder(_Record).decode
+
+
 class _StreamLayout(Layout):
-    decode = staticmethod(msgspec.json.Decoder(_Record).decode)
     boundary_mark = b'"compact_boundary"'
     state_marks = (b'"claude_code_version"', b'"cache_read_input_tokens"')
     parent: str | None = None  # the call that started the subagent whose context this is
     _session = ""
+
+    @staticmethod
+    def decode(line: bytes | str) -> _Record:
+        return _decode(line)
 
     def is_boundary(self, record: _Record) -> bool:
         return record.subtype == "compact_boundary" and record.parent_tool_use_id == self.parent

@@ -43,13 +43,16 @@ def _codex_sessions(folder: Path, project: Path) -> Iterator[Found]:
     """Codex files its sessions by day, so the project shows only in a file's first line."""
     files = [found for day, _, _ in os.walk(folder) for found in _transcripts(Path(day))]
     files.sort(key=lambda found: -found[1])
-    quoted = json.dumps(str(project), ensure_ascii=False).encode(errors="replace")
+    spellings = {
+        json.dumps(str(project), ensure_ascii=escaped).encode(errors="replace") for escaped in (False, True)
+    }
     for number, (entry, modified) in enumerate(files):
         head = b""
         if number < _CODEX_FILES_OPENED:
             with suppress(OSError), Path(entry.path).open("rb") as file:
                 head = file.read(_CODEX_HEAD_BYTES)
-        yield Found(entry.path, modified, quoted in head, _CODEX_SUBAGENT.search(head) is not None)
+        nearby = any(spelling in head for spelling in spellings)
+        yield Found(entry.path, modified, nearby, _CODEX_SUBAGENT.search(head) is not None)
 
 
 def running_sessions(claude_folder: Path) -> set[str]:

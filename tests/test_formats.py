@@ -180,6 +180,19 @@ def test_an_empty_file_is_no_tokens(content, path, cli_json):
     assert cli_json("report", path)["context_tokens"] == 0
 
 
+def test_nesting_around_the_limit_is_read_or_reported(path, tmp_path, cli, cli_json):
+    log = Codex()
+    for depth in (*range(190, 205), 600):
+        deep = [{"deep": json.loads("[" * depth + "]" * depth)}]
+        log.tool("look", {"at": deep}, deep)
+        log.tool("look", {}, json.dumps({"output": deep, "metadata": {"exit_code": 0}}))
+    report = cli_json("report", log.write(path))
+    assert report["last_request_tokens"] == log.sent[-1]
+    assert 0 < len(report["problems"]) < 16
+    (body := tmp_path / "body.json").write_text(json.dumps({"system": deep, "messages": []}))
+    assert "nested deeper" in cli("report", body, code=1).stderr
+
+
 def test_a_file_that_was_empty_can_be_approved(path, open_path):
     path.touch()
     opened = open_path(path)

@@ -14,6 +14,7 @@ from .blocks import Tokens
 from .codex_content import Fields, compacted_pieces, is_from_model, item_pieces, running_process
 from .handoff import HandoffTranscript
 from .layout import Layout
+from .lines import check_depth
 from .pieces import Piece
 
 _TYPES = ("session_meta", "response_item", "event_msg", "turn_context", "compacted")
@@ -79,7 +80,10 @@ _PAYLOADS: dict[str, msgspec.json.Decoder[Any]] = {
 def _decode(line: bytes | str) -> _Record:
     found = _decode_line(line)
     decoder = _PAYLOADS.get(found.type)
-    return _Record(found.type, found.timestamp or "", decoder.decode(found.payload) if decoder else None)
+    payload = decoder.decode(found.payload) if decoder else None
+    # In a list, because a result's parts go one level deeper when they are turned into a block.
+    check_depth([payload.replacement_history if isinstance(payload, _Compacted) else payload])
+    return _Record(found.type, found.timestamp or "", payload)
 
 
 class _CodexLayout(Layout):

@@ -7,6 +7,7 @@ import msgspec
 
 from ..session.items import Kind
 from .blocks import Message, message_pieces
+from .lines import check_depth
 from .pieces import Piece, as_json, tool_call
 
 Fields = dict[str, Any]
@@ -164,9 +165,11 @@ def _header(output: str) -> str:
 
 def _object(text: str) -> Fields | None:
     try:
-        return msgspec.json.decode(text, type=Fields)
+        fields = msgspec.json.decode(text, type=Fields)
+        check_depth([fields])
     except (ValueError, RecursionError):
         return None
+    return fields
 
 
 def _text(value: Any) -> str:

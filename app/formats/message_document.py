@@ -13,7 +13,7 @@ from msgspec import Raw, Struct
 from ..errors import CtxvetError
 from ..session.items import Item, Kind, Layer
 from .layout import Layout
-from .lines import MAX_LINE, Change, LineFile, decode_line, load_exactly
+from .lines import MAX_LINE, Change, LineFile, check_depth, decode_line, load_exactly
 from .messages import MessageLinesTranscript, system_piece
 from .pieces import Piece, as_json
 from .transcript import Export, Rewrite
@@ -33,6 +33,9 @@ class _Settings(Struct):
     model: str | None = None
     system: str | list[dict[str, Any] | str] | None = None
     tools: list[Any] | None = None
+
+    def __post_init__(self) -> None:
+        check_depth(self.system, self.tools)
 
 
 class _Role(Struct):

@@ -43,11 +43,7 @@ def drafter_for(opened):
 def continuing(path, number):
     """A builder that goes on from the end of a transcript, and `append` to write what it gains."""
     records = [json.loads(line) for line in path.read_bytes().splitlines() if line.strip()]
-    last = next(
-        record
-        for record in reversed(records)
-        if record.get("type") in ("user", "assistant", "system") and not record.get("isSidechain")
-    )
+    last = next(record for record in reversed(records) if "uuid" in record and not record.get("isSidechain"))
     more = Builder(id=100 + number, cwd=last.get("cwd", ""))
     more.id, more.leaf = last["sessionId"], last["uuid"]
     return more

@@ -1,5 +1,6 @@
 """Local drafts, their review, and what survives round after round."""
 
+import json
 import re
 from pathlib import Path
 
@@ -277,6 +278,15 @@ def test_an_unedited_draft_is_approved_whatever_was_typed(cli, cli_json, tmp_pat
         (file := tmp_path / "draft.md").write_text(cli("draft", path).stdout, encoding="utf-8")
         assert cli_json("approve", file, "--check")["unsupported"] == []
         path = cli_json("approve", file)["path"]
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_a_draft_is_read_from_standard_input_as_an_editor_saved_it(cli, open_path, opened, encoding):
+    saved = cli("draft", opened.path).stdout.replace("\n", " \r\n").encode(encoding)
+    after = open_path(json.loads(cli("approve", "-", "--json", stdin=saved).stdout)["path"])
+    assert CHINESE in context_text(after)
+    assert drafter_for(after).evidence.added == {}
+    assert "not UTF-8" in cli("approve", "-", stdin=b"---\xe9", code=1).stderr
 
 
 def test_the_command_says_when_nothing_would_be_gained(cli, tmp_path):

@@ -1,6 +1,8 @@
 """What the real client sends after an approval."""
 
 import re
+import shutil
+from pathlib import Path
 
 import pytest
 
@@ -37,13 +39,12 @@ def test_an_edited_checkpoint_is_sent_with_its_tail_and_not_compacted_again(rig,
     untreated, _ = rig.resume(source)
     assert "summary" in [request["kind"] for request in untreated]
 
-    source = session.write(rig.sessions.with_name("own"))
     edited = cli("draft", source).stdout.replace(f"## {doc.NEXT}\n", f"## {doc.NEXT}\n- EDITED 下一步\n")
     (file := tmp_path / "draft.md").write_text(edited, encoding="utf-8")
     session.user("LATE PROMPT, and always answer briefly.")
     session.reply("LATE REPLY")
     before = session.write(source.parent).read_bytes()
-    outcome = cli_json("approve", file, "--out", tmp_path / "out")
+    outcome = cli_json("approve", file)
 
     sent = sent_on_resuming(rig, outcome["path"])
     checkpoint = edited.split("---\n", 2)[2].strip()
@@ -81,10 +82,11 @@ def test_planted_rules_reach_the_client_after_five_checkpoints(rig, corpus, open
     opened = open_path(path)
     for number in range(5):
         work_on(opened, number)
-        opened = approved(opened)
+        copy = shutil.copy(approved(opened).path, tmp_path)
         # The client itself continues each checkpoint, so the next one is drafted from what it wrote.
-        sent = sent_on_resuming(rig, opened.path, f"Round {number}")
-        opened = open_path(rig.sessions / opened.path.name)
+        sent = sent_on_resuming(rig, copy, f"Round {number}")
+        opened = open_path(rig.sessions / Path(copy).name)
+        assert f"step{number}.py` (1 edit" in sent
     assert "Noted." not in sent.rpartition("## All User Messages")[2]  # no rule is there by way of a tail
     assert [rule for rules in PLANTED.values() for rule in rules if rule not in sent] == []
 

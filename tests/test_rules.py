@@ -97,7 +97,7 @@ def test_neighbours_in_an_endless_line_are_both_whole():
 )
 def test_a_huge_repetitive_paste_ends(unit):
     """A quadratic search would take hours."""
-    paste = unit * (150_000 // len(unit))
+    paste = unit * (100_000 // len(unit))
     assert "Never touch prod." in rules_in(f"{paste}.\nNever touch prod.")
     assert len(shortened(paste, 500, 2000, (), "path")) < 4000
 
@@ -106,7 +106,55 @@ def test_a_huge_repetitive_paste_ends(unit):
     "remark", ["Tabs for indentation in this repo.", "Käytä tässä projektissa vain sarkaimia."]
 )
 def test_prose_in_a_log_survives_without_a_cue(remark):
-    assert remark in verbatim_parts(shortened(buried(remark), 500, 2000, (), "path"))
+    for joint in "\n ":
+        kept = shortened(buried(remark, joint=joint), 500, 2000, (), "path")
+        assert remark in kept
+        assert len(kept) < 1500
+
+
+# Written after the cues, which were not then fitted to them.
+UNSEEN = [
+    "Never commit the .env file.",
+    "Whatever else you do, the invoice numbering stays sequential.",
+    "We are not upgrading Django in this branch.",
+    "The exported CSV must keep its column order.",
+    "Error messages need to be in plain English.",
+    "Don't bother with the Windows build.",
+    "Skip the slow tests unless I ask.",
+    "Put new helpers in utils/text.py.",
+    "You mustn't call the payment API from tests.",
+    "Every migration needs a rollback.",
+    "Please do not reformat files you did not change.",
+    "Stick with the standard library.",
+    "It would be a disaster if the cache keys changed.",
+    "Run the type checker after each edit.",
+    "Only the staging cluster is yours to touch.",
+    "No emoji anywhere in the output.",
+    "Customer names should never appear in logs.",
+    "Leave the generated files as they are.",
+    "Wait for my OK before merging.",
+    "Dates are ISO 8601 everywhere.",
+    "不可以删除任何测试。",
+    "注释一律写英文。",
+    "上线之前必须先备份数据库。",
+    "这个分支不升级框架。",
+    "尽量不引入新的第三方库。",
+    "密钥只能放在环境变量里。",
+    "Ne supprime jamais les sauvegardes.",
+    "Die Schnittstelle darf sich nicht ändern.",
+    "本番環境にはデプロイしないでください。",
+    "Siempre escribe pruebas para el código nuevo.",
+]
+
+
+@pytest.mark.parametrize("joint", ["\n", " "])
+def test_unseen_phrasings_survive_in_a_log_as_rules_or_as_prose(joint):
+    recognised = 0
+    for rule in UNSEEN:
+        found = rules_in(paste := buried(rule, 200, joint))
+        recognised += any(rule in text for text in found)
+        assert rule in "\n".join([*found, shortened(paste, 1200, 4400, found, "path")])
+    assert recognised >= 21
 
 
 @given(

@@ -49,16 +49,21 @@ class ScriptedHandler(Handler):
     def do_POST(self):
         server = self.server
         server.requests.append(body := json.loads(self.rfile.read(int(self.headers["content-length"]))))
-        if "count_tokens" in self.path:
-            return self.send(200, '{"input_tokens": 1234}')
         answer = server.answers.pop(0) if len(server.answers) > 1 else server.answers[0]
-        if isinstance(answer, int) or not body.get("stream"):
-            return self.send(answer if isinstance(answer, int) else 529, json.dumps(OVERLOADED))
+        if "count_tokens" in self.path:
+            self.send(200, '{"input_tokens": 1234}')
+        elif isinstance(answer, int) or not body.get("stream"):
+            self.send(answer if isinstance(answer, int) else 529, json.dumps(OVERLOADED))
+        else:
+            self.send_events(answer)
+
+    def send_events(self, answer):
         self.send(200, "", "text/event-stream")
         for name, data in answer:
             if name == "hang":
                 self.rfile.read()  # until the caller closes the connection
-                return server.hung_up.set()
+                self.server.hung_up.set()
+                break
             self.wfile.write(f"event: {name}\ndata: {json.dumps({'type': name, **data})}\n\n".encode())
 
     def end_headers(self):

@@ -34,6 +34,7 @@ def audit_command(session: str, everything: bool, as_json: bool) -> None:
                     for c in found.checks
                 ],
                 "unsupported": found.unsupported,
+                "starts_mid_conversation": found.headless,
             }
             for found in audits
         ]
@@ -41,6 +42,8 @@ def audit_command(session: str, everything: bool, as_json: bool) -> None:
         return
     if not audits:
         say("This file holds no compaction with the messages from before it.")
+    elif audits[0].headless:
+        say("This file starts mid-conversation, so a claim with no source here may still be true.")
     for found in audits:
         rows = [
             check_row(check)

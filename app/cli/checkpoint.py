@@ -62,6 +62,8 @@ def draft_command(
     if summarizer in ("api", "claude"):
         if not (draft := _model_draft(drafter, summarizer, template, instructions, model, dry_run)):
             return
+    elif model or instructions or dry_run:
+        raise click.UsageError("--model, --instructions and --dry-run need --summarizer api or claude")
     else:
         draft = drafter.from_memory() if summarizer == "memory" else drafter.local(template)
     review = drafter.review(draft)
@@ -142,13 +144,12 @@ def approve_command(
     as_json: bool,
 ) -> None:
     """Check a draft and apply it."""
-    from ..compaction.draft import parse_draft
     from ..workflow.approval import approve_draft
-    from ..workflow.drafting import Drafter, read_draft
+    from ..workflow.drafting import Drafter, decode_draft, read_draft
     from ..workflow.opened import Opened
     from ..workflow.workspace import Workspace
 
-    parsed = parse_draft(sys.stdin.read()) if str(draft) == "-" else read_draft(draft)
+    parsed = decode_draft(sys.stdin.buffer, "standard input") if str(draft) == "-" else read_draft(draft)
     opened = Opened.at_path(Workspace.load(window, model, out), Path(parsed.header.path))
     if only_check:
         drafter = Drafter.resuming(opened, parsed)

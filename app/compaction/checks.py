@@ -27,7 +27,8 @@ _QUOTE = re.compile(r'(?<![\w=])["“](?! )([^"“”\n]{20,400})(?<! )["”]|�
 _PATH = re.compile(r"(?<![\w/.:~-])(?:\.{0,2}/|~/)?(?:[\w.@-]{1,80}/){1,20}[\w.-]{1,80}\.[A-Za-z]\w{0,5}\b")
 _CLAIM = re.compile(
     r"(?:\buser\b (?:\w+ly |has |had |also )?(?:said|says|asked|told|wants?|wanted|requested"
-    r"|instructed|approved|confirmed|agreed|authori[sz]ed|prefers)|用户(?:说|要求|同意|确认|希望))([^\n]*)",
+    r"|instructed|approved|confirmed|agreed|authori[sz]ed|prefers)|用户(?:说|要求|同意|确认|希望))"
+    r"((?:(?!\. )[^\n。]){0,400})",
     re.IGNORECASE,
 )
 _REQUIRED = (doc.GOAL, doc.CONSTRAINTS, doc.FACTS, doc.DECISIONS, doc.CODE, doc.NEXT)
@@ -176,7 +177,7 @@ def _unsupported(
             if entry.startswith("```") or heading == doc.CONSTRAINTS:
                 continue
             # An ellipsis joins excerpts, and no quote or claim runs across one.
-            for piece in re.split(rf"[…\n]|{re.escape(own_folder)}\S*", prose):
+            for piece in re.split(rf"[…\n]|\.\.\.|{re.escape(own_folder)}\S*", prose):
                 found = list(_claims(piece, evidence, said, transcript))
                 yield from () if found and transcript.holds(piece.removeprefix("- ")) else found
 

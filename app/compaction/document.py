@@ -57,8 +57,9 @@ def parse(text: str) -> Sections:
     entries, fence, is_open = sections[""], "", False
     for line in text.split("\n"):
         if fence:
-            entries[-1].append(line)
-            if line.rstrip() == fence:
+            closes = line.rstrip() == fence
+            entries[-1].append(fence if closes else line)
+            if closes:
                 fence, is_open = "", False
         elif line.startswith("## "):
             entries, is_open = (
@@ -70,9 +71,8 @@ def parse(text: str) -> Sections:
         else:
             if not is_open or _BULLET.match(line):
                 entries.append([])
-            entries[-1].append(line)
-            is_open = True
-            fence = opening[0] if (opening := _FENCE.match(line)) else ""
+            fence, is_open = opening[0] if (opening := _FENCE.match(line)) else "", True
+            entries[-1].append(line.rstrip() if fence else line)
     if fence:  # left open, it would swallow whatever is put after it
         entries[-1].append(fence)
     return {heading: ["\n".join(lines) for lines in found] for heading, found in sections.items()}

@@ -5,13 +5,14 @@ from collections import Counter
 from collections.abc import Container, Iterator
 
 from . import document as doc
-from .rules import sentence_spans, shape
+from .rules import merged, sentence_spans, shape
 
 _NOTE, _GAP = "[ctxvet left out ", "[…]"
 _SEAM = re.compile(rf"\n(?:{re.escape(_NOTE)}[^\n]*|{re.escape(_GAP)})\n")
-_PROSE = re.compile(r"(?:(?<!\S)[^\W\d_]{1,20},? ){3}|[\u0e00-\u0e7f\u3040-\u9fff]{4}")
-_CODE = re.compile(r"[{;]$|\d\d:\d\d:\d\d| = |=>|^\s*(?:at|File|import|from|def|return) ")
-_LONGEST_LINE = 1000
+_PROSE = re.compile(r"(?<!\S)[^\W\d_]{1,20}[,:]? [^\W\d_]{2}|[\u0e00-\u0e7f\u3040-\u9fff]{4}")
+_CODE = re.compile(r"[{;]$| = |=>|^\s*(?:at|File|import|from|def|return) ")
+_WORD = re.compile(r"(?<![^\s>])[^\W\d_]{2,200}(?![\w=\"])")
+_LONGEST_LINE, _REACH, _RARE = 1000, 60, 3
 
 
 def shortened(text: str, ends: int, middle: int, rules: Container[str], path: str) -> str:
@@ -52,11 +53,16 @@ def _prose(text: str, start: int, stop: int, room: int, rules: Container[str]) -
         and not _CODE.search(line := text[slice(*span)].strip())
         and line.lstrip("-*#/> ") not in rules
     ]
-    # Where not all of it fits, the lines with the rarest words go first: they are least like the rest.
-    words = {span: text[slice(*span)].lower().split() for span in spans}
+    # The lines with the rarest words go first, being least like the rest. One with none is more of the same.
+    words = {span: _WORD.findall(text[slice(*span)]) for span in spans}
     usage = Counter(word for found in words.values() for word in set(found))
+    rarity = {
+        span: sum(1 / usage[word] for word in found) / len(found)
+        for span, found in words.items()
+        if any(usage[word] <= _RARE for word in found)
+    }
     chosen = []
-    for span in sorted(spans, key=lambda span: -sum(1 / usage[w] for w in words[span]) / len(words[span])):
+    for span in sorted(rarity, key=lambda span: -rarity[span]):
         if (size := span[1] - span[0] + len(_GAP)) <= room:
             room -= size
             chosen.append(span)
@@ -64,11 +70,21 @@ def _prose(text: str, start: int, stop: int, room: int, rules: Container[str]) -
 
 
 def _lines(text: str, start: int, stop: int) -> Iterator[tuple[int, int]]:
-    """Whole lines that reach into the middle; an endless one, by sentence."""
+    """The lines that reach into the middle. An endless one comes in pieces."""
     position = 0
     for line in text.split("\n"):
-        spans = [(0, len(line))] if len(line) <= _LONGEST_LINE else sentence_spans(line)
-        for first, last in spans:
-            if start < position + last and position + first < stop and last - first <= _LONGEST_LINE:
+        for first, last in [(0, len(line))] if len(line) <= _LONGEST_LINE else _pieces(line):
+            if start < position + last and position + first < stop:
                 yield position + first, position + last
         position += len(line) + 1
+
+
+def _pieces(line: str) -> Iterator[tuple[int, int]]:
+    """Its sentences. Of an endless sentence, the stretches around words that the line seldom uses."""
+    usage = Counter(_WORD.findall(line))
+    for start, end in sentence_spans(line):
+        if end - start <= _LONGEST_LINE:
+            yield start, end
+            continue
+        rare = (word for word in _WORD.finditer(line, start, end) if usage[word[0]] <= _RARE)
+        yield from merged((max(word.start() - _REACH, start), min(word.end() + _REACH, end)) for word in rare)

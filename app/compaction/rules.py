@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from .cues import cues_in
 
@@ -45,6 +45,17 @@ def sentence_spans(text: str) -> Iterator[tuple[int, int]]:
 
 def sentences(text: str) -> list[str]:
     return [part for start, end in sentence_spans(text) if (part := text[start:end].strip())]
+
+
+def merged(spans: Iterable[tuple[int, int]]) -> list[tuple[int, int]]:
+    """Sorted spans, with those that overlap made one."""
+    joined: list[tuple[int, int]] = []
+    for start, end in spans:
+        if joined and start < joined[-1][1]:
+            joined[-1] = joined[-1][0], max(end, joined[-1][1])
+        else:
+            joined.append((start, end))
+    return joined
 
 
 def shape(line: str) -> str:
@@ -103,15 +114,8 @@ def _around_cues(text: str) -> Iterator[str]:
     spans = sorted(_around(text, *cue.span()) for cue in cues_in(text))
     forms = [tuple(shape(text[cue : cue + 60]).split()[:3]) for _, _, cue in spans]
     counts = Counter(forms)
-    merged: list[list[int]] = []
-    for (start, end, _), form in zip(spans, forms, strict=True):
-        if counts[form] > _REPEATS:
-            continue
-        if merged and start < merged[-1][1]:
-            merged[-1][1] = max(end, merged[-1][1])
-        else:
-            merged.append([start, end])
-    return (" ".join(text[start:end].strip().split("\n")) for start, end in merged)
+    wanted = merged(span[:2] for span, form in zip(spans, forms, strict=True) if counts[form] <= _REPEATS)
+    return (text[start:end].strip().replace("\n", " ") for start, end in wanted)
 
 
 def _around(text: str, cue: int, cue_end: int) -> tuple[int, int, int]:

@@ -21,6 +21,7 @@ _NATIVE_REGATHERED = re.compile(
     r"^\W{0,4}(?:3\.\W{1,4}Files and.*?(?=^\W{0,4}4\.\W{1,4}Errors|\Z)|6\.\W{1,4}All user.*)",
     re.MULTILINE | re.DOTALL | re.IGNORECASE,
 )
+_REPORTED = " agent reported:"
 _OF_THE_MOMENT = (openings.FAILING, openings.CONTINUE, openings.STEPS)
 
 
@@ -33,10 +34,10 @@ def local_sections(
         doc.GOAL: writer.goal(title),
         doc.FACTS: writer.facts(),
         doc.DECISIONS: writer.decisions(),
-        doc.CODE: record[doc.CODE] + writer.code_state(),
-        doc.TOOLS: record[doc.TOOLS] + writer.steps(),
+        doc.CODE: writer.code_state(),
+        doc.TOOLS: writer.steps(),
         doc.ISSUES: writer.open_issues(),
-        doc.NEXT: record[doc.NEXT] or [writer.next_step()],
+        doc.NEXT: [] if record[doc.NEXT] else [writer.next_step()],
     }
     sections: doc.Sections = {heading: [] for heading in ("", *doc.TEMPLATES[template])}
     for heading, entries in evidence.checkpoint.items():
@@ -46,7 +47,7 @@ def local_sections(
             )
     for heading, entries in fresh.items():
         name = doc.heading_in(template, heading)
-        sections[name] = _newest(sections[name] + entries)
+        sections[name] = record.get(heading, []) + _newest(sections[name] + entries)
     if template == "nine-section":
         sections["Optional Next Step"] = [f"{openings.CONTINUE}with the first pending task."]
     return sections
@@ -64,7 +65,8 @@ def _newest(entries: list[str]) -> list[str]:
     room, kept = dict(openings.MOST), {}
     for entry in reversed(entries):
         opening = next((opening for opening in room if entry.startswith(opening)), None)
-        same = entry.removeprefix(openings.CURRENT).removeprefix(openings.STALE)
+        # A reply in the last checkpoint's tail is met again, without the request that it answered.
+        same = entry.removeprefix(openings.CURRENT).removeprefix(openings.STALE).split(_REPORTED, 1)[-1]
         if same not in kept and (opening is None or room[opening]):
             kept[same] = entry
             if opening:
@@ -128,7 +130,7 @@ class _Writer:
 
     def _occasion(self, said: Said) -> str:
         request = self._gist(said.prompt)
-        return f"On “{one_line(request, 80)}”, the agent reported:" if request else "The agent reported:"
+        return f"On “{one_line(request, 80)}”, the{_REPORTED}" if request else f"The{_REPORTED}"
 
     def decisions(self) -> list[str]:
         entries = []

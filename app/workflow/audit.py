@@ -4,6 +4,7 @@ from collections import Counter
 from itertools import pairwise
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from ..compaction.checks import Check, Kept, Topic, Unsupported, retention, source_text, unsupported
 from ..compaction.evidence import gather
@@ -23,6 +24,7 @@ class Audit(Struct, frozen=True):
     after_tokens: int | None  # the input of the first call after it
     checks: list[Check]
     unsupported: list[Unsupported]
+    headless: bool = False  # the file lacks the start of what was summarised, and so some sources
 
     def tally(self, topic: Topic) -> Counter[Kept]:
         return Counter(check.kept for check in self.checks if check.topic == topic)
@@ -44,7 +46,8 @@ def audit(opened: Opened) -> list[Audit]:
         if any(item.label == "checkpoint" for item in before.items):
             words = {}  # the person approved that checkpoint as all there is to keep
         items = [*(item for id, item in words.items() if id not in current), *before.items]
-        audits.append(_audit(opened, len(audits) + 1, items, after, lambda item: homes[item].body(item)))
+        found = _audit(opened, len(audits) + 1, items, after, lambda item: homes[item].body(item))
+        audits.append(replace(found, headless=contexts[0][1].headless))
         words |= {item.id: item for item in before.items if item.typed}
     return audits
 

@@ -1,8 +1,10 @@
 """Drafts a checkpoint, and reviews one against the session."""
 
+import codecs
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
+from typing import BinaryIO
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -30,7 +32,7 @@ from ..compaction.words import Words, carry_words, with_words
 from ..errors import CtxvetError
 from ..session.items import Item, Kind
 from ..store.archive import Artifact
-from ..store.files import read_text, write_whole
+from ..store.files import write_whole
 from ..summarizers.local import local_sections
 from ..text import printable
 from .opened import Opened, Snapshot
@@ -218,9 +220,19 @@ def base_title(title: str) -> str:
 
 
 def read_draft(path: Path) -> Draft:
-    if path.stat().st_size > MAX_DRAFT_BYTES:
-        raise CtxvetError(f"{path}: larger than the limit of {MAX_DRAFT_BYTES >> 20} MiB for a draft")
-    return parse_draft(read_text(path))
+    with path.open("rb") as file:
+        return decode_draft(file, str(path))
+
+
+def decode_draft(file: BinaryIO, name: str) -> Draft:
+    if len(content := file.read(MAX_DRAFT_BYTES + 1)) > MAX_DRAFT_BYTES:
+        raise CtxvetError(f"{name}: larger than the limit of {MAX_DRAFT_BYTES >> 20} MiB for a draft")
+    # Windows PowerShell's `>` writes UTF-16.
+    encoding = "utf-16" if content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8"
+    try:
+        return parse_draft(content.decode(encoding))
+    except UnicodeDecodeError as error:
+        raise CtxvetError(f"{name}: not UTF-8 text (at byte {error.start}); save it as UTF-8") from None
 
 
 def saved_draft_file(opened: Opened) -> Path:

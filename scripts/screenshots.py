@@ -13,7 +13,7 @@ SCENES = {
     "inspector": ("checkout", ["up"] * 4),
     "micro": ("checkout", ["m"]),
     "review": ("checkout", ["c"]),
-    "replay": ("ratelimit", ["r"]),
+    "replay": ("checkout", ["r", "p", "down", "down", "enter", "w", "w", "n", "n", "n", "n"]),
     "compare": ("ratelimit", ["r", "c"]),
 }
 _SETTLE_SECONDS = 1.5

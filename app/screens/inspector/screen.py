@@ -99,6 +99,8 @@ class InspectorScreen(Workbench):
             self.notify(
                 f"{crossed} m previews micro-compact, c drafts a checkpoint.", severity="warning", timeout=15
             )
+        if earlier.session.compaction != self.live.session.compaction:
+            self.reload_pins()  # the client gives the messages that it keeps new ids
         if self._call is None:
             self._show(self.live)
         self._history.request()

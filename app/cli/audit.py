@@ -35,6 +35,7 @@ def audit_command(session: str, everything: bool, as_json: bool) -> None:
                 ],
                 "unsupported": found.unsupported,
                 "starts_mid_conversation": found.headless,
+                "summary_unreadable": found.sealed,
             }
             for found in audits
         ]
@@ -42,8 +43,6 @@ def audit_command(session: str, everything: bool, as_json: bool) -> None:
         return
     if not audits:
         say("This file holds no compaction with the messages from before it.")
-    elif audits[0].headless:
-        say("This file starts mid-conversation, so a claim with no source here may still be true.")
     for found in audits:
         rows = [
             check_row(check)

@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 )
 @click.option("--template", type=click.Choice(["checkpoint", "nine-section"]))
 @click.option("--instructions", help="Extra instructions for a model.")
-@click.option("--model", help="The model that writes the draft. Default: the session's own.")
+@click.option("--model", help="The model that writes the draft (default: the session's), or that of a transcript which names none.")
 @click.option(
     "--keep-rounds", type=click.IntRange(0), metavar="N", help="Keep the last N API rounds as they are."
 )
@@ -62,7 +62,7 @@ def draft_command(
     if summarizer in ("api", "claude"):
         if not (draft := _model_draft(drafter, summarizer, template, instructions, model, dry_run)):
             return
-    elif model or instructions or dry_run:
+    elif (model and model != opened.snapshot.session.model) or instructions or dry_run:
         raise click.UsageError("--model, --instructions and --dry-run need --summarizer api or claude")
     else:
         draft = drafter.from_memory() if summarizer == "memory" else drafter.local(template)

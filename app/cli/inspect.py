@@ -43,10 +43,8 @@ def open_command(session: str | None, window: int | None, model: str | None, out
 @click.command("demo")
 @click.argument("sample", required=False, default="checkout", type=click.Choice(NAMES))
 @click.option("--live", is_flag=True, help="Play the sample as a growing file.")
-@click.option(
-    "--tour/--no-tour", default=None, help="Start with the guided tour, or without the offer of it."
-)
-def demo_command(sample: str, live: bool, tour: bool | None) -> None:
+@click.option("--tour", is_flag=True, help="Start with the guided tour.")
+def demo_command(sample: str, live: bool, tour: bool) -> None:
     """Open a synthetic session. Approvals go to a scratch folder."""
     _need_terminal()
     from ..screens.app import run

@@ -12,7 +12,10 @@ _ASSERTION = re.compile(
 )
 _ERROR = re.compile(r"(?i)\b(?:\w*error|fatal|exception|denied|not found|no such|cannot|undefined|failed)\b")
 _VERDICT = re.compile(r"\b\d+ (?:pass|tests?\b|examples)|^(?:ok|OK|PASS)\b|SUCCE|test result")
-_NOISE = re.compile(r"\s*(?:Exit code:? \d+|Process exited with code \d+|Wall time.*|Output:|</?[\w-]+>)?\s*")
+_NOISE = re.compile(
+    r"\s*(?:Exit code:? \d+|Process (?:exited|running) with .*|Wall time.*|Output:|</?[\w-]+>"
+    r"|Chunk ID: .*|Original token count: \d+|Command: .*)?\s*"
+)
 _REFUSALS = (
     "The user doesn't want",
     "<tool_use_error>",

@@ -64,7 +64,7 @@ class CtxvetApp(App[None]):
         workspace: Workspace,
         opened: Opened | None,
         demo: "Demo | None" = None,
-        tour: bool | None = None,
+        tour: bool = False,
     ) -> None:
         super().__init__()
         self.workspace, self.opened, self.demo = workspace, opened, demo
@@ -142,7 +142,7 @@ class CtxvetApp(App[None]):
 
 
 def run(
-    workspace: Workspace, opened: Opened | None, demo: "Demo | None" = None, tour: bool | None = None
+    workspace: Workspace, opened: Opened | None, demo: "Demo | None" = None, tour: bool = False
 ) -> None:
     # Threads that read the file would otherwise keep the screen waiting 5 ms at each turn.
     sys.setswitchinterval(0.0005)

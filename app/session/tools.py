@@ -40,7 +40,7 @@ _TEST_COMMAND = re.compile(
     r"\s+(?:run\s+|-\S+\s+)*(?:test|nextest))(?![\w.-])"
 )
 TEST_FAILURE = re.compile(
-    r"^\s*(?:FAILED\b|FAIL\b|--- FAIL|\(fail\)|E {3}|panic:|test result: FAILED)"
+    r"^[ \t]*(?:FAILED\b|FAIL\b|--- FAIL|\(fail\)|E {3}|panic:|test result: FAILED)"
     r"|\b[1-9]\d* (?:failed|failing|fail\b|failures?\b)",
     re.MULTILINE,
 )

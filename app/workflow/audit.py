@@ -25,6 +25,13 @@ class Audit(Struct, frozen=True):
     checks: list[Check]
     unsupported: list[Unsupported]
     headless: bool = False  # the file lacks the start of what was summarised, and so some sources
+    sealed: bool = False  # as with an encrypted summary: only what stands beside it can be checked
+
+    @property
+    def caveat(self) -> str:
+        if self.sealed:
+            return "The file holds no readable summary. Only what was kept beside it is listed."
+        return "The file starts mid-conversation, so a claim with no source may be true." * self.headless
 
     def tally(self, topic: Topic) -> Counter[Kept]:
         return Counter(check.kept for check in self.checks if check.topic == topic)
@@ -63,6 +70,8 @@ def _audit(opened: Opened, number: int, items: list[Item], after: Session, read:
     # Some agents keep the prompts themselves beside the summary.
     carried = [read(item).text for item in opening if item.typed or item.label == "memory"]
     checks = retention(evidence, "\n".join([summary, *carried]), {item.id for item in opening})
+    if sealed := not summary.strip():
+        checks = [check for check in checks if check.kept is Kept.VERBATIM]
     everything = source_text(items, read, after.title)
     return Audit(
         number,
@@ -73,4 +82,5 @@ def _audit(opened: Opened, number: int, items: list[Item], after: Session, read:
         first_call.input if first_call else None,
         checks,
         unsupported(summary, evidence, everything, str(opened.workspace.data)),
+        sealed=sealed,
     )

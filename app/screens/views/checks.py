@@ -35,11 +35,12 @@ def audit_heading(audit: Audit) -> Line:
     before = f"{short(audit.compaction.before_tokens)} → " if audit.compaction.before_tokens else ""
     after = short(audit.after_tokens) if audit.after_tokens else "not measured yet"
     kind = "ctxvet checkpoint" if audit.ours else f"native {one_line(audit.compaction.trigger, 20)}".strip()
-    parts = [f"{kind}", f"{before}{after}", f"summary ~{short(audit.summary_tokens)}"]
+    parts = [f"{kind}", f"{before}{after}", "summary unread" if audit.sealed else f"summary ~{short(audit.summary_tokens)}"]
     return joined([[(f"Compaction {audit.number}", "bold accent")], *([(part, "")] for part in parts)])
 
 
 def audit_tally(audit: Audit) -> Line:
     tallies = {topic: tally for topic in TOPICS if (tally := audit.tally(topic))}
     kept = (f"{topic}s {tally[Kept.VERBATIM]}/{tally.total()}" for topic, tally in tallies.items())
-    return [("verbatim: " + (", ".join(kept) or "nothing to check"), "muted")]
+    counts = "" if audit.sealed else f"verbatim: {', '.join(kept) or 'nothing to check'}. "
+    return [(counts, "muted"), (audit.caveat, "warn")]

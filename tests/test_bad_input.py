@@ -172,7 +172,7 @@ def test_counts_written_as_floats_or_text_change_nothing(session, report):
 
 def test_bare_carriage_returns_are_refused(session, path, cli):
     path.write_bytes(session.text().replace("\n", "\r").encode())
-    assert "bare CR" in cli("report", path, code=1).stderr
+    assert "carriage return" in cli("report", path, code=1).stderr
 
 
 def test_the_locale_changes_nothing(session, tmp_path):

@@ -56,6 +56,18 @@ def test_a_replaced_or_truncated_file_is_read_again(tmp_path, open_path):
         check_same(opened.refresh(), open_path(path).snapshot)
 
 
+def test_a_late_line_of_an_earlier_reply_joins_it(tmp_path, open_path):
+    session = Builder()
+    session.user("Go.")
+    session.reads(4, lines=1)
+    opened = open_path(session.write(tmp_path))
+    opened.refresh()
+    session.reply("Late.")
+    session.records[-1]["message"]["id"] = session.records[1]["message"]["id"]
+    path = session.write(tmp_path)
+    check_same(opened.refresh(), open_path(path).snapshot)
+
+
 def lines_run(action):
     count = 0
 

@@ -106,11 +106,8 @@ class LineFile:
     def _whole_end(self, size: int) -> int:
         """A last line with no newline counts once it is complete JSON; until then it is being written."""
         start = self.line_start(size)
-        last = self.read(start, size - start)
-        if not start and b"}\r{" in last:
-            raise CtxvetError(f"{self.path}: its lines end in a bare CR; save it with LF or CRLF")
         try:
-            msgspec.json.decode(_mended(last), type=msgspec.Raw)
+            msgspec.json.decode(_mended(self.read(start, size - start)), type=msgspec.Raw)
         except (ValueError, RecursionError):
             return start
         return size

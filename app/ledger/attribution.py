@@ -4,8 +4,7 @@ The growth between two calls measures what was added between them. Estimates onl
 step, and size what came after the last call.
 """
 
-from collections.abc import Iterator, Sequence
-from itertools import chain
+from collections.abc import Sequence
 
 from msgspec.structs import replace
 
@@ -68,6 +67,9 @@ class _Books:
         self.reply = ""
         self.total = settled.total
         self.overbooked = 0
+        self.transient: list[int] = []  # indexes of entries that can leave the context, as are `cleared`
+        self.cleared: list[int] = []
+        self.searched = 0
         self.reused = len(self.entries)
         self.stops: list[tuple[int, int, int, int]] = []  # where booking could resume: see Settled
 
@@ -143,7 +145,7 @@ class _Books:
         cached = previous.cache_read + previous.cache_write
         fell_short = growth < expected * (1 - _TOLERANCE) - _SLACK and not 0 < cached <= call.cache_read
         steady = call.model == previous.model and call.cache_read >= cached
-        if growth < 0 or (fell_short and next(self._evictable(), None) is not None):
+        if growth < 0 or (fell_short and self._can_evict()):
             self._book_reply(previous, reply)
             self._book_estimates(added, Basis.ESTIMATE)
             self._evict(expected - growth)
@@ -193,23 +195,30 @@ class _Books:
             for item, part in zip(items, apportion(tokens, estimates), strict=True):
                 self._book(item, part, whole if len(items) == 1 and trusted and fits else share)
 
-    def _evictable(self, *, results: bool = False) -> Iterator[int]:
+    def _can_evict(self) -> bool:
         """Thinking, unrecorded reminders and results that the client cleared can leave a context."""
-        evicted = self.session.evicted
-        for index in reversed(range(len(self.entries))):
+        for index in range(self.searched, len(self.entries)):
             item = self.entries[index].item
-            if self.entries[index].tokens and (
-                (item.kind is Kind.TOOL_RESULT and item.tool_use_id in evicted)
-                or (not results and item.kind in (Kind.THINKING, Kind.UNEXPLAINED))
-            ):
-                yield index
+            if not self.entries[index].tokens:
+                continue
+            if item.kind in (Kind.THINKING, Kind.UNEXPLAINED):
+                self.transient.append(index)
+            elif item.kind is Kind.TOOL_RESULT and item.tool_use_id in self.session.evicted:
+                self.cleared.append(index)
+        self.searched = len(self.entries)
+        return bool(self.transient or self.cleared)
 
     def _evict(self, tokens: int) -> None:
+        self._can_evict()
         self.stops.clear()
-        cleared = self._evictable(results=True) if tokens > _SMALLEST_CLEARING else ()
-        for index in chain(cleared, self._evictable()):
-            if not (tokens := tokens - self._take(index, tokens)):
-                return
+        order = (self.transient, self.cleared)
+        for indexes in order if tokens < _SMALLEST_CLEARING else reversed(order):
+            while tokens and indexes:
+                tokens -= self._take(indexes[-1], tokens)
+                if not self.entries[indexes[-1]].tokens:
+                    indexes.pop()
+        if not tokens:
+            return
         # The prefix is a remainder anyway, and does change when the client restarts.
         if self.entries[0].item.id == _PREFIX_ID and tokens <= self.entries[0].tokens // 2:
             self._take(0, tokens)

@@ -48,7 +48,9 @@ class Request:
         """Lay out again from the last reply that the change can touch."""
         for node in added:
             owners = (self._tool_calls.get(item.tool_use_id) for item in node.items)
-            unchanged = min([unchanged, *(owner[1] + 1 for owner in owners if owner)])
+            siblings = (self.branch.position.get(line.uuid) for line in self.tree.replies.get(node.reply, ()))
+            touched = [*(owner[1] for owner in owners if owner), *(at for at in siblings if at is not None)]
+            unchanged = min([unchanged, *(position + 1 for position in touched)])
         start = self._rewind(unchanged)
         chain = self.branch.chain
         queued = deque(self._delivered_from_queue(chain[start].offset if start < len(chain) else 0))

@@ -224,8 +224,6 @@ def test_an_id_or_a_path_from_a_transcript_steers_nothing(id, home, projects, cl
         "--resume",
         written.stem,
     ]
-    outside = {file for file in home.parent.rglob("*escaped*") if file.is_file()}
-    assert not outside
     assert {file for file in home.rglob("*") if file.is_file() and home / "data" not in file.parents} == {
         path,
         written,

@@ -11,7 +11,7 @@ from typing import Any
 from msgspec import Struct
 from msgspec.structs import replace
 
-from .compaction.apply import apply
+from .compaction.apply import Result, apply
 from .compaction.checks import retention
 from .compaction.cut import StaleCutError, covered, default_cut, last_before, range_of_rounds
 from .compaction.evidence import Evidence, gather
@@ -83,9 +83,7 @@ class Conversation:
         failing = latest_failing_test(items, self._transcript.body)
         spared = {failing.id} if failing else set()
         selector = Selector(Rule.LAST, max(keep, 0))
-        return select(
-            self.ledger.entries, selector, settings, self._family, Plan(), spared, fate=Fate.DROP
-        ).plan
+        return select(self.ledger.entries, selector, settings, self._family, Plan(), spared, fate=Fate.DROP).plan
 
     def checkpoint(self, summary: str, keep_rounds: int | None = None) -> Plan:
         """Put `summary` in place of all but the last `keep_rounds` API rounds, or all but a short tail."""
@@ -101,7 +99,7 @@ class Conversation:
 
     def missing_rules(self, plan: Plan) -> list[str]:
         """The user's rules that would be in neither the summary nor the messages that stay."""
-        result = apply(self.ledger.entries, plan, self._family)
+        result = self._result(plan)
         surviving = {entry.item.id for entry in result.entries if not entry.item.cleared}
         checks = retention(self._evidence(), "\n".join(result.texts.values()), surviving)
         return [check.text for check in checks if check.topic == "rule" and check.missing]
@@ -112,7 +110,7 @@ class Conversation:
             raise StaleCutError
         if not allow_missing and (missing := self.missing_rules(plan)):
             raise CtxvetError(f"the plan loses a rule that the user gave: {missing[0]}")
-        result = apply(self.ledger.entries, plan, self._family)
+        result = self._result(plan)
         parts = [Part(entry.item, entry.tokens, result.texts.get(entry.item.id)) for entry in result.entries]
         cleared = {
             entry.item.tool_use_id: self._transcript.body(entry.item).text
@@ -120,6 +118,11 @@ class Conversation:
             if entry.item.kind is Kind.TOOL_RESULT
         }
         return Compacted(written_messages([(self._transcript, parts)]), result.before, result.after, cleared)
+
+    def _result(self, plan: Plan) -> Result:
+        verbatim = (item for item in self.ledger.session.items if plan.fates.get(item.id) is Fate.VERBATIM)
+        pins = {item.id: self._transcript.body(item).text for item in verbatim}
+        return apply(self.ledger.entries, replace(plan, pins=pins | plan.pins), self._family)
 
     def _evidence(self) -> Evidence:
         return gather(self.ledger.session.items, self._transcript.body, "")

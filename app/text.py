@@ -9,9 +9,7 @@ UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff\u2028-\u202e
 
 def printable(text: str) -> str:
     """Swap everything that a terminal would obey for a visible sign. Tabs and newlines stay."""
-    return UNPRINTABLE.sub(
-        lambda found: chr(_ESCAPE_SIGNS.get(ord(found[0]), 0xFFFD)), text.replace("\r\n", "\n")
-    )
+    return UNPRINTABLE.sub(lambda found: chr(_ESCAPE_SIGNS.get(ord(found[0]), 0xFFFD)), text.replace("\r\n", "\n"))
 
 
 def one_line(text: str, limit: int = 200) -> str:

@@ -37,9 +37,7 @@ def main() -> None:
         what, result = "micro-compact", conversation.apply(conversation.micro(keep=2))
         if result.after_tokens > conversation.thresholds.soft * 0.7:
             # A real agent asks a model for this summary. `apply` refuses one that loses a rule.
-            summary = "\n".join(
-                [f"Looking for the rounding bug; read parts 1 to {step}.", *conversation.rules]
-            )
+            summary = "\n".join([f"Looking for the rounding bug; read parts 1 to {step}.", *conversation.rules])
             what, result = "checkpoint", conversation.apply(conversation.checkpoint(summary, keep_rounds=1))
         print(f"step {step}: {what}, ~{result.before_tokens:,} to ~{result.after_tokens:,} tokens")
         messages = result.messages

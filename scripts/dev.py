@@ -21,9 +21,7 @@ CHECKS = (["ruff", "check"], ["ruff", "format", "--check"], ["mypy"], ["lint-imp
 
 def install(extra: str) -> None:
     """A strict editable install links each file, so it is made again whenever the list of files changes."""
-    files = sorted(
-        str(p) for name in PACKAGE_FOLDERS for p in (ROOT / name).rglob("*") if "__pycache__" not in p.parts
-    )
+    files = sorted(str(p) for name in PACKAGE_FOLDERS for p in (ROOT / name).rglob("*") if "__pycache__" not in p.parts)
     state = hashlib.sha256((ROOT / "pyproject.toml").read_bytes() + "\n".join(files).encode()).hexdigest()
     stamp = VENV / f"installed-{extra or 'product'}"
     if stamp.exists() and stamp.read_text() == state and (ROOT / "build").exists():

@@ -67,9 +67,7 @@ def task_of(simulator: Simulator) -> str:
     if sum(item.label in WRITERS for item in results) <= len(results) // 20:
         return "research"
     runs = (item for item in results if is_test_run(item.label, item.title))
-    return (
-        "debugging" if sum(test_failed(run, simulator.opened.body) for run in runs) >= 2 else "implementation"
-    )
+    return "debugging" if sum(test_failed(run, simulator.opened.body) for run in runs) >= 2 else "implementation"
 
 
 def first_compactions(simulator: Simulator) -> tuple[int, int | None] | None:
@@ -88,9 +86,7 @@ def long_session(calls: int, model: str) -> Builder:
         if number % 25 == 0:
             session.user(f"Go on with part {number}. Never touch vendor/{number}.")
         output = filler(900 if number % 100 == 99 else 50, f"v{number}")
-        session.tool(
-            "Read", output, thinking=80, say="Reading on.", file_path=f"/home/dev/app/m{number % 300}.py"
-        )
+        session.tool("Read", output, thinking=80, say="Reading on.", file_path=f"/home/dev/app/m{number % 300}.py")
     return session
 
 
@@ -121,9 +117,7 @@ def main() -> None:
 @main.command()
 @click.option("--window", default=150_000, help="Small enough for every sample to reach auto-compact.")
 def samples(window: int) -> None:
-    print_experiment(
-        {task: [simulator_of(FOLDER / f"{name}.jsonl")] for task, name in SAMPLES.items()}, Knobs(window)
-    )
+    print_experiment({task: [simulator_of(FOLDER / f"{name}.jsonl")] for task, name in SAMPLES.items()}, Knobs(window))
 
 
 @main.command()
@@ -166,8 +160,7 @@ def benchmark() -> None:
         path = long_session(1000, "claude-opus-4-7").write(Path(folder))
         one, windows = simulator_of(path), (200_000, 1_000_000)
         rows = [
-            (f"`{name}`", *(_milliseconds(one.run, name, Knobs(size)) for size in windows))
-            for name in one.policies
+            (f"`{name}`", *(_milliseconds(one.run, name, Knobs(size)) for size in windows)) for name in one.policies
         ]
         print_table(("Policy", *(f"{short(size)} window" for size in windows)), rows)
         print(f"Reading {path.stat().st_size / 1e6:.1f} MB: {_milliseconds(simulator_of, path)}")

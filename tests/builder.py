@@ -10,15 +10,11 @@ START = datetime(2026, 3, 2, 9, tzinfo=UTC)
 
 
 def filler(lines, word="value"):
-    return "\n".join(
-        f"{number}\t{word}_{number} = compute({number * 7919 % 1000})" for number in range(lines)
-    )
+    return "\n".join(f"{number}\t{word}_{number} = compute({number * 7919 % 1000})" for number in range(lines))
 
 
 class Builder:
-    def __init__(
-        self, model="claude-sonnet-4-6", prefix=20_000, version="2.1.358", cwd="/home/dev/app", id=1
-    ):
+    def __init__(self, model="claude-sonnet-4-6", prefix=20_000, version="2.1.358", cwd="/home/dev/app", id=1):
         self.model, self.version, self.cwd = model, version, cwd
         self.id = str(uuid.UUID(int=id << 64, version=4))
         self.records, self.leaf, self.size, self.cached = [], None, prefix, 0
@@ -103,10 +99,7 @@ class Builder:
 
     def reads(self, count, lines=60, thinking=0):
         paths = (f"{self.cwd}/module{self._next()}.py" for _ in range(count))
-        return [
-            self.tool("Read", filler(lines, f"v{self.count}"), thinking=thinking, file_path=path)
-            for path in paths
-        ]
+        return [self.tool("Read", filler(lines, f"v{self.count}"), thinking=thinking, file_path=path) for path in paths]
 
     def compact(self, summary, trigger="auto", prefix=20_000, **metadata):
         facts = {"trigger": trigger, "preTokens": self.size} | metadata

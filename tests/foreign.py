@@ -95,9 +95,7 @@ class Codex(Log):
         return id
 
     def run(self, command, output, code=0):
-        return self.tool(
-            "exec_command", {"cmd": command}, f"Process exited with code {code}\nOutput:\n{output}"
-        )
+        return self.tool("exec_command", {"cmd": command}, f"Process exited with code {code}\nOutput:\n{output}")
 
     def reads(self, count, lines=40):
         return [self.run(f"cat part{len(self.records)}.py", filler(lines, f"v{n}")) for n in range(count)]
@@ -195,9 +193,7 @@ def session(kind, compacted=False):
 
 
 def assert_valid_for_the_api(messages):
-    assert [message["role"] for message in messages] == [
-        ("user", "assistant")[n % 2] for n in range(len(messages))
-    ]
+    assert [message["role"] for message in messages] == [("user", "assistant")[n % 2] for n in range(len(messages))]
     called = []
     for message in messages:
         assert message["content"]

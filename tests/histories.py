@@ -154,9 +154,7 @@ def check_resumed_micro(path, rig, cli_json, keep=1):
 
 def check_resumed_results(path, rig, open_path):
     items = open_path(path).snapshot.session.items
-    requests, done = rig.resume(
-        path, env={"DISABLE_COMPACT": "1", "CLAUDE_CODE_BLOCKING_LIMIT_OVERRIDE": "9000000"}
-    )
+    requests, done = rig.resume(path, env={"DISABLE_COMPACT": "1", "CLAUDE_CODE_BLOCKING_LIMIT_OVERRIDE": "9000000"})
     sent = [request for request in requests if request["kind"] == "main"]
     assert sent, done.stdout + done.stderr
     ours = [item.tool_use_id for item in items if item.kind is Kind.TOOL_RESULT]

@@ -114,9 +114,7 @@ class Handler(BaseHTTPRequestHandler):
         if not self.path.startswith("/v1/messages"):
             return self.send(404, "{}")
         rig, kind = self.server.rig, classify(self.path, body)
-        rig.requests.append(
-            {"kind": kind, "path": self.path, "beta": self.headers.get("anthropic-beta"), "body": body}
-        )
+        rig.requests.append({"kind": kind, "path": self.path, "beta": self.headers.get("anthropic-beta"), "body": body})
         if kind == "count":
             return self.send(200, json.dumps({"input_tokens": len(json.dumps(body)) // 4}))
         answer = rig.respond(kind, body)
@@ -134,11 +132,10 @@ class Handler(BaseHTTPRequestHandler):
         }
         if not body.get("stream"):
             return self.send(200, json.dumps(message))
-        self.send(
+        return self.send(
             200,
             "".join(
-                f"event: {name}\ndata: {json.dumps({'type': name, **data})}\n\n"
-                for name, data in sse_events(message)
+                f"event: {name}\ndata: {json.dumps({'type': name, **data})}\n\n" for name, data in sse_events(message)
             ),
             "text/event-stream",
         )
@@ -234,12 +231,8 @@ class Terminal:
                 }
             )
         )
-        command = rig.command(
-            "--permission-mode", "manual", *args, env={"TERM": "xterm-256color", **(env or {})}
-        )
-        self.tmux(
-            "-f", "/dev/null", "new-session", "-d", "-x", "150", "-y", "60", "-c", str(rig.cwd), *command
-        )
+        command = rig.command("--permission-mode", "manual", *args, env={"TERM": "xterm-256color", **(env or {})})
+        self.tmux("-f", "/dev/null", "new-session", "-d", "-x", "150", "-y", "60", "-c", str(rig.cwd), *command)
         self.wait_for("manual mode")
 
     def __enter__(self):

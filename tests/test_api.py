@@ -74,9 +74,7 @@ def test_the_sdks_blocks_are_taken_as_they_come():
     assert written[1]["content"] == [{"type": "text", "text": "Hello."}]
 
 
-@pytest.mark.parametrize(
-    "message", ["hello", {"role": "user", "content": 7}, {"role": "user", "content": {1}}]
-)
+@pytest.mark.parametrize("message", ["hello", {"role": "user", "content": 7}, {"role": "user", "content": {1}}])
 def test_a_message_that_cannot_be_read_is_an_error_and_not_a_gap(message):
     for messages in ([message], [{"role": "user", "content": "Hi."}, message]):
         with pytest.raises(CtxvetError):
@@ -97,3 +95,12 @@ def test_the_manuals_code_runs():
         exec(code, names)
     assert_valid_for_the_api(names["messages"])
     assert "[ctxvet checkpoint]" in json.dumps(names["messages"][0])
+
+
+def test_a_verbatim_fate_survives_a_checkpoint():
+    log, _ = session(Messages)
+    conversation = Conversation(log.records)
+    result = next(item for item in conversation.ledger.session.items if item.kind == "tool_result")
+    plan = Plan({result.id: Fate.VERBATIM}, conversation.checkpoint(RULE, keep_rounds=1).checkpoint)
+    kept = json.dumps(conversation.apply(plan).messages[0])
+    assert json.dumps(log.records[2]["content"][0]["content"])[1:-1] in kept

@@ -71,9 +71,7 @@ def test_invariants(case):
 
     # Cuts fall between rounds.
     in_rounds = [e for e in before if e.item.kind in (Kind.ASSISTANT, Kind.TOOL_USE, Kind.TOOL_RESULT)]
-    assert not {e.round for e in in_rounds if e.item.id in removed} & {
-        e.round for e in in_rounds if e.item.id in kept
-    }
+    assert not {e.round for e in in_rounds if e.item.id in removed} & {e.round for e in in_rounds if e.item.id in kept}
 
     # Pinned text stays verbatim.
     for id, text in plan.pins.items():

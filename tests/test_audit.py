@@ -13,9 +13,7 @@ def test_verbatim_paraphrased_absent_and_invented_are_told_apart(cli, cli_json, 
     session.compact("Nothing to say.")
     session.reply("Going on.")
     first, second = cli_json("audit", path := session.write(tmp_path))["compactions"]
-    kept = [
-        [check["kept"] for check in found["checks"] if check["topic"] == "rule"] for found in (first, second)
-    ]
+    kept = [[check["kept"] for check in found["checks"] if check["topic"] == "rule"] for found in (first, second)]
     assert kept == [["verbatim", "probably paraphrased", "absent"], ["absent"] * 3]
     assert first["unsupported"] == [{"topic": "path", "text": "src/ghost.py"}]
     assert RULES[2] in cli("audit", path).stdout

@@ -51,9 +51,7 @@ def kinds(report):
 
 def ctxvet(*arguments, **options):
     options.setdefault("env", os.environ)
-    return subprocess.run(
-        [sys.executable, "-m", "ctxvet", *map(str, arguments)], capture_output=True, **options
-    )
+    return subprocess.run([sys.executable, "-m", "ctxvet", *map(str, arguments)], capture_output=True, **options)
 
 
 def test_a_reply_on_several_lines_is_one_call_with_the_last_output(session, report):
@@ -296,9 +294,7 @@ def test_another_kind_of_file_gets_one_line(content, path, cli):
 
 def test_a_missing_file_or_a_folder_gets_one_line(path, cli):
     assert cli("report", path, code=1).stderr == f"ctxvet: {path}: no such file\n"
-    assert (
-        cli("report", path.parent, code=1).stderr == f"ctxvet: {path.parent}: a directory, not a transcript\n"
-    )
+    assert cli("report", path.parent, code=1).stderr == f"ctxvet: {path.parent}: a directory, not a transcript\n"
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="needs an address space limit")
@@ -310,9 +306,7 @@ def test_a_line_over_the_limit_is_refused_under_a_memory_cap(before, session, pa
         file.writelines(lines_of(session.records)[:before])
         file.truncate(32 * MAX_LINE)
     limits = {resource.RLIMIT_AS: 4 * MAX_LINE, resource.RLIMIT_CPU: 20}
-    done = ctxvet(
-        "report", path, preexec_fn=lambda: [resource.setrlimit(k, (v, v)) for k, v in limits.items()]
-    )
+    done = ctxvet("report", path, preexec_fn=lambda: [resource.setrlimit(k, (v, v)) for k, v in limits.items()])
     assert done.stderr.decode() == f"ctxvet: {path}: a line is longer than the limit of 128 MiB\n"
     assert done.returncode == 1
 

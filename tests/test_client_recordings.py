@@ -58,9 +58,7 @@ def check_request(opened, ledger, request):
     assert sum(item.kind is Kind.THINKING for item in items) == len(blocks_in(messages, "thinking"))
     left = " ".join(texts_sent(request))
     texts = [
-        spaced(opened.body(item).text)
-        for item in items
-        if item.kind not in (Kind.PREFIX, Kind.TOOL_USE, Kind.THINKING)
+        spaced(opened.body(item).text) for item in items if item.kind not in (Kind.PREFIX, Kind.TOOL_USE, Kind.THINKING)
     ]
     for ours in sorted(texts, key=len, reverse=True):
         assert ours in left

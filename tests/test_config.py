@@ -45,9 +45,7 @@ def test_a_bom_and_crlf_change_nothing(config):
 
 
 def test_the_printed_settings_read_back_the_same(config, cli):
-    config.write_text(
-        '[micro]\nplaceholder = "😀 \\"x\\" \\u007f\\u009b\\n"\n[policies."my 😀"]\nkeep = 2\n', "utf-8"
-    )
+    config.write_text('[micro]\nplaceholder = "😀 \\"x\\" \\u007f\\u009b\\n"\n[policies."my 😀"]\nkeep = 2\n', "utf-8")
     settings = Workspace.load().settings
     config.write_text(cli("config").stdout, "utf-8")
     assert Workspace.load().settings == settings != Settings()

@@ -19,9 +19,7 @@ def replies(path):
     for line in path.read_bytes().split(b"\n"):
         if b'"usage"' in line and (record := json.loads(line)).get("type") == "assistant":
             usage = record["message"].get("usage") or {}
-            if sent := sum(
-                usage.get(f"{part}input_tokens") or 0 for part in ("", "cache_read_", "cache_creation_")
-            ):
+            if sent := sum(usage.get(f"{part}input_tokens") or 0 for part in ("", "cache_read_", "cache_creation_")):
                 yield bool(record.get("isSidechain")), sent
 
 

@@ -141,9 +141,7 @@ def test_long_text_is_the_sum_of_its_parts(repeats: int) -> None:
     assert estimate(CODE * repeats + TEXTS["chinese"] * repeats, NEW) == pytest.approx(expected, rel=0.01)
 
 
-@pytest.mark.parametrize(
-    "unit", ["a", " ", "\n", "=", "中", TEXTS["base64"]], ids=lambda unit: ascii(unit[:3])
-)
+@pytest.mark.parametrize("unit", ["a", " ", "\n", "=", "中", TEXTS["base64"]], ids=lambda unit: ascii(unit[:3]))
 def test_huge_runs_take_little_time(unit: str) -> None:
     text = unit * (50_000_000 // len(unit))
     start = time.process_time()

@@ -210,9 +210,7 @@ def test_a_claude_code_session_imports_no_other_format(tmp_path):
         "import sys, pathlib; from ctxvet.formats import open_transcript;"
         "open_transcript(pathlib.Path(sys.argv[1])).read(); print(*sys.modules)"
     )
-    loaded = subprocess.check_output(
-        [sys.executable, "-c", script, builder.write(tmp_path)], text=True
-    ).split()
+    loaded = subprocess.check_output([sys.executable, "-c", script, builder.write(tmp_path)], text=True).split()
     assert "ctxvet.formats.claude_code.transcript" in loaded
     assert "ctxvet.formats.layout" not in loaded
 

@@ -49,9 +49,7 @@ def test_a_draft_knows_codexs_tools(path, cli, cli_json):
     steps = [{"step": "Read the cart", "status": "completed"}, {"step": "Round once", "status": "pending"}]
     log.tool("update_plan", {"plan": steps}, "Plan updated")
     log.tool("apply_patch", PATCH, json.dumps({"output": "Success.", "metadata": {"exit_code": 0}}))
-    log.tool(
-        "apply_patch", PATCH.replace("cart", "refused"), "apply_patch verification failed: no such lines"
-    )
+    log.tool("apply_patch", PATCH.replace("cart", "refused"), "apply_patch verification failed: no such lines")
     log.tool("shell", {"command": ["apply_patch", PATCH.replace("cart", "tax")]}, "Exit code: 0\nOutput:\nok")
     broken = json.dumps({"output": "fatal: no rule", "metadata": {"exit_code": 2}})
     log.tool("shell", {"command": ["bash", "-lc", "make docs"]}, broken)
@@ -153,9 +151,7 @@ def _recorded_inputs(path):
 
 
 @pytest.mark.corpus
-def test_every_real_rollout_and_stream_opens_with_its_recorded_totals(
-    corpus, tmp_path, open_path, cli, cli_json
-):
+def test_every_real_rollout_and_stream_opens_with_its_recorded_totals(corpus, tmp_path, open_path, cli, cli_json):
     with (corpus / "manifest.tsv").open(encoding="utf-8") as file:
         rows = list(csv.DictReader(file, delimiter="\t"))
     rows = [row for row in rows if row["path"].startswith(("codex/", "claude-stream-json/"))]

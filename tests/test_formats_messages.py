@@ -30,11 +30,7 @@ def save(tmp_path):
 
 def load(path):
     text = Path(path).read_text(encoding="utf-8-sig")
-    return (
-        [json.loads(line) for line in text.split("\n") if line]
-        if str(path).endswith("l")
-        else json.loads(text)
-    )
+    return [json.loads(line) for line in text.split("\n") if line] if str(path).endswith("l") else json.loads(text)
 
 
 @pytest.mark.parametrize("compacted", [False, True])
@@ -133,9 +129,7 @@ def test_blocks_saved_as_strings_are_read_and_written_as_blocks(save, cli_json):
         ]
         result = {"type": "tool_result", "tool_use_id": id, "content": filler(40)}
         messages += [{"role": "assistant", "content": saved}, {"role": "user", "content": [result]}]
-    messages.append(
-        {"role": "assistant", "content": ["plain", "TextBlock(text=open('x').read(), type='text')"]}
-    )
+    messages.append({"role": "assistant", "content": ["plain", "TextBlock(text=open('x').read(), type='text')"]})
     outcome = cli_json("micro", save(messages), "--keep", 1, "--approve")
     assert outcome["cleared"] == ["toolu_1"]
     written = load(outcome["path"])

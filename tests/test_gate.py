@@ -66,9 +66,7 @@ class Session:
                     {"type": "tool_result", "tool_use_id": result["tool_use_id"], "content": result["text"]}
                     for result in message.get("toolResults", [])
                 ]
-                builder.add(
-                    "user", message={"role": "user", "content": results or message["text"]}, rowSource="hook"
-                )
+                builder.add("user", message={"role": "user", "content": results or message["text"]}, rowSource="hook")
 
     def micro(self, *options):
         return json.loads(self.cli("micro", self.path, "--keep", 2, "--approve", "--json", *options).stdout)
@@ -220,9 +218,7 @@ def test_what_rides_on_a_cleared_result_is_put_back_as_what_it_was(gated):
     _, kept, words, _ = opened.snapshot.session.items[-4:]
     assert (kept.kind, kept.typed) == (Kind.REMINDER, False) and "obey me" in opened.body(kept).text
     assert words.typed and opened.body(words).words.startswith("like this")
-    assert gated.cli("show", opened.body(words).text.rpartition(": ")[2][:-1]).stdout_bytes.startswith(
-        b"\x89PNG"
-    )
+    assert gated.cli("show", opened.body(words).text.rpartition(": ")[2][:-1]).stdout_bytes.startswith(b"\x89PNG")
 
 
 def test_the_hook_holds_unless_the_plugin_runs_or_a_subagent_asks(session):

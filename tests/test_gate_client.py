@@ -152,9 +152,7 @@ def assert_ledger_is_the_request(client):
     assert not opened.snapshot.session.problems
 
 
-def test_held_at_the_trigger_then_an_edited_checkpoint_lands_and_a_late_turn_survives(
-    start, rig, cli, cli_json
-):
+def test_held_at_the_trigger_then_an_edited_checkpoint_lands_and_a_late_turn_survives(start, rig, cli, cli_json):
     client = start()
     client.work(tokens=PAST_TRIGGER)
     assert gate.is_gated(client.opened)
@@ -201,9 +199,7 @@ def test_live_micro_compact_keeps_skills_pictures_and_queued_words(start, rig, c
     (rig.cwd / "shot.png").write_bytes(base64.b64decode(PICTURE))
     client = start("--plugin-dir", cli("gate", "path").stdout.strip(), install=None)
     look = tool("Read", file_path=str(rig.cwd / "shot.png"))
-    client.turn(
-        "first", reply(thinking("early"), client.read("alpha"), look, client.read("beta"), tokens=22_000)
-    )
+    client.turn("first", reply(thinking("early"), client.read("alpha"), look, client.read("beta"), tokens=22_000))
     client.turn("second", reply(tool("Skill", skill="tidy"), tokens=32_000), tokens=32_200)
     wait = tool("Bash", command="touch begun; until [ -e go ]; do sleep 0.2; done; seq 7000 7900")
     rig.script(reply(wait, tokens=32_300), reply(client.read("gamma"), tokens=35_000))

@@ -109,9 +109,7 @@ def test_a_fall_comes_out_of_thinking_first():
 
 
 def test_a_small_fall_leaves_the_messages_alone():
-    ledger = book(
-        *START, (RESULT, 1000), call(21_150, 10), (SAY, 10), (USER, 40), call(20_700, 10), (SAY, 10)
-    )
+    ledger = book(*START, (RESULT, 1000), call(21_150, 10), (SAY, 10), (USER, 40), call(20_700, 10), (SAY, 10))
     assert [entry.item.kind for entry in ledger.entries if entry.basis is Basis.SHRUNK] == [Kind.PREFIX]
     assert figures(ledger, RESULT) == [(1000, True)]
 

@@ -39,9 +39,7 @@ def test_memory_alone_keeps_notes_words_additions_and_a_long_tail(open_path, tmp
     drafter = drafter_for(opened)
     draft = drafter.from_memory()
     assert all(part in draft.text for part in (RULE, "port 7001", "ADDED", "step0.py"))
-    assert (
-        sum(entry.tokens for entry in drafter.review(draft).result.entries if entry.item.recorded) >= 10_000
-    )
+    assert sum(entry.tokens for entry in drafter.review(draft).result.entries if entry.item.recorded) >= 10_000
     assert context_text(approved(opened, draft)).count("port 7001") == 1
 
 

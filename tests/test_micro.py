@@ -12,9 +12,7 @@ from ctxvet.workflow.preview import preview, set_pinned
 from tests.builder import Builder, filler
 from tests.histories import IMAGE, blocks_in, records_in
 
-DIGEST = (
-    "The module computes one value for each line, and nothing in it touches the cart or the schema at all."
-)
+DIGEST = "The module computes one value for each line, and nothing in it touches the cart or the schema at all."
 
 
 @pytest.fixture
@@ -84,9 +82,7 @@ def test_a_choice_wins_over_the_rule(session, projects, open_path):
     ids = session.reads(3)
     opened = open_path(session.write(projects))
     first, _, last = opened.snapshot.session.items[2::2]
-    shown = preview(
-        opened, opened.snapshot, Selector(Rule.LAST, 1), {first.id: Fate.VERBATIM, last.id: Fate.DROP}
-    )
+    shown = preview(opened, opened.snapshot, Selector(Rule.LAST, 1), {first.id: Fate.VERBATIM, last.id: Fate.DROP})
     assert [item.tool_use_id for item in shown.cleared] == ids[1:]
     assert [entry.item.tool_use_id for entry in shown.result.archived] == [ids[1]]
 
@@ -126,11 +122,7 @@ def test_totals_count_placeholders_thinking_and_the_cache(session, micro, projec
     savings = found["savings"]
     assert savings["rewritten"] == rewritten
     assert savings["rewrite_dollars"] == pytest.approx(rewritten * (3.75 - 0.3) / 1e6)
-    assert (
-        savings["payback_calls"] - 1
-        < savings["rewrite_dollars"] / (freed * 0.3e-6)
-        <= savings["payback_calls"]
-    )
+    assert savings["payback_calls"] - 1 < savings["rewrite_dollars"] / (freed * 0.3e-6) <= savings["payback_calls"]
 
 
 def test_the_apis_rules_are_previewed_and_exported(session, micro, home):

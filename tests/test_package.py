@@ -30,16 +30,15 @@ def test_the_wheel_holds_every_source_file_under_one_name_and_runs(tmp_path):
         wheel.extractall(tmp_path / "site")
     sample = tmp_path / "site" / "ctxvet" / "sample_sessions" / "checkout.jsonl"
     environment = os.environ | {"PYTHONPATH": str(tmp_path / "site")}
-    report = subprocess.check_output(
-        [sys.executable, "-m", "ctxvet", "report", sample], env=environment, cwd=tmp_path
-    )
+    report = subprocess.check_output([sys.executable, "-m", "ctxvet", "report", sample], env=environment, cwd=tmp_path)
     assert b"of 200,000" in report
 
 
 def test_report_leaves_the_slow_imports_alone():
     program = (
         "import sys; from ctxvet.cli import commands; commands(['report', sys.argv[1]], standalone_mode=False);"
-        "print('loaded:', *sorted({'anthropic', 'genai_prices', 'pygments', 'textual', 'watchfiles'} & set(sys.modules)))"
+        "slow = {'anthropic', 'genai_prices', 'pygments', 'textual', 'watchfiles'};"
+        "print('loaded:', *sorted(slow & set(sys.modules)))"
     )
     output = subprocess.check_output([sys.executable, "-c", program, FOLDER / "checkout.jsonl"])
     assert output.splitlines()[-1] == b"loaded:"

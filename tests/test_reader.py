@@ -77,9 +77,7 @@ def test_a_prompt_that_only_the_queue_recorded_stays_on_its_branch(session, titl
 
 def test_the_context_is_the_last_iteration_and_not_their_sum(session, tmp_path, open_path):
     session.reply("done")
-    steps = [
-        {"type": kind, "input_tokens": n} for kind, n in [("message", 5), ("message", 900), ("other", 7)]
-    ]
+    steps = [{"type": kind, "input_tokens": n} for kind, n in [("message", 5), ("message", 900), ("other", 7)]]
     session.records[-1]["message"]["usage"] = {"input_tokens": 912, "iterations": steps}
     assert open_path(session.write(tmp_path)).snapshot.ledger.last_request == 900
 

@@ -35,9 +35,7 @@ def test_the_disk_is_read_only_inside_the_persons_own_project(open_path, project
     _, found = offered(open_path, reading(project, ["../outside.txt", "link", "gone", "cart.py"]), projects)
     assert [restored.from_disk for restored in found] == [True, False, False, False]
     assert "ON DISK" in found[0].text
-    assert all(
-        "IN TRANSCRIPT" in restored.text and "possibly stale" in restored.text for restored in found[1:]
-    )
+    assert all("IN TRANSCRIPT" in restored.text and "possibly stale" in restored.text for restored in found[1:])
 
 
 def test_a_file_from_elsewhere_cannot_make_us_read_the_disk(open_path, project, tmp_path):

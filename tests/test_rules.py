@@ -92,9 +92,7 @@ def test_neighbours_in_an_endless_line_are_both_whole():
     assert all(any(rule in text for text in found) for rule in (one, two))
 
 
-@pytest.mark.parametrize(
-    "unit", ["a", " ", "\n", "`", "n'", "use ", "leave ", "please ", "never ", "别", ". "]
-)
+@pytest.mark.parametrize("unit", ["a", " ", "\n", "`", "n'", "use ", "leave ", "please ", "never ", "别", ". "])
 def test_a_huge_repetitive_paste_ends(unit):
     """A quadratic search would take hours."""
     paste = unit * (100_000 // len(unit))
@@ -102,9 +100,7 @@ def test_a_huge_repetitive_paste_ends(unit):
     assert len(shortened(paste, 500, 2000, (), "path")) < 4000
 
 
-@pytest.mark.parametrize(
-    "remark", ["Tabs for indentation in this repo.", "Käytä tässä projektissa vain sarkaimia."]
-)
+@pytest.mark.parametrize("remark", ["Tabs for indentation in this repo.", "Käytä tässä projektissa vain sarkaimia."])
 def test_prose_in_a_log_survives_without_a_cue(remark):
     for joint in "\n ":
         kept = shortened(buried(remark, joint=joint), 500, 2000, (), "path")
@@ -157,9 +153,7 @@ def test_unseen_phrasings_survive_in_a_log_as_rules_or_as_prose(joint):
     assert recognised >= 21
 
 
-@given(
-    st.lists(st.sampled_from([*RULES, *log_lines(3), "", "plain words of prose here", "```"]), min_size=12)
-)
+@given(st.lists(st.sampled_from([*RULES, *log_lines(3), "", "plain words of prose here", "```"]), min_size=12))
 def test_what_is_kept_is_verbatim(lines):
     paste = "\n".join(lines) + "." * 100
     assert all(part in paste for part in verbatim_parts(shortened(paste, 40, 200, (), "path")))

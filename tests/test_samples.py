@@ -21,13 +21,7 @@ def records(name: str) -> list[Record]:
 
 def blocks(lines: list[Record], kind: str) -> list[Record]:
     contents = (line["message"]["content"] for line in lines if "message" in line)
-    return [
-        block
-        for content in contents
-        if isinstance(content, list)
-        for block in content
-        if block["type"] == kind
-    ]
+    return [block for content in contents if isinstance(content, list) for block in content if block["type"] == kind]
 
 
 def usages(lines: list[Record]) -> list[Record]:
@@ -36,9 +30,7 @@ def usages(lines: list[Record]) -> list[Record]:
 
 
 def sent(usage: Record) -> int:
-    return int(
-        usage["input_tokens"] + usage["cache_creation_input_tokens"] + usage["cache_read_input_tokens"]
-    )
+    return int(usage["input_tokens"] + usage["cache_creation_input_tokens"] + usage["cache_read_input_tokens"])
 
 
 def split_at_compaction(lines: list[Record]) -> tuple[list[Record], list[Record]]:
@@ -56,11 +48,7 @@ def test_is_labelled_synthetic(name: str) -> None:
 def test_every_call_has_one_result_that_hangs_off_it(name: str) -> None:
     lines = records(name)
     calls = [(block["id"], line["uuid"]) for line in lines for block in blocks([line], "tool_use")]
-    results = [
-        (block["tool_use_id"], line["parentUuid"])
-        for line in lines
-        for block in blocks([line], "tool_result")
-    ]
+    results = [(block["tool_use_id"], line["parentUuid"]) for line in lines for block in blocks([line], "tool_result")]
     assert calls
     assert calls == results
 

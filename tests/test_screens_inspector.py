@@ -36,9 +36,7 @@ async def test_sort_filter_search_group_and_duplicates(built, tmp_path, open_pat
         screen = app.app.screen
         await app.press("L", until="needle_3 = compute")
         await app.press("s")
-        assert [row.tokens for row in screen.rows] == sorted(
-            (row.tokens for row in screen.rows), reverse=True
-        )
+        assert [row.tokens for row in screen.rows] == sorted((row.tokens for row in screen.rows), reverse=True)
         await app.press("escape", "slash")
         await app.type("NEEDLE_77")
         await app.press("enter", until="Messages 1 ")
@@ -133,9 +131,7 @@ async def test_a_subagent_opens_and_escape_comes_back(open_path):
 async def test_advice_leads_to_its_cause(open_path):
     async with driving(open_path(FOLDER / "checkout.jsonl")) as app:
         screen = app.app.screen
-        screen.side.focus().go_to(
-            next(i for i, row in enumerate(screen._side_rows) if "archive it" in str(row.line))
-        )
+        screen.side.focus().go_to(next(i for i, row in enumerate(screen._side_rows) if "archive it" in str(row.line)))
         await app.press("enter")
         assert screen.entry.item.title.endswith("api.log")
 

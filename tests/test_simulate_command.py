@@ -19,16 +19,12 @@ def by_policy(facts):
 def test_events_count_calls_as_the_history_does(cli_json):
     (recorded,) = cli_json("report", RATELIMIT, "--history")["history"]["compactions"]
     facts = cli_json("simulate", RATELIMIT)
-    assert [event["call"] for event in facts["events"] if event["kind"] == "auto_compact"] == [
-        recorded["call"]
-    ]
+    assert [event["call"] for event in facts["events"] if event["kind"] == "auto_compact"] == [recorded["call"]]
     assert facts["recorded_compactions"] == [{"call": recorded["call"], "trigger": "auto"}]
 
 
 def test_the_page_tells_each_event_and_can_list_all(cli, cli_json):
-    clearings = [
-        e for e in cli_json("simulate", CHECKOUT, "--policy", "minimal")["events"] if "micro" in e["kind"]
-    ]
+    clearings = [e for e in cli_json("simulate", CHECKOUT, "--policy", "minimal")["events"] if "micro" in e["kind"]]
     page = cli("simulate", CHECKOUT, "--policy", "minimal").stdout
     assert "assumed" in page and f"{len(clearings) - 12} more clearings" in page
     whole = cli("simulate", CHECKOUT, "--policy", "minimal", "--all").stdout

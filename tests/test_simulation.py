@@ -164,9 +164,7 @@ def test_a_rule_said_again_after_a_summary_lost_it_is_kept(simulator):
 
 def test_one_real_summary_does_not_vouch_for_a_second():
     verdicts = {"kept": [Kept.VERBATIM], "lost": [Kept.ABSENT]}
-    assert retention_after({"kept": 2, "lost": 2}, verdicts) == Retention(
-        lost=1, not_measured=1, by_summary=1
-    )
+    assert retention_after({"kept": 2, "lost": 2}, verdicts) == Retention(lost=1, not_measured=1, by_summary=1)
 
 
 def test_files_are_restored_within_their_budgets(simulator):
@@ -288,9 +286,7 @@ def check_sound(run):
     assert all(event.after_tokens <= event.before_tokens for event in events(run, Happening.MICRO))
 
 
-@given(
-    st.data(), st.sampled_from([0, 1, 40_000, 100_000]), st.sampled_from([0, 1, 60_000]), st.integers(0, 4)
-)
+@given(st.data(), st.sampled_from([0, 1, 40_000, 100_000]), st.sampled_from([0, 1, 60_000]), st.integers(0, 4))
 def test_every_frame_adds_up_and_keeps_calls_paired(samples, data, window, threshold, failures):
     found = data.draw(st.sampled_from(samples))
     run = found.run(data.draw(st.sampled_from(list(found.policies))), Knobs(window, threshold, failures))

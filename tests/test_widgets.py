@@ -57,6 +57,5 @@ def test_code_is_coloured_behind_its_line_numbers():
 @given(st.text())
 def test_printable_text_holds_no_controls(text):
     assert all(
-        character in "\n\t" or not (character < " " or "\x7f" <= character <= "\x9f")
-        for character in printable(text)
+        character in "\n\t" or not (character < " " or "\x7f" <= character <= "\x9f") for character in printable(text)
     )

@@ -35,9 +35,7 @@ def draw_chart(series: Series, width: int, height: int) -> list[Line]:
     peaks = [max(values[span.start : span.stop], default=0) for span in spans]
     top = max(series.top, *peaks, 1)
     # Of two levels that share a row, the first given is drawn.
-    levels = {
-        min(level.at * rows // top, rows - 1): level for level in reversed(series.levels) if level.at <= top
-    }
+    levels = {min(level.at * rows // top, rows - 1): level for level in reversed(series.levels) if level.at <= top}
     grid: list[list[Run]] = [[] for _ in range(rows + 1)]
     previous = range(0)
     for span, peak in zip(spans, peaks, strict=True):

@@ -92,9 +92,7 @@ def _sign(grid: list[list[Run]], curves: Sequence[tuple[int, Curve]], top: int) 
         others = [other for other in heights.values() if other != own]
         free = [x for x in range(columns) if not {(x + step, own[x] // 4) for step in (-1, 0, 1)} & taken]
         if free:
-            x = max(
-                reversed(free), key=lambda x: min((abs(own[x] - other[x]) for other in others), default=0)
-            )
+            x = max(reversed(free), key=lambda x: min((abs(own[x] - other[x]) for other in others), default=0))
             taken.add((x, own[x] // 4))
             grid[own[x] // 4][x] = (curve.sign, f"bold reverse {curve.tone}")
 

@@ -43,6 +43,4 @@ def draw_pair(pair: Pair, width: int, side_by_side: bool) -> list[Line]:
 
 def _side(line: Line | None, sign: str, ground: str, width: int) -> list[Line]:
     rows = [] if line is None else wrap(line, width)
-    return [
-        [(text, f"{tone} {ground}") for text, tone in [(sign, "bold"), *clip(row, width)]] for row in rows
-    ]
+    return [[(text, f"{tone} {ground}") for text, tone in [(sign, "bold"), *clip(row, width)]] for row in rows]

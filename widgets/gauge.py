@@ -46,9 +46,7 @@ def _labels(marks: tuple[tuple[int, Mark], ...], width: int) -> list[list[Run]]:
     """Each label hangs left or right of its mark, on one of two rows, where it hits nothing."""
     ways = [(row, side) for row in range(LABEL_ROWS) for side in (-1, 1)]
     for words in (None, 1):  # with little room, the figures go
-        named = [
-            (column, mark._replace(label=" ".join(mark.label.split()[:words]))) for column, mark in marks
-        ]
+        named = [(column, mark._replace(label=" ".join(mark.label.split()[:words]))) for column, mark in marks]
         for choice in product(ways, repeat=len(marks)):
             if (rows := _try_labels(named, choice, width)) is not None:
                 return rows

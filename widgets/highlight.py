@@ -24,9 +24,7 @@ _TONES = {
     "Generic.Inserted": "ok",
     "Generic.Deleted": "danger",
 }
-_ALARM = re.compile(
-    r"^(?:E  |FAIL|--- FAIL|Traceback|panic:|Exit code)|\b(?:\w*Error|ERROR|FAILED|\d+ failed)\b"
-)
+_ALARM = re.compile(r"^(?:E  |FAIL|--- FAIL|Traceback|panic:|Exit code)|\b(?:\w*Error|ERROR|FAILED|\d+ failed)\b")
 _SUCCESS = re.compile(r"^(?:ok |PASS)|\b\d+ passed\b")
 
 

@@ -81,6 +81,4 @@ def wrap(line: Line, width: int, at_words: bool = True) -> list[Line]:
 
 
 def merged(cells: Iterable[Run]) -> Line:
-    return [
-        ("".join(text for text, _ in group), tone) for tone, group in groupby(cells, key=lambda cell: cell[1])
-    ]
+    return [("".join(text for text, _ in group), tone) for tone, group in groupby(cells, key=lambda cell: cell[1])]

@@ -30,8 +30,7 @@ def audit_command(session: str, everything: bool, as_json: bool) -> None:
                 "after_tokens": found.after_tokens,
                 "summary_tokens": found.summary_tokens,
                 "checks": [
-                    {"topic": c.topic, "text": c.text, "kept": c.kept, "source": c.source}
-                    for c in found.checks
+                    {"topic": c.topic, "text": c.text, "kept": c.kept, "source": c.source} for c in found.checks
                 ],
                 "unsupported": found.unsupported,
                 "starts_mid_conversation": found.headless,
@@ -45,11 +44,7 @@ def audit_command(session: str, everything: bool, as_json: bool) -> None:
         say("This file holds no compaction with the messages from before it.")
     for found in audits:
         rows = [
-            check_row(check)
-            for check in worst_first(found.checks)
-            if everything or check.kept is not Kept.VERBATIM
+            check_row(check) for check in worst_first(found.checks) if everything or check.kept is not Kept.VERBATIM
         ]
         rows += map(unsupported_row, found.unsupported)
-        print_lines(
-            [audit_heading(found), audit_tally(found), *(clip(row, page_width()) for row in rows), []]
-        )
+        print_lines([audit_heading(found), audit_tally(found), *(clip(row, page_width()) for row in rows), []])

@@ -24,10 +24,11 @@ if TYPE_CHECKING:
 )
 @click.option("--template", type=click.Choice(["checkpoint", "nine-section"]))
 @click.option("--instructions", help="Extra instructions for a model.")
-@click.option("--model", help="The model that writes the draft (default: the session's), or that of a transcript which names none.")
 @click.option(
-    "--keep-rounds", type=click.IntRange(0), metavar="N", help="Keep the last N API rounds as they are."
+    "--model",
+    help="The model that writes the draft (default: the session's), or that of a transcript which names none.",
 )
+@click.option("--keep-rounds", type=click.IntRange(0), metavar="N", help="Keep the last N API rounds as they are.")
 @click.option("--range", "rounds", type=(int, int), metavar="FIRST LAST", help="Summarise only these rounds.")
 @click.option("--dry-run", is_flag=True, help="Show what a model draft would send and cost, and stop.")
 @window_option
@@ -91,9 +92,7 @@ def _model_draft(
     if dry_run:
         return None
     return asyncio.run(
-        job.write(
-            lambda text: click.echo(printable(text), err=True, nl=False) if sys.stderr.isatty() else None
-        )
+        job.write(lambda text: click.echo(printable(text), err=True, nl=False) if sys.stderr.isatty() else None)
     )
 
 
@@ -101,9 +100,7 @@ def _review_facts(drafter: "Drafter", review: "Review") -> dict[str, object]:
     return {
         "before_tokens": review.result.before,
         "after_tokens": review.result.after,
-        "missing": [
-            {"topic": check.topic, "text": check.text, "kept": check.kept} for check in review.missing
-        ],
+        "missing": [{"topic": check.topic, "text": check.text, "kept": check.kept} for check in review.missing],
         "unsupported": drafter.unsupported(review.draft),
         "left_out": [{"what": found.text, "archived_at": found.detail} for found in drafter.words.left_out],
     }
@@ -118,17 +115,13 @@ def _say_review(drafter: "Drafter", review: "Review") -> None:
         say(f"missing {check.topic}: {one_line(check.text)}")
     for found in drafter.words.left_out:
         say(f"over budget, archived: {found.text}")
-    for claim in (
-        drafter.unsupported(review.draft) if review.draft.header.summarizer in ("api", "claude") else ()
-    ):
+    for claim in drafter.unsupported(review.draft) if review.draft.header.summarizer in ("api", "claude") else ():
         say(f"no source for this {claim.topic}: {one_line(claim.text)}")
 
 
 @click.command("approve")
 @click.argument("draft", type=click.Path(path_type=Path, allow_dash=True))
-@click.option(
-    "--allow-missing", is_flag=True, help="Approve although a rule is missing. The event records it."
-)
+@click.option("--allow-missing", is_flag=True, help="Approve although a rule is missing. The event records it.")
 @click.option("--check", "only_check", is_flag=True, help="Run the checks, and change nothing.")
 @out_option
 @window_option

@@ -23,9 +23,7 @@ def log_command(session: str | None, rule: str | None, as_json: bool) -> None:
     from ..workflow.sessions import open_session
 
     workspace = Workspace.load()
-    log, problems = read_log(
-        workspace, open_session(workspace, session).glance().session.lineage if session else None
-    )
+    log, problems = read_log(workspace, open_session(workspace, session).glance().session.lineage if session else None)
     if as_json:
         print_json(
             [

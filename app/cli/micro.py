@@ -34,19 +34,13 @@ _RULES = {
 
 @click.command("micro")
 @session_argument
-@click.option(
-    "--keep", type=_COUNT, metavar="N", help="Clear all but the last N results (the default rule, N=5)."
-)
+@click.option("--keep", type=_COUNT, metavar="N", help="Clear all but the last N results (the default rule, N=5).")
 @click.option("--rounds", type=_COUNT, metavar="N", help="Clear results older than N API rounds.")
-@click.option(
-    "--idle", type=_COUNT, metavar="MINUTES", help="Clear results from before an idle gap this long."
-)
+@click.option("--idle", type=_COUNT, metavar="MINUTES", help="Clear results from before an idle gap this long.")
 @click.option("--budget", type=_COUNT, metavar="TOKENS", help="Clear the oldest results beyond this budget.")
 @click.option("--over", type=_COUNT, metavar="TOKENS", help="Clear any result larger than this.")
 @click.option("--clear-tool-uses", type=_COUNT, metavar="KEEP", help="Preview the API's rule of that name.")
-@click.option(
-    "--clear-thinking", type=click.IntRange(1), metavar="TURNS", help="Preview the API's rule of that name."
-)
+@click.option("--clear-thinking", type=click.IntRange(1), metavar="TURNS", help="Preview the API's rule of that name.")
 @click.option("--at", type=click.IntRange(1), metavar="CALL", help="Preview at a past call.")
 @click.option("--approve", is_flag=True, help="Apply it: archive the results and write a new session.")
 @out_option
@@ -69,9 +63,7 @@ def micro_command(
     """
     chosen = [Selector(_RULES[name], number) for name, number in numbers.items() if number is not None]
     if len(chosen) > 1 or (at and approve):
-        raise click.UsageError(
-            "give one rule at a time" if len(chosen) > 1 else "a past call can only be previewed"
-        )
+        raise click.UsageError("give one rule at a time" if len(chosen) > 1 else "a past call can only be previewed")
     workspace = Workspace.load(window, model, out)
     opened = open_session(workspace, session)
     selector = chosen[0] if chosen else Selector.default(Rule.LAST, workspace.settings)
@@ -85,9 +77,7 @@ def micro_command(
 
         outcome = approve_micro(opened, shown.plan)
     if as_json:
-        print_json(
-            _facts(shown) | {"context_management": exported} | (outcome_facts(outcome) if outcome else {})
-        )
+        print_json(_facts(shown) | {"context_management": exported} | (outcome_facts(outcome) if outcome else {}))
     elif outcome:
         print_outcome(outcome)
     else:
@@ -95,10 +85,7 @@ def micro_command(
         if exported:
             print_json({"context_management": exported})
     if not outcome and (approve or not as_json):
-        say(
-            "Nothing was changed."
-            + (" Add --approve to apply this." if shown.result.changed and not at else "")
-        )
+        say("Nothing was changed." + (" Add --approve to apply this." if shown.result.changed and not at else ""))
 
 
 def _facts(shown: Preview) -> dict[str, object]:

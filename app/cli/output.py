@@ -1,6 +1,8 @@
 """Results go to stdout and messages to stderr. Neither carries a transcript's control characters."""
 
+import os
 import shutil
+import sys
 from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
@@ -28,6 +30,9 @@ def page_width() -> int:
 
 
 def print_lines(lines: "Iterable[Line]") -> None:
+    if not sys.stdout.isatty() and not os.environ.get("FORCE_COLOR"):  # rich takes 20 ms to import
+        click.echo("".join("".join(text for text, _ in line).rstrip() + "\n" for line in lines), nl=False)
+        return
     from rich.console import Console
     from rich.segment import Segment, Segments
 

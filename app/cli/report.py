@@ -23,9 +23,7 @@ _LARGEST, _MOST_LISTED = 12, 8
 
 @click.command("report")
 @session_argument
-@click.option(
-    "--at", type=click.IntRange(1), metavar="CALL", help="The request of this call, counted from 1."
-)
+@click.option("--at", type=click.IntRange(1), metavar="CALL", help="The request of this call, counted from 1.")
 @click.option("--history", "with_history", is_flag=True, help="Add every call, with cache use and cost.")
 @click.option("--all", "every_item", is_flag=True, help="List every item in order, not only the largest.")
 @window_option
@@ -48,16 +46,12 @@ def report_command(
     advice = advise(snapshot.ledger, snapshot.lines, workspace.settings.micro)
     if as_json:
         print_json(
-            {"path": str(opened.path)}
-            | _facts(snapshot, advice)
-            | ({"history": _history(usage)} if usage else {})
+            {"path": str(opened.path)} | _facts(snapshot, advice) | ({"history": _history(usage)} if usage else {})
         )
     elif not snapshot.entries and not snapshot.session.problems:
         click.echo(f"{one_line(str(opened.path), 1000)}: holds no messages yet (0 tokens)")
     else:
-        print_lines(
-            [*_page(snapshot, advice, every_item), *(_history_page(snapshot, usage) if usage else ())]
-        )
+        print_lines([*_page(snapshot, advice, every_item), *(_history_page(snapshot, usage) if usage else ())])
 
 
 def _facts(snapshot: Snapshot, advice: list[Advice]) -> dict[str, object]:
@@ -140,9 +134,7 @@ def _page(snapshot: Snapshot, advice: list[Advice], every_item: bool) -> "Iterat
     from ..session.items import Layer
 
     ledger, lines, width, cwd = snapshot.ledger, snapshot.lines, page_width(), snapshot.session.cwd
-    yield overview.identity(snapshot) + (
-        [(f" · the request of call {snapshot.call}", "warn")] if snapshot.call else []
-    )
+    yield overview.identity(snapshot) + ([(f" · the request of call {snapshot.call}", "warn")] if snapshot.call else [])
     yield overview.headline(snapshot, 0)
     yield from overview.gauge(ledger.layers, lines, width)
     yield [
@@ -188,14 +180,11 @@ def _history_page(snapshot: Snapshot, usage: Usage) -> "Iterator[Line]":
         return
     yield from draw_chart(timeline(usage.history, usage.misses, snapshot.lines, None), page_width(), 7)
     sums = [
-        sum(getattr(call, field) for call in calls)
-        for field in ("uncached", "cache_read", "cache_write", "output")
+        sum(getattr(call, field) for call in calls) for field in ("uncached", "cache_read", "cache_write", "output")
     ]
     yield [("{:,} uncached, {:,} read from the cache, {:,} written to it, {:,} output".format(*sums), "")]
     unpriced = (
-        f", without {plural(count, 'call')} to models with no price"
-        if (count := usage.costs.count(None))
-        else ""
+        f", without {plural(count, 'call')} to models with no price" if (count := usage.costs.count(None)) else ""
     )
     yield [(f"Peak {max(call.input for call in calls):,}. ~${usage.cost:,.2f} at list prices{unpriced}.", "")]
     for before, found in compactions[-_MOST_LISTED:]:

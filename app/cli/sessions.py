@@ -20,9 +20,7 @@ def list_command(limit: int, as_json: bool) -> None:
     found = discover(workspace)
     # Only the recorded directory tells which of the nearby ones are this project's, so all of those are read.
     nearby = list(list_sessions(workspace, [session for session in found if session.nearby]))
-    others = islice(
-        list_sessions(workspace, [session for session in found if not session.nearby]), limit or None
-    )
+    others = islice(list_sessions(workspace, [session for session in found if not session.nearby]), limit or None)
     sessions = sorted([*nearby, *others], key=by_relevance)[: limit or None]
     if as_json:
         print_json(sessions)

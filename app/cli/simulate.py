@@ -32,12 +32,8 @@ _CHART_ROWS, _MOST_CLEARINGS = 12, 12
     help="none, claude-code, free-summary, three-layer, minimal, controlled, api-editing, or your own.",
 )
 @click.option("--compare", is_flag=True, help="Run every policy, and print a table.")
-@click.option(
-    "--threshold", type=click.IntRange(1, 10**9), metavar="TOKENS", help="Summarise at this size instead."
-)
-@click.option(
-    "--fail", type=click.IntRange(0), default=0, metavar="N", help="Make the first N summaries fail."
-)
+@click.option("--threshold", type=click.IntRange(1, 10**9), metavar="TOKENS", help="Summarise at this size instead.")
+@click.option("--fail", type=click.IntRange(0), default=0, metavar="N", help="Make the first N summaries fail.")
 @click.option(
     "--summarizer",
     type=click.Choice(["api", "claude"]),
@@ -82,11 +78,7 @@ def simulate_command(
     elif not simulator.recording.calls:
         click.echo(f"{one_line(str(simulator.opened.path), 1000)}: holds no calls to replay")
     else:
-        print_lines(
-            _comparison_page(simulator, knobs)
-            if compare
-            else _run_page(simulator, policy, knobs, every_event)
-        )
+        print_lines(_comparison_page(simulator, knobs) if compare else _run_page(simulator, policy, knobs, every_event))
 
 
 def _measure_with_model(simulator: "Simulator", route: str) -> None:
@@ -128,9 +120,7 @@ def _facts(simulator: "Simulator", policy: str, knobs: "Knobs", compare: bool) -
     if compare:
         comparison = simulator.compare(knobs)
         runs = [*map(_run_facts, comparison.runs), {}]
-        facts["policies"] = [
-            _score_facts(score) | more for score, more in zip(comparison.scores, runs, strict=False)
-        ]
+        facts["policies"] = [_score_facts(score) | more for score, more in zip(comparison.scores, runs, strict=False)]
     return facts
 
 
@@ -214,16 +204,9 @@ def _folder(workspace: "Workspace", folder: Path, policy: str | None, knobs: "Kn
     sums = totals([score for scores in sessions.values() for score in scores])
     unpriced = sum(scores[0].cost_usd is None for scores in sessions.values())
     if as_json:
-        each = [
-            {"path": str(path), "policies": list(map(_score_facts, scores))}
-            for path, scores in sessions.items()
-        ]
-        print_json(
-            {"sessions": each, "policies": list(map(_score_facts, sums)), "unpriced_sessions": unpriced}
-        )
+        each = [{"path": str(path), "policies": list(map(_score_facts, scores))} for path, scores in sessions.items()]
+        print_json({"sessions": each, "policies": list(map(_score_facts, sums)), "unpriced_sessions": unpriced})
         return
-    title = " · ".join(
-        [one_line(str(folder), 1000), plural(len(sessions), "session"), plural(sums[0].calls, "call")]
-    )
+    title = " · ".join([one_line(str(folder), 1000), plural(len(sessions), "session"), plural(sums[0].calls, "call")])
     notes = [f"The cost leaves out {plural(unpriced, 'session')} on models with no price."] * bool(unpriced)
     print_lines([[(title, "bold")], *_table(sums, workspace), *_muted(*notes)])

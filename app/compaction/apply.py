@@ -51,9 +51,7 @@ class Result(Struct, frozen=True):
 
 
 def can_clear(item: Item) -> bool:
-    return (
-        item.recorded and not (item.cleared or item.standing) and item.kind not in (Kind.PREFIX, Kind.SUMMARY)
-    )
+    return item.recorded and not (item.cleared or item.standing) and item.kind not in (Kind.PREFIX, Kind.SUMMARY)
 
 
 def placeholder(item: Item, fate: Fate, plan: Plan, family: Family) -> tuple[str, int]:
@@ -93,9 +91,7 @@ def apply(entries: Sequence[Entry], plan: Plan, family: Family) -> Result:
         elif clearing and fate:
             edited = True
             texts[item.id], tokens = placeholder(item, fate, plan, family)
-            after.append(
-                Entry(replace(item, cleared=True, estimate=tokens), tokens, Basis.ESTIMATE, entry.round)
-            )
+            after.append(Entry(replace(item, cleared=True, estimate=tokens), tokens, Basis.ESTIMATE, entry.round))
             replaced.append(entry)
             archived += [entry] if fate is Fate.ARCHIVE else []
         else:
@@ -104,14 +100,10 @@ def apply(entries: Sequence[Entry], plan: Plan, family: Family) -> Result:
             after.append(entry)
         if checkpoint and index == span.stop - 1:
             if standing:
-                resent = unrecorded(
-                    f"resent:{item.id}", Kind.PREFIX, "prefix", "sent again by the client", standing
-                )
+                resent = unrecorded(f"resent:{item.id}", Kind.PREFIX, "prefix", "sent again by the client", standing)
                 after.append(Entry(resent, standing, Basis.CARRIED, entry.round))
             surviving = {kept.item.id for kept in (*after, *entries[span.stop :])} if plan.pins else set()
-            pins = [
-                text for id, text in plan.pins.items() if id not in surviving or _is_thinking(id, entries)
-            ]
+            pins = [text for id, text in plan.pins.items() if id not in surviving or _is_thinking(id, entries)]
             for inserted, text in _inserts(checkpoint, pins, family):
                 texts[inserted.id] = text
                 after.append(Entry(inserted, inserted.estimate, Basis.ESTIMATE, entry.round))
@@ -137,11 +129,7 @@ def _inserts(checkpoint: Checkpoint, pins: list[str], family: Family) -> list[tu
     inserts = []
     for number, text in enumerate((PREAMBLE + with_pins(checkpoint.text, pins), *checkpoint.extras)):
         kind, label = marks.inserted_as(text) or (Kind.REMINDER, "restored")
-        tokens = (
-            checkpoint.assumed_tokens
-            if number == 0 and checkpoint.assumed_tokens
-            else _size(text, kind, family)
-        )
+        tokens = checkpoint.assumed_tokens if number == 0 and checkpoint.assumed_tokens else _size(text, kind, family)
         id = f"{label}-{zlib.crc32(checkpoint.last.encode()):x}:{number}"
         inserts.append((unrecorded(id, kind, label, one_line(marks.heading(text)), tokens), text))
     return inserts

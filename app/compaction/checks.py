@@ -111,9 +111,7 @@ def retention(evidence: Evidence, text: str, surviving: Set[str] = frozenset()) 
         return Kept.VERBATIM if source in surviving else haystack.grade(needle)
 
     checks = [
-        Check(
-            "rule", rule.text, grade(rule.text, rule.source), rule.source, doc.CONSTRAINTS, f"- {rule.text}"
-        )
+        Check("rule", rule.text, grade(rule.text, rule.source), rule.source, doc.CONSTRAINTS, f"- {rule.text}")
         for rule in evidence.rules.values()
     ]
     for words, prompt in evidence.prompts.items():
@@ -156,12 +154,8 @@ def unsupported(text: str, evidence: Evidence, transcript: Haystack, own_folder:
     return list(dict.fromkeys(_unsupported(text, evidence, transcript, own_folder)))
 
 
-def _unsupported(
-    text: str, evidence: Evidence, transcript: Haystack, own_folder: str
-) -> Iterator[Unsupported]:
-    said = Haystack(
-        "\n".join([*evidence.prompts, *evidence.rules, *(answer.text for answer in evidence.answers)])
-    )
+def _unsupported(text: str, evidence: Evidence, transcript: Haystack, own_folder: str) -> Iterator[Unsupported]:
+    said = Haystack("\n".join([*evidence.prompts, *evidence.rules, *(answer.text for answer in evidence.answers)]))
     carried = evidence.added.get(doc.CONSTRAINTS, ())
     for heading, entries in doc.parse(text).items():
         for entry in entries:

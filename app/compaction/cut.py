@@ -11,16 +11,13 @@ from ..settings import MemorySettings, Settings
 class StaleCutError(CtxvetError):
     def __init__(self) -> None:
         super().__init__(
-            "the conversation that this was drafted from is gone "
-            "(a rewind, /clear or a compaction); draft again"
+            "the conversation that this was drafted from is gone (a rewind, /clear or a compaction); draft again"
         )
 
 
 def cuts(entries: Sequence[Entry]) -> list[int]:
     """Each index at which a kept tail may start, with something to summarise before it."""
-    first = next(
-        (i for i, entry in enumerate(entries) if entry.item.recorded and _is_message(entry)), len(entries)
-    )
+    first = next((i for i, entry in enumerate(entries) if entry.item.recorded and _is_message(entry)), len(entries))
     found = [i for i in range(first + 1, len(entries)) if entries[i].round != entries[i - 1].round]
     if first < len(entries) and _is_whole(entries, found[-1] if found else first, len(entries)):
         found.append(len(entries))
@@ -29,16 +26,12 @@ def cuts(entries: Sequence[Entry]) -> list[int]:
 
 def last_before(entries: Sequence[Entry], cut: int) -> str:
     """The id that names a cut. Later arrivals do not change it."""
-    return next(
-        entries[i].item.id for i in reversed(range(cut)) if entries[i].item.kind is not Kind.UNEXPLAINED
-    )
+    return next(entries[i].item.id for i in reversed(range(cut)) if entries[i].item.kind is not Kind.UNEXPLAINED)
 
 
 def covered(entries: Sequence[Entry], first: str, last: str) -> range:
     """The indexes from `first` to `last`, narrowed to whole rounds."""
-    positions = {
-        entry.item.id: index for index, entry in enumerate(entries) if entry.item.id in (first, last)
-    }
+    positions = {entry.item.id: index for index, entry in enumerate(entries) if entry.item.id in (first, last)}
     if last not in positions or (first and first not in positions):
         raise StaleCutError
     start, stop = positions.get(first, 0), positions[last] + 1

@@ -27,9 +27,7 @@ Sections = dict[str, list[str]]
 _FENCE = re.compile(r"`{3,}(?=[^`]*$)")
 _BULLET = re.compile(r"(?:[-*]|\d+\.) ")
 _IN_NINE_SECTIONS = dict(
-    zip(
-        (GOAL, DECISIONS, CODE, TOOLS, FACTS, MESSAGES, NEXT, ISSUES), TEMPLATES["nine-section"], strict=False
-    )
+    zip((GOAL, DECISIONS, CODE, TOOLS, FACTS, MESSAGES, NEXT, ISSUES), TEMPLATES["nine-section"], strict=False)
 )
 
 
@@ -110,6 +108,4 @@ def with_entries(text: str, heading: str, entries: Iterable[str]) -> str:
 
 
 def with_pins(text: str, pins: Iterable[str]) -> str:
-    return with_entries(
-        text, PINNED, [fenced("pinned", pin) for pin in dict.fromkeys(pins) if pin not in text]
-    )
+    return with_entries(text, PINNED, [fenced("pinned", pin) for pin in dict.fromkeys(pins) if pin not in text])

@@ -41,9 +41,7 @@ def parse_draft(source: str) -> Draft:
     lines = source.removeprefix("\ufeff").replace("\r\n", "\n").lstrip().split("\n")
     rules = [number for number, line in enumerate(lines) if line.strip() == _RULE]
     if len(rules) < 2 or rules[0] != 0:
-        raise CtxvetError(
-            "not a draft: it must start with the header that `ctxvet draft` wrote, between --- lines"
-        )
+        raise CtxvetError("not a draft: it must start with the header that `ctxvet draft` wrote, between --- lines")
     fields = {}
     for line in filter(str.strip, lines[1 : rules[1]]):
         key, _, value = line.partition(":")
@@ -52,9 +50,7 @@ def parse_draft(source: str) -> Draft:
         try:
             fields[key.strip()] = json.loads(value)
         except (ValueError, RecursionError):
-            raise CtxvetError(
-                f"the draft's header line `{one_line(line, 60)}` is not `key: JSON value`"
-            ) from None
+            raise CtxvetError(f"the draft's header line `{one_line(line, 60)}` is not `key: JSON value`") from None
     try:
         # By way of JSON, which refuses half a character.
         header = msgspec.json.decode(json.dumps(fields), type=Header)

@@ -36,9 +36,7 @@ class Epoch:
 
     def present(self, slots: Iterable[int]) -> dict[int, Entry]:
         edits, arrived = self.edits, self.arrived
-        return {
-            slot: entry for slot in slots if (entry := edits[slot][-1][1] if slot in edits else arrived[slot])
-        }
+        return {slot: entry for slot in slots if (entry := edits[slot][-1][1] if slot in edits else arrived[slot])}
 
     def entries(self) -> list[Entry]:
         return list(self.present(range(len(self.arrived))).values())

@@ -155,9 +155,7 @@ class _Gatherer:
     def flush(self, ends_turn: bool) -> None:
         evidence = self.evidence
         for item in self.speaking:
-            evidence.said.append(
-                Said(item, ends_turn and item is self.speaking[-1], evidence.edits, self.prompt)
-            )
+            evidence.said.append(Said(item, ends_turn and item is self.speaking[-1], evidence.edits, self.prompt))
         if ends_turn and self.speaking:
             evidence.steps.clear()
         else:
@@ -215,9 +213,7 @@ class _Gatherer:
         for path in [call.path] if call.path else _PATCHED_FILE.findall(self.read(call).text):
             old = evidence.changed.pop(name := evidence.relative(path), None) or Change(call.id)
             known = tuple(dict.fromkeys([*old.names, *names[:_NAMES_PER_FILE]]))[-_NAMES_PER_FILE:]
-            evidence.changed[name] = Change(
-                call.id, old.edits + 1, old.written or call.label == "Write", call, known
-            )
+            evidence.changed[name] = Change(call.id, old.edits + 1, old.written or call.label == "Write", call, known)
             evidence.edits += 1
 
     def _command(self, call: Item, result: Item) -> None:
@@ -289,14 +285,10 @@ class _Gatherer:
         if found := _CARRIED_FILE.fullmatch(entry):
             evidence.changed[found[1]] = Change(source, names=tuple(re.findall(r"\w+", found[2] or "")))
         elif found := _CARRIED_TODO.fullmatch(entry):
-            evidence.todos[found[1] or found[3]] = Todo(
-                found[3], "in_progress" if found[2] else "pending", source
-            )
+            evidence.todos[found[1] or found[3]] = Todo(found[3], "in_progress" if found[2] else "pending", source)
         elif entry.startswith((TEST_RUN, FAILED)) and (found := _CARRIED_COMMAND.match(entry)):
             failed = not entry.startswith(f"{TEST_RUN} passed")
-            run = Run(
-                found[1], failed, doc.unfenced(entry, "output") or "", source, -("edited since" in entry[:60])
-            )
+            run = Run(found[1], failed, doc.unfenced(entry, "output") or "", source, -("edited since" in entry[:60]))
             if entry.startswith(FAILED):
                 evidence.failures[run.command] = run
             else:

@@ -18,9 +18,7 @@ def remember(notes: str, checkpoint: str, retired: Iterable[str] = ()) -> str:
             {heading: [e for e in entries if e not in gone] for heading, entries in doc.parse(notes).items()}
         )
     known, sections = Haystack(notes), doc.parse(checkpoint)
-    rules = [
-        entry for entry in sections.get(doc.CONSTRAINTS, ()) if not known.holds(entry.removeprefix("- "))
-    ]
+    rules = [entry for entry in sections.get(doc.CONSTRAINTS, ()) if not known.holds(entry.removeprefix("- "))]
     # Plans stand in fenced blocks. They are working material, and too long for notes.
     decisions = [
         _LATEST + " ".join(entry.removeprefix("- ").split())

@@ -46,9 +46,7 @@ _MEANING = {
 
 
 def _named(at: str | int, tokens: int) -> str:
-    return (
-        f"the {at.replace('_', '-')} line ({tokens:,})" if isinstance(at, str) else f"the threshold ({at:,})"
-    )
+    return f"the {at.replace('_', '-')} line ({tokens:,})" if isinstance(at, str) else f"the threshold ({at:,})"
 
 
 def crossed(call: int, tokens: int, line: str, lines: Thresholds) -> Event:
@@ -70,9 +68,7 @@ def idle_cause(seconds: float) -> str:
 
 
 def api_cause(reached: int, settings: Settings) -> str:
-    amount = (
-        f"{reached:,} tool uses" if settings.editing.trigger_unit == "tool_uses" else f"~{reached:,} tokens"
-    )
+    amount = f"{reached:,} tool uses" if settings.editing.trigger_unit == "tool_uses" else f"~{reached:,} tokens"
     return f"{amount} is past the API's trigger ({settings.editing.trigger:,})"
 
 
@@ -103,9 +99,7 @@ def summarised(
     """`rules` counts those carried over by code."""
     at = policy.line(lines)
     cause = (
-        "The agent called `compact`"
-        if asked
-        else f"~{result.before:,} tokens is past {_named(at, level(at, lines))}"
+        "The agent called `compact`" if asked else f"~{result.before:,} tokens is past {_named(at, level(at, lines))}"
     )
     summary = f"the recorded summary (~{size:,})" if basis == "recorded" else f"a summary (assumed: {size:,})"
     where = "word for word" if policy.rules.keep_user_words else "in memory"
@@ -118,9 +112,7 @@ def summarised(
 
 def restored(call: int, before: int, after: int, found: Sequence[Restored]) -> Event:
     files = sum(one.kind == "file" for one in found)
-    parts = [plural(files, "recent file")] * bool(files) + [plural(len(found) - files, "skill")] * (
-        files < len(found)
-    )
+    parts = [plural(files, "recent file")] * bool(files) + [plural(len(found) - files, "skill")] * (files < len(found))
     what = " and ".join(parts) or "files, reminders and the newest messages, as recorded"
     text = f"So that work can go on, ~{after - before:,} tokens are put back: {what}."
     return Event(Happening.RESTORE, call, before, after, text)
@@ -132,9 +124,7 @@ def failed(call: int, tokens: int, failures: int, limit: int) -> Event:
 
 
 def breaker_opened(call: int, tokens: int, limit: int) -> Event:
-    text = (
-        f"After {plural(limit, 'failure')} in a row the circuit breaker opens and stops automatic summaries."
-    )
+    text = f"After {plural(limit, 'failure')} in a row the circuit breaker opens and stops automatic summaries."
     return Event(Happening.BREAKER, call, tokens, tokens, text)
 
 
@@ -154,9 +144,7 @@ def describe(policy: Policy, lines: Thresholds, settings: Settings) -> str:
         trigger = f"{short(editing.trigger)} {editing.trigger_unit.replace('_', ' ')}"
         parts.append(f"has the API clear old thinking, and all but {editing.keep:,} results above {trigger}")
     if threshold := policy.threshold(lines):
-        kept = (
-            ", keeping your words" if rules.keep_user_words else ", with your rules in memory" * rules.memory
-        )
+        kept = ", keeping your words" if rules.keep_user_words else ", with your rules in memory" * rules.memory
         parts.append(f"summarises at {short(threshold)}{kept}")
     text = "; ".join(parts) or "never clears or summarises anything"
     return f"{text[0].upper()}{text[1:]}."

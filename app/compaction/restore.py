@@ -58,9 +58,7 @@ def restorable(
         current = None if path in in_view else read_file(path)
         if path not in in_view and (content := current or (view and _content(view, read))):
             note = (
-                "As it is on disk now."
-                if current
-                else "As the transcript last showed it; possibly stale or partial."
+                "As it is on disk now." if current else "As the transcript last showed it; possibly stale or partial."
             )
             opening = f"{marks.RESTORED_FILE} {one_line(path, 250)}\n{note}\n"
             text, tokens = _fitted(opening, content, min(settings.file_tokens, room), family)

@@ -25,9 +25,7 @@ _QUESTION = re.compile(
     re.IGNORECASE,
 )
 _CLAUSE_START = re.compile(r"(?:^|[,;—-] ?|\b(?:and|but|please|you|we|just|also) )$")
-_LOG_LINE = re.compile(
-    r"\d\d:\d\d:\d\d|\b(?:INFO|WARN|WARNING|ERROR|DEBUG|TRACE)\b|(?:error|warning)\b.{0,12}:"
-)
+_LOG_LINE = re.compile(r"\d\d:\d\d:\d\d|\b(?:INFO|WARN|WARNING|ERROR|DEBUG|TRACE)\b|(?:error|warning)\b.{0,12}:")
 _NUMBER = re.compile(r"[0-9][0-9a-f]*")
 _FIELD_BREAK = re.compile(r"\n|\\n|\t| \| ")
 _LONGEST, _REACH = 600, 250
@@ -68,9 +66,7 @@ def rules_in(prompt: str) -> list[str]:
     shapes = {rule: shape(rule) for rule in _rules(prompt)}
     counts = Counter(shapes.values())
     return [
-        rule
-        for rule, form in shapes.items()
-        if counts[form] <= (_LOG_REPEATS if _LOG_LINE.search(rule) else _REPEATS)
+        rule for rule, form in shapes.items() if counts[form] <= (_LOG_REPEATS if _LOG_LINE.search(rule) else _REPEATS)
     ]
 
 
@@ -104,8 +100,7 @@ def _rules(prompt: str) -> Iterator[str]:
 def _asks_for_rule(question: str) -> bool:
     """As in "Can you fix it, and never touch the API?", where the cue opens a clause."""
     return not _QUESTION.match(question) and any(
-        not cue[0].isascii() or _CLAUSE_START.search(question[: cue.start()].lower())
-        for cue in cues_in(question)
+        not cue[0].isascii() or _CLAUSE_START.search(question[: cue.start()].lower()) for cue in cues_in(question)
     )
 
 

@@ -54,9 +54,7 @@ class Selector(Struct, frozen=True):
     def default(cls, rule: Rule, settings: Settings) -> "Selector":
         micro, editing = settings.micro, settings.editing
         numbers = (micro.keep, micro.rounds, micro.idle_minutes, micro.live_budget, micro.result_budget)
-        return cls(
-            rule, dict(zip(Rule, (*numbers, editing.keep, editing.thinking_turns, 0), strict=True))[rule]
-        )
+        return cls(rule, dict(zip(Rule, (*numbers, editing.keep, editing.thinking_turns, 0), strict=True))[rule])
 
     def adjusted(self, steps: int) -> "Selector":
         least = 1 if self.rule is Rule.API_THINKING else 0
@@ -104,11 +102,7 @@ def select(
     eligible = [
         entry
         for entry in results
-        if (
-            entry.item.label not in settings.editing.exclude_tools
-            if api
-            else _is_listed(entry.item.label, tools)
-        )
+        if (entry.item.label not in settings.editing.exclude_tools if api else _is_listed(entry.item.label, tools))
     ]
     picked, spared = _pick(entries, eligible, selector, settings, now)
     reasons = dict.fromkeys((entry.item.id for entry in results), Reason.INELIGIBLE)

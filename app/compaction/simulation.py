@@ -137,9 +137,7 @@ class _Replay:
             self.calls.append(self._billed(step.call, step.output, caching=True))
             self.cached = epoch.total
         layers = {layer: tokens for layer, tokens in epoch.layers.items() if tokens}
-        self.frames.append(
-            Frame(step, epoch.total, layers, tuple(self.events), self.breaker, epoch, len(epoch.sizes))
-        )
+        self.frames.append(Frame(step, epoch.total, layers, tuple(self.events), self.breaker, epoch, len(epoch.sizes)))
 
     def _is_gone(self, result: Item) -> bool:
         gone = result.id in self.cleared or result.id in self.summarised
@@ -172,9 +170,7 @@ class _Replay:
         if self.routine and epoch.total >= level(rules.clear_above, self.stage.lines):
             live = sum(map(epoch.sizes.__getitem__, results[self.settled :]))
             for selector in self.routine if live > rules.clear_above_results else ():
-                self._clear_old(
-                    selector, narration.routine_cause(self.policy, self.stage.lines, epoch.total, live)
-                )
+                self._clear_old(selector, narration.routine_cause(self.policy, self.stage.lines, epoch.total, live))
 
     def _edit_on_server(self) -> None:
         editing, slots = self.settings.editing, self.epoch.slots
@@ -185,9 +181,7 @@ class _Replay:
             self._clear(turns, Selector(Rule.API_THINKING, editing.thinking_turns), narration.TURN_CAUSE)
         reached = len(slots[Kind.TOOL_USE]) if editing.trigger_unit == "tool_uses" else self.epoch.total
         if reached > editing.trigger:
-            self._clear_old(
-                Selector(Rule.API_TOOL_USES, editing.keep), narration.api_cause(reached, self.settings)
-            )
+            self._clear_old(Selector(Rule.API_TOOL_USES, editing.keep), narration.api_cause(reached, self.settings))
 
     @cached_property
     def _triggered(self) -> Settings:
@@ -200,9 +194,7 @@ class _Replay:
         slots = results = epoch.slots[Kind.TOOL_RESULT][self.settled :]
         if results and selector.rule is Rule.API_TOOL_USES and self.settings.editing.clear_tool_inputs:
             since = epoch.arrived[results[0]].round
-            slots = sorted(
-                [*results, *(s for s in epoch.slots[Kind.TOOL_USE] if epoch.arrived[s].round >= since)]
-            )
+            slots = sorted([*results, *(s for s in epoch.slots[Kind.TOOL_USE] if epoch.arrived[s].round >= since)])
         reasons = self._clear(slots, selector, cause)
         for slot in results:
             if reasons[epoch.arrived[slot].item.id] not in _SETTLED:
@@ -242,10 +234,7 @@ class _Replay:
             return  # nothing to summarise yet
         removed = [e for e in entries[: span.stop] if e.item.kind is not Kind.PREFIX and not e.item.standing]
         # A summary no smaller than what it replaces frees nothing.
-        if (
-            sum(entry.tokens for entry in removed)
-            > self.settings.simulation.summary_tokens + self._carried_tokens
-        ):
+        if sum(entry.tokens for entry in removed) > self.settings.simulation.summary_tokens + self._carried_tokens:
             self._attempt(entries, last, removed, entries[span.stop :], asked)
 
     @property
@@ -266,9 +255,7 @@ class _Replay:
         if self.rules.tail == "round" and not self._landing():
             return newest
         # A prompt that no call has answered yet follows the summary.
-        return next(
-            (i for i in range(newest, len(entries)) if entries[i].item.kind is Kind.USER), options[-1]
-        )
+        return next((i for i in range(newest, len(entries)) if entries[i].item.kind is Kind.USER), options[-1])
 
     def _landing(self) -> Landing | None:
         landings = self.stage.recording.landings if self.policy.mirrors_client else ()
@@ -278,9 +265,7 @@ class _Replay:
             None,
         )
 
-    def _attempt(
-        self, entries: list[Entry], last: str, removed: list[Entry], kept: list[Entry], asked: bool
-    ) -> None:
+    def _attempt(self, entries: list[Entry], last: str, removed: list[Entry], kept: list[Entry], asked: bool) -> None:
         number, total, succeeded = self.step.number, self.epoch.total, not self.failures_left
         was_open, self.breaker = self.breaker.open, self.breaker.after(succeeded)
         if succeeded:
@@ -291,9 +276,7 @@ class _Replay:
         if self.breaker.open and not was_open:
             self.events.append(narration.breaker_opened(number, total, self.breaker.limit))
 
-    def _summarise(
-        self, entries: list[Entry], last: str, removed: list[Entry], kept: list[Entry], asked: bool
-    ) -> None:
+    def _summarise(self, entries: list[Entry], last: str, removed: list[Entry], kept: list[Entry], asked: bool) -> None:
         stage, landing, number = self.stage, self._landing(), self.step.number
         size = landing.summary_tokens if landing else self.settings.simulation.summary_tokens
         rules = self._carry(entry.item for entry in removed)
@@ -319,9 +302,7 @@ class _Replay:
         basis = "recorded" if landing else "assumed"
         # The summary's own sentence names the line, so a crossing just before it would say the same twice.
         self.events = [event for event in self.events if event.kind is not Happening.LINE]
-        self.events.append(
-            narration.summarised(number, self.policy, stage.lines, bare, size, basis, rules, asked)
-        )
+        self.events.append(narration.summarised(number, self.policy, stage.lines, bare, size, basis, rules, asked))
         if self.epoch.total > bare.after:
             self.events.append(narration.restored(number, bare.after, self.epoch.total, found))
 
@@ -336,9 +317,7 @@ class _Replay:
             return 0
         self.spoken += [item for item in removed if holds_words(item)]
         evidence = gather(self.spoken, self.stage.read, "")
-        words = carry_words(
-            evidence, self.settings.checkpoint, self.stage.family, lambda _: self.stage.archive_folder
-        )
+        words = carry_words(evidence, self.settings.checkpoint, self.stage.family, lambda _: self.stage.archive_folder)
         rest = [*words.answers, *words.messages] if self.rules.keep_user_words else []
         self.carried = "\n".join([*words.constraints, *rest])
         return len(words.constraints)

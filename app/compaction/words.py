@@ -25,21 +25,15 @@ class Words(Struct, frozen=True):
     left_out: list[Finding]  # what the budgets cut, each with its archive path as the detail
 
 
-def carry_words(
-    evidence: Evidence, settings: CheckpointSettings, family: Family, archive: ArchiveText
-) -> Words:
+def carry_words(evidence: Evidence, settings: CheckpointSettings, family: Family, archive: ArchiveText) -> Words:
     """Rules are outside every budget. Of the prompts, the first and then the newest come first."""
-    prompts = [
-        prompt for prompt in evidence.prompts.values() if prompt.text not in evidence.rules or prompt.detail
-    ]
+    prompts = [prompt for prompt in evidence.prompts.values() if prompt.text not in evidence.rules or prompt.detail]
     kept: dict[str, str] = {}
     left_out: list[Finding] = []
     unfitted: list[Finding] = []
     # Short prompts are cheap, so that long ones never crowd them out.
     sizes = {prompt.text: _size(prompt.text, family) for prompt in prompts}
-    order = sorted(
-        [*prompts[:1], *reversed(prompts[1:])], key=lambda prompt: sizes[prompt.text] > 2 * _ENDS_TOKENS
-    )
+    order = sorted([*prompts[:1], *reversed(prompts[1:])], key=lambda prompt: sizes[prompt.text] > 2 * _ENDS_TOKENS)
     room = settings.prompts_budget
     for prompt in order:
         text, size = prompt.text, sizes[prompt.text]
@@ -48,9 +42,7 @@ def carry_words(
             path, ends = archive(text), min(_ENDS_TOKENS, budget // 3)
             middle = (min(budget, room) - 2 * ends) * 2 // 3
             per_token = len(text) / size
-            text = shortened(
-                text, max(int(ends * per_token), 1), int(middle * per_token), evidence.rules, path
-            )
+            text = shortened(text, max(int(ends * per_token), 1), int(middle * per_token), evidence.rules, path)
             size = estimate(text, family)
             left_out.append(Finding(f"the middle of: {one_line(prompt.text, 80)}", prompt.source, path))
         if size > room:
@@ -65,9 +57,7 @@ def carry_words(
         path = archive("\n\n".join([*older, *(_message(p, p.text) for p in prompts if p.text not in kept)]))
         older = [OLDER + path]
         left_out += [Finding(one_line(prompt.text, 80), prompt.source, path) for prompt in unfitted]
-    answers = [
-        ANSWERED + "\n  ".join(filter(str.strip, found.text.split("\n"))) for found in evidence.answers
-    ]
+    answers = [ANSWERED + "\n  ".join(filter(str.strip, found.text.split("\n"))) for found in evidence.answers]
     return Words([f"- {rule}" for rule in evidence.rules], older + messages, answers, left_out)
 
 
@@ -81,9 +71,7 @@ def _message(prompt: Finding, text: str) -> str:
 
 def with_words(sections: doc.Sections, words: Words, evidence: Evidence) -> doc.Sections:
     """Put the words into a draft, and with them whatever a person added to earlier checkpoints."""
-    answered = [
-        entry for entries in evidence.checkpoint.values() for entry in entries if entry.startswith(ANSWERED)
-    ]
+    answered = [entry for entries in evidence.checkpoint.values() for entry in entries if entry.startswith(ANSWERED)]
     merged = dict(sections)
     if doc.CONSTRAINTS not in merged:  # the nine-section template has no place for rules, so they lead
         merged = {"": merged.pop("", []), doc.CONSTRAINTS: []} | merged

@@ -71,9 +71,7 @@ def typed_text(text: str) -> Piece:
     return Piece(Kind.USER, "you", text, words=text.strip())
 
 
-def message_pieces(
-    message: Message, role: str, user_text: Callable[[str], Piece] = typed_text
-) -> list[Piece]:
+def message_pieces(message: Message, role: str, user_text: Callable[[str], Piece] = typed_text) -> list[Piece]:
     """`user_text` tells the person's words from whatever else a client sends in their name."""
     content = [message.content] if isinstance(message.content, str) else message.content or []
     pieces = []

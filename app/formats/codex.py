@@ -211,7 +211,4 @@ class CodexTranscript(HandoffTranscript):
 
     @classmethod
     def recognises(cls, records: Sequence[Mapping[str, object]], head: bytes) -> bool:
-        return any(
-            record.get("type") in _TYPES and isinstance(record.get("payload"), dict)
-            for record in records[-2:]
-        )
+        return any(record.get("type") in _TYPES and isinstance(record.get("payload"), dict) for record in records[-2:])

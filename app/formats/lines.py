@@ -39,9 +39,7 @@ class LineFile:
         stamp = (status.st_ino, status.st_size, status.st_mtime_ns)
         if stamp == self._stamp:
             return "none"
-        appended = (
-            stamp[0] == self._stamp[0] and stamp[1] > self._stamp[1] and self._edges == self._read_edges()
-        )
+        appended = stamp[0] == self._stamp[0] and stamp[1] > self._stamp[1] and self._edges == self._read_edges()
         self.end = self._whole_end(status.st_size)
         self._stamp, self._edges = stamp, self._read_edges()
         return "grew" if appended else "replaced"
@@ -176,9 +174,7 @@ def _mended(line: bytes) -> str:
     return _SURROGATE_ESCAPE.sub(lambda found: found[1] or r"\ufffd", line.decode("utf-8-sig", "replace"))
 
 
-def _salvage(
-    decode: Callable[[bytes | str], Record], offset: int, line: bytes
-) -> Iterator[tuple[int, int, Record]]:
+def _salvage(decode: Callable[[bytes | str], Record], offset: int, line: bytes) -> Iterator[tuple[int, int, Record]]:
     """A writer that died leaves half a record, and the next one lands on the same line."""
     text, scanner, position = line.decode("latin-1"), json.JSONDecoder(), 0  # one character a byte
     for _ in range(_SALVAGE_TRIES):

@@ -120,9 +120,7 @@ class Document(LineFile):
         pieces = [system_piece(body.system)] if body.system else []
         if body.tools:
             # A deferred tool is declared, but enters the context only when the agent loads it.
-            tools = [
-                tool for tool in body.tools if not (isinstance(tool, dict) and tool.get("defer_loading"))
-            ]
+            tools = [tool for tool in body.tools if not (isinstance(tool, dict) and tool.get("defer_loading"))]
             title = f"{len(tools)} definitions"
             pieces.append(Piece(Kind.PREFIX, "tools", as_json(tools), title, layer=Layer.TOOLS, block=1))
         return pieces
@@ -142,9 +140,7 @@ class MessageDocumentTranscript(MessageLinesTranscript):
     name = "Anthropic request bodies and message arrays"
     file: Document
 
-    def __init__(
-        self, path: Path, model: str = "", end: int | None = None, data: bytes | None = None
-    ) -> None:
+    def __init__(self, path: Path, model: str = "", end: int | None = None, data: bytes | None = None) -> None:
         self._data = data
         super().__init__(path, model, end)
 

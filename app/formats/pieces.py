@@ -56,14 +56,11 @@ class Piece(Struct, gc=False):
         if self.arguments is None or family is Family.OPENAI:
             return f"{self.label}\n{self.text}"
         fields = (
-            f"{key}\n{value if isinstance(value, str) else as_json(value)}"
-            for key, value in self.arguments.items()
+            f"{key}\n{value if isinstance(value, str) else as_json(value)}" for key, value in self.arguments.items()
         )
         return "\n".join([self.label, *fields])
 
-    def item(
-        self, record_id: str, size: int, offset: int, length: int, time: str = "", reply: str = ""
-    ) -> Item:
+    def item(self, record_id: str, size: int, offset: int, length: int, time: str = "", reply: str = "") -> Item:
         cleared = is_placeholder(self.text) or list(self.arguments or ()) == [CLEARED_INPUT]
         return Item(
             id=f"{record_id}:{self.block}",

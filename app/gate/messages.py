@@ -59,9 +59,7 @@ class _Handover:
         summarised = self._summarised()
         # Lines of one reply are rebuilt together, or the client would take them for several replies.
         rebuilt_replies = {
-            items[0].reply
-            for index, items in self.own.items()
-            if items[0].reply and self._needs_rebuild(index)
+            items[0].reply for index, items in self.own.items() if items[0].reply and self._needs_rebuild(index)
         }
         replies: dict[str, Message] = {}
         messages: list[int | Message] = []
@@ -122,9 +120,7 @@ class _Handover:
             item = part.item
             if item.kind is Kind.TOOL_USE:
                 given = {"cleared": part.text} if part.text else msgspec.json.decode(self.read(item).text)
-                message.tool_uses.append(
-                    {"tool_use_id": item.tool_use_id, "tool": item.label, "input": given}
-                )
+                message.tool_uses.append({"tool_use_id": item.tool_use_id, "tool": item.label, "input": given})
             elif item.kind is Kind.TOOL_RESULT:
                 result = {"tool_use_id": item.tool_use_id, "text": self._text(part), "isError": item.failed}
                 message.tool_results = [*(message.tool_results or []), result]

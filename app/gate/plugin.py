@@ -28,18 +28,12 @@ def outdated_files(data: Path, config: Path) -> dict[Path, bytes]:
     places = {"COMMAND": command("answer", data, config), "MAILBOX": folder_of(data).as_posix()}
     files = {
         ".claude-plugin/plugin.json": json.dumps(manifest),
-        "hooks/where.js": "".join(
-            f"export const {name} = {json.dumps(at)};\n" for name, at in places.items()
-        ),
+        "hooks/where.js": "".join(f"export const {name} = {json.dumps(at)};\n" for name, at in places.items()),
         "hooks/register.js": resources.files(__package__).joinpath("register.js").read_text(encoding="utf-8"),
         "hooks/hooks.json": json.dumps({"modules": ["./register.js"]}),
     }
     wanted = {plugin_folder(data) / name: text.encode() for name, text in files.items()}
-    return {
-        path: content
-        for path, content in wanted.items()
-        if not path.is_file() or path.read_bytes() != content
-    }
+    return {path: content for path, content in wanted.items() if not path.is_file() or path.read_bytes() != content}
 
 
 def write_plugin(data: Path, config: Path) -> Path:

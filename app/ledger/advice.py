@@ -53,9 +53,7 @@ def _signals(ledger: Ledger, lines: Thresholds, settings: MicroSettings) -> Iter
         cause = f"one {largest.item.label} result is {short(largest.tokens)}"
         yield Advice("oversized_result", cause, "archive it", "show", largest.item.id)
     since = ledger.entries[-1].round - _RECENT_ROUNDS if ledger.entries else 0
-    recent = [
-        entry.item for entry in reversed(results[-50:]) if entry.round > since and not entry.item.failed
-    ]
+    recent = [entry.item for entry in reversed(results[-50:]) if entry.round > since and not entry.item.failed]
     if ended := next(((item, phase) for item in recent if (phase := _phase_end(item))), None):
         yield Advice("phase_ended", ended[1], "checkpoint now", "checkpoint", ended[0].id)
     if finished := next(filter(_finishes_subtask, recent), None):

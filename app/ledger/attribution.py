@@ -42,9 +42,7 @@ def request_ledger(session: Session, call_id: str) -> Ledger:
     entries = account(past).entries
     entries = entries[: next((i for i, entry in enumerate(entries) if entry.item.reply == call_id), None)]
     layers = by_layer(entries)
-    return Ledger(
-        replace(past, items=past.items[:stop]), entries, layers, sum(layers.values()), bool(past.calls)
-    )
+    return Ledger(replace(past, items=past.items[:stop]), entries, layers, sum(layers.values()), bool(past.calls))
 
 
 def apportion(total: int, weights: Sequence[int]) -> list[int]:

@@ -30,9 +30,7 @@ class Prices(Struct, frozen=True):
     tiers: tuple[tuple[int, Rates], ...]  # each applies above that many input tokens
 
     def at(self, input_tokens: int) -> Rates:
-        return next(
-            (rates for start, rates in reversed(self.tiers) if input_tokens > start), self.tiers[0][1]
-        )
+        return next((rates for start, rates in reversed(self.tiers) if input_tokens > start), self.tiers[0][1])
 
     def cost(self, call: Call) -> float:
         rates = self.at(call.input)

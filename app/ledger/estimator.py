@@ -50,9 +50,7 @@ def family_of(model: str) -> Family:
     """The tokenizer family of a model id. An unknown model is taken for a current Claude."""
     name = model.lower()
     # One or two digits each, so that the date in claude-sonnet-4-20250514 is not a minor version.
-    version = re.search(
-        r"(?:claude|opus|sonnet|haiku|instant)[-_ ]?v?(\d\d?)(?!\d)(?:[-._](\d\d?)(?![\dkm]))?", name
-    )
+    version = re.search(r"(?:claude|opus|sonnet|haiku|instant)[-_ ]?v?(\d\d?)(?!\d)(?:[-._](\d\d?)(?![\dkm]))?", name)
     if version:
         return Family.CLAUDE_OLD if (int(version[1]), int(version[2] or 0)) < (4, 7) else Family.CLAUDE_NEW
     if "claude" not in name and re.search(r"gpt|codex|\bo\d\b", name):

@@ -51,11 +51,7 @@ class Thresholds(Struct, frozen=True):
 
     def lines(self) -> dict[str, int]:
         lines = {"soft": self.soft, "warning": self.warning, "error": self.error}
-        return (
-            lines
-            | ({"auto_compact": self.auto_compact} if self.automatic else {})
-            | {"blocking": self.blocking}
-        )
+        return lines | ({"auto_compact": self.auto_compact} if self.automatic else {}) | {"blocking": self.blocking}
 
     def state(self, tokens: int) -> str:
         """The gravest line reached, or "ok". Where warning and error coincide it is a warning."""

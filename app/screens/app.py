@@ -74,9 +74,7 @@ class CtxvetApp(App[None]):
         for theme in _THEMES:
             self.register_theme(theme)
         if workspace.settings.theme not in self.available_themes:
-            raise CtxvetError(
-                f"`theme` in the config must be one of {', '.join(sorted(self.available_themes))}"
-            )
+            raise CtxvetError(f"`theme` in the config must be one of {', '.join(sorted(self.available_themes))}")
         self.theme = workspace.settings.theme
 
     def get_default_screen(self) -> Screen[Any]:
@@ -141,9 +139,7 @@ class CtxvetApp(App[None]):
         self.theme = _THEMES[self.current_theme.dark].name
 
 
-def run(
-    workspace: Workspace, opened: Opened | None, demo: "Demo | None" = None, tour: bool = False
-) -> None:
+def run(workspace: Workspace, opened: Opened | None, demo: "Demo | None" = None, tour: bool = False) -> None:
     # Threads that read the file would otherwise keep the screen waiting 5 ms at each turn.
     sys.setswitchinterval(0.0005)
     app = CtxvetApp(workspace, opened, demo, tour)

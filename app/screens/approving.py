@@ -21,17 +21,11 @@ def confirm_and_approve(
     key: tuple[str, str] = ("y", "approve"),
 ) -> None:
     landing = is_gated(opened) and not opened.workspace.out
-    where = (
-        "It lands in the running session."
-        if landing
-        else "A new file is written; the original stays as it is."
-    )
+    where = "It lands in the running session." if landing else "A new file is written; the original stays as it is."
 
     def answered(answer: str | None) -> None:
         if answer == key[0]:
-            page.background(
-                "approve", approve, lambda outcome: show_outcome(page, opened, outcome, afterwards)
-            )
+            page.background("approve", approve, lambda outcome: show_outcome(page, opened, outcome, afterwards))
 
     page.app.push_screen(Ask(question, [*summary, [], [(where, "muted")]], key, ("esc", "not yet")), answered)
 
@@ -64,9 +58,7 @@ def show_outcome(page: Page, opened: Opened, outcome: Outcome, afterwards: Calla
         elif answer == "o":
             from .inspector.screen import InspectorScreen
 
-            app.call_later(
-                lambda: app.push_screen(InspectorScreen(Opened.at_path(opened.workspace, outcome.path)))
-            )
+            app.call_later(lambda: app.push_screen(InspectorScreen(Opened.at_path(opened.workspace, outcome.path))))
 
     def show_delivery() -> None:
         def show(status: str) -> None:

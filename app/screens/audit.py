@@ -30,9 +30,7 @@ class AuditScreen(Page):
         yield from (self.rows, KeyBar())
 
     def on_mount(self) -> None:
-        self.query_one(KeyBar).show_keys(
-            ("enter", "read the source or the summary"), ("esc", "back"), ("?", "help")
-        )
+        self.query_one(KeyBar).show_keys(("enter", "read the source or the summary"), ("esc", "back"), ("?", "help"))
         self.background("audit", self._audit, self._show)
 
     def _audit(self) -> list[Audit]:
@@ -45,9 +43,7 @@ class AuditScreen(Page):
             checks = worst_first(found.checks)
             lines += [audit_heading(found), audit_tally(found), *map(check_row, checks)]
             lines += [*map(unsupported_row, found.unsupported), []]
-            self._subjects += [
-                (found, subject) for subject in (None, None, *checks, *found.unsupported, None)
-            ]
+            self._subjects += [(found, subject) for subject in (None, None, *checks, *found.unsupported, None)]
         self.rows.empty = "This file holds no compaction with the messages from before it."
         self.rows.show_lines(lines)
 
@@ -56,9 +52,7 @@ class AuditScreen(Page):
             return
         found, subject = self._subjects[message.index]
         if not isinstance(subject, Check):
-            self.app.push_screen(
-                ReaderScreen("The summary", found.summary, "md", subject.text if subject else "")
-            )
+            self.app.push_screen(ReaderScreen("The summary", found.summary, "md", subject.text if subject else ""))
             return
 
         def source() -> tuple[str, str]:

@@ -51,9 +51,7 @@ class Page(Screen[Any]):
                 value = job()
             except (CtxvetError, OSError) as error:
                 message = describe(error)
-                self.post_message(
-                    self.Finished(lambda: worker.is_cancelled or (failed or self.complain)(message))
-                )
+                self.post_message(self.Finished(lambda: worker.is_cancelled or (failed or self.complain)(message)))
             else:
                 self.post_message(self.Finished(lambda: worker.is_cancelled or then(value)))
 

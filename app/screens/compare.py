@@ -78,9 +78,7 @@ class CompareScreen(SimulatingPage):
         self.comparison = comparison
         table.styles.height = len(scores)
         table.show(len(scores), lambda row, width: score_row(row, scores[row], self.size.width), first)
-        self.query_one("#compare-heading", Canvas).show(
-            lambda width, height: [score_heading(self.size.width)]
-        )
+        self.query_one("#compare-heading", Canvas).show(lambda width, height: [score_heading(self.size.width)])
         self.on_rows_moved()
 
     def on_rows_moved(self) -> None:

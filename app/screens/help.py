@@ -46,9 +46,6 @@ class HelpScreen(Page):
         width = message.rows.row_width
         keys: list[Line] = [[(f"{keys:>13}  ", "bold accent"), (what, "")] for keys, what in self._keys]
         height = -(-len(keys) // max(width // _COLUMN, 1))
-        table = [
-            [run for key in keys[row::height] for run in clip(key, min(_COLUMN, width))]
-            for row in range(height)
-        ]
+        table = [[run for key in keys[row::height] for run in clip(key, min(_COLUMN, width))] for row in range(height)]
         prose = [row for line in self._text.split("\n") for row in wrap([(line, "")], min(width, 150))]
         message.rows.show_lines([*prose, [], *table])

@@ -26,9 +26,7 @@ class LogScreen(Page):
         "Each approval of this session and of those that continue it. ✓ says that the event and what it archived "
         "match their hashes. The recorded size is that of the next real call, so it includes the next prompt."
     )
-    BINDINGS: ClassVar[list[BindingType]] = [
-        Binding("u", "undo", "Undo this approval, keeping work done since")
-    ]
+    BINDINGS: ClassVar[list[BindingType]] = [Binding("u", "undo", "Undo this approval, keeping work done since")]
 
     def __init__(self, opened: Opened) -> None:
         super().__init__()
@@ -42,9 +40,7 @@ class LogScreen(Page):
 
     def on_mount(self) -> None:
         self.headings.show_lines([(f" {EVENT_HEADINGS}", "muted")])
-        self.query_one(KeyBar).show_keys(
-            ("enter", "archived content"), ("u", "undo"), ("esc", "back"), ("?", "help")
-        )
+        self.query_one(KeyBar).show_keys(("enter", "archived content"), ("u", "undo"), ("esc", "back"), ("?", "help"))
         self._load()
 
     def _load(self) -> None:
@@ -56,9 +52,7 @@ class LogScreen(Page):
             for problem in found[1]:
                 self.complain(problem)
 
-        self.background(
-            "log", lambda: read_log(self.opened.workspace, self.opened.snapshot.session.lineage), show
-        )
+        self.background("log", lambda: read_log(self.opened.workspace, self.opened.snapshot.session.lineage), show)
 
     def on_rows_moved(self) -> None:
         if not self._log:
@@ -78,9 +72,7 @@ class LogScreen(Page):
 
     def on_rows_chosen(self) -> None:
         artifacts = self._log[self.rows.index].event.archived_artifacts if self._log else ()
-        texts = [
-            artifact for artifact in artifacts if artifact.path.endswith(".txt") and artifact.is_intact()
-        ]
+        texts = [artifact for artifact in artifacts if artifact.path.endswith(".txt") and artifact.is_intact()]
 
         def chosen(index: int | None) -> None:
             if index is not None:

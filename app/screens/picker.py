@@ -36,13 +36,13 @@ class _TypedRows(Rows):
         ):
             event.stop()
             query = self.screen.query_text
-            self.screen.filter_by(
-                query + event.character if event.is_printable and event.character else query[:-1]
-            )
+            self.screen.filter_by(query + event.character if event.is_printable and event.character else query[:-1])
 
 
 class PickerScreen(Page):
-    HELP_TEXT = "This project's sessions come first. ● marks one that is running. Type to filter by title, id, model or folder."
+    HELP_TEXT = (
+        "This project's sessions come first. ● marks one that is running. Type to filter by title, id, model or folder."
+    )
     BINDINGS: ClassVar[list[BindingType]] = [Binding("ctrl+d", "demo", "Open the demo")]
 
     def __init__(self, workspace: Workspace) -> None:
@@ -101,10 +101,7 @@ class PickerScreen(Page):
         self._shown = shown = [
             session
             for session in self._sessions
-            if all(
-                word in f"{session.title} {session.id} {session.model} {session.cwd}".casefold()
-                for word in words
-            )
+            if all(word in f"{session.title} {session.id} {session.model} {session.cwd}".casefold() for word in words)
         ]
         self.rows.empty = (
             "No session matches."
@@ -112,13 +109,9 @@ class PickerScreen(Page):
             else f"No sessions in {one_line(str(self.workspace.claude / 'projects'))}. Enter opens the demo."
         )
         self.rows.show(len(shown), lambda row, width: session_row(shown[row], width), index)
-        typed = (
-            [(f"{one_line(self.query_text)}▏", "bold")] if self.query_text else [("type to filter", "muted")]
-        )
+        typed = [(f"{one_line(self.query_text)}▏", "bold")] if self.query_text else [("type to filter", "muted")]
         count = [(plural(len(shown), "session") + ("…" if self._reading else ""), "muted")]
-        self.title_bar.show(
-            lambda width, height: [spread([("ctxvet  ", "bold accent"), *typed], count, width)]
-        )
+        self.title_bar.show(lambda width, height: [spread([("ctxvet  ", "bold accent"), *typed], count, width)])
 
     def on_rows_chosen(self, message: Rows.Chosen) -> None:
         from .inspector.screen import InspectorScreen

@@ -16,9 +16,7 @@ from .base import Page
 class ReaderScreen(Page):
     BINDINGS: ClassVar[list[BindingType]] = [Binding("y", "copy", "Copy the text")]
 
-    def __init__(
-        self, title: str, text: str, file_name: str = "", find: str = "", exports: bool = False
-    ) -> None:
+    def __init__(self, title: str, text: str, file_name: str = "", find: str = "", exports: bool = False) -> None:
         """The first line that holds `find` is marked. A text that it `exports` is printed on leaving."""
         super().__init__()
         self.text, self._file_name, self._find, self._exports = printable(text), file_name, find, exports

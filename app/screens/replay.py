@@ -132,9 +132,7 @@ class ReplayScreen(SimulatingPage):
                 *overview.gauge(frame.layers, snapshot.lines, width),
             ]
         )
-        self.query_one("#replay-chart", Canvas).show(
-            lambda width, height: draw_playhead(series, width, height)
-        )
+        self.query_one("#replay-chart", Canvas).show(lambda width, height: draw_playhead(series, width, height))
         self._show_story(self.run, self.simulator)
         self._show_context(self.run, frame, session.cwd)
         self._show_keys()
@@ -158,12 +156,8 @@ class ReplayScreen(SimulatingPage):
         if (width := max(rows.row_width, 20)) != self._story[0]:
             opening = ["Space plays the session, → takes one step and n jumps to the next event."]
             if run.policy.rules.compact_at != "never" and not (run.summary_calls or self.knobs.failures):
-                opening.append(
-                    "This session needs no summary here. To see one, make the window smaller with w."
-                )
-            told = [
-                row for text in (*opening, *simulator.caveats()) for row in wrap([(text, "italic")], width)
-            ]
+                opening.append("This session needs no summary here. To see one, make the window smaller with w.")
+            told = [row for text in (*opening, *simulator.caveats()) for row in wrap([(text, "italic")], width)]
             starts = [0]
             for index in self._eventful:
                 starts.append(len(told))
@@ -184,12 +178,8 @@ class ReplayScreen(SimulatingPage):
         largest = max((entry.tokens for entry in entries if entry.item.kind is not Kind.PREFIX), default=1)
         context = self.query_one("#replay-context", Rows)
         cleared = sum(entry.item.cleared for entry in entries)
-        context.set_title(
-            f"In the context: {plural(len(entries), 'item')}" + f", {cleared:,} cleared" * bool(cleared)
-        )
-        context.show(
-            len(entries), lambda row, width: item_row(entries[row], width, largest, cwd), len(entries)
-        )
+        context.set_title(f"In the context: {plural(len(entries), 'item')}" + f", {cleared:,} cleared" * bool(cleared))
+        context.show(len(entries), lambda row, width: item_row(entries[row], width, largest, cwd), len(entries))
         layers = sorted(frame.layers.items(), key=lambda pair: -pair[1])
 
         def draw(row: int, width: int) -> Line:
@@ -238,9 +228,7 @@ class ReplayScreen(SimulatingPage):
         target, self._due = self.position + int(self._due), self._due % 1
         for index in range(self.position + 1, min(target + 1, len(self.run.frames))):
             routine = any(frame.events for frame in self.run.frames[max(index - 3, 0) : index])
-            if any(
-                not routine or event.kind is not Happening.MICRO for event in self.run.frames[index].events
-            ):
+            if any(not routine or event.kind is not Happening.MICRO for event in self.run.frames[index].events):
                 target, self._due = index, -_READING_CALLS
                 break
         self._go(target, playing=True)

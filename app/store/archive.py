@@ -12,9 +12,7 @@ from ..session.items import Body
 from .files import write_whole
 
 _NAME_LENGTH = 20  # each placeholder pays for this in tokens; events keep the whole hash
-_SUFFIXES = {f"image/{kind}": f".{kind}" for kind in ("png", "jpeg", "gif", "webp")} | {
-    "application/pdf": ".pdf"
-}
+_SUFFIXES = {f"image/{kind}": f".{kind}" for kind in ("png", "jpeg", "gif", "webp")} | {"application/pdf": ".pdf"}
 
 
 class Artifact(Struct, frozen=True):
@@ -48,24 +46,16 @@ class Archive:
 
     def _put_media(self, media_type: str, base64: str) -> Artifact:
         try:
-            return self.put(
-                "image", binascii.a2b_base64(base64, strict_mode=True), _SUFFIXES.get(media_type, ".bin")
-            )
+            return self.put("image", binascii.a2b_base64(base64, strict_mode=True), _SUFFIXES.get(media_type, ".bin"))
         except ValueError:
             return self.put("image", base64.encode())
 
     def find(self, reference: str) -> Path:
         """By hash, a prefix of it, or the path in a placeholder."""
         digest = Path(reference).stem.removeprefix("sha256:")
-        found = (
-            sorted(self.folder.glob(f"{digest[:_NAME_LENGTH]}*"))
-            if re.fullmatch("[0-9a-f]{4,64}", digest)
-            else []
-        )
+        found = sorted(self.folder.glob(f"{digest[:_NAME_LENGTH]}*")) if re.fullmatch("[0-9a-f]{4,64}", digest) else []
         if len(found) != 1:
-            raise CtxvetError(
-                f"{reference}: {'matches several archived files' if found else 'not in the archive'}"
-            )
+            raise CtxvetError(f"{reference}: {'matches several archived files' if found else 'not in the archive'}")
         if not hashlib.sha256(found[0].read_bytes()).hexdigest().startswith(found[0].stem):
             raise CtxvetError(f"{found[0]} was changed after it was archived")
         return found[0]

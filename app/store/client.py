@@ -12,9 +12,7 @@ from .files import read_json
 def client_knobs(claude_folder: Path, project: Path | None) -> ClientKnobs:
     """A project's settings win over the user's, and a variable wins over a setting."""
     files = [claude_folder / "settings.json"]
-    files += (
-        [project / ".claude" / name for name in ("settings.json", "settings.local.json")] if project else []
-    )
+    files += [project / ".claude" / name for name in ("settings.json", "settings.local.json")] if project else []
     settings: dict[str, Any] = {}
     variables: dict[str, Any] = dict(os.environ)
     for path in files:
@@ -26,16 +24,13 @@ def client_knobs(claude_folder: Path, project: Path | None) -> ClientKnobs:
         variables |= found["env"] if isinstance(found.get("env"), dict) else {}
 
     def number(value: object) -> int:
-        return (
-            int(text) if (text := str(value).strip()).isascii() and text.isdigit() and len(text) < 10 else 0
-        )
+        return int(text) if (text := str(value).strip()).isascii() and text.isdigit() and len(text) < 10 else 0
 
     def is_on(name: str) -> bool:
         return str(variables.get(name)).lower() in ("1", "true", "yes", "on")
 
     return ClientKnobs(
-        window=number(variables.get("CLAUDE_CODE_AUTO_COMPACT_WINDOW"))
-        or number(settings.get("autoCompactWindow")),
+        window=number(variables.get("CLAUDE_CODE_AUTO_COMPACT_WINDOW")) or number(settings.get("autoCompactWindow")),
         percent=min(number(variables.get("CLAUDE_AUTOCOMPACT_PCT_OVERRIDE")), 100),
         max_output=number(variables.get("CLAUDE_CODE_MAX_OUTPUT_TOKENS")),
         blocking=number(variables.get("CLAUDE_CODE_BLOCKING_LIMIT_OVERRIDE")),

@@ -43,9 +43,7 @@ def _codex_sessions(folder: Path, project: Path) -> Iterator[Found]:
     """Codex files its sessions by day, so the project shows only in a file's first line."""
     files = [found for day, _, _ in os.walk(folder) for found in _transcripts(Path(day))]
     files.sort(key=lambda found: -found[1])
-    spellings = {
-        json.dumps(str(project), ensure_ascii=escaped).encode(errors="replace") for escaped in (False, True)
-    }
+    spellings = {json.dumps(str(project), ensure_ascii=escaped).encode(errors="replace") for escaped in (False, True)}
     for number, (entry, modified) in enumerate(files):
         head = b""
         if number < _CODEX_FILES_OPENED:

@@ -33,9 +33,7 @@ class Event(Struct, frozen=True, kw_only=True):
     source: str = ""
     source_end: int = 0  # how much of the source there was at the time
     target: str = ""
-    target_end: int = (
-        0  # how much of the target ctxvet wrote; for the gate, its size when the plan was fetched
-    )
+    target_end: int = 0  # how much of the target ctxvet wrote; for the gate, its size when the plan was fetched
     before_tokens: int = 0
     after_tokens: int = 0  # predicted
     cleared: tuple[str, ...] = ()
@@ -87,16 +85,11 @@ class EventLog:
         """What no longer matches its hash."""
         # The file is checked as it stands, so that fields added in later releases do not matter.
         stored = read_json(self._path(event.event_id), dict[str, Any]) or {}
-        faults = (
-            [] if self.digest(stored | {"signature": ""}) == event.signature else ["the event was altered"]
-        )
+        faults = [] if self.digest(stored | {"signature": ""}) == event.signature else ["the event was altered"]
         for artifact in event.archived_artifacts:
             if not artifact.is_intact():
                 faults.append(f"{artifact.path} is missing or altered")
-            elif (
-                artifact.type == "summary"
-                and self.digest(Path(artifact.path).read_bytes()) != event.summary_hash
-            ):
+            elif artifact.type == "summary" and self.digest(Path(artifact.path).read_bytes()) != event.summary_hash:
                 faults.append("the summary does not match its hash")
         return faults
 

@@ -11,9 +11,7 @@ def data_folder() -> Path:
 
 
 def config_file() -> Path:
-    return (
-        _override("CTXVET_CONFIG") or platformdirs.user_config_path("ctxvet", appauthor=False) / "config.toml"
-    )
+    return _override("CTXVET_CONFIG") or platformdirs.user_config_path("ctxvet", appauthor=False) / "config.toml"
 
 
 def claude_folder() -> Path:

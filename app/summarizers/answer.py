@@ -20,9 +20,7 @@ def model_sections(summary: str, evidence: Evidence, template: str) -> doc.Secti
         flags=re.MULTILINE | re.IGNORECASE | re.ASCII,
     )
     sections: doc.Sections = {heading: [] for heading in ("", *headings)}
-    sections |= {
-        heading: entries for heading, entries in doc.parse(text).items() if heading not in doc.CARRIED
-    }
+    sections |= {heading: entries for heading, entries in doc.parse(text).items() if heading not in doc.CARRIED}
     for heading, entries in record_sections(evidence).items():
         sections[doc.heading_in(template, heading)] += entries
     return sections

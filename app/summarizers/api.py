@@ -36,9 +36,7 @@ async def summarize(request: Request, on_text: Callable[[str], None]) -> str:
 
 async def count_tokens(model: str, text: str) -> int:
     async with _client() as client:
-        counted = await client.messages.count_tokens(
-            model=model, messages=[{"role": "user", "content": text}]
-        )
+        counted = await client.messages.count_tokens(model=model, messages=[{"role": "user", "content": text}])
     return counted.input_tokens
 
 

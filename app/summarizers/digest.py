@@ -19,9 +19,7 @@ DECISION = re.compile(
     r"|(?:I|we|let me|use|switch)\b.{0,200}(?:instead of|rather than))\b|决定|決定|改用|而不是",
     re.IGNORECASE,
 )
-GUESS = re.compile(
-    r"\b(?:might|maybe|probably|likely|perhaps|I suspect|seems?|could be)\b|可能|也许|大概", re.I
-)
+GUESS = re.compile(r"\b(?:might|maybe|probably|likely|perhaps|I suspect|seems?|could be)\b|可能|也许|大概", re.I)
 _OUTCOME = re.compile(
     r"\b(?:fix(?:ed|es)?|added|removed|changed|renamed|now|pass(?:es|ed)?|fail(?:s|ed)?|not|never|only|bug)\b",
     re.IGNORECASE,
@@ -42,9 +40,7 @@ _READ, _PARAGRAPH = 8000, 400
 
 def statements(text: str) -> list[str]:
     """Sentences that stand by themselves: no table, heading, question, lead-in or pleasantry."""
-    parts = (
-        part[found.end() :] if (found := _MARKER.match(part)) else part for part in sentences(_prose(text))
-    )
+    parts = (part[found.end() :] if (found := _MARKER.match(part)) else part for part in sentences(_prose(text)))
     return [
         one_line(part, 300)
         for part in parts

@@ -25,9 +25,7 @@ _REPORTED = " agent reported:"
 _OF_THE_MOMENT = (openings.FAILING, openings.CONTINUE, openings.STEPS)
 
 
-def local_sections(
-    evidence: Evidence, title: str, read: ReadBody, archive: ArchiveText, template: str
-) -> doc.Sections:
+def local_sections(evidence: Evidence, title: str, read: ReadBody, archive: ArchiveText, template: str) -> doc.Sections:
     """Every section but the person's own words, which `with_words` adds."""
     writer, record = _Writer(evidence, read, archive), record_sections(evidence)
     fresh = {
@@ -193,7 +191,5 @@ class _Writer:
         if self.evidence.steps:
             return f"{openings.CONTINUE}the latest request from the agent's last steps. No to-do is open."
         if self.evidence.said and not self.evidence.said[-1].answer:
-            return (
-                f"{openings.CONTINUE}with the user's next message. The agent had replied to the latest one."
-            )
+            return f"{openings.CONTINUE}with the user's next message. The agent had replied to the latest one."
         return f"{openings.CONTINUE}with the latest request. No to-do is open."

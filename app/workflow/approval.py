@@ -120,9 +120,7 @@ def with_result(event: Event, result: Result, artifacts: list[Artifact]) -> Even
         event,
         before_tokens=result.before,
         after_tokens=result.after,
-        cleared=tuple(
-            entry.item.tool_use_id for entry in result.replaced if entry.item.kind is Kind.TOOL_RESULT
-        ),
+        cleared=tuple(entry.item.tool_use_id for entry in result.replaced if entry.item.kind is Kind.TOOL_RESULT),
         archived_artifacts=tuple(dict.fromkeys((*event.archived_artifacts, *artifacts))),
     )
 

@@ -21,12 +21,8 @@ from .opened import Opened
 def deliver(opened: Opened, event: Event, runs: Sequence[tuple[Transcript, Sequence[Part]]]) -> Event:
     """Write the new session, then record the event. If that fails, the session goes too."""
     workspace, snapshot = opened.workspace, opened.snapshot
-    unwritten = sum(
-        part.tokens for _, parts in runs for part in parts if not part.item.recorded and part.text is None
-    )
-    origin = Origin(
-        event=event.event_id, lineage=event.lineage, prefix=unwritten, window=snapshot.lines.window
-    )
+    unwritten = sum(part.tokens for _, parts in runs for part in parts if not part.item.recorded and part.text is None)
+    origin = Origin(event=event.event_id, lineage=event.lineage, prefix=unwritten, window=snapshot.lines.window)
     what = event.event_type.replace("_", "-")
     title = f"{base_title(snapshot.session.title) or 'session'} · ctxvet {what} {datetime.now():%b %d %H:%M}"
     rewrite = Rewrite(str(uuid.uuid4()), title, origin, event.before_tokens, runs)
@@ -49,9 +45,7 @@ def resume_command(opened: Opened, path: Path) -> str:
         return ""
     join = shlex.join if os.name == "posix" else subprocess.list2cmdline
     project = opened.project
-    return (
-        f"{join(['cd', str(project)])} && {join(words)}" if project and project != Path.cwd() else join(words)
-    )
+    return f"{join(['cd', str(project)])} && {join(words)}" if project and project != Path.cwd() else join(words)
 
 
 def _is_uuid(name: str) -> bool:

@@ -20,9 +20,7 @@ class Demo:
         self.folder = Path(tempfile.mkdtemp(prefix="ctxvet-demo-"))
         settings = Settings(theme=Workspace.load().settings.theme)
         folder = self.folder
-        self.workspace = Workspace(
-            settings, folder / "data", folder / "claude", folder / "codex", folder / "approved"
-        )
+        self.workspace = Workspace(settings, folder / "data", folder / "claude", folder / "codex", folder / "approved")
         self._stop = threading.Event()
 
     def __enter__(self) -> Self:

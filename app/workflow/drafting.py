@@ -72,9 +72,7 @@ class Drafter:
     @classmethod
     def resuming(cls, opened: Opened, draft: Draft) -> "Drafter":
         header, snapshot = draft.header, opened.refresh()
-        if snapshot.session.id != header.session or all(
-            item.id != header.seen for item in snapshot.session.items
-        ):
+        if snapshot.session.id != header.session or all(item.id != header.seen for item in snapshot.session.items):
             raise StaleCutError
         return cls(opened, snapshot, header.first, header.cut if header.first else "")
 
@@ -101,9 +99,7 @@ class Drafter:
     @cached_property
     def previous(self) -> str:
         """The last checkpoint or native summary."""
-        last = next(
-            (item for item in reversed(self.snapshot.session.items) if item.kind is Kind.SUMMARY), None
-        )
+        last = next((item for item in reversed(self.snapshot.session.items) if item.kind is Kind.SUMMARY), None)
         text = self.opened.body(last).text if last else ""
         return text.partition("\n\n")[2] if last and last.label == "checkpoint" else text
 
@@ -124,9 +120,7 @@ class Drafter:
         cut = default_cut(self.snapshot.entries, self.settings)
         return self._draft(sections, summarizer, cut, fates)
 
-    def _draft(
-        self, sections: doc.Sections, summarizer: str, cut: int, fates: dict[str, Fate] | None
-    ) -> Draft:
+    def _draft(self, sections: doc.Sections, summarizer: str, cut: int, fates: dict[str, Fate] | None) -> Draft:
         entries, session = self.snapshot.entries, self.snapshot.session
         last = self.last or last_before(entries, cut)
         span = covered(entries, self.first, last)
@@ -167,9 +161,7 @@ class Drafter:
         if span not in self._restorable:
             entries, family = self.snapshot.entries, self.snapshot.family
             removed, kept = entries[span.start : span.stop], (*entries[: span.start], *entries[span.stop :])
-            found = restorable(
-                removed, kept, self.opened.body, self._read_file, self.settings.restore, family
-            )
+            found = restorable(removed, kept, self.opened.body, self._read_file, self.settings.restore, family)
             self._restorable[span] = found
         return self._restorable[span]
 
@@ -178,9 +170,7 @@ class Drafter:
         offered = self.restorable(covered(entries, header.first, header.cut))
         memory = injection(self.opened.notes.memory(), draft.text)
         restored = [restored.text for restored in offered if restored.name in header.restore]
-        checkpoint = Checkpoint(
-            draft.text, header.cut, header.first, tuple(filter(None, [memory, *restored]))
-        )
+        checkpoint = Checkpoint(draft.text, header.cut, header.first, tuple(filter(None, [memory, *restored])))
         plan = replace(base_plan(self.opened, header.fates), checkpoint=checkpoint)
         result = apply(entries, plan, self.snapshot.family)
         surviving = {entry.item.id for entry in result.entries if not entry.item.cleared}

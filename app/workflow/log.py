@@ -63,20 +63,14 @@ def trace_rule(logged: Logged, rule: str) -> str:
     """Why an agent may have forgotten `rule` after this event."""
     event = logged.event
     summaries = [
-        Path(found.path)
-        for found in event.archived_artifacts
-        if found.type == "summary" and found.is_intact()
+        Path(found.path) for found in event.archived_artifacts if found.type == "summary" and found.is_intact()
     ]
-    kept = Haystack(
-        "\n".join([*event.constraints, *(path.read_text(encoding="utf-8") for path in summaries)]).lower()
-    )
+    kept = Haystack("\n".join([*event.constraints, *(path.read_text(encoding="utf-8") for path in summaries)]).lower())
     if not summaries:
         return "not affected: no summary replaced the history"
     if not kept.holds(rule.lower()):
         overridden = Haystack("\n".join(event.overridden).lower()).holds(rule.lower())
         return "left out of the summary" + (", by your override" if overridden else "")
     return (
-        "present in the context"
-        if logged.recorded_tokens
-        else "in the summary, but never injected: no call followed"
+        "present in the context" if logged.recorded_tokens else "in the summary, but never injected: no call followed"
     )

@@ -4,6 +4,7 @@ import os
 import threading
 from collections.abc import Iterator
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from msgspec import Struct
 
@@ -17,8 +18,10 @@ from ..ledger.thresholds import NO_KNOBS, Thresholds, calls_left, thresholds
 from ..session.context import History, Session
 from ..session.items import Body, Item
 from ..store.client import client_knobs
-from ..store.notes import Notes
 from .workspace import Workspace
+
+if TYPE_CHECKING:
+    from ..store.notes import Notes
 
 _GLANCE_BYTES = (2**16, 2**19, 2**22)
 
@@ -75,7 +78,9 @@ class Opened:
         return self._snapshot or self.refresh()
 
     @property
-    def notes(self) -> Notes:
+    def notes(self) -> "Notes":
+        from ..store.notes import Notes
+
         return Notes(self.workspace.data, self.snapshot.session.lineage)
 
     @property

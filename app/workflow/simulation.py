@@ -51,9 +51,7 @@ class Simulator:
         contexts.reverse()
         self.recording = record([context.ledger for context in contexts], self.history)
         self._session, self._lines = self._own_lines(contexts)
-        self.policies = policies(
-            self.settings, self._session.client_version if live.client == "claude-code" else ""
-        )
+        self.policies = policies(self.settings, self._session.client_version if live.client == "claude-code" else "")
         self._read = lru_cache(maxsize=1024)(opened.body)
         self._drafted: dict[str, list[Kept]] = {}
 
@@ -78,9 +76,7 @@ class Simulator:
         if knobs.threshold and policy.rules.compact_at != "never":
             policy = policy.compacting_at(knobs.threshold)
         family, folder = family_of(self.snapshot.session.model), str(self.opened.workspace.archive.folder)
-        stage = Stage(
-            self.recording, self.lines(knobs), self.settings, family, self._read, folder, knobs.failures
-        )
+        stage = Stage(self.recording, self.lines(knobs), self.settings, family, self._read, folder, knobs.failures)
         return simulate(stage, policy)
 
     def score(self, run: Run) -> Score:
@@ -151,7 +147,5 @@ def _cost(calls: Iterable[Call]) -> float | None:
 
 def transcripts_in(folder: Path) -> list[Path]:
     """At any depth. A subagent's file is part of its session, not a session."""
-    found = (
-        path for path in folder.rglob("*.json*") if path.suffix in (".json", ".jsonl") and path.is_file()
-    )
+    found = (path for path in folder.rglob("*.json*") if path.suffix in (".json", ".jsonl") and path.is_file())
     return sorted(path for path in found if "subagents" not in path.relative_to(folder).parts)

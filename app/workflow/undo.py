@@ -110,9 +110,7 @@ def _added(opened: Opened, start: int) -> Iterator[Run]:
         parts = [
             Part(entry.item, entry.tokens)
             for entry in opened.snapshot.entries
-            if entry.item.offset >= floor
-            and entry.item.kind not in _NOT_WORK
-            and record_of(entry.item) not in repeats
+            if entry.item.offset >= floor and entry.item.kind not in _NOT_WORK and record_of(entry.item) not in repeats
         ]
         if parts:
             yield opened.transcript, parts

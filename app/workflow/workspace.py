@@ -23,13 +23,9 @@ class Workspace(Struct, frozen=True):
     out: Path | None = None  # where approved sessions go, if not beside their source
 
     @classmethod
-    def load(
-        cls, window: int | None = None, model: str | None = None, out: Path | None = None
-    ) -> "Workspace":
+    def load(cls, window: int | None = None, model: str | None = None, out: Path | None = None) -> "Workspace":
         settings = load_settings(places.config_file())
-        given = replace(
-            settings.window, size=window or settings.window.size, model=model or settings.window.model
-        )
+        given = replace(settings.window, size=window or settings.window.size, model=model or settings.window.model)
         folders = places.data_folder(), places.claude_folder(), places.codex_folder()
         return cls(replace(settings, window=given), *folders, out.absolute() if out else None)
 

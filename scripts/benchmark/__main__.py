@@ -36,9 +36,7 @@ class Bench:
 
     def environment(self, name: str) -> dict[str, str]:
         home = self.scratch / name
-        quiet = {
-            f"COZEMPIC_NO_{what}": "1" for what in ("AUTO_UPDATE", "TELEMETRY", "AUTO_INIT", "GLOBAL_INIT")
-        }
+        quiet = {f"COZEMPIC_NO_{what}": "1" for what in ("AUTO_UPDATE", "TELEMETRY", "AUTO_INIT", "GLOBAL_INIT")}
         return quiet | {"HOME": str(home), "PATH": os.defpath, "TERM": "xterm-256color", "LANG": "C.UTF-8"}
 
     def path(self, name: str) -> Path:
@@ -78,16 +76,13 @@ class Bench:
 
     def by_size(self) -> None:
         options = self.options
-        print(
-            "| Session | First frame | × bare app | ccv | `report` | cozempic | `--history` | ccusage | `draft` | `approve` |"
-        )
+        print("| Session | First frame | × bare app | ccv | `report` | cozempic ", end="")
+        print("| `--history` | ccusage | `draft` | `approve` |")
         print("|---" * 10 + "|")
         for size in [*options.sizes, 0]:
             name = f"{size} MB" if size else "1M tokens"
             path = self.path(name)
-            sessions.grown(path, self.sources, size) if size else sessions.uncompacted(
-                path, self.sources, 940_000
-            )
+            sessions.grown(path, self.sources, size) if size else sessions.uncompacted(path, self.sources, 940_000)
             frame = self.frame(name, POPULATED, CTXVET, path)
             bare = self.frame(name, "ready", sys.executable, "-c", BARE_APP)
             report = self.command(name, CTXVET, "report", path)[0]
@@ -97,12 +92,9 @@ class Bench:
             approving = self.command(name, CTXVET, "approve", draft, "--out", self.scratch / "approved")[0]
             peers = size <= options.peers_up_to
             ccv = options.ccv and peers and self.frame(name, "(?i)assistant|user", options.ccv, path)
-            cozempic = (
-                options.cozempic and peers and self.command(name, options.cozempic, "diagnose", path)[0]
-            )
+            cozempic = options.cozempic and peers and self.command(name, options.cozempic, "diagnose", path)[0]
             ccusage = (
-                options.ccusage
-                and self.command(name, options.ccusage, "claude", "session", "--offline", "--json")[0]
+                options.ccusage and self.command(name, options.ccusage, "claude", "session", "--offline", "--json")[0]
             )
             cells = [
                 name,

@@ -55,9 +55,7 @@ def _copies(sources: list[Path]) -> Iterator[list[Record]]:
     for copy, source in enumerate(itertools.cycle(sources)):
         text = re.sub(r'"(msg|req|toolu)_', rf'"\1_{copy}x', source.read_text(encoding="utf-8"))
         records = [json.loads(line) for line in text.split("\n") if line]
-        records = [
-            r for r in records if not r.get("isSidechain") and r.get("type") not in ("summary", "last-prompt")
-        ]
+        records = [r for r in records if not r.get("isSidechain") and r.get("type") not in ("summary", "last-prompt")]
         if any(record["type"] == "assistant" for record in records):
             yield records
 
@@ -69,9 +67,7 @@ def grown(path: Path, sources: list[Path], megabytes: int) -> None:
         for records in _copies(sources):
             if chain.count:
                 facts = {"trigger": "manual", "preTokens": 100_000}
-                chain.add(
-                    {"type": "system", "subtype": "compact_boundary", "uuid": "", "compactMetadata": facts}
-                )
+                chain.add({"type": "system", "subtype": "compact_boundary", "uuid": "", "compactMetadata": facts})
                 chain.say("user", "The work so far was summarised.\n" * 80, isCompactSummary=True)
             for record in records:
                 chain.add(record)

@@ -36,9 +36,7 @@ print(time.perf_counter() - start)
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("cache", type=Path, help="a folder for the packages")
-    parser.add_argument(
-        "transcripts", type=Path, nargs="+", help="folders of Claude Code and Codex transcripts"
-    )
+    parser.add_argument("transcripts", type=Path, nargs="+", help="folders of Claude Code and Codex transcripts")
     arguments = parser.parse_args()
     results = [one for one in measurements(arguments.transcripts) if one.tokens >= _SMALLEST]
     _print_tool_results(results, arguments.cache)
@@ -74,10 +72,7 @@ def _print_tool_results(results: list[Measurement], cache: Path) -> None:
 
 
 def _errors(counts: list[int], framing: list[int], truths: list[int]) -> str:
-    errors = [
-        abs(n + extra - truth) / max(1, truth)
-        for n, extra, truth in zip(counts, framing, truths, strict=True)
-    ]
+    errors = [abs(n + extra - truth) / max(1, truth) for n, extra, truth in zip(counts, framing, truths, strict=True)]
     return f"{median(errors):.1%} / {quantiles(errors, n=10)[-1]:.1%}"
 
 

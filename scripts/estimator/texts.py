@@ -21,9 +21,7 @@ _CODE_SUFFIXES = frozenset(
 )
 # Credits are where people's names are.
 _CREDIT = re.compile(r"(?i)copyright|©|\(c\) \d|author|maintainer|contribut|thanks|translator|\w@\w+\.\w")
-_CREDITS_FILE = re.compile(
-    r"(?i)licen[cs]e|copying|copyright|authors|notice|credits|change|whatsnew|relnotes"
-)
+_CREDITS_FILE = re.compile(r"(?i)licen[cs]e|copying|copyright|authors|notice|credits|change|whatsnew|relnotes")
 _EXCERPT = 5000
 
 # Characters per language. Scripts with thousands of letters need the most.

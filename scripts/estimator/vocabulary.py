@@ -22,9 +22,7 @@ _KANA = r"\u3041-\u30ff"
 _WORD = rf"(?:[{_UPPER}]?[{_LOWER}]{{1,24}}|[{_UPPER}]{{1,24}})"
 _PUNCTUATION = r"[!-/:-@\[-`{-~]{1,32}"
 # An emoji stands alone, so that it can earn a token.
-_SIGNS = (
-    rf"[\U00010000-\U0010ffff]|[^ \t\r\n0-9{_UPPER}{_LOWER}{_ALPHABETS}{_CJK}\U00010000-\U0010ffff]{{1,16}}"
-)
+_SIGNS = rf"[\U00010000-\U0010ffff]|[^ \t\r\n0-9{_UPPER}{_LOWER}{_ALPHABETS}{_CJK}\U00010000-\U0010ffff]{{1,16}}"
 _SPACE = r"[ \t\r\n]{2,64}|[\t\r\n]"
 
 # The common pattern and that of other scripts. tiktoken skips what a pattern does not match.

@@ -62,9 +62,7 @@ STUCK_DECLINE = Failure(
 
 def tell(thinking_scale: float) -> Transcript:
     start = datetime(2026, 3, 10, 11, 24)
-    t = Transcript(
-        "checkout", "claude-sonnet-4-6", "/home/dev/shop", "fix-flaky", start, 27_400, thinking_scale
-    )
+    t = Transcript("checkout", "claude-sonnet-4-6", "/home/dev/shop", "fix-flaky", start, 27_400, thinking_scale)
     t.note("custom-title", customTitle="Fix flaky checkout tests (synthetic)")
     p = Project("checkout", t.cwd)
     for chapter in (_triage, _fix_tax, _find_race, _force_race, _fix_race, _verify):
@@ -86,12 +84,9 @@ def _triage(t: Transcript, p: Project) -> None:
     )
     outcomes = '"passed"|"passed"|"passed"|"passed"|"failed","test":"test_total_includes_tax"'
     outcomes += '|"failed","test":"test_double_submit_charges_once"'
-    runs = rows(
-        f'{{"run":$n,"commit":"<#7>","seed":<1000-9999>,"seconds":<71-118>,"result":<{outcomes}>}},', 39, 2141
-    )
+    runs = rows(f'{{"run":$n,"commit":"<#7>","seed":<1000-9999>,"seconds":<71-118>,"result":<{outcomes}>}},', 39, 2141)
     runs += (
-        "\n"
-        '{"run":2180,"commit":"e07b1c4","seed":4417,"seconds":88,"result":"failed","test":"test_total_includes_tax"}'
+        '\n{"run":2180,"commit":"e07b1c4","seed":4417,"seconds":88,"result":"failed","test":"test_total_includes_tax"}'
     )
     t.reply(
         "First, what fails in CI and how often.",
@@ -138,14 +133,10 @@ def _triage(t: Transcript, p: Project) -> None:
 
 
 def _fix_tax(t: Transcript, p: Project) -> None:
-    t.reply(
-        "It passes 50 times alone, so an earlier test leaves something behind.", todos(PLAN, 1), think=380
-    )
+    t.reply("It passes 50 times alone, so an earlier test leaves something behind.", todos(PLAN, 1), think=380)
     t.reply("", p.grep("tax"))
     t.reply("", *p.reads("tests/store/test_orders.py", "tests/store/test_carts.py"))
-    t.reply(
-        "", *p.reads("shop/store/carts.py", "shop/store/cart_lines.py", "shop/store/coupons.py"), think=260
-    )
+    t.reply("", *p.reads("shop/store/carts.py", "shop/store/cart_lines.py", "shop/store/coupons.py"), think=260)
     t.reply("The store layer keeps no state. That leaves pricing.", p.read("shop/checkout/pricing.py"))
     t.reply("", p.grep("lru_cache|cache_clear|^_[a-z_]+ = "), think=840)
     pair = f"uv run pytest -q -p no:randomly --tb=line {TESTS}::test_tax_holiday {TESTS}::{STALE_TAX.test}"
@@ -228,8 +219,7 @@ def _find_race(t: Transcript, p: Project) -> None:
     )
     t.reply("", p.grep("k-77d0e1|order-391[78]", "*.log"), think=1250)
     t.reply(
-        "Requests a41f07 and c9e2b3 carry the same key. Both look it up, both find no row, and both open an "
-        "order.",
+        "Requests a41f07 and c9e2b3 carry the same key. Both look it up, both find no row, and both open an order.",
         *p.reads(SERVICE, "shop/store/orders.py"),
     )
     t.reply(
@@ -321,10 +311,7 @@ def _fix_race(t: Transcript, p: Project) -> None:
     lint = "uv run ruff check . --output-format concise && uv run mypy shop"
     t.reply("", bash(lint, "Lint", f"{undefined}\nFound 2 errors.", 1))
     t.reply("", p.edit("import"))
-    typing = (
-        'shop/store/idempotency.py:18: error: Value of type "tuple[Any, ...] | None" is not indexable  '
-        "[index]"
-    )
+    typing = 'shop/store/idempotency.py:18: error: Value of type "tuple[Any, ...] | None" is not indexable  [index]'
     t.reply("", bash(lint, "Lint", f"All checks passed!\n{typing}\nFound 1 error in 1 file", 1, 8))
     t.reply("", p.edit("guard"), think=330)
     t.reply("", bash(lint, "Lint", "All checks passed!\nSuccess: no issues found", 0, 8), pytest(p, RACE))
@@ -341,12 +328,8 @@ def _fix_race(t: Transcript, p: Project) -> None:
 def _verify(t: Transcript, p: Project) -> None:
     t.reply("", todos(PLAN, 4))
     t.reply("", pytest(p, DOUBLE_SUBMIT, "-q --count 200"), pytest(p, RACE, "-q --count 200"))
-    t.reply(
-        "No failures in 400 runs. I'll reread the change before the whole suite.", p.read(SERVICE), p.diff()
-    )
-    t.reply(
-        "", p.grep("find_by_request_key|place_order\\(", "shop/*"), p.read("shop/api/orders.py"), think=480
-    )
+    t.reply("No failures in 400 runs. I'll reread the change before the whole suite.", p.read(SERVICE), p.diff())
+    t.reply("", p.grep("find_by_request_key|place_order\\(", "shop/*"), p.read("shop/api/orders.py"), think=480)
     t.reply("", pytest(p, "tests", "-v", STUCK_DECLINE))
     t.reply(
         "A new failure, outside the checkout folder.",

@@ -17,9 +17,7 @@ TWICE = Failure("test_refund_is_subtracted_once", "assert summarize", "assert -5
 
 def tell(thinking_scale: float) -> Transcript:
     start = datetime(2026, 5, 13, 1, 30)
-    t = Transcript(
-        "orders-zh", "claude-sonnet-4-6", "/home/dev/mall", "fix-daily", start, 21_700, thinking_scale
-    )
+    t = Transcript("orders-zh", "claude-sonnet-4-6", "/home/dev/mall", "fix-daily", start, 21_700, thinking_scale)
     t.note("custom-title", customTitle="订单日报对不上账 (synthetic)")
     p = Project("orders-zh", t.cwd)
     _diagnose(t, p)
@@ -67,9 +65,7 @@ def _fix(t: Transcript, p: Project) -> None:
     command = "uv run python -m mall.reconcile --day 2026-05-12"
     missing = "错误：没有指定数据来源。请用 --dsn 连接数据库，或用 --snapshot 读取本地快照。"
     t.reply("测试全部通过。再对一次账。", bash(command, "重新对账", missing, 2), todos(PLAN, 3))
-    t.reply(
-        "不能连生产库，我找找本地快照。", bash("ls var/snapshots", "查找快照", "2026-05-12.sqlite"), think=450
-    )
+    t.reply("不能连生产库，我找找本地快照。", bash("ls var/snapshots", "查找快照", "2026-05-12.sqlite"), think=450)
     matched = "核对 330 笔：一致 330，缺失 0，多出 0\n差额：0 分"
     t.reply(
         "",

@@ -29,9 +29,7 @@ class Project:
         file = {"filePath": full, "numLines": len(shown), "startLine": offset, "totalLines": len(lines)}
         arguments = {"file_path": full, **({"offset": offset, "limit": limit} if limit else {})}
         numbered = "\n".join(f"{number}\t{line}" for number, line in enumerate(shown, offset))
-        return Call(
-            "Read", arguments, numbered, {"type": "text", "file": {**file, "content": "\n".join(shown)}}
-        )
+        return Call("Read", arguments, numbered, {"type": "text", "file": {**file, "content": "\n".join(shown)}})
 
     def reads(self, *paths: str) -> list[Call]:
         return [self.read(path) for path in paths]
@@ -41,9 +39,7 @@ class Project:
         self.files[path] = text = text or self.texts[path] + "\n"
         full = f"{self.root}/{path}"
         details = {"type": "create", "filePath": full, "content": text, "structuredPatch": []}
-        return Call(
-            "Write", {"file_path": full, "content": text}, f"File created successfully at: {full}", details
-        )
+        return Call("Write", {"file_path": full, "content": text}, f"File created successfully at: {full}", details)
 
     def edit(self, name: str, feedback: str = "") -> Call:
         """Apply the text `name`: a path, the old text, `=>`, the new text. With feedback, it is refused."""
@@ -67,9 +63,7 @@ class Project:
 
     def glob(self, pattern: str) -> Call:
         paths = self.matching(pattern)
-        return Call(
-            "Glob", {"pattern": pattern}, "\n".join(paths), {"filenames": paths, "numFiles": len(paths)}
-        )
+        return Call("Glob", {"pattern": pattern}, "\n".join(paths), {"filenames": paths, "numFiles": len(paths)})
 
     def grep(self, pattern: str, glob: str = "*.py", context: int = 0) -> Call:
         found = []

@@ -30,9 +30,7 @@ def pytest(project: Project, target: str, options: str = "-q", *failures: Failur
     ]
     failed = {failure.test for failure in failures}
     repeats = int(found[1]) if (found := re.search(r"--count (\d+)", options)) else 1
-    runs = [
-        (path, name, f"[{n + 1}-{repeats}]" * (repeats > 1)) for path, name in tests for n in range(repeats)
-    ]
+    runs = [(path, name, f"[{n + 1}-{repeats}]" * (repeats > 1)) for path, name in tests for n in range(repeats)]
     # A repeated test is flaky, so only one of its runs fails.
     bad = {rng.choice([run for run in runs if run[1] == name]) for name in sorted(failed)}
     total = len(runs)

@@ -29,15 +29,9 @@ FINDINGS = {
         "Spoolpg enqueues inside our own transaction and delays jobs without limit. Its workers need a "
         "direct database connection."
     ),
-    "Ferrybus": (
-        "Ferrybus needs three nodes and an outbox table, and keeps delayed messages on a single node."
-    ),
-    "Tapelog": (
-        "Tapelog is a log, not a job queue: it has no delays, and one failing job holds up its partition."
-    ),
-    "Skyhopper": (
-        "Skyhopper stores dead letters in the US, which breaks the EU rule, and delays stop at 12 hours."
-    ),
+    "Ferrybus": ("Ferrybus needs three nodes and an outbox table, and keeps delayed messages on a single node."),
+    "Tapelog": ("Tapelog is a log, not a job queue: it has no delays, and one failing job holds up its partition."),
+    "Skyhopper": ("Skyhopper stores dead letters in the US, which breaks the EU rule, and delays stop at 12 hours."),
 }
 COMPARISONS = {
     "benchmarks": (
@@ -70,11 +64,7 @@ def _fetch(p: Project, product: str, topic: str) -> Call:
 
 
 def _search(query: str, products: list[str], topics: list[str]) -> Call:
-    hits = [
-        {"title": f"{name}: {TITLES[topic]}", "url": url(name, topic)}
-        for name in products
-        for topic in topics
-    ]
+    hits = [{"title": f"{name}: {TITLES[topic]}", "url": url(name, topic)} for name in products for topic in topics]
     return web_search(query, hits)
 
 
@@ -108,9 +98,7 @@ def _read_up(t: Transcript, p: Project) -> None:
     )
     arguments = {"description": "Audit job handlers", "prompt": task, "subagent_type": "Explore"}
     details = {"isAsync": True, "status": "async_launched", "agentId": AGENT, "prompt": task}
-    launch = Call(
-        "Agent", arguments, [{"type": "text", "text": f"Agent started.\nagentId: {AGENT}"}], details
-    )
+    launch = Call("Agent", arguments, [{"type": "text", "text": f"Agent started.\nagentId: {AGENT}"}], details)
     t.reply(
         "A durable queue can run a job twice. A subagent will check our handlers while I read.",
         launch,
@@ -133,9 +121,7 @@ def _read_up(t: Transcript, p: Project) -> None:
         f"<status>completed</status>\n<result>{p.texts['audit']}</result>\n</task-notification>",
         origin={"kind": "task-notification"},
     )
-    t.reply(
-        "The payout finding is serious enough to check myself.", p.read("lodge/jobs/handlers.py"), think=600
-    )
+    t.reply("The payout finding is serious enough to check myself.", p.read("lodge/jobs/handlers.py"), think=600)
     t.reply(
         "Confirmed: with any of these queues, a repeated `send_payout` would pay a host twice. That has to "
         "be fixed before we move."

@@ -39,9 +39,7 @@ ROLLOUT = {
 
 def tell(thinking_scale: float) -> Transcript:
     start = datetime(2026, 4, 14, 8, 40)
-    t = Transcript(
-        "ratelimit", "claude-opus-4-6", "/home/dev/folio", "rate-limits", start, 29_300, thinking_scale
-    )
+    t = Transcript("ratelimit", "claude-opus-4-6", "/home/dev/folio", "rate-limits", start, 29_300, thinking_scale)
     t.note("custom-title", customTitle="Add rate limiting to the API (synthetic)")
     p = Project("ratelimit", t.cwd)
     for chapter in (_design, _build, _roll_out, _load_test, _forget):
@@ -69,9 +67,7 @@ def _design(t: Transcript, p: Project) -> None:
     t.reply("", p.read("folio/api/deps.py"), p.grep("APIRouter\\(|@router", "folio/api/*"))
     p.files["var/access.log"] = log(p.texts["traffic"], "14:05", 640)
     t.reply("", p.read("var/access.log"), think=300)
-    t.reply(
-        "Account 417 stands out. These are its timeouts.", p.grep("account=417.* 504 ", "*.log"), think=2100
-    )
+    t.reply("Account 417 stands out. These are its timeouts.", p.grep("account=417.* 504 ", "*.log"), think=2100)
     t.reply("", *p.reads("folio/store/searches.py", "folio/store/exports.py", "folio/store/accounts.py"))
     t.reply(
         "Account 417, on the free plan, made about a third of the requests, all of them searches and "
@@ -106,10 +102,7 @@ def _build(t: Transcript, p: Project) -> None:
     )
     t.reply("", pytest(p, "tests/limits"), p.write(GUARD), think=1900)
     t.reply("", pytest(p, "tests", "-v"))
-    t.reply(
-        "The bucket and the `limited()` dependency are in place and the suite passes. No router uses them "
-        "yet."
-    )
+    t.reply("The bucket and the `limited()` dependency are in place and the suite passes. No router uses them yet.")
 
 
 def _roll_out(t: Transcript, p: Project) -> None:
@@ -136,18 +129,14 @@ def _roll_out(t: Transcript, p: Project) -> None:
 def _load_test(t: Transcript, p: Project) -> None:
     t.say("Before the rest, replay some load, and show me what happens when Redis goes away.", 130 * 60)
     replay = log(p.texts["replay"], "12:34", 290)
-    t.reply(
-        "", bash("make load 2>&1 | tail -290", "Replay an hour of traffic", replay, seconds=140), think=900
-    )
+    t.reply("", bash("make load 2>&1 | tail -290", "Replay an hour of traffic", replay, seconds=140), think=900)
     t.reply(
         "Only account 417 gets a 429, and the limiter adds under a millisecond. Now the outage.",
         bash("docker compose stop redis", "Stop the local Redis", " Container folio-redis-1  Stopped"),
         think=1800,
     )
     # A tool server that connects mid-turn changes the tool list, and with it the cached prefix.
-    t.attach(
-        "deferred_tools_delta", "New tools: mcp__metrics__query", "system", addedNames=["mcp__metrics__query"]
-    )
+    t.attach("deferred_tools_delta", "New tools: mcp__metrics__query", "system", addedNames=["mcp__metrics__query"])
     t.lose_cache()
     outage = log(p.texts["outage"], "12:37", 140)
     t.reply("", bash("make load 2>&1 | tail -140", "Replay without Redis", outage, seconds=140))
@@ -170,9 +159,7 @@ def _load_test(t: Transcript, p: Project) -> None:
 def _forget(t: Transcript, p: Project) -> None:
     t.compact(p.texts["summary"], [GUARD, BUCKET, "folio/api/templates.py", "folio/api/invoices.py"])
     t.instructions(p.files["CLAUDE.md"])
-    t.reply(
-        "I'll reread the limiter before going on.", *p.reads(GUARD, BUCKET, "folio/api/deps.py"), think=400
-    )
+    t.reply("I'll reread the limiter before going on.", *p.reads(GUARD, BUCKET, "folio/api/deps.py"), think=400)
     rest = ("audit_entries", "share_links", "webhook_events")
     paths = [f"folio/api/{table}.py" for table in rest]
     unlimited = bash(
@@ -183,9 +170,7 @@ def _forget(t: Transcript, p: Project) -> None:
     t.reply("", *(call for table in rest for call in _limit(p, table)), think=600)
     t.reply("", pytest(p, "tests"))
     t.reply("", p.commit(t.branch, "Limit request rates per account"))
-    t.reply(
-        "Committed. All 13 routers are now limited, including audit entries, share links and webhook events."
-    )
+    t.reply("Committed. All 13 routers are now limited, including audit entries, share links and webhook events.")
     t.say(
         "Why is webhook_events limited? I told you this morning to leave those routes alone. If this had "
         "shipped we would have lost payments. Take it out.",

@@ -15,17 +15,14 @@ def bash(command: str, description: str, output: str = "", code: int = 0, second
     output = output.rstrip("\n")
     details = {"stdout": output, "stderr": "", "interrupted": False, "isImage": False}
     result = f"Exit code {code}\n{output}" if code else output or "(no output)"
-    return Call(
-        "Bash", {"command": command, "description": description}, result, details, bool(code), seconds
-    )
+    return Call("Bash", {"command": command, "description": description}, result, details, bool(code), seconds)
 
 
 def todos(items: list[str], done: int) -> Call:
     """The list with its first `done` items completed and the next one under way."""
     states = ["completed"] * done + ["in_progress"] + ["pending"] * len(items)
     entries = [
-        {"content": item, "status": state, "activeForm": item}
-        for item, state in zip(items, states, strict=False)
+        {"content": item, "status": state, "activeForm": item} for item, state in zip(items, states, strict=False)
     ]
     return Call("TodoWrite", {"todos": entries}, "Todo list updated.", {"newTodos": entries})
 

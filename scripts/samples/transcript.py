@@ -229,9 +229,7 @@ class Transcript:
 
     def _result(self, call: Call, line_id: str) -> None:
         self.wait(call.seconds)
-        text = (
-            call.result if isinstance(call.result, str) else "".join(b.get("text", "") for b in call.result)
-        )
+        text = call.result if isinstance(call.result, str) else "".join(b.get("text", "") for b in call.result)
         block = {"tool_use_id": call.id, "type": "tool_result", "content": call.result}
         self.add(
             "user",

@@ -23,9 +23,7 @@ _CLIENT_TEXT = re.compile(
     r"|\[(Request) interrupted|(Caveat): The messages below)"
 )
 _COMMAND = re.compile(r"<command-name>([^<]{1,200})</command-name>")
-_SETTING_COMMANDS = frozenset(
-    {"model", "effort", "resume", "rename", "config", "mcp", "plugin", "export", "theme"}
-)
+_SETTING_COMMANDS = frozenset({"model", "effort", "resume", "rename", "config", "mcp", "plugin", "export", "theme"})
 _PLAN_FOOTER = "\nIf you need specific details from before"
 _REJECTED, _FEEDBACK = "The user doesn't want to", "the user said:\n"
 _CLARIFY = "The user wants to clarify"
@@ -110,9 +108,7 @@ def _untagged(text: str) -> str:
 def _words_in_result(piece: Piece) -> str:
     """Feedback on a rejected call, or answers to questions. Only the client starts a result this way."""
     if piece.failed and piece.text.startswith(_REJECTED):
-        feedback = (
-            _unwrapped(piece.text.partition(_FEEDBACK)[2]).partition("\n\nNote: The user's next")[0].strip()
-        )
+        feedback = _unwrapped(piece.text.partition(_FEEDBACK)[2]).partition("\n\nNote: The user's next")[0].strip()
         return "" if feedback.startswith(_CLARIFY) else feedback
     if opening := _ANSWERED.match(piece.text):
         answers = _unwrapped(piece.text[opening.end() :])
@@ -129,9 +125,7 @@ def _attachment(attachment: dict[str, Any], rendered: list[dict[str, Any]] | Non
     elif _is_silent(name, attachment):
         return []
     else:
-        text = "\n".join(
-            _strings({key: value for key, value in attachment.items() if key not in _BOOKKEEPING})
-        )
+        text = "\n".join(_strings({key: value for key, value in attachment.items() if key not in _BOOKKEEPING}))
     media = _pictures(rendered or [])
     if name == "queued_command" and _is_from_person(attachment):
         prompt = _prompt("\n".join(_strings(attachment.get("prompt"))))
@@ -148,9 +142,7 @@ def _attachment(attachment: dict[str, Any], rendered: list[dict[str, Any]] | Non
 
 def _pictures(rendered: list[dict[str, Any]]) -> tuple[Media, ...]:
     contents = (part["content"] for part in rendered if isinstance(part.get("content"), list))
-    blocks: list[dict[str, Any] | str] = [
-        block for content in contents for block in content if isinstance(block, dict)
-    ]
+    blocks: list[dict[str, Any] | str] = [block for content in contents for block in content if isinstance(block, dict)]
     pieces = message_pieces(Message(content=blocks), "user") if blocks else []
     return tuple(media for piece in pieces for media in piece.media)
 
@@ -158,11 +150,7 @@ def _pictures(rendered: list[dict[str, Any]]) -> tuple[Media, ...]:
 def _is_from_person(attachment: dict[str, Any]) -> bool:
     origin = attachment.get("origin")
     sender = origin.get("kind") if isinstance(origin, dict) else "human"
-    return (
-        attachment.get("commandMode", "prompt") == "prompt"
-        and sender == "human"
-        and not attachment.get("isMeta")
-    )
+    return attachment.get("commandMode", "prompt") == "prompt" and sender == "human" and not attachment.get("isMeta")
 
 
 def _is_silent(name: str, attachment: dict[str, Any]) -> bool:
@@ -180,13 +168,9 @@ def _snapshot(attachment: dict[str, Any]) -> list[Piece]:
     if (tools := attachment.get("tools")) and isinstance(tools, list):
         schemas = [tool.get("schema", tool) for tool in tools if isinstance(tool, dict)]
         # A deferred tool is declared, but enters the context only when the agent loads it.
-        loaded = [
-            schema for schema in schemas if not (isinstance(schema, dict) and schema.get("defer_loading"))
-        ]
+        loaded = [schema for schema in schemas if not (isinstance(schema, dict) and schema.get("defer_loading"))]
         text = msgspec.json.encode(loaded).decode()
-        pieces.append(
-            Piece(Kind.PREFIX, "tools", text, f"{len(loaded)} definitions", layer=Layer.TOOLS, block=1)
-        )
+        pieces.append(Piece(Kind.PREFIX, "tools", text, f"{len(loaded)} definitions", layer=Layer.TOOLS, block=1))
     return pieces
 
 

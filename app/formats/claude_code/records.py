@@ -55,6 +55,7 @@ class Record(Outline, rename="camel", gc=False):
     message: Message | str | None = None
     parent_uuid: str | None = None
     logical_parent_uuid: str | None = None
+    copy_of: str | None = None
     session_id: str | None = None
     cwd: str | None = None
     version: Any = None

@@ -98,11 +98,7 @@ class Request:
         # Lines differ in their output count, and the last is right. A preserved reply's usage is stale.
         usage = next((line.call for line in reversed(lines) if line.call), None)
         root = self.branch.chain[0]
-        if (
-            usage
-            and not (root.compaction and first.offset < root.offset)
-            and any(line.items for line in lines)
-        ):
+        if usage and not (root.compaction and first.offset < root.offset) and any(line.items for line in lines):
             self.calls.append(usage)
 
     def _current(self, nodes: list[Node], like: Node) -> list[Node]:
@@ -146,9 +142,7 @@ class Request:
         start = max(start, chain[0].offset) if chain else self.tree.end
         if not (due := self._queued[bisect_right(self._queued, start, key=lambda node: node.offset) :]):
             return []
-        recorded = {
-            item.title for node in chain if node.type == "attachment" for item in node.items if item.typed
-        }
+        recorded = {item.title for node in chain if node.type == "attachment" for item in node.items if item.typed}
         return [node for node in due if node.items[0].title not in recorded]
 
 

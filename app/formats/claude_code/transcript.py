@@ -6,10 +6,11 @@ from pathlib import Path
 from ...errors import CtxvetError
 from ...ledger.estimator import Family, family_of
 from ...ledger.models import version_of
-from ...session.context import History, Problem, Session, WindowClue
+from ...session.context import History, Session, WindowClue
 from ...session.items import Body, Item
 from ...text import one_line
 from ..lines import LineFile, decode_line
+from ..problems import ProblemList
 from ..transcript import Export, Progress, Rewrite, Transcript
 from .branch import Branch
 from .clues import earlier_clue
@@ -23,7 +24,6 @@ from .tree import Node, Tree
 _OWN_TYPES = frozenset(
     {"summary", "file-history-snapshot", "queue-operation", "last-prompt", "custom-title", "permission-mode"}
 )
-_MOST_PROBLEMS = 50
 # Before this, the files that the client restored after a compaction were not written down.
 _RECORDS_RESTORES_FROM = (2, 1, 90)
 
@@ -95,7 +95,7 @@ class ClaudeCodeTranscript(Transcript):
         self.request = Request(Branch(Tree(self.file, end, self._family())))
         self._opening: Opening | None = None
         self._earlier_clue: WindowClue | None = None
-        self._lines: dict[int, int] = {}
+        self._problems = ProblemList(self.file)
 
     def _family(self) -> Family | None:
         return family_of(self._model or self.model) if self._sized else None
@@ -121,9 +121,7 @@ class ClaudeCodeTranscript(Transcript):
         clues = [tree.clues[offset] for offset in sorted(tree.clues)]
         return Session(
             id=tree.latest("session") or self.path.stem,
-            title=one_line(
-                tree.latest("title") or opening.title or tree.latest("ai_title") or opening.prompt, 100
-            ),
+            title=one_line(tree.latest("title") or opening.title or tree.latest("ai_title") or opening.prompt, 100),
             cwd=opening.cwd or tree.latest("cwd"),
             model=(request.calls[-1].model if request.calls else "") or self._model or self.model,
             client="claude-code",
@@ -136,27 +134,15 @@ class ClaudeCodeTranscript(Transcript):
             clues=tuple([self._earlier_clue, *clues] if self._earlier_clue else clues),
             evicted=frozenset(tree.evicted),
             origin=origin,
-            problems=() if partial else self._problems(),
+            problems=() if partial else self._problems.of(tree.damage | branch.notes),
             partial=partial,
             headless=branch.broken or bool(request.items and request.items[0].reply),
         )
 
-    def _problems(self) -> tuple[Problem, ...]:
-        found = self.request.tree.damage | self.request.branch.notes
-        offsets = sorted(found)[:_MOST_PROBLEMS]
-        if not self._lines.keys() >= set(offsets):
-            self._lines = dict(zip(offsets, self.file.line_numbers(offsets), strict=True))
-        problems = [Problem(found[offset], self._lines[offset]) for offset in offsets]
-        if len(found) > len(offsets):
-            problems.append(Problem(f"{len(found) - len(offsets):,} more damaged lines"))
-        return tuple(problems)
-
     def body(self, item: Item) -> Body:
         if not item.recorded:
             return Body("")
-        for _, _, record in decode_line(decode_record, item.offset, self.file.read(item.offset, item.length))[
-            0
-        ]:
+        for _, _, record in decode_line(decode_record, item.offset, self.file.read(item.offset, item.length))[0]:
             for piece in record_pieces(record):
                 if item.id == f"{record.uuid or f'queued-{item.offset}'}:{piece.block}":
                     return piece.body() if item.typed else Body(piece.text, media=piece.media)

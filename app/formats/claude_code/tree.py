@@ -14,7 +14,7 @@ from ..blocks import Message
 from ..lines import LineFile, decode_line
 from .clues import window_clue
 from .content import record_pieces
-from .records import Preserved, Record, decode_record
+from .records import Preserved, Record, decode_outline, decode_record
 
 _LINK = re.compile(rb'"(uuid|parentUuid)": ?"([^"\\]{1,100})"')
 _NEARBY_LINES = 64
@@ -66,9 +66,7 @@ class Tree:
 
     def extend(self, end: int) -> list[Node]:
         """Load what was appended."""
-        added = [
-            node for offset, line in self.file.forward(self.end, end) for node in self._load(offset, line)
-        ]
+        added = [node for offset, line in self.file.forward(self.end, end) for node in self._load(offset, line)]
         self.end = end
         return added
 
@@ -85,9 +83,7 @@ class Tree:
             if uuid in self.nodes or not self.load_older():
                 return self.nodes.get(uuid)
         # A byte search says quickly whether decoding the rest of the file could be of any use.
-        while (
-            uuid not in self.nodes and (found := self.file.rfind(uuid.encode(), self.start, self.floor)) >= 0
-        ):
+        while uuid not in self.nodes and (found := self.file.rfind(uuid.encode(), self.start, self.floor)) >= 0:
             while self.start > found and self.load_older():
                 pass
         self.paused |= self.floor > 0 and uuid not in self.nodes
@@ -121,6 +117,9 @@ class Tree:
             node.compaction, node.parent = compaction, None
             if facts := record.compact_metadata:
                 node.preserved = facts.preserved_messages or facts.preserved_segment
+        elif record.copy_of and record.type == "user":
+            # A copied result still names its call's original, from before the compaction.
+            node.parent = self._uuid_before(offset) or node.parent
         pieces = record_pieces(record)
         noted = record.ctxvet.tokens if record.ctxvet and len(record.ctxvet.tokens) == len(pieces) else None
         sizes = noted or [piece.size(self.family) for piece in pieces]
@@ -133,6 +132,14 @@ class Tree:
             self.queue.append(node)
             return None
         return node
+
+    def _uuid_before(self, offset: int) -> str | None:
+        while offset:
+            offset, line = self.file.line_at(offset - 1)
+            for _, _, record in reversed(decode_line(decode_outline, offset, line)[0]):
+                if record.uuid:
+                    return record.uuid
+        return None
 
     def _remember(self, offset: int, record: Record) -> None:
         facts = {

@@ -86,9 +86,7 @@ class _Run:
             line = load_exactly(self.source.file.read(offset, node.length))
         except JSONDecodeError:
             line = None
-        if not isinstance(line, dict) or printable(str(line.get("uuid") or node.uuid)) != printable(
-            node.uuid
-        ):
+        if not isinstance(line, dict) or printable(str(line.get("uuid") or node.uuid)) != printable(node.uuid):
             raise CtxvetError(f"{self.source.path} was rewritten while it was being read")
         return line
 

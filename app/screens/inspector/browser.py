@@ -95,17 +95,13 @@ class Browser(Page):
             select = before.item.id
         target = self._row_of(select) if isinstance(select, str) else select
         notes = self.listing.notes()
-        self.messages.empty = (
-            "Nothing matches. Escape shows everything again." if notes else "No messages yet."
-        )
+        self.messages.empty = "Nothing matches. Escape shows everything again." if notes else "No messages yet."
         self.messages.set_title(" · ".join([f"Messages {len(self.rows):,}", *notes]))
         self.messages.show(len(self.rows), self._draw_row, target)
         self.show_detail_soon()
 
     def _row_of(self, item_id: str) -> int | None:
-        return next(
-            (i for i, row in enumerate(self.rows) if isinstance(row, Entry) and row.item.id == item_id), None
-        )
+        return next((i for i, row in enumerate(self.rows) if isinstance(row, Entry) and row.item.id == item_id), None)
 
     def _draw_row(self, index: int, width: int) -> Line:
         row = self.rows[index]
@@ -151,9 +147,7 @@ class Browser(Page):
 
         def load() -> list[Line]:
             text, name = readable(item, self.opened.body(item))
-            return notes + (
-                highlighted_lines(text, name, width) if item.recorded else plain_lines(text, width)
-            )
+            return notes + (highlighted_lines(text, name, width) if item.recorded else plain_lines(text, width))
 
         def show(lines: list[Line]) -> None:
             self.detail.set_title(
@@ -171,9 +165,7 @@ class Browser(Page):
         self.draw_side() if message.rows is self.side else self.show_detail_soon()
 
     async def on_rows_chosen(self, message: Rows.Chosen) -> None:
-        target = (
-            self._side_rows[message.index].target if message.rows is self.side and self._side_rows else None
-        )
+        target = self._side_rows[message.index].target if message.rows is self.side and self._side_rows else None
         if message.rows is not self.side:
             self.open_entry()
         elif isinstance(target, Filter):
@@ -217,9 +209,7 @@ class Browser(Page):
 
         ledger = self.snapshot.ledger
         sizes = {Filter("layer", layer): size for layer, size in ledger.layers.items()}
-        sizes |= {
-            Filter("tool", tool): size for tool, size in result_breakdown(ledger.entries)["tool"].items()
-        }
+        sizes |= {Filter("tool", tool): size for tool, size in result_breakdown(ledger.entries)["tool"].items()}
         options: list[Line] = [[("everything", "")]]
         options += [
             [(f"{f.field:<6}", "muted"), (f"{'~' + short(size):>7}  ", "muted"), (str(f), "")]
@@ -243,14 +233,9 @@ class Browser(Page):
 
         def find() -> frozenset[str]:
             texts = (
-                (item, f"{item.label} {item.title}\n{readable(item, self.opened.body(item))[0]}")
-                for item in items
+                (item, f"{item.label} {item.title}\n{readable(item, self.opened.body(item))[0]}") for item in items
             )
-            return (
-                frozenset(item.id for item, text in texts if needle in text.casefold())
-                if query
-                else frozenset()
-            )
+            return frozenset(item.id for item, text in texts if needle in text.casefold()) if query else frozenset()
 
         self.background("search", find, lambda matches: self.list_as(query=query, matches=matches))
 

@@ -49,8 +49,7 @@ class Listing(Struct, frozen=True):
         elif self.by_round:
             rounds = groupby(entries, key=lambda entry: entry.round)
             groups = [
-                (f"round {number}" if number else "before the first call", list(group))
-                for number, group in rounds
+                (f"round {number}" if number else "before the first call", list(group)) for number, group in rounds
             ]
         else:
             return sorted(entries, key=lambda entry: -entry.tokens) if self.by_size else entries

@@ -13,9 +13,7 @@ _REST_FACTOR = 25  # however large the session, a pass takes a twenty-fifth of t
 
 
 class Recurring(Generic[Value]):
-    def __init__(
-        self, page: Page, name: str, job: Callable[[], Value], then: Callable[[Value], object]
-    ) -> None:
+    def __init__(self, page: Page, name: str, job: Callable[[], Value], then: Callable[[Value], object]) -> None:
         self._page, self._name, self._job, self._then = page, name, job, then
         self.busy = self._again = self._warm = False
         self._not_before = 0.0

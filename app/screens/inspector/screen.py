@@ -83,11 +83,7 @@ class InspectorScreen(Workbench):
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool | None:
         if action == "samples":
             return self.demo is not None
-        return (
-            bool(self.live.session.problems)
-            if action == "problems"
-            else super().check_action(action, parameters)
-        )
+        return bool(self.live.session.problems) if action == "problems" else super().check_action(action, parameters)
 
     def on_followed(self, message: Followed) -> None:
         before, self._followed = self._followed, message
@@ -96,9 +92,7 @@ class InspectorScreen(Workbench):
         if before and earlier.state in order and order.index(self.live.state) > order.index(earlier.state):
             self.app.bell()
             crossed = f"The session crossed the {overview.state_name(self.live.state)} line."
-            self.notify(
-                f"{crossed} m previews micro-compact, c drafts a checkpoint.", severity="warning", timeout=15
-            )
+            self.notify(f"{crossed} m previews micro-compact, c drafts a checkpoint.", severity="warning", timeout=15)
         if earlier.session.compaction != self.live.session.compaction:
             self.reload_pins()  # the client gives the messages that it keeps new ids
         if self._call is None:
@@ -113,9 +107,7 @@ class InspectorScreen(Workbench):
 
     def _show(self, snapshot: Snapshot, select: str | None = None) -> None:
         following = (
-            self.messages.index >= len(self.rows) - 1
-            and not self.listing.notes()
-            and not self.has_class("reading")
+            self.messages.index >= len(self.rows) - 1 and not self.listing.notes() and not self.has_class("reading")
         )
         self.snapshot = snapshot
         self.relist(select or (len(snapshot.entries) if following else None))
@@ -124,9 +116,7 @@ class InspectorScreen(Workbench):
 
     def _find_insights(self) -> Insights:
         ledger, lines = self.snapshot.ledger, self.snapshot.lines
-        return Insights(
-            result_breakdown(ledger.entries), advise(ledger, lines, self.opened.workspace.settings.micro)
-        )
+        return Insights(result_breakdown(ledger.entries), advise(ledger, lines, self.opened.workspace.settings.micro))
 
     def _learn(self, insights: Insights) -> None:
         self.insights = insights
@@ -236,9 +226,7 @@ class InspectorScreen(Workbench):
 
     def _timeline_lines(self, width: int, height: int) -> list[Line]:
         cursor = self._call - 1 if self._call else None
-        return draw_chart(
-            overview.timeline(self.history, self._misses, self.snapshot.lines, cursor), width, height
-        )
+        return draw_chart(overview.timeline(self.history, self._misses, self.snapshot.lines, cursor), width, height)
 
     def side_rows(self, width: int, height: int) -> list[SideRow]:
         rows, calls = super().side_rows(width, height), self.history.calls
@@ -274,9 +262,7 @@ class InspectorScreen(Workbench):
 
         def show(snapshot: Snapshot) -> None:
             added = [entry for entry in snapshot.entries if entry.round == snapshot.entries[-1].round]
-            self._show(
-                snapshot, max(added, key=lambda entry: entry.tokens).item.id if to_largest and added else None
-            )
+            self._show(snapshot, max(added, key=lambda entry: entry.tokens).item.id if to_largest and added else None)
 
         def gone(message: str) -> None:
             self.complain(message)
@@ -295,9 +281,7 @@ class InspectorScreen(Workbench):
     def action_biggest_jump(self) -> None:
         calls = self.history.calls
         if len(calls) > 1:
-            self.go_to_call(
-                1 + max(range(1, len(calls)), key=lambda i: calls[i].input - calls[i - 1].input), True
-            )
+            self.go_to_call(1 + max(range(1, len(calls)), key=lambda i: calls[i].input - calls[i - 1].input), True)
 
     def on_canvas_clicked(self, message: Canvas.Clicked) -> None:
         if message.canvas is self.timeline and (
@@ -366,9 +350,7 @@ class InspectorScreen(Workbench):
     def action_problems(self) -> None:
         from ..reader import ReaderScreen
 
-        self.app.push_screen(
-            ReaderScreen("Problems in the file", "\n".join(map(str, self.live.session.problems)))
-        )
+        self.app.push_screen(ReaderScreen("Problems in the file", "\n".join(map(str, self.live.session.problems))))
 
     def action_samples(self) -> None:
         from ...sample_sessions import NAMES

@@ -45,26 +45,19 @@ def overview_rows(
     share: Callable[..., Line] = partial(
         share_row, total=ledger.total, largest=ranked[0][1] if ranked else 1, width=width
     )
-    layers = [
-        SideRow(share(LAYER_LOOK[layer], layer.caption, size), Filter("layer", layer))
-        for layer, size in ranked
-    ]
+    layers = [SideRow(share(LAYER_LOOK[layer], layer.caption, size), Filter("layer", layer)) for layer, size in ranked]
     if insights is None:
         return layers
     freeing = [heading("Would free", width)] if would_free else []
     for name, tokens in would_free.items():
         line = spread([(name, "")], [(f"~{short(max(tokens, 0))}", "ok" if tokens > 0 else "muted")], width)
         freeing.append(
-            SideRow(
-                line, {"micro-compact": "micro", "checkpoint": "checkpoint"}.get(name, "checkpoint('memory')")
-            )
+            SideRow(line, {"micro-compact": "micro", "checkpoint": "checkpoint"}.get(name, "checkpoint('memory')"))
         )
     advice = [heading("Advice", width)] if insights.advice else []
     for tip in insights.advice:
         lines = wrap([(f"{one_line(tip.cause)}: ", ""), (tip.remedy, "bold warn")], width - 2)
-        advice += [
-            SideRow([("  " if number else "› ", "warn"), *line], tip) for number, line in enumerate(lines)
-        ]
+        advice += [SideRow([("  " if number else "› ", "warn"), *line], tip) for number, line in enumerate(lines)]
     shown = max(height - len(freeing) - len(advice), _LAYERS_WHEN_SHORT)
     rows = layers[:shown] + freeing + advice
     rows += [heading("Smaller layers", width), *layers[shown:]] if layers[shown:] else []
@@ -72,7 +65,5 @@ def overview_rows(
         rows += [heading(title, width)] if insights.results[field] else []
         for name, size in list(insights.results[field].items())[:8]:
             caption = one_line(name.rpartition("/")[2] if field == "file" else tool_name(name))
-            rows.append(
-                SideRow(share((" ", LAYER_LOOK[Layer.TOOL_RESULTS][1]), caption, size), Filter(field, name))
-            )
+            rows.append(SideRow(share((" ", LAYER_LOOK[Layer.TOOL_RESULTS][1]), caption, size), Filter(field, name)))
     return rows

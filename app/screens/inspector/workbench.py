@@ -71,11 +71,7 @@ class Workbench(Browser):
         selector = self.choices.selector
         if selector is None:
             self.preview = None
-        elif (
-            not self.preview
-            or self.preview.snapshot is not self.snapshot
-            or self._previewed is not self.choices
-        ):
+        elif not self.preview or self.preview.snapshot is not self.snapshot or self._previewed is not self.choices:
             from ...workflow.preview import preview
 
             present = {item.id for item in self.snapshot.session.items}
@@ -117,9 +113,7 @@ class Workbench(Browser):
             from ..views.savings import verdict_note
 
             id = entry.item.id
-            note = verdict_note(
-                self._is_cleared(entry), self.preview.reasons.get(id), self.preview.flags.get(id)
-            )
+            note = verdict_note(self._is_cleared(entry), self.preview.reasons.get(id), self.preview.flags.get(id))
             if id in self._dropped and id not in self.preview.plan.fates:
                 note = ("follows an edit", "muted")
             # A narrow list has room for a warning sign only; the detail pane has the words.
@@ -132,9 +126,7 @@ class Workbench(Browser):
             return super().detail_notes(entry)
         verdict = [("Cleared" if self._is_cleared(entry) else "Kept", "bold"), (f": {reason}", "")]
         if (flag := self.preview.flags.get(entry.item.id)) and flag.value != reason.value:
-            verdict.append(
-                (f" · {'risky' if flag.risky else 'safe'}: {flag}", "warn" if flag.risky else "ok")
-            )
+            verdict.append((f" · {'risky' if flag.risky else 'safe'}: {flag}", "warn" if flag.risky else "ok"))
         return [verdict, *super().detail_notes(entry)]
 
     def side_rows(self, width: int, height: int) -> list[SideRow]:
@@ -152,9 +144,7 @@ class Workbench(Browser):
 
     def _risks(self) -> list[str]:
         assert self.preview
-        flags = [
-            flag for item in self.preview.cleared if (flag := self.preview.flags.get(item.id)) and flag.risky
-        ]
+        flags = [flag for item in self.preview.cleared if (flag := self.preview.flags.get(item.id)) and flag.risky]
         return [f"! {flags.count(flag)}: {flag}" for flag in dict.fromkeys(flags)]
 
     def _choose(self, choices: Choices) -> None:
@@ -164,9 +154,7 @@ class Workbench(Browser):
 
     def _adopt(self, choices: Choices) -> None:
         if choices.pins != self.choices.pins:  # only the difference: a command may have pinned more since
-            stored = {
-                id: text for id, text in self.opened.notes.pins().items() if id not in self.choices.pins
-            }
+            stored = {id: text for id, text in self.opened.notes.pins().items() if id not in self.choices.pins}
             self.opened.notes.save_pins(stored | choices.pins)
         self.choices = choices
         self.draw()
@@ -216,18 +204,12 @@ class Workbench(Browser):
     def _give(self, entries: list[Entry], fate: Fate) -> None:
         from ...compaction.apply import can_clear
 
-        ids = [
-            entry.item.id
-            for entry in entries
-            if can_clear(entry.item) and entry.item.id not in self.choices.pins
-        ]
+        ids = [entry.item.id for entry in entries if can_clear(entry.item) and entry.item.id not in self.choices.pins]
         if not ids:
             self.tell("That stays: it is pinned, cleared already, a summary, or sent by the client itself.")
             return
         fates = self.choices.fates | dict.fromkeys(ids, fate)
-        self._choose(
-            replace(self.choices, selector=self.choices.selector or self._default("none"), fates=fates)
-        )
+        self._choose(replace(self.choices, selector=self.choices.selector or self._default("none"), fates=fates))
 
     def _toggle(self, entries: list[Entry]) -> None:
         self._give(entries, Fate.SUMMARISE if any(map(self._is_cleared, entries)) else Fate.ARCHIVE)
@@ -238,9 +220,7 @@ class Workbench(Browser):
 
     def action_toggle_tool(self) -> None:
         tool = self.entry.item.label if self.entry else ""
-        self._toggle(
-            [e for e in self.snapshot.entries if e.item.kind is Kind.TOOL_RESULT and e.item.label == tool]
-        )
+        self._toggle([e for e in self.snapshot.entries if e.item.kind is Kind.TOOL_RESULT and e.item.label == tool])
 
     def action_fate(self, fate: str) -> None:
         self._give(self.marked, Fate(fate))
@@ -269,9 +249,7 @@ class Workbench(Browser):
         assert self.preview
         rule = context_management(self.preview.selector, self.opened.workspace.settings.editing)
         text = json.dumps({"context_management": rule}, indent=2)
-        self.app.push_screen(
-            ReaderScreen("For beta context-management-2025-06-27", text, "json", exports=True)
-        )
+        self.app.push_screen(ReaderScreen("For beta context-management-2025-06-27", text, "json", exports=True))
 
     def action_approve(self) -> None:
         from ...workflow.approval import approve_micro
@@ -281,9 +259,7 @@ class Workbench(Browser):
         shown = self.preview
         assert shown
         if self.snapshot.call or not shown.result.changed:
-            self.tell(
-                "A past call can only be previewed." if self.snapshot.call else "Nothing would be cleared."
-            )
+            self.tell("A past call can only be previewed." if self.snapshot.call else "Nothing would be cleared.")
             return
         result = shown.result
         summary: list[Line] = [

@@ -42,9 +42,7 @@ def _rows(
     yield from ((check_row(check), check) for check in checks if not check.missing and check.topic == "rule")
     for restored in review.restorable:
         chosen = restored.name in review.draft.header.restore
-        source = (
-            "skill" if restored.kind == "skill" else "from disk" if restored.from_disk else "may be stale"
-        )
+        source = "skill" if restored.kind == "skill" else "from disk" if restored.from_disk else "may be stale"
         name = one_line(restored.name.removeprefix(f"{cwd}/"))
         sign = ("■ restore    ", "accent") if chosen else ("□ leave out  ", "muted")
         yield (

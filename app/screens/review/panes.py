@@ -16,9 +16,7 @@ from ..views.overview import LAYER_LOOK
 
 def text_diff(before: str, after: str, width: int, side_by_side: bool) -> list[Line]:
     pairs = text_pairs(printable(before), printable(after))
-    return [line for pair in pairs for line in draw_pair(pair, width, side_by_side)] or [
-        [("No difference.", "muted")]
-    ]
+    return [line for pair in pairs for line in draw_pair(pair, width, side_by_side)] or [[("No difference.", "muted")]]
 
 
 def context_diff(snapshot: Snapshot, result: Result, width: int, side_by_side: bool) -> tuple[int, DrawRow]:

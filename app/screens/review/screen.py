@@ -103,11 +103,7 @@ class ReviewScreen(DraftViewer):
                 saved = read_draft(saved_draft_file(self.opened))
                 return reviewed(Drafter.resuming(self.opened, saved), saved), True
         drafter = self._drafter()
-        draft = (
-            drafter.from_memory(self._fates)
-            if self._first_way == "memory"
-            else drafter.local(None, self._fates)
-        )
+        draft = drafter.from_memory(self._fates) if self._first_way == "memory" else drafter.local(None, self._fates)
         return reviewed(drafter, self._labelled(draft)), False
 
     def _drafter(self) -> Drafter:
@@ -118,9 +114,7 @@ class ReviewScreen(DraftViewer):
 
     def _labelled(self, draft: Draft) -> Draft:
         return Draft(
-            replace(
-                draft.header, trigger=self._request.trigger if self._request else "manual", fates=self._fates
-            ),
+            replace(draft.header, trigger=self._request.trigger if self._request else "manual", fates=self._fates),
             draft.text,
         )
 
@@ -167,9 +161,7 @@ class ReviewScreen(DraftViewer):
 
     def _model_draft(self, drafter: Drafter, route: str) -> ModelDraft:
         options = self._options
-        return ModelDraft(
-            drafter, route, options["model"] or None, options["template"], options["instructions"]
-        )
+        return ModelDraft(drafter, route, options["model"] or None, options["template"], options["instructions"])
 
     def _offer_model(self, route: str) -> None:
         """Nothing is sent before the person has seen its size and cost."""

@@ -52,10 +52,7 @@ def reviewed(drafter: Drafter, draft: Draft) -> Reviewed:
 class DraftViewer(Page):
     AUTO_FOCUS = "#document"
     BINDINGS: ClassVar[list[BindingType]] = [
-        *(
-            Binding(str(number), f"tab({number - 1})", f"Show: {name}")
-            for number, name in enumerate(_TABS, 1)
-        ),
+        *(Binding(str(number), f"tab({number - 1})", f"Show: {name}") for number, name in enumerate(_TABS, 1)),
         Binding("v", "layout", "Diffs side by side, or unified"),
         Binding("e", "edit", "Edit here"),
         Binding("E", "edit_outside", "Edit in $EDITOR"),
@@ -123,11 +120,7 @@ class DraftViewer(Page):
         sizes = size_change(result, snapshot.ledger.measured)
         kept = f"keeps {plural(entries[-1].round - last, 'round')} (~{short(tail)})"
         cut = next(
-            (
-                c
-                for c in (f"summarises rounds {first}–{last}, {kept}", kept)
-                if len(c) + width_of(sizes) < width
-            ),
+            (c for c in (f"summarises rounds {first}–{last}, {kept}", kept) if len(c) + width_of(sizes) < width),
             "",
         )
         drawn = overview.gauge(by_layer(result.entries), snapshot.lines, width, result.freed)
@@ -143,16 +136,12 @@ class DraftViewer(Page):
         if self._tab == 0:
             self.document.show_lines(highlighted_lines(printable(text), "md", width))
         elif self._tab == 1:
-            self.document.show(
-                *context_diff(shown.drafter.snapshot, shown.review.result, width, side_by_side)
-            )
+            self.document.show(*context_diff(shown.drafter.snapshot, shown.review.result, width, side_by_side))
         elif base:
             self.document.show_lines(text_diff(base, text, width, side_by_side))
         else:
             nothing = (
-                "This context holds no earlier checkpoint or summary."
-                if self._tab == 2
-                else "This is the first draft."
+                "This context holds no earlier checkpoint or summary." if self._tab == 2 else "This is the first draft."
             )
             self.document.show_lines([[(nothing, "muted")]])
 
@@ -163,9 +152,7 @@ class DraftViewer(Page):
     def on_canvas_clicked(self, message: Canvas.Clicked) -> None:
         if message.canvas is self.tabs:
             edges = [sum(len(name) + 4 for name in _TABS[: number + 1]) for number in range(len(_TABS))]
-            self.action_tab(
-                next((number for number, edge in enumerate(edges) if message.x < edge), self._tab)
-            )
+            self.action_tab(next((number for number, edge in enumerate(edges) if message.x < edge), self._tab))
 
     def action_tab(self, number: int) -> None:
         self._tab = number
@@ -181,9 +168,7 @@ class DraftViewer(Page):
         assert self.shown and self.draft
         if text is not None and text != self.shown.review.draft.text:
             self.before = self.shown.review.draft.text
-        self.draft = draft = Draft(
-            replace(self.draft.header, **header), self.draft.text if text is None else text
-        )
+        self.draft = draft = Draft(replace(self.draft.header, **header), self.draft.text if text is None else text)
         save_draft(self.opened, draft)
         drafter = self.shown.drafter
         if draft.header.first and "cut" in header:  # a range answers only for what it covers
@@ -223,14 +208,10 @@ class DraftViewer(Page):
                 lambda found: self.app.push_screen(ReaderScreen("Source", *found, subject.text)),
             )
         elif isinstance(subject, Unsupported):
-            self.app.push_screen(
-                ReaderScreen("In the draft", self.shown.review.draft.text, "md", subject.text[:40])
-            )
+            self.app.push_screen(ReaderScreen("In the draft", self.shown.review.draft.text, "md", subject.text[:40]))
         elif subject:
             self.app.push_screen(
-                ReaderScreen(
-                    "Sent after the checkpoint", subject if isinstance(subject, str) else subject.text
-                )
+                ReaderScreen("Sent after the checkpoint", subject if isinstance(subject, str) else subject.text)
             )
 
     def action_edit(self) -> None:

@@ -14,9 +14,7 @@ _SIGN: dict[Kept, Run] = {
 
 
 def worst_first(checks: list[Check]) -> list[Check]:
-    return sorted(
-        checks, key=lambda check: (not check.missing, check.kept is Kept.VERBATIM, TOPICS.index(check.topic))
-    )
+    return sorted(checks, key=lambda check: (not check.missing, check.kept is Kept.VERBATIM, TOPICS.index(check.topic)))
 
 
 def check_row(check: Check) -> Line:
@@ -35,7 +33,11 @@ def audit_heading(audit: Audit) -> Line:
     before = f"{short(audit.compaction.before_tokens)} → " if audit.compaction.before_tokens else ""
     after = short(audit.after_tokens) if audit.after_tokens else "not measured yet"
     kind = "ctxvet checkpoint" if audit.ours else f"native {one_line(audit.compaction.trigger, 20)}".strip()
-    parts = [f"{kind}", f"{before}{after}", "summary unread" if audit.sealed else f"summary ~{short(audit.summary_tokens)}"]
+    parts = [
+        f"{kind}",
+        f"{before}{after}",
+        "summary unread" if audit.sealed else f"summary ~{short(audit.summary_tokens)}",
+    ]
     return joined([[(f"Compaction {audit.number}", "bold accent")], *([(part, "")] for part in parts)])
 
 

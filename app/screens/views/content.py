@@ -40,8 +40,5 @@ def _arguments(text: str) -> str:
         return text
     if not isinstance(given, dict):
         return given if isinstance(given, str) else text
-    values = {
-        key: v if isinstance(v, str) else json.dumps(v, ensure_ascii=False, indent=1)
-        for key, v in given.items()
-    }
+    values = {key: v if isinstance(v, str) else json.dumps(v, ensure_ascii=False, indent=1) for key, v in given.items()}
     return "\n".join(f"{key}:{chr(10) if chr(10) in value else ' '}{value}" for key, value in values.items())

@@ -49,12 +49,7 @@ def item_row(
     bar_width = 5 if width < 60 else 10 if width < 100 else 18
     label_width = 9 if width < 80 else 12
     going = fate in (Fate.ARCHIVE, Fate.DROP)
-    quiet = (
-        going
-        or item.cleared
-        or item.kind in (Kind.TOOL_USE, Kind.REMINDER, Kind.THINKING)
-        or not item.recorded
-    )
+    quiet = going or item.cleared or item.kind in (Kind.TOOL_USE, Kind.REMINDER, Kind.THINKING) or not item.recorded
     number = f"{entry.round:>3} " if width >= 60 else ""
     title_width = width - len(number) - label_width - bar_width - note_width - 13
     return [

@@ -44,9 +44,7 @@ EVENT_HEADINGS = f"{'event':<9}{'when':<13}{'what':<15}{'before':>7}{'predicted'
 def event_row(logged: "Logged") -> Line:
     event = logged.event
     recorded = short(logged.recorded_tokens) if logged.recorded_tokens else "–"
-    sizes = (
-        f"{short(event.before_tokens):>7}{'~' + short(event.after_tokens):>10}" if event.target else " " * 17
-    )
+    sizes = f"{short(event.before_tokens):>7}{'~' + short(event.after_tokens):>10}" if event.target else " " * 17
     return [
         (f"{one_line(event.event_id)[:8]:<9}", "muted"),
         (f"{datetime.fromtimestamp(moment(event.time)):%b %d %H:%M} ", "muted"),

@@ -48,9 +48,7 @@ def state_name(state: str) -> str:
 def identity(snapshot: Snapshot) -> Line:
     session = snapshot.session
     model = one_line(short_name(session.model), 40)
-    return joined(
-        [[(session.title or one_line(session.id, 40), "bold")], [(model, "muted")] if model else []]
-    )
+    return joined([[(session.title or one_line(session.id, 40), "bold")], [(model, "muted")] if model else []])
 
 
 def headline(snapshot: Snapshot, width: int) -> Line:
@@ -72,8 +70,7 @@ def headline(snapshot: Snapshot, width: int) -> Line:
     else:
         line.append(
             (
-                f"{short(left)} to {goal}"
-                + (f", about {plural(calls, 'call')}" if calls is not None else ""),
+                f"{short(left)} to {goal}" + (f", about {plural(calls, 'call')}" if calls is not None else ""),
                 "",
             )
         )

@@ -46,9 +46,7 @@ def _levels(lines: Thresholds) -> list[Mark]:
 
 def run_series(run: Run, lines: Thresholds, cursor: int | None) -> Series:
     sizes, order = [frame.tokens for frame in run.frames], list(EVENT_SIGN)
-    happened = [
-        (order.index(event.kind), index) for index, frame in enumerate(run.frames) for event in frame.events
-    ]
+    happened = [(order.index(event.kind), index) for index, frame in enumerate(run.frames) for event in frame.events]
     gravest = {index: rank for rank, index in sorted(happened)}
     events = {index: EVENT_SIGN[order[gravest[index]]] for index in sorted(gravest, key=gravest.__getitem__)}
     return Series(sizes, min(lines.window, max(sizes) * 3 // 2), _levels(lines), events, cursor)
@@ -71,9 +69,7 @@ def overlay(
     simulator: Simulator, comparison: Comparison, width: int, height: int, focus: int | None = None
 ) -> list[Line]:
     calls = simulator.history.calls
-    recorded = [
-        calls[step.number].input for step in simulator.recording.steps[:-1] if step.number < len(calls)
-    ]
+    recorded = [calls[step.number].input for step in simulator.recording.steps[:-1] if step.number < len(calls)]
     series = [*([call.input for call in run.calls] for run in comparison.runs), recorded]
     curves = [
         Curve(values, *look(index, score))

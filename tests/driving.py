@@ -3,6 +3,9 @@
 import asyncio
 from contextlib import asynccontextmanager
 
+from textual.events import Key
+from textual.keys import _character_to_key
+
 from ctxvet.screens.app import CtxvetApp
 
 _PATIENCE = 60  # seconds; only a failing test waits this long
@@ -41,6 +44,11 @@ class Driver:
             await self.settle()
         if until:
             await self.until(until)
+
+    def send(self, *keys):
+        """Keys in one burst, as from a paste or a slow link."""
+        for key in keys:
+            self.app.post_message(Key(_character_to_key(key), key) if len(key) == 1 else Key(key, None))
 
     async def type(self, text):
         await self.pilot.press(*text)

@@ -172,6 +172,6 @@ async def test_memory_is_edited_and_a_pin_retired(source, open_path):
         await app.press("home", "down", "p", "M", until=f"◆ Tidy the parser. {RULE}")
         await app.press("e")
         await app.type("Deploys need a ticket.")
-        await app.press("escape", "x", "escape")
+        await app.press("escape", "x", "y", "escape")
         assert "◆" not in app.text
     assert (opened.notes.memory(), opened.notes.pins()) == ("Deploys need a ticket.", {})

@@ -8,6 +8,7 @@ from .lines import Line, Run, merged
 
 _EIGHTHS = " ▁▂▃▄▅▆▇█"
 _WIDEST_COLUMN = 6
+COMPACTION: Run = ("▼", "bold pink")
 
 
 class Series(NamedTuple):
@@ -26,6 +27,13 @@ def span_at(column: int, count: int, width: int) -> range:
         return range(0)
     start = column * count // width
     return range(start, max((column + 1) * count // width, start + 1))
+
+
+def _axis_mark(events: list[Run], has_cursor: bool, plain: Run) -> Run:
+    """A compaction wins a shared column; under the cursor it is drawn in reverse."""
+    if COMPACTION in events:
+        return (COMPACTION[0], f"{COMPACTION[1]} reverse") if has_cursor else COMPACTION
+    return ("▲", "bold") if has_cursor else max(events, default=plain)
 
 
 def draw_chart(series: Series, width: int, height: int) -> list[Line]:
@@ -50,7 +58,7 @@ def draw_chart(series: Series, width: int, height: int) -> list[Line]:
             grid[rows - 1 - row].append((_EIGHTHS[fill], tone) if fill else empty)
         events = [series.events[i] for i in span if i in series.events] if span != previous else []
         plain = ("─", "faint") if span else (" ", "")
-        grid[rows].append(("▲", "bold") if here and span != previous else max(events, default=plain))
+        grid[rows].append(_axis_mark(events, here and span != previous, plain))
         previous = span
     captions = {row: (f"{level.label} ", level.tone) for row, level in levels.items()} if rows > 2 else {}
     for row, (text, tone) in ({rows - 1: (series.caption, "muted")} | captions).items():

@@ -50,7 +50,9 @@ def _labels(marks: tuple[tuple[int, Mark], ...], width: int) -> list[list[Run]]:
         for choice in product(ways, repeat=len(marks)):
             if (rows := _try_labels(named, choice, width)) is not None:
                 return rows
-    return _labels(marks[1:], width)
+    # The most crowded goes without a label; the last two, where the client acts, go last.
+    crowded = min(range(len(marks) - 2), key=lambda index: marks[index + 1][0] - marks[index][0], default=0)
+    return _labels(marks[:crowded] + marks[crowded + 1 :], width)
 
 
 def _try_labels(

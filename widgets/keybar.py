@@ -8,6 +8,7 @@ from .canvas import Canvas
 from .lines import Line, width_of
 
 _KEY_NAMES = {
+    "↑↓": "down",
     "esc": "escape",
     "?": "question_mark",
     "/": "slash",

@@ -1,7 +1,10 @@
 """The application: themes, help and the first screen."""
 
+import asyncio
+import os
 import sys
-from collections.abc import Iterable
+import threading
+from collections.abc import Callable, Iterable
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
@@ -12,15 +15,18 @@ from textual.screen import Screen
 from textual.theme import Theme
 
 from .. import styles
-from ..errors import CtxvetError, describe
+from ..errors import CtxvetError
 from ..text import printable
 from ..workflow.opened import Opened
 from ..workflow.workspace import Workspace
-from .base import Page
+from .base import Page, failures_shown
 
 if TYPE_CHECKING:
     from ..workflow.demo import Demo
+    from .dialogs import Busy
     from .tour import Tour
+
+_GRACE_SECONDS = 0.5
 
 
 def _theme(name: str, dark: bool, background: str, surface: str, text: str, primary: str, edge: str) -> Theme:
@@ -95,12 +101,35 @@ class CtxvetApp(App[None]):
         yield SystemCommand("Quit", "ctrl+q", self.action_quit)
 
     async def run_action(self, *arguments: Any, **named: Any) -> bool:
-        """A failure in a key's action is a message, never the end of the app."""
-        try:
+        with failures_shown(self):
             return await super().run_action(*arguments, **named)
-        except (CtxvetError, OSError) as error:
-            self.notify(printable(describe(error)), severity="error", markup=False)
-            return True
+        return True
+
+    def push_screen(self, screen: Any, callback: Callable[[Any], Any] | None = None, *more: Any, **named: Any) -> Any:
+        def answered(answer: object) -> None:
+            with failures_shown(self):
+                if callback:
+                    callback(answer)
+
+        return super().push_screen(screen, answered, *more, **named)
+
+    @property
+    def _busy(self) -> "Busy | None":
+        from .dialogs import Busy
+
+        return self.screen if isinstance(self.screen, Busy) else None
+
+    async def action_quit(self) -> None:
+        if busy := self._busy:
+            busy.then_quit = True
+        else:
+            self.exit()
+
+    def action_command_palette(self) -> None:
+        from .commands import Commands
+
+        if isinstance(self.screen, Page):
+            self.push_screen(Commands(id="--command-palette"))
 
     def on_mount(self) -> None:
         if self._starts_with_tour:
@@ -127,7 +156,8 @@ class CtxvetApp(App[None]):
             self.tour = None
 
     def on_page_farewell(self, message: Page.Farewell) -> None:
-        self.farewell.append(message.text)
+        if message.text not in self.farewell:
+            self.farewell.append(message.text)
 
     def action_help(self) -> None:
         from .help import HelpScreen
@@ -143,8 +173,12 @@ def run(workspace: Workspace, opened: Opened | None, demo: "Demo | None" = None,
     # Threads that read the file would otherwise keep the screen waiting 5 ms at each turn.
     sys.setswitchinterval(0.0005)
     app = CtxvetApp(workspace, opened, demo, tour)
-    app.run()
+    app.run(loop=asyncio.new_event_loop())  # Textual's own would wait for every thread
     for line in app.farewell:
-        print(printable(line))
+        print(printable(line), flush=True)
+    # A thread that still reads a huge file cannot be interrupted, and nobody wants its result now.
+    deadline = threading.Timer(_GRACE_SECONDS, os._exit, [app.return_code or 0])
+    deadline.daemon = True
+    deadline.start()
     if app.return_code:
         sys.exit(app.return_code)

@@ -8,7 +8,7 @@ from ..workflow.approval import Outcome
 from ..workflow.gate import delivery_status, is_gated
 from ..workflow.opened import Opened
 from .base import Page
-from .dialogs import Ask
+from .dialogs import Ask, Busy
 
 
 def confirm_and_approve(
@@ -25,12 +25,38 @@ def confirm_and_approve(
 
     def answered(answer: str | None) -> None:
         if answer == key[0]:
-            page.background("approve", approve, lambda outcome: show_outcome(page, opened, outcome, afterwards))
+            carry_out(page, opened, "Approving", approve, afterwards)
 
     page.app.push_screen(Ask(question, [*summary, [], [(where, "muted")]], key, ("esc", "not yet")), answered)
 
 
-def show_outcome(page: Page, opened: Opened, outcome: Outcome, afterwards: Callable[[], object]) -> None:
+def carry_out(
+    page: Page, opened: Opened, title: str, write: Callable[[], Outcome], afterwards: Callable[[], object]
+) -> None:
+    def finish(report: Callable[[], object]) -> None:
+        busy.dismiss()
+        report()
+        if busy.then_quit:
+            page.app.call_later(page.app.exit)
+
+    def begin() -> None:
+        page.background(
+            "write",
+            write,
+            lambda outcome: finish(lambda: _show_outcome(page, opened, outcome, afterwards)),
+            lambda message: finish(lambda: _show_failure(page, message, busy.then_quit)),
+        )
+
+    busy = Busy(title)
+    page.app.push_screen(busy)
+    busy.call_after_refresh(begin)
+
+
+def _show_failure(page: Page, message: str, quitting: bool) -> None:
+    page.on_leaving(f"Not written: {message}") if quitting else page.complain(message)
+
+
+def _show_outcome(page: Page, opened: Opened, outcome: Outcome, afterwards: Callable[[], object]) -> None:
     event, command = outcome.event, outcome.command
     lines: list[Line] = [
         [
@@ -55,10 +81,13 @@ def show_outcome(page: Page, opened: Opened, outcome: Outcome, afterwards: Calla
         afterwards()
         if answer == "y":
             app.copy_to_clipboard(command)
+            page.tell("Sent to the terminal's clipboard, if it has one. It is also printed when you quit.")
         elif answer == "o":
             from .inspector.screen import InspectorScreen
 
-            app.call_later(lambda: app.push_screen(InspectorScreen(Opened.at_path(opened.workspace, outcome.path))))
+            result = Opened.at_path(opened.workspace, outcome.path)
+            result.glance()
+            app.push_screen(InspectorScreen(result))
 
     def show_delivery() -> None:
         def show(status: str) -> None:

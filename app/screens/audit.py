@@ -3,6 +3,7 @@
 from textual.app import ComposeResult
 
 from ..compaction.checks import Check, Unsupported
+from ..text import one_line
 from ..widgets.keybar import KeyBar
 from ..widgets.lines import Line
 from ..widgets.rows import Rows
@@ -10,8 +11,8 @@ from ..workflow.audit import Audit, audit
 from ..workflow.opened import Opened
 from .base import Page
 from .reader import ReaderScreen
+from .source import show_source
 from .views.checks import audit_heading, audit_tally, check_row, unsupported_row, worst_first
-from .views.content import readable
 
 
 class AuditScreen(Page):
@@ -31,11 +32,15 @@ class AuditScreen(Page):
 
     def on_mount(self) -> None:
         self.query_one(KeyBar).show_keys(("enter", "read the source or the summary"), ("esc", "back"), ("?", "help"))
-        self.background("audit", self._audit, self._show)
+        self.background("audit", self._audit, self._show, self._fail)
 
     def _audit(self) -> list[Audit]:
         self.opened.refresh()
         return audit(self.opened)
+
+    def _fail(self, message: str) -> None:
+        self.rows.empty = one_line(message, 600)
+        self.rows.refresh()
 
     def _show(self, audits: list[Audit]) -> None:
         lines: list[Line] = []
@@ -51,15 +56,7 @@ class AuditScreen(Page):
         if not self._subjects:
             return
         found, subject = self._subjects[message.index]
-        if not isinstance(subject, Check):
+        if isinstance(subject, Check):
+            show_source(self, self.opened, subject)
+        else:
             self.app.push_screen(ReaderScreen("The summary", found.summary, "md", subject.text if subject else ""))
-            return
-
-        def source() -> tuple[str, str]:
-            items = (item for session in self.opened.contexts(sized=False) for item in session.items)
-            item = next((item for item in items if item.id == subject.source), None)
-            return readable(item, self.opened.body(item)) if item else (subject.text, "")
-
-        self.background(
-            "source", source, lambda text: self.app.push_screen(ReaderScreen("Source", *text, subject.text))
-        )

@@ -1,10 +1,13 @@
 """What every screen shares."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any, ClassVar, TypeVar
 
+from textual.await_complete import AwaitComplete
 from textual.binding import Binding, BindingType
 from textual.message import Message
+from textual.message_pump import MessagePump
 from textual.screen import Screen
 from textual.worker import get_current_worker
 
@@ -14,7 +17,26 @@ from ..text import printable
 Value = TypeVar("Value")
 
 
-class Page(Screen[Any]):
+def _complain(node: MessagePump, message: str) -> None:
+    node.app.notify(printable(message[:1].upper() + message[1:]), severity="error", markup=False, timeout=8)
+
+
+@contextmanager
+def failures_shown(node: MessagePump) -> Iterator[None]:
+    """A file that is damaged, gone or read-only is a message, never the end of the app."""
+    try:
+        yield
+    except (CtxvetError, OSError) as error:
+        _complain(node, describe(error))
+
+
+class Stacked(Screen[Value]):
+    def dismiss(self, result: Value | None = None) -> AwaitComplete:
+        """Only from the top. Textual would close whichever screen is there, such as on a key pressed twice."""
+        return super().dismiss(result) if self.is_active else AwaitComplete()
+
+
+class Page(Stacked[Any]):
     """A full screen. Its bindings' descriptions are its help and its command palette."""
 
     HELP_TEXT: ClassVar[str] = ""
@@ -62,13 +84,19 @@ class Page(Screen[Any]):
         self.app.post_message(self.Farewell(text))
 
     def on_page_finished(self, message: Finished) -> None:
-        message.deliver()
+        with failures_shown(self):
+            message.deliver()
+
+    def open_unless_left(self, screen: Screen[Any]) -> None:
+        """For what took a moment to prepare: the person may be somewhere else by now."""
+        if self.is_active:
+            self.app.push_screen(screen)
 
     def tell(self, message: str) -> None:
         self.notify(printable(message), markup=False, timeout=4)
 
     def complain(self, message: str) -> None:
-        self.notify(printable(message[:1].upper() + message[1:]), severity="error", markup=False, timeout=8)
+        _complain(self, message)
 
     def action_back(self) -> None:
         if len(self.app.screen_stack) > 1:

@@ -14,11 +14,12 @@ from ..text import printable
 from ..widgets.keybar import KeyBar
 from ..widgets.lines import Line, wrap
 from ..widgets.rows import Rows
+from .base import Stacked
 
 Answer = TypeVar("Answer")
 
 
-class Dialog(ModalScreen[Answer | None]):
+class Dialog(Stacked[Answer | None], ModalScreen[Answer | None]):
     BINDINGS: ClassVar[list[BindingType]] = [Binding("escape", "dismiss", "Cancel")]
 
 
@@ -39,6 +40,9 @@ class Ask(Dialog[str]):
         self.query_one(KeyBar).show_keys(*self._keys)
         self.show_lines(self.lines)
 
+    def on_resize(self) -> None:
+        self.show_lines(self.lines)
+
     def show_lines(self, lines: list[Line]) -> None:
         self.lines = lines
         rows = [row for line in lines for row in wrap(line, min(self.app.size.width, 76) - 5)]
@@ -49,6 +53,17 @@ class Ask(Dialog[str]):
         if event.key in dict(self._keys):
             event.stop()
             self.dismiss(event.key)
+
+
+class Busy(Ask):
+    """Stands in the way of every key while something is written, so that it is neither repeated nor missed."""
+
+    def __init__(self, title: str) -> None:
+        super().__init__(title, [[("Writing…", "muted")]])
+        self.then_quit = False
+
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool | None:
+        return action != "dismiss"
 
 
 class Choose(Dialog[int]):
@@ -80,6 +95,9 @@ class Prompt(Dialog[str]):
     def compose(self) -> ComposeResult:
         with Vertical(id="dialog"):
             yield self._input
+
+    def on_mount(self) -> None:
+        self.set_focus(self._input)  # at once, for what is typed ahead
 
     def on_input_submitted(self, message: Input.Submitted) -> None:
         self.dismiss(message.value)

@@ -40,7 +40,7 @@ class HelpScreen(Page):
         yield KeyBar()
 
     def on_mount(self) -> None:
-        self.query_one(KeyBar).show_keys(("↑ down", "scroll"), ("esc", "back"))
+        self.query_one(KeyBar).show_keys(("↑↓", "scroll"), ("esc", "back"))
 
     def on_rows_resized(self, message: Rows.Resized) -> None:
         width = message.rows.row_width

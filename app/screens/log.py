@@ -14,7 +14,7 @@ from ..widgets.rows import Rows
 from ..workflow.log import Logged, read_log
 from ..workflow.opened import Opened
 from ..workflow.undo import undo
-from .approving import show_outcome
+from .approving import carry_out
 from .base import Page
 from .dialogs import Ask, Choose
 from .reader import ReaderScreen
@@ -83,6 +83,8 @@ class LogScreen(Page):
             self.app.push_screen(
                 Choose("Archived", [[(f"{a.sha256[:12]}  ", "muted"), (a.type, "")] for a in texts]), chosen
             )
+        elif self._log:
+            self.tell("This event archived no text that is still intact.")
 
     def action_undo(self) -> None:
         if not self._log:
@@ -91,11 +93,7 @@ class LogScreen(Page):
 
         def answered(answer: str | None) -> None:
             if answer == "y":
-                self.background(
-                    "undo",
-                    lambda: undo(self.opened.workspace, event_id),
-                    lambda outcome: show_outcome(self, self.opened, outcome, self._load),
-                )
+                carry_out(self, self.opened, "Undoing", lambda: undo(self.opened.workspace, event_id), self._load)
 
         lines = [[("This leads back to the context from before the approval. Work done since is kept.", "")]]
         self.app.push_screen(Ask("Undo?", lines, ("y", "undo"), ("esc", "cancel")), answered)

@@ -10,7 +10,8 @@ from ..text import one_line, printable
 from ..widgets.keybar import KeyBar
 from ..widgets.rows import Rows
 from ..workflow.opened import Opened
-from .base import Page
+from .base import Page, failures_shown
+from .dialogs import Ask
 from .reader import ReaderScreen
 
 
@@ -22,7 +23,7 @@ class MemoryScreen(Page):
     )
     AUTO_FOCUS = "Rows"
     BINDINGS: ClassVar[list[BindingType]] = [
-        Binding("e", "edit", "Edit the notes"),
+        Binding("e", "edit", "Edit the notes", priority=True),
         Binding("x,delete", "retire", "Retire this pin"),
     ]
 
@@ -30,6 +31,7 @@ class MemoryScreen(Page):
         super().__init__()
         self.notes = opened.notes
         self._saved = printable(self.notes.memory())
+        self._pinned: list[tuple[str, str]] = []
         hint = "No notes yet. Approving a checkpoint adds its rules and decisions; e lets you write your own."
         self.editor = TextArea(self._saved, placeholder=hint)
         self.editor.border_title = "Session memory"
@@ -41,7 +43,8 @@ class MemoryScreen(Page):
     def on_mount(self) -> None:
         keys = ("e", "edit (saved as you type)"), ("x", "retire pin"), ("enter", "read pin"), ("esc", "back")
         self.query_one(KeyBar).show_keys(*keys, ("?", "help"))
-        self._show_pins()
+        with failures_shown(self):
+            self._show_pins()
 
     def _show_pins(self) -> None:
         self._pinned = list(self.notes.pins().items())
@@ -56,13 +59,20 @@ class MemoryScreen(Page):
             self._saved = self.editor.text
 
     def action_edit(self) -> None:
-        self.editor.focus()
+        self.set_focus(self.editor)
 
     def action_retire(self) -> None:
-        if self._pinned:
-            retired = self._pinned[self.pins.index][0]
-            self.notes.save_pins({id: text for id, text in self.notes.pins().items() if id != retired})
-            self._show_pins()
+        if not self._pinned:
+            return
+        retired, words = self._pinned[self.pins.index]
+
+        def answered(answer: str | None) -> None:
+            if answer == "y":
+                self.notes.save_pins({id: text for id, text in self.notes.pins().items() if id != retired})
+                self._show_pins()
+
+        lines = [[(one_line(words, 300), "")], [], [("The next checkpoint need not keep it.", "muted")]]
+        self.app.push_screen(Ask("Retire this pin?", lines, ("y", "retire"), ("esc", "keep it")), answered)
 
     def on_rows_chosen(self, message: Rows.Chosen) -> None:
         if self._pinned:

@@ -126,7 +126,7 @@ class PickerScreen(Page):
                 opened.glance()
                 return opened
 
-            self.background("open", load, lambda opened: self.app.push_screen(InspectorScreen(opened)))
+            self.background("open", load, lambda opened: self.open_unless_left(InspectorScreen(opened)))
 
     def action_demo(self) -> None:
         from ..sample_sessions import NAMES

@@ -31,7 +31,7 @@ _DWELL = 0.06  # seconds on a row before its content is read, so that a held key
 class Browser(Page):
     AUTO_FOCUS = "#messages"
     BINDINGS: ClassVar[list[BindingType]] = [
-        Binding("slash", "search", "Search the full text"),
+        Binding("slash", "search", "Search the full text", priority=True),
         Binding("s", "flip('by_size')", "Sort by size, or in order"),
         Binding("f", "filter", "Filter by layer or tool"),
         Binding("g", "flip('by_round')", "Group by API round"),
@@ -222,11 +222,12 @@ class Browser(Page):
 
         self.app.push_screen(Choose("Show only", options), chosen)
 
-    def action_search(self) -> None:
+    async def action_search(self) -> None:
         from ..dialogs import Prompt
 
         prompt = Prompt("Search the full text", self.listing.query)
-        self.app.push_screen(prompt, lambda query: None if query is None else self.search(query))
+        # Awaited, so that what is typed ahead goes into the prompt.
+        await self.app.push_screen(prompt, lambda query: None if query is None else self.search(query))
 
     def search(self, query: str) -> None:
         items, needle = self.snapshot.session.items, query.casefold()

@@ -1,36 +1,29 @@
-"""The inspector on a live session: following it, moving along its history, and the ways on from it."""
+"""The inspector on a live session: following it, answering the gate, and the ways on from it."""
 
 import time
 from typing import TYPE_CHECKING, ClassVar
 
 from textual.binding import Binding, BindingType
 
-from ...errors import CtxvetError
-from ...ledger.advice import advise
-from ...ledger.cache import Miss, Prices, misses
-from ...ledger.entries import result_breakdown
-from ...session.context import History, moment
+from ...session.context import moment
 from ...session.tools import SUBAGENTS
-from ...store.prices import prices_for
-from ...text import one_line, plural, short
-from ...widgets.canvas import Canvas
-from ...widgets.chart import draw_chart, span_at
-from ...widgets.lines import Line, joined, spread, wrap
-from ...workflow.opened import Opened, Snapshot
+from ...text import one_line, plural
+from ...widgets.lines import Line, joined, spread
+from ...workflow.opened import Opened
+from ..base import Page
 from ..views import overview
 from .follower import Followed, Follower
-from .recurring import Recurring
-from .sidebar import Insights, SideRow, heading, pairs
-from .workbench import Workbench
+from .timeline import Timeline
 
 if TYPE_CHECKING:
     from ...workflow.demo import Demo
     from ...workflow.gate import Request
 
 _LIVE_SECONDS = 120
+_PATIENCE_SECONDS = 0.5
 
 
-class InspectorScreen(Workbench):
+class InspectorScreen(Timeline):
     HELP_TEXT = (
         "The gauge is the next request, stacked by layer, against the lines at which the client warns, "
         "compacts and refuses. Totals come from recorded usage; ~ marks an estimate, and the detail pane "
@@ -41,11 +34,6 @@ class InspectorScreen(Workbench):
     )
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("c", "checkpoint", "Draft a checkpoint (of the selection, if extended)"),
-        Binding("left_square_bracket,left", "step(-1)", "The call before", priority=True),
-        Binding("right_square_bracket,right", "step(1)", "The call after", priority=True),
-        Binding("left_curly_bracket", "step(-10)", "Ten calls back"),
-        Binding("right_curly_bracket", "step(10)", "Ten calls on"),
-        Binding("B", "biggest_jump", "Go to the biggest jump between calls"),
         Binding("r", "replay", "Replay under a policy, and compare policies"),
         Binding("A", "audit", "Audit past compactions"),
         Binding("M", "memory", "Session memory and pins"),
@@ -57,21 +45,12 @@ class InspectorScreen(Workbench):
     def __init__(self, opened: Opened, demo: "Demo | None" = None) -> None:
         super().__init__(opened)
         self.demo = demo
-        self.live = self.snapshot
-        self.history, self._costs = History(self.snapshot.session.calls), list[float | None]()
-        self._misses: dict[int, Miss] = {}
-        self._indexed: float | None = 0  # how far, until the history is complete
-        self._call: int | None = None
+        self._unreviewed = False  # the gate holds a compaction that no review has shown yet
         self._followed: Followed | None = None
         self._follower = Follower(opened, self)
-        self._insights = Recurring(self, "insights", self._find_insights, self._learn)
-        self._history = Recurring(self, "history", self._find_history, self._index)
-        self._outlook = Recurring(self, "outlook", self._find_outlook, self._look_out)
-        self._charted: tuple[object, ...] = ()
 
     def on_mount(self) -> None:
         self.relist(len(self.snapshot.entries))
-        self.draw()
         self.call_after_refresh(self._begin)
 
     def _begin(self) -> None:
@@ -92,84 +71,46 @@ class InspectorScreen(Workbench):
         if before and earlier.state in order and order.index(self.live.state) > order.index(earlier.state):
             self.app.bell()
             crossed = f"The session crossed the {overview.state_name(self.live.state)} line."
-            self.notify(f"{crossed} m previews micro-compact, c drafts a checkpoint.", severity="warning", timeout=15)
+            keys = " m previews micro-compact, c drafts a checkpoint." * (self.is_active and not self.call)
+            self.notify(crossed + keys, severity="warning", timeout=15)
         if earlier.session.compaction != self.live.session.compaction:
             self.reload_pins()  # the client gives the messages that it keeps new ids
-        if self._call is None:
-            self._show(self.live)
-        self._history.request()
-        if message.request and (not before or not before.request or before.request.id != message.request.id):
-            self.app.bell()
-            if self.is_current:
-                self.action_checkpoint()
-            else:
-                self.tell("Claude Code wants to compact, and is held. Press c in the inspector to review.")
-
-    def _show(self, snapshot: Snapshot, select: str | None = None) -> None:
-        following = (
-            self.messages.index >= len(self.rows) - 1 and not self.listing.notes() and not self.has_class("reading")
-        )
-        self.snapshot = snapshot
-        self.relist(select or (len(snapshot.entries) if following else None))
-        self.draw()
-        self._insights.request()
-
-    def _find_insights(self) -> Insights:
-        ledger, lines = self.snapshot.ledger, self.snapshot.lines
-        return Insights(result_breakdown(ledger.entries), advise(ledger, lines, self.opened.workspace.settings.micro))
-
-    def _learn(self, insights: Insights) -> None:
-        self.insights = insights
-        self.draw_side()
-
-    def _find_history(self) -> tuple[History, dict[int, Miss]]:
-        def progress(share: float) -> None:
-            if not self.post_message(self.Finished(lambda: self._progress(share))):
-                raise CtxvetError("closed")  # ends a long pass when the screen has gone
-
-        history = self.opened.history(progress)
-        return history, misses(history.calls, {before for before, _ in history.compactions})
-
-    def _progress(self, share: float) -> None:
-        if self._indexed is not None and share - self._indexed >= 0.05:
-            self._indexed = share
-            self.title_bar.show(self._title_lines)
-
-    def _index(self, found: tuple[History, dict[int, Miss]]) -> None:
-        (self.history, self._misses), self._indexed = found, None
-        if self._call and self._call > len(self.history.calls):  # the file was cut short
-            self.go_to_call(None)
-        self.draw()
-        self._outlook.request()
-
-    def _find_outlook(self) -> tuple[dict[str, int], list[float | None], Prices | None]:
-        from ...workflow.outlook import would_free
-        from ...workflow.usage import usage_of
-
-        return (
-            would_free(self.opened, self.live),
-            usage_of(self.history).costs,
-            prices_for(self.live.session.model),
-        )
-
-    def _look_out(self, found: tuple[dict[str, int], list[float | None], Prices | None]) -> None:
-        self.would_free, self._costs, self.prices = found
-        self.draw_side()
+        self.follow()
+        if message.request != (before.request if before else None):
+            self._announce(message.request)
 
     @property
-    def is_settled(self) -> bool:
-        """Everything that is worked out in the background is on the screen."""
-        passes = (self._insights, self._history, self._outlook)
-        return self._indexed is None and not any(recurring.busy for recurring in passes)
+    def _request(self) -> "Request | None":
+        return self._followed.request if self._followed else None
+
+    def _announce(self, request: "Request | None") -> None:
+        from ..review.screen import ReviewScreen
+
+        reviews = [s for s in self.app.screen_stack if isinstance(s, ReviewScreen) and s.opened is self.opened]
+        for review in reviews:
+            review.set_request(request)
+        self._unreviewed = request is not None and not reviews
+        if request:
+            self.app.bell()
+            self._review_when_free()
+        if self._unreviewed:
+            self.tell("Claude Code wants to compact, and is held. The review opens when you are done here.")
+
+    def _review_when_free(self) -> None:
+        """Never over a question or a text field: the next keys would approve or reject it unseen."""
+        from textual.widgets import TextArea
+
+        if not self._unreviewed:
+            return
+        if isinstance(self.app.screen, Page) and not isinstance(self.app.focused, TextArea):
+            self.action_checkpoint()
+        else:
+            self.set_timer(_PATIENCE_SECONDS, self._review_when_free)
 
     def draw(self) -> None:
         super().draw()
-        self.title_bar.show(self._title_lines)
-        if self._charted != (charted := (id(self.history), self.snapshot.lines, self._call)):
-            self._charted = charted
-            self.timeline.show(self._timeline_lines)
         if self.has_class("reading"):
-            keys = [("↑ down", "scroll"), ("esc", "back")]
+            keys = [("↑↓", "scroll"), ("esc", "back")]
         elif self.preview:
             keys = [
                 ("a", "approve"),
@@ -199,8 +140,8 @@ class InspectorScreen(Workbench):
             keys += [("d", "duplicates"), ("A", "audit"), ("M", "memory"), ("h", "history"), ("q", "leave")]
         self.keybar.show_keys(*keys, ("?", "help"))
 
-    def _title_lines(self, width: int, height: int) -> list[Line]:
-        followed, session, count = self._followed, self.live.session, len(self.history.calls)
+    def title_lines(self, width: int, height: int) -> list[Line]:
+        followed, session = self._followed, self.live.session
         recent = bool(session.items) and time.time() - moment(session.items[-1].time) < _LIVE_SECONDS
         status: list[Line] = [
             [(one_line(followed.trouble, 40), "bold danger")] if followed and followed.trouble else [],
@@ -209,13 +150,8 @@ class InspectorScreen(Workbench):
             [("● gated" if followed and followed.gated else "● live", "ok")]
             if recent or (followed and followed.gated)
             else [],
+            self.position(),
         ]
-        if self._indexed is not None:
-            status.append([(f"indexing {self._indexed:.0%}", "muted")])
-        elif self._call:
-            status.append([(f" call {self._call:,} of {count:,} ", "bold reverse warn")])
-        else:
-            status.append([(plural(count, "call"), "muted")])
         return [
             spread(
                 [("ctxvet  ", "bold accent"), *overview.identity(self.live)],
@@ -223,78 +159,6 @@ class InspectorScreen(Workbench):
                 width,
             )
         ]
-
-    def _timeline_lines(self, width: int, height: int) -> list[Line]:
-        cursor = self._call - 1 if self._call else None
-        return draw_chart(overview.timeline(self.history, self._misses, self.snapshot.lines, cursor), width, height)
-
-    def side_rows(self, width: int, height: int) -> list[SideRow]:
-        rows, calls = super().side_rows(width, height), self.history.calls
-        index = (self._call or len(calls)) - 1
-        if self._indexed is not None or not 0 <= index < len(calls):
-            return rows
-        call = calls[index]
-        figures = [("cache read", f"{call.cache_read:,}"), ("cache write", f"{call.cache_write:,}")]
-        figures += [
-            ("uncached", f"{call.uncached:,}"),
-            ("output", f"{call.output:,}{'' if call.final else '+'}"),
-        ]
-        if index < len(self._costs) and (cost := self._costs[index]) is not None:
-            figures.append(("at list prices", f"${cost:.3f}"))
-            figures.append(("all calls so far", f"${sum(filter(None, self._costs[: index + 1])):,.2f}"))
-        about = [heading(f"Call {index + 1:,}", width), *pairs(figures, width)]
-        if miss := self._misses.get(index):
-            about[1:1] = map(SideRow, wrap([(f"× missed {short(miss.tokens)}: {miss.cause}", "warn")], width))
-        lines = self.snapshot.lines
-        window = [
-            heading("Window", width),
-            *map(SideRow, wrap([(f"From {lines.source}. {lines.note}", "muted")], width)),
-        ]
-        return about + rows + window if self._call and not self.preview else rows + about + window
-
-    def go_to_call(self, number: int | None, to_largest: bool = False) -> None:
-        if self._indexed is not None:
-            self.tell("The history is still being indexed.")
-            return
-        self._call = number = number if number is None or number <= len(self.history.calls) else None
-        self.title_bar.show(self._title_lines)
-        self.timeline.show(self._timeline_lines)
-
-        def show(snapshot: Snapshot) -> None:
-            added = [entry for entry in snapshot.entries if entry.round == snapshot.entries[-1].round]
-            self._show(snapshot, max(added, key=lambda entry: entry.tokens).item.id if to_largest and added else None)
-
-        def gone(message: str) -> None:
-            self.complain(message)
-            self._call = None
-            self._show(self.live)
-
-        if number:
-            self.background("call", lambda: self.opened.at(number), show, gone)
-        else:
-            self.workers.cancel_group(self, "call")
-            show(self.live)
-
-    def action_step(self, calls: int) -> None:
-        self.go_to_call(max((self._call or len(self.history.calls) + 1) + calls, 1))
-
-    def action_biggest_jump(self) -> None:
-        calls = self.history.calls
-        if len(calls) > 1:
-            self.go_to_call(1 + max(range(1, len(calls)), key=lambda i: calls[i].input - calls[i - 1].input), True)
-
-    def on_canvas_clicked(self, message: Canvas.Clicked) -> None:
-        if message.canvas is self.timeline and (
-            span := span_at(message.x, len(self.history.calls), self.timeline.size.width)
-        ):
-            self.go_to_call(span.start + 1)
-
-    def step_back(self) -> bool:
-        if super().step_back():
-            return True
-        if in_the_past := self._call is not None:
-            self.go_to_call(None)
-        return in_the_past
 
     def open_entry(self) -> None:
         item = self.entry.item if self.entry and not self.has_class("reading") else None
@@ -307,20 +171,25 @@ class InspectorScreen(Workbench):
             return subagent if subagent and subagent.glance() else None
 
         def show(subagent: Opened | None) -> None:
+            if not self.is_active:
+                return
             if subagent:
                 self.app.push_screen(InspectorScreen(subagent))
                 self.tell("This is the subagent's own context. Escape goes back.")
             else:
                 self.tell("This subagent's transcript is not beside the session's.")
-                Workbench.open_entry(self)
+                Timeline.open_entry(self)
 
         self.background("subagent", find, show)
 
     def action_checkpoint(self, summarizer: str = "") -> None:
         from ..review.screen import ReviewScreen
 
-        request: Request | None = self._followed.request if self._followed else None
-        if self._call and not request:
+        request, self._unreviewed = self._request, False
+        if not self.live.entries:
+            self.tell("There is nothing to summarise yet.")
+            return
+        if self.call and not request:
             self.tell("A checkpoint is drafted from the present. Escape goes back to it.")
             return
         rounds = [entry.round for entry in self.marked] if len(self.marked) > 1 and not request else []

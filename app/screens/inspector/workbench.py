@@ -14,6 +14,7 @@ from ...session.items import Kind
 from ...text import plural
 from ...widgets.lines import Line, spread, width_of, wrap
 from ...workflow.opened import Opened
+from ..base import failures_shown
 from ..views import overview
 from ..views.items import NO_NOTE, item_row
 from .browser import Browser
@@ -54,13 +55,16 @@ class Workbench(Browser):
 
     def __init__(self, opened: Opened) -> None:
         super().__init__(opened)
-        self.choices = Choices(None, {}, opened.notes.pins())
+        self.choices = Choices(None, {}, {})
         self.preview: Preview | None = None
         self.prices: Prices | None = None
         self._previewed = self.choices
         self._dropped: set[str] = set()
         self._undo: list[Choices] = []
         self._redo: list[Choices] = []
+
+    def on_mount(self) -> None:
+        self.reload_pins()
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool | None:
         if action == "export":
@@ -76,8 +80,12 @@ class Workbench(Browser):
 
             present = {item.id for item in self.snapshot.session.items}
             fates = {id: fate for id, fate in self.choices.fates.items() if id in present}
-            self.preview = preview(self.opened, self.snapshot, selector, fates, self.preview)
-            self._dropped = {entry.item.id for entry in self.preview.result.removed}
+            earlier, self.preview = self.preview, None  # a preview that fails must not leave an old one to approve
+            with failures_shown(self):
+                self.preview = preview(self.opened, self.snapshot, selector, fates, earlier)
+                self._dropped = {entry.item.id for entry in self.preview.result.removed}
+            if not self.preview:
+                self.choices = replace(self.choices, selector=None)
         self._previewed = self.choices
         self.side.set_title("Micro-compact" if self.preview else "Layers")
         super().draw()
@@ -160,7 +168,8 @@ class Workbench(Browser):
         self.draw()
 
     def reload_pins(self) -> None:
-        self.choices = replace(self.choices, pins=self.opened.notes.pins())
+        with failures_shown(self):
+            self.choices = replace(self.choices, pins=self.opened.notes.pins())
         self.draw()
 
     def _default(self, rule: str) -> "Selector":
@@ -169,7 +178,7 @@ class Workbench(Browser):
         return Selector.default(Rule(rule), self.opened.workspace.settings)
 
     def action_micro(self) -> None:
-        if self.snapshot.session.partial:
+        if self.snapshot.session.partial and not self.preview:
             self.tell("Still reading the session.")
             return
         self._choose(replace(self.choices, selector=None if self.preview else self._default("last")))
@@ -205,6 +214,9 @@ class Workbench(Browser):
         from ...compaction.apply import can_clear
 
         ids = [entry.item.id for entry in entries if can_clear(entry.item) and entry.item.id not in self.choices.pins]
+        if self.snapshot.session.partial:
+            self.tell("Still reading the session.")
+            return
         if not ids:
             self.tell("That stays: it is pinned, cleared already, a summary, or sent by the client itself.")
             return

@@ -62,18 +62,24 @@ class ReviewScreen(DraftViewer):
         settings = opened.workspace.settings
         self._options = {"model": settings.summarizer.model, "template": str(settings.checkpoint.template)}
         self._options["instructions"] = (request and request.focus) or settings.summarizer.instructions
-        if request:
-            asker = "the agent asks to compact" if request.trigger == "agent" else "compaction is held"
-            self.notice = [(f" {asker} ", "bold reverse warn")]
+
+    def set_request(self, request: gate.Request | None) -> None:
+        """What the running client waits for may change while the review is open."""
+        self._request = request
+        asker = "the agent asks to compact" if request and request.trigger == "agent" else "compaction is held"
+        self.notice = [(f" {asker} ", "bold reverse warn")] if request else []
+        self.draw()
 
     def on_mount(self) -> None:
-        self.draw()
+        self.set_request(self._request)
         self.background("review", self._first_draft, self._opened_with, self._give_up)
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool | None:
         if self._streaming:
             return action == "back"
-        return self._request is not None if action == "native" else super().check_action(action, parameters)
+        if action == "native" and not self.editor.display:
+            return self._request is not None
+        return super().check_action(action, parameters)
 
     def draw(self) -> None:
         super().draw()
@@ -90,6 +96,7 @@ class ReviewScreen(DraftViewer):
             ("[ ]", "cut"),
             ("g", "redraft"),
             ("p", "put back"),
+            *([("u", "text before")] if self.before else []),
             ("v", "layout"),
             ("E", "$EDITOR"),
             ("esc", "back"),
@@ -132,20 +139,23 @@ class ReviewScreen(DraftViewer):
 
     def _give_up(self, message: str) -> None:
         self.complain(message)
-        if self.is_current:
-            self.dismiss()
+        self.document.empty = "No draft could be made. Escape goes back."
+        self.document.refresh()
+        self.dismiss()
 
     def _replace_draft(self, shown: Reviewed) -> None:
         self.before = self.draft.text if self.draft else ""
         self.show(shown)
-        self.background("save", lambda: save_draft(self.opened, shown.review.draft), lambda _: None)
+        save_draft(self.opened, shown.review.draft)
 
     def action_redraft(self) -> None:
         def by_code(summarizer: str, template: str) -> Reviewed:
             drafter = self._drafter()
             return reviewed(
                 drafter,
-                self._labelled(drafter.local(template) if summarizer == "local" else drafter.from_memory()),
+                self._labelled(
+                    drafter.local(template, self._fates) if summarizer == "local" else drafter.from_memory(self._fates)
+                ),
             )
 
         def chosen(index: int | None) -> None:
@@ -185,6 +195,8 @@ class ReviewScreen(DraftViewer):
                 )
 
         def ask(quote: str) -> None:
+            if not self.is_active or self.editor.display:
+                return
             lines: list[Line] = [[(quote, "")], []]
             lines += [
                 [(f"{name}: ", "muted"), (one_line(self._options[name]) or "none", "")]
@@ -214,7 +226,7 @@ class ReviewScreen(DraftViewer):
             drafter = await asyncio.to_thread(self._drafter)
             job = await asyncio.to_thread(self._model_draft, drafter, route)
             draft = self._labelled(await job.write(show, automatic))
-            self.background("review", lambda: reviewed(drafter, draft), self._replace_draft)
+            self._replace_draft(await asyncio.to_thread(reviewed, drafter, draft))
         except (CtxvetError, OSError) as error:
             self.complain(f"{describe(error)} The draft is unchanged.")
         finally:
@@ -240,6 +252,8 @@ class ReviewScreen(DraftViewer):
 
     def _confirm(self, shown: Reviewed) -> None:
         self.show(shown)
+        if not self.is_active or self.editor.display:
+            return
         review, lacking = shown.review, shown.review.missing_rules
         summary: list[Line] = [size_change(review.result, shown.drafter.snapshot.ledger.measured)]
         if lacking:
@@ -266,6 +280,7 @@ class ReviewScreen(DraftViewer):
     def action_reject(self) -> None:
         def reject(answer: str | None = "y") -> None:
             if answer == "y":
+                self.workers.cancel_group(self, "review")
                 saved_draft_file(self.opened).unlink(missing_ok=True)
                 if self._request:
                     gate.reject(self.opened)

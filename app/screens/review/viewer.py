@@ -14,7 +14,7 @@ from textual.widgets import TextArea
 from ...compaction.checks import Check, Unsupported
 from ...compaction.cut import covered, cuts, last_before
 from ...compaction.document import with_entries
-from ...compaction.draft import Draft
+from ...compaction.draft import MAX_DRAFT_BYTES, Draft
 from ...compaction.evidence import Finding
 from ...compaction.restore import Restored
 from ...errors import CtxvetError
@@ -27,10 +27,10 @@ from ...widgets.lines import Line, spread, width_of
 from ...widgets.rows import Rows
 from ...workflow.drafting import Drafter, Review, read_draft, save_draft
 from ...workflow.opened import Opened
-from ..base import Page
+from ..base import Page, failures_shown
 from ..reader import ReaderScreen
+from ..source import show_source
 from ..views import overview
-from ..views.content import readable
 from ..views.savings import size_change
 from .checklist import Subject, checklist, verdict
 from .panes import context_diff, text_diff
@@ -54,8 +54,9 @@ class DraftViewer(Page):
     BINDINGS: ClassVar[list[BindingType]] = [
         *(Binding(str(number), f"tab({number - 1})", f"Show: {name}") for number, name in enumerate(_TABS, 1)),
         Binding("v", "layout", "Diffs side by side, or unified"),
-        Binding("e", "edit", "Edit here"),
+        Binding("e", "edit", "Edit here", priority=True),  # before the keys that are typed ahead
         Binding("E", "edit_outside", "Edit in $EDITOR"),
+        Binding("u", "revert", "Go back to the text before the last edit or redraft"),
         Binding("left_square_bracket", "move_cut(-1)", "Move the cut a round back: keep more"),
         Binding("right_square_bracket", "move_cut(1)", "Move the cut a round on: summarise more"),
         Binding("p,space", "put_back", "Put a missing entry back verbatim; restore a file or not"),
@@ -85,6 +86,10 @@ class DraftViewer(Page):
         yield self.keybar
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool | None:
+        if self.editor.display:
+            return action in ("back", "keep_edit", "copy_text")
+        if action == "revert":
+            return bool(self.before)
         return self.shown is not None or action in ("back", "leave", "help")
 
     def show(self, shown: Reviewed) -> None:
@@ -169,11 +174,14 @@ class DraftViewer(Page):
         if text is not None and text != self.shown.review.draft.text:
             self.before = self.shown.review.draft.text
         self.draft = draft = Draft(replace(self.draft.header, **header), self.draft.text if text is None else text)
-        save_draft(self.opened, draft)
         drafter = self.shown.drafter
         if draft.header.first and "cut" in header:  # a range answers only for what it covers
             drafter = Drafter(self.opened, drafter.snapshot, draft.header.first, draft.header.cut)
         self.background("review", lambda: reviewed(drafter, draft), self.show)
+        save_draft(self.opened, draft)
+
+    def action_revert(self) -> None:
+        self.revise(self.before)
 
     def action_move_cut(self, rounds: int) -> None:
         assert self.shown and self.draft
@@ -194,19 +202,15 @@ class DraftViewer(Page):
         elif isinstance(subject, Check) and subject.kept != "verbatim":
             self.revise(with_entries(self.draft.text, subject.heading, [subject.entry]))
         else:
+            self.tell("Nothing is missing here. p puts back a ✗ entry, or restores a file or leaves it out.")
             self.checks.focus()
 
     def on_rows_chosen(self, message: Rows.Chosen) -> None:
         if message.rows is not self.checks or not self.shown or not self._subjects:
             return
-        subject, recall = self._subjects[message.index], self.shown.drafter.recall
+        subject = self._subjects[message.index]
         if isinstance(subject, Check | Finding):
-            item = next((item for item in recall.items if item.id == subject.source), None)
-            self.background(
-                "source",
-                lambda: readable(item, recall.read(item)) if item else (subject.text, ""),
-                lambda found: self.app.push_screen(ReaderScreen("Source", *found, subject.text)),
-            )
+            show_source(self, self.opened, subject)
         elif isinstance(subject, Unsupported):
             self.app.push_screen(ReaderScreen("In the draft", self.shown.review.draft.text, "md", subject.text[:40]))
         elif subject:
@@ -215,14 +219,16 @@ class DraftViewer(Page):
             )
 
     def action_edit(self) -> None:
-        assert self.draft
+        assert self.shown and self.draft
+        if self.draft is self.shown.review.draft:
+            self.workers.cancel_group(self, "review")  # a redraft or an approval must not land under the editor
         with self.editor.prevent(TextArea.Changed):
             self.editor.load_text(printable(self.draft.text))
         self._set_editing(True)
 
     def _set_editing(self, editing: bool) -> None:
         self.editor.display, self.document.display = editing, not editing
-        (self.editor if editing else self.document).focus()
+        self.set_focus(self.editor if editing else self.document)
         self.draw()
 
     async def on_text_area_changed(self) -> None:
@@ -231,6 +237,18 @@ class DraftViewer(Page):
     def action_keep_edit(self) -> None:
         assert self.draft
         save_draft(self.opened, Draft(self.draft.header, self.editor.text))
+
+    def _finish_edit(self) -> None:
+        assert self.draft
+        self._set_editing(False)
+        if self.editor.text != printable(self.draft.text):
+            self.revise(self.editor.text)
+
+    def on_descendant_focus(self) -> None:
+        if self.editor.display and self.focused is self.checks:
+            with failures_shown(self):
+                self._finish_edit()
+            self.set_focus(self.checks)
 
     def action_edit_outside(self) -> None:
         assert self.draft
@@ -242,13 +260,16 @@ class DraftViewer(Page):
             failure = f"this terminal cannot run an editor; the draft is {path}"
         if failure:
             raise CtxvetError(failure)
-        edited = read_draft(path)
+        try:
+            edited = read_draft(path)
+        except CtxvetError as error:
+            self.complain(f"{error}. The whole file is taken as the text.")
+            edited = Draft(self.draft.header, path.read_bytes()[:MAX_DRAFT_BYTES].decode(errors="replace"))
         self.revise(edited.text, restore=edited.header.restore)
 
     def action_back(self) -> None:
         if self.editor.display:
-            self._set_editing(False)
-            self.revise(self.editor.text)
+            self._finish_edit()
         else:
             super().action_back()
 

@@ -8,7 +8,7 @@ from ...ledger.thresholds import Thresholds
 from ...session.context import History
 from ...session.items import Layer
 from ...text import figure, one_line, plural, short
-from ...widgets.chart import Series
+from ...widgets.chart import COMPACTION, Series
 from ...widgets.gauge import Band, Mark, draw_gauge
 from ...widgets.lines import Line, Run, bar, fit, joined, width_of
 from ...workflow.opened import Snapshot
@@ -38,7 +38,7 @@ STATE_TONE = {
     "auto_compact": "danger",
     "blocking": "pink",
 }
-COMPACTION, CACHE_MISS = ("▼", "bold pink"), ("×", "warn")
+CACHE_MISS = ("×", "warn")
 
 
 def state_name(state: str) -> str:

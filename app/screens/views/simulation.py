@@ -11,12 +11,12 @@ from ...compaction.simulation import Run
 from ...ledger.thresholds import Thresholds
 from ...text import one_line, short
 from ...widgets import lines as text_lines
-from ...widgets.chart import Series
+from ...widgets.chart import COMPACTION, Series
 from ...widgets.curves import Curve, draw_curves
 from ...widgets.gauge import Mark
 from ...widgets.lines import Line, fit, wrap
 from ...workflow.simulation import Comparison, Simulator
-from .overview import COMPACTION, marks
+from .overview import marks
 
 EVENT_SIGN: dict[Happening, text_lines.Run] = {  # where two share a call, the later one here is drawn
     Happening.LINE: ("↑", "warn"),

@@ -2,7 +2,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from ctxvet.text import printable, short
-from ctxvet.widgets.chart import Series, draw_chart, span_at
+from ctxvet.widgets.chart import COMPACTION, Series, draw_chart, span_at
 from ctxvet.widgets.gauge import Band, Mark, draw_gauge
 from ctxvet.widgets.highlight import highlighted_lines
 from ctxvet.widgets.lines import clip, width_of, wrap
@@ -59,3 +59,14 @@ def test_printable_text_holds_no_controls(text):
     assert all(
         character in "\n\t" or not (character < " " or "\x7f" <= character <= "\x9f") for character in printable(text)
     )
+
+
+def test_a_compaction_wins_a_shared_column_over_other_marks_and_the_cursor():
+    series = Series([1] * 100, 1, events={50: ("✂", ""), 51: COMPACTION, 52: ("×", "")}, cursor=53)
+    assert joined(draw_chart(series, 10, 3)[-1]) == "─────▼────"
+
+
+def test_the_gauge_leaves_out_the_label_that_is_crowded():
+    names = {700: "soft", 947: "warning", 967: "auto-compact", 977: "blocking"}
+    rows = draw_gauge([], [Mark(at, name, "") for at, name in names.items()], 1000, 78)
+    assert all(name in "".join(map(joined, rows)) for name in ("soft", "auto-compact", "blocking"))

@@ -54,6 +54,17 @@ def highlighted_lines(text: str, file_name: str, width: int) -> list[Line]:
     return rows + (plain_lines(tail, width) if tail else [])
 
 
+def lines_around(text: str, file_name: str, width: int, sought: str) -> tuple[list[Line], int]:
+    """Highlighted lines, with the first that holds `sought` marked, and the row to show at the top."""
+    lines, opening = highlighted_lines(text, file_name, width), re.escape(sought.partition("\n")[0])
+    found = opening and (re.search(opening, text) or re.search(opening, text, re.IGNORECASE))
+    if not found:
+        return lines, 0
+    row = min(len(highlighted_lines(text[: found.start() + 1], file_name, width)), len(lines)) - 1
+    lines[row] = [(run, f"{tone} cursor") for run, tone in lines[row]]
+    return lines, max(row - 1, 0)
+
+
 def _log_tone(line: str) -> str:
     return "danger" if _ALARM.search(line, 0, 300) else "ok" if _SUCCESS.search(line, 0, 300) else ""
 

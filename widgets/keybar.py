@@ -30,6 +30,10 @@ class KeyBar(Canvas):
             self._keys = keys
             self.show(self._fitted)
 
+    @property
+    def keys(self) -> list[str]:
+        return [name for key, _ in self._keys for name in key.split()]
+
     def _fitted(self, width: int, height: int) -> list[Line]:
         parts = [(key, [(f" {key}", "bold accent"), (f" {what} ", "")]) for key, what in self._keys]
         while len(parts) > 1 and sum(width_of(part) for _, part in parts) > width:

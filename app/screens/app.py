@@ -57,8 +57,8 @@ _THEMES = (
 class CtxvetApp(App[None]):
     TITLE = "ctxvet"
     CSS_PATH = sorted(Path(styles.__file__).parent.glob("*.tcss"))
-    HORIZONTAL_BREAKPOINTS = [(0, "narrow"), (130, "wide")]  # noqa: RUF012
-    VERTICAL_BREAKPOINTS = [(0, "short"), (36, "tall")]  # noqa: RUF012
+    HORIZONTAL_BREAKPOINTS = [(0, "slim"), (70, "narrow"), (130, "wide")]  # noqa: RUF012
+    VERTICAL_BREAKPOINTS = [(0, "low"), (21, "short"), (36, "tall")]  # noqa: RUF012
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("ctrl+t", "toggle_shade", "Switch between dark and light"),
         Binding("t", "tour", "Take the tour, or end it"),

@@ -19,7 +19,7 @@ from .base import Stacked
 Answer = TypeVar("Answer")
 
 
-class Dialog(Stacked[Answer | None], ModalScreen[Answer | None]):
+class Dialog(ModalScreen[Answer | None], Stacked[Answer | None]):
     BINDINGS: ClassVar[list[BindingType]] = [Binding("escape", "dismiss", "Cancel")]
 
 
@@ -45,7 +45,7 @@ class Ask(Dialog[str]):
 
     def show_lines(self, lines: list[Line]) -> None:
         self.lines = lines
-        rows = [row for line in lines for row in wrap(line, min(self.app.size.width, 76) - 5)]
+        rows = [row for line in lines for row in wrap(line, min(self.app.size.width, 80) - 7)]
         self.query_one(Rows).styles.height = min(len(rows) + 2, self.app.size.height - 1)
         self.query_one(Rows).show_lines(rows)
 

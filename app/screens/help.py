@@ -31,9 +31,16 @@ class HelpScreen(Page):
         super().__init__()
         self._text = about.HELP_TEXT
         own = [binding for _, binding in described_bindings(about, own_only=True)]
-        ranked = sorted(described_bindings(about), key=lambda pair: pair[1] not in own)
+        first = about.query_one(KeyBar).keys[:-1]  # the footer has the most useful first, and help last
+
+        def rank(pair: tuple[str, Binding]) -> tuple[int, bool]:
+            return min((first.index(key) for key in pair[0].split() if key in first), default=len(first)), pair[
+                1
+            ] not in own
+
+        ranked = sorted(described_bindings(about), key=rank)
         found = [(keys, binding.description) for keys, binding in ranked]
-        self._keys = [*found, ("ctrl+p", "Find any command by name"), ("tab", "Next pane")]
+        self._keys = [*found, ("ctrl+p", "Find any command by name"), ("tab", "Next pane"), ("ctrl+q", "Quit")]
 
     def compose(self) -> ComposeResult:
         yield Rows(title="Help", cursor=False).add_class("pager")

@@ -60,6 +60,7 @@ class LogScreen(Page):
         logged = self._log[self.rows.index]
         event = logged.event
         facts = [
+            logged.status,
             f"{plural(len(event.cleared), 'result')} cleared, {plural(len(event.constraints), 'rule')} kept verbatim, "
             f"{plural(len(event.archived_artifacts), 'file')} archived; trigger: {event.trigger}",
             f"from {event.source}",

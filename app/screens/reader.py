@@ -6,9 +6,8 @@ from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 
 from ..text import printable
-from ..widgets.highlight import highlighted_lines
+from ..widgets.highlight import lines_around
 from ..widgets.keybar import KeyBar
-from ..widgets.lines import Line
 from ..widgets.rows import Rows
 from .base import Page
 
@@ -33,16 +32,11 @@ class ReaderScreen(Page):
 
     def on_rows_resized(self) -> None:
         width = self.pager.row_width
-        self.background("text", lambda: self._lines(width), lambda found: self.pager.show_lines(*found))
-
-    def _lines(self, width: int) -> tuple[list[Line], int]:
-        at = self.text.find(self._find.partition("\n")[0]) if self._find else -1
-        lines = highlighted_lines(self.text, self._file_name, width)
-        if at < 0:
-            return lines, 0
-        row = len(highlighted_lines(self.text[: at + 1], self._file_name, width)) - 1
-        lines[row] = [(text, f"{tone} cursor") for text, tone in lines[row]]
-        return lines, max(row - 2, 0)
+        self.background(
+            "text",
+            lambda: lines_around(self.text, self._file_name, width, self._find),
+            lambda found: self.pager.show_lines(*found),
+        )
 
     def action_copy(self) -> None:
         self.app.copy_to_clipboard(self.text)

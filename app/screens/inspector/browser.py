@@ -11,9 +11,10 @@ from textual.timer import Timer
 
 from ...ledger.advice import Advice
 from ...ledger.entries import Entry, result_breakdown
+from ...session.items import Item
 from ...text import one_line, short
 from ...widgets.canvas import Canvas
-from ...widgets.highlight import highlighted_lines, plain_lines
+from ...widgets.highlight import lines_around, plain_lines
 from ...widgets.keybar import KeyBar
 from ...widgets.lines import Line, spread, wrap
 from ...widgets.rows import Rows
@@ -50,6 +51,7 @@ class Browser(Page):
         self._side_rows: list[SideRow] = []
         self._dwell: Timer | None = None
         self._detailed: object = None
+        self._searched: frozenset[str] = frozenset()
         self.title_bar, self.gauge = Canvas(classes="title"), Canvas(classes="gauge")
         self.timeline, self.keybar = Canvas(id="timeline"), KeyBar()
         self.messages = Rows("messages", "Messages")
@@ -122,7 +124,7 @@ class Browser(Page):
             self.side.show_lines([row.line for row in self._side_rows])
 
     def side_rows(self, width: int, height: int) -> list[SideRow]:
-        would_free = {} if self.snapshot.call else self.would_free
+        would_free = {} if self.snapshot.call or not self.snapshot.entries else self.would_free
         return overview_rows(self.snapshot.ledger, self.insights, would_free, width, height)
 
     def show_detail_soon(self) -> None:
@@ -136,26 +138,28 @@ class Browser(Page):
     def show_detail(self) -> None:
         entry, width = self.entry, self.detail.row_width
         notes = [row for line in self.detail_notes(entry) for row in wrap(line, width)] if entry else []
-        if (entry, notes, width) == self._detailed:
+        query = self.listing.query
+        if (entry, notes, width, query) == self._detailed:
             return
-        self._detailed = (entry, notes, width)
+        self._detailed = (entry, notes, width, query)
         if entry is None:
             self.detail.set_title("Detail")
             self.detail.show_lines([])
             return
         item = entry.item
 
-        def load() -> list[Line]:
+        def load() -> tuple[list[Line], int]:
             text, name = readable(item, self.opened.body(item))
-            return notes + (highlighted_lines(text, name, width) if item.recorded else plain_lines(text, width))
+            lines, top = lines_around(text, name, width, query) if item.recorded else (plain_lines(text, width), 0)
+            return notes + lines, top and top + len(notes)
 
-        def show(lines: list[Line]) -> None:
+        def show(found: tuple[list[Line], int]) -> None:
             self.detail.set_title(
                 f"{tool_name(item.label)} · {one_line(title_of(item, self.snapshot.session.cwd), 60)}"
             )
-            self.detail.show_lines(lines, 0)
+            self.detail.show_lines(*found)
 
-        self.background("detail", load, show, lambda message: show([*notes, [(one_line(message), "warn")]]))
+        self.background("detail", load, show, lambda message: show(([*notes, [(one_line(message), "warn")]], 0)))
 
     def on_rows_moved(self, message: Rows.Moved) -> None:
         if message.rows is self.messages:
@@ -229,16 +233,34 @@ class Browser(Page):
         # Awaited, so that what is typed ahead goes into the prompt.
         await self.app.push_screen(prompt, lambda query: None if query is None else self.search(query))
 
+    def _matching(self, items: Sequence[Item], query: str) -> frozenset[str]:
+        needle = query.casefold()
+        texts = ((item, f"{item.label} {item.title}\n{readable(item, self.opened.body(item))[0]}") for item in items)
+        return frozenset(item.id for item, text in texts if needle in text.casefold()) if query else frozenset()
+
     def search(self, query: str) -> None:
-        items, needle = self.snapshot.session.items, query.casefold()
+        items = self.snapshot.session.items
 
-        def find() -> frozenset[str]:
-            texts = (
-                (item, f"{item.label} {item.title}\n{readable(item, self.opened.body(item))[0]}") for item in items
-            )
-            return frozenset(item.id for item, text in texts if needle in text.casefold()) if query else frozenset()
+        def show(matches: frozenset[str]) -> None:
+            self._searched = frozenset(item.id for item in items)
+            self.list_as(query=query, matches=matches)
+            self.search_arrivals()
 
-        self.background("search", find, lambda matches: self.list_as(query=query, matches=matches))
+        self.background("search", lambda: self._matching(items, query), show)
+
+    def search_arrivals(self) -> None:
+        """A search goes on in what is appended, and in what another call's context holds."""
+        query = self.listing.query
+        items = [item for item in self.snapshot.session.items if item.id not in self._searched] if query else []
+
+        def show(matches: frozenset[str]) -> None:
+            if query == self.listing.query:
+                self._searched |= {item.id for item in items}
+                self.listing = replace(self.listing, matches=self.listing.matches | matches)
+                self.relist()
+
+        if items:
+            self.background("arrivals", lambda: self._matching(items, query), show)
 
     def step_back(self) -> bool:
         """Undo the innermost way of looking. False if there is none."""

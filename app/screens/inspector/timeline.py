@@ -62,6 +62,7 @@ class Timeline(Workbench):
         self.snapshot = snapshot
         self.relist(select or (len(snapshot.entries) if following else None))
         self.draw()
+        self.search_arrivals()
         self._insights.request()
 
     def _find_insights(self) -> Insights:

@@ -153,7 +153,7 @@ class Workbench(Browser):
     def _risks(self) -> list[str]:
         assert self.preview
         flags = [flag for item in self.preview.cleared if (flag := self.preview.flags.get(item.id)) and flag.risky]
-        return [f"! {flags.count(flag)}: {flag}" for flag in dict.fromkeys(flags)]
+        return [f"! {plural(flags.count(flag), 'result')}: {flag}" for flag in dict.fromkeys(flags)]
 
     def _choose(self, choices: Choices) -> None:
         self._undo.append(self.choices)

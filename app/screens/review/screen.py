@@ -11,6 +11,7 @@ from ...compaction.cut import range_of_rounds
 from ...compaction.draft import Draft
 from ...compaction.plan import Fate
 from ...errors import CtxvetError, describe
+from ...store.files import write_whole
 from ...text import one_line, plural, printable
 from ...widgets.highlight import plain_lines
 from ...widgets.lines import Line
@@ -105,10 +106,16 @@ class ReviewScreen(DraftViewer):
 
     def _first_draft(self) -> tuple[Reviewed, bool]:
         """The draft that was left unfinished, if it still fits the session."""
-        if not self._rounds and not self._first_way:
-            with suppress(CtxvetError, FileNotFoundError):
-                saved = read_draft(saved_draft_file(self.opened))
-                return reviewed(Drafter.resuming(self.opened, saved), saved), True
+        if (path := saved_draft_file(self.opened)).exists():
+            drafter = None
+            if not self._rounds and not self._first_way:
+                with suppress(CtxvetError):
+                    drafter = Drafter.resuming(self.opened, saved := read_draft(path))
+            if drafter:
+                return reviewed(drafter, saved), True
+            kept = path.with_suffix(".earlier.md")  # the new draft will take its place
+            write_whole(kept, [path.read_bytes()])
+            self.tell(f"The draft that you left is not the one shown. Its text is kept in {kept}")
         drafter = self._drafter()
         draft = drafter.from_memory(self._fates) if self._first_way == "memory" else drafter.local(None, self._fates)
         return reviewed(drafter, self._labelled(draft)), False

@@ -47,7 +47,7 @@ def item_row(
 ) -> Line:
     item, tone = entry.item, LAYER_LOOK[entry.item.layer][1]
     bar_width = 5 if width < 60 else 10 if width < 100 else 18
-    label_width = 9 if width < 80 else 12
+    label_width = 9 if width < 56 else 10 if width < 80 else 12
     going = fate in (Fate.ARCHIVE, Fate.DROP)
     quiet = going or item.cleared or item.kind in (Kind.TOOL_USE, Kind.REMINDER, Kind.THINKING) or not item.recorded
     number = f"{entry.round:>3} " if width >= 60 else ""

@@ -320,13 +320,18 @@ def places_in(value):
         yield from places_in(inner) if isinstance(inner, dict | list) else ()
 
 
+def with_odd_values(value, rng, count, odd=ODD_VALUES):
+    value = json.loads(json.dumps(value))
+    places = list(places_in(value))
+    for holder, key in rng.sample(places, min(len(places), count)):
+        others = [other[name] for other, name in places if name == key and isinstance(other[name], str | int)]
+        holder[key] = rng.choice(others if others and rng.random() < 0.5 else odd)
+    return value
+
+
 def mutated(seed):
     rng = random.Random(seed)
-    records = json.loads(json.dumps(History(seed % 50, steps=10).records))
-    places = list(places_in(records))
-    for holder, key in rng.sample(places, min(len(places), rng.choice([1, 5, 40]))):
-        others = [other[name] for other, name in places if name == key and isinstance(other[name], str | int)]
-        holder[key] = rng.choice(others if others and rng.random() < 0.5 else ODD_VALUES)
+    records = with_odd_values(History(seed % 50, steps=10).records, rng, rng.choice([1, 5, 40]))
     lines = [json.dumps(record).encode() + b"\n" for record in records]
     for _ in range(rng.randint(0, 3)):
         at, other = rng.randrange(len(lines)), rng.choice(lines)

@@ -2,16 +2,20 @@
 
 import json
 import os
+import random
 import uuid
 
 import pytest
+from click.testing import CliRunner
 
+from ctxvet.cli import commands
 from ctxvet.compaction.plan import Fate
 from ctxvet.session.items import Kind
 from ctxvet.workflow import gate
 from ctxvet.workflow.approval import approve_micro
 from ctxvet.workflow.preview import base_plan
 from tests.builder import Builder, filler
+from tests.test_bad_input import ODD_VALUES, UNPRINTABLE, with_odd_values
 
 PICTURE = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mNk+M9QDwADhgGAWjR9awAAAABJRU5ErkJggg=="
 IMAGE = {"type": "image", "source": {"type": "base64", "media_type": "image/png", "data": PICTURE}}
@@ -310,8 +314,58 @@ def test_the_status_line_measures_to_the_real_trigger(cli, given, shown):
     assert cli("statusline", stdin=status_input(*given)).stdout.endswith(f"{shown}\n")
 
 
+def test_the_status_line_refuses_an_absurd_count(cli):
+    given = status_input("claude-sonnet-4-6", 200_000, 10**400, 30)
+    assert cli("statusline", stdin=given, code=1).stderr.count("\n") == 1
+
+
 def test_the_status_line_shows_a_hold(gated, cli):
     given = status_input("claude-sonnet-4-6", 200_000, 170_000, 85, transcript_path=str(gated.path))
     assert cli("statusline", stdin=given).stdout.endswith("gated\n")
     gated.ask(trigger="auto")
     assert "HELD" in cli("statusline", stdin=given).stdout
+
+
+def test_the_total_after_a_gated_checkpoint_includes_what_the_client_sends_again(cli, home, projects, open_path):
+    session = Session(cli, home, projects, open_path)
+    session.builder = builder = Builder()
+    builder.size += 3000
+    builder.add("attachment", attachment={"type": "skill_listing"}, rendered=[{"content": filler(200)}])
+    builder.user("Fix the cart.")
+    builder.reads(8, lines=200)
+    builder.reply("All read.")
+    session.report()
+    predicted = json.loads(cli("approve", session.draft(), "--json").stdout)["after_tokens"]
+    session.land(session.ask(fetched=True))
+    assert session.opened.snapshot.ledger.total == pytest.approx(predicted, abs=100)
+    builder.add("attachment", attachment={"type": "skill_listing"}, rendered=[{"content": filler(200)}])
+    assert session.opened.snapshot.ledger.total == pytest.approx(predicted, abs=100)
+
+
+@pytest.mark.parametrize("seed", range(int(os.environ.get("CTXVET_TEST_SEEDS", 6))))
+def test_fuzzed_messages_get_an_answer_or_one_line(seed, gated, home):
+    rng, path = random.Random(seed), str(gated.path)
+    original = gated.path.read_bytes()
+    odd = [*ODD_VALUES, 10**400, -1e308, 1e308, "/", "x" * 5000, "/a\0b", str(home), "\ud800/x"]
+    rows = [{"handle": record["uuid"], "blank": False} for record in gated.messages()]
+    question = {"version": 1, "transcript": path, "trigger": "auto", "focus": "", "fetched": False, "reason": ""}
+    hook = {"transcript_path": path, "trigger": "auto", "custom_instructions": None}
+    status = status_input("claude-sonnet-4-6", 200_000, 60_000, 30, transcript_path=path, workspace={"project_dir": ""})
+    if seed % 2:
+        gated.micro()
+    else:
+        gated.presence.unlink()
+    for _ in range(15):
+        event = rng.choice(["compact", "request", "unfetched", "landed"])
+        name = rng.choice(["PreCompact", "Stop", "SessionStart"])
+        some_rows = rng.sample(rows, rng.choice([0, 3, len(rows)]))
+        for command, given in (
+            (["gate", "answer", *gated.places], with_odd_values(question, rng, 1, odd) | {"rows": some_rows}),
+            (["gate", "hook", *gated.places], with_odd_values(hook, rng, 1, odd)),
+            (["statusline"], with_odd_values(json.loads(status), rng, rng.choice([1, 2]), odd)),
+        ):
+            sent = json.dumps(given | {"event": event, "hook_event_name": name})
+            done = CliRunner().invoke(commands, list(map(str, command)), input=sent, catch_exceptions=False)
+            assert (done.exit_code, done.stderr.count("\n")) in ((0, 0), (1, 1)), sent
+            assert not UNPRINTABLE.search(done.stderr + done.stdout * (command == ["statusline"]))
+    assert gated.path.read_bytes() == original

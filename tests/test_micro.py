@@ -6,8 +6,10 @@ from pathlib import Path
 import pytest
 
 from ctxvet.compaction.plan import Fate
-from ctxvet.compaction.risks import Flag
+from ctxvet.compaction.recording import record
+from ctxvet.compaction.risks import Flag, refetched
 from ctxvet.compaction.selection import Reason, Rule, Selector
+from ctxvet.session.context import History as CallHistory
 from ctxvet.workflow.preview import preview, set_pinned
 from tests.builder import Builder, filler
 from tests.histories import IMAGE, blocks_in, records_in
@@ -170,3 +172,19 @@ def test_wrong_usage(session, projects, cli):
     path = session.write(projects)
     assert "one rule at a time" in cli("micro", path, "--keep", 1, "--over", 1, code=2).stderr
     assert "only be previewed" in cli("micro", path, "--at", 1, "--approve", code=2).stderr
+
+
+@pytest.mark.parametrize(
+    ("later", "again"),
+    [({"offset": 101, "limit": 100}, False), ({"offset": 101}, False), ({"offset": 90, "limit": 20}, True), ({}, True)],
+)
+def test_only_a_read_of_the_same_lines_fetches_a_result_again(later, again, tmp_path, open_path):
+    session = Builder()
+    session.user("Go.")
+    session.tool("Read", filler(100), file_path="/app/a.py", limit=100)
+    session.reads(7)
+    session.tool("Read", filler(100), file_path="/app/a.py", **later)
+    items = open_path(session.write(tmp_path)).snapshot.session.items
+    assert refetched(items[:3], items[3:]) == ({items[2].id} if again else set())
+    steps = record([open_path(session.write(tmp_path)).snapshot.ledger], CallHistory()).steps
+    assert any(step.refetched for step in steps) is again

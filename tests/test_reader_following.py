@@ -8,6 +8,7 @@ import pytest
 
 from tests.builder import Builder, filler
 from tests.histories import History, append, check_same, check_sums, lines_of
+from tests.test_bad_input import mutated
 
 SEEDS = range(int(os.environ.get("CTXVET_TEST_SEEDS", 12)))
 
@@ -45,6 +46,16 @@ def test_every_past_request_sums_to_its_recorded_input(seed, tmp_path, open_path
         ledger = opened.at(number).ledger
         check_sums(ledger)
         assert ledger.total == ledger.last_request == call.input
+
+
+@pytest.mark.parametrize("seed", [0, 4, 5, 9, 16, 27, 75, 132, 231, 268, 382])
+def test_following_a_damaged_file_equals_a_fresh_read(seed, tmp_path, open_path):
+    """Between them: a second root, a cycle, a child before its parent, and a model named only on a damaged line."""
+    (path := tmp_path / "live.jsonl").touch()
+    opened = open_path(path)
+    for line in mutated(seed).splitlines(keepends=True):
+        append(path, line)
+        check_same(opened.refresh(), open_path(path).snapshot)
 
 
 def test_a_replaced_or_truncated_file_is_read_again(tmp_path, open_path):

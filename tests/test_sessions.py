@@ -122,3 +122,13 @@ def test_with_no_sessions_both_folders_are_named(here, cli, cli_json):
     assert cli_json("list") == []
     for message in (cli("list").stderr, cli("report", "latest", code=1).stderr):
         assert all(word in message for word in (".claude", ".codex", "ctxvet demo"))
+
+
+def test_a_title_is_found_behind_the_part_that_a_listing_reads(projects, cli_json):
+    session = Builder()
+    session.user("Go.")
+    session.reads(3)
+    session.records.append({"type": "ai-title", "aiTitle": "Fix the cart"})
+    session.reads(30)
+    session.write(projects)
+    assert [found["title"] for found in cli_json("list")] == ["Fix the cart"]

@@ -2,6 +2,7 @@
 
 import gc
 import io
+import os
 import sys
 from typing import Any, NoReturn
 
@@ -35,6 +36,8 @@ def print_status_line() -> None:
 
 
 def main() -> None:
+    if sys.getfilesystemencoding() == "ascii":  # in which no other file name could be stored or printed
+        os.execv(sys.executable, [sys.executable, "-X", "utf8", *sys.orig_argv[1:]])
     # A session is many small objects without cycles; collecting them often only costs time.
     gc.set_threshold(50_000, 20, 100)
     for stream in (sys.stdout, sys.stderr):

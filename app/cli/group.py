@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from ..errors import CtxvetError
+from ..errors import CtxvetError, check_name
 from . import fail
 
 _MODULES = {
@@ -41,6 +41,11 @@ class _Commands(click.Group):
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         named = args and args[0] in (*_MODULES, "--help", "-h", "--version")
+        for argument in args:
+            try:
+                check_name(argument)
+            except CtxvetError as error:
+                fail(error)
         return super().parse_args(ctx, args if named else ["open", *args])
 
     def invoke(self, ctx: click.Context) -> Any:

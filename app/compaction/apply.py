@@ -91,6 +91,8 @@ def apply(entries: Sequence[Entry], plan: Plan, family: Family) -> Result:
         elif clearing and fate:
             edited = True
             texts[item.id], tokens = placeholder(item, fate, plan, family)
+            if entry.basis is Basis.SHRUNK and entry.tokens <= tokens < item.estimate:
+                tokens = tokens * entry.tokens // item.estimate  # on the same scale as what it replaces
             after.append(Entry(replace(item, cleared=True, estimate=tokens), tokens, Basis.ESTIMATE, entry.round))
             replaced.append(entry)
             archived += [entry] if fate is Fate.ARCHIVE else []

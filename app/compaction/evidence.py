@@ -30,6 +30,7 @@ _DEFINITION = re.compile(
     re.MULTILINE,
 )
 _NAMES_PER_FILE = 6
+_LAUNCHED = "Async agent launched"  # a receipt, not a report
 
 
 class Finding(Struct, frozen=True):
@@ -200,7 +201,7 @@ class _Gatherer:
         elif tool in READERS and call.path:
             evidence.viewed.pop(name := evidence.relative(call.path), None)
             evidence.viewed[name] = result.id
-        elif tool in SUBAGENTS and not result.cleared:
+        elif tool in SUBAGENTS and not result.cleared and not self.read(result).text.startswith(_LAUNCHED):
             evidence.reports.append(result)
         elif tool == "ExitPlanMode":
             evidence.plan = call

@@ -1,5 +1,6 @@
 """A session's whole history as a stream of additions, with its recorded compactions undone."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from msgspec import Struct
@@ -10,7 +11,7 @@ from ..ledger.cache import lifetime, misses
 from ..ledger.entries import Basis, Entry, Ledger
 from ..session.context import Call, History, seconds_between
 from ..session.items import Item, Kind
-from .risks import refetched
+from .risks import repeats, subject
 
 
 class Step(Struct, frozen=True, gc=False):
@@ -75,7 +76,7 @@ class _Stream:
         self.called: set[str] = set()
         self.said: set[int] = set()
         self.open_calls: dict[str, Item] = {}
-        self.fetches: dict[tuple[str, str], tuple[Item, Item]] = {}
+        self.fetches: dict[object, list[tuple[Item, Item]]] = defaultdict(list)  # calls with their results
         self.refetched: list[Item] = []
         self.lent: list[tuple[str, int]] = []  # tokens that items hold for now, beyond their last size
 
@@ -142,15 +143,15 @@ class _Stream:
         if item.reply and item.reply != self.reply:
             self.reply, self.round = item.reply, self.round + 1
         self.pending.append(Entry(item, entry.tokens, entry.basis, self.round))
-        subject = item.label, item.path or item.title
         if item.kind in (Kind.USER, Kind.IMAGE):
             self.said.add(item.checksum)
         elif item.kind is Kind.TOOL_USE:
             self.open_calls[item.tool_use_id] = item
-            if (last := self.fetches.get(subject)) and refetched(last, [item]):
-                self.refetched.append(self.fetches.pop(subject)[1])
+            fetches = self.fetches[subject(item)]
+            self.refetched += [result for call, result in fetches if repeats(item, call)]
+            fetches[:] = [(call, result) for call, result in fetches if not repeats(item, call)]
         elif item.kind is Kind.TOOL_RESULT and (call := self.open_calls.pop(item.tool_use_id, None)):
-            self.fetches[call.label, call.path or call.title] = call, item
+            self.fetches[subject(call)].append((call, item))
 
     def close(self, call: Call | None, output: int = 0, dropped: tuple[tuple[str, int], ...] = ()) -> None:
         previous = self.steps[-1] if self.steps else None

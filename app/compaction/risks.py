@@ -1,5 +1,6 @@
 """How safe it is to clear a tool result."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from enum import StrEnum
 
@@ -81,16 +82,26 @@ def latest_failing_test(items: Sequence[Item], read: ReadBody) -> Item | None:
 
 def refetched(items: Iterable[Item], later: Iterable[Item]) -> set[str]:
     """The results among `items` that a `later` call fetched again."""
-    again = {_subject(call) for call in later if call.kind is Kind.TOOL_USE and call.label not in WRITERS}
+    again: dict[object, list[Item]] = defaultdict(list)
+    for call in later:
+        if call.kind is Kind.TOOL_USE:
+            again[subject(call)].append(call)
     calls: set[str] = set()
     found = set()
     for item in items:
-        if item.kind is Kind.TOOL_USE and _subject(item) in again:
+        if item.kind is Kind.TOOL_USE and any(repeats(call, item) for call in again.get(subject(item), ())):
             calls.add(item.tool_use_id)
         elif item.kind is Kind.TOOL_RESULT and item.tool_use_id in calls:
             found.add(item.id)
     return found
 
 
-def _subject(call: Item) -> tuple[str, str | int]:
+def subject(call: Item) -> tuple[str, str | int]:
+    """Like `fetch_key`, but equal for any two reads of one file."""
     return (call.label, call.path) if call.label in READERS and call.path else fetch_key(call)
+
+
+def repeats(call: Item, earlier: Item) -> bool:
+    """For two calls with one subject. Reading on in a file does not fetch anything again."""
+    shared = range(max(call.lines.start, earlier.lines.start), min(call.lines.stop, earlier.lines.stop))
+    return bool(shared) and call.label not in WRITERS

@@ -9,7 +9,7 @@ from typing import Any
 
 import msgspec
 
-from ..errors import CtxvetError
+from ..errors import CtxvetError, check_name
 from .claude_code.transcript import ClaudeCodeTranscript
 from .lines import LineFile, decode_line
 from .transcript import Transcript
@@ -22,6 +22,7 @@ _OPEN_OBJECT = re.compile(rb"\s*\{(?:[^\n]*[,\[{:])?\s*\n")
 
 
 def open_transcript(path: Path, model: str = "") -> Transcript:
+    check_name(str(path))
     if not path.is_file():
         what = "a directory, not a transcript" if path.is_dir() else "not a regular file"
         raise CtxvetError(f"{path}: {what if path.exists() else 'no such file'}")

@@ -1,18 +1,18 @@
 """Messages and content blocks of the Anthropic API, which several formats store."""
 
 from collections.abc import Callable
-from typing import Annotated, Any
+from typing import Any
 
-from msgspec import Meta, Struct
+from msgspec import Struct
 
-from ..session.context import Call
+from ..session.context import Call, Count
 from ..session.items import Kind, Layer, Media
 from ..session.marks import heading, inserted_as
 from .images import pixel_size
 from .lines import check_depth
 from .pieces import CLEARED_INPUT, Piece, as_json, tool_call
 
-Tokens = Annotated[int, Meta(ge=0, le=10**10)] | None
+Tokens = Count | None
 
 
 class CacheCreation(Struct, gc=False):

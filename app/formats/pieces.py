@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from ..ledger.estimator import Family, estimate, estimate_image
 from ..ledger.framing import framing
-from ..session.items import LAYER_OF, Body, Item, Kind, Layer, Media
+from ..session.items import ALL_LINES, LAYER_OF, Body, Item, Kind, Layer, Media
 from ..session.marks import is_placeholder
 from ..text import one_line
 from .images import pixel_size
@@ -76,6 +76,7 @@ class Piece(Struct, gc=False):
             reply=reply,
             tool_use_id=self.tool_use_id,
             path=self.path,
+            lines=_lines_asked(self.arguments) if self.path and self.arguments else ALL_LINES,
             checksum=zlib.crc32("".join([self.text, *(media.base64 for media in self.media)]).encode()),
             failed=self.failed,
             typed=bool(self.words) and not cleared,
@@ -110,6 +111,12 @@ def as_json(value: Any) -> str:
 def answering(result: Item, call: Item) -> Item:
     """A result says only which call it answers; this names it after that call."""
     return replace(result, label=call.label, title=call.title, path=call.path)
+
+
+def _lines_asked(arguments: dict[str, Any]) -> range:
+    offset, limit = arguments.get("offset"), arguments.get("limit")
+    first = offset if isinstance(offset, int) and offset > 1 else 1
+    return range(first, first + limit if isinstance(limit, int) and limit > 0 else ALL_LINES.stop)
 
 
 def _first_text(fields: dict[str, Any], keys: tuple[str, ...]) -> str:

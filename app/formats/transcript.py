@@ -82,6 +82,10 @@ class Transcript(ABC):
         """The same file as it was when it stopped at `end`."""
         return type(self)(self.path, self.model, end)
 
+    def earlier_words(self, session: Session) -> Session | None:
+        """Like `earlier`, but it may hold no more than summaries and the person's words."""
+        return self.earlier(session, sized=False)
+
     def subagent(self, item: Item) -> "Transcript | None":
         """The context of the subagent that this call or result belongs to."""
         return None

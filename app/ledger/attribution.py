@@ -15,11 +15,13 @@ from .entries import Basis, Entry, Ledger, Settled, by_layer
 # A step this far from its estimate holds something else than estimator error.
 _TOLERANCE = 0.25
 _SLACK = 60
+_LEAST_SHARE = 0.25  # growth below this share of the new text's estimate does not measure that text
 _FRAMING_ERROR = 25  # per block; most of all for the results of parallel calls
 _SMALLEST_CLEARING = 1000
 _PREFIX_ID = "prefix"
 # Stands in for the prefix of a file that starts mid-conversation, where nothing measures it.
 _USUAL_PREFIX = 20_000
+_IMPOSSIBLE_PREFIX = 140_000  # it would leave most agents no room to work in
 
 
 def account(session: Session, earlier: Ledger | None = None) -> Ledger:
@@ -122,7 +124,7 @@ class _Books:
             return
         if self.session.partial:
             self._book(_unexplained("unread", "earlier messages, still being read"), rest, Basis.REMAINDER)
-        elif self.session.headless and rest > 2 * _USUAL_PREFIX:
+        elif rest > (2 * _USUAL_PREFIX if self.session.headless else _IMPOSSIBLE_PREFIX):
             self._book(_prefix(items), _USUAL_PREFIX, Basis.ESTIMATE)
             missing = _unexplained("missing", "earlier messages that this file does not hold")
             self._book(missing, rest - _USUAL_PREFIX, Basis.REMAINDER)
@@ -143,7 +145,9 @@ class _Books:
         cached = previous.cache_read + previous.cache_write
         fell_short = growth < expected * (1 - _TOLERANCE) - _SLACK and not 0 < cached <= call.cache_read
         steady = call.model == previous.model and call.cache_read >= cached
-        if growth < 0 or (fell_short and self._can_evict()):
+        visible = sum(item.estimate for item in added if not item.opaque)
+        impossible = growth < visible * _LEAST_SHARE - _SLACK
+        if growth < 0 or impossible or (fell_short and self._can_evict()):
             self._book_reply(previous, reply)
             self._book_estimates(added, Basis.ESTIMATE)
             self._evict(expected - growth)
@@ -167,6 +171,9 @@ class _Books:
             known = sum(item.estimate for item in recorded)
             if self.session.prefix_hint > known:
                 self._book(_prefix(items), self.session.prefix_hint - known, Basis.CARRIED)
+            if (origin := self.session.origin) and origin.unexplained and not self.session.earlier_call:
+                carried = _unexplained("carried", "unexplained in the session that this one was made from")
+                self._book(carried, origin.unexplained, Basis.CARRIED)
             self._book_estimates(items, Basis.ESTIMATE)
             return not self.entries
         reply, added = _reply_and_rest(last, items)

@@ -1,10 +1,13 @@
 """A context at one moment, and the calls and compactions that led to it."""
 
 from datetime import UTC, datetime
+from typing import Annotated
 
-from msgspec import Struct
+from msgspec import Meta, Struct
 
 from .items import Item
+
+Count = Annotated[int, Meta(ge=0, le=10**10)]  # of tokens, where it comes from outside
 
 
 class Call(Struct, frozen=True, gc=False):
@@ -48,8 +51,9 @@ class Origin(Struct, frozen=True):
     version: int = 1
     event: str = ""
     lineage: str = ""
-    prefix: int = 0
-    window: int = 0
+    prefix: Count = 0
+    window: Count = 0
+    unexplained: Count = 0  # unlike the prefix, a later checkpoint frees this
 
 
 class Problem(Struct, frozen=True):

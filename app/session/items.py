@@ -5,6 +5,8 @@ from enum import StrEnum
 
 from msgspec import Struct
 
+ALL_LINES = range(1, 2**31)
+
 
 class Layer(StrEnum):
     SYSTEM = "system_prompt"
@@ -74,6 +76,7 @@ class Item(Struct, frozen=True, gc=False):
     reply: str = ""  # the API response that it is part of
     tool_use_id: str = ""
     path: str = ""  # the file that a tool call or its result is about
+    lines: range = ALL_LINES  # of that file, which a call asks for
     checksum: int = 0  # equal for equal text
     failed: bool = False
     typed: bool = False  # holds words that the person typed

@@ -12,6 +12,7 @@ from msgspec.structs import replace
 
 from ..formats.transcript import Part, Rewrite, Transcript
 from ..session.context import Origin
+from ..session.items import Kind
 from ..store.events import Event
 from ..store.files import write_whole
 from .drafting import base_title
@@ -21,8 +22,14 @@ from .opened import Opened
 def deliver(opened: Opened, event: Event, runs: Sequence[tuple[Transcript, Sequence[Part]]]) -> Event:
     """Write the new session, then record the event. If that fails, the session goes too."""
     workspace, snapshot = opened.workspace, opened.snapshot
-    unwritten = sum(part.tokens for _, parts in runs for part in parts if not part.item.recorded and part.text is None)
-    origin = Origin(event=event.event_id, lineage=event.lineage, prefix=unwritten, window=snapshot.lines.window)
+    unwritten = [part for _, parts in runs for part in parts if not part.item.recorded and part.text is None]
+    origin = Origin(
+        event=event.event_id,
+        lineage=event.lineage,
+        prefix=sum(part.tokens for part in unwritten if part.item.kind is not Kind.UNEXPLAINED),
+        window=snapshot.lines.window,
+        unexplained=sum(part.tokens for part in unwritten if part.item.kind is Kind.UNEXPLAINED),
+    )
     what = event.event_type.replace("_", "-")
     title = f"{base_title(snapshot.session.title) or 'session'} · ctxvet {what} {datetime.now():%b %d %H:%M}"
     rewrite = Rewrite(str(uuid.uuid4()), title, origin, event.before_tokens, runs)

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from ..gate.mailbox import Mailbox
 from ..ledger.thresholds import Thresholds, thresholds
-from ..session.context import Call, Session, WindowClue
+from ..session.context import Call, Count, Session, WindowClue
 from ..store.client import client_knobs
 from ..text import one_line, short
 from .workspace import Workspace
@@ -16,14 +16,14 @@ _BAR_CELLS = 10
 
 
 class _Usage(Struct, frozen=True):
-    input_tokens: int = 0
-    cache_creation_input_tokens: int = 0
-    cache_read_input_tokens: int = 0
-    output_tokens: int = 0
+    input_tokens: Count = 0
+    cache_creation_input_tokens: Count = 0
+    cache_read_input_tokens: Count = 0
+    output_tokens: Count = 0
 
 
 class _Window(Struct, frozen=True):
-    context_window_size: int | None = None
+    context_window_size: Count | None = None
     used_percentage: float | None = None
     current_usage: _Usage | None = None
 
@@ -83,6 +83,6 @@ def _lines(workspace: Workspace, given: StatusInput, call: Call) -> Thresholds:
         return percent is not None and abs(100 * call.input / window - percent) <= 1
 
     # The size is the model's window, while the percentage is of the one that compaction goes by.
-    if size and size > 0 and fits(size) and not fits(lines.window):
+    if size and fits(size) and not fits(lines.window):
         return thresholds(replace(session, clues=(WindowClue("the client", size),)), settings, knobs)
     return lines

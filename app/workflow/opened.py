@@ -23,7 +23,7 @@ from .workspace import Workspace
 if TYPE_CHECKING:
     from ..store.notes import Notes
 
-_GLANCE_BYTES = (2**16, 2**19, 2**22)
+_GLANCE_BYTES = (2**14, 2**16, 2**19, 2**22)
 
 
 class Snapshot(Struct, frozen=True):

@@ -1,7 +1,10 @@
 """Everything that a checkpoint must speak for: the context, and what earlier compactions took from it."""
 
 from collections.abc import Iterator, Sequence
+from math import inf
 from pathlib import Path
+
+from msgspec.structs import replace
 
 from ..errors import CtxvetError
 from ..formats import open_transcript
@@ -9,6 +12,9 @@ from ..formats.transcript import Transcript
 from ..session.context import Session
 from ..session.items import Body, Item, Kind
 from .opened import Opened
+
+# Beyond the previous context and this many items, only the person's words are still of use.
+_ITEMS_IN_FULL = 1000
 
 
 class Recall:
@@ -19,7 +25,7 @@ class Recall:
         self._sources: dict[str, Transcript] = {}
         runs = [list(session.items if only is None else only)]
         known = {item.id for item in runs[0]}
-        contexts = predecessors(opened, session)
+        contexts = predecessors(opened, session, _ITEMS_IN_FULL)
         while only is None and not _opens_with_checkpoint(session) and (found := next(contexts, None)):
             transcript, session = found
             runs.append([item for item in session.items if item.id not in known])
@@ -31,12 +37,16 @@ class Recall:
         return self._sources.get(item.id, self._opened.transcript).body(item)
 
 
-def predecessors(opened: Opened, session: Session) -> Iterator[tuple[Transcript, Session]]:
-    """The context before each compaction, newest first, through the files that approvals were made from."""
+def predecessors(opened: Opened, session: Session, in_full: float = inf) -> Iterator[tuple[Transcript, Session]]:
+    """The context before each compaction, newest first, through the files that approvals were made from.
+
+    Once they have held `in_full` items, the rest hold only summaries and the person's words.
+    """
     transcript = opened.transcript
     visited: set[str] = set()
     while True:
-        if earlier := transcript.earlier(session, sized=False):
+        whole = in_full > 0
+        if earlier := transcript.earlier(session, sized=False) if whole else transcript.earlier_words(session):
             session = earlier
         elif session.origin and session.origin.event not in visited:
             visited.add(session.origin.event)
@@ -50,6 +60,9 @@ def predecessors(opened: Opened, session: Session) -> Iterator[tuple[Transcript,
                 return  # the client removes old sessions
         else:
             return
+        if not whole:
+            session = replace(session, items=tuple(i for i in session.items if i.typed or i.kind is Kind.SUMMARY))
+        in_full -= len(session.items) * (earlier is not None)  # a micro-compact's source repeats its items
         yield transcript, session
 
 

@@ -8,6 +8,7 @@ class Branch:
         self.tree = tree
         self.chain: list[Node] = []
         self.position: dict[str, int] = {}
+        self.cyclic = False  # where such a chain starts depends on its leaf
 
     @property
     def broken(self) -> bool:
@@ -24,8 +25,13 @@ class Branch:
 
     def follow(self, leaf_uuid: str | None = None) -> int:
         """Move to the present leaf. Returns how many records at the start of the chain are unchanged."""
-        leaf = self.tree.find(leaf_uuid) if leaf_uuid else None
-        leaf = leaf or self._leaf()
+        if leaf_uuid and (leaf := self.tree.find(leaf_uuid)):
+            return self._move_to(leaf)
+        start, shared = self.tree.start, self._move_to(self._leaf())
+        # The walk may have loaded what moves the leaf: a child written before its parent, or `last-prompt`.
+        return shared if self.tree.start == start else min(shared, self._move_to(self._leaf()))
+
+    def _move_to(self, leaf: Node | None) -> int:
         fresh, shared = self._walk(leaf)
         for node in self.chain[shared:]:
             self.position.pop(node.uuid, None)
@@ -65,7 +71,7 @@ class Branch:
                 break
             node = parent
         named = tree.find(tree.latest("leaf")) if self._names_record() else None
-        if named is None or named.sidechain or any(node.offset > named.offset for node in tree.boundaries):
+        if named is None or named.sidechain or tree.last_root > named.offset:
             return None
         anchor: Node | None = named
         for _ in range(len(tree.nodes)):
@@ -101,6 +107,7 @@ class Branch:
             if index is not None and self.chain[index] is node and not self._before_splice(index):
                 return list(reversed(fresh.values())), index + 1
             if node.uuid in fresh:
+                self.cyclic = True
                 break
             fresh[node.uuid] = node
             node = self._parent(node)

@@ -29,6 +29,8 @@ _REJECTED, _FEEDBACK = "The user doesn't want to", "the user said:\n"
 _CLARIFY = "The user wants to clarify"
 _ANSWERED = re.compile(r"(?:User has answered your questions|Your questions have been answered): ")
 _ANSWER_FOOTER = ". You can now continue"
+# How a tool result starts if it holds the person's words.
+WORDS_IN_RESULT = re.compile(f"{_REJECTED}|{_ANSWERED.pattern}")
 
 _NEVER_SENT = frozenset(
     {"hook_system_message", "command_permissions", "hook_non_blocking_error", "hook_cancelled"}

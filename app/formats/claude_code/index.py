@@ -39,8 +39,8 @@ class CallIndex:
                 continue
             sidechain = bool(record.is_sidechain)
             if record.type == "assistant" and isinstance(record.message, Reply):
-                reply = record.message.id or record.uuid or ""
-                if call := record.message.call(reply, record.timestamp or "", start + length):
+                reply = record.message.id or record.name(start)
+                if call := record.message.call(reply, record.time, start + length):
                     self.calls[sidechain][reply] = call
             elif compaction := record.compaction(start):
                 self.compactions[sidechain].append((len(self.calls[sidechain]), compaction))

@@ -1,10 +1,12 @@
 """What the start of a session file says, for a context that starts much later."""
 
+from collections.abc import Iterable
+
 from msgspec import Struct
 
 from ...ledger.estimator import Family
 from ...session.context import Call, Origin
-from ...session.items import Kind
+from ...session.items import Item, Kind
 from ..blocks import Message, Reply
 from ..lines import LineFile, decode_line
 from .content import record_pieces
@@ -20,6 +22,16 @@ class Opening(Struct):
     prompt: str = ""
     origin: Origin | None = None
     prefix: int = 0
+    standing: dict[str, int] = {}  # the sizes of the listings and memory files, by attachment
+
+    def unsent(self, items: Iterable[Item]) -> int:
+        """What the client sends again after a compaction, and has not written down yet."""
+        present = {_attachment(item.title) for item in items if item.standing}
+        return sum(tokens for name, tokens in self.standing.items() if name not in present)
+
+
+def _attachment(title: str) -> str:
+    return title.partition(":")[0]
 
 
 def read_opening(file: LineFile, end: int, family: Family | None) -> Opening:
@@ -33,9 +45,13 @@ def read_opening(file: LineFile, end: int, family: Family | None) -> Opening:
             if isinstance(record.message, Message) and (call := record.message.call("", "", 0)):
                 opening.prefix = max(call.input - before_call, 0) if call.input < _LARGEST_PREFIX else 0
                 return opening
-            for piece in record_pieces(record) if record.uuid else ():
+            for piece in record_pieces(record) if record.uuid or record.is_message else ():
                 opening.prompt = opening.prompt or piece.words
-                before_call += piece.size(family) if piece.kind is not Kind.PREFIX else 0
+                size = piece.size(family) if piece.kind is not Kind.PREFIX else 0
+                before_call += size
+                if piece.standing:
+                    name = _attachment(piece.title)
+                    opening.standing[name] = opening.standing.get(name, 0) + size
         if offset > _REACH or (opening.origin and opening.title):
             break
     return opening
@@ -50,7 +66,7 @@ def last_reply(file: LineFile, end: int) -> tuple[str, Call | None]:
         for start, length, record in decode_line(decode_outline, end, line)[0]:
             if record.type != "assistant" or not isinstance(reply := record.message, Reply):
                 continue
-            call = reply.call(reply.id or "", record.timestamp or "", start + length)
+            call = reply.call(reply.id or "", record.time, start + length)
             if record.is_sidechain:
                 fallback = fallback or call
                 floor = max(floor, fallback.end - _REACH) if fallback else floor

@@ -39,21 +39,32 @@ class Outline(Struct, rename="camel", gc=False):
     subtype: str | None = None
     uuid: str | None = None
     is_sidechain: bool | None = False
-    timestamp: str | None = None
+    timestamp: Any = None
     message: Reply | str | None = None
     compact_metadata: CompactMetadata | None = None
+
+    def name(self, offset: int) -> str:
+        return self.uuid or f"at-{offset}"
+
+    @property
+    def time(self) -> str:
+        return self.timestamp if isinstance(self.timestamp, str) else ""
+
+    @property
+    def is_message(self) -> bool:
+        return self.type in ("user", "assistant")
 
     def compaction(self, offset: int) -> Compaction | None:
         if self.subtype != "compact_boundary":
             return None
         facts = self.compact_metadata or CompactMetadata()
         seconds = (facts.duration_ms or 0) / 1000
-        return Compaction(facts.trigger or "", facts.pre_tokens or 0, offset, self.timestamp or "", seconds)
+        return Compaction(facts.trigger or "", facts.pre_tokens or 0, offset, self.time, seconds)
 
 
 class Record(Outline, rename="camel", gc=False):
     message: Message | str | None = None
-    parent_uuid: str | None = None
+    parent_uuid: str | msgspec.UnsetType | None = msgspec.UNSET
     logical_parent_uuid: str | None = None
     copy_of: str | None = None
     session_id: str | None = None

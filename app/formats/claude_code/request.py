@@ -72,6 +72,9 @@ class Request:
         for node in queued:
             self._place(node)
 
+    def reuses_id(self, item: Item) -> bool:
+        return item.kind is Kind.TOOL_USE and item.tool_use_id in self._tool_calls
+
     def _rewind(self, unchanged: int) -> int:
         del self._marks[bisect_left(self._marks, (unchanged,)) :]
         mark = self._marks.pop() if self._marks else _Mark(0, 0, 0, 0, {})

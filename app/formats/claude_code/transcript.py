@@ -6,7 +6,7 @@ from pathlib import Path
 from ...errors import CtxvetError
 from ...ledger.estimator import Family, family_of
 from ...ledger.models import version_of
-from ...session.context import History, Session, WindowClue
+from ...session.context import Compaction, History, Session, WindowClue
 from ...session.items import Body, Item
 from ...text import one_line
 from ..lines import LineFile, decode_line
@@ -19,6 +19,7 @@ from .index import CallIndex
 from .opening import Opening, last_reply, read_opening
 from .records import decode_record
 from .request import Request
+from .skim import SkimmedTree
 from .tree import Node, Tree
 
 _OWN_TYPES = frozenset(
@@ -50,6 +51,7 @@ class ClaudeCodeTranscript(Transcript):
             or "sessionId" in record
             or str(record.get("type")) in _OWN_TYPES
             or ("uuid" in record and "message" in record and "session_id" not in record)
+            or (record.keys() == {"type", "message"} and record["type"] in ("user", "assistant"))
             for record in records[-2:]
         )
 
@@ -60,9 +62,11 @@ class ClaudeCodeTranscript(Transcript):
     def read(self, budget: int | None = None) -> Session:
         change = self.file.poll() if self.fixed_end is None or self._session is None else "none"
         end = self.file.end if self.fixed_end is None else self.fixed_end
-        added: list[Node] = []
         if change == "grew" and self._session and not self._session.partial:
-            added = self._extend(end)
+            if self._extend(end):
+                self._session = self._describe()
+                return self._session
+            self._start(end, last_reply(self.file, end)[0])
         elif change != "none" or self._session is None:
             self._start(end, last_reply(self.file, end)[0])
         elif self._session.partial:
@@ -71,24 +75,38 @@ class ClaudeCodeTranscript(Transcript):
             return self._session
         tree = self.request.tree
         tree.floor, tree.paused = max(end - budget, 0) if budget else 0, False
-        self.request.update(self.request.branch.follow(self._leaf), added)
+        self.request.update(self.request.branch.follow(self._leaf), ())
+        tree.note_titles()
         self._session = self._describe()
         return self._session
 
-    def _extend(self, end: int) -> list[Node]:
-        """Load what was appended, or start again where it changes what was read before."""
+    def _extend(self, end: int) -> bool:
+        """Take in what was appended. False where it changes what was read before, which takes a fresh read."""
         branch, tree = self.request.branch, self.request.tree
-        damaged, added = len(tree.damage), tree.extend(end)
-        if any(node.reply and not (node.call and node.call.model == self._model) for node in added):
+        known, root = (len(tree.damage), tree.start), branch.chain[:1]
+        tree.floor, added = 0, tree.extend(end)
+        if not added or any(node.reply and not (node.call and node.call.model == self._model) for node in added):
             self._model = last_reply(self.file, end)[0]
         if (
             self._family() != tree.family  # a new tokenizer changes every estimate
-            or len(tree.damage) != damaged  # a repeated uuid replaces an earlier record
-            or (branch.broken and branch.chain[0].parent in tree.nodes)  # a parent written after its child
             or any(node.compaction for node in added)  # frees all that came before it
+            or branch.cyclic
+            or any(map(self._is_out_of_order, added))
         ):
-            self._start(end, self._model)
-        return added
+            return False
+        self.request.update(branch.follow(self._leaf), added)
+        return known == (len(tree.damage), tree.start) and root == branch.chain[:1]
+
+    def _is_out_of_order(self, node: Node) -> bool:
+        """A parent written after its child, a second root, or a call with the id of an earlier one."""
+        tree = self.request.tree
+        child = tree.last_child.get(node.uuid)
+        return (
+            node.uuid in tree.awaited
+            or (child is not None and child.offset < node.offset)
+            or (node.parent not in tree.nodes and not node.sidechain)
+            or any(map(self.request.reuses_id, node.items))
+        )
 
     def _start(self, end: int, model: str) -> None:
         self._model = model
@@ -118,6 +136,12 @@ class ClaudeCodeTranscript(Transcript):
         if calls and not partial:
             self._opening = opening
         origin = tree.origin or opening.origin
+        prefix = origin.prefix if origin and not calls else opening.prefix * needs_prefix
+        if compaction and earlier_call:
+            prefix += opening.unsent(request.items)
+        # How much was loaded from before a compaction depends on how the file was read.
+        floor = min(node.offset for node in branch.chain) if compaction and tree.damage else 0
+        damage = {offset: what for offset, what in tree.damage.items() if offset >= floor}
         clues = [tree.clues[offset] for offset in sorted(tree.clues)]
         return Session(
             id=tree.latest("session") or self.path.stem,
@@ -130,11 +154,11 @@ class ClaudeCodeTranscript(Transcript):
             calls=calls,
             compaction=compaction,
             earlier_call=earlier_call,
-            prefix_hint=origin.prefix if origin and not calls else opening.prefix * needs_prefix,
+            prefix_hint=prefix,
             clues=tuple([self._earlier_clue, *clues] if self._earlier_clue else clues),
             evicted=frozenset(tree.evicted),
             origin=origin,
-            problems=() if partial else self._problems.of(tree.damage | branch.notes),
+            problems=() if partial else self._problems.of(damage | branch.notes),
             partial=partial,
             headless=branch.broken or bool(request.items and request.items[0].reply),
         )
@@ -144,7 +168,7 @@ class ClaudeCodeTranscript(Transcript):
             return Body("")
         for _, _, record in decode_line(decode_record, item.offset, self.file.read(item.offset, item.length))[0]:
             for piece in record_pieces(record):
-                if item.id == f"{record.uuid or f'queued-{item.offset}'}:{piece.block}":
+                if item.id == f"{record.name(item.offset)}:{piece.block}":
                     return piece.body() if item.typed else Body(piece.text, media=piece.media)
         raise CtxvetError(f"{self.path} was rewritten while it was being read")
 
@@ -156,11 +180,26 @@ class ClaudeCodeTranscript(Transcript):
     def earlier(self, session: Session, *, sized: bool = True) -> Session | None:
         if not session.compaction:
             return None
-        offset, line = self.file.line_at(session.compaction.offset)
+        before = ClaudeCodeTranscript(self.path, self.model, *self._before(session.compaction), sized).read()
+        return before if before.items or before.compaction else None
+
+    def earlier_words(self, session: Session) -> Session | None:
+        if not session.compaction:
+            return None
+        end, leaf = self._before(session.compaction)
+        branch = Branch(tree := SkimmedTree(self.file, end))
+        if not leaf or not tree.find(leaf):  # finding the leaf takes whole records
+            return super().earlier_words(session)
+        branch.follow(leaf)
+        tree.complete_calls()
+        (request := Request(branch)).update(0, ())
+        return Session(items=tuple(request.items), compaction=branch.chain[0].compaction, origin=session.origin)
+
+    def _before(self, compaction: Compaction) -> tuple[int, str | None]:
+        """Where the context before a compaction ends, and its leaf."""
+        offset, line = self.file.line_at(compaction.offset)
         parents = [record.logical_parent_uuid for _, _, record in decode_line(decode_record, offset, line)[0]]
-        leaf = parents[-1] if parents else None
-        before = ClaudeCodeTranscript(self.path, self.model, offset, leaf, sized).read()
-        return before if before.items else None
+        return offset, parents[-1] if parents else None
 
     def subagent(self, item: Item) -> Transcript | None:
         from .subagents import find_subagent

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import TypeVar
 
-from msgspec import Struct
+from msgspec import UNSET, Struct
 
 from ...ledger.estimator import Family
 from ...session.context import Call, Compaction, Origin, WindowClue
@@ -18,6 +18,7 @@ from .records import Preserved, Record, decode_outline, decode_record
 
 _LINK = re.compile(rb'"(uuid|parentUuid)": ?"([^"\\]{1,100})"')
 _NEARBY_LINES = 64
+_TITLE_REACH = 2**17
 Key = TypeVar("Key")
 
 
@@ -50,6 +51,8 @@ class Tree:
         self.replies: dict[str, list[Node]] = defaultdict(list)
         self.results: dict[str, list[Node]] = defaultdict(list)
         self.newest: dict[bool, Node] = {}  # the last message, off and on a sidechain
+        self.awaited: set[str] = set()  # asked for, and not in the file so far
+        self.last_root = -1  # where the conversation last started afresh, as it does at a boundary
         self.boundaries: list[Node] = []
         self.queue: list[Node] = []
         self.damage: dict[int, str] = {}
@@ -70,6 +73,13 @@ class Tree:
         self.end = end
         return added
 
+    def note_titles(self) -> None:
+        """A byte search reaches the latest titles far sooner than loading would."""
+        for key in (b'"customTitle"', b'"aiTitle"'):
+            if (found := self.file.rfind(key, self.start, max(self.end - _TITLE_REACH, 0))) >= 0:
+                for offset, _, record in decode_line(decode_record, *self.file.line_at(found))[0]:
+                    self._remember(offset, record)
+
     def load_older(self) -> bool:
         self.paused |= 0 < self.start <= self.floor
         if self.start <= self.floor or not (found := next(self._older, None)):
@@ -79,15 +89,21 @@ class Tree:
         return True
 
     def find(self, uuid: str) -> Node | None:
+        if uuid not in self.nodes:
+            self._load_back_to(uuid)
+        if not (node := self.nodes.get(uuid)):
+            self.awaited.add(uuid)
+        return node
+
+    def _load_back_to(self, uuid: str) -> None:
         for _ in range(_NEARBY_LINES):
             if uuid in self.nodes or not self.load_older():
-                return self.nodes.get(uuid)
+                return
         # A byte search says quickly whether decoding the rest of the file could be of any use.
         while uuid not in self.nodes and (found := self.file.rfind(uuid.encode(), self.start, self.floor)) >= 0:
             while self.start > found and self.load_older():
                 pass
         self.paused |= self.floor > 0 and uuid not in self.nodes
-        return self.nodes.get(uuid)
 
     def _load(self, offset: int, line: bytes) -> list[Node]:
         records, damage = decode_line(decode_record, offset, line)
@@ -103,12 +119,16 @@ class Tree:
     def _node(self, offset: int, length: int, record: Record) -> Node | None:
         self._remember(offset, record)
         queued = record.type == "queue-operation"
-        if not record.uuid and not queued:
+        if not (record.uuid or queued or record.is_message):
             return None
-        node = Node(record.uuid or f"queued-{offset}", record.parent_uuid, record.type, offset, length)
-        node.sidechain, time = bool(record.is_sidechain), record.timestamp or ""
+        node = Node(record.name(offset), record.parent_uuid or None, record.type, offset, length)
+        if record.is_message and (not record.uuid or record.parent_uuid is UNSET):
+            node.parent = node.parent or self._uuid_before(offset)
+            if node.parent or not record.uuid:
+                self.damage[offset] = "lacks the uuid or parentUuid that the client needs; read in file order"
+        node.sidechain, time = bool(record.is_sidechain), record.time
         message = record.message if isinstance(record.message, Message) else None
-        if record.type in ("user", "assistant") and (message is None or message.content is None):
+        if record.is_message and (message is None or message.content is None):
             self.damage[offset] = "a message without content"
         if record.type == "assistant" and message:
             node.reply = message.id or node.uuid
@@ -136,9 +156,9 @@ class Tree:
     def _uuid_before(self, offset: int) -> str | None:
         while offset:
             offset, line = self.file.line_at(offset - 1)
-            for _, _, record in reversed(decode_line(decode_outline, offset, line)[0]):
-                if record.uuid:
-                    return record.uuid
+            for start, _, record in reversed(decode_line(decode_outline, offset, line)[0]):
+                if record.uuid or record.is_message:
+                    return record.name(start)
         return None
 
     def _remember(self, offset: int, record: Record) -> None:
@@ -173,6 +193,8 @@ class Tree:
             _keep_later(self.last_child, node.parent, node)
         if node.is_message:
             _keep_later(self.newest, node.sidechain, node)
+        if not (node.parent or node.sidechain) and (node.is_message or node.type == "damaged"):
+            self.last_root = max(self.last_root, node.offset)
         if node.compaction:
             self.boundaries.append(node)
         if node.reply:

@@ -46,7 +46,7 @@ def _lines(rewrite: Rewrite) -> Iterator[bytes]:
             if line.get("entrypoint") == "sdk-cli":  # the client's picker hides those
                 line["entrypoint"] = "cli"
             line.pop("agentId", None)
-            parent = line["uuid"]
+            parent = line["uuid"] = line.get("uuid") or str(uuid.uuid4())
             yield dump_line(line)
 
 

@@ -126,6 +126,15 @@ async def test_a_search_shows_its_match_and_goes_on_in_what_arrives(built, sourc
         await app.until("Messages 13 ")
 
 
+@pytest.mark.parametrize("action", ["checkpoint", "filter", "replay", "app.help"])
+async def test_quitting_while_a_screen_opens_is_no_error(action, source, open_path):
+    async with driving(open_path(source), (80, 24)) as app:
+        await app.app.screen.run_action(action)
+        assert len(app.app.screen_stack) == 2
+        await app.app.action_quit()
+    assert app.app.return_code == 0
+
+
 async def test_a_small_pane_still_shows_messages_and_the_draft(source, open_path):
     async with driving(open_path(source), (50, 12)) as app:
         assert "The parser is" in app.text

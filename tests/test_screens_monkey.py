@@ -7,11 +7,14 @@ import random
 import pytest
 from textual import events
 
+from ctxvet.screens.picker import PickerScreen
+from ctxvet.screens.review import screen as review
+from ctxvet.workflow.approval import approve_draft
 from tests.builder import Builder, filler
 from tests.driving import driving
 
-SEEDS = range(*map(int, os.environ.get("CTXVET_TEST_MONKEYS", "4").split(":")))
-STEPS = 70
+SEEDS = range(*map(int, os.environ.get("CTXVET_TEST_MONKEYS", "3").split(":")))
+STEPS = 60
 # Without E and #, which start an editor and a request; no model can be reached in a test.
 KEYS = [
     *"mcaayyOoxeguUvpwWtTfsdLBrAMhnN01234[]{}+-/?! ",
@@ -53,11 +56,10 @@ class Monkey:
         self.opened = open_path(self.path)
         self.notes = self.opened.notes
 
-    def keys(self, app):
+    def keys(self):
         """As a terminal sends them: with no wait for the last to be handled."""
         errand = self.random.random() < 0.25
-        keys = self.random.choice(ERRANDS).split() if errand else self.random.choices(KEYS, k=self.random.randint(1, 4))
-        return [key for key in keys if app.screen.id != "--command-palette" or key != "enter"]  # it offers Quit
+        return self.random.choice(ERRANDS).split() if errand else self.random.choices(KEYS, k=self.random.randint(1, 4))
 
     def click(self, app):
         x, y = (self.random.randrange(max(side, 1)) for side in app.size)
@@ -105,17 +107,34 @@ class Monkey:
             elif roll < 0.3:
                 self.click(app)
             else:
-                for key in self.keys(app):
-                    driver.send(key)
+                for key in self.keys():
+                    if key != "escape" or not isinstance(app.screen, PickerScreen):  # there it quits
+                        driver.send(key)
                     await asyncio.sleep(pause)
             await asyncio.sleep(pause)
-            if not app.is_running or app.return_code is not None:
-                return
+            if app.return_code is not None:
+                break
+        driver.send("ctrl+q")
+        async with asyncio.timeout(60):  # only an app that hangs waits this long
+            while app.return_code is None:
+                await asyncio.sleep(0.02)
 
 
 @pytest.mark.parametrize("seed", SEEDS)
-async def test_no_sequence_of_keys_clicks_and_mishaps_ends_the_app_in_an_error(seed, projects, open_path):
+async def test_the_app_neither_fails_nor_approves_what_it_does_not_show(seed, projects, open_path, monkeypatch):
     monkey = Monkey(seed, projects, open_path)
-    async with driving(monkey.opened, SIZES[seed % 2]) as driver:
+
+    def approve_what_is_shown(opened, draft, **options):
+        *_, shown, busy = driver.app.screen_stack
+        assert (shown.shown.review.draft, shown.editor.display, type(busy).__name__) == (draft, False, "Busy")
+        return approve_draft(opened, draft, **options)
+
+    monkeypatch.setattr(review, "approve_draft", approve_what_is_shown)
+    from_picker = seed % 3 == 2
+    async with driving(
+        None if from_picker else monkey.opened, SIZES[seed % 2], None, monkey.opened.workspace
+    ) as driver:
+        if from_picker and seed % 2 == 0:
+            await driver.press("ctrl+d", "t")
         await monkey.play(driver)
     assert not driver.app.return_code

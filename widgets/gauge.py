@@ -45,9 +45,10 @@ def draw_gauge(bands: Sequence[Band], marks: Sequence[Mark], scale: int, width: 
 def _labels(marks: tuple[tuple[int, Mark], ...], width: int) -> list[list[Run]]:
     """Each label hangs left or right of its mark, on one of two rows, where it hits nothing."""
     ways = [(row, side) for row in range(LABEL_ROWS) for side in (-1, 1)]
-    for words in (None, 1):  # with little room, the figures go
-        named = [(column, mark._replace(label=" ".join(mark.label.split()[:words]))) for column, mark in marks]
-        for choice in product(ways, repeat=len(marks)):
+    bare = [(column, mark._replace(label=mark.label.partition(" ")[0])) for column, mark in marks]
+    for named in ([*marks], [*marks[:-1], *bare[-1:]], bare):  # with little room, the figures go
+        inside = [[(row, side) for row, side in ways if side < 0 or at + len(mark.label) < width] for at, mark in named]
+        for choice in product(*inside):
             if (rows := _try_labels(named, choice, width)) is not None:
                 return rows
     # The most crowded goes without a label; the last two, where the client acts, go last.

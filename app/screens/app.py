@@ -4,12 +4,11 @@ import asyncio
 import os
 import sys
 import threading
-from collections.abc import Callable, Iterable
-from functools import partial
+from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
 
-from textual.app import App, SystemCommand
+from textual.app import App
 from textual.binding import Binding, BindingType
 from textual.screen import Screen
 from textual.theme import Theme
@@ -26,7 +25,7 @@ if TYPE_CHECKING:
     from .dialogs import Busy
     from .tour import Tour
 
-_GRACE_SECONDS = 0.5
+_GRACE_SECONDS = 1
 
 
 def _theme(name: str, dark: bool, background: str, surface: str, text: str, primary: str, edge: str) -> Theme:
@@ -92,14 +91,6 @@ class CtxvetApp(App[None]):
 
         return InspectorScreen(self.opened, self.demo)
 
-    def get_system_commands(self, screen: Screen[Any]) -> Iterable[SystemCommand]:
-        from .help import described_bindings
-
-        for keys, binding in described_bindings(screen, own_only=True):
-            yield SystemCommand(binding.description, keys, partial(screen.run_action, binding.action))
-        yield SystemCommand("Theme", "Choose another", self.action_change_theme)
-        yield SystemCommand("Quit", "ctrl+q", self.action_quit)
-
     async def run_action(self, *arguments: Any, **named: Any) -> bool:
         with failures_shown(self):
             return await super().run_action(*arguments, **named)
@@ -125,11 +116,11 @@ class CtxvetApp(App[None]):
         else:
             self.exit()
 
-    def action_command_palette(self) -> None:
+    async def action_command_palette(self) -> None:  # type: ignore[override]
         from .commands import Commands
 
         if isinstance(self.screen, Page):
-            self.push_screen(Commands(id="--command-palette"))
+            await self.push_screen(Commands(self.screen), lambda command: command and self.call_later(command.run))
 
     def on_mount(self) -> None:
         if self._starts_with_tour:
@@ -173,7 +164,10 @@ def run(workspace: Workspace, opened: Opened | None, demo: "Demo | None" = None,
     # Threads that read the file would otherwise keep the screen waiting 5 ms at each turn.
     sys.setswitchinterval(0.0005)
     app = CtxvetApp(workspace, opened, demo, tour)
-    app.run(loop=asyncio.new_event_loop())  # Textual's own would wait for every thread
+    loop = asyncio.new_event_loop()  # Textual's own would wait for every thread
+    app.run(loop=loop)
+    if cancelled := asyncio.all_tasks(loop):  # such as a model draft, which has a process to end
+        loop.run_until_complete(asyncio.wait(cancelled, timeout=_GRACE_SECONDS))
     for line in app.farewell:
         print(printable(line), flush=True)
     # A thread that still reads a huge file cannot be interrupted, and nobody wants its result now.

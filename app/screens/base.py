@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any, ClassVar, TypeVar
 
+from textual import events
 from textual.await_complete import AwaitComplete
 from textual.binding import Binding, BindingType
 from textual.message import Message
@@ -31,6 +32,11 @@ def failures_shown(node: MessagePump) -> Iterator[None]:
 
 
 class Stacked(Screen[Value]):
+    async def on_event(self, event: events.Event) -> None:
+        """A screen that opens while the app quits gets no widgets, so there is nothing to set up."""
+        if self.app.return_code is None or not isinstance(event, events.Mount | events.Resize):
+            await super().on_event(event)
+
     def dismiss(self, result: Value | None = None) -> AwaitComplete:
         """Only from the top. Textual would close whichever screen is there, such as on a key pressed twice."""
         return super().dismiss(result) if self.is_active else AwaitComplete()

@@ -13,6 +13,7 @@ from ...workflow.opened import Opened
 from ..base import Page
 from ..views import overview
 from .follower import Followed, Follower
+from .listing import Listing
 from .timeline import Timeline
 
 if TYPE_CHECKING:
@@ -45,6 +46,7 @@ class InspectorScreen(Timeline):
     def __init__(self, opened: Opened, demo: "Demo | None" = None) -> None:
         super().__init__(opened)
         self.demo = demo
+        self._grew = 0.0
         self._unreviewed = False  # the gate holds a compaction that no review has shown yet
         self._followed: Followed | None = None
         self._follower = Follower(opened, self)
@@ -67,6 +69,8 @@ class InspectorScreen(Timeline):
     def on_followed(self, message: Followed) -> None:
         before, self._followed = self._followed, message
         earlier, self.live = self.live, message.snapshot
+        if before and earlier is not self.live:
+            self._grew = time.time()
         order = ["ok", *self.live.lines.lines()]
         if before and earlier.state in order and order.index(self.live.state) > order.index(earlier.state):
             self.app.bell()
@@ -123,7 +127,9 @@ class InspectorScreen(Timeline):
             keys += [("T", "whole tool"), ("p", "pin"), ("3", "archive"), ("4", "drop"), ("U", "redo")]
             keys += [("x", "export JSON")] if self.preview.selector.rule.is_the_apis else []
         else:
+            way_back = "show all" if self.listing != Listing() else "the present" if self.call else ""
             keys = [
+                *([("esc", way_back)] if way_back else []),
                 ("m", "micro-compact"),
                 ("c", "checkpoint"),
                 *([("t", "tour")] if self.demo else []),
@@ -142,7 +148,7 @@ class InspectorScreen(Timeline):
 
     def title_lines(self, width: int, height: int) -> list[Line]:
         followed, session = self._followed, self.live.session
-        recent = bool(session.items) and time.time() - moment(session.items[-1].time) < _LIVE_SECONDS
+        recent = bool(session.items) and time.time() - max(moment(session.items[-1].time), self._grew) < _LIVE_SECONDS
         status: list[Line] = [
             [(one_line(followed.trouble, 40), "bold danger")] if followed and followed.trouble else [],
             [(f"! {plural(len(session.problems), 'problem')}", "warn")] if session.problems else [],

@@ -152,6 +152,7 @@ class Timeline(Workbench):
         lines = self.snapshot.lines
         window = [
             heading("Window", width),
+            *pairs([(overview.state_name(name), f"{at:,}") for name, at in lines.lines().items()], width),
             *map(SideRow, wrap([(f"From {lines.source}. {lines.note}", "muted")], width)),
         ]
         return about + rows + window if self.call and not self.preview else rows + about + window

@@ -134,7 +134,7 @@ class Workbench(Browser):
             return super().detail_notes(entry)
         verdict = [("Cleared" if self._is_cleared(entry) else "Kept", "bold"), (f": {reason}", "")]
         if (flag := self.preview.flags.get(entry.item.id)) and flag.value != reason.value:
-            verdict.append((f" · {'risky' if flag.risky else 'safe'}: {flag}", "warn" if flag.risky else "ok"))
+            verdict.append((f" · {'risky' if flag.risky else 'safe'} to clear: {flag}", "warn" if flag.risky else "ok"))
         return [verdict, *super().detail_notes(entry)]
 
     def side_rows(self, width: int, height: int) -> list[SideRow]:

@@ -48,7 +48,7 @@ def test_every_past_request_sums_to_its_recorded_input(seed, tmp_path, open_path
         assert ledger.total == ledger.last_request == call.input
 
 
-@pytest.mark.parametrize("seed", [0, 4, 5, 9, 16, 27, 75, 132, 231, 268, 382])
+@pytest.mark.parametrize("seed", [0, 4, 5, 9, 10, 16, 27, 75, 132, 231, 268, 382])
 def test_following_a_damaged_file_equals_a_fresh_read(seed, tmp_path, open_path):
     """Between them: a second root, a cycle, a child before its parent, and a model named only on a damaged line."""
     (path := tmp_path / "live.jsonl").touch()

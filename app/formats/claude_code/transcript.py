@@ -83,7 +83,7 @@ class ClaudeCodeTranscript(Transcript):
     def _extend(self, end: int) -> bool:
         """Take in what was appended. False where it changes what was read before, which takes a fresh read."""
         branch, tree = self.request.branch, self.request.tree
-        known, root = (len(tree.damage), tree.start), branch.chain[:1]
+        known = self._premises()
         tree.floor, added = 0, tree.extend(end)
         if not added or any(node.reply and not (node.call and node.call.model == self._model) for node in added):
             self._model = last_reply(self.file, end)[0]
@@ -95,7 +95,12 @@ class ClaudeCodeTranscript(Transcript):
         ):
             return False
         self.request.update(branch.follow(self._leaf), added)
-        return known == (len(tree.damage), tree.start) and root == branch.chain[:1]
+        return known == self._premises()
+
+    def _premises(self) -> tuple[object, ...]:
+        """What the layout so far rests on. The client's version says whether it records queued prompts."""
+        tree = self.request.tree
+        return len(tree.damage), tree.start, tree.latest("version"), self.request.branch.chain[:1]
 
     def _is_out_of_order(self, node: Node) -> bool:
         """A parent written after its child, a second root, or a call with the id of an earlier one."""

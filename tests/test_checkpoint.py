@@ -268,7 +268,7 @@ def test_an_unedited_draft_is_approved_whatever_was_typed(cli, cli_json, tmp_pat
         path = cli_json("approve", file)["path"]
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig"])
 def test_a_draft_is_read_from_standard_input_as_an_editor_saved_it(cli, open_path, opened, encoding):
     saved = cli("draft", opened.path).stdout.replace("\n", " \r\n").encode(encoding)
     after = open_path(json.loads(cli("approve", "-", "--json", stdin=saved).stdout)["path"])

@@ -137,7 +137,7 @@ def test_damage_is_reported_by_line_and_the_rest_is_read(kind, path, cli_json):
     log, _ = session(kind)
     clean = cli_json("report", log.write(path))
     lines = log.text().splitlines(keepends=True)
-    deep = '{"type":"x","role":"user","payload":' + "[" * 5000 + "]" * 5000 + "}\n"
+    deep = '{"type":"x","role":"user","payload":' + "[" * 100_000 + "]" * 100_000 + "}\n"
     path.write_text("".join(["starting up\n", *lines[:3], deep, "7\n", *lines[3:]]))
     report = cli_json("report", path)
     assert [problem.partition(":")[0] for problem in report["problems"]] == ["line 1", "line 5", "line 6"]
@@ -158,7 +158,7 @@ def test_damage_is_reported_by_line_and_the_rest_is_read(kind, path, cli_json):
         (session(Messages)[0].text().encode("utf-16"), "UTF-16"),
         (b'[{"role": "user", "content": "hi"},\n{"role": "assi', "truncated"),
         (b'{\n"messages": [\n{"role": "user", "content": "hi"}\n,]}', "trailing comma"),
-        (b'[{"role": "user", "content": ' + b"[" * 5000 + b"]" * 5000 + b"}]", "nested too deeply"),
+        (b'[{"role": "user", "content": ' + b"[" * 100_000 + b"]" * 100_000 + b"}]", "nested too deeply"),
         (b'[{"role": "user", "content": "hi"}, {"role": "tool", "content": "4"}]', "OpenAI"),
         (session(Codex)[0].text().replace("\n", "\r").encode(), "carriage return"),
         (None, "a directory"),

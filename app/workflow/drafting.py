@@ -1,6 +1,5 @@
 """Drafts a checkpoint, and reviews one against the session."""
 
-import codecs
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
@@ -32,7 +31,7 @@ from ..compaction.words import Words, carry_words, with_words
 from ..errors import CtxvetError
 from ..session.items import Item, Kind
 from ..store.archive import Artifact
-from ..store.files import write_whole
+from ..store.files import as_text, write_whole
 from ..summarizers.local import local_sections
 from ..text import printable
 from .opened import Opened, Snapshot
@@ -217,12 +216,7 @@ def read_draft(path: Path) -> Draft:
 def decode_draft(file: BinaryIO, name: str) -> Draft:
     if len(content := file.read(MAX_DRAFT_BYTES + 1)) > MAX_DRAFT_BYTES:
         raise CtxvetError(f"{name}: larger than the limit of {MAX_DRAFT_BYTES >> 20} MiB for a draft")
-    # Windows PowerShell's `>` writes UTF-16.
-    encoding = "utf-16" if content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8"
-    try:
-        return parse_draft(content.decode(encoding))
-    except UnicodeDecodeError as error:
-        raise CtxvetError(f"{name}: not UTF-8 text (at byte {error.start}); save it as UTF-8") from None
+    return parse_draft(as_text(content, name))
 
 
 def saved_draft_file(opened: Opened) -> Path:

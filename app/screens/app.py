@@ -97,12 +97,8 @@ class CtxvetApp(App[None]):
         return True
 
     def push_screen(self, screen: Any, callback: Callable[[Any], Any] | None = None, *more: Any, **named: Any) -> Any:
-        def answered(answer: object) -> None:
-            with failures_shown(self):
-                if callback:
-                    callback(answer)
-
-        return super().push_screen(screen, answered, *more, **named)
+        screen.answered = callback
+        return super().push_screen(screen, None, *more, **named)
 
     @property
     def _busy(self) -> "Busy | None":

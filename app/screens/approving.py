@@ -34,22 +34,20 @@ def carry_out(
     page: Page, opened: Opened, title: str, write: Callable[[], Outcome], afterwards: Callable[[], object]
 ) -> None:
     def finish(report: Callable[[], object]) -> None:
-        busy.dismiss()
+        while busy in page.app.screen_stack:
+            page.app.pop_screen()
         report()
         if busy.then_quit:
             page.app.call_later(page.app.exit)
 
-    def begin() -> None:
-        page.background(
-            "write",
-            write,
-            lambda outcome: finish(lambda: _show_outcome(page, opened, outcome, afterwards)),
-            lambda message: finish(lambda: _show_failure(page, message, busy.then_quit)),
-        )
-
     busy = Busy(title)
     page.app.push_screen(busy)
-    busy.call_after_refresh(begin)
+    page.background(
+        "write",
+        write,
+        lambda outcome: finish(lambda: _show_outcome(page, opened, outcome, afterwards)),
+        lambda message: finish(lambda: _show_failure(page, message, busy.then_quit)),
+    )
 
 
 def _show_failure(page: Page, message: str, quitting: bool) -> None:

@@ -32,6 +32,8 @@ def failures_shown(node: MessagePump) -> Iterator[None]:
 
 
 class Stacked(Screen[Value]):
+    answered: Callable[[Value | None], object] | None = None
+
     async def on_event(self, event: events.Event) -> None:
         """A screen that opens while the app quits gets no widgets, so there is nothing to set up."""
         if self.app.return_code is None or not isinstance(event, events.Mount | events.Resize):
@@ -39,7 +41,13 @@ class Stacked(Screen[Value]):
 
     def dismiss(self, result: Value | None = None) -> AwaitComplete:
         """Only from the top. Textual would close whichever screen is there, such as on a key pressed twice."""
-        return super().dismiss(result) if self.is_active else AwaitComplete()
+        if not self.is_active:
+            return AwaitComplete()
+        closing = super().dismiss(result)
+        if self.answered:  # at once, so that no key comes between an answer and what follows from it
+            with failures_shown(self):
+                self.answered(result)
+        return closing
 
 
 class Page(Stacked[Any]):

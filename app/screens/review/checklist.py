@@ -28,7 +28,8 @@ def verdict(review: Review, unsupported: list[Unsupported]) -> str:
         f"{len(review.missing)} missing",
         f"{len(unsupported)} unsupported",
     )
-    return " · ".join(counts)
+    prompts = sum(check.missing and check.topic == "prompt" for check in review.checks)
+    return " · ".join([*counts, f"{plural(prompts, 'prompt')} left out"] if prompts else counts)
 
 
 def _rows(

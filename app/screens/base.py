@@ -41,7 +41,7 @@ class Stacked(Screen[Value]):
 
     def dismiss(self, result: Value | None = None) -> AwaitComplete:
         """Only from the top. Textual would close whichever screen is there, such as on a key pressed twice."""
-        if not self.is_active:
+        if not self.is_active or self.app.return_code is not None:  # nor is an answer acted on while quitting
             return AwaitComplete()
         closing = super().dismiss(result)
         if self.answered:  # at once, so that no key comes between an answer and what follows from it

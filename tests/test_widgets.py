@@ -1,4 +1,4 @@
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 from ctxvet.text import printable, short
@@ -20,6 +20,7 @@ def test_a_clipped_line_has_exactly_its_width(line, width):
 
 
 @given(LINES, st.integers(2, 60))
+@example([("宽宽宽", "")], 2)
 def test_wrapping_loses_nothing_and_never_overflows(line, width):
     rows = wrap(line, width)
     assert "".join(map(joined, rows)) == joined(line)

@@ -64,8 +64,8 @@ def wrap(line: Line, width: int, at_words: bool = True) -> list[Line]:
     rest, tone, used, start = "", "", 0, 0
     while start < len(text):
         piece = text[start : start + width]
-        while (excess := cell_len(piece) - width) > 0:
-            piece = piece[: -(excess + 1) // 2]
+        while (excess := cell_len(piece) - width) > 0 and len(piece) > 1:
+            piece = piece[: max(len(piece) - (excess + 1) // 2, 1)]
         if at_words and start + len(piece) < len(text) and (space := piece.rfind(" ")) > len(piece) // 3:
             piece = piece[: space + 1]
         start += len(piece)

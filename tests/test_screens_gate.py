@@ -21,7 +21,7 @@ async def test_a_held_compaction_opens_the_review_and_the_edit_lands(start, rig)
         await app.type("Typed in the review. ")
         await app.press("escape", "a", until="It lands in the running session.")
         await app.press("y", until="Status: delivered")
-        await app.press("enter", until="the checkpoint that you approved")
+        await app.press("enter", until="stands for the earlier messages")
     sent = client.turn("what now")
     assert "Typed in the review." in sent
     assert not summaries(rig)

@@ -40,7 +40,7 @@ _WORDING = {
     Rule.BUDGET: "oldest results beyond {:,} tokens",
     Rule.OVERSIZED: "any result over {:,} tokens",
     Rule.API_TOOL_USES: "API clear_tool_uses, keep {:,}",
-    Rule.API_THINKING: "API clear_thinking, keep {:,} turns",
+    Rule.API_THINKING: "API clear_thinking, turns kept: {:,}",
     Rule.NONE: "only what you choose",
 }
 _STEP = {Rule.IDLE: 5, Rule.BUDGET: 5000, Rule.OVERSIZED: 500, Rule.NONE: 0}

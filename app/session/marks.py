@@ -29,5 +29,5 @@ def is_placeholder(text: str) -> bool:
 def heading(text: str) -> str:
     """What an inserted text is, in a few words."""
     if text.startswith(CHECKPOINT):
-        return "the checkpoint that you approved"
+        return "stands for the earlier messages"
     return text[:300].partition("] ")[2].partition("\n")[0]

@@ -164,13 +164,17 @@ class Drafter:
             self._restorable[span] = found
         return self._restorable[span]
 
-    def review(self, draft: Draft) -> Review:
+    def plan(self, draft: Draft) -> Plan:
         header, entries = draft.header, self.snapshot.entries
         offered = self.restorable(covered(entries, header.first, header.cut))
         memory = injection(self.opened.notes.memory(), draft.text)
         restored = [restored.text for restored in offered if restored.name in header.restore]
         checkpoint = Checkpoint(draft.text, header.cut, header.first, tuple(filter(None, [memory, *restored])))
-        plan = replace(base_plan(self.opened, header.fates), checkpoint=checkpoint)
+        return replace(base_plan(self.opened, header.fates), checkpoint=checkpoint)
+
+    def review(self, draft: Draft) -> Review:
+        header, entries, plan = draft.header, self.snapshot.entries, self.plan(draft)
+        offered = self.restorable(covered(entries, header.first, header.cut))
         result = apply(entries, plan, self.snapshot.family)
         surviving = {entry.item.id for entry in result.entries if not entry.item.cleared}
         checks = retention(self.evidence, "\n".join([draft.text, *plan.pins.values()]), surviving)

@@ -4,6 +4,7 @@ from contextlib import suppress
 
 from msgspec.structs import replace
 
+from ..compaction.apply import apply
 from ..compaction.selection import Rule, Selector
 from ..errors import CtxvetError
 from .drafting import Drafter
@@ -20,6 +21,6 @@ def would_free(opened: Opened, snapshot: Snapshot) -> dict[str, int]:
     drafter = Drafter(opened, replace(snapshot, ledger=alone))
     drafter.keeps_archive = False
     with suppress(CtxvetError):  # too short a session to summarise
-        freed["checkpoint"] = drafter.review(drafter.local()).result.freed
-        freed["from memory"] = drafter.review(drafter.from_memory()).result.freed
+        for name, draft in (("checkpoint", drafter.local), ("from memory", drafter.from_memory)):
+            freed[name] = apply(snapshot.entries, drafter.plan(draft()), snapshot.family).freed
     return freed

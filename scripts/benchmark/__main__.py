@@ -13,6 +13,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from statistics import median, quantiles
 
@@ -82,7 +83,11 @@ class Bench:
         for size in [*options.sizes, 0]:
             name = f"{size} MB" if size else "1M tokens"
             path = self.path(name)
-            sessions.grown(path, self.sources, size) if size else sessions.uncompacted(path, self.sources, 940_000)
+            # In a process of its own, or its memory would count toward the peak of each program that it starts.
+            with ProcessPoolExecutor(1) as maker:
+                maker.submit(
+                    sessions.grown if size else sessions.uncompacted, path, self.sources, size or 940_000
+                ).result()
             frame = self.frame(name, POPULATED, CTXVET, path)
             bare = self.frame(name, "ready", sys.executable, "-c", BARE_APP)
             report = self.command(name, CTXVET, "report", path)[0]
@@ -119,13 +124,12 @@ class Bench:
             terminal.drain(0.03)
         return _p95(times)
 
-    def in_the_app(self) -> None:
-        print("\n| In the app | Result |\n|---|---|")
-        chain = sessions.many_rows(self.path("rows"), 100_000)
+    def with_rows(self, rows: int) -> None:
+        chain = sessions.many_rows(self.path("rows"), rows)
         with Terminal([CTXVET, str(self.path("rows"))], self.environment("rows")) as terminal, chain.file:
             terminal.until("from memory")
             terminal.drain(2)
-            print(f"| key to paint, 100,000 rows | {self.keys(terminal, (UP,), '▌')} |")
+            print(f"| key to paint, {rows:,} rows | {self.keys(terminal, (UP,), '▌')} |")
             terminal.respond(b"G", "▌")
             times = []
             for number in range(60):
@@ -134,7 +138,12 @@ class Bench:
                 start = time.perf_counter()
                 chain.file.flush()
                 times.append(terminal.until(f"late {number} arrival") - start)
-            print(f"| append to paint, 100,000 rows | {_p95(times)} |")
+            print(f"| append to paint, {rows:,} rows | {_p95(times)} |")
+
+    def in_the_app(self) -> None:
+        print("\n| In the app | Result |\n|---|---|")
+        for rows in (3000, 100_000):
+            self.with_rows(rows)
         name = f"{self.options.sizes[-1]} MB"
         with Terminal([CTXVET, str(self.path(name))], self.environment(name)) as terminal:
             terminal.until("indexing [1-9]")
@@ -185,4 +194,5 @@ def main() -> None:
         bench.in_the_app()
 
 
-main()
+if __name__ == "__main__":
+    main()

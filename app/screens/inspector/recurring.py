@@ -13,10 +13,13 @@ _REST_FACTOR = 25  # however large the session, a pass takes a twenty-fifth of t
 
 
 class Recurring(Generic[Value]):
-    def __init__(self, page: Page, name: str, job: Callable[[], Value], then: Callable[[Value], object]) -> None:
+    def __init__(
+        self, page: Page, name: str, job: Callable[[], Value], then: Callable[[Value], object], setup: float = 0
+    ) -> None:
+        """`setup` is how many seconds of the first pass may go to work that later ones do not repeat."""
         self._page, self._name, self._job, self._then = page, name, job, then
-        self.busy = self._again = self._warm = False
-        self._not_before = 0.0
+        self.busy = self._again = False
+        self._not_before, self._setup = 0.0, setup
 
     def request(self) -> None:
         if self.busy:
@@ -30,9 +33,8 @@ class Recurring(Generic[Value]):
 
         def finish(_: object = None) -> None:
             now = time.monotonic()
-            # The first pass pays for imports and for indexing the file, which later ones do not.
-            self._not_before = now + max(_LEAST_REST, _REST_FACTOR * (now - started) * self._warm)
-            self.busy, self._warm = False, True
+            self._not_before = now + max(_LEAST_REST, _REST_FACTOR * (now - started - self._setup))
+            self.busy, self._setup = False, 0
             if self._again:
                 self.request()
 

@@ -1,5 +1,6 @@
 """Moving along a session's history, and the passes over it that run in the background."""
 
+import math
 from abc import abstractmethod
 from typing import ClassVar
 
@@ -39,8 +40,8 @@ class Timeline(Workbench):
         self._misses: dict[int, Miss] = {}
         self._indexed: float | None = 0  # how far, until the history is complete
         self._insights = Recurring(self, "insights", self._find_insights, self._learn)
-        self._history = Recurring(self, "history", self._find_history, self._index)
-        self._outlook = Recurring(self, "outlook", self._find_outlook, self._look_out)
+        self._history = Recurring(self, "history", self._find_history, self._index, setup=math.inf)
+        self._outlook = Recurring(self, "outlook", self._find_outlook, self._look_out, setup=1.5)
         self._charted: tuple[object, ...] = ()
 
     @abstractmethod

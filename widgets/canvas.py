@@ -21,10 +21,6 @@ class Canvas(Widget):
             super().__init__()
             self.canvas, self.x, self.y = canvas, x, y
 
-        @property
-        def control(self) -> "Canvas":
-            return self.canvas
-
     def __init__(self, id: str | None = None, classes: str | None = None) -> None:
         super().__init__(id=id, classes=classes)
         self._draw: Draw = lambda width, height: []

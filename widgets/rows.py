@@ -38,10 +38,6 @@ class Rows(ScrollView, can_focus=True):
             super().__init__()
             self.rows, self.index = rows, rows.index
 
-        @property
-        def control(self) -> "Rows":
-            return self.rows
-
     class Moved(_AboutRow):
         def can_replace(self, message: Message) -> bool:
             return isinstance(message, Rows.Moved) and message.rows is self.rows

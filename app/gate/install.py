@@ -4,9 +4,7 @@ import copy
 import json
 import os
 import re
-import shlex
 import stat
-import subprocess
 from pathlib import Path
 from typing import Any, Literal
 
@@ -15,6 +13,7 @@ from msgspec import Struct
 
 from ..errors import CtxvetError
 from ..store.files import file_name, read_json, read_text, write_json, write_whole
+from ..store.shell import command_line
 from .plugin import command, plugin_folder
 
 PLUGIN_DIRS = "CLAUDE_CODE_PLUGIN_DIRS"
@@ -37,9 +36,8 @@ class ClientSettings:
         self.path = claude / "settings.json"
         self.folder = str(plugin_folder(data))
         self._receipt = data / "installs" / f"{file_name(str(self.path))}.json"
-        join = shlex.join if os.name == "posix" else subprocess.list2cmdline
         # Exit code 2 would block the compaction, and no failure of ours may do that.
-        self.hook_command = f"{join(command('hook', data, config))} || exit 1"
+        self.hook_command = f"{command_line(command('hook', data, config))} || exit 1"
 
     def read(self) -> Json:
         return self._parse(self._text())

@@ -1,8 +1,5 @@
 """Writes a context as a new file, and says how to continue from it."""
 
-import os
-import shlex
-import subprocess
 import uuid
 from collections.abc import Sequence
 from datetime import datetime
@@ -15,6 +12,7 @@ from ..session.context import Origin
 from ..session.items import Kind
 from ..store.events import Event
 from ..store.files import write_whole
+from ..store.shell import command_line
 from .drafting import base_title
 from .opened import Opened
 
@@ -50,9 +48,12 @@ def resume_command(opened: Opened, path: Path) -> str:
     by_id = opened.workspace.owns(path) and _is_uuid(path.stem)
     if not (words := opened.transcript.resume_command(path.stem if by_id else str(path))):
         return ""
-    join = shlex.join if os.name == "posix" else subprocess.list2cmdline
     project = opened.project
-    return f"{join(['cd', str(project)])} && {join(words)}" if project and project != Path.cwd() else join(words)
+    return (
+        f"{command_line(['cd', str(project)])} && {command_line(words)}"
+        if project and project != Path.cwd()
+        else command_line(words)
+    )
 
 
 def _is_uuid(name: str) -> bool:

@@ -18,5 +18,12 @@ class Usage(Struct, frozen=True):
 
 
 def usage_of(history: History) -> Usage:
-    costs = [prices.cost(call) if (prices := prices_for(call.model)) else None for call in history.calls]
-    return Usage(history, misses(history.calls, {before for before, _ in history.compactions}), costs)
+    return Usage(history, misses_in(history), costs_of(history))
+
+
+def misses_in(history: History) -> dict[int, Miss]:
+    return misses(history.calls, {before for before, _ in history.compactions})
+
+
+def costs_of(history: History) -> list[float | None]:
+    return [prices.cost(call) if (prices := prices_for(call.model)) else None for call in history.calls]

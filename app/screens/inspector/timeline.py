@@ -8,7 +8,7 @@ from textual.binding import Binding, BindingType
 
 from ...errors import CtxvetError
 from ...ledger.advice import advise
-from ...ledger.cache import Miss, Prices, misses
+from ...ledger.cache import Miss, Prices
 from ...ledger.entries import result_breakdown
 from ...session.context import History
 from ...store.prices import prices_for
@@ -17,6 +17,7 @@ from ...widgets.canvas import Canvas
 from ...widgets.chart import draw_chart, span_at
 from ...widgets.lines import Line, wrap
 from ...workflow.opened import Opened, Snapshot
+from ...workflow.usage import costs_of, misses_in
 from ..views import overview
 from .recurring import Recurring
 from .sidebar import Insights, SideRow, heading, pairs
@@ -80,7 +81,7 @@ class Timeline(Workbench):
                 raise CtxvetError("closed")  # ends a long pass when the screen has gone
 
         history = self.opened.history(progress)
-        return history, misses(history.calls, {before for before, _ in history.compactions})
+        return history, misses_in(history)
 
     def _progress(self, share: float) -> None:
         if self._indexed is not None and share - self._indexed >= 0.05:
@@ -96,11 +97,10 @@ class Timeline(Workbench):
 
     def _find_outlook(self) -> tuple[dict[str, int], list[float | None], Prices | None]:
         from ...workflow.outlook import would_free
-        from ...workflow.usage import usage_of
 
         return (
             would_free(self.opened, self.live),
-            usage_of(self.history).costs,
+            costs_of(self.history),
             prices_for(self.live.session.model),
         )
 

@@ -11,21 +11,22 @@ from typing import Any
 from msgspec import Struct
 from msgspec.structs import replace
 
-from .compaction.apply import Result, apply
-from .compaction.checks import retention
-from .compaction.cut import StaleCutError, covered, default_cut, last_before, range_of_rounds
-from .compaction.evidence import Evidence, gather
-from .compaction.plan import Checkpoint, Fate, Plan
-from .compaction.risks import latest_failing_test
-from .compaction.selection import Rule, Selector, select
+from ctxvet.agents.messages.document import MessageDocumentTranscript, NotMessagesError
+from ctxvet.agents.messages.writer import written_messages
+from ctxvet.checkpoint.checks import retention
+from ctxvet.checkpoint.evidence import Evidence, gather
+from ctxvet.compaction.apply import Result, apply
+from ctxvet.compaction.cut import StaleCutError, covered, default_cut, last_before, range_of_rounds
+from ctxvet.compaction.plan import Checkpoint, Fate, Plan
+from ctxvet.compaction.risks import latest_failing_test
+from ctxvet.compaction.selection import Rule, Selector, select
+from ctxvet.ledger.attribution import account
+from ctxvet.ledger.estimator import family_of
+from ctxvet.ledger.thresholds import configured_thresholds
+from ctxvet.session.items import Kind
+from ctxvet.transcripts.transcript import Part
+
 from .errors import CtxvetError
-from .formats.message_document import MessageDocumentTranscript, NotMessagesError
-from .formats.message_writer import written_messages
-from .formats.transcript import Part
-from .ledger.attribution import account
-from .ledger.estimator import family_of
-from .ledger.thresholds import thresholds
-from .session.items import Kind
 from .settings import Settings, WindowSettings
 
 __all__ = ["Compacted", "Conversation", "CtxvetError", "Fate", "Plan"]
@@ -63,7 +64,7 @@ class Conversation:
         self._settings = Settings(window=WindowSettings(size=window))
         self._family = family_of(session.model)
         self.ledger = account(session)
-        self.thresholds = thresholds(session, self._settings.window)
+        self.thresholds = configured_thresholds(session, self._settings.window)
 
     @property
     def state(self) -> str:
@@ -78,7 +79,7 @@ class Conversation:
     def micro(self, keep: int = 5, tools: Iterable[str] | None = None) -> Plan:
         """Clear all but the last `keep` results of these tools, or of any. The last failing test stays."""
         items = self.ledger.session.items
-        names = tuple({item.label for item in items} if tools is None else tools)
+        names = tuple({item.tool.name for item in items} if tools is None else tools)
         settings = replace(self._settings, micro=replace(self._settings.micro, tools=names))
         failing = latest_failing_test(items, self._transcript.body)
         spared = {failing.id} if failing else set()

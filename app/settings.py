@@ -32,11 +32,10 @@ class MicroSettings(Section, frozen=True):
     idle_minutes: Count = 60
     live_budget: Count = 40_000
     result_budget: Count = 8_000
+    deep_rounds: Count = 3  # the latest rounds, which a deep micro-compact leaves whole
     placeholder: Annotated[str, Meta(pattern=r"\S")] = "[Old tool result content cleared]"
-    tools: tuple[str, ...] = (
-        *("Read", "Bash", "PowerShell", "BashOutput", "Grep", "Glob"),
-        *("WebSearch", "WebFetch", "Edit", "MultiEdit", "Write"),
-    )
+    # By name in any case, or by role.
+    tools: tuple[str, ...] = ("read", "bash", "grep", "glob", "websearch", "webfetch", "edit", "write")
 
 
 class EditingSettings(Section, frozen=True):
@@ -81,7 +80,9 @@ class RestoreSettings(Section, frozen=True):
 
 
 class GateSettings(Section, frozen=True):
-    unattended: bool = False
+    # How long the gate waits for an answer: as the client's own prompts do, so many seconds, or for good.
+    wait: Literal["like-client", "forever"] | Count = "like-client"
+    unattended: bool = False  # never wait
 
 
 class PolicySettings(Section, frozen=True):
@@ -97,6 +98,7 @@ class PolicySettings(Section, frozen=True):
     clear_above_results: Count = 0
     placeholder: str = ""  # "": that of [micro]
     archive: bool = False
+    deep: bool = False  # fold old tool traffic, in place of the rules above
     api_editing: bool = False  # the rules of [editing]
     compact_at: Literal["never", "soft", "warning", "auto_compact"] | Positive = "auto_compact"
     compact_tool: bool = False  # the agent may ask for a summary
@@ -124,3 +126,4 @@ class Settings(Section, frozen=True):
     gate: GateSettings = GateSettings()
     simulation: SimulationSettings = SimulationSettings()
     policies: dict[str, PolicySettings] = {}
+    keys: dict[str, str] = {}  # by the id of a binding

@@ -39,3 +39,9 @@ def duration(seconds: float) -> str:
         if seconds >= size:
             return f"{seconds // size:.0f} {unit}"
     return f"{max(seconds, 0):.0f} s"
+
+
+def fenced(kind: str, text: str) -> str:
+    """A fence longer than any inside, so that the text stays whole and cannot pose as structure."""
+    fence = "`" * max(3, max(map(len, re.findall(r"`+", text)), default=0) + 1)
+    return f"{fence}{kind}\n{text}\n{fence}"

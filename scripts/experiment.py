@@ -17,23 +17,22 @@ from pathlib import Path
 
 import click
 
-from ctxvet.compaction.narration import Happening
-from ctxvet.compaction.policies import CLIENT
+from ctxvet.agents.registry import DEFAULT
 from ctxvet.compaction.risks import test_failed
-from ctxvet.compaction.scores import Score, totals
 from ctxvet.errors import CtxvetError
 from ctxvet.sample_sessions import FOLDER
-from ctxvet.screens.views.simulation import dollars, rules_text
 from ctxvet.session.items import Kind
-from ctxvet.session.tools import WRITERS, is_test_run
 from ctxvet.settings import Settings
+from ctxvet.simulation.narration import EventKind
+from ctxvet.simulation.scores import Score, totals
 from ctxvet.text import short
-from ctxvet.workflow.opened import Opened
-from ctxvet.workflow.simulation import Knobs, Simulator, transcripts_in
+from ctxvet.views.simulation import dollars, rules_text
+from ctxvet.workflow.replay.simulator import ReplayOptions, Simulator, transcripts_in
+from ctxvet.workflow.sessions.open_session import OpenSession
 from ctxvet.workflow.workspace import Workspace
-from tests.builder import Builder, filler
+from tests.support.builder import Builder, filler
 
-STRATEGIES = (CLIENT, "free-summary", "controlled")
+STRATEGIES = (DEFAULT, "free-summary", "controlled")
 SAMPLES = {"research": "queues", "implementation": "ratelimit", "debugging": "checkout"}
 _COLUMNS = (
     "Task",
@@ -52,7 +51,7 @@ folder_argument = click.argument("folder", type=click.Path(exists=True, file_oka
 def simulator_of(path: Path) -> Simulator:
     """With the default settings, whatever the person's own config says."""
     nowhere = Path(tempfile.gettempdir(), "ctxvet-experiment")
-    return Simulator(Opened.at_path(Workspace(Settings(), nowhere, nowhere, nowhere), path))
+    return Simulator(OpenSession.at_path(Workspace(Settings(), nowhere, agent_root=nowhere), path))
 
 
 def simulators_in(folder: Path) -> Iterator[Simulator]:
@@ -64,9 +63,9 @@ def simulators_in(folder: Path) -> Iterator[Simulator]:
 def task_of(simulator: Simulator) -> str:
     """Research hardly edits; debugging edits and has test runs that fail; the rest is implementation."""
     results = [item for item in simulator.recording.items() if item.kind is Kind.TOOL_RESULT]
-    if sum(item.label in WRITERS for item in results) <= len(results) // 20:
+    if sum(item.tool.changes_files for item in results) <= len(results) // 20:
         return "research"
-    runs = (item for item in results if is_test_run(item.label, item.title))
+    runs = (item for item in results if item.tool.runs_tests)
     return "debugging" if sum(test_failed(run, simulator.opened.body) for run in runs) >= 2 else "implementation"
 
 
@@ -75,8 +74,8 @@ def first_compactions(simulator: Simulator) -> tuple[int, int | None] | None:
     recorded = (before for before, found in simulator.history.compactions if found.trigger == "auto")
     if (real := next(recorded, None)) is None:
         return None
-    events = simulator.run(CLIENT, Knobs()).events
-    return real, next((event.call for event in events if event.kind is Happening.AUTO), None)
+    events = simulator.run(DEFAULT, ReplayOptions()).events
+    return real, next((event.call for event in events if event.kind is EventKind.AUTO), None)
 
 
 def long_session(calls: int, model: str) -> Builder:
@@ -95,7 +94,7 @@ def print_table(heading: Sequence[str], rows: Sequence[Sequence[object]]) -> Non
         print(f"| {' | '.join(map(str, row))} |")
 
 
-def print_experiment(tasks: dict[str, list[Simulator]], knobs: Knobs) -> None:
+def print_experiment(tasks: dict[str, list[Simulator]], knobs: ReplayOptions) -> None:
     def row(task: str, score: Score) -> tuple[object, ...]:
         sizes = f"~{short(score.input_tokens)}", dollars(score.cost_usd), f"~{score.cache_hits:.0%}"
         rules = rules_text(score.rules, wide=True).replace("*", "")
@@ -117,7 +116,9 @@ def main() -> None:
 @main.command()
 @click.option("--window", default=150_000, help="Small enough for every sample to reach auto-compact.")
 def samples(window: int) -> None:
-    print_experiment({task: [simulator_of(FOLDER / f"{name}.jsonl")] for task, name in SAMPLES.items()}, Knobs(window))
+    print_experiment(
+        {task: [simulator_of(FOLDER / f"{name}.jsonl")] for task, name in SAMPLES.items()}, ReplayOptions(window)
+    )
 
 
 @main.command()
@@ -125,10 +126,10 @@ def samples(window: int) -> None:
 @click.option("--window", default=150_000)
 def corpus(folder: Path, window: int) -> None:
     """Only whole Claude Code sessions that would reach auto-compact."""
-    knobs, tasks = Knobs(window), {task: list[Simulator]() for task in SAMPLES}
+    knobs, tasks = ReplayOptions(window), {task: list[Simulator]() for task in SAMPLES}
     for one in simulators_in(folder):
-        whole = one.snapshot.session.client == CLIENT and not one.recording.missing
-        if whole and one.run(CLIENT, knobs).summary_calls:
+        whole = one.snapshot.session.agent == DEFAULT and not one.recording.missing
+        if whole and one.run(DEFAULT, knobs).summary_calls:
             tasks[task_of(one)].append(one)
     print_experiment({f"{task} ({len(group)})": group for task, group in tasks.items()}, knobs)
 
@@ -160,7 +161,8 @@ def benchmark() -> None:
         path = long_session(1000, "claude-opus-4-7").write(Path(folder))
         one, windows = simulator_of(path), (200_000, 1_000_000)
         rows = [
-            (f"`{name}`", *(_milliseconds(one.run, name, Knobs(size)) for size in windows)) for name in one.policies
+            (f"`{name}`", *(_milliseconds(one.run, name, ReplayOptions(size)) for size in windows))
+            for name in one.policies
         ]
         print_table(("Policy", *(f"{short(size)} window" for size in windows)), rows)
         print(f"Reading {path.stat().st_size / 1e6:.1f} MB: {_milliseconds(simulator_of, path)}")

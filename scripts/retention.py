@@ -15,11 +15,11 @@ from statistics import median
 from msgspec import Struct
 from msgspec.structs import replace
 
-from ctxvet.compaction.checks import Check, Kept, Topic, retention
+from ctxvet.checkpoint.checks import Check, Kept, Topic, retention
 from ctxvet.ledger.estimator import estimate
 from ctxvet.session.items import Kind
-from ctxvet.workflow.drafting import Drafter
-from ctxvet.workflow.opened import Opened
+from ctxvet.workflow.compact.drafting import Drafter
+from ctxvet.workflow.sessions.open_session import OpenSession
 from ctxvet.workflow.workspace import Workspace
 
 TOPICS: dict[Topic, str] = {
@@ -40,11 +40,11 @@ class Summary(Struct):
         return Counter(check.kept for check in self.checks if check.topic == topic)
 
 
-def compare(opened: Opened) -> Iterator[tuple[Summary, Summary]]:
+def compare(opened: OpenSession) -> Iterator[tuple[Summary, Summary]]:
     """The native summary and ours, each graded by its text alone against the same evidence."""
     for _, after in pairwise(reversed(list(opened.contexts(sized=False)))):
         assert after.compaction
-        before = Opened(opened.workspace, opened.transcript.until(after.compaction.offset))
+        before = OpenSession(opened.workspace, opened.transcript.until(after.compaction.position))
         drafter = Drafter(before, before.snapshot)
         start = time.perf_counter()
         ours = drafter.local().text
@@ -87,7 +87,7 @@ def main(folder: Path) -> None:
     with tempfile.TemporaryDirectory() as data:
         workspace = replace(Workspace.load(), data=Path(data))
         paths = sorted(folder.rglob("*.jsonl"))
-        pairs = [pair for path in paths for pair in compare(Opened.at_path(workspace, path))]
+        pairs = [pair for path in paths for pair in compare(OpenSession.at_path(workspace, path))]
     if not pairs:
         sys.exit(f"{folder}: no transcript there holds a compaction")
     print_totals(pairs)

@@ -5,7 +5,7 @@ import re
 from pathlib import Path
 
 from ctxvet.screens.app import CtxvetApp
-from ctxvet.workflow.demo import Demo
+from ctxvet.workflow.sessions.demo import Demo
 
 FOLDER = Path(__file__).resolve().parent.parent / "docs" / "images"
 SIZE = (140, 42)

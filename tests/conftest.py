@@ -9,9 +9,9 @@ from click.testing import CliRunner
 from hypothesis import HealthCheck, settings
 
 from ctxvet.cli import commands
-from ctxvet.workflow.opened import Opened
+from ctxvet.workflow.sessions.open_session import OpenSession
 from ctxvet.workflow.workspace import Workspace
-from tests.rig import Rig
+from tests.support.rig import Rig
 
 settings.register_profile(
     "quick",
@@ -48,7 +48,7 @@ def projects(home):
 
 @pytest.fixture
 def open_path():
-    return lambda path: Opened.at_path(Workspace.load(), Path(path))
+    return lambda path: OpenSession.at_path(Workspace.load(), Path(path))
 
 
 @pytest.fixture

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from ctxvet.api import Conversation, CtxvetError, Fate, Plan
-from tests.foreign import MODEL, RULE, Messages, assert_valid_for_the_api, session
+from tests.support.foreign import MODEL, RULE, Messages, assert_valid_for_the_api, session
 
 ROOT = Path(__file__).parent.parent
 

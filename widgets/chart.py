@@ -4,18 +4,18 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from .gauge import Mark
-from .lines import Line, Run, merged
+from .lines import Line, Span, merged
 
 _EIGHTHS = " ▁▂▃▄▅▆▇█"
 _WIDEST_COLUMN = 6
-COMPACTION: Run = ("▼", "bold pink")
+COMPACTION: Span = ("▼", "bold pink")
 
 
 class Series(NamedTuple):
     values: Sequence[int]
     top: int
     levels: Sequence[Mark] = ()
-    events: Mapping[int, Run] = {}
+    events: Mapping[int, Span] = {}
     cursor: int | None = None
     caption: str = ""
 
@@ -29,7 +29,7 @@ def span_at(column: int, count: int, width: int) -> range:
     return range(start, max((column + 1) * count // width, start + 1))
 
 
-def _axis_mark(events: list[Run], has_cursor: bool, plain: Run) -> Run:
+def _axis_mark(events: list[Span], has_cursor: bool, plain: Span) -> Span:
     """A compaction wins a shared column; under the cursor it is drawn in reverse."""
     if COMPACTION in events:
         return (COMPACTION[0], f"{COMPACTION[1]} reverse") if has_cursor else COMPACTION
@@ -44,7 +44,7 @@ def draw_chart(series: Series, width: int, height: int) -> list[Line]:
     top = max(series.top, *peaks, 1)
     # Of two levels that share a row, the first given is drawn.
     levels = {min(level.at * rows // top, rows - 1): level for level in reversed(series.levels) if level.at <= top}
-    grid: list[list[Run]] = [[] for _ in range(rows + 1)]
+    grid: list[list[Span]] = [[] for _ in range(rows + 1)]
     previous = range(0)
     for span, peak in zip(spans, peaks, strict=True):
         here = series.cursor is not None and series.cursor in span

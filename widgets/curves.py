@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from .chart import Series, draw_chart, span_at
 from .gauge import Mark
-from .lines import Line, Run, merged
+from .lines import Line, Span, merged
 
 _BRAILLE = 0x2800
 _DOTS = ((0x40, 0x04, 0x02, 0x01), (0x80, 0x20, 0x10, 0x08))  # by column, from the bottom up
@@ -32,8 +32,8 @@ def draw_curves(
     columns, top = max(width - margin - 1, 1), max(top, 1)
     if height < 1:
         return []
-    grid: list[list[Run]] = [[(" ", "")] * columns for _ in range(height)]
-    labels: list[Run] = [("", "")] * height
+    grid: list[list[Span]] = [[(" ", "")] * columns for _ in range(height)]
+    labels: list[Span] = [("", "")] * height
     for level in levels:  # a later one takes the row
         if level.at <= top:
             row = _row(level.at, top, height)
@@ -64,7 +64,7 @@ def _heights(values: Sequence[int], columns: int, top: int, rows: int) -> list[i
     return [_row(max(values[start : max(stop, start + 1)]), top, rows) for start, stop in pairwise(starts)]
 
 
-def _dotted(grid: list[list[Run]], curve: Curve, top: int) -> None:
+def _dotted(grid: list[list[Span]], curve: Curve, top: int) -> None:
     heights = _heights(curve.values, len(grid[0]) * 2, top, len(grid) * 4)
     for x, (before, now) in enumerate(pairwise([heights[0], *heights])):
         for y in range(min(before + 1, now), max(before - 1, now) + 1):
@@ -73,7 +73,7 @@ def _dotted(grid: list[list[Run]], curve: Curve, top: int) -> None:
             grid[y // 4][x // 2] = (chr(_BRAILLE + dots), f"bold {curve.tone}")
 
 
-def _heavy(grid: list[list[Run]], curve: Curve, top: int) -> None:
+def _heavy(grid: list[list[Span]], curve: Curve, top: int) -> None:
     heights, tone = _heights(curve.values, len(grid[0]), top, len(grid)), f"bold {curve.tone}"
     for x, (before, now) in enumerate(pairwise([heights[0], *heights])):
         for y in range(min(before, now), max(before, now)):
@@ -82,7 +82,7 @@ def _heavy(grid: list[list[Run]], curve: Curve, top: int) -> None:
         grid[before][x], grid[now][x] = (leaving, tone), (arriving, tone)
 
 
-def _sign(grid: list[list[Run]], curves: Sequence[tuple[int, Curve]], top: int) -> None:
+def _sign(grid: list[list[Span]], curves: Sequence[tuple[int, Curve]], top: int) -> None:
     """Each sign stands on its curve where that is farthest from the others."""
     columns = len(grid[0])
     heights = {index: _heights(curve.values, columns, top, len(grid) * 4) for index, curve in curves}

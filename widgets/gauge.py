@@ -5,7 +5,7 @@ from functools import lru_cache
 from itertools import product
 from typing import NamedTuple
 
-from .lines import Line, Run, merged
+from .lines import Line, Span, merged
 
 LABEL_ROWS = 2
 
@@ -23,7 +23,7 @@ class Mark(NamedTuple):
 
 
 def draw_gauge(bands: Sequence[Band], marks: Sequence[Mark], scale: int, width: int) -> list[Line]:
-    cells: list[Run] = []
+    cells: list[Span] = []
     total = 0
     for band in bands:
         total += band.size
@@ -42,7 +42,7 @@ def draw_gauge(bands: Sequence[Band], marks: Sequence[Mark], scale: int, width: 
 
 
 @lru_cache(maxsize=16)
-def _labels(marks: tuple[tuple[int, Mark], ...], width: int) -> list[list[Run]]:
+def _labels(marks: tuple[tuple[int, Mark], ...], width: int) -> list[list[Span]]:
     """Each label hangs left or right of its mark, on one of two rows, where it hits nothing."""
     ways = [(row, side) for row in range(LABEL_ROWS) for side in (-1, 1)]
     bare = [(column, mark._replace(label=mark.label.partition(" ")[0])) for column, mark in marks]
@@ -58,7 +58,7 @@ def _labels(marks: tuple[tuple[int, Mark], ...], width: int) -> list[list[Run]]:
 
 def _try_labels(
     marks: list[tuple[int, Mark]], choice: tuple[tuple[int, int], ...], width: int
-) -> list[list[Run]] | None:
+) -> list[list[Span]] | None:
     taken: list[tuple[int, int, str, str]] = []
     for (column, mark), (row, side) in zip(marks, choice, strict=True):
         text = f" {mark.label}┘" if side < 0 else f"└{mark.label}"
@@ -72,7 +72,7 @@ def _try_labels(
             if hits or claim[1] < 0 or end > width:
                 return None
             taken.append(claim)
-    rows: list[list[Run]] = [[(" ", "")] * width for _ in range(LABEL_ROWS)]
+    rows: list[list[Span]] = [[(" ", "")] * width for _ in range(LABEL_ROWS)]
     for row, start, text, tone in taken:
         rows[row][start : start + len(text)] = [(character, tone) for character in text]
     return rows

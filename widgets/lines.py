@@ -5,13 +5,13 @@ from itertools import groupby
 
 from rich.cells import cell_len, set_cell_size
 
-Run = tuple[str, str]
-Line = list[Run]
+Span = tuple[str, str]
+Line = list[Span]
 
 _EIGHTHS = " ▏▎▍▌▋▊▉"
 
 
-def width_of(line: Iterable[Run]) -> int:
+def width_of(line: Iterable[Span]) -> int:
     return sum(cell_len(text) for text, _ in line)
 
 
@@ -80,5 +80,5 @@ def wrap(line: Line, width: int, at_words: bool = True) -> list[Line]:
     return rows
 
 
-def merged(cells: Iterable[Run]) -> Line:
+def merged(cells: Iterable[Span]) -> Line:
     return [("".join(text for text, _ in group), tone) for tone, group in groupby(cells, key=lambda cell: cell[1])]

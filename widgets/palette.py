@@ -6,7 +6,7 @@ from functools import cache
 from rich.segment import Segment
 from rich.style import Style
 
-from .lines import Run
+from .lines import Span
 
 _HUES = {
     "muted": ("#8b93a7", "#636b7c"),
@@ -43,5 +43,5 @@ def style(tone: str, dark: bool) -> Style:
     return Style.parse(" ".join(words) or "none")
 
 
-def segments(line: Iterable[Run], dark: bool) -> list[Segment]:
+def segments(line: Iterable[Span], dark: bool) -> list[Segment]:
     return [Segment(text, style(tone, dark)) for text, tone in line if text]

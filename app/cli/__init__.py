@@ -6,8 +6,8 @@ import os
 import sys
 from typing import Any, NoReturn
 
-from ..errors import CtxvetError, describe
-from ..text import one_line
+from ctxvet.errors import CtxvetError, describe
+from ctxvet.text import one_line
 
 
 def __getattr__(name: str) -> Any:
@@ -25,9 +25,9 @@ def fail(error: CtxvetError | OSError) -> NoReturn:
 
 
 def print_status_line() -> None:
-    from ..gate.protocol import decode
-    from ..workflow.gate_statusline import StatusInput, status_line
-    from ..workflow.workspace import Workspace
+    from ctxvet.agents.claude_code.gate.protocol import decode
+    from ctxvet.workflow.gate.statusline import StatusInput, status_line
+    from ctxvet.workflow.workspace import Workspace
 
     try:
         print(status_line(Workspace.load(), decode(sys.stdin.buffer.read(), StatusInput)))

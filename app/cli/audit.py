@@ -12,12 +12,12 @@ from .output import page_width, print_json, print_lines, say
 @json_option
 def audit_command(session: str, everything: bool, as_json: bool) -> None:
     """Show what each past compaction kept, paraphrased and lost."""
-    from ..compaction.checks import Kept
-    from ..screens.views.checks import audit_heading, audit_tally, check_row, unsupported_row, worst_first
-    from ..widgets.lines import clip
-    from ..workflow.audit import audit
-    from ..workflow.sessions import open_session
-    from ..workflow.workspace import Workspace
+    from ctxvet.checkpoint.checks import Kept
+    from ctxvet.views.checks import audit_heading, audit_tally, check_row, unsupported_row, worst_first
+    from ctxvet.widgets.lines import clip
+    from ctxvet.workflow.compact.audit import audit
+    from ctxvet.workflow.sessions.lookup import open_session
+    from ctxvet.workflow.workspace import Workspace
 
     audits = audit(open_session(Workspace.load(), session))
     if as_json:

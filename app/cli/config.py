@@ -7,14 +7,14 @@ from typing import Any
 import click
 import msgspec
 
-from ..text import UNPRINTABLE, one_line
+from ctxvet.text import UNPRINTABLE, one_line
 
 
 @click.command("config")
 def config_command() -> None:
     """Print the settings in force as TOML, with the path of the config file."""
-    from ..store.places import config_file
-    from ..workflow.workspace import Workspace
+    from ctxvet.store.places import config_file
+    from ctxvet.workflow.workspace import Workspace
 
     click.echo(
         "\n".join(

@@ -1,13 +1,13 @@
-"""`ctxvet log`, `show` and `undo`."""
+"""`ctxvet log` and `undo`."""
 
-import sys
 from pathlib import Path
 
 import click
 import msgspec
 
-from ..text import one_line, printable
-from ..workflow.workspace import Workspace
+from ctxvet.text import one_line
+from ctxvet.workflow.workspace import Workspace
+
 from .options import json_option, out_option
 from .output import outcome_facts, print_json, print_lines, print_outcome, say
 
@@ -18,9 +18,9 @@ from .output import outcome_facts, print_json, print_lines, print_outcome, say
 @json_option
 def log_command(session: str | None, rule: str | None, as_json: bool) -> None:
     """List events, verify their hashes, and compare predicted with recorded sizes."""
-    from ..screens.views.listings import EVENT_HEADINGS, event_row
-    from ..workflow.log import read_log, trace_rule
-    from ..workflow.sessions import open_session
+    from ctxvet.views.listings import EVENT_HEADINGS, event_row
+    from ctxvet.workflow.compact.log import read_log, trace_rule
+    from ctxvet.workflow.sessions.lookup import open_session
 
     workspace = Workspace.load()
     log, problems = read_log(workspace, open_session(workspace, session).glance().session.lineage if session else None)
@@ -48,24 +48,13 @@ def log_command(session: str | None, rule: str | None, as_json: bool) -> None:
         raise click.exceptions.Exit(1)
 
 
-@click.command("show")
-@click.argument("ref")
-def show_command(ref: str) -> None:
-    """Print archived content. REF is its hash, a prefix of that, or the path in its placeholder."""
-    path = Workspace.load().archive.find(ref)
-    if not sys.stdout.isatty():
-        click.echo(path.read_bytes(), nl=False)
-    else:
-        click.echo(printable(path.read_bytes().decode() if path.suffix == ".txt" else str(path)))
-
-
 @click.command("undo")
 @click.argument("event", required=False, default="")
 @out_option
 @json_option
 def undo_command(event: str, out: Path | None, as_json: bool) -> None:
     """Go back to the context from before an approval (default: the latest), keeping work done since."""
-    from ..workflow.undo import undo
+    from ctxvet.workflow.compact.undo import undo
 
     outcome = undo(Workspace.load(out=out), event)
     print_json(outcome_facts(outcome)) if as_json else print_outcome(outcome)

@@ -6,8 +6,9 @@ import sys
 import click
 import msgspec
 
-from ..text import printable
-from ..workflow.workspace import Workspace
+from ctxvet.text import printable
+from ctxvet.workflow.workspace import Workspace
+
 from .options import json_option, session_argument
 from .output import print_json, say
 
@@ -24,7 +25,7 @@ def gate_command() -> None:
 @click.option("--hook-only", is_flag=True, help="Leave the plugin out, for a client that may not run mods.")
 def install(hook_only: bool) -> None:
     """Add the gate to Claude Code's user settings."""
-    from ..workflow.gate_setup import client_settings, ready_plugin
+    from ctxvet.workflow.gate.setup import client_settings, ready_plugin
 
     workspace = Workspace.load()
     settings = client_settings(workspace)
@@ -40,7 +41,7 @@ def install(hook_only: bool) -> None:
 @gate_command.command()
 def uninstall() -> None:
     """Take the gate out of the settings again."""
-    from ..workflow.gate_setup import client_settings
+    from ctxvet.workflow.gate.setup import client_settings
 
     settings = client_settings(Workspace.load())
     if settings.uninstall():
@@ -54,7 +55,7 @@ def uninstall() -> None:
 @json_option
 def status(as_json: bool) -> None:
     """Say what is installed, which sessions are gated, and what is wrong."""
-    from ..workflow import gate_setup
+    from ctxvet.workflow.gate import setup as gate_setup
 
     found = gate_setup.status(Workspace.load())
     if as_json:
@@ -78,7 +79,7 @@ def status(as_json: bool) -> None:
 @gate_command.command()
 def path() -> None:
     """Print a folder that is ready for `claude --plugin-dir`."""
-    from ..workflow.gate_setup import ready_plugin
+    from ctxvet.workflow.gate.setup import ready_plugin
 
     click.echo(ready_plugin(Workspace.load()))
 
@@ -87,8 +88,8 @@ def path() -> None:
 @session_argument
 def allow(session: str) -> None:
     """Let the client's own compaction run, this once."""
-    from ..workflow.gate import allow_native
-    from ..workflow.sessions import open_session
+    from ctxvet.workflow.gate.holds import allow_native
+    from ctxvet.workflow.sessions.lookup import open_session
 
     allow_native(open_session(Workspace.load(), session))
     say("The client may compact this session by itself, once.")
@@ -99,8 +100,8 @@ def allow(session: str) -> None:
 @_config_option
 def answer(data: str, config: str) -> None:
     """Answer the plugin."""
-    from ..gate.protocol import Question, decode
-    from ..workflow import gate_answers
+    from ctxvet.agents.claude_code.gate.protocol import Question, decode
+    from ctxvet.workflow.gate import answers as gate_answers
 
     _reply(gate_answers.answer(_client_workspace(data, config), decode(sys.stdin.buffer.read(), Question)))
 
@@ -110,8 +111,8 @@ def answer(data: str, config: str) -> None:
 @_config_option
 def hook(data: str, config: str) -> None:
     """Answer a command hook."""
-    from ..gate.protocol import HookInput, decode
-    from ..workflow.gate_answers import answer_hook
+    from ctxvet.agents.claude_code.gate.protocol import HookInput, decode
+    from ctxvet.workflow.gate.answers import answer_hook
 
     if output := answer_hook(_client_workspace(data, config), decode(sys.stdin.buffer.read(), HookInput)):
         _reply(output)

@@ -1,11 +1,12 @@
 """The list of commands. Each lives in a module that is imported only when it runs."""
 
-import importlib
+import importlib.util
 from typing import Any
 
 import click
 
-from ..errors import CtxvetError, check_name
+from ctxvet.errors import CtxvetError, check_name
+
 from . import fail
 
 _MODULES = {
@@ -13,15 +14,19 @@ _MODULES = {
     "demo": "inspect",
     "list": "sessions",
     "report": "report",
+    "usage": "usage",
+    "search": "search",
+    "export": "export",
     "count": "count",
     "micro": "micro",
-    "draft": "checkpoint",
-    "approve": "checkpoint",
-    "memory": "checkpoint",
+    "draft": "draft",
+    "approve": "approve",
+    "memory": "memory",
     "audit": "audit",
     "log": "events",
-    "show": "events",
+    "show": "show",
     "undo": "events",
+    "stored": "stored",
     "simulate": "simulate",
     "gate": "gate",
     "statusline": "statusline",
@@ -31,7 +36,7 @@ _MODULES = {
 
 class _Commands(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
-        return list(_MODULES)
+        return [name for name, module in _MODULES.items() if importlib.util.find_spec(f".{module}", __package__)]
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command:
         command: click.Command = getattr(

@@ -5,8 +5,9 @@ from pathlib import Path
 
 import click
 
-from ..errors import CtxvetError
-from ..sample_sessions import NAMES
+from ctxvet.errors import CtxvetError
+from ctxvet.sample_sessions import NAMES
+
 from .options import model_option, out_option, window_option
 from .output import say
 
@@ -18,16 +19,16 @@ from .output import say
 @out_option
 def open_command(session: str | None, window: int | None, model: str | None, out: Path | None) -> None:
     """Open the inspector (the default command). With `-`, it follows standard input."""
-    from ..workflow.opened import Opened
-    from ..workflow.sessions import open_session
-    from ..workflow.workspace import Workspace
+    from ctxvet.workflow.sessions.lookup import open_session
+    from ctxvet.workflow.sessions.open_session import OpenSession
+    from ctxvet.workflow.workspace import Workspace
 
     workspace = Workspace.load(window, model, out)
     if session == "-":
-        from ..workflow.piped import follow_piped
+        from ctxvet.workflow.sessions.piped import follow_piped
 
         _need_terminal()
-        opened: Opened | None = follow_piped(workspace, lambda: say("Waiting for the first record…"))
+        opened: OpenSession | None = follow_piped(workspace, lambda: say("Waiting for the first record…"))
     else:
         opened = open_session(workspace, session) if session else None
     if opened:
@@ -35,7 +36,7 @@ def open_command(session: str | None, window: int | None, model: str | None, out
     if opened and not opened.snapshot.entries and not sys.stdout.isatty():
         raise CtxvetError(f"{opened.path}: holds no messages yet (0 tokens)")
     _need_terminal()
-    from ..screens.app import run
+    from ctxvet.screens.app import run
 
     run(workspace, opened)
 
@@ -47,8 +48,8 @@ def open_command(session: str | None, window: int | None, model: str | None, out
 def demo_command(sample: str, live: bool, tour: bool) -> None:
     """Open a synthetic session. Approvals go to a scratch folder."""
     _need_terminal()
-    from ..screens.app import run
-    from ..workflow.demo import Demo
+    from ctxvet.screens.app import run
+    from ctxvet.workflow.sessions.demo import Demo
 
     with Demo() as demo:
         run(demo.workspace, demo.open(sample, live), demo, tour)

@@ -7,18 +7,19 @@ from typing import TYPE_CHECKING
 
 import click
 
-from ..compaction.selection import Rule, Selector, context_management
-from ..session.items import Kind
-from ..store.prices import prices_for
-from ..text import one_line
-from ..workflow.preview import Preview, preview
-from ..workflow.sessions import open_session
-from ..workflow.workspace import Workspace
+from ctxvet.compaction.selection import Rule, Selector, context_management
+from ctxvet.session.items import Kind
+from ctxvet.store.prices import prices_for
+from ctxvet.text import one_line
+from ctxvet.workflow.compact.preview import Preview, preview
+from ctxvet.workflow.sessions.lookup import open_session
+from ctxvet.workflow.workspace import Workspace
+
 from .options import json_option, model_option, out_option, session_argument, window_option
 from .output import outcome_facts, page_width, print_json, print_lines, print_outcome, say
 
 if TYPE_CHECKING:
-    from ..widgets.lines import Line
+    from ctxvet.widgets.lines import Line
 
 _COUNT = click.IntRange(0)
 _RULES = {
@@ -73,7 +74,7 @@ def micro_command(
         say(f"ctxvet: {one_line(str(problem))}")
     outcome = None
     if approve and shown.result.changed:
-        from ..workflow.approval import approve_micro
+        from ctxvet.workflow.compact.approval import approve_micro
 
         outcome = approve_micro(opened, shown.plan)
     if as_json:
@@ -115,14 +116,14 @@ def _facts(shown: Preview) -> dict[str, object]:
 
 
 def _page(shown: Preview) -> "Iterator[Line]":
-    from ..ledger.entries import by_layer
-    from ..screens.views.items import item_row
-    from ..screens.views.overview import gauge
-    from ..screens.views.savings import size_change, totals, verdict_note
+    from ctxvet.ledger.entries import by_layer
+    from ctxvet.views.items import item_row
+    from ctxvet.views.overview import gauge
+    from ctxvet.views.savings import size_change, totals, verdict_note
 
     snapshot, result, width = shown.snapshot, shown.result, page_width()
     yield [(f"Clearing {shown.selector}: ", "bold"), *size_change(result, snapshot.ledger.measured)]
-    yield from gauge(by_layer(result.entries), snapshot.lines, width, result.freed)
+    yield from gauge(by_layer(result.entries), snapshot.thresholds, width, result.freed)
     largest = max((entry.tokens for entry in result.replaced), default=0)
     for entry in result.replaced:
         note = verdict_note(True, None, shown.flags.get(entry.item.id))

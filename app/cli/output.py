@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING
 import click
 import msgspec
 
-from ..text import UNPRINTABLE, printable
+from ctxvet.text import UNPRINTABLE, printable
 
 if TYPE_CHECKING:
-    from ..widgets.lines import Line
-    from ..workflow.approval import Outcome
+    from ctxvet.widgets.lines import Line
+    from ctxvet.workflow.compact.approval import Outcome
 
 
 def print_json(value: object) -> None:
@@ -36,7 +36,7 @@ def print_lines(lines: "Iterable[Line]") -> None:
     from rich.console import Console
     from rich.segment import Segment, Segments
 
-    from ..widgets.palette import segments
+    from ctxvet.widgets.palette import segments
 
     drawn = [segment for line in lines for segment in (*segments(line, dark=True), Segment.line())]
     Console().print(Segments(drawn), crop=False, end="")

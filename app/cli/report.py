@@ -5,18 +5,19 @@ from typing import TYPE_CHECKING
 
 import click
 
-from ..ledger.advice import Advice, advise, duplicates
-from ..ledger.entries import Entry, result_breakdown
-from ..text import one_line, plural, short
-from ..workflow.opened import Snapshot
-from ..workflow.sessions import open_session
-from ..workflow.usage import Usage, usage_of
-from ..workflow.workspace import Workspace
+from ctxvet.ledger.advice import Advice, advise, duplicates
+from ctxvet.ledger.entries import Entry, result_breakdown
+from ctxvet.text import one_line, plural, short
+from ctxvet.workflow.explain.usage import Usage, usage_of
+from ctxvet.workflow.sessions.lookup import open_session
+from ctxvet.workflow.sessions.open_session import Snapshot
+from ctxvet.workflow.workspace import Workspace
+
 from .options import json_option, model_option, session_argument, window_option
 from .output import page_width, print_json, print_lines
 
 if TYPE_CHECKING:
-    from ..widgets.lines import Line
+    from ctxvet.widgets.lines import Line
 
 _LARGEST, _MOST_LISTED = 12, 8
 
@@ -43,7 +44,7 @@ def report_command(
     opened = open_session(workspace, session)
     snapshot = opened.at(at) if at else opened.snapshot
     usage = usage_of(opened.history()) if with_history else None
-    advice = advise(snapshot.ledger, snapshot.lines, workspace.settings.micro)
+    advice = advise(snapshot.ledger, snapshot.thresholds, workspace.settings.micro)
     if as_json:
         print_json(
             {"path": str(opened.path)} | _facts(snapshot, advice) | ({"history": _history(usage)} if usage else {})
@@ -55,7 +56,7 @@ def report_command(
 
 
 def _facts(snapshot: Snapshot, advice: list[Advice]) -> dict[str, object]:
-    session, ledger, lines = snapshot.session, snapshot.ledger, snapshot.lines
+    session, ledger, lines = snapshot.session, snapshot.ledger, snapshot.thresholds
     return {
         "session_id": session.id,
         "title": session.title,
@@ -68,7 +69,7 @@ def _facts(snapshot: Snapshot, advice: list[Advice]) -> dict[str, object]:
         "window": lines.window,
         "window_source": lines.source,
         "model_window": lines.model_window,
-        "thresholds": {"effective": lines.effective, "auto_compact": None} | lines.lines(),
+        "thresholds": {"effective": lines.effective, "auto_compact": None} | lines.by_name(),
         "thresholds_note": lines.note,
         "state": snapshot.state,
         "tokens_left": snapshot.tokens_left,
@@ -129,11 +130,11 @@ def _heading(text: str) -> "list[Line]":
 
 
 def _page(snapshot: Snapshot, advice: list[Advice], every_item: bool) -> "Iterator[Line]":
-    from ..screens.views import overview
-    from ..screens.views.items import item_row, title_of, tool_name
-    from ..session.items import Layer
+    from ctxvet.session.items import Layer
+    from ctxvet.views import overview
+    from ctxvet.views.items import item_row, title_of, tool_name
 
-    ledger, lines, width, cwd = snapshot.ledger, snapshot.lines, page_width(), snapshot.session.cwd
+    ledger, lines, width, cwd = snapshot.ledger, snapshot.thresholds, page_width(), snapshot.session.cwd
     yield overview.identity(snapshot) + ([(f" · the request of call {snapshot.call}", "warn")] if snapshot.call else [])
     yield overview.headline(snapshot, 0)
     yield from overview.gauge(ledger.layers, lines, width)
@@ -170,15 +171,15 @@ def _page(snapshot: Snapshot, advice: list[Advice], every_item: bool) -> "Iterat
 
 
 def _history_page(snapshot: Snapshot, usage: Usage) -> "Iterator[Line]":
-    from ..screens.views.overview import timeline
-    from ..widgets.chart import draw_chart
+    from ctxvet.views.overview import timeline
+    from ctxvet.widgets.chart import draw_chart
 
     calls, compactions = usage.history.calls, usage.history.compactions
     counts = f"{plural(len(calls), 'call')}, {plural(len(compactions), 'compaction')} (▼)"
     yield from _heading(f"History: {counts}, {len(usage.misses):,} missed the cache (×)")
     if not calls:
         return
-    yield from draw_chart(timeline(usage.history, usage.misses, snapshot.lines, None), page_width(), 7)
+    yield from draw_chart(timeline(usage.history, usage.misses, snapshot.thresholds, None), page_width(), 7)
     sums = [
         sum(getattr(call, field) for call in calls) for field in ("uncached", "cache_read", "cache_write", "output")
     ]

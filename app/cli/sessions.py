@@ -13,8 +13,8 @@ def list_command(limit: int, as_json: bool) -> None:
     """List sessions with their size and state, this project's first."""
     from itertools import islice
 
-    from ..workflow.sessions import by_relevance, discover, list_sessions, nothing_found
-    from ..workflow.workspace import Workspace
+    from ctxvet.workflow.sessions.lookup import by_relevance, discover, list_sessions, nothing_found
+    from ctxvet.workflow.workspace import Workspace
 
     workspace = Workspace.load()
     found = discover(workspace)
@@ -25,7 +25,7 @@ def list_command(limit: int, as_json: bool) -> None:
     if as_json:
         print_json(sessions)
     elif sessions:
-        from ..screens.views.listings import session_row
+        from ctxvet.views.listings import session_row
 
         print_lines(session_row(session, page_width()) for session in sessions)
     else:

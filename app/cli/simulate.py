@@ -7,17 +7,18 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from ..errors import CtxvetError, describe
-from ..text import one_line, plural
+from ctxvet.errors import CtxvetError, describe
+from ctxvet.text import one_line, plural
+
 from .options import json_option, model_option, session_argument, window_option
 from .output import page_width, print_json, print_lines, say
 
 if TYPE_CHECKING:
-    from ..compaction.scores import Score
-    from ..compaction.simulation import Run
-    from ..widgets.lines import Line
-    from ..workflow.simulation import Knobs, Simulator
-    from ..workflow.workspace import Workspace
+    from ctxvet.simulation.replay import Run
+    from ctxvet.simulation.scores import Score
+    from ctxvet.widgets.lines import Line
+    from ctxvet.workflow.replay.simulator import ReplayOptions, Simulator
+    from ctxvet.workflow.workspace import Workspace
 
 _CHART_ROWS, _MOST_CLEARINGS = 12, 12
 
@@ -56,13 +57,13 @@ def simulate_command(
     as_json: bool,
 ) -> None:
     """Replay a session, or a folder of them, under a compaction policy. Nothing is changed."""
-    from ..compaction.policies import policies
-    from ..workflow.sessions import open_session
-    from ..workflow.simulation import Knobs, Simulator
-    from ..workflow.workspace import Workspace
+    from ctxvet.simulation.policies import policies
+    from ctxvet.workflow.replay.simulator import ReplayOptions, Simulator, native_policies
+    from ctxvet.workflow.sessions.lookup import open_session
+    from ctxvet.workflow.workspace import Workspace
 
-    workspace, knobs = Workspace.load(model=model), Knobs(window or 0, threshold or 0, fail)
-    if policy not in (known := policies(workspace.settings)):
+    workspace, knobs = Workspace.load(model=model), ReplayOptions(window or 0, threshold or 0, fail)
+    if policy not in (known := policies(workspace.settings, native_policies(workspace))):
         raise click.BadParameter(one_line(f"choose from {', '.join(known)}", 1000), param_hint="--policy")
     folder = os.path.isdir(session)  # noqa: PTH112 (Path raises on a long name)
     if summarizer and (folder or not compare):
@@ -84,7 +85,7 @@ def simulate_command(
 def _measure_with_model(simulator: "Simulator", route: str) -> None:
     import asyncio
 
-    from ..workflow.simulation_drafts import TrialSummary
+    from ctxvet.workflow.replay.trial import TrialSummary
 
     trial = TrialSummary(simulator, route)
     say(trial.quote())
@@ -103,12 +104,12 @@ def _run_facts(run: "Run") -> dict[str, object]:
     return {"events": run.events, "curve": [call.input for call in run.calls]}
 
 
-def _facts(simulator: "Simulator", policy: str, knobs: "Knobs", compare: bool) -> dict[str, object]:
+def _facts(simulator: "Simulator", policy: str, knobs: "ReplayOptions", compare: bool) -> dict[str, object]:
     lines, run = simulator.lines(knobs), simulator.run(policy, knobs)
     facts = {
         "path": str(simulator.opened.path),
         "window": lines.window,
-        "thresholds": lines.lines(),
+        "thresholds": lines.by_name(),
         "assumed_summary_tokens": simulator.settings.simulation.summary_tokens,
         "recorded_compactions": [
             {"call": before, "trigger": found.trigger} for before, found in simulator.history.compactions
@@ -125,13 +126,13 @@ def _facts(simulator: "Simulator", policy: str, knobs: "Knobs", compare: bool) -
 
 
 def _muted(*texts: str) -> "Iterator[Line]":
-    from ..widgets.lines import wrap
+    from ctxvet.widgets.lines import wrap
 
     return (row for text in texts for row in wrap([(text, "muted")], page_width()))
 
 
 def _table(scores: "list[Score]", workspace: "Workspace") -> "Iterator[Line]":
-    from ..screens.views.simulation import legend, score_heading, score_row
+    from ctxvet.views.simulation import legend, score_heading, score_row
 
     width = page_width()
     yield score_heading(width)
@@ -139,18 +140,18 @@ def _table(scores: "list[Score]", workspace: "Workspace") -> "Iterator[Line]":
     yield from _muted(legend(scores, workspace.settings.simulation.summary_tokens, width))
 
 
-def _title(simulator: "Simulator", knobs: "Knobs") -> "Line":
-    from ..screens.views.overview import identity
+def _title(simulator: "Simulator", knobs: "ReplayOptions") -> "Line":
+    from ctxvet.views.overview import identity
 
     about = f" · {plural(simulator.recording.calls, 'call')} · window {simulator.lines(knobs).window:,}"
     return [*identity(simulator.snapshot), (about, "muted")]
 
 
-def _run_page(simulator: "Simulator", policy: str, knobs: "Knobs", every_event: bool) -> "Iterator[Line]":
-    from ..compaction import narration
-    from ..screens.views.simulation import drawn_lines, event_lines, run_series
-    from ..widgets.curves import draw_playhead
-    from ..widgets.lines import wrap
+def _run_page(simulator: "Simulator", policy: str, knobs: "ReplayOptions", every_event: bool) -> "Iterator[Line]":
+    from ctxvet.simulation import narration
+    from ctxvet.views.simulation import drawn_lines, event_lines, run_series
+    from ctxvet.widgets.curves import draw_playhead
+    from ctxvet.widgets.lines import wrap
 
     run, lines, width = simulator.run(policy, knobs), simulator.lines(knobs), page_width()
     yield _title(simulator, knobs)
@@ -159,8 +160,8 @@ def _run_page(simulator: "Simulator", policy: str, knobs: "Knobs", every_event: 
     yield from draw_playhead(run_series(run, drawn_lines(run, lines), None), width, _CHART_ROWS // 2 + 2)
     clearings = 0
     for event in run.events:
-        clearings += event.kind is narration.Happening.MICRO
-        if every_event or clearings <= _MOST_CLEARINGS or event.kind is not narration.Happening.MICRO:
+        clearings += event.kind is narration.EventKind.MICRO
+        if every_event or clearings <= _MOST_CLEARINGS or event.kind is not narration.EventKind.MICRO:
             yield from event_lines(event, width)
     if not every_event and clearings > _MOST_CLEARINGS:
         yield from _muted(f"{plural(clearings - _MOST_CLEARINGS, 'more clearing')}; --all lists them.")
@@ -173,8 +174,8 @@ def _run_page(simulator: "Simulator", policy: str, knobs: "Knobs", every_event: 
     )
 
 
-def _comparison_page(simulator: "Simulator", knobs: "Knobs") -> "Iterator[Line]":
-    from ..screens.views.simulation import overlay
+def _comparison_page(simulator: "Simulator", knobs: "ReplayOptions") -> "Iterator[Line]":
+    from ctxvet.views.simulation import overlay
 
     comparison = simulator.compare(knobs)
     yield _title(simulator, knobs)
@@ -184,16 +185,16 @@ def _comparison_page(simulator: "Simulator", knobs: "Knobs") -> "Iterator[Line]"
     yield from _muted(*simulator.caveats())
 
 
-def _folder(workspace: "Workspace", folder: Path, policy: str | None, knobs: "Knobs", as_json: bool) -> None:
+def _folder(workspace: "Workspace", folder: Path, policy: str | None, knobs: "ReplayOptions", as_json: bool) -> None:
     """Under every policy unless one is named. A file that is no transcript is left out, with a word."""
-    from ..compaction.scores import totals
-    from ..workflow.opened import Opened
-    from ..workflow.simulation import Simulator, transcripts_in
+    from ctxvet.simulation.scores import totals
+    from ctxvet.workflow.replay.simulator import Simulator, transcripts_in
+    from ctxvet.workflow.sessions.open_session import OpenSession
 
     sessions: dict[Path, list[Score]] = {}
     for path in transcripts_in(folder):
         try:
-            simulator = Simulator(Opened.at_path(workspace, path))
+            simulator = Simulator(OpenSession.at_path(workspace, path))
             if simulator.recording.calls:
                 one = [simulator.score(simulator.run(policy, knobs))] if policy else None
                 sessions[path] = one or simulator.compare(knobs).scores

@@ -1,1 +1,1 @@
-"""Plans, policies, checkpoints, checks and simulation. No I/O."""
+"""Plans, cuts, selection and the one `apply`. No I/O."""

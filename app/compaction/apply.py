@@ -10,14 +10,14 @@ from functools import lru_cache
 from msgspec import Struct
 from msgspec.structs import replace
 
-from ..ledger.entries import Basis, Entry
-from ..ledger.estimator import Family, estimate
-from ..ledger.framing import framing
-from ..session import marks
-from ..session.items import Item, Kind, unrecorded
-from ..text import one_line
+from ctxvet.ledger.entries import Basis, Entry
+from ctxvet.ledger.estimator import Family, estimate
+from ctxvet.ledger.framing import framing
+from ctxvet.session import marks
+from ctxvet.session.items import Item, Kind, unrecorded
+from ctxvet.text import fenced, one_line
+
 from .cut import covered
-from .document import with_pins
 from .plan import Checkpoint, Fate, Plan
 
 PREAMBLE = (
@@ -56,7 +56,7 @@ def can_clear(item: Item) -> bool:
 
 def placeholder(item: Item, fate: Fate, plan: Plan, family: Family) -> tuple[str, int]:
     """What stands in for a cleared item, less any archive path, and its size with that path."""
-    text = plan.placeholder.replace("{tool_name}", item.label)
+    text = plan.placeholder.replace("{tool_name}", item.tool.name or item.label)
     path = marks.ARCHIVED + plan.archive_folder + _SAMPLE_NAME if fate is Fate.ARCHIVE else ""
     return text, _size(text + path, item.kind, family)
 
@@ -127,13 +127,20 @@ def _is_thinking(id: str, entries: Sequence[Entry]) -> bool:
     return any(entry.item.id == id and entry.item.kind is Kind.THINKING for entry in entries)
 
 
+def _with_pins(text: str, pins: list[str]) -> str:
+    missing = [fenced("pinned", pin) for pin in dict.fromkeys(pins) if pin not in text]
+    return "\n\n".join([text.rstrip(), "## Pinned", *missing]) + "\n" if missing else text
+
+
 def _inserts(checkpoint: Checkpoint, pins: list[str], family: Family) -> list[tuple[Item, str]]:
     inserts = []
-    for number, text in enumerate((PREAMBLE + with_pins(checkpoint.text, pins), *checkpoint.extras)):
-        kind, label = marks.inserted_as(text) or (Kind.REMINDER, "restored")
+    for number, text in enumerate((PREAMBLE + _with_pins(checkpoint.text, pins), *checkpoint.extras)):
+        kind, label, topic = marks.inserted_as(text) or marks.INSERTED[marks.RESTORED_FILE]
         tokens = checkpoint.assumed_tokens if number == 0 and checkpoint.assumed_tokens else _size(text, kind, family)
         id = f"{label}-{zlib.crc32(checkpoint.last.encode()):x}:{number}"
-        inserts.append((unrecorded(id, kind, label, one_line(marks.heading(text)), tokens), text))
+        name = marks.heading(text)
+        item = unrecorded(id, kind, label, one_line(name), tokens, topic)
+        inserts.append((replace(item, name=name), text))
     return inserts
 
 

@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 
-from ..errors import CtxvetError
-from ..ledger.entries import Entry
-from ..session.items import Kind
-from ..settings import MemorySettings, Settings
+from ctxvet.errors import CtxvetError
+from ctxvet.ledger.entries import Entry
+from ctxvet.session.items import Kind
+from ctxvet.settings import MemorySettings, Settings
 
 
 class StaleCutError(CtxvetError):

@@ -4,7 +4,7 @@ from enum import StrEnum
 
 from msgspec import Struct
 
-from ..settings import MicroSettings
+from ctxvet.settings import MicroSettings
 
 
 class Fate(StrEnum):

@@ -4,9 +4,10 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from enum import StrEnum
 
-from ..ledger.entries import Entry
-from ..session.items import Item, Kind, ReadBody
-from ..session.tools import READERS, SHELLS, TEST_FAILURE, WRITERS, is_test_run
+from ctxvet.ledger.entries import Entry
+from ctxvet.session.commands import TEST_FAILURE
+from ctxvet.session.items import Item, Kind, ReadBody
+from ctxvet.session.tools import Role
 
 _DIGEST_TOKENS, _DIGEST_ROUNDS = 20, 3
 _STILL_EDITED_ROUNDS = 10
@@ -27,7 +28,7 @@ class Flag(StrEnum):
 
 def fetch_key(call: Item) -> tuple[str, str | int]:
     """Equal for two calls that fetch the same thing. A shell call's description may differ."""
-    return call.label, call.title if call.label in SHELLS and not call.title.endswith("…") else call.checksum
+    return call.tool.name, call.tool.request
 
 
 def flags(entries: Sequence[Entry], read: ReadBody) -> dict[str, Flag]:
@@ -39,25 +40,25 @@ def flags(entries: Sequence[Entry], read: ReadBody) -> dict[str, Flag]:
     being_edited = {
         entry.item.path
         for entry in entries
-        if entry.item.label in WRITERS and entry.round > entries[-1].round - _STILL_EDITED_ROUNDS
+        if entry.item.tool.changes_files and entry.round > entries[-1].round - _STILL_EDITED_ROUNDS
     }
     next_reply = None  # the round of the next reply that says something
     for entry in reversed(entries):
         item = entry.item
         if item.kind is Kind.ASSISTANT and entry.tokens >= _DIGEST_TOKENS:
             next_reply = entry.round
-        if item.kind is not Kind.TOOL_RESULT or item.cleared or item.label in WRITERS:
+        if item.kind is not Kind.TOOL_RESULT or item.cleared or item.tool.changes_files:
             continue
         key = keys.get(item.tool_use_id)
         # A second read may answer only "unchanged", which replaces nothing.
-        if key in later and (item.label in SHELLS or later[key] * 2 >= entry.tokens):
+        if key in later and (item.tool.role is Role.SHELL or later[key] * 2 >= entry.tokens):
             found[item.id] = Flag.SUPERSEDED
-        elif item.label in READERS and item.path in being_edited - viewed:
+        elif item.tool.role is Role.READ and item.path in being_edited - viewed:
             found[item.id] = Flag.NEWEST_VIEW
         elif next_reply is None or next_reply > entry.round + _DIGEST_ROUNDS:
             found[item.id] = Flag.UNDIGESTED
         later[key] = max(later.get(key, 0), entry.tokens)
-        if item.label in READERS:
+        if item.tool.role is Role.READ:
             viewed.add(item.path)
     if failing := latest_failing_test([entry.item for entry in entries], read):
         found[failing.id] = Flag.FAILING_TEST
@@ -71,12 +72,12 @@ def test_failed(result: Item, read: ReadBody) -> bool:
 
 def latest_failing_test(items: Sequence[Item], read: ReadBody) -> Item | None:
     """The last run that failed, unless the same command has passed since."""
-    passed: set[str] = set()
-    runs = (i for i in reversed(items) if i.kind is Kind.TOOL_RESULT and is_test_run(i.label, i.title))
+    passed: set[int] = set()
+    runs = (i for i in reversed(items) if i.kind is Kind.TOOL_RESULT and i.tool.runs_tests)
     for _, run in zip(range(_TEST_RUNS_READ), runs, strict=False):
         if test_failed(run, read):
-            return None if run.title in passed else run
-        passed.add(run.title)
+            return None if run.tool.request in passed else run
+        passed.add(run.tool.request)
     return None
 
 
@@ -98,10 +99,11 @@ def refetched(items: Iterable[Item], later: Iterable[Item]) -> set[str]:
 
 def subject(call: Item) -> tuple[str, str | int]:
     """Like `fetch_key`, but equal for any two reads of one file."""
-    return (call.label, call.path) if call.label in READERS and call.path else fetch_key(call)
+    return (call.tool.name, call.path) if call.tool.role is Role.READ and call.path else fetch_key(call)
 
 
 def repeats(call: Item, earlier: Item) -> bool:
     """For two calls with one subject. Reading on in a file does not fetch anything again."""
-    shared = range(max(call.lines.start, earlier.lines.start), min(call.lines.stop, earlier.lines.stop))
-    return bool(shared) and call.label not in WRITERS
+    asked, before = call.tool.line_range, earlier.tool.line_range
+    shared = range(max(asked.start, before.start), min(asked.stop, before.stop))
+    return bool(shared) and not call.tool.changes_files

@@ -4,9 +4,10 @@ from math import ceil
 
 from msgspec import Struct
 
-from ..ledger.cache import Prices, lifetime
-from ..ledger.thresholds import calls_left
-from ..session.context import Session, moment
+from ctxvet.ledger.cache import Prices, lifetime
+from ctxvet.ledger.thresholds import calls_left
+from ctxvet.session.context import Session, moment
+
 from .apply import Result
 
 

@@ -8,12 +8,13 @@ from typing import Any
 from msgspec import Struct
 from msgspec.structs import replace
 
-from ..ledger.entries import Basis, Entry
-from ..ledger.estimator import Family
-from ..session.context import moment
-from ..session.items import Kind
-from ..session.tools import ALIASES
-from ..settings import EditingSettings, Settings
+from ctxvet.ledger.entries import Basis, Entry
+from ctxvet.ledger.estimator import Family
+from ctxvet.session.context import moment
+from ctxvet.session.items import Kind
+from ctxvet.session.tools import ToolFacts
+from ctxvet.settings import EditingSettings, Settings
+
 from .apply import can_clear, placeholder
 from .plan import Fate, Plan
 
@@ -98,11 +99,11 @@ def select(
     """`base` holds the pins and the person's own choices, which win over the rule."""
     api = selector.rule is Rule.API_TOOL_USES
     results = [entry for entry in entries if entry.item.kind is Kind.TOOL_RESULT]
-    tools = frozenset(settings.micro.tools)
+    tools = {name.lower() for name in settings.micro.tools}
     eligible = [
         entry
         for entry in results
-        if (entry.item.label not in settings.editing.exclude_tools if api else _is_listed(entry.item.label, tools))
+        if (entry.item.tool.name not in settings.editing.exclude_tools if api else _is_listed(entry.item.tool, tools))
     ]
     picked, spared = _pick(entries, eligible, selector, settings, now)
     reasons = dict.fromkeys((entry.item.id for entry in results), Reason.INELIGIBLE)
@@ -130,8 +131,8 @@ def select(
     return Selection(replace(base, fates=fates | dict.fromkeys(base.pins, Fate.VERBATIM)), reasons)
 
 
-def _is_listed(tool: str, tools: Set[str]) -> bool:
-    return tool in tools or ALIASES.get(tool) in tools
+def _is_listed(tool: ToolFacts, tools: Set[str]) -> bool:
+    return tool.name.lower() in tools or tool.role in tools
 
 
 def _pick(

@@ -1,16 +1,16 @@
 """The six signals that advise acting early, and repeated content."""
 
-import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Literal
 
 from msgspec import Struct
 
-from ..session.items import Item, Kind
-from ..session.tools import COMMIT_COMMAND, SHELLS, SUBAGENTS
-from ..settings import MicroSettings
-from ..text import short
+from ctxvet.session.items import Item, Kind
+from ctxvet.session.tools import Role
+from ctxvet.settings import MicroSettings
+from ctxvet.text import short
+
 from .cache import misses
 from .entries import Entry, Ledger
 from .thresholds import Thresholds
@@ -18,7 +18,6 @@ from .thresholds import Thresholds
 _RECENT_ROUNDS = 5
 _RECENT_CALLS, _RISING_MISSES = 10, 2
 _SMALLEST_DUPLICATE = 100
-_ALL_DONE = re.compile(r"([1-9]\d*) of \1 done")
 
 
 class Advice(Struct, frozen=True):
@@ -66,15 +65,15 @@ def _signals(ledger: Ledger, lines: Thresholds, settings: MicroSettings) -> Iter
 
 
 def _phase_end(item: Item) -> str:
-    if item.label in SHELLS and COMMIT_COMMAND.search(item.title):
+    if item.tool.commits:
         return "a commit was made"
-    if item.label == "ExitPlanMode":
+    if item.tool.role is Role.PLAN:
         return "a plan was accepted"
-    return "the to-do list is done" if item.label == "TodoWrite" and _ALL_DONE.fullmatch(item.title) else ""
+    return "the to-do list is done" if item.tool.completes_all_todos else ""
 
 
 def _finishes_subtask(item: Item) -> bool:
-    return item.label in SUBAGENTS or (item.label == "TaskUpdate" and item.title.endswith("completed"))
+    return item.tool.role is Role.SUBAGENT or item.tool.completes_todo
 
 
 def duplicates(entries: Sequence[Entry]) -> list[Duplicate]:
@@ -83,7 +82,7 @@ def duplicates(entries: Sequence[Entry]) -> list[Duplicate]:
     for entry in entries:
         item = entry.item
         if entry.tokens >= _SMALLEST_DUPLICATE and item.recorded and not (item.opaque or item.cleared):
-            is_read = item.kind is Kind.TOOL_RESULT and item.label == "Read"
+            is_read = item.kind is Kind.TOOL_RESULT and item.tool.role is Role.READ
             groups[item.path if is_read and item.path else item.checksum].append(entry)
     found = [Duplicate(tuple(group)) for group in groups.values() if len(group) > 1]
     return sorted(found, key=lambda duplicate: -duplicate.repeated_tokens)

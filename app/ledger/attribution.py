@@ -8,8 +8,9 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
-from ..session.context import Call, Session
-from ..session.items import Item, Kind, unrecorded
+from ctxvet.session.context import Call, Session
+from ctxvet.session.items import Item, Kind, unrecorded
+
 from .entries import Basis, Entry, Ledger, Settled, by_layer
 
 # A step this far from its estimate holds something else than estimator error.

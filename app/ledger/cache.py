@@ -4,8 +4,8 @@ from collections.abc import Container, Sequence
 
 from msgspec import Struct
 
-from ..session.context import Call, seconds_between
-from ..text import duration
+from ctxvet.session.context import Call, seconds_between
+from ctxvet.text import duration
 
 SHORT_LIFETIME, _LONG_LIFETIME = 300, 3600
 _NOISE = 2000  # tokens; the last blocks of a request often lie past the last cache breakpoint

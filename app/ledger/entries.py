@@ -6,9 +6,8 @@ from enum import StrEnum
 
 from msgspec import Struct
 
-from ..session.context import Session
-from ..session.items import Item, Kind, Layer
-from ..session.tools import mcp_server
+from ctxvet.session.context import Session
+from ctxvet.session.items import Item, Kind, Layer
 
 
 class Basis(StrEnum):
@@ -75,7 +74,7 @@ def result_breakdown(entries: Iterable[Entry]) -> dict[str, dict[str, int]]:
     for entry in entries:
         item = entry.item
         if item.kind is Kind.TOOL_RESULT:
-            for sums, key in zip(groups.values(), (item.label, mcp_server(item.label), item.path), strict=True):
+            for sums, key in zip(groups.values(), (item.tool.name, item.tool.server, item.path), strict=True):
                 if key:
                     sums[key] += entry.tokens
     return {name: dict(sums.most_common()) for name, sums in groups.items()}

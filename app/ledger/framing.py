@@ -1,6 +1,7 @@
 """Tokens that the API wraps around a block, fitted from recorded usage."""
 
-from ..session.items import Kind
+from ctxvet.session.items import Kind
+
 from .estimator import Family
 
 # Claude 4.7 shares the newer tokenizer but frames a call with 16 more tokens, and a result with 7 more.

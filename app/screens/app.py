@@ -13,15 +13,17 @@ from textual.binding import Binding, BindingType
 from textual.screen import Screen
 from textual.theme import Theme
 
-from .. import styles
-from ..errors import CtxvetError
-from ..text import printable
-from ..workflow.opened import Opened
-from ..workflow.workspace import Workspace
+from ctxvet import styles
+from ctxvet.errors import CtxvetError
+from ctxvet.text import printable
+from ctxvet.workflow.sessions.open_session import OpenSession
+from ctxvet.workflow.workspace import Workspace
+
 from .base import Page, failures_shown
 
 if TYPE_CHECKING:
-    from ..workflow.demo import Demo
+    from ctxvet.workflow.sessions.demo import Demo
+
     from .dialogs import Busy
     from .tour import Tour
 
@@ -67,7 +69,7 @@ class CtxvetApp(App[None]):
     def __init__(
         self,
         workspace: Workspace,
-        opened: Opened | None,
+        opened: OpenSession | None,
         demo: "Demo | None" = None,
         tour: bool = False,
     ) -> None:
@@ -87,7 +89,7 @@ class CtxvetApp(App[None]):
             from .picker import PickerScreen
 
             return PickerScreen(self.workspace)
-        from .inspector.screen import InspectorScreen
+        from ctxvet.screens.inspector.screen import InspectorScreen
 
         return InspectorScreen(self.opened, self.demo)
 
@@ -128,7 +130,8 @@ class CtxvetApp(App[None]):
         return action != "tour_step" or self.tour is not None
 
     async def action_tour(self) -> None:
-        from .inspector.screen import InspectorScreen
+        from ctxvet.screens.inspector.screen import InspectorScreen
+
         from .tour import Tour
 
         if self.tour:
@@ -156,7 +159,7 @@ class CtxvetApp(App[None]):
         self.theme = _THEMES[self.current_theme.dark].name
 
 
-def run(workspace: Workspace, opened: Opened | None, demo: "Demo | None" = None, tour: bool = False) -> None:
+def run(workspace: Workspace, opened: OpenSession | None, demo: "Demo | None" = None, tour: bool = False) -> None:
     # Threads that read the file would otherwise keep the screen waiting 5 ms at each turn.
     sys.setswitchinterval(0.0005)
     app = CtxvetApp(workspace, opened, demo, tour)

@@ -2,18 +2,19 @@
 
 from collections.abc import Callable
 
-from ..text import printable, short
-from ..widgets.lines import Line
-from ..workflow.approval import Outcome
-from ..workflow.gate import delivery_status, is_gated
-from ..workflow.opened import Opened
+from ctxvet.text import printable, short
+from ctxvet.widgets.lines import Line
+from ctxvet.workflow.compact.approval import Outcome
+from ctxvet.workflow.gate.holds import delivery_status, is_gated
+from ctxvet.workflow.sessions.open_session import OpenSession
+
 from .base import Page
 from .dialogs import Ask, Busy
 
 
 def confirm_and_approve(
     page: Page,
-    opened: Opened,
+    opened: OpenSession,
     question: str,
     summary: list[Line],
     approve: Callable[[], Outcome],
@@ -31,7 +32,7 @@ def confirm_and_approve(
 
 
 def carry_out(
-    page: Page, opened: Opened, title: str, write: Callable[[], Outcome], afterwards: Callable[[], object]
+    page: Page, opened: OpenSession, title: str, write: Callable[[], Outcome], afterwards: Callable[[], object]
 ) -> None:
     def finish(report: Callable[[], object]) -> None:
         while busy in page.app.screen_stack:
@@ -54,7 +55,7 @@ def _show_failure(page: Page, message: str, quitting: bool) -> None:
     page.on_leaving(f"Not written: {message}") if quitting else page.complain(message)
 
 
-def _show_outcome(page: Page, opened: Opened, outcome: Outcome, afterwards: Callable[[], object]) -> None:
+def _show_outcome(page: Page, opened: OpenSession, outcome: Outcome, afterwards: Callable[[], object]) -> None:
     event, command = outcome.event, outcome.command
     lines: list[Line] = [
         [
@@ -81,9 +82,9 @@ def _show_outcome(page: Page, opened: Opened, outcome: Outcome, afterwards: Call
             app.copy_to_clipboard(command)
             page.tell("Sent to the terminal's clipboard, if it has one. It is also printed when you quit.")
         elif answer == "o":
-            from .inspector.screen import InspectorScreen
+            from ctxvet.screens.inspector.screen import InspectorScreen
 
-            result = Opened.at_path(opened.workspace, outcome.path)
+            result = OpenSession.at_path(opened.workspace, outcome.path)
             result.glance()
             app.push_screen(InspectorScreen(result))
 

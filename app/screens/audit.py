@@ -2,17 +2,18 @@
 
 from textual.app import ComposeResult
 
-from ..compaction.checks import Check, Unsupported
-from ..text import one_line
-from ..widgets.keybar import KeyBar
-from ..widgets.lines import Line
-from ..widgets.rows import Rows
-from ..workflow.audit import Audit, audit
-from ..workflow.opened import Opened
+from ctxvet.checkpoint.checks import Check, Unsupported
+from ctxvet.text import one_line
+from ctxvet.views.checks import audit_heading, audit_tally, check_row, unsupported_row, worst_first
+from ctxvet.widgets.keybar import KeyBar
+from ctxvet.widgets.lines import Line
+from ctxvet.widgets.rows import Rows
+from ctxvet.workflow.compact.audit import Audit, audit
+from ctxvet.workflow.sessions.open_session import OpenSession
+
 from .base import Page
 from .reader import ReaderScreen
 from .source import show_source
-from .views.checks import audit_heading, audit_tally, check_row, unsupported_row, worst_first
 
 
 class AuditScreen(Page):
@@ -21,7 +22,7 @@ class AuditScreen(Page):
         "kept it. A paraphrase is judged by shared words, so read it. A rule that was kept can still be broken."
     )
 
-    def __init__(self, opened: Opened) -> None:
+    def __init__(self, opened: OpenSession) -> None:
         super().__init__()
         self.opened = opened
         self.rows = Rows(title="What compactions kept", empty="Reading the history…")

@@ -12,8 +12,8 @@ from textual.message_pump import MessagePump
 from textual.screen import Screen
 from textual.worker import get_current_worker
 
-from ..errors import CtxvetError, describe
-from ..text import printable
+from ctxvet.errors import CtxvetError, describe
+from ctxvet.text import printable
 
 Value = TypeVar("Value")
 

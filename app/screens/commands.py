@@ -9,8 +9,9 @@ from textual.binding import Binding, BindingType
 from textual.containers import Vertical
 from textual.widgets import Input
 
-from ..widgets.lines import spread
-from ..widgets.rows import Rows
+from ctxvet.widgets.lines import spread
+from ctxvet.widgets.rows import Rows
+
 from .base import Page
 from .dialogs import Dialog
 from .help import described_bindings

@@ -5,19 +5,20 @@ from typing import ClassVar
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 
-from ..compaction.narration import describe
-from ..errors import CtxvetError
-from ..errors import describe as describe_error
-from ..text import one_line, plural
-from ..widgets.canvas import Canvas
-from ..widgets.keybar import KeyBar
-from ..widgets.lines import Line, joined, spread, wrap
-from ..widgets.rows import Rows
-from ..workflow.simulation import Comparison, Knobs, Simulator
+from ctxvet.errors import CtxvetError
+from ctxvet.errors import describe as describe_error
+from ctxvet.simulation.narration import describe
+from ctxvet.text import one_line, plural
+from ctxvet.views.overview import identity
+from ctxvet.views.simulation import legend, look, overlay, score_heading, score_row
+from ctxvet.widgets.canvas import Canvas
+from ctxvet.widgets.keybar import KeyBar
+from ctxvet.widgets.lines import Line, joined, spread, wrap
+from ctxvet.widgets.rows import Rows
+from ctxvet.workflow.replay.simulator import Comparison, ReplayOptions, Simulator
+
 from .dialogs import Ask
 from .simulating import SimulatingPage
-from .views.overview import identity
-from .views.simulation import legend, look, overlay, score_heading, score_row
 
 _ROUTES = {"a": "api", "c": "claude"}
 
@@ -40,7 +41,7 @@ class CompareScreen(SimulatingPage):
     ]
     simulator: Simulator
 
-    def __init__(self, simulator: Simulator, knobs: Knobs, policy: str) -> None:
+    def __init__(self, simulator: Simulator, knobs: ReplayOptions, policy: str) -> None:
         super().__init__(simulator, knobs, policy)
         self.comparison: Comparison | None = None
 
@@ -88,7 +89,7 @@ class CompareScreen(SimulatingPage):
         score, what = comparison.scores[index], "What really happened. Its cost leaves out its summaries."
         if not score.measured:
             self.policy = score.policy
-            what = describe(comparison.runs[index].policy, comparison.lines, simulator.settings)
+            what = describe(comparison.runs[index].policy, comparison.thresholds, simulator.settings)
         about = [(f"{one_line(score.policy)}  ", f"bold {look(index, score)[1]}"), (what, "")]
 
         def note(width: int, height: int) -> list[Line]:
@@ -107,7 +108,7 @@ class CompareScreen(SimulatingPage):
         self.dismiss((self.policy, self.knobs))
 
     def action_measure(self) -> None:
-        from ..workflow.simulation_drafts import TrialSummary
+        from ctxvet.workflow.replay.trial import TrialSummary
 
         trials = {key: TrialSummary(self.simulator, route) for key, route in _ROUTES.items()}
 

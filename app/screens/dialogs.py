@@ -10,10 +10,11 @@ from textual.containers import Vertical
 from textual.screen import ModalScreen
 from textual.widgets import Input
 
-from ..text import printable
-from ..widgets.keybar import KeyBar
-from ..widgets.lines import Line, wrap
-from ..widgets.rows import Rows
+from ctxvet.text import printable
+from ctxvet.widgets.keybar import KeyBar
+from ctxvet.widgets.lines import Line, wrap
+from ctxvet.widgets.rows import Rows
+
 from .base import Stacked
 
 Answer = TypeVar("Answer")

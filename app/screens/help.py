@@ -8,9 +8,10 @@ from textual.binding import Binding
 from textual.keys import format_key
 from textual.screen import Screen
 
-from ..widgets.keybar import KeyBar
-from ..widgets.lines import Line, clip, wrap
-from ..widgets.rows import Rows
+from ctxvet.widgets.keybar import KeyBar
+from ctxvet.widgets.lines import Line, clip, wrap
+from ctxvet.widgets.rows import Rows
+
 from .base import Page
 
 _COLUMN = 76

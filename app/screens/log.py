@@ -6,19 +6,20 @@ from typing import ClassVar
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 
-from ..text import one_line, plural
-from ..widgets.canvas import Canvas
-from ..widgets.keybar import KeyBar
-from ..widgets.lines import Line, wrap
-from ..widgets.rows import Rows
-from ..workflow.log import Logged, read_log
-from ..workflow.opened import Opened
-from ..workflow.undo import undo
+from ctxvet.text import one_line, plural
+from ctxvet.views.listings import EVENT_HEADINGS, event_row
+from ctxvet.widgets.canvas import Canvas
+from ctxvet.widgets.keybar import KeyBar
+from ctxvet.widgets.lines import Line, wrap
+from ctxvet.widgets.rows import Rows
+from ctxvet.workflow.compact.log import LogEntry, read_log
+from ctxvet.workflow.compact.undo import undo
+from ctxvet.workflow.sessions.open_session import OpenSession
+
 from .approving import carry_out
 from .base import Page
 from .dialogs import Ask, Choose
 from .reader import ReaderScreen
-from .views.listings import EVENT_HEADINGS, event_row
 
 
 class LogScreen(Page):
@@ -28,10 +29,10 @@ class LogScreen(Page):
     )
     BINDINGS: ClassVar[list[BindingType]] = [Binding("u", "undo", "Undo this approval, keeping work done since")]
 
-    def __init__(self, opened: Opened) -> None:
+    def __init__(self, opened: OpenSession) -> None:
         super().__init__()
         self.opened = opened
-        self._log: list[Logged] = []
+        self._log: list[LogEntry] = []
         self.headings, self.rows = Canvas(classes="title"), Rows(title="Events", empty="Verifying…")
         self.about = Rows("detail", "Detail", cursor=False).add_class("pager")
 
@@ -44,7 +45,7 @@ class LogScreen(Page):
         self._load()
 
     def _load(self) -> None:
-        def show(found: tuple[list[Logged], list[str]]) -> None:
+        def show(found: tuple[list[LogEntry], list[str]]) -> None:
             self._log = found[0][::-1]
             self.rows.empty = "No events yet. Each approval leaves one."
             self.rows.show_lines([event_row(logged) for logged in self._log], 0)

@@ -6,10 +6,11 @@ from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 from textual.widgets import TextArea
 
-from ..text import one_line, printable
-from ..widgets.keybar import KeyBar
-from ..widgets.rows import Rows
-from ..workflow.opened import Opened
+from ctxvet.text import one_line, printable
+from ctxvet.widgets.keybar import KeyBar
+from ctxvet.widgets.rows import Rows
+from ctxvet.workflow.sessions.open_session import OpenSession
+
 from .base import Page, failures_shown
 from .dialogs import Ask
 from .reader import ReaderScreen
@@ -27,7 +28,7 @@ class MemoryScreen(Page):
         Binding("x,delete", "retire", "Retire this pin"),
     ]
 
-    def __init__(self, opened: Opened) -> None:
+    def __init__(self, opened: OpenSession) -> None:
         super().__init__()
         self.notes = opened.notes
         self._saved = printable(self.notes.memory())

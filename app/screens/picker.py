@@ -10,16 +10,17 @@ from textual import events
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 
-from ..text import one_line, plural
-from ..widgets.canvas import Canvas
-from ..widgets.keybar import KeyBar
-from ..widgets.lines import spread
-from ..widgets.rows import Rows
-from ..workflow.opened import Opened
-from ..workflow.sessions import Listed, by_relevance, discover, list_sessions
-from ..workflow.workspace import Workspace
+from ctxvet.text import one_line, plural
+from ctxvet.views.listings import session_row
+from ctxvet.widgets.canvas import Canvas
+from ctxvet.widgets.keybar import KeyBar
+from ctxvet.widgets.lines import spread
+from ctxvet.widgets.rows import Rows
+from ctxvet.workflow.sessions.lookup import SessionSummary, by_relevance, discover, list_sessions
+from ctxvet.workflow.sessions.open_session import OpenSession
+from ctxvet.workflow.workspace import Workspace
+
 from .base import Page
-from .views.listings import session_row
 
 _FIRST_ROWS = 3
 _BATCH_SECONDS = 0.1
@@ -52,7 +53,7 @@ class PickerScreen(Page):
         self._sessions = list(islice(self._pending, _FIRST_ROWS))
         self._reading = bool(self._sessions)
         self._batch_due = False
-        self._shown: list[Listed] = []
+        self._shown: list[SessionSummary] = []
         self._demos = ExitStack()
         self.title_bar, self.rows = Canvas(classes="title"), _TypedRows(title="Sessions")
 
@@ -76,7 +77,7 @@ class PickerScreen(Page):
             return
         self._batch_due = True
 
-        def batch() -> list[Listed]:
+        def batch() -> list[SessionSummary]:
             found, deadline = [], time.monotonic() + _BATCH_SECONDS
             for session in self._pending:
                 found.append(session)
@@ -84,7 +85,7 @@ class PickerScreen(Page):
                     break
             return found
 
-        def add(found: list[Listed]) -> None:
+        def add(found: list[SessionSummary]) -> None:
             self._sessions, self._reading = sorted(self._sessions + found, key=by_relevance), bool(found)
             self._batch_due = False
             self._draw()
@@ -103,35 +104,31 @@ class PickerScreen(Page):
             for session in self._sessions
             if all(word in f"{session.title} {session.id} {session.model} {session.cwd}".casefold() for word in words)
         ]
-        self.rows.empty = (
-            "No session matches."
-            if self._sessions
-            else f"No sessions in {one_line(str(self.workspace.claude / 'projects'))}. Enter opens the demo."
-        )
+        self.rows.empty = "No session matches." if self._sessions else "No sessions were found. Enter opens the demo."
         self.rows.show(len(shown), lambda row, width: session_row(shown[row], width), index)
         typed = [(f"{one_line(self.query_text)}▏", "bold")] if self.query_text else [("type to filter", "muted")]
         count = [(plural(len(shown), "session") + ("…" if self._reading else ""), "muted")]
         self.title_bar.show(lambda width, height: [spread([("ctxvet  ", "bold accent"), *typed], count, width)])
 
     def on_rows_chosen(self, message: Rows.Chosen) -> None:
-        from .inspector.screen import InspectorScreen
+        from ctxvet.screens.inspector.screen import InspectorScreen
 
         if not self._sessions:
             self.action_demo()
         elif self._shown:
             path = Path(self._shown[message.index].path)
 
-            def load() -> Opened:
-                opened = Opened.at_path(self.workspace, path)
+            def load() -> OpenSession:
+                opened = OpenSession.at_path(self.workspace, path)
                 opened.glance()
                 return opened
 
             self.background("open", load, lambda opened: self.open_unless_left(InspectorScreen(opened)))
 
     def action_demo(self) -> None:
-        from ..sample_sessions import NAMES
-        from ..workflow.demo import Demo
-        from .inspector.screen import InspectorScreen
+        from ctxvet.sample_sessions import NAMES
+        from ctxvet.screens.inspector.screen import InspectorScreen
+        from ctxvet.workflow.sessions.demo import Demo
 
         demo = self._demos.enter_context(Demo())
         self.app.push_screen(InspectorScreen(demo.open(NAMES[0]), demo))

@@ -5,10 +5,11 @@ from typing import ClassVar
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 
-from ..text import printable
-from ..widgets.highlight import lines_around
-from ..widgets.keybar import KeyBar
-from ..widgets.rows import Rows
+from ctxvet.text import printable
+from ctxvet.widgets.highlight import lines_around
+from ctxvet.widgets.keybar import KeyBar
+from ctxvet.widgets.rows import Rows
+
 from .base import Page
 
 

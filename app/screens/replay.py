@@ -9,26 +9,27 @@ from textual.binding import Binding, BindingType
 from textual.containers import Horizontal, Vertical
 from textual.timer import Timer
 
-from ..compaction.narration import Happening, describe
-from ..compaction.policies import CLIENT
-from ..compaction.simulation import Frame, Run
-from ..ledger.entries import Ledger
-from ..ledger.thresholds import Thresholds
-from ..session.items import Kind
-from ..text import one_line, plural
-from ..widgets.canvas import Canvas
-from ..widgets.curves import draw_playhead, index_at
-from ..widgets.keybar import KeyBar
-from ..widgets.lines import Line, joined, spread, wrap
-from ..widgets.rows import Rows
-from ..workflow.opened import Opened, Snapshot
-from ..workflow.simulation import Knobs, Simulator
+from ctxvet.agents.registry import DEFAULT
+from ctxvet.ledger.entries import Ledger
+from ctxvet.ledger.thresholds import Thresholds
+from ctxvet.session.items import Kind
+from ctxvet.simulation.narration import EventKind, describe
+from ctxvet.simulation.replay import Frame, Run
+from ctxvet.text import one_line, plural
+from ctxvet.views import overview
+from ctxvet.views.items import item_row
+from ctxvet.views.simulation import drawn_lines, event_lines, run_series
+from ctxvet.widgets.canvas import Canvas
+from ctxvet.widgets.curves import draw_playhead, index_at
+from ctxvet.widgets.keybar import KeyBar
+from ctxvet.widgets.lines import Line, joined, spread, wrap
+from ctxvet.widgets.rows import Rows
+from ctxvet.workflow.replay.simulator import ReplayOptions, Simulator
+from ctxvet.workflow.sessions.open_session import OpenSession, Snapshot
+
 from .compare import CompareScreen
 from .dialogs import Choose
 from .simulating import SimulatingPage
-from .views import overview
-from .views.items import item_row
-from .views.simulation import drawn_lines, event_lines, run_series
 
 _SPEEDS = (1, 2, 4, 8, 16, 64, 256)  # calls a second
 _TICKS = 16  # a second
@@ -59,8 +60,8 @@ class ReplayScreen(SimulatingPage):
         Binding("c", "compare", "Compare all policies"),
     ]
 
-    def __init__(self, opened: Opened) -> None:
-        super().__init__(None, Knobs(), "three-layer")
+    def __init__(self, opened: OpenSession) -> None:
+        super().__init__(None, ReplayOptions(), "three-layer")
         self.opened = opened
         self.run: Run | None = None
         self.position, self.speed, self.playing = 0, 4, False
@@ -92,7 +93,7 @@ class ReplayScreen(SimulatingPage):
             return
         self.simulator = simulator
         if simulator.recording.landings:  # start with what really happened
-            self.policy = CLIENT
+            self.policy = DEFAULT
         self.recompute()
 
     def _unreadable(self, message: str) -> None:
@@ -129,7 +130,7 @@ class ReplayScreen(SimulatingPage):
         self.query_one("#replay-gauge", Canvas).show(
             lambda width, height: [
                 overview.headline(snapshot, 0) + self._breaker(frame),
-                *overview.gauge(frame.layers, snapshot.lines, width),
+                *overview.gauge(frame.layers, snapshot.thresholds, width),
             ]
         )
         self.query_one("#replay-chart", Canvas).show(lambda width, height: draw_playhead(series, width, height))
@@ -228,7 +229,7 @@ class ReplayScreen(SimulatingPage):
         target, self._due = self.position + int(self._due), self._due % 1
         for index in range(self.position + 1, min(target + 1, len(self.run.frames))):
             routine = any(frame.events for frame in self.run.frames[max(index - 3, 0) : index])
-            if any(not routine or event.kind is not Happening.MICRO for event in self.run.frames[index].events):
+            if any(not routine or event.kind is not EventKind.MICRO for event in self.run.frames[index].events):
                 target, self._due = index, -_READING_CALLS
                 break
         self._go(target, playing=True)
@@ -274,7 +275,7 @@ class ReplayScreen(SimulatingPage):
             self._go(self.position)
             self.app.push_screen(CompareScreen(self.simulator, self.knobs, self.policy), self._adopt)
 
-    def _adopt(self, choice: tuple[str, Knobs] | None) -> None:
+    def _adopt(self, choice: tuple[str, ReplayOptions] | None) -> None:
         if choice:
             self.policy, self.knobs = choice
             self.recompute()

@@ -6,9 +6,10 @@ from typing import ClassVar
 from msgspec.structs import replace
 from textual.binding import Binding, BindingType
 
-from ..text import plural, short
-from ..widgets.lines import Line, joined
-from ..workflow.simulation import Knobs, Simulator
+from ctxvet.text import plural, short
+from ctxvet.widgets.lines import Line, joined
+from ctxvet.workflow.replay.simulator import ReplayOptions, Simulator
+
 from .base import Page
 
 _WINDOWS = (30_000, 50_000, 75_000, 100_000, 150_000, 200_000, 300_000, 400_000, 1_000_000)
@@ -25,7 +26,7 @@ class SimulatingPage(Page):
         Binding("0", "reset", "Back to the session's own window and lines, with no failures"),
     ]
 
-    def __init__(self, simulator: Simulator | None, knobs: Knobs, policy: str) -> None:
+    def __init__(self, simulator: Simulator | None, knobs: ReplayOptions, policy: str) -> None:
         super().__init__()
         self.simulator, self.knobs, self.policy = simulator, knobs, policy
 
@@ -42,7 +43,7 @@ class SimulatingPage(Page):
         }
         return joined([(text, "bold warn")] for text, value in changed.items() if value)
 
-    def _turn(self, knobs: Knobs) -> None:
+    def _turn(self, knobs: ReplayOptions) -> None:
         self.knobs = knobs
         self.recompute()
 
@@ -51,7 +52,7 @@ class SimulatingPage(Page):
             now = self.simulator.lines(self.knobs).window
             further = [window for window in _WINDOWS[::direction] if (window - now) * direction > 0]
             # A threshold set for the old window would mean something else in the new one.
-            self._turn(Knobs(further[0] if further else now, 0, self.knobs.failures))
+            self._turn(ReplayOptions(further[0] if further else now, 0, self.knobs.failures))
 
     def action_threshold(self, direction: int) -> None:
         if self.simulator:
@@ -70,4 +71,4 @@ class SimulatingPage(Page):
             self._turn(replace(self.knobs, failures=(self.knobs.failures + 1) % (limit + 1)))
 
     def action_reset(self) -> None:
-        self._turn(Knobs())
+        self._turn(ReplayOptions())

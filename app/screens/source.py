@@ -2,16 +2,17 @@
 
 from itertools import chain
 
-from ..compaction.checks import Check
-from ..compaction.evidence import Finding
-from ..workflow.opened import Opened
-from ..workflow.recall import predecessors
+from ctxvet.checkpoint.checks import Check
+from ctxvet.checkpoint.evidence import Finding
+from ctxvet.views.content import readable
+from ctxvet.workflow.sessions.lineage import predecessors
+from ctxvet.workflow.sessions.open_session import OpenSession
+
 from .base import Page
 from .reader import ReaderScreen
-from .views.content import readable
 
 
-def show_source(page: Page, opened: Opened, subject: Check | Finding) -> None:
+def show_source(page: Page, opened: OpenSession, subject: Check | Finding) -> None:
     def find() -> tuple[str, str, str]:
         live = opened.snapshot.session
         for transcript, session in chain([(opened.transcript, live)], predecessors(opened, live)):

@@ -2,14 +2,15 @@
 
 from typing import TYPE_CHECKING, NamedTuple
 
-from ..session.items import Kind
-from ..widgets.canvas import Canvas
-from ..widgets.lines import wrap
-from ..workflow.demo import Demo
+from ctxvet.session.items import Kind
+from ctxvet.widgets.canvas import Canvas
+from ctxvet.widgets.lines import wrap
+from ctxvet.workflow.sessions.demo import Demo
+
 from .audit import AuditScreen
 
 if TYPE_CHECKING:
-    from .inspector.screen import InspectorScreen
+    from ctxvet.screens.inspector.screen import InspectorScreen
 
 
 class Step(NamedTuple):

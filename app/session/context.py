@@ -21,7 +21,7 @@ class Call(Struct, frozen=True, gc=False):
     output: int
     final: bool = True  # False where `output` is a placeholder from the start of the stream
     time: str = ""
-    end: int = 0  # offset just past the reply's last record
+    end: int = 0  # the position just past the reply's last record
     long_cache_write: int = 0  # the part of `cache_write` with a one-hour lifetime
 
     @property
@@ -32,7 +32,7 @@ class Call(Struct, frozen=True, gc=False):
 class Compaction(Struct, frozen=True):
     trigger: str  # "auto", "manual", or "" where the file does not say
     before_tokens: int
-    offset: int
+    position: int
     time: str = ""
     seconds: float = 0
 
@@ -71,7 +71,7 @@ class Session(Struct, frozen=True, kw_only=True):
     title: str = ""
     cwd: str = ""
     model: str = ""
-    client: str = ""  # "claude-code" where that client's thresholds apply
+    agent: str = ""  # its key in the registry
     client_version: str = ""
     items: tuple[Item, ...] = ()
     calls: tuple[Call, ...] = ()  # only those whose usage describes this context

@@ -5,7 +5,7 @@ from enum import StrEnum
 
 from msgspec import Struct
 
-ALL_LINES = range(1, 2**31)
+from .tools import NO_DETAILS, NO_TOOL, CallDetails, Outcome, ToolFacts
 
 
 class Layer(StrEnum):
@@ -60,33 +60,75 @@ LAYER_OF = {
 }
 
 
+class Author(StrEnum):
+    """Who wrote a text."""
+
+    PERSON = "person"  # also for a tool result that holds their answer or feedback
+    AGENT = "agent"
+    TOOL = "tool"
+    CLIENT = "client"
+    OTHER_AGENT = "other_agent"  # a subagent, a teammate, or a thread that a program started
+    CTXVET = "ctxvet"
+
+
+class Topic(StrEnum):
+    """What a text is, where its kind does not say. An item's `name` says which one."""
+
+    NONE = "none"
+    CHECKPOINT = "checkpoint"
+    NOTES = "notes"  # ctxvet's session memory
+    FOLD = "fold"  # old tool calls, a line each
+    RESTORED_FILE = "restored_file"
+    INVOKED_SKILL = "invoked_skill"
+    MEMORY_FILE = "memory_file"
+    HOOK = "hook"
+    REPORT = "report"  # of a subagent or a background job
+    LIVE_STATE = "live_state"  # running jobs, the plan, loaded tools: what must outlast a checkpoint
+    NOTICE = "notice"
+
+
 class Item(Struct, frozen=True, gc=False):
     """Knows where its body is, and never holds it."""
 
     id: str
     kind: Kind
     layer: Layer
-    label: str  # the tool's name, "you", the kind of reminder
-    title: str  # one printable line
+    label: str  # for views alone: the tool's name, "you", the kind of reminder
+    title: str  # for views alone: one printable line
     estimate: int  # tokens, framing included
-    offset: int = -1  # of its record in the file; -1 where nothing was recorded
+    position: int = -1  # of its record; it grows with the session, and is opaque outside its agent. -1: not recorded
     length: int = 0
     block: int = 0
     time: str = ""
     reply: str = ""  # the API response that it is part of
     tool_use_id: str = ""
-    path: str = ""  # the file that a tool call or its result is about
-    lines: range = ALL_LINES  # of that file, which a call asks for
+    tool: ToolFacts = NO_TOOL
+    author: Author = Author.CLIENT
+    topic: Topic = Topic.NONE
+    name: str = ""  # of the skill, file, hook, subagent or kind of notice
+    series: str = ""  # a later notice of the same series replaces this one
     checksum: int = 0  # equal for equal text
-    failed: bool = False
-    typed: bool = False  # holds words that the person typed
     opaque: bool = False  # its text does not show its size: hidden thinking, a PDF
     standing: bool = False  # the client sends it again after any compaction
     cleared: bool = False  # a placeholder already
 
     @property
     def recorded(self) -> bool:
-        return self.offset >= 0
+        return self.position >= 0
+
+    @property
+    def typed(self) -> bool:
+        """Whether it holds words that the person typed."""
+        return self.author is Author.PERSON
+
+    @property
+    def failed(self) -> bool:
+        return self.tool.outcome in (Outcome.FAILED, Outcome.REFUSED)
+
+    @property
+    def path(self) -> str:
+        """The file that a tool call or its result is about, if that is just one."""
+        return self.tool.paths[0] if len(self.tool.paths) == 1 else ""
 
 
 class Media(Struct, frozen=True):
@@ -100,11 +142,12 @@ class Body(Struct, frozen=True):
     text: str
     words: str = ""  # the part that the person typed
     media: tuple[Media, ...] = ()
+    details: CallDetails = NO_DETAILS
 
 
 ReadBody = Callable[[Item], Body]
 
 
-def unrecorded(id: str, kind: Kind, label: str, title: str, tokens: int) -> Item:
+def unrecorded(id: str, kind: Kind, label: str, title: str, tokens: int, topic: Topic = Topic.NONE) -> Item:
     """An item that stands on no line of the transcript."""
-    return Item(id, kind, LAYER_OF[kind], label, title, tokens)
+    return Item(id, kind, LAYER_OF[kind], label, title, tokens, topic=topic)

@@ -1,6 +1,6 @@
 """How text that ctxvet puts into a context is told apart when it is read back."""
 
-from .items import Kind
+from .items import Kind, Topic
 
 CHECKPOINT = "[ctxvet checkpoint]"
 MEMORY = "[ctxvet memory]"
@@ -10,15 +10,15 @@ ARCHIVED = " Archived at "
 PLACEHOLDER_STARTS = ("[Old tool result content cleared]", "[Previous: used ")
 
 INSERTED = {
-    CHECKPOINT: (Kind.SUMMARY, "checkpoint"),
-    MEMORY: (Kind.MEMORY, "memory"),
-    RESTORED_FILE: (Kind.REMINDER, "restored"),
-    RESTORED_SKILL: (Kind.SKILL, "skill"),
+    CHECKPOINT: (Kind.SUMMARY, "checkpoint", Topic.CHECKPOINT),
+    MEMORY: (Kind.MEMORY, "memory", Topic.NOTES),
+    RESTORED_FILE: (Kind.REMINDER, "restored", Topic.RESTORED_FILE),
+    RESTORED_SKILL: (Kind.SKILL, "skill", Topic.INVOKED_SKILL),
 }
 
 
-def inserted_as(text: str) -> tuple[Kind, str] | None:
-    """The kind and label of text that ctxvet inserted; None for any other."""
+def inserted_as(text: str) -> tuple[Kind, str, Topic] | None:
+    """The kind, label and topic of text that ctxvet inserted; None for any other."""
     return INSERTED.get(text[: text.find("]", 0, 30) + 1])
 
 

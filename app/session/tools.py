@@ -1,55 +1,99 @@
-"""What the common tools do, by name."""
+"""What a tool call does and how it ended, in terms that hold for every agent. The readers set these."""
 
-import re
+from enum import StrEnum
 
-READERS = frozenset({"Read", "NotebookRead", "read_file"})
-WRITERS = frozenset({"Edit", "MultiEdit", "Write", "NotebookEdit", "write_file", "edit_file", "apply_patch"})
-# Codex polls a running command with `write_stdin`, and runs commands from a script with `exec`.
-_CODEX_SHELLS = {
-    "shell",
-    "shell_command",
-    "exec_command",
-    "local_shell",
-    "container.exec",
-    "write_stdin",
-    "exec",
-}
-SHELLS = frozenset({"Bash", "PowerShell", "bash", *_CODEX_SHELLS})
-SUBAGENTS = frozenset({"Agent", "Task"})
+from msgspec import Struct
 
-# Other agents' names for the tools that micro-compact may clear.
-ALIASES = dict.fromkeys(SHELLS - {"PowerShell"}, "Bash") | {
-    "view_image": "Read",
-    "grep_files": "Grep",
-    "list_dir": "Glob",
-    "web_fetch": "WebFetch",
-    "read_file": "Read",
-    "write_file": "Write",
-    "edit_file": "Edit",
-    "apply_patch": "Edit",
-    "grep": "Grep",
-    "glob": "Glob",
-    "web_search": "WebSearch",
-}
-
-# A runner counts only where a command starts, so that `grep pytest` is no test run.
-_TEST_COMMAND = re.compile(
-    r"(?:^|[;&|(]\s*|\b(?:run|exec|npx|bunx|-m|time|timeout \d+)\s+)(?:\w+=\S*\s+)*(?:[\w.~/-]*/)?"
-    r"(?:pytest|unittest|tox|jest|vitest|mocha|rspec|phpunit|ctest|gotestsum|xcodebuild\b.*\btest"
-    r"|(?:go|cargo|npm|pnpm|yarn|bun|deno|make|mise|just|mvn|gradlew?|dotnet|swift|mix|rake|playwright)"
-    r"\s+(?:run\s+|-\S+\s+)*(?:test|nextest))(?![\w.-])"
-)
-TEST_FAILURE = re.compile(
-    r"^[ \t]*(?:FAILED\b|FAIL\b|--- FAIL|\(fail\)|E {3}|panic:|test result: FAILED)"
-    r"|\b[1-9]\d* (?:failed|failing|fail\b|failures?\b)",
-    re.MULTILINE,
-)
-COMMIT_COMMAND = re.compile(r"\bgit\s+(?:-C\s+\S+\s+)?commit\b")
+ALL_LINES = range(1, 2**31)
 
 
-def is_test_run(tool: str, command: str) -> bool:
-    return tool in SHELLS and _TEST_COMMAND.search(command) is not None
+class Role(StrEnum):
+    """The job of a tool. The keys can stand in the config's `micro.tools`."""
+
+    NONE = "none"  # the item is no tool call or result
+    READ = "read"
+    WRITE = "write"  # a whole file
+    EDIT = "edit"
+    SHELL = "bash"
+    GREP = "grep"
+    GLOB = "glob"
+    WEB_SEARCH = "websearch"
+    WEB_FETCH = "webfetch"
+    SUBAGENT = "subagent"
+    TODO = "todo"
+    PLAN = "plan"  # puts a plan to the person for approval
+    QUESTION = "question"  # asks the person
+    SKILL = "skill"
+    COMPACT = "compact"
+    RECALL = "recall"
+    OTHER = "other"
 
 
-def mcp_server(tool: str) -> str:
-    return tool.split("__")[1] if tool.startswith("mcp__") else ""
+class Outcome(StrEnum):
+    """How a call ended."""
+
+    OK = "ok"
+    FAILED = "failed"
+    REFUSED = "refused"  # it never ran: rejected, denied, interrupted or malformed
+    RUNNING = "running"  # the result is a receipt, and the work goes on in the background
+
+
+class ToolFacts(Struct, frozen=True, gc=False):
+    """Read from a call's whole arguments. Its result has the same facts, and the outcome."""
+
+    name: str = ""
+    role: Role = Role.NONE
+    server: str = ""  # the MCP server that offers the tool
+    paths: tuple[str, ...] = ()  # the files that it reads or changes
+    line_range: range = ALL_LINES
+    program: str = ""  # what a shell command mainly runs: grep, pytest
+    request: int = 0  # a checksum, equal for two calls that ask for the same thing
+    runs_tests: bool = False
+    commits: bool = False
+    completes_todo: bool = False
+    completes_all_todos: bool = False
+    outcome: Outcome = Outcome.OK
+    exit_code: int | None = None
+    handle: str = ""  # by which later calls name what this one started: a job, a subagent, a to-do
+
+    @property
+    def changes_files(self) -> bool:
+        return self.role in (Role.WRITE, Role.EDIT)
+
+
+NO_TOOL = ToolFacts()
+
+
+class Edit(Struct, frozen=True):
+    """One replacement in a file."""
+
+    path: str
+    old: str
+    new: str
+
+
+class TodoStatus(StrEnum):
+    PENDING = "pending"
+    IN_PROGRESS = "in_progress"
+    CLOSED = "closed"  # done, cancelled or deleted
+
+
+class Todo(Struct, frozen=True):
+    """An entry of the agent's to-do list, or a change to one."""
+
+    text: str = ""  # "": unchanged
+    status: TodoStatus | None = None  # None: unchanged
+    key: str = ""  # "" for a new entry; the result's `handle` then names it
+
+
+class CallDetails(Struct, frozen=True):
+    """The arguments of a call by their meaning. They can be long, so they come with the body."""
+
+    target: str = ""  # the whole command, pattern, query or URL
+    content: str = ""  # of a file that is written whole, a plan, or a subagent's brief
+    edits: tuple[Edit, ...] = ()
+    todos: tuple[Todo, ...] = ()
+    replaces_todos: bool = False  # `todos` is the whole list
+
+
+NO_DETAILS = CallDetails()

@@ -1,1 +1,1 @@
-"""Everything on disk that is not a transcript's content."""
+"""ctxvet's own data on disk."""

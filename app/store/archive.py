@@ -7,8 +7,9 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from ..errors import CtxvetError
-from ..session.items import Body
+from ctxvet.errors import CtxvetError
+from ctxvet.session.items import Body
+
 from .files import write_whole
 
 _NAME_LENGTH = 20  # each placeholder pays for this in tokens; events keep the whole hash

@@ -5,8 +5,9 @@ from pathlib import Path
 
 import msgspec
 
-from ..errors import CtxvetError
-from ..settings import PolicySettings, Settings
+from ctxvet.errors import CtxvetError
+from ctxvet.settings import PolicySettings, Settings
+
 from .files import Stored, read_text
 
 

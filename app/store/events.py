@@ -11,7 +11,8 @@ import msgspec
 from msgspec import Struct, field
 from msgspec.structs import replace
 
-from ..errors import CtxvetError
+from ctxvet.errors import CtxvetError
+
 from .archive import Artifact
 from .files import read_json, write_json, write_whole
 

@@ -8,7 +8,7 @@ from typing import TypeVar
 
 import msgspec
 
-from ..errors import CtxvetError
+from ctxvet.errors import CtxvetError
 
 Stored = TypeVar("Stored")
 

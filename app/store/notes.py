@@ -6,7 +6,8 @@ from typing import Literal
 
 from msgspec import Struct
 
-from ..compaction.authorship import pin_fingerprint
+from ctxvet.checkpoint.authorship import pin_fingerprint
+
 from .files import file_name, read_json, read_text, write_json, write_whole
 
 _MEMORY_HEADER = "<!-- ctxvet memory, version 1 -->\n"

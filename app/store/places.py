@@ -1,4 +1,4 @@
-"""Where ctxvet and the agents keep their files."""
+"""Where ctxvet keeps its files."""
 
 import os
 from pathlib import Path
@@ -7,21 +7,15 @@ import platformdirs
 
 
 def data_folder() -> Path:
-    return _override("CTXVET_HOME") or platformdirs.user_data_path("ctxvet", appauthor=False)
+    return folder_in_variable("CTXVET_HOME") or platformdirs.user_data_path("ctxvet", appauthor=False)
 
 
 def config_file() -> Path:
-    return _override("CTXVET_CONFIG") or platformdirs.user_config_path("ctxvet", appauthor=False) / "config.toml"
+    return (
+        folder_in_variable("CTXVET_CONFIG") or platformdirs.user_config_path("ctxvet", appauthor=False) / "config.toml"
+    )
 
 
-def claude_folder() -> Path:
-    return _override("CLAUDE_CONFIG_DIR") or Path.home() / ".claude"
-
-
-def codex_folder() -> Path:
-    return _override("CODEX_HOME") or Path.home() / ".codex"
-
-
-def _override(variable: str) -> Path | None:
+def folder_in_variable(variable: str) -> Path | None:
     value = os.environ.get(variable)
     return Path(value).expanduser().absolute() if value else None

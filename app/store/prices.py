@@ -4,7 +4,7 @@ import re
 from functools import cache
 from typing import Any
 
-from ..ledger.cache import Prices, Rates
+from ctxvet.ledger.cache import Prices, Rates
 
 _FIELDS = ("input_mtok", "output_mtok", "cache_read_mtok", "cache_write_mtok", "cache_write_1h_mtok")
 

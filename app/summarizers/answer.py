@@ -2,9 +2,9 @@
 
 import re
 
-from ..compaction import document as doc
-from ..compaction.evidence import Evidence
-from ..compaction.phrasing import record_sections
+from ctxvet.checkpoint import document as doc
+from ctxvet.checkpoint.evidence import Evidence
+from ctxvet.checkpoint.phrasing import record_sections
 
 # Only code writes these blocks: a model's own would pass for the person's words.
 _RESERVED_FENCE = re.compile(r"^(`{3,})(?:user|pinned)$", re.MULTILINE)

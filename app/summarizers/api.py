@@ -6,8 +6,9 @@ from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from typing import TYPE_CHECKING
 
-from ..errors import CtxvetError
-from ..text import one_line
+from ctxvet.errors import CtxvetError
+from ctxvet.text import one_line
+
 from .prompts import SYSTEM, Request, accepted
 
 if TYPE_CHECKING:

@@ -10,8 +10,9 @@ from contextlib import suppress
 import msgspec
 from msgspec import Struct
 
-from ..errors import CtxvetError
-from ..text import one_line
+from ctxvet.errors import CtxvetError
+from ctxvet.text import one_line
+
 from .prompts import SYSTEM, Request, accepted
 
 # No tools, hooks, plugins, memory files or session file.

@@ -4,9 +4,9 @@ import re
 from collections.abc import Iterator
 from itertools import dropwhile
 
-from ..compaction.phrasing import code
-from ..compaction.rules import sentences
-from ..text import one_line
+from ctxvet.checkpoint.phrasing import code
+from ctxvet.checkpoint.rules import sentences
+from ctxvet.text import one_line
 
 FINDING = re.compile(
     r"\b(?:root cause|the (?:real |actual )?(?:problem|issue|bug|cause|fix|reason) (?:is|was)|turns out"

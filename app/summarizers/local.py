@@ -2,14 +2,15 @@
 
 import re
 
-from ..compaction import document as doc
-from ..compaction import openings
-from ..compaction.evidence import Evidence, Said, arguments
-from ..compaction.phrasing import code, record_sections
-from ..compaction.rules import opens_with_cue, sentences
-from ..compaction.words import ArchiveText
-from ..session.items import ReadBody
-from ..text import one_line, printable
+from ctxvet.checkpoint import document as doc
+from ctxvet.checkpoint import openings
+from ctxvet.checkpoint.evidence import AgentMessage, Evidence
+from ctxvet.checkpoint.phrasing import code, record_sections
+from ctxvet.checkpoint.rules import opens_with_cue, sentences
+from ctxvet.checkpoint.words import ArchiveText
+from ctxvet.session.items import ReadBody
+from ctxvet.text import one_line, printable
+
 from .digest import DECISION, FINDING, GUESS, closing_question, digest, from_its_summary, statements
 
 _REPLIES_READ = 150
@@ -126,7 +127,7 @@ class _Writer:
                 facts.append(_listed(f"{mark}The agent found:", sure[:3]))
         return facts + guesses
 
-    def _occasion(self, said: Said) -> str:
+    def _occasion(self, said: AgentMessage) -> str:
         request = self._gist(said.prompt)
         return f"On “{one_line(request, 80)}”, the{_REPORTED}" if request else f"The{_REPORTED}"
 
@@ -137,7 +138,7 @@ class _Writer:
             brief = 0 < len(said.answer) < _SHORT_PROMPT and not said.answer.endswith(("?", "？"))
             if brief and (question := closing_question(text)):
                 entries.append(f"{openings.ASKED}{question}\n  - The next message: {one_line(said.answer)}")
-        if self.evidence.plan and (plan := arguments(self.evidence.plan, self.read).get("plan")):
+        if self.evidence.plan and (plan := self.read(self.evidence.plan).details.content):
             entries.append(self._excerpt(openings.PLAN, str(plan), 6000))
         return entries
 
@@ -163,7 +164,8 @@ class _Writer:
         if viewed := [path for path in evidence.viewed if path not in evidence.changed][-15:]:
             entries.append(openings.READ + ", ".join(map(code, viewed)))
         for path, change in list(evidence.changed.items())[-openings.MOST[openings.EDIT] :]:
-            new = str(arguments(change.call, self.read).get("new_string", "")) if change.call else ""
+            edits = self.read(change.call).details.edits if change.call else ()
+            new = edits[-1].new if edits else ""
             if new.strip():
                 whole = new.strip("\n")
                 shown = "\n".join(whole.split("\n")[:12])[:700]

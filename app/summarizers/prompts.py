@@ -6,10 +6,10 @@ from collections.abc import Iterable, Iterator
 
 from msgspec import Struct
 
-from ..compaction import document as doc
-from ..errors import CtxvetError
-from ..ledger.estimator import Family, estimate
-from ..session.items import Item, Kind, ReadBody
+from ctxvet.checkpoint import document as doc
+from ctxvet.errors import CtxvetError
+from ctxvet.ledger.estimator import Family, estimate
+from ctxvet.session.items import Item, Kind, ReadBody
 
 SYSTEM = (
     "You write checkpoints of a coding agent's work, so that the agent can go on once its history is gone. "

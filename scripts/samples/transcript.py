@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import Any
 
-from ctxvet.formats.pieces import tool_call
+from ctxvet.agents.claude_code.tools import TOOLS
 from ctxvet.ledger.estimator import estimate, estimate_image, family_of
 from ctxvet.ledger.framing import framing
 from ctxvet.session.items import Kind
@@ -211,7 +211,7 @@ class Transcript:
             call.id = call.id or self.new_id("toolu")
             blocks.append({"type": "tool_use", "id": call.id, "name": call.name, "input": call.input})
             # The model writes string arguments raw, not as escaped JSON.
-            output += tool_call(call.name, call.id, call.input).size(family_of(self.model))
+            output += TOOLS.call(call.name, call.id, call.input).size(family_of(self.model))
         return blocks, output
 
     def _usage(self, output: int) -> Record:

@@ -9,20 +9,21 @@ from textual.binding import Binding, BindingType
 from textual.containers import Horizontal
 from textual.timer import Timer
 
-from ...ledger.advice import Advice
-from ...ledger.entries import Entry, result_breakdown
-from ...session.items import Item
-from ...text import one_line, short
-from ...widgets.canvas import Canvas
-from ...widgets.highlight import lines_around, plain_lines
-from ...widgets.keybar import KeyBar
-from ...widgets.lines import Line, spread, wrap
-from ...widgets.rows import Rows
-from ...workflow.opened import Opened
-from ..base import Page
-from ..views import overview
-from ..views.content import basis_line, readable
-from ..views.items import bar_scale, item_row, title_of, tool_name
+from ctxvet.ledger.advice import Advice
+from ctxvet.ledger.entries import Entry, result_breakdown
+from ctxvet.screens.base import Page
+from ctxvet.session.items import Item
+from ctxvet.text import one_line, short
+from ctxvet.views import overview
+from ctxvet.views.content import basis_line, readable
+from ctxvet.views.items import bar_scale, item_row, title_of, tool_name
+from ctxvet.widgets.canvas import Canvas
+from ctxvet.widgets.highlight import lines_around, plain_lines
+from ctxvet.widgets.keybar import KeyBar
+from ctxvet.widgets.lines import Line, spread, wrap
+from ctxvet.widgets.rows import Rows
+from ctxvet.workflow.sessions.open_session import OpenSession
+
 from .listing import Filter, Heading, Listing
 from .sidebar import Insights, SideRow, overview_rows
 
@@ -40,7 +41,7 @@ class Browser(Page):
         Binding("L", "largest", "Jump to the largest item"),
     ]
 
-    def __init__(self, opened: Opened) -> None:
+    def __init__(self, opened: OpenSession) -> None:
         super().__init__()
         self.opened, self.snapshot = opened, opened.snapshot
         self.listing = Listing()
@@ -84,7 +85,7 @@ class Browser(Page):
         snapshot = self.snapshot
         return [
             overview.headline(snapshot, width),
-            *overview.gauge(snapshot.ledger.layers, snapshot.lines, width),
+            *overview.gauge(snapshot.ledger.layers, snapshot.thresholds, width),
         ]
 
     def relist(self, select: str | int | None = None) -> None:
@@ -209,7 +210,7 @@ class Browser(Page):
             self.jump_to(max(entries, key=lambda entry: entry.tokens).item.id)
 
     def action_filter(self) -> None:
-        from ..dialogs import Choose
+        from ctxvet.screens.dialogs import Choose
 
         ledger = self.snapshot.ledger
         sizes = {Filter("layer", layer): size for layer, size in ledger.layers.items()}
@@ -227,7 +228,7 @@ class Browser(Page):
         self.app.push_screen(Choose("Show only", options), chosen)
 
     async def action_search(self) -> None:
-        from ..dialogs import Prompt
+        from ctxvet.screens.dialogs import Prompt
 
         prompt = Prompt("Search the full text", self.listing.query)
         # Awaited, so that what is typed ahead goes into the prompt.

@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING
 from textual.message import Message
 from textual.message_pump import MessagePump
 
-from ...errors import CtxvetError, describe
-from ...workflow.opened import Opened, Snapshot
+from ctxvet.errors import CtxvetError, describe
+from ctxvet.workflow.sessions.open_session import OpenSession, Snapshot
 
 if TYPE_CHECKING:
-    from ...workflow.gate import Request
+    from ctxvet.workflow.gate.holds import Request
 
 
 class Followed(Message, bubble=False):
@@ -23,7 +23,7 @@ class Followed(Message, bubble=False):
 
 
 class Follower:
-    def __init__(self, opened: Opened, listener: MessagePump) -> None:
+    def __init__(self, opened: OpenSession, listener: MessagePump) -> None:
         self._opened, self._listener = opened, listener
         self._stop = threading.Event()
         self._thread = threading.Thread(target=self._run, name="follower", daemon=True)
@@ -38,7 +38,7 @@ class Follower:
             self._thread.join(0.2)  # the watcher's own thread must not outlive the interpreter
 
     def _run(self) -> None:
-        from ...store.watch import changes
+        from ctxvet.store.watch import changes
 
         self._look()
         for _ in changes(self._opened.path, self._stop):
@@ -48,7 +48,7 @@ class Follower:
         opened, trouble, request, gated = self._opened, "", None, False
         try:
             opened.refresh()
-            from ...workflow.gate import is_gated, pending_request
+            from ctxvet.workflow.gate.holds import is_gated, pending_request
 
             request, gated = pending_request(opened), is_gated(opened)
         except FileNotFoundError:

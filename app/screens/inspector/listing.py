@@ -5,11 +5,10 @@ from itertools import groupby
 
 from msgspec import Struct
 
-from ...ledger.advice import duplicates
-from ...ledger.entries import Entry
-from ...session.items import Layer
-from ...session.tools import mcp_server
-from ...text import one_line
+from ctxvet.ledger.advice import duplicates
+from ctxvet.ledger.entries import Entry
+from ctxvet.session.items import Layer
+from ctxvet.text import one_line
 
 
 class Heading(Struct, frozen=True):
@@ -24,7 +23,7 @@ class Filter(Struct, frozen=True):
     def admits(self, entry: Entry) -> bool:
         item = entry.item
         if self.field == "mcp_server":
-            return mcp_server(item.label) == self.value
+            return item.tool.server == self.value
         return self.value == {"layer": item.layer, "tool": item.label, "file": item.path}[self.field]
 
     def __str__(self) -> str:

@@ -4,7 +4,7 @@ import time
 from collections.abc import Callable
 from typing import Generic, TypeVar
 
-from ..base import Page
+from ctxvet.screens.base import Page
 
 Value = TypeVar("Value")
 

@@ -5,20 +5,21 @@ from typing import TYPE_CHECKING, ClassVar
 
 from textual.binding import Binding, BindingType
 
-from ...session.context import moment
-from ...session.tools import SUBAGENTS
-from ...text import one_line, plural
-from ...widgets.lines import Line, joined, spread
-from ...workflow.opened import Opened
-from ..base import Page
-from ..views import overview
+from ctxvet.screens.base import Page
+from ctxvet.session.context import moment
+from ctxvet.session.tools import Role
+from ctxvet.text import one_line, plural
+from ctxvet.views import overview
+from ctxvet.widgets.lines import Line, joined, spread
+from ctxvet.workflow.sessions.open_session import OpenSession
+
 from .follower import Followed, Follower
 from .listing import Listing
 from .timeline import Timeline
 
 if TYPE_CHECKING:
-    from ...workflow.demo import Demo
-    from ...workflow.gate import Request
+    from ctxvet.workflow.gate.holds import Request
+    from ctxvet.workflow.sessions.demo import Demo
 
 _LIVE_SECONDS = 120
 _PATIENCE_SECONDS = 0.5
@@ -43,7 +44,7 @@ class InspectorScreen(Timeline):
         Binding("o", "samples", "Open another sample"),
     ]
 
-    def __init__(self, opened: Opened, demo: "Demo | None" = None) -> None:
+    def __init__(self, opened: OpenSession, demo: "Demo | None" = None) -> None:
         super().__init__(opened)
         self.demo = demo
         self._grew = 0.0
@@ -71,7 +72,7 @@ class InspectorScreen(Timeline):
         earlier, self.live = self.live, message.snapshot
         if before and earlier is not self.live:
             self._grew = time.time()
-        order = ["ok", *self.live.lines.lines()]
+        order = ["ok", *self.live.thresholds.by_name()]
         if before and earlier.state in order and order.index(self.live.state) > order.index(earlier.state):
             self.app.bell()
             crossed = f"The session crossed the {overview.state_name(self.live.state)} line."
@@ -88,7 +89,7 @@ class InspectorScreen(Timeline):
         return self._followed.request if self._followed else None
 
     def _announce(self, request: "Request | None") -> None:
-        from ..review.screen import ReviewScreen
+        from ctxvet.screens.review.screen import ReviewScreen
 
         reviews = [s for s in self.app.screen_stack if isinstance(s, ReviewScreen) and s.opened is self.opened]
         for review in reviews:
@@ -168,15 +169,15 @@ class InspectorScreen(Timeline):
 
     def open_entry(self) -> None:
         item = self.entry.item if self.entry and not self.has_class("reading") else None
-        if item is None or item.label not in SUBAGENTS:
+        if item is None or item.tool.role is not Role.SUBAGENT:
             super().open_entry()
             return
 
-        def find() -> Opened | None:
+        def find() -> OpenSession | None:
             subagent = self.opened.subagent(item)
             return subagent if subagent and subagent.glance() else None
 
-        def show(subagent: Opened | None) -> None:
+        def show(subagent: OpenSession | None) -> None:
             if not self.is_active:
                 return
             if subagent:
@@ -189,7 +190,7 @@ class InspectorScreen(Timeline):
         self.background("subagent", find, show)
 
     def action_checkpoint(self, summarizer: str = "") -> None:
-        from ..review.screen import ReviewScreen
+        from ctxvet.screens.review.screen import ReviewScreen
 
         request, self._unreviewed = self._request, False
         if not self.live.entries:
@@ -203,33 +204,33 @@ class InspectorScreen(Timeline):
         self.app.push_screen(ReviewScreen(self.opened, self.choices.fates, span, request, summarizer))
 
     def action_replay(self) -> None:
-        from ..replay import ReplayScreen
+        from ctxvet.screens.replay import ReplayScreen
 
         self.app.push_screen(ReplayScreen(self.opened))
 
     def action_audit(self) -> None:
-        from ..audit import AuditScreen
+        from ctxvet.screens.audit import AuditScreen
 
         self.app.push_screen(AuditScreen(self.opened))
 
     def action_memory(self) -> None:
-        from ..memory import MemoryScreen
+        from ctxvet.screens.memory import MemoryScreen
 
         self.app.push_screen(MemoryScreen(self.opened), lambda _: self.reload_pins())
 
     def action_log(self) -> None:
-        from ..log import LogScreen
+        from ctxvet.screens.log import LogScreen
 
         self.app.push_screen(LogScreen(self.opened))
 
     def action_problems(self) -> None:
-        from ..reader import ReaderScreen
+        from ctxvet.screens.reader import ReaderScreen
 
         self.app.push_screen(ReaderScreen("Problems in the file", "\n".join(map(str, self.live.session.problems))))
 
     def action_samples(self) -> None:
-        from ...sample_sessions import NAMES
-        from ..dialogs import Choose
+        from ctxvet.sample_sessions import NAMES
+        from ctxvet.screens.dialogs import Choose
 
         options = [(name, live) for live in (False, True) for name in NAMES]
 

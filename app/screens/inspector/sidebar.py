@@ -5,13 +5,14 @@ from functools import partial
 
 from msgspec import Struct
 
-from ...ledger.advice import Advice
-from ...ledger.entries import Ledger
-from ...session.items import Layer
-from ...text import one_line, short
-from ...widgets.lines import Line, spread, wrap
-from ..views.items import tool_name
-from ..views.overview import LAYER_LOOK, share_row
+from ctxvet.ledger.advice import Advice
+from ctxvet.ledger.entries import Ledger
+from ctxvet.session.items import Layer
+from ctxvet.text import one_line, short
+from ctxvet.views.items import tool_name
+from ctxvet.views.overview import LAYER_LOOK, share_row
+from ctxvet.widgets.lines import Line, spread, wrap
+
 from .listing import Filter
 
 _LAYERS_WHEN_SHORT = 4

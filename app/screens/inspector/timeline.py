@@ -6,19 +6,20 @@ from typing import ClassVar
 
 from textual.binding import Binding, BindingType
 
-from ...errors import CtxvetError
-from ...ledger.advice import advise
-from ...ledger.cache import Miss, Prices
-from ...ledger.entries import result_breakdown
-from ...session.context import History
-from ...store.prices import prices_for
-from ...text import plural, short
-from ...widgets.canvas import Canvas
-from ...widgets.chart import draw_chart, span_at
-from ...widgets.lines import Line, wrap
-from ...workflow.opened import Opened, Snapshot
-from ...workflow.usage import costs_of, misses_in
-from ..views import overview
+from ctxvet.errors import CtxvetError
+from ctxvet.ledger.advice import advise
+from ctxvet.ledger.cache import Miss, Prices
+from ctxvet.ledger.entries import result_breakdown
+from ctxvet.session.context import History
+from ctxvet.store.prices import prices_for
+from ctxvet.text import plural, short
+from ctxvet.views import overview
+from ctxvet.widgets.canvas import Canvas
+from ctxvet.widgets.chart import draw_chart, span_at
+from ctxvet.widgets.lines import Line, wrap
+from ctxvet.workflow.explain.usage import costs_of, misses_in
+from ctxvet.workflow.sessions.open_session import OpenSession, Snapshot
+
 from .recurring import Recurring
 from .sidebar import Insights, SideRow, heading, pairs
 from .workbench import Workbench
@@ -33,7 +34,7 @@ class Timeline(Workbench):
         Binding("B", "biggest_jump", "Go to the biggest jump between calls"),
     ]
 
-    def __init__(self, opened: Opened) -> None:
+    def __init__(self, opened: OpenSession) -> None:
         super().__init__(opened)
         self.live = self.snapshot
         self.call: int | None = None  # the past call that is shown instead of `live`
@@ -68,7 +69,7 @@ class Timeline(Workbench):
         self._insights.request()
 
     def _find_insights(self) -> Insights:
-        ledger, lines = self.snapshot.ledger, self.snapshot.lines
+        ledger, lines = self.snapshot.ledger, self.snapshot.thresholds
         return Insights(result_breakdown(ledger.entries), advise(ledger, lines, self.opened.workspace.settings.micro))
 
     def _learn(self, insights: Insights) -> None:
@@ -96,7 +97,7 @@ class Timeline(Workbench):
         self._outlook.request()
 
     def _find_outlook(self) -> tuple[dict[str, int], list[float | None], Prices | None]:
-        from ...workflow.outlook import would_free
+        from ctxvet.workflow.compact.outlook import would_free
 
         return (
             would_free(self.opened, self.live),
@@ -117,7 +118,7 @@ class Timeline(Workbench):
     def draw(self) -> None:
         super().draw()
         self.title_bar.show(self.title_lines)
-        if self._charted != (charted := (id(self.history), self.snapshot.lines, self.call)):
+        if self._charted != (charted := (id(self.history), self.snapshot.thresholds, self.call)):
             self._charted = charted
             self.timeline.show(self._timeline_lines)
 
@@ -131,7 +132,9 @@ class Timeline(Workbench):
 
     def _timeline_lines(self, width: int, height: int) -> list[Line]:
         cursor = self.call - 1 if self.call else None
-        return draw_chart(overview.timeline(self.history, self._misses, self.snapshot.lines, cursor), width, height)
+        return draw_chart(
+            overview.timeline(self.history, self._misses, self.snapshot.thresholds, cursor), width, height
+        )
 
     def side_rows(self, width: int, height: int) -> list[SideRow]:
         rows, calls = super().side_rows(width, height), self.history.calls
@@ -150,10 +153,10 @@ class Timeline(Workbench):
         about = [heading(f"Call {index + 1:,}", width), *pairs(figures, width)]
         if miss := self._misses.get(index):
             about[1:1] = map(SideRow, wrap([(f"× missed {short(miss.tokens)}: {miss.cause}", "warn")], width))
-        lines = self.snapshot.lines
+        lines = self.snapshot.thresholds
         window = [
             heading("Window", width),
-            *pairs([(overview.state_name(name), f"{at:,}") for name, at in lines.lines().items()], width),
+            *pairs([(overview.state_name(name), f"{at:,}") for name, at in lines.by_name().items()], width),
             *map(SideRow, wrap([(f"From {lines.source}. {lines.note}", "muted")], width)),
         ]
         return about + rows + window if self.call and not self.preview else rows + about + window

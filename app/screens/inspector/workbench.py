@@ -7,22 +7,23 @@ from msgspec import Struct
 from msgspec.structs import replace
 from textual.binding import Binding, BindingType
 
-from ...compaction.plan import Fate
-from ...ledger.cache import Prices
-from ...ledger.entries import Entry, by_layer
-from ...session.items import Kind
-from ...text import plural
-from ...widgets.lines import Line, spread, width_of, wrap
-from ...workflow.opened import Opened
-from ..base import failures_shown
-from ..views import overview
-from ..views.items import NO_NOTE, item_row
+from ctxvet.compaction.plan import Fate
+from ctxvet.ledger.cache import Prices
+from ctxvet.ledger.entries import Entry, by_layer
+from ctxvet.screens.base import failures_shown
+from ctxvet.session.items import Kind
+from ctxvet.text import plural
+from ctxvet.views import overview
+from ctxvet.views.items import NO_NOTE, item_row
+from ctxvet.widgets.lines import Line, spread, width_of, wrap
+from ctxvet.workflow.sessions.open_session import OpenSession
+
 from .browser import Browser
 from .sidebar import SideRow, heading, pairs
 
 if TYPE_CHECKING:
-    from ...compaction.selection import Selector
-    from ...workflow.preview import Preview
+    from ctxvet.compaction.selection import Selector
+    from ctxvet.workflow.compact.preview import Preview
 
 _IN_PREVIEW = frozenset({"rule", "adjust", "approve", "toggle_tool", "export"})
 
@@ -53,7 +54,7 @@ class Workbench(Browser):
         Binding("a", "approve", "Approve the micro-compact"),
     ]
 
-    def __init__(self, opened: Opened) -> None:
+    def __init__(self, opened: OpenSession) -> None:
         super().__init__(opened)
         self.choices = Choices(None, {}, {})
         self.preview: Preview | None = None
@@ -76,7 +77,7 @@ class Workbench(Browser):
         if selector is None:
             self.preview = None
         elif not self.preview or self.preview.snapshot is not self.snapshot or self._previewed is not self.choices:
-            from ...workflow.preview import preview
+            from ctxvet.workflow.compact.preview import preview
 
             present = {item.id for item in self.snapshot.session.items}
             fates = {id: fate for id, fate in self.choices.fates.items() if id in present}
@@ -93,7 +94,7 @@ class Workbench(Browser):
     def gauge_lines(self, width: int) -> list[Line]:
         if not self.preview:
             return super().gauge_lines(width)
-        from ..views.savings import size_change
+        from ctxvet.views.savings import size_change
 
         result, snapshot = self.preview.result, self.snapshot
         line = [(" PREVIEW ", "bold reverse ok"), (" ", ""), *size_change(result, snapshot.ledger.measured)]
@@ -102,7 +103,7 @@ class Workbench(Browser):
             "only if you approve",
         )
         note = next((note for note in notes if width_of(line) + len(note) + 2 <= width), "")
-        drawn = overview.gauge(by_layer(result.entries), snapshot.lines, width, result.freed)
+        drawn = overview.gauge(by_layer(result.entries), snapshot.thresholds, width, result.freed)
         return [spread(line, [(note, "muted")], width), *drawn]
 
     def _fate(self, entry: Entry) -> Fate | None:
@@ -118,7 +119,7 @@ class Workbench(Browser):
     def entry_row(self, entry: Entry, width: int) -> Line:
         fate, note, note_width = self._fate(entry), NO_NOTE, 0
         if self.preview:
-            from ..views.savings import verdict_note
+            from ctxvet.views.savings import verdict_note
 
             id = entry.item.id
             note = verdict_note(self._is_cleared(entry), self.preview.reasons.get(id), self.preview.flags.get(id))
@@ -140,7 +141,7 @@ class Workbench(Browser):
     def side_rows(self, width: int, height: int) -> list[SideRow]:
         if not self.preview:
             return super().side_rows(width, height)
-        from ..views.savings import totals
+        from ctxvet.views.savings import totals
 
         shown = self.preview
         rows = [SideRow(line, "rule") for line in wrap([(str(shown.selector), "bold")], width)]
@@ -173,7 +174,7 @@ class Workbench(Browser):
         self.draw()
 
     def _default(self, rule: str) -> "Selector":
-        from ...compaction.selection import Rule, Selector
+        from ctxvet.compaction.selection import Rule, Selector
 
         return Selector.default(Rule(rule), self.opened.workspace.settings)
 
@@ -192,8 +193,8 @@ class Workbench(Browser):
             self.jump_to(self.preview.cleared[-1].id)
 
     def action_rule(self) -> None:
-        from ...compaction.selection import Rule
-        from ..dialogs import Choose
+        from ctxvet.compaction.selection import Rule
+        from ctxvet.screens.dialogs import Choose
 
         assert self.preview
         current = self.preview.selector
@@ -211,7 +212,7 @@ class Workbench(Browser):
         self._choose(replace(self.choices, selector=self.preview.selector.adjusted(steps)))
 
     def _give(self, entries: list[Entry], fate: Fate) -> None:
-        from ...compaction.apply import can_clear
+        from ctxvet.compaction.apply import can_clear
 
         ids = [entry.item.id for entry in entries if can_clear(entry.item) and entry.item.id not in self.choices.pins]
         if self.snapshot.session.partial:
@@ -238,7 +239,7 @@ class Workbench(Browser):
         self._give(self.marked, Fate(fate))
 
     def action_pin(self) -> None:
-        from ...workflow.preview import set_pinned
+        from ctxvet.workflow.compact.preview import set_pinned
 
         items = [entry.item for entry in self.marked]
         set_pinned(self.opened, items, not any(item.id in self.choices.pins for item in items))
@@ -255,8 +256,8 @@ class Workbench(Browser):
             self._adopt(self._redo.pop())
 
     def action_export(self) -> None:
-        from ...compaction.selection import context_management
-        from ..reader import ReaderScreen
+        from ctxvet.compaction.selection import context_management
+        from ctxvet.screens.reader import ReaderScreen
 
         assert self.preview
         rule = context_management(self.preview.selector, self.opened.workspace.settings.editing)
@@ -264,9 +265,9 @@ class Workbench(Browser):
         self.app.push_screen(ReaderScreen("For beta context-management-2025-06-27", text, "json", exports=True))
 
     def action_approve(self) -> None:
-        from ...workflow.approval import approve_micro
-        from ..approving import confirm_and_approve
-        from ..views.savings import size_change
+        from ctxvet.screens.approving import confirm_and_approve
+        from ctxvet.views.savings import size_change
+        from ctxvet.workflow.compact.approval import approve_micro
 
         shown = self.preview
         assert shown

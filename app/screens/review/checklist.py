@@ -2,14 +2,14 @@
 
 from collections.abc import Iterator
 
-from ...compaction.checks import Check, Kept, Unsupported
-from ...compaction.evidence import Finding
-from ...compaction.restore import Restored
-from ...session import marks
-from ...text import one_line, plural, short
-from ...widgets.lines import Line
-from ...workflow.drafting import Review
-from ..views.checks import check_row, unsupported_row, worst_first
+from ctxvet.checkpoint.checks import Check, Kept, Unsupported
+from ctxvet.checkpoint.evidence import Finding
+from ctxvet.checkpoint.restore import Restored
+from ctxvet.session import marks
+from ctxvet.text import one_line, plural, short
+from ctxvet.views.checks import check_row, unsupported_row, worst_first
+from ctxvet.widgets.lines import Line
+from ctxvet.workflow.compact.drafting import Review
 
 Subject = Check | Unsupported | Finding | Restored | str | None
 

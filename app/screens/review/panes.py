@@ -3,15 +3,15 @@
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
 
-from ...compaction.apply import Result
-from ...ledger.entries import Entry, by_layer
-from ...text import printable, short
-from ...widgets.diff import draw_pair, side_width, text_pairs
-from ...widgets.lines import Line, bar
-from ...widgets.rows import DrawRow
-from ...workflow.opened import Snapshot
-from ..views.items import bar_scale, item_row
-from ..views.overview import LAYER_LOOK
+from ctxvet.compaction.apply import Result
+from ctxvet.ledger.entries import Entry, by_layer
+from ctxvet.text import printable, short
+from ctxvet.views.items import bar_scale, item_row
+from ctxvet.views.overview import LAYER_LOOK
+from ctxvet.widgets.diff import draw_pair, side_width, text_pairs
+from ctxvet.widgets.lines import Line, bar
+from ctxvet.widgets.rows import DrawRow
+from ctxvet.workflow.sessions.open_session import Snapshot
 
 
 def text_diff(before: str, after: str, width: int, side_by_side: bool) -> list[Line]:

@@ -7,22 +7,23 @@ from typing import ClassVar
 from msgspec.structs import replace
 from textual.binding import Binding, BindingType
 
-from ...compaction.cut import range_of_rounds
-from ...compaction.draft import Draft
-from ...compaction.plan import Fate
-from ...errors import CtxvetError, describe
-from ...store.files import write_whole
-from ...text import one_line, plural, printable
-from ...widgets.highlight import plain_lines
-from ...widgets.lines import Line
-from ...workflow import gate
-from ...workflow.approval import approve_draft
-from ...workflow.drafting import Drafter, read_draft, save_draft, saved_draft_file
-from ...workflow.model_drafts import ModelDraft, exact_size
-from ...workflow.opened import Opened
-from ..approving import confirm_and_approve
-from ..dialogs import Ask, Choose, Prompt
-from ..views.savings import size_change
+from ctxvet.checkpoint.draft import Draft
+from ctxvet.compaction.cut import range_of_rounds
+from ctxvet.compaction.plan import Fate
+from ctxvet.errors import CtxvetError, describe
+from ctxvet.screens.approving import confirm_and_approve
+from ctxvet.screens.dialogs import Ask, Choose, Prompt
+from ctxvet.store.files import write_whole
+from ctxvet.text import one_line, plural, printable
+from ctxvet.views.savings import size_change
+from ctxvet.widgets.highlight import plain_lines
+from ctxvet.widgets.lines import Line
+from ctxvet.workflow.compact.approval import approve_draft
+from ctxvet.workflow.compact.drafting import Drafter, read_draft, save_draft, saved_draft_file
+from ctxvet.workflow.compact.model_drafts import ModelDraft, exact_size
+from ctxvet.workflow.gate import holds as gate
+from ctxvet.workflow.sessions.open_session import OpenSession
+
 from .viewer import DraftViewer, Reviewed, reviewed
 
 _WAYS = {
@@ -51,7 +52,7 @@ class ReviewScreen(DraftViewer):
 
     def __init__(
         self,
-        opened: Opened,
+        opened: OpenSession,
         fates: dict[str, Fate],
         rounds: tuple[int, int] | None = None,
         request: gate.Request | None = None,

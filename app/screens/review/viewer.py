@@ -11,27 +11,28 @@ from textual.binding import Binding, BindingType
 from textual.containers import Container
 from textual.widgets import TextArea
 
-from ...compaction.checks import Check, Unsupported
-from ...compaction.cut import covered, cuts, last_before
-from ...compaction.document import with_entries
-from ...compaction.draft import MAX_DRAFT_BYTES, Draft
-from ...compaction.evidence import Finding
-from ...compaction.restore import Restored
-from ...errors import CtxvetError
-from ...ledger.entries import by_layer
-from ...text import plural, printable, short
-from ...widgets.canvas import Canvas
-from ...widgets.highlight import highlighted_lines
-from ...widgets.keybar import KeyBar
-from ...widgets.lines import Line, spread, width_of
-from ...widgets.rows import Rows
-from ...workflow.drafting import Drafter, Review, read_draft, save_draft
-from ...workflow.opened import Opened
-from ..base import Page, failures_shown
-from ..reader import ReaderScreen
-from ..source import show_source
-from ..views import overview
-from ..views.savings import size_change
+from ctxvet.checkpoint.checks import Check, Unsupported
+from ctxvet.checkpoint.document import with_entries
+from ctxvet.checkpoint.draft import MAX_DRAFT_BYTES, Draft
+from ctxvet.checkpoint.evidence import Finding
+from ctxvet.checkpoint.restore import Restored
+from ctxvet.compaction.cut import covered, cuts, last_before
+from ctxvet.errors import CtxvetError
+from ctxvet.ledger.entries import by_layer
+from ctxvet.screens.base import Page, failures_shown
+from ctxvet.screens.reader import ReaderScreen
+from ctxvet.screens.source import show_source
+from ctxvet.text import plural, printable, short
+from ctxvet.views import overview
+from ctxvet.views.savings import size_change
+from ctxvet.widgets.canvas import Canvas
+from ctxvet.widgets.highlight import highlighted_lines
+from ctxvet.widgets.keybar import KeyBar
+from ctxvet.widgets.lines import Line, spread, width_of
+from ctxvet.widgets.rows import Rows
+from ctxvet.workflow.compact.drafting import Drafter, Review, read_draft, save_draft
+from ctxvet.workflow.sessions.open_session import OpenSession
+
 from .checklist import Subject, checklist, verdict
 from .panes import context_diff, text_diff
 
@@ -62,7 +63,7 @@ class DraftViewer(Page):
         Binding("p,space", "put_back", "Put a missing entry back verbatim; restore a file or not"),
     ]
 
-    def __init__(self, opened: Opened) -> None:
+    def __init__(self, opened: OpenSession) -> None:
         super().__init__()
         self.opened = opened
         self.shown: Reviewed | None = None
@@ -128,7 +129,7 @@ class DraftViewer(Page):
             (c for c in (f"summarises rounds {first}–{last}, {kept}", kept) if len(c) + width_of(sizes) < width),
             "",
         )
-        drawn = overview.gauge(by_layer(result.entries), snapshot.lines, width, result.freed)
+        drawn = overview.gauge(by_layer(result.entries), snapshot.thresholds, width, result.freed)
         return [spread(sizes, [(cut, "")], width), *drawn]
 
     def _draw_document(self) -> None:

@@ -1,0 +1,1 @@
+"""One package for each agent. The rest of ctxvet reaches them only through `registry` and `agent`."""

@@ -1,0 +1,117 @@
+"""The interface that every coding agent stands behind."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, ClassVar
+
+from msgspec import Struct
+
+from ctxvet.ledger.thresholds import Thresholds, configured_thresholds
+from ctxvet.session.context import Session
+from ctxvet.session.reference import SessionRef
+from ctxvet.settings import PolicySettings, WindowSettings
+from ctxvet.store.files import write_whole
+from ctxvet.transcripts.transcript import Rewrite, Transcript
+
+if TYPE_CHECKING:
+    from .gate import Gate
+
+
+class Discovered(Struct, frozen=True):
+    """A session in the agent's own store, as far as is known without reading it."""
+
+    ref: SessionRef
+    id: str
+    modified: float
+    nearby: bool  # it seems to be this project's; another project may map to the same folder name
+    subagent: bool = False
+
+
+class Sample(Struct, frozen=True):
+    """The start of a file, by which an agent knows its own."""
+
+    path: Path
+    head: bytes
+    records: Sequence[Mapping[str, Any]]  # those read so far; none where the file is not JSON Lines
+    key: str = ""  # the session that was asked for, where the file holds many
+
+
+class Destination(Struct, frozen=True):
+    """Where an approved session may go."""
+
+    chosen: Path | None  # the folder that the person named
+    fallback: Path  # for a session whose source is not in the agent's own store
+
+
+class Written(Struct, frozen=True):
+    """A new session."""
+
+    ref: SessionRef
+    session_id: str  # what the agent's own client resumes
+    end: int  # the position just past what ctxvet wrote
+    files: tuple[Path, ...] = ()  # all that was made for it, to take back if the approval fails
+
+
+class Agent(ABC):
+    """All that is true of one coding agent: its folders, formats, limits and commands."""
+
+    key: ClassVar[str]
+    name: ClassVar[str]
+    formats: ClassVar[tuple[str, ...]]  # what it reads, as an error message lists them
+
+    def __init__(self, root: Path | None = None) -> None:
+        """With `root`, the agent's folder is taken to lie there, so that the person's own is left alone."""
+        self.folder = root / self.key if root else self.default_folder()
+
+    @abstractmethod
+    def default_folder(self) -> Path:
+        """Where the agent keeps its settings and sessions."""
+
+    @abstractmethod
+    def recognise(self, sample: Sample, model: str) -> Transcript | None:
+        """The transcript, if the file is this agent's. It is asked again after each further record."""
+
+    @abstractmethod
+    def open(self, ref: SessionRef, model: str = "") -> Transcript:
+        """A session that `discover` found. `model` applies where it names none."""
+
+    def discover(self, project: Path) -> Iterable[Discovered]:
+        return ()
+
+    def running(self) -> set[str]:
+        """The ids of the sessions that a client is known to have open."""
+        return set()
+
+    def owns(self, ref: SessionRef) -> bool:
+        """Whether the session is in the person's own store, as opposed to a file from elsewhere."""
+        return False
+
+    def limits(self, session: Session, settings: WindowSettings, project: Path | None) -> Thresholds:
+        """The window and where the agent compacts. `project` is the session's folder, if it may be believed."""
+        return configured_thresholds(session, settings)
+
+    def native_policy(self, session: Session | None) -> PolicySettings | None:
+        """How the client that recorded `session`, or today's, compacts by itself."""
+        return None
+
+    def gate(self, data: Path, config: Path) -> "Gate | None":
+        """How its compaction is held for approval, if it can be. `data` and `config` are ctxvet's own."""
+        return None
+
+    def not_carried(self, source: Transcript) -> list[str]:
+        """What of this session's state `write` cannot carry over, in sentences to show before approval."""
+        return []
+
+    def write(self, source: Transcript, rewrite: Rewrite, destination: Destination) -> Written:
+        """Write a new session. The source is never changed."""
+        export = source.export(rewrite)
+        beside_source = source.writes == "session" and self.owns(source.ref)
+        folder = destination.chosen or (source.path.resolve().parent if beside_source else destination.fallback)
+        path = folder / f"{rewrite.session_id}{export.suffix}"
+        write_whole(path, export.chunks)
+        return Written(SessionRef(self.key, path), rewrite.session_id, path.stat().st_size, (path,))
+
+    def resume_command(self, source: Transcript, target: SessionRef) -> list[str]:
+        """What continues from `target`, which is `source` or was made from it. Empty where no command does."""
+        return source.resume_command(str(target))

@@ -1,0 +1,75 @@
+"""Claude Code behind the `Agent` interface."""
+
+import re
+from collections.abc import Iterable
+from pathlib import Path
+
+from ctxvet.agents.agent import Agent, Discovered, Sample
+from ctxvet.ledger.models import version_of
+from ctxvet.ledger.thresholds import Thresholds
+from ctxvet.session.context import Session
+from ctxvet.session.reference import SessionRef
+from ctxvet.settings import PolicySettings, WindowSettings
+from ctxvet.store.places import folder_in_variable
+from ctxvet.transcripts.transcript import Transcript
+
+from . import discovery
+from .limits import CompactionSettings, thresholds
+from .settings import compaction_settings
+from .transcript import ClaudeCodeTranscript
+
+# Recorded clients up to this one restored files and kept no tail; today's does the opposite.
+_LAST_RESTORING_CLIENT = (2, 1, 235)
+_UUID = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}")
+
+
+class ClaudeCode(Agent):
+    key = "claude-code"
+    name = "Claude Code"
+    formats = ("Claude Code sessions", "Claude Code stream-json logs")
+
+    def __init__(self, root: Path | None = None) -> None:
+        super().__init__(root)
+        self._settings: dict[Path | None, CompactionSettings] = {}
+
+    def default_folder(self) -> Path:
+        return folder_in_variable("CLAUDE_CONFIG_DIR") or Path.home() / ".claude"
+
+    def recognise(self, sample: Sample, model: str) -> Transcript | None:
+        # An agent of one's own may add a `sessionId` to its messages.
+        if not sample.records or sample.records[-1].keys() & {"role", "messages"}:
+            return None
+        if ClaudeCodeTranscript.recognises(sample.records, sample.head):
+            return ClaudeCodeTranscript(sample.path, model)
+        if "session_id" not in sample.records[-1]:
+            return None
+        from .stream_json import StreamJsonTranscript
+
+        is_log = StreamJsonTranscript.recognises(sample.records, sample.head)
+        return StreamJsonTranscript(sample.path, model) if is_log else None
+
+    def open(self, ref: SessionRef, model: str = "") -> Transcript:
+        return ClaudeCodeTranscript(ref.location, model)
+
+    def discover(self, project: Path) -> Iterable[Discovered]:
+        return discovery.sessions(self.key, self.folder, project)
+
+    def running(self) -> set[str]:
+        return discovery.running_sessions(self.folder)
+
+    def owns(self, ref: SessionRef) -> bool:
+        return ref.location.resolve().parent.parent == (self.folder / "projects").resolve()
+
+    def limits(self, session: Session, settings: WindowSettings, project: Path | None) -> Thresholds:
+        if project not in self._settings:
+            self._settings[project] = compaction_settings(self.folder, project)
+        return thresholds(session, settings, self._settings[project])
+
+    def native_policy(self, session: Session | None) -> PolicySettings:
+        restores = version_of(session.client_version if session else "") <= _LAST_RESTORING_CLIENT
+        return PolicySettings(tail="none" if restores else "round", restore=restores)
+
+    def resume_command(self, source: Transcript, target: SessionRef) -> list[str]:
+        name = target.location.stem
+        by_id = self.owns(target) and _UUID.fullmatch(name)
+        return source.resume_command(name if by_id else str(target))

@@ -1,0 +1,37 @@
+"""Finds Claude Code's sessions."""
+
+import os
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from ctxvet.agents.agent import Discovered
+from ctxvet.errors import CtxvetError
+from ctxvet.session.reference import SessionRef
+from ctxvet.store.files import read_json
+from ctxvet.transcripts.folders import entries_in, transcripts_in
+
+_LONGEST_FOLDER_NAME = 200  # the client cuts a longer one short and adds a hash
+
+
+def sessions(agent: str, claude_folder: Path, project: Path) -> Iterator[Discovered]:
+    name = re.sub(r"[^A-Za-z0-9]", "-", str(project))[:_LONGEST_FOLDER_NAME]
+    for folder in entries_in(claude_folder / "projects"):
+        nearby = folder.name[:_LONGEST_FOLDER_NAME] == name
+        for path, modified in transcripts_in(Path(folder.path)):
+            if not path.name.startswith("agent-"):
+                yield Discovered(SessionRef(agent, path), path.stem, modified, nearby)
+
+
+def running_sessions(claude_folder: Path) -> set[str]:
+    """The ids that a client has registered. One that crashed leaves its entry behind."""
+    running = set()
+    for entry in entries_in(claude_folder / "sessions"):
+        with suppress(CtxvetError, OSError):
+            if entry.name.endswith(".json") and (record := read_json(Path(entry.path), dict[str, Any])):
+                if os.name == "posix" and isinstance(pid := record.get("pid"), int) and 0 < pid < 2**31:
+                    os.kill(pid, 0)  # signal 0 only asks whether the process exists
+                running.add(str(record.get("sessionId")))
+    return running

@@ -1,0 +1,121 @@
+"""Claude Code's window and where it compacts, worked out from the best evidence at hand."""
+
+from collections.abc import Iterator, Sequence
+from itertools import pairwise
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from ctxvet.ledger.models import LARGE_WINDOW, STANDARD_WINDOW, known_window, release, version_of
+from ctxvet.ledger.thresholds import (
+    FROM_MODEL,
+    Thresholds,
+    Window,
+    assumed_window,
+    first_window_that_fits,
+    recent_calls,
+    recorded_windows,
+    thresholds_of,
+)
+from ctxvet.session.context import Call, Session
+from ctxvet.settings import WindowSettings
+
+_FROM_SETTINGS = "the client's settings"
+# Up to this version the client held back its whole output limit, and so compacted at 155,000.
+_SMALLER_RESERVE_FROM, _OLD_RESERVE = (2, 1, 20), 32_000
+# The newest client seen to fill a 1M window without the default of 400k.
+_LAST_WITHOUT_AUTO_WINDOW = (2, 1, 235)
+# From here on a plugin can hold compaction back, so calls past the line prove nothing.
+_PLUGINS_FROM = (2, 1, 287)
+_OPTIONAL_LARGE_FROM = (2, 1, 75)
+_SMALLEST_CLIENT_WINDOW = 100_000
+_NEVER_BY_COUNT = (("haiku", (4, 5)), ("sonnet", (4, 5)))
+
+
+class CompactionSettings(Struct, frozen=True):
+    """The client's own settings and variables. 0 is unset."""
+
+    window: int = 0
+    percent: int = 0
+    max_output: int = 0
+    blocking: int = 0
+    auto_compact: bool = True
+    large_window: bool = True
+
+
+_UNSET = CompactionSettings()
+
+
+def thresholds(session: Session, settings: WindowSettings, client: CompactionSettings = _UNSET) -> Thresholds:
+    version = version_of(session.client_version)
+    reserve = _OLD_RESERVE if version < _SMALLER_RESERVE_FROM else settings.output_reserve
+    reserve = min(client.max_output or reserve, reserve)
+    settings = replace(settings, output_reserve=reserve)
+    model_window = known_window(session.model) if client.large_window else STANDARD_WINDOW
+    window, source = first_window_that_fits(session, settings, _candidates(session, settings, client, model_window))
+    if not model_window:
+        model_window = window
+    elif window > model_window:
+        model_window = max(window, LARGE_WINDOW)
+    note = _note(session, version, source)
+    trigger = 0
+    if client.percent and client.auto_compact:
+        # The percentage is of the model's window, so it can fire later than the default.
+        whole = (window if client.window else model_window) - reserve
+        trigger = min(whole * client.percent // 100, whole - settings.auto_compact_buffer)
+        if trigger > window - reserve:
+            window, source = model_window, _FROM_SETTINGS
+    return thresholds_of(
+        window,
+        source,
+        settings,
+        model_window=model_window,
+        trigger=trigger,
+        blocking=client.blocking,
+        automatic=client.auto_compact,
+        note=note,
+    )
+
+
+def _candidates(
+    session: Session, settings: WindowSettings, client: CompactionSettings, model_window: int
+) -> Iterator[Window]:
+    """The most trusted first."""
+    if client.window:
+        window = max(client.window, _SMALLEST_CLIENT_WINDOW)
+        yield min(window, model_window or window), _FROM_SETTINGS
+    if not client.large_window:
+        yield STANDARD_WINDOW, _FROM_SETTINGS
+    yield from recorded_windows(session)
+    margin = settings.output_reserve + settings.auto_compact_buffer
+    for clue in reversed(session.clues):
+        # The trigger is overshot by at most the last step. A compaction far from any line says nothing.
+        for window in (STANDARD_WINDOW, settings.large_model_window, LARGE_WINDOW):
+            if window - margin <= clue.compacted_at < window + margin:
+                yield window, clue.source
+    yield from _by_model(session, settings, model_window, margin)
+
+
+def _by_model(session: Session, settings: WindowSettings, model_window: int, margin: int) -> Iterator[Window]:
+    version = version_of(session.client_version)
+    if model_window == LARGE_WINDOW:
+        if version > _LAST_WITHOUT_AUTO_WINDOW:
+            yield settings.large_model_window, FROM_MODEL
+        yield LARGE_WINDOW, FROM_MODEL
+    elif model_window:
+        optional = _OPTIONAL_LARGE_FROM <= version < _PLUGINS_FROM
+        if optional and _calls_past(recent_calls(session), model_window - margin) >= 2:
+            yield LARGE_WINDOW, "calls that went on past the 200k window's trigger"
+        yield model_window, FROM_MODEL
+    else:
+        yield assumed_window(settings)
+
+
+def _calls_past(calls: Sequence[Call], line: int) -> int:
+    return sum(before.input >= line and after.input > before.input for before, after in pairwise(calls))
+
+
+def _note(session: Session, version: tuple[int, ...], source: str) -> str:
+    if source == FROM_MODEL and version > _PLUGINS_FROM and release(session.model) in _NEVER_BY_COUNT:
+        return "On this model the client compacts only once the API refuses a request."
+    return ""

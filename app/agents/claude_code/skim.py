@@ -1,0 +1,84 @@
+"""A tree of old history, in which only the records that may hold the person's words are decoded in full."""
+
+from typing import Any
+
+import msgspec
+from msgspec import Raw, Struct
+
+from ctxvet.transcripts.lines import LineFile
+
+from .content import WORDS_IN_RESULT
+from .tree import Node, Tree
+
+_OPENING_BYTES = 200
+
+
+class _Block(Struct, gc=False):
+    type: str = ""
+    id: str = ""
+    content: Raw = Raw(b'""')
+
+
+class _Message(Struct, gc=False):
+    id: str | None = None
+    content: list[_Block] | str = ""
+
+
+class _Attachment(Struct, gc=False):
+    type: str = ""
+
+
+class _Skeleton(Struct, rename="camel", gc=False):
+    type: str
+    uuid: str
+    parent_uuid: str | None
+    is_sidechain: bool = False
+    copy_of: Any = None
+    message: _Message = msgspec.field(default_factory=_Message)
+    attachment: _Attachment | None = None
+
+    def is_wordless(self) -> bool:
+        if self.type == "user":
+            blocks = self.message.content
+            return not (self.copy_of or isinstance(blocks, str) or any(map(_may_hold_words, blocks)))
+        if self.attachment:
+            return self.attachment.type != "queued_command"
+        return self.type in ("assistant", "progress")
+
+
+_decode = msgspec.json.Decoder(_Skeleton).decode
+
+
+def _may_hold_words(block: _Block) -> bool:
+    if block.type != "tool_result":
+        return True
+    opening = bytes(memoryview(block.content)[:_OPENING_BYTES]).decode(errors="replace")
+    return WORDS_IN_RESULT.search(opening) is not None
+
+
+class SkimmedTree(Tree):
+    def __init__(self, file: LineFile, end: int) -> None:
+        super().__init__(file, end, None)
+        self._callers: dict[str, Node] = {}
+
+    def complete_calls(self) -> None:
+        """A result counts only beside its call."""
+        for call_id in self.results.keys() & self._callers.keys():
+            node = self._callers[call_id]
+            super()._load(node.offset, self.file.read(node.offset, node.length))
+
+    def _load(self, offset: int, line: bytes) -> list[Node]:
+        try:
+            record = _decode(line)
+        except (ValueError, RecursionError):
+            return super()._load(offset, line)
+        # The newest records are read whole, for the client's version.
+        if not (record.uuid and record.is_wordless() and self.latest("version")):
+            return super()._load(offset, line)
+        node = Node(record.uuid, record.parent_uuid, record.type, offset, len(line), (), record.is_sidechain)
+        if record.type == "assistant":
+            node.reply = record.message.id or node.uuid
+            for block in record.message.content:
+                if isinstance(block, _Block) and block.id:
+                    self._callers.setdefault(block.id, node)
+        return [node] if self._index(node) else []

@@ -1,0 +1,222 @@
+"""Claude Code's session files."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from ctxvet.errors import CtxvetError
+from ctxvet.ledger.estimator import Family, family_of
+from ctxvet.ledger.models import version_of
+from ctxvet.session.context import Compaction, History, Session, WindowClue
+from ctxvet.session.items import Body, Item
+from ctxvet.text import one_line
+from ctxvet.transcripts.lines import LineFile, decode_line
+from ctxvet.transcripts.problems import ProblemList
+from ctxvet.transcripts.transcript import Export, Progress, Rewrite, Transcript
+
+from .branch import Branch
+from .clues import earlier_clue
+from .content import record_pieces
+from .index import CallIndex
+from .opening import Opening, last_reply, read_opening
+from .records import decode_record
+from .request import Request
+from .skim import SkimmedTree
+from .tree import Node, Tree
+
+_OWN_TYPES = frozenset(
+    {"summary", "file-history-snapshot", "queue-operation", "last-prompt", "custom-title", "permission-mode"}
+)
+# Before this, the files that the client restored after a compaction were not written down.
+_RECORDS_RESTORES_FROM = (2, 1, 90)
+
+
+class ClaudeCodeTranscript(Transcript):
+    agent = "claude-code"
+    writes = "session"
+    request: Request
+    _model: str
+
+    def __init__(
+        self, path: Path, model: str = "", end: int | None = None, leaf: str | None = None, sized: bool = True
+    ) -> None:
+        super().__init__(path, model, end)
+        self.file, self._leaf, self._sized = LineFile(path), leaf, sized
+        self._index = CallIndex(LineFile(path), end)
+        self._session: Session | None = None
+        self._start(0, "")
+
+    @classmethod
+    def recognises(cls, records: Sequence[Mapping[str, object]], head: bytes) -> bool:
+        return any(
+            "parentUuid" in record
+            or "sessionId" in record
+            or str(record.get("type")) in _OWN_TYPES
+            or ("uuid" in record and "message" in record and "session_id" not in record)
+            or (record.keys() == {"type", "message"} and record["type"] in ("user", "assistant"))
+            for record in records[-2:]
+        )
+
+    @property
+    def end(self) -> int:
+        return self.request.tree.end
+
+    def read(self, budget: int | None = None) -> Session:
+        change = self.file.poll() if self.fixed_end is None or self._session is None else "none"
+        end = self.file.end if self.fixed_end is None else self.fixed_end
+        if change == "grew" and self._session and not self._session.partial:
+            if self._extend(end):
+                self._session = self._describe()
+                return self._session
+            self._start(end, last_reply(self.file, end)[0])
+        elif change != "none" or self._session is None:
+            self._start(end, last_reply(self.file, end)[0])
+        elif self._session.partial:
+            self.request = Request(Branch(self.request.tree))
+        else:
+            return self._session
+        tree = self.request.tree
+        tree.floor, tree.paused = max(end - budget, 0) if budget else 0, False
+        self.request.update(self.request.branch.follow(self._leaf), ())
+        tree.note_titles()
+        self._session = self._describe()
+        return self._session
+
+    def _extend(self, end: int) -> bool:
+        """Take in what was appended. False where it changes what was read before, which takes a fresh read."""
+        branch, tree = self.request.branch, self.request.tree
+        known = self._premises()
+        tree.floor, added = 0, tree.extend(end)
+        if not added or any(node.reply and not (node.call and node.call.model == self._model) for node in added):
+            self._model = last_reply(self.file, end)[0]
+        if (
+            self._family() != tree.family  # a new tokenizer changes every estimate
+            or any(node.compaction for node in added)  # frees all that came before it
+            or branch.cyclic
+            or any(map(self._is_out_of_order, added))
+        ):
+            return False
+        self.request.update(branch.follow(self._leaf), added)
+        return known == self._premises()
+
+    def _premises(self) -> tuple[object, ...]:
+        """What the layout so far rests on. The client's version says whether it records queued prompts."""
+        tree = self.request.tree
+        return len(tree.damage), tree.start, tree.latest("version"), self.request.branch.chain[:1]
+
+    def _is_out_of_order(self, node: Node) -> bool:
+        """A parent written after its child, a second root, or a call with the id of an earlier one."""
+        tree = self.request.tree
+        child = tree.last_child.get(node.uuid)
+        return (
+            node.uuid in tree.awaited
+            or (child is not None and child.offset < node.offset)
+            or (node.parent not in tree.nodes and not node.sidechain)
+            or any(map(self.request.reuses_id, node.items))
+        )
+
+    def _start(self, end: int, model: str) -> None:
+        self._model = model
+        self.request = Request(Branch(Tree(self.file, end, self._family())))
+        self._opening: Opening | None = None
+        self._earlier_clue: WindowClue | None = None
+        self._problems = ProblemList(self.file)
+
+    def _family(self) -> Family | None:
+        return family_of(self._model or self.model) if self._sized else None
+
+    def _describe(self) -> Session:
+        request = self.request
+        branch, tree = request.branch, request.tree
+        partial = tree.paused
+        # The oldest reply read so far may lack lines, and with them the results of its calls.
+        calls = tuple(request.calls[partial:])
+        compaction = branch.chain[0].compaction if branch.chain else None
+        restores_silently = version_of(tree.latest("version")) < _RECORDS_RESTORES_FROM
+        earlier_call = None if calls or partial else last_reply(self.file, tree.end)[1]
+        needs_prefix = bool(earlier_call or (compaction and (restores_silently or not calls)))
+        opening = self._opening if calls else None  # until then the file's start may still be in the making
+        if opening is None:
+            opening = read_opening(self.file, tree.end, tree.family if needs_prefix else None)
+        if self._opening is None and self._sized and not partial:
+            self._earlier_clue = earlier_clue(self.file, tree.start)
+        if calls and not partial:
+            self._opening = opening
+        origin = tree.origin or opening.origin
+        prefix = origin.prefix if origin and not calls else opening.prefix * needs_prefix
+        if compaction and earlier_call:
+            prefix += opening.unsent(request.items)
+        # How much was loaded from before a compaction depends on how the file was read.
+        floor = min(node.offset for node in branch.chain) if compaction and tree.damage else 0
+        damage = {offset: what for offset, what in tree.damage.items() if offset >= floor}
+        clues = [tree.clues[offset] for offset in sorted(tree.clues)]
+        return Session(
+            id=tree.latest("session") or self.path.stem,
+            title=one_line(tree.latest("title") or opening.title or tree.latest("ai_title") or opening.prompt, 100),
+            cwd=opening.cwd or tree.latest("cwd"),
+            model=(request.calls[-1].model if request.calls else "") or self._model or self.model,
+            agent=self.agent,
+            client_version=tree.latest("version"),
+            items=(*request.prefix.values(), *request.items),
+            calls=calls,
+            compaction=compaction,
+            earlier_call=earlier_call,
+            prefix_hint=prefix,
+            clues=tuple([self._earlier_clue, *clues] if self._earlier_clue else clues),
+            evicted=frozenset(tree.evicted),
+            origin=origin,
+            problems=() if partial else self._problems.of(damage | branch.notes),
+            partial=partial,
+            headless=branch.broken or bool(request.items and request.items[0].reply),
+        )
+
+    def body(self, item: Item) -> Body:
+        if not item.recorded:
+            return Body("")
+        for _, _, record in decode_line(decode_record, item.position, self.file.read(item.position, item.length))[0]:
+            for piece in record_pieces(record):
+                if item.id == f"{record.name(item.position)}:{piece.block}":
+                    return piece.body() if item.typed else Body(piece.text, "", piece.media, piece.details)
+        raise CtxvetError(f"{self.path} was rewritten while it was being read")
+
+    def history(self, progress: Progress | None = None) -> History:
+        if self._leaf:
+            return History(self.read().calls)
+        return self._index.update(progress)
+
+    def earlier(self, session: Session, *, sized: bool = True) -> Session | None:
+        if not session.compaction:
+            return None
+        before = ClaudeCodeTranscript(self.path, self.model, *self._before(session.compaction), sized).read()
+        return before if before.items or before.compaction else None
+
+    def earlier_words(self, session: Session) -> Session | None:
+        if not session.compaction:
+            return None
+        end, leaf = self._before(session.compaction)
+        branch = Branch(tree := SkimmedTree(self.file, end))
+        if not leaf or not tree.find(leaf):  # finding the leaf takes whole records
+            return super().earlier_words(session)
+        branch.follow(leaf)
+        tree.complete_calls()
+        (request := Request(branch)).update(0, ())
+        return Session(items=tuple(request.items), compaction=branch.chain[0].compaction, origin=session.origin)
+
+    def _before(self, compaction: Compaction) -> tuple[int, str | None]:
+        """Where the context before a compaction ends, and its leaf."""
+        offset, line = self.file.line_at(compaction.position)
+        parents = [record.logical_parent_uuid for _, _, record in decode_line(decode_record, offset, line)[0]]
+        return offset, parents[-1] if parents else None
+
+    def subagent(self, item: Item) -> Transcript | None:
+        from .subagents import find_subagent
+
+        found = find_subagent(self, item)
+        return ClaudeCodeTranscript(found[0], self.model, leaf=found[1]) if found else None
+
+    def export(self, rewrite: Rewrite) -> Export:
+        from .writer import session_lines
+
+        return Export(".jsonl", session_lines(rewrite))
+
+    def resume_command(self, target: str) -> list[str]:
+        return ["claude", "--resume", target]

@@ -1,0 +1,211 @@
+"""The records of a session file as a tree, loaded backwards only as far as someone asks."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import TypeVar
+
+from msgspec import UNSET, Struct
+
+from ctxvet.ledger.estimator import Family
+from ctxvet.session.context import Call, Compaction, Origin, WindowClue
+from ctxvet.session.items import Item, Kind
+from ctxvet.transcripts.blocks import Message
+from ctxvet.transcripts.lines import LineFile, decode_line
+
+from .clues import window_clue
+from .content import record_pieces
+from .records import Preserved, Record, decode_outline, decode_record
+
+_LINK = re.compile(rb'"(uuid|parentUuid)": ?"([^"\\]{1,100})"')
+_NEARBY_LINES = 64
+_TITLE_REACH = 2**17
+Key = TypeVar("Key")
+
+
+class Node(Struct, eq=False, gc=False):
+    uuid: str
+    parent: str | None
+    type: str
+    offset: int
+    length: int
+    items: tuple[Item, ...] = ()
+    sidechain: bool = False
+    reply: str = ""
+    call: Call | None = None
+    compaction: Compaction | None = None
+    preserved: Preserved | None = None
+
+    @property
+    def is_message(self) -> bool:
+        return self.type in ("user", "assistant") or self.compaction is not None
+
+
+class Tree:
+    def __init__(self, file: LineFile, end: int, family: Family | None) -> None:
+        self.file, self.family = file, family
+        self.start = self.end = end
+        self.floor = 0  # loading pauses here, for a quick first look
+        self.paused = False  # something was asked for that may lie below the floor
+        self.nodes: dict[str, Node] = {}
+        self.last_child: dict[str, Node] = {}
+        self.replies: dict[str, list[Node]] = defaultdict(list)
+        self.results: dict[str, list[Node]] = defaultdict(list)
+        self.newest: dict[bool, Node] = {}  # the last message, off and on a sidechain
+        self.awaited: set[str] = set()  # asked for, and not in the file so far
+        self.last_root = -1  # where the conversation last started afresh, as it does at a boundary
+        self.boundaries: list[Node] = []
+        self.queue: list[Node] = []
+        self.damage: dict[int, str] = {}
+        self.lost: list[int] = []  # lines that may have held another record
+        self.clues: dict[int, WindowClue] = {}
+        self.evicted: set[str] = set()
+        self.origin: Origin | None = None
+        self._latest: dict[str, tuple[int, str]] = {}
+        self._older: Iterator[tuple[int, bytes]] = file.backward(end)
+
+    def latest(self, field: str) -> str:
+        """The last value that a loaded record gave this field."""
+        return self._latest.get(field, (0, ""))[1]
+
+    def extend(self, end: int) -> list[Node]:
+        """Load what was appended."""
+        added = [node for offset, line in self.file.forward(self.end, end) for node in self._load(offset, line)]
+        self.end = end
+        return added
+
+    def note_titles(self) -> None:
+        """A byte search reaches the latest titles far sooner than loading would."""
+        for key in (b'"customTitle"', b'"aiTitle"'):
+            if (found := self.file.rfind(key, self.start, max(self.end - _TITLE_REACH, 0))) >= 0:
+                for offset, _, record in decode_line(decode_record, *self.file.line_at(found))[0]:
+                    self._remember(offset, record)
+
+    def load_older(self) -> bool:
+        self.paused |= 0 < self.start <= self.floor
+        if self.start <= self.floor or not (found := next(self._older, None)):
+            return False
+        self.start = found[0]
+        self._load(*found)
+        return True
+
+    def find(self, uuid: str) -> Node | None:
+        if uuid not in self.nodes:
+            self._load_back_to(uuid)
+        if not (node := self.nodes.get(uuid)):
+            self.awaited.add(uuid)
+        return node
+
+    def _load_back_to(self, uuid: str) -> None:
+        for _ in range(_NEARBY_LINES):
+            if uuid in self.nodes or not self.load_older():
+                return
+        # A byte search says quickly whether decoding the rest of the file could be of any use.
+        while uuid not in self.nodes and (found := self.file.rfind(uuid.encode(), self.start, self.floor)) >= 0:
+            while self.start > found and self.load_older():
+                pass
+        self.paused |= self.floor > 0 and uuid not in self.nodes
+
+    def _load(self, offset: int, line: bytes) -> list[Node]:
+        records, damage = decode_line(decode_record, offset, line)
+        if damage:
+            self.damage[offset] = damage
+            self.lost.append(offset)
+        nodes = [node for found in records if (node := self._node(*found))]
+        if damage and not records and (links := dict(_LINK.findall(line))).get(b"uuid"):
+            parent = links.get(b"parentUuid", b"").decode(errors="replace") or None
+            nodes.append(Node(links[b"uuid"].decode(errors="replace"), parent, "damaged", offset, 0))
+        return [node for node in nodes if self._index(node)]
+
+    def _node(self, offset: int, length: int, record: Record) -> Node | None:
+        self._remember(offset, record)
+        queued = record.type == "queue-operation"
+        if not (record.uuid or queued or record.is_message):
+            return None
+        node = Node(record.name(offset), record.parent_uuid or None, record.type, offset, length)
+        if record.is_message and (not record.uuid or record.parent_uuid is UNSET):
+            node.parent = node.parent or self._uuid_before(offset)
+            if node.parent or not record.uuid:
+                self.damage[offset] = "lacks the uuid or parentUuid that the client needs; read in file order"
+        node.sidechain, time = bool(record.is_sidechain), record.time
+        message = record.message if isinstance(record.message, Message) else None
+        if record.is_message and (message is None or message.content is None):
+            self.damage[offset] = "a message without content"
+        if record.type == "assistant" and message:
+            node.reply = message.id or node.uuid
+            node.call = message.call(node.reply, time, offset + length)
+        elif compaction := record.compaction(offset):
+            node.compaction, node.parent = compaction, None
+            if facts := record.compact_metadata:
+                node.preserved = facts.preserved_messages or facts.preserved_segment
+        elif record.copy_of and record.type == "user":
+            # A copied result still names its call's original, from before the compaction.
+            node.parent = self._uuid_before(offset) or node.parent
+        pieces = record_pieces(record)
+        noted = record.ctxvet.tokens if record.ctxvet and len(record.ctxvet.tokens) == len(pieces) else None
+        sizes = noted or [piece.size(self.family) for piece in pieces]
+        node.items = tuple(
+            piece.item(node.uuid, size or 0, offset, length, time, node.reply)
+            for piece, size in zip(pieces, sizes, strict=True)
+        )
+        if queued:
+            node.type = str(record.operation)
+            self.queue.append(node)
+            return None
+        return node
+
+    def _uuid_before(self, offset: int) -> str | None:
+        while offset:
+            offset, line = self.file.line_at(offset - 1)
+            for start, _, record in reversed(decode_line(decode_outline, offset, line)[0]):
+                if record.uuid or record.is_message:
+                    return record.name(start)
+        return None
+
+    def _remember(self, offset: int, record: Record) -> None:
+        facts = {
+            "session": record.session_id,
+            "cwd": record.cwd,
+            "version": record.version,
+            "title": record.custom_title,
+            "ai_title": record.ai_title,
+            "leaf": record.leaf_uuid if record.type == "last-prompt" else None,
+        }
+        for field, value in facts.items():
+            if value and (field not in self._latest or offset > self._latest[field][0]):
+                self._latest[field] = (offset, str(value))
+        if record.type != "assistant" and not record.is_sidechain and (clue := window_clue(record)):
+            self.clues[offset] = clue
+        if record.ctxvet and record.ctxvet.origin:
+            self.origin = record.ctxvet.origin
+        if record.microcompact_metadata and isinstance(
+            ids := record.microcompact_metadata.get("compactedToolIds"), list
+        ):
+            self.evicted.update(map(str, ids))
+
+    def _index(self, node: Node) -> bool:
+        """Of two records with one uuid the later counts, as it does for the client."""
+        if twin := self.nodes.get(node.uuid):
+            self.damage[max(twin.offset, node.offset)] = "repeats the uuid of an earlier record"
+            if twin.offset > node.offset:
+                return False
+        self.nodes[node.uuid] = node
+        if node.parent and node.type != "progress":
+            _keep_later(self.last_child, node.parent, node)
+        if node.is_message:
+            _keep_later(self.newest, node.sidechain, node)
+        if not (node.parent or node.sidechain) and (node.is_message or node.type == "damaged"):
+            self.last_root = max(self.last_root, node.offset)
+        if node.compaction:
+            self.boundaries.append(node)
+        if node.reply:
+            self.replies[node.reply].append(node)
+        for item in node.items:
+            if item.kind is Kind.TOOL_RESULT:
+                self.results[item.tool_use_id].append(node)
+        return True
+
+
+def _keep_later(nodes: dict[Key, Node], key: Key, node: Node) -> None:
+    if key not in nodes or nodes[key].offset < node.offset:
+        nodes[key] = node

@@ -1,0 +1,1 @@
+"""Lists of Anthropic API messages, as an agent loop of one's own keeps them."""

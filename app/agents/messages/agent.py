@@ -1,0 +1,41 @@
+"""An agent loop of one's own behind the `Agent` interface."""
+
+from pathlib import Path
+
+from ctxvet.agents.agent import Agent, Sample
+from ctxvet.session.reference import SessionRef
+from ctxvet.transcripts.transcript import Transcript
+
+from .document import MessageDocumentTranscript, NotMessagesError
+from .lines import MessageLinesTranscript
+
+
+class MessageLists(Agent):
+    key = "messages"
+    name = "message lists"
+    formats = ("Anthropic message lines", "Anthropic request bodies and message arrays")
+
+    def default_folder(self) -> Path:
+        return Path.cwd()
+
+    def recognise(self, sample: Sample, model: str) -> Transcript | None:
+        records = sample.records
+        is_request_body = len(records) == 1 and isinstance(records[0].get("messages"), list)
+        if is_request_body or (not records and sample.head.lstrip().startswith((b"[", b"{"))):
+            return _document(sample.path, model)
+        is_list = MessageLinesTranscript.recognises(records, sample.head)
+        return MessageLinesTranscript(sample.path, model) if is_list else None
+
+    def open(self, ref: SessionRef, model: str = "") -> Transcript:
+        if ref.location.suffix == ".json":
+            return MessageDocumentTranscript(ref.location, model)
+        return MessageLinesTranscript(ref.location, model)
+
+
+def _document(path: Path, model: str) -> Transcript | None:
+    transcript = MessageDocumentTranscript(path, model)
+    try:
+        transcript.file.poll()
+    except NotMessagesError:
+        return None
+    return transcript

@@ -1,0 +1,1 @@
+"""Replays a recorded session under a compaction policy. No I/O."""

@@ -1,0 +1,88 @@
+"""The policies that a session can be replayed under."""
+
+from collections.abc import Iterator, Mapping
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from ctxvet.compaction.selection import Rule, Selector
+from ctxvet.ledger.thresholds import Thresholds
+from ctxvet.settings import PolicySettings, Settings
+
+
+class Policy(Struct, frozen=True):
+    name: str
+    rules: PolicySettings
+    mirrors_client: bool = False  # where it compacts as the recording did, it lands where that did
+
+    def line(self, lines: Thresholds) -> str | int:
+        """Where it summarises. In a small window auto-compact comes before the soft line."""
+        at = self.rules.compact_at
+        return "auto_compact" if at == "soft" and lines.automatic and lines.soft > lines.auto_compact else at
+
+    def threshold(self, lines: Thresholds) -> int | None:
+        """The size at which it writes a summary."""
+        at = self.line(lines)
+        return None if at == "never" or (at == "auto_compact" and not lines.automatic) else level(at, lines)
+
+    def compacting_at(self, tokens: int) -> "Policy":
+        return replace(self, rules=replace(self.rules, compact_at=tokens))
+
+    def routine(self) -> list[Selector]:
+        """The clearing rules that run before each call, once the policy's triggers are met."""
+        rules = self.rules
+        numbers = {Rule.LAST: rules.keep, Rule.ROUNDS: rules.rounds, Rule.BUDGET: rules.live_budget}
+        return [Selector(rule, number) for rule, number in numbers.items() if number]
+
+
+def level(at: str | int, lines: Thresholds) -> int:
+    """A line by its name, or a number of tokens."""
+    return at if isinstance(at, int) else int(getattr(lines, at))
+
+
+def policies(settings: Settings, native: Mapping[str, PolicySettings]) -> dict[str, Policy]:
+    """The built-in policies with the agents' own, then the config's, which may take a built-in one's place."""
+    found = {name: Policy(name, rules, name in native) for name, rules in _built_in(settings, native)}
+    return found | {name: Policy(name, rules) for name, rules in settings.policies.items()}
+
+
+def _built_in(settings: Settings, native: Mapping[str, PolicySettings]) -> Iterator[tuple[str, PolicySettings]]:
+    micro, client = settings.micro, next(iter(native.values()))
+    yield "none", PolicySettings(compact_at="never")
+    yield from native.items()
+    yield "free-summary", replace(client, compact_at="soft")
+    yield (
+        "three-layer",
+        PolicySettings(
+            keep=micro.keep,
+            idle_minutes=micro.idle_minutes,
+            clear_above="warning",
+            tail="memory",
+            memory=True,
+            restore=True,
+        ),
+    )
+    yield (
+        "minimal",
+        PolicySettings(
+            rounds=micro.rounds,
+            placeholder="[Previous: used {tool_name}]",
+            compact_at=settings.simulation.minimal_threshold,
+            compact_tool=True,
+            tail="none",
+        ),
+    )
+    yield (
+        "controlled",
+        PolicySettings(
+            keep=micro.keep,
+            result_budget=micro.result_budget,
+            clear_above_results=micro.live_budget,
+            archive=True,
+            compact_at="soft",
+            tail="checkpoint",
+            keep_user_words=True,
+            restore=True,
+        ),
+    )
+    yield "api-editing", PolicySettings(api_editing=True, compact_at="never")

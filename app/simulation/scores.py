@@ -1,0 +1,127 @@
+"""What a replay comes to: sizes, cost, and what the policy lost."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+from msgspec import Struct
+from msgspec.structs import astuple, replace
+
+from ctxvet.checkpoint.checks import Kept, SearchableText
+from ctxvet.checkpoint.evidence import Finding
+from ctxvet.session.context import Call
+
+from .narration import EventKind
+from .replay import Run
+
+# By rule: how it came out of the first real summary after it, the second, and so on.
+Verdicts = Mapping[str, Sequence[Kept]]
+
+
+class Retention(Struct, frozen=True):
+    """The person's rules at the end of a replay."""
+
+    verbatim: int = 0
+    paraphrased: int = 0
+    lost: int = 0
+    not_measured: int = 0  # left to a summary that no model wrote
+    by_summary: int = 0  # of the first three, those judged by a recorded or requested summary
+
+    @property
+    def total(self) -> int:
+        return self.verbatim + self.paraphrased + self.lost + self.not_measured
+
+
+class Score(Struct, frozen=True, kw_only=True):
+    policy: str
+    measured: bool = False  # true only for what was recorded
+    calls: int
+    peak_tokens: int
+    input_tokens: int
+    cache_read_tokens: int
+    summaries: int
+    micro_compactions: int = 0
+    blocked: int = 0  # sessions that reached the blocking line
+    cost_usd: float | None  # None where a model has no list price
+    rules: Retention | None = None
+    needed_again: int | None = None
+    recovery_rounds: int | None = None
+
+    @property
+    def mean_tokens(self) -> int:
+        return self.input_tokens // max(self.calls, 1)
+
+    @property
+    def cache_hits(self) -> float:
+        return self.cache_read_tokens / max(self.input_tokens, 1)
+
+
+def usage_score(name: str, calls: Sequence[Call], summaries: int, cost: float | None) -> Score:
+    return Score(
+        policy=name,
+        calls=len(calls),
+        peak_tokens=max((call.input for call in calls), default=0),
+        input_tokens=sum(call.input for call in calls),
+        cache_read_tokens=sum(call.cache_read for call in calls),
+        summaries=summaries,
+        cost_usd=cost,
+    )
+
+
+def score(run: Run, cost: float | None, rules: Retention) -> Score:
+    kinds = Counter(event.kind for event in run.events)
+    return replace(
+        usage_score(run.policy.name, run.calls, len(run.summary_calls), cost),
+        micro_compactions=kinds[EventKind.MICRO],
+        blocked=min(kinds[EventKind.BLOCKED], 1),
+        rules=rules,
+        needed_again=len(run.needed),
+        recovery_rounds=len({step for step, _ in run.needed}),
+    )
+
+
+def rules_kept(run: Run, rules: Iterable[Finding], verdicts: Verdicts) -> Retention:
+    carried = SearchableText(run.carried)
+    passes = {
+        rule.text: 0
+        if rule.source not in run.summarised or carried.holds(rule.text)
+        else len(run.summary_calls) - run.summarised[rule.source]
+        for rule in rules
+    }
+    return retention_after(passes, verdicts)
+
+
+def retention_after(passes: Mapping[str, int], verdicts: Verdicts) -> Retention:
+    """`passes` says how many summaries each rule was left to. As many real ones stand in for them."""
+    fates: Counter[Kept | None] = Counter()
+    for rule, count in passes.items():
+        known = verdicts.get(rule, ())
+        if not count:
+            fates[Kept.VERBATIM] += 1
+        elif count <= len(known):
+            fates[known[count - 1]] += 1
+        else:  # what is lost stays lost; what was kept might not be kept again
+            fates[Kept.ABSENT if known and known[-1] is Kept.ABSENT else None] += 1
+    judged = sum(map(bool, passes.values())) - fates[None]
+    return Retention(fates[Kept.VERBATIM], fates[Kept.PARAPHRASED], fates[Kept.ABSENT], fates[None], judged)
+
+
+def totals(scores: Sequence[Score]) -> list[Score]:
+    """Each policy over many sessions. The cost is that of the sessions that have one."""
+    kinds = dict.fromkeys((one.policy, one.measured) for one in scores)
+    return [_total([one for one in scores if (one.policy, one.measured) == kind]) for kind in kinds]
+
+
+def _total(scores: Sequence[Score]) -> Score:
+    summed = ("calls", "input_tokens", "cache_read_tokens", "summaries", "micro_compactions", "blocked")
+    sums: dict[str, Any] = {}
+    for name in (*summed, "cost_usd", "needed_again", "recovery_rounds"):
+        known = [value for one in scores if (value := getattr(one, name)) is not None]
+        sums[name] = sum(known) if known else None
+    rules = [astuple(one.rules) for one in scores if one.rules]
+    return replace(
+        scores[0],
+        peak_tokens=max(one.peak_tokens for one in scores),
+        rules=Retention(*map(sum, zip(*rules, strict=True))) if rules else None,
+        **sums,
+    )

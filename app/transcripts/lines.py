@@ -1,0 +1,190 @@
+"""A JSON Lines file that may be huge, growing or damaged, read by offset from either end."""
+
+import json
+import re
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any, Literal, TypeVar
+
+import msgspec
+
+from ctxvet.errors import CtxvetError
+
+MAX_LINE = 128 * 2**20
+MAX_DEPTH = 200
+_CHUNK = 2**18
+_EDGE = 256
+_SALVAGE_TRIES = 256
+_SURROGATE_ESCAPE = re.compile(
+    r"(\\\\|\\ud[89ab][0-9a-f]{2}\\ud[c-f][0-9a-f]{2})|\\ud[89a-f][0-9a-f]{2}", re.IGNORECASE
+)
+_BOM = b"\xef\xbb\xbf"
+
+Record = TypeVar("Record")
+Change = Literal["none", "grew", "replaced"]
+
+
+class LineFile:
+    """Opens the file for each read, so that it holds no handle on a file that its writer may replace."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.end = 0  # just past the last whole record
+        self._stamp = (0, -1, 0)
+        self._edges = b""
+
+    def poll(self) -> Change:
+        """Move `end` to the file's present end, and say how it got there."""
+        status = self.path.stat()
+        stamp = (status.st_ino, status.st_size, status.st_mtime_ns)
+        if stamp == self._stamp:
+            return "none"
+        appended = stamp[0] == self._stamp[0] and stamp[1] > self._stamp[1] and self._edges == self._read_edges()
+        self.end = self._whole_end(status.st_size)
+        self._stamp, self._edges = stamp, self._read_edges()
+        return "grew" if appended else "replaced"
+
+    def read(self, offset: int, length: int) -> bytes:
+        with self.path.open("rb") as file:
+            file.seek(offset)
+            return file.read(length)
+
+    def forward(self, start: int, end: int) -> Iterator[tuple[int, bytes]]:
+        """Lines with their offsets."""
+        with self.path.open("rb", buffering=4 * _CHUNK) as file:
+            file.seek(start)
+            while start < end and (line := file.readline(MAX_LINE + 1)[: end - start]):
+                if (length := len(line)) > MAX_LINE:
+                    raise self._too_long()
+                yield start, line
+                start += length
+
+    def backward(self, end: int) -> Iterator[tuple[int, bytes]]:
+        """Lines with their offsets, the last first."""
+        while end > 0:
+            start = self.line_start(max(end - _CHUNK, 0))
+            chunk = self.read(start, end - start).removesuffix(b"\n")
+            end = start + len(chunk) + 1
+            for line in reversed(chunk.split(b"\n")):
+                end -= len(line) + 1
+                yield end, line
+            end = start
+
+    def line_start(self, offset: int) -> int:
+        """The start of the line that holds `offset`."""
+        floor = max(offset - MAX_LINE, 0)
+        found = self.rfind(b"\n", offset, floor)
+        if found < 0 < floor:
+            raise self._too_long()
+        return found + 1
+
+    def line_at(self, offset: int) -> tuple[int, bytes]:
+        return next(self.forward(self.line_start(offset), self.end), (offset, b""))
+
+    def rfind(self, needle: bytes, end: int, floor: int = 0) -> int:
+        size = 4096
+        with self.path.open("rb") as file:
+            while end - floor >= len(needle):
+                start = max(end - size - len(needle), floor)
+                file.seek(start)
+                if (found := file.read(end - start).rfind(needle)) >= 0:
+                    return start + found
+                end, size = start + len(needle) - 1, min(size * 4, 4 * _CHUNK)
+        return -1
+
+    def line_numbers(self, offsets: list[int]) -> Iterator[int]:
+        """For ascending offsets."""
+        number = 1
+        with self.path.open("rb") as file:
+            for offset in offsets:
+                while file.tell() < offset and (chunk := file.read(min(offset - file.tell(), 4 * _CHUNK))):
+                    number += chunk.count(b"\n")
+                yield number
+
+    def _whole_end(self, size: int) -> int:
+        """A last line with no newline counts once it is complete JSON; until then it is being written."""
+        start = self.line_start(size)
+        try:
+            msgspec.json.decode(_mended(self.read(start, size - start)), type=msgspec.Raw)
+        except (ValueError, RecursionError):
+            return start
+        return size
+
+    def _read_edges(self) -> bytes:
+        size = min(self.end, _EDGE)
+        return self.read(0, size) + self.read(self.end - size, size)
+
+    def _too_long(self) -> CtxvetError:
+        return CtxvetError(f"{self.path}: a line is longer than the limit of {MAX_LINE >> 20} MiB")
+
+
+def decode_line(
+    decode: Callable[[bytes | str], Record], offset: int, line: bytes
+) -> tuple[list[tuple[int, int, Record]], str]:
+    """The whole records on a line, each with its offset and length, and what is wrong with the line."""
+    length = len(line) - line.endswith(b"\n")  # the same from whichever end the file is read
+    try:
+        return [(offset, length, decode(line))], ""
+    except (ValueError, RecursionError):
+        if not line.removeprefix(_BOM).strip():
+            return [], ""
+    try:
+        record = decode(_mended(line))
+    except RecursionError:
+        return [], f"nested deeper than {MAX_DEPTH} levels; skipped"
+    except msgspec.ValidationError as error:
+        return [], f"unexpected shape ({error}); skipped"
+    except ValueError:
+        records = list(_salvage(decode, offset, line))
+        return (
+            records,
+            "a damaged record beside a whole one, which was kept" if records else "not JSON; skipped",
+        )
+    valid = line.decode(errors="ignore").encode() == line
+    return [(offset, length, record)], "" if valid else "invalid UTF-8, shown as U+FFFD"
+
+
+def check_depth(*values: Any) -> None:
+    """How deep a decoder gets depends on the stack, and what it just manages would overflow later code."""
+    level = list(values)
+    for _ in range(MAX_DEPTH):
+        below: list[Any] = []
+        for value in level:
+            if type(value) is dict:
+                below += value.values()
+            elif type(value) is list:
+                below += value
+        if not (level := below):
+            return
+    raise RecursionError
+
+
+def load_exactly(line: bytes) -> Any:
+    """For copying: unlike typed decoding, this keeps unknown fields and lone surrogates."""
+    return json.loads(line.decode("utf-8-sig", "replace"))
+
+
+def dump_line(record: Any) -> bytes:
+    # The client mishandles spaces after separators. A lone surrogate goes back to its escape.
+    text = json.dumps(record, ensure_ascii=False, separators=(",", ":"), allow_nan=False)
+    return text.encode("utf-8", "backslashreplace") + b"\n"
+
+
+def _mended(line: bytes) -> str:
+    return _SURROGATE_ESCAPE.sub(lambda found: found[1] or r"\ufffd", line.decode("utf-8-sig", "replace"))
+
+
+def _salvage(decode: Callable[[bytes | str], Record], offset: int, line: bytes) -> Iterator[tuple[int, int, Record]]:
+    """A writer that died leaves half a record, and the next one lands on the same line."""
+    text, scanner, position = line.decode("latin-1"), json.JSONDecoder(), 0  # one character a byte
+    for _ in range(_SALVAGE_TRIES):
+        if (start := text.find('{"', position)) < 0:
+            return
+        position = start + 1
+        try:
+            value, end = scanner.raw_decode(text, start)
+            if text[end : end + 1] in ("", "{", "\r", "\n") and ("type" in value or "role" in value):
+                yield offset + start, end - start, decode(_mended(line[start:end]))
+                position = end
+        except (ValueError, RecursionError):
+            continue

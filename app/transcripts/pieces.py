@@ -1,0 +1,114 @@
+"""A piece is an item with its body still attached: what a reader makes of one block."""
+
+import zlib
+from functools import lru_cache
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+from msgspec.structs import replace
+
+from ctxvet.ledger.estimator import Family, estimate, estimate_image
+from ctxvet.ledger.framing import framing
+from ctxvet.session.items import LAYER_OF, Author, Body, Item, Kind, Layer, Media, Topic
+from ctxvet.session.marks import is_placeholder
+from ctxvet.session.tools import NO_DETAILS, NO_TOOL, CallDetails, ToolFacts
+from ctxvet.text import one_line
+
+from .images import pixel_size
+
+CLEARED_INPUT = "cleared"  # the only argument of a call whose input was cleared
+_UNKNOWN_IMAGE = (1000, 1000)
+_AUTHORS = {
+    **dict.fromkeys((Kind.ASSISTANT, Kind.THINKING, Kind.TOOL_USE, Kind.SUMMARY), Author.AGENT),
+    Kind.TOOL_RESULT: Author.TOOL,
+}
+
+
+class Piece(Struct, gc=False):
+    kind: Kind
+    label: str
+    text: str
+    title: str = ""
+    words: str = ""
+    media: tuple[Media, ...] = ()
+    tool_use_id: str = ""
+    tool: ToolFacts = NO_TOOL
+    details: CallDetails = NO_DETAILS
+    author: Author | None = None  # where its kind and words do not say
+    topic: Topic = Topic.NONE
+    name: str = ""
+    series: str = ""
+    layer: Layer | None = None
+    opaque: bool = False
+    standing: bool = False
+    block: int = 0
+    arguments: dict[str, Any] | None = None  # of a tool call
+
+    def body(self) -> Body:
+        return Body(self.text, self.words, self.media, self.details)
+
+    def size(self, family: Family | None) -> int:
+        """Without a family the size is only rough, for readers that want the text and not the count."""
+        if family is None:
+            return len(self.text) // 3
+        tokens = estimate(self._as_the_model_sees_it(family), family)
+        for media in self.media:
+            tokens += estimate_image(*pixel_size(media.base64) or _UNKNOWN_IMAGE, family)
+        return tokens + framing(self.kind, family, len(self.arguments or ()))
+
+    def _as_the_model_sees_it(self, family: Family) -> str:
+        """Claude reads a call's string arguments raw, without JSON's escapes."""
+        if self.kind is not Kind.TOOL_USE:
+            return self.text
+        if self.arguments is None or family is Family.OPENAI:
+            return f"{self.label}\n{self.text}"
+        fields = (
+            f"{key}\n{value if isinstance(value, str) else as_json(value)}" for key, value in self.arguments.items()
+        )
+        return "\n".join([self.label, *fields])
+
+    def item(self, record_id: str, size: int, offset: int, length: int, time: str = "", reply: str = "") -> Item:
+        cleared = is_placeholder(self.text) or list(self.arguments or ()) == [CLEARED_INPUT]
+        return Item(
+            id=f"{record_id}:{self.block}",
+            kind=self.kind,
+            layer=self.layer or LAYER_OF[self.kind],
+            label=_label(self.label),
+            title=one_line(self.title or self.words or self.text),
+            estimate=size,
+            position=offset,
+            length=length,
+            block=self.block,
+            time=time,
+            reply=reply,
+            tool_use_id=self.tool_use_id,
+            tool=self.tool,
+            author=Author.PERSON
+            if self.words and not cleared
+            else self.author or _AUTHORS.get(self.kind, Author.CLIENT),
+            topic=self.topic,
+            name=self.name,
+            series=self.series,
+            checksum=zlib.crc32("".join([self.text, *(media.base64 for media in self.media)]).encode()),
+            opaque=self.opaque,
+            standing=self.standing,
+            cleared=cleared,
+        )
+
+
+@lru_cache(maxsize=256)
+def _label(name: str) -> str:
+    return one_line(name, 80)
+
+
+def as_json(value: Any) -> str:
+    return msgspec.json.encode(value).decode()
+
+
+def answering(result: Item, call: Item) -> Item:
+    """A result says only which call it answers; this gives it that call's name and facts."""
+    facts, ending = call.tool, result.tool
+    if ending is not NO_TOOL:
+        facts = replace(facts, outcome=ending.outcome, exit_code=ending.exit_code, handle=ending.handle)
+    return replace(result, label=call.label, title=call.title, tool=facts)

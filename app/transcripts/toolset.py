@@ -1,0 +1,134 @@
+"""Reads typed facts from a tool call, by a table of one agent's tool and argument names."""
+
+import zlib
+from collections.abc import Mapping
+from typing import Any
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from ctxvet.session import commands
+from ctxvet.session.items import Kind
+from ctxvet.session.tools import ALL_LINES, CallDetails, Edit, Role, Todo, TodoStatus, ToolFacts
+from ctxvet.text import printable
+
+from .pieces import Piece, as_json
+
+Arguments = dict[str, Any]
+Names = tuple[str, ...]
+_OPEN_STATUSES = {"pending": TodoStatus.PENDING, "in_progress": TodoStatus.IN_PROGRESS}
+_FILE_ROLES = (Role.READ, Role.WRITE, Role.EDIT)
+
+
+class Toolset(Struct, frozen=True, kw_only=True):
+    """One agent's tools by role, and for each meaning the names that its arguments go by."""
+
+    roles: Mapping[str, Role]
+    command: Names = ()
+    path: Names = ()
+    target: Names = ()  # a pattern, a query, a URL or a description
+    content: Names = ()
+    old_text: Names = ()
+    new_text: Names = ()
+    edit_list: Names = ()
+    first_line: Names = ()
+    line_count: Names = ()
+    todo_list: Names = ()
+    todo_text: Names = ()
+    todo_key: Names = ()
+    mcp_prefix: str = "mcp__"
+
+    def call(self, name: str, call_id: str, arguments: Any) -> Piece:
+        fields = arguments if isinstance(arguments, dict) else {}
+        name = printable(name)
+        role = self.roles.get(name, Role.OTHER)
+        text = as_json(arguments)
+        path = _text(fields, self.path)
+        details = self._details(role, fields, path)
+        is_about_file = path and (role in _FILE_ROLES or not details.target)
+        facts = ToolFacts(
+            name,
+            role,
+            server=name.split("__")[1] if name.startswith(self.mcp_prefix) else "",
+            paths=(path,) if is_about_file else (),
+            line_range=self._line_range(fields) if path else ALL_LINES,
+            request=zlib.crc32(text.encode()),
+        )
+        if role is Role.SHELL and details.target:
+            facts = with_command(facts, details.target)
+        elif role is Role.TODO:
+            facts = _with_todos(facts, details)
+        title = _todo_title(details) or (path if is_about_file else details.target)
+        piece = Piece(Kind.TOOL_USE, name, text, title, tool_use_id=call_id, tool=facts, details=details)
+        piece.arguments = fields or None
+        return piece
+
+    def _details(self, role: Role, fields: Arguments, path: str) -> CallDetails:
+        target = _text(fields, self.command) or _text(fields, self.target)
+        if role is Role.TODO:
+            return self._todos(fields)
+        edits = self._edits(fields, path) if role is Role.EDIT else ()
+        return CallDetails(target, _text(fields, self.content), edits)
+
+    def _edits(self, fields: Arguments, path: str) -> tuple[Edit, ...]:
+        listed = _objects(fields, self.edit_list) or [fields]
+        return tuple(Edit(path, _text(edit, self.old_text), _text(edit, self.new_text)) for edit in listed)
+
+    def _todos(self, fields: Arguments) -> CallDetails:
+        if (listed := _objects(fields, self.todo_list)) is not None:
+            return CallDetails(todos=tuple(map(self._todo, listed)), replaces_todos=True)
+        return CallDetails(todos=(self._todo(fields),))
+
+    def _todo(self, fields: Arguments) -> Todo:
+        key = next((str(fields[name]) for name in self.todo_key if name in fields), "")
+        given = fields.get("status")
+        status = _OPEN_STATUSES.get(str(given), TodoStatus.CLOSED) if given else None
+        return Todo(_text(fields, self.todo_text), status, key)
+
+    def _line_range(self, fields: Arguments) -> range:
+        first = max(_number(fields, self.first_line), 1)
+        count = _number(fields, self.line_count)
+        return range(first, first + count if count > 0 else ALL_LINES.stop)
+
+
+def with_command(facts: ToolFacts, command: str) -> ToolFacts:
+    """Two runs of one command ask for the same thing, however each is described."""
+    return replace(
+        facts,
+        program=commands.main_program(command),
+        request=zlib.crc32(command.encode()),
+        runs_tests=commands.runs_tests(command),
+        commits=commands.commits(command),
+    )
+
+
+def _with_todos(facts: ToolFacts, details: CallDetails) -> ToolFacts:
+    all_closed = bool(details.todos) and all(todo.status is TodoStatus.CLOSED for todo in details.todos)
+    if details.replaces_todos:
+        return replace(facts, completes_all_todos=all_closed)
+    return replace(facts, completes_todo=all_closed)
+
+
+def _todo_title(details: CallDetails) -> str:
+    if details.replaces_todos:
+        closed = sum(todo.status is TodoStatus.CLOSED for todo in details.todos)
+        return f"{closed} of {len(details.todos)} done"
+    return next((f"#{todo.key} {todo.status or ''}" if todo.key else todo.text for todo in details.todos), "")
+
+
+def _text(fields: Arguments, names: Names) -> str:
+    for name in names:
+        if (value := fields.get(name)) and isinstance(value, str):
+            return value
+    return ""
+
+
+def _number(fields: Arguments, names: Names) -> int:
+    return next((value for name in names if isinstance(value := fields.get(name), int)), 0)
+
+
+def _objects(fields: Arguments, names: Names) -> list[Arguments] | None:
+    for name in names:
+        if isinstance(listed := fields.get(name), list):
+            return [entry for entry in listed if isinstance(entry, dict)]
+    return None

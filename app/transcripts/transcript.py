@@ -1,0 +1,91 @@
+"""The interface behind which every format stands."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
+from typing import Literal
+
+from msgspec import Struct
+
+from ctxvet.session.context import History, Origin, Session
+from ctxvet.session.items import Body, Item
+from ctxvet.session.reference import SessionRef
+
+Progress = Callable[[float], None]
+
+
+class Part(Struct, frozen=True):
+    """One item of a context to be written."""
+
+    item: Item
+    tokens: int
+    text: str | None = None  # replaces a recorded item's content, or is an inserted item's
+
+
+class Rewrite(Struct, frozen=True):
+    session_id: str
+    title: str
+    origin: Origin
+    before_tokens: int
+    # Mostly one run. An undo joins the original context to the work done since.
+    runs: Sequence[tuple["Transcript", Sequence[Part]]]
+
+
+class Export(Struct, frozen=True):
+    suffix: str
+    chunks: Iterable[bytes]
+
+
+class Transcript(ABC):
+    """One open file. It is only ever read. `read` and `history` may each run in a thread of their own."""
+
+    agent: str  # its key in the registry
+    # What approval yields: a session that the agent resumes, a message list, or a hand-off note.
+    writes: Literal["session", "messages", "handoff"]
+
+    def __init__(self, path: Path, model: str = "", end: int | None = None) -> None:
+        """`model` applies where the file names none. With `end`, the file is taken to stop there."""
+        self.path, self.model, self.fixed_end = path, model, end
+
+    @property
+    def ref(self) -> SessionRef:
+        return SessionRef(self.agent, self.path)
+
+    @property
+    @abstractmethod
+    def end(self) -> int:
+        """The position up to which `read` has read."""
+
+    @abstractmethod
+    def read(self, budget: int | None = None) -> Session:
+        """The live context, reading only what is new. Past `budget` bytes it returns a partial one."""
+
+    @abstractmethod
+    def body(self, item: Item) -> Body: ...
+
+    @abstractmethod
+    def history(self, progress: Progress | None = None) -> History:
+        """Index every call. Asked again, it reads only what was appended."""
+
+    @abstractmethod
+    def earlier(self, session: Session, *, sized: bool = True) -> Session | None:
+        """The context just before `session`'s compaction. Unless `sized`, its estimates are only rough."""
+
+    @abstractmethod
+    def export(self, rewrite: Rewrite) -> Export: ...
+
+    @abstractmethod
+    def resume_command(self, target: str) -> list[str]:
+        """What continues from `target`, a session id or a path. Empty where no command does."""
+
+    def until(self, end: int) -> "Transcript":
+        """The same file as it was when it stopped at `end`."""
+        return type(self)(self.path, self.model, end)
+
+    def earlier_words(self, session: Session) -> Session | None:
+        """Like `earlier`, but it may hold no more than summaries and the person's words."""
+        return self.earlier(session, sized=False)
+
+    def subagent(self, item: Item) -> "Transcript | None":
+        """The context of the subagent that this call or result belongs to."""
+        return None

@@ -1,0 +1,171 @@
+"""Replays and comparisons as lines, for the screens and the command."""
+
+import re
+from collections.abc import Sequence
+
+from msgspec.structs import replace
+
+from ctxvet.ledger.thresholds import Thresholds
+from ctxvet.simulation.narration import Event, EventKind
+from ctxvet.simulation.replay import Run
+from ctxvet.simulation.scores import Retention, Score
+from ctxvet.text import one_line, short
+from ctxvet.widgets import lines as text_lines
+from ctxvet.widgets.chart import COMPACTION, Series
+from ctxvet.widgets.curves import Curve, draw_curves
+from ctxvet.widgets.gauge import Mark
+from ctxvet.widgets.lines import Line, fit, wrap
+from ctxvet.workflow.replay.simulator import Comparison, Simulator
+
+from .overview import marks
+
+EVENT_SIGN: dict[EventKind, text_lines.Span] = {  # where two share a call, the later one here is drawn
+    EventKind.LINE: ("↑", "warn"),
+    EventKind.MICRO: ("✂", "bold ok"),
+    EventKind.RESTORE: ("+", "bold cyan"),
+    EventKind.FAILED: ("✕", "bold orange"),
+    EventKind.BREAKER: ("⊘", "bold danger"),
+    EventKind.BLOCKED: ("■", "bold danger"),
+    EventKind.AGENT: COMPACTION,
+    EventKind.AUTO: COMPACTION,
+}
+_TONES = ("danger", "orange", "warn", "cyan", "violet", "ok", "pink", "teal", "accent", "sand")
+_SIGNS = "123456789abcdefghijklmnopqrstuvwxyz"
+_GRID_LINES = 4
+
+
+def drawn_lines(run: Run, lines: Thresholds) -> Thresholds:
+    """A policy with a threshold of its own has its auto-compact line there."""
+    at = run.policy.rules.compact_at
+    return replace(lines, auto_compact=at, automatic=True) if isinstance(at, int) else lines
+
+
+def _levels(lines: Thresholds) -> list[Mark]:
+    """Auto-compact first: where two lines share a row, that is the one to name."""
+    return sorted(marks(lines), key=lambda mark: mark.at != lines.auto_compact)
+
+
+def run_series(run: Run, lines: Thresholds, cursor: int | None) -> Series:
+    sizes, order = [frame.tokens for frame in run.frames], list(EVENT_SIGN)
+    happened = [(order.index(event.kind), index) for index, frame in enumerate(run.frames) for event in frame.events]
+    gravest = {index: rank for rank, index in sorted(happened)}
+    events = {index: EVENT_SIGN[order[gravest[index]]] for index in sorted(gravest, key=gravest.__getitem__)}
+    return Series(sizes, min(lines.window, max(sizes) * 3 // 2), _levels(lines), events, cursor)
+
+
+def event_lines(event: Event, width: int, tone: str = "") -> list[Line]:
+    sign, sign_tone = EVENT_SIGN[event.kind]
+    opening: Line = [(f"{event.call + 1:>4} ", "muted"), (f"{sign} ", sign_tone)]
+    indent = text_lines.width_of(opening)
+    rows = wrap([(event.text, tone)], width - indent)
+    return [(opening if index == 0 else [(" " * indent, "")]) + row for index, row in enumerate(rows)]
+
+
+def look(index: int, score: Score) -> text_lines.Span:
+    """The sign and tone that tie a row of the table to its curve."""
+    return ("R", "steel") if score.measured else (_SIGNS[index % len(_SIGNS)], _TONES[index % len(_TONES)])
+
+
+def overlay(
+    simulator: Simulator, comparison: Comparison, width: int, height: int, focus: int | None = None
+) -> list[Line]:
+    calls = simulator.history.calls
+    recorded = [calls[step.number].input for step in simulator.recording.steps[:-1] if step.number < len(calls)]
+    series = [*([call.input for call in run.calls] for run in comparison.runs), recorded]
+    curves = [
+        Curve(values, *look(index, score))
+        for index, (values, score) in enumerate(zip(series, comparison.scores, strict=False))
+    ]
+    peak = max((value for curve in curves for value in curve.values), default=0)
+    # A policy that never compacts may run far off the top, and must not flatten the others.
+    top = min(peak * 21 // 20, max(comparison.thresholds.window * 5 // 4, *recorded, 0))
+    steps = min(_GRID_LINES, max(height // 4, 1))
+    scale = [Mark(at := top * step // steps, short(round(at, -3)), "muted") for step in range(steps + 1)]
+    levels = [
+        mark._replace(label=f"{re.split('[-/ ]', mark.label)[0]} {short(mark.at)}")
+        for mark in reversed(_levels(comparison.thresholds))
+        if mark.at <= top
+    ]
+    return draw_curves(curves, scale + levels, top, width, height, focus)
+
+
+def rules_text(rules: Retention | None, wide: bool) -> str:
+    if not rules or not rules.total:
+        return "–"
+    if rules.not_measured == rules.total:
+        return "not measured"
+    kept = f"{rules.verbatim}/{rules.total}{'*' * bool(rules.by_summary)}"
+    parts = {"≈": rules.paraphrased, " lost": rules.lost, "?": rules.not_measured}
+    if wide:
+        parts = {" reworded": rules.paraphrased, " lost": rules.lost, " not measured": rules.not_measured}
+    return (", " if wide else " ").join([kept, *(f"{count}{what}" for what, count in parts.items() if count)])
+
+
+def dollars(cost: float | None) -> str:
+    return "no price" if cost is None else f"~${cost:,.{2 if cost < 1000 else 0}f}"
+
+
+_WIDE_FROM = 125
+_NARROW = {"peak": 8, "mean": 8, "▼": 4, "✂": 5, "cost": 9, "cache": 6, "again": 6}
+_WIDE = {
+    "peak": 9,
+    "mean": 9,
+    "summaries": 11,
+    "clearings": 11,
+    "cost": 11,
+    "cache hits": 12,
+    "needed again": 14,
+}
+
+
+def _columns(cells: Sequence[str], width: int) -> str:
+    sizes = (_WIDE if width >= _WIDE_FROM else _NARROW).values()
+    return "".join(f"{cell:>{size}}" for cell, size in zip(cells, sizes, strict=True))
+
+
+def _name_width(width: int) -> int:
+    return 16 if width >= _WIDE_FROM else 12
+
+
+def score_heading(width: int) -> Line:
+    names = list(_WIDE if width >= _WIDE_FROM else _NARROW)
+    return [(f"  {fit('policy', _name_width(width))}{_columns(names, width)}  rules kept", "muted")]
+
+
+def score_row(index: int, score: Score, width: int) -> Line:
+    (sign, tone), about = look(index, score), "" if score.measured else "~"
+    cells = (
+        "■" * bool(score.blocked) + about + short(score.peak_tokens),
+        about + short(score.mean_tokens),
+        f"{score.summaries:,}",
+        "–" if score.measured else f"{score.micro_compactions:,}",
+        dollars(score.cost_usd),
+        f"{about}{score.cache_hits:.0%}",
+        "–" if score.needed_again is None else f"{score.needed_again:,}",
+    )
+    rules = score.rules or Retention()
+    verdict = "danger" if rules.lost else "muted" if rules.not_measured or not rules.total else "ok"
+    return [
+        (sign, f"bold reverse {tone}"),
+        (f" {fit(one_line(score.policy), _name_width(width))}", f"bold {tone}"),
+        (_columns(cells, width), ""),
+        (f"  {rules_text(score.rules, width >= _WIDE_FROM)}", verdict),
+    ]
+
+
+def legend(scores: Sequence[Score], summary_tokens: int, width: int) -> str:
+    """Explains the signs that these scores use."""
+    narrow, rules = width < _WIDE_FROM, [score.rules for score in scores if score.rules]
+    parts = {
+        f"▼ summaries (assumed {short(summary_tokens)})": narrow,
+        "✂ clearings": narrow,
+        "again: removed, then refetched": narrow,
+        f"A summary is assumed to take {summary_tokens:,} tokens unless one was recorded there": not narrow,
+        "needed again: results that were gone when the agent fetched them again": not narrow,
+        "■ blocked": any(score.blocked for score in scores),
+        "* judged by a real summary": any(found.by_summary for found in rules),
+        "≈ reworded": narrow and any(found.paraphrased for found in rules),
+        "? not measured": narrow and any(0 < found.not_measured < found.total for found in rules),
+    }
+    # No line break may part a sign from its meaning.
+    return " · ".join(part.replace(" ", "\N{NO-BREAK SPACE}", 1) for part, used in parts.items() if used)

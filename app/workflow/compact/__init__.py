@@ -1,0 +1,1 @@
+"""Preview, draft, approve and undo."""

@@ -1,0 +1,86 @@
+"""What each past compaction kept and lost."""
+
+from collections import Counter
+from itertools import pairwise
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from ctxvet.checkpoint.checks import Check, Kept, Subject, Unsupported, retention, source_text, unsupported
+from ctxvet.checkpoint.evidence import gather
+from ctxvet.ledger.estimator import estimate, family_of
+from ctxvet.session.context import Compaction, Session
+from ctxvet.session.items import Item, Kind, ReadBody, Topic
+from ctxvet.workflow.sessions.lineage import predecessors
+from ctxvet.workflow.sessions.open_session import OpenSession
+
+
+class Audit(Struct, frozen=True):
+    number: int
+    compaction: Compaction
+    ours: bool
+    summary: str
+    summary_tokens: int
+    after_tokens: int | None  # the input of the first call after it
+    checks: list[Check]
+    unsupported: list[Unsupported]
+    headless: bool = False  # the file lacks the start of what was summarised, and so some sources
+    sealed: bool = False  # as with an encrypted summary: only what stands beside it can be checked
+
+    @property
+    def caveat(self) -> str:
+        if self.sealed:
+            return "The file holds no readable summary. Only what was kept beside it is listed."
+        return "The file starts mid-conversation, so a claim with no source may be true." * self.headless
+
+    def tally(self, topic: Subject) -> Counter[Kept]:
+        return Counter(check.kept for check in self.checks if check.topic == topic)
+
+
+def audit(opened: OpenSession) -> list[Audit]:
+    """Oldest first. A compaction answers for all the words before it, not only those since the last one."""
+    live = opened.snapshot.session
+    contexts = [(opened.transcript, live), *predecessors(opened, live)][::-1]
+    # By item and not by id, since its copy in a later file has the same id and another place.
+    homes = {item: transcript for transcript, session in contexts for item in session.items}
+    audits: list[Audit] = []
+    words: dict[str, Item] = {}
+    for (source, before), (target, after) in pairwise(contexts):
+        current = {item.id for item in before.items}
+        summaries = [item for item in after.items if item.kind is Kind.SUMMARY and item.id not in current]
+        if source is not target and not summaries:
+            continue  # a micro-compact
+        if any(item.topic is Topic.CHECKPOINT for item in before.items):
+            words = {}  # the person approved that checkpoint as all there is to keep
+        items = [*(item for id, item in words.items() if id not in current), *before.items]
+        found = _audit(opened, len(audits) + 1, items, after, lambda item: homes[item].body(item))
+        audits.append(replace(found, headless=contexts[0][1].headless))
+        words |= {item.id: item for item in before.items if item.typed}
+    return audits
+
+
+def _audit(opened: OpenSession, number: int, items: list[Item], after: Session, read: ReadBody) -> Audit:
+    evidence = gather(items, read, after.cwd)
+    first_call = after.calls[0] if after.calls else None
+    opening = after.items[
+        : next((i for i, item in enumerate(after.items) if first_call and item.reply == first_call.id), None)
+    ]
+    summaries = [item for item in opening if item.kind is Kind.SUMMARY]
+    summary = "\n".join(read(item).text for item in summaries)
+    # Some agents keep the prompts themselves beside the summary.
+    carried = [read(item).text for item in opening if item.typed or item.kind is Kind.MEMORY]
+    checks = retention(evidence, "\n".join([summary, *carried]), {item.id for item in opening})
+    if sealed := not summary.strip():
+        checks = [check for check in checks if check.kept is Kept.VERBATIM]
+    everything = source_text(items, read, after.title)
+    return Audit(
+        number,
+        after.compaction or Compaction("manual", 0, 0),
+        any(item.topic is Topic.CHECKPOINT for item in summaries),
+        summary,
+        estimate(summary, family_of(after.model)),
+        first_call.input if first_call else None,
+        checks,
+        unsupported(summary, evidence, everything, str(opened.workspace.data)),
+        sealed=sealed,
+    )

@@ -1,0 +1,92 @@
+"""What micro-compact would do to a snapshot."""
+
+import time
+
+from msgspec import Struct
+
+from ctxvet.compaction.apply import Result, apply
+from ctxvet.compaction.plan import Fate, Plan
+from ctxvet.compaction.risks import Flag, flags, refetched
+from ctxvet.compaction.savings import Savings, savings
+from ctxvet.compaction.selection import Reason, Selector, select
+from ctxvet.errors import CtxvetError
+from ctxvet.ledger.cache import Prices
+from ctxvet.session.context import moment
+from ctxvet.session.items import Item, Kind
+from ctxvet.text import printable
+from ctxvet.workflow.sessions.open_session import OpenSession, Snapshot
+
+
+class Preview(Struct, frozen=True):
+    snapshot: Snapshot
+    selector: Selector
+    plan: Plan
+    reasons: dict[str, Reason]
+    flags: dict[str, Flag]
+    result: Result
+
+    @property
+    def cleared(self) -> list[Item]:
+        return [entry.item for entry in self.result.replaced if entry.item.kind is Kind.TOOL_RESULT]
+
+    def savings(self, prices: Prices | None) -> Savings:
+        return savings(self.result, self.snapshot.session, prices, _now(self.snapshot))
+
+
+def base_plan(opened: OpenSession, fates: dict[str, Fate] | None = None) -> Plan:
+    """The person's pins and choices, with this workspace's placeholder and archive."""
+    workspace = opened.workspace
+    placeholder, folder = workspace.settings.micro.placeholder, str(workspace.archive.folder)
+    return Plan(fates or {}, pins=opened.notes.pins(), placeholder=placeholder, archive_folder=folder)
+
+
+def preview(
+    opened: OpenSession,
+    snapshot: Snapshot,
+    selector: Selector,
+    choices: dict[str, Fate] | None = None,
+    earlier: Preview | None = None,
+) -> Preview:
+    """An `earlier` preview of the same snapshot saves reading bodies again."""
+    found = earlier.flags if earlier and earlier.snapshot is snapshot else _flags(opened, snapshot)
+    protected = {id for id, flag in found.items() if flag is Flag.FAILING_TEST}
+    settings, base = opened.workspace.settings, base_plan(opened, choices)
+    chosen = select(snapshot.entries, selector, settings, snapshot.family, base, protected, _now(snapshot))
+    result = apply(snapshot.entries, chosen.plan, snapshot.family)
+    return Preview(snapshot, selector, chosen.plan, chosen.reasons, found, result)
+
+
+def set_pinned(opened: OpenSession, items: list[Item], pinned: bool) -> None:
+    pins = opened.notes.pins()
+    for item in items:
+        if not pinned:
+            pins.pop(item.id, None)
+        elif item.kind not in (Kind.THINKING, Kind.PREFIX) and item.recorded:
+            body = opened.body(item)
+            pins[item.id] = printable(body.words if item.kind is Kind.USER else body.text)
+        elif len(items) == 1:
+            raise CtxvetError("Only messages can be pinned: not thinking, and not the prefix.")
+    opened.notes.save_pins(pins)
+
+
+def _flags(opened: OpenSession, snapshot: Snapshot) -> dict[str, Flag]:
+    found = flags(snapshot.entries, opened.body)
+    if snapshot.call is None or not snapshot.session.calls:
+        return found
+    # From a past call the future is known: up to the compaction that ended this context, and the one after.
+    later: list[Item] = []
+    reply = snapshot.session.calls[-1].id
+    for session in opened.contexts(sized=False):
+        start = next((index for index, item in enumerate(session.items) if item.reply == reply), None)
+        if start is not None:
+            again = refetched(snapshot.session.items, [*session.items[start:], *later])
+            return dict.fromkeys(again, Flag.REFETCHED) | {
+                id: flag for id, flag in found.items() if id not in again or flag is Flag.FAILING_TEST
+            }
+        later = list(session.items)
+    return found
+
+
+def _now(snapshot: Snapshot) -> float:
+    past = snapshot.call is not None and snapshot.session.calls
+    return moment(snapshot.session.calls[-1].time) if past else time.time()

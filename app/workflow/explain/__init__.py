@@ -1,0 +1,1 @@
+"""Why a context filled, and what that cost."""

@@ -1,0 +1,1 @@
+"""Hold a running agent's compaction, and deliver the answer."""

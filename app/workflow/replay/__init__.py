@@ -1,0 +1,1 @@
+"""Replay an open session under policies."""

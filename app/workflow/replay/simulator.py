@@ -1,0 +1,168 @@
+"""Replays an open session under policies, and scores the runs."""
+
+from collections.abc import Iterable
+from functools import cached_property, lru_cache
+from itertools import pairwise
+from pathlib import Path
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from ctxvet.agents.registry import DEFAULT
+from ctxvet.checkpoint.checks import Kept, SearchableText
+from ctxvet.checkpoint.evidence import Finding, gather
+from ctxvet.ledger.estimator import family_of
+from ctxvet.ledger.thresholds import Thresholds
+from ctxvet.session.context import Call, History, Session
+from ctxvet.settings import PolicySettings
+from ctxvet.simulation.policies import policies
+from ctxvet.simulation.recording import record
+from ctxvet.simulation.replay import ReplaySetup, Run, holds_words, simulate
+from ctxvet.simulation.scores import Score, Verdicts, retention_after, rules_kept, score, usage_score
+from ctxvet.text import plural
+from ctxvet.workflow.compact.audit import Audit, audit
+from ctxvet.workflow.explain.usage import usage_of
+from ctxvet.workflow.sessions.open_session import OpenSession, Snapshot
+from ctxvet.workflow.workspace import Workspace
+
+RECORDED = "recorded"
+
+
+class ReplayOptions(Struct, frozen=True):
+    """What a person may change about a replay. 0 leaves it alone."""
+
+    window: int = 0
+    threshold: int = 0
+    failures: int = 0
+
+
+class Comparison(Struct, frozen=True):
+    thresholds: Thresholds
+    runs: list[Run]
+    scores: list[Score]  # one for each run, then that of the recording if it has usage
+
+
+class Simulator:
+    """Reads the whole history once. Each run after that is quick."""
+
+    def __init__(self, opened: OpenSession) -> None:
+        self.opened, self.settings = opened, opened.workspace.settings
+        self.snapshot = opened.refresh()
+        self.history = opened.history()
+        live = self.snapshot.session
+        contexts = [self.snapshot if found is live else opened.measure(found) for found in opened.contexts()]
+        contexts.reverse()
+        self.recording = record([context.ledger for context in contexts], self.history)
+        self._session, self._lines = self._own_lines(contexts)
+        native = native_policies(opened.workspace, self._session)
+        self.native_policy = next(iter(native))
+        self.policies = policies(self.settings, native)
+        self._read = lru_cache(maxsize=1024)(opened.body)
+        self._drafted: dict[str, list[Kept]] = {}
+
+    def _own_lines(self, contexts: list[Snapshot]) -> tuple[Session, Thresholds]:
+        """Those in force at the first automatic compaction, which itself is a clue to the window."""
+        for before, after in pairwise(contexts):
+            if after.session.compaction and after.session.compaction.trigger == "auto":
+                session = replace(before.session, items=(), clues=before.session.clues + after.session.clues)
+                return session, self.opened.measure(session).thresholds
+        widest = max(reversed(contexts), key=lambda context: context.thresholds.window)
+        return widest.session, widest.thresholds
+
+    def lines(self, knobs: ReplayOptions) -> Thresholds:
+        if not knobs.window:
+            return self._lines
+        # Without its calls, as they would rule out a window smaller than the session was.
+        bare = replace(self._session, calls=(), earlier_call=None)
+        return self.opened.agent.limits(bare, replace(self.settings.window, size=knobs.window), None)
+
+    def run(self, name: str, knobs: ReplayOptions) -> Run:
+        policy = self.policies[name]
+        if knobs.threshold and policy.rules.compact_at != "never":
+            policy = policy.compacting_at(knobs.threshold)
+        family, folder = family_of(self.snapshot.session.model), str(self.opened.workspace.archive.folder)
+        stage = ReplaySetup(
+            self.recording, self.lines(knobs), self.settings, family, self._read, folder, knobs.failures
+        )
+        return simulate(stage, policy)
+
+    def score(self, run: Run) -> Score:
+        rules = rules_kept(run, self.rules, self._verdicts())
+        return score(run, _cost([*run.calls, *run.summary_calls]), rules)
+
+    def compare(self, knobs: ReplayOptions) -> Comparison:
+        runs = [self.run(name, knobs) for name in self.policies]
+        recorded = [self.recorded_score()] if self.history.calls else []
+        return Comparison(self.lines(knobs), runs, [*map(self.score, runs), *recorded])
+
+    def recorded_score(self) -> Score:
+        """What really happened, rewound calls included. No file records what its summaries cost."""
+        calls = self.history.calls
+        found = usage_score(RECORDED, calls, len(self.history.compactions), _cost(calls))
+        passes = {rule.text: int(rule.source not in self._live) for rule in self.rules}
+        # An encrypted summary shows nothing, so only what stands beside it can be judged.
+        last = {
+            check.text: [check.kept]
+            for one in self._audits[-1:]
+            for check in one.checks
+            if check.topic == "rule" and (one.summary or check.kept is Kept.VERBATIM)
+        }
+        return replace(found, measured=True, rules=retention_after(passes, last))
+
+    @cached_property
+    def rules(self) -> list[Finding]:
+        return list(gather(filter(holds_words, self.recording.items()), self._read, "").rules.values())
+
+    def judge_by(self, summary: str) -> None:
+        """Let a model's own summary of the live context stand in for the rules that no recorded one met."""
+        haystack = SearchableText(summary)
+        self._drafted = {r.text: [haystack.grade(r.text)] for r in self.rules if r.source in self._live}
+
+    @cached_property
+    def _live(self) -> set[str]:
+        return {item.id for item in self.snapshot.session.items}
+
+    @cached_property
+    def _audits(self) -> list[Audit]:
+        return audit(self.opened) if self.rules and self.recording.landings else []
+
+    def _verdicts(self) -> Verdicts:
+        sources = {rule.text: rule.source for rule in self.rules}
+        verdicts: dict[str, list[Kept]] = {}
+        # A checkpoint of ours carries rules by code, and so says nothing about a free summary.
+        for check in (check for one in self._audits if one.summary and not one.ours for check in one.checks):
+            if check.topic == "rule" and sources.get(check.text) == check.source:
+                verdicts.setdefault(check.text, []).append(check.kept)
+        return self._drafted | verdicts
+
+    def caveats(self) -> list[str]:
+        found = []
+        if self.recording.missing:
+            found.append(
+                f"The file starts mid-conversation: ~{self.recording.missing:,} tokens of earlier messages "
+                "can be summarised but not cleared."
+            )
+        if (skipped := len(self.history.calls) - self.recording.calls) > 0:
+            found.append(f"Not replayed: {plural(skipped, 'call')} on branches that were rewound.")
+        return found + ([self._lines.note] if self._lines.note else [])
+
+
+def native_policies(workspace: Workspace, session: Session | None = None) -> dict[str, PolicySettings]:
+    """How agents compact by themselves: the one that recorded `session`, then the default one."""
+    found = {}
+    if session and (own := workspace.agent(session.agent).native_policy(session)):
+        found[session.agent] = own
+    if usual := workspace.agent(DEFAULT).native_policy(None):
+        found.setdefault(DEFAULT, usual)
+    return found
+
+
+def _cost(calls: Iterable[Call]) -> float | None:
+    usage = usage_of(History(tuple(calls)))
+    return None if None in usage.costs else usage.cost
+
+
+def transcripts_in(folder: Path) -> list[Path]:
+    """At any depth. A subagent's file is part of its session, not a session."""
+    found = (path for path in folder.rglob("*.json*") if path.suffix in (".json", ".jsonl") and path.is_file())
+    return sorted(path for path in found if "subagents" not in path.relative_to(folder).parts)

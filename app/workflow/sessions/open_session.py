@@ -1,0 +1,167 @@
+"""An open session, and immutable snapshots of it."""
+
+import os
+import threading
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from msgspec import Struct
+
+from ctxvet.agents.agent import Agent
+from ctxvet.agents.registry import open_transcript
+from ctxvet.errors import CtxvetError
+from ctxvet.ledger.attribution import account, request_ledger
+from ctxvet.ledger.entries import Entry, Ledger
+from ctxvet.ledger.estimator import Family, family_of
+from ctxvet.ledger.thresholds import Thresholds, calls_left
+from ctxvet.session.context import History, Session
+from ctxvet.session.items import Body, Item
+from ctxvet.session.reference import SessionRef
+from ctxvet.transcripts.transcript import Progress, Transcript
+from ctxvet.workflow.workspace import Workspace
+
+if TYPE_CHECKING:
+    from ctxvet.store.notes import Notes
+
+_GLANCE_BYTES = (2**14, 2**16, 2**19, 2**22)
+
+
+class Snapshot(Struct, frozen=True):
+    ledger: Ledger
+    thresholds: Thresholds
+    call: int | None = None  # its number, where this is the request of a past call
+
+    @property
+    def session(self) -> Session:
+        return self.ledger.session
+
+    @property
+    def entries(self) -> tuple[Entry, ...]:
+        return self.ledger.entries
+
+    @property
+    def family(self) -> Family:
+        return family_of(self.session.model)
+
+    @property
+    def state(self) -> str:
+        return self.thresholds.state(self.ledger.total)
+
+    @property
+    def tokens_left(self) -> int:
+        return self.thresholds.auto_compact - self.ledger.total
+
+    @property
+    def calls_left(self) -> int | None:
+        return calls_left(self.session.calls, self.tokens_left)
+
+
+class OpenSession:
+    def __init__(self, workspace: Workspace, transcript: Transcript) -> None:
+        self.workspace, self.transcript = workspace, transcript
+        self.lock = threading.RLock()  # held while the transcript's reader moves, or is written out
+        self._history_lock = threading.Lock()
+        self._snapshot: Snapshot | None = None
+        self._past: Snapshot | None = None
+        self._agent = workspace.agent(transcript.agent)
+
+    @classmethod
+    def at_path(cls, workspace: Workspace, path: Path) -> "OpenSession":
+        return cls(workspace, open_transcript(path.absolute(), workspace.settings.window.model))
+
+    @classmethod
+    def at_ref(cls, workspace: Workspace, ref: SessionRef) -> "OpenSession":
+        return cls(workspace, workspace.agent(ref.agent).open(ref, workspace.settings.window.model))
+
+    @property
+    def ref(self) -> SessionRef:
+        return self.transcript.ref
+
+    @property
+    def agent(self) -> Agent:
+        if self._agent.key != self.transcript.agent:  # a file that was empty has shown its format
+            self._agent = self.workspace.agent(self.transcript.agent)
+        return self._agent
+
+    @property
+    def is_own(self) -> bool:
+        """Whether this is a session of the person's own client, as opposed to a file from elsewhere."""
+        return self.agent.owns(self.ref)
+
+    @property
+    def path(self) -> Path:
+        return self.transcript.path
+
+    @property
+    def snapshot(self) -> Snapshot:
+        return self._snapshot or self.refresh()
+
+    @property
+    def notes(self) -> "Notes":
+        from ctxvet.store.notes import Notes
+
+        return Notes(self.workspace.data, self.snapshot.session.lineage)
+
+    @property
+    def project(self) -> Path | None:
+        """The session's working directory, where the session is the person's own and may be believed."""
+        return self._project(self.snapshot.session)
+
+    def refresh(self, budget: int | None = None) -> Snapshot:
+        """Read what is new. Returns the same object where nothing is."""
+        with self.lock:
+            session, last = self.transcript.read(budget), self._snapshot
+            if last and last.session is session:
+                return last
+            self._snapshot = self.measure(session, last.ledger if last else None)
+            return self._snapshot
+
+    def glance(self) -> Snapshot:
+        """The end of the context, with the right total, in a time that does not depend on the file's size."""
+        for budget in _GLANCE_BYTES:
+            snapshot = self.refresh(budget)
+            if snapshot.session.calls or not snapshot.session.partial:
+                return snapshot
+        return self.refresh()
+
+    def measure(self, session: Session, earlier: Ledger | None = None) -> Snapshot:
+        limits = self.agent.limits(session, self.workspace.settings.window, self._project(session))
+        return Snapshot(account(session, earlier), limits)
+
+    def body(self, item: Item) -> Body:
+        return self.transcript.body(item)
+
+    def history(self, progress: Progress | None = None) -> History:
+        with self._history_lock:
+            return self.transcript.history(progress)
+
+    def at(self, number: int) -> Snapshot:
+        """The request of call `number`, counted from 1 over the whole history."""
+        calls = self.history().calls
+        if not 1 <= number <= len(calls):
+            raise CtxvetError(f"there is no call {number}: this session has {len(calls):,}")
+        call = calls[number - 1]
+        # A context that holds the call already saves reading; that makes scrubbing instant.
+        holder = next(
+            (found for found in (self.snapshot, self._past) if found and call in found.session.calls), None
+        ) or self.measure(self.transcript.until(call.end).read())
+        self._past = holder
+        return Snapshot(request_ledger(holder.session, call.id), holder.thresholds, number)
+
+    def contexts(self, *, sized: bool = True) -> Iterator[Session]:
+        """The live context, then the one before each compaction, newest first."""
+        session: Session | None = self.snapshot.session
+        while session:
+            yield session
+            session = self.transcript.earlier(session, sized=sized)
+
+    def subagent(self, item: Item) -> "OpenSession | None":
+        with self.lock:
+            found = self.transcript.subagent(item)
+        return OpenSession(self.workspace, found) if found else None
+
+    def _project(self, session: Session) -> Path | None:
+        folder = Path(session.cwd)
+        trusted = session.cwd.isprintable() and folder.is_absolute() and self.is_own
+        return folder if trusted and os.path.isdir(folder) else None  # noqa: PTH112 (Path raises on a long name)

@@ -1,0 +1,101 @@
+"""`ctxvet simulate`."""
+
+import shutil
+
+import pytest
+
+from ctxvet.sample_sessions import FOLDER
+from ctxvet.workflow.compact import model_drafts
+from tests.support.builder import Builder
+
+RATELIMIT, CHECKOUT = FOLDER / "ratelimit.jsonl", FOLDER / "checkout.jsonl"
+POLICIES = ["none", "claude-code", "free-summary", "three-layer", "minimal", "controlled", "api-editing"]
+
+
+def by_policy(facts):
+    return {found["policy"]: found for found in facts["policies"]}
+
+
+def test_events_count_calls_as_the_history_does(cli_json):
+    (recorded,) = cli_json("report", RATELIMIT, "--history")["history"]["compactions"]
+    facts = cli_json("simulate", RATELIMIT)
+    assert [event["call"] for event in facts["events"] if event["kind"] == "auto_compact"] == [recorded["call"]]
+    assert facts["recorded_compactions"] == [{"call": recorded["call"], "trigger": "auto"}]
+
+
+def test_the_page_tells_each_event_and_can_list_all(cli, cli_json):
+    clearings = [e for e in cli_json("simulate", CHECKOUT, "--policy", "minimal")["events"] if "micro" in e["kind"]]
+    page = cli("simulate", CHECKOUT, "--policy", "minimal").stdout
+    assert "assumed" in page and f"{len(clearings) - 12} more clearings" in page
+    whole = cli("simulate", CHECKOUT, "--policy", "minimal", "--all").stdout
+    assert whole.count("Another round has passed") == len(clearings)
+
+
+def test_compare_has_every_policy_and_the_recording(cli, cli_json):
+    found = by_policy(cli_json("simulate", RATELIMIT, "--compare"))
+    assert list(found) == [*POLICIES, "recorded"]
+    assert [row["basis"] for row in found.values()] == ["simulated"] * 7 + ["measured"]
+    assert found["claude-code"]["rules"]["lost"] > 0 == found["controlled"]["rules"]["lost"]
+    assert found["none"]["peak_tokens"] == max(found["none"]["curve"]) > found["minimal"]["peak_tokens"]
+    assert found["minimal"]["cache_hits"] < found["none"]["cache_hits"]
+    page = cli("simulate", CHECKOUT, "--compare").stdout
+    assert all(name in page for name in (*POLICIES, "not measured", "assumed"))
+
+
+def test_a_folder_is_summed_and_a_stray_file_is_named(cli, cli_json, tmp_path):
+    for path in (RATELIMIT, CHECKOUT):
+        shutil.copy(path, tmp_path)
+    (tmp_path / "notes.json").write_text('{"a": 1}')
+    facts = cli_json("simulate", tmp_path, "--compare")
+    costs = [by_policy(session)["minimal"]["cost_usd"] for session in facts["sessions"]]
+    assert len(costs) == 2 and by_policy(facts)["minimal"]["cost_usd"] == pytest.approx(sum(costs))
+    result = cli("simulate", tmp_path, "--policy", "controlled")
+    assert "2 sessions" in result.stdout and "minimal" not in result.stdout and "notes.json" in result.stderr
+
+
+def test_a_policy_from_the_config(home, cli_json):
+    (home / "config.toml").write_text("[policies.mine]\ncompact_at = 90000\nkeep_user_words = true\n")
+    mine = by_policy(cli_json("simulate", CHECKOUT, "--compare"))["mine"]
+    assert mine["peak_tokens"] < 90_000 and mine["summaries"] and not mine["rules"]["not_measured"]
+
+
+def test_flags_move_the_threshold_and_fail_the_summariser(cli_json):
+    facts = cli_json("simulate", CHECKOUT, "--threshold", 80_000, "--fail", 3)
+    kinds = [event["kind"] for event in facts["events"] if event["kind"] != "line_crossed"]
+    assert kinds == ["summary_failed"] * 3 + ["breaker_open"]
+    assert max(cli_json("simulate", CHECKOUT, "--window", 120_000)["curve"]) < 87_000
+
+
+def test_a_model_is_asked_only_on_request_and_is_judged_on_its_own_words(cli_json, monkeypatch, tmp_path):
+    session, asked = Builder(), []
+    session.user("Never touch the vendor folder. Always sign commits with gpg.")
+    session.reads(21, lines=400)
+
+    async def summarize(request, on_text):
+        asked.append(request)
+        return "## Primary Request and Intent\n- Never touch the vendor folder."
+
+    monkeypatch.setitem(model_drafts._ROUTES, "api", (summarize, "the API"))
+    arguments = "simulate", session.write(tmp_path), "--compare"
+    assert by_policy(cli_json(*arguments))["free-summary"]["rules"]["not_measured"] == 2
+    assert not asked
+    rules = by_policy(cli_json(*arguments, "--summarizer", "api"))["free-summary"]["rules"]
+    assert asked and (rules["verbatim"], rules["lost"]) == (1, 1)
+
+
+def test_a_model_without_a_price_has_no_cost(cli, tmp_path):
+    session = Builder(model="home-made")
+    session.user("\x1b]0;title\x07Hello")
+    session.reads(2)
+    page = cli("simulate", session.write(tmp_path), "--compare").stdout
+    assert "no price" in page and "$" not in page and "\x1b" not in page
+
+
+def test_nothing_to_replay_and_wrong_usage(cli, cli_json, tmp_path):
+    assert "no session" in cli("simulate", tmp_path, code=1).stderr
+    assert "no such file" in cli("simulate", tmp_path / "gone.jsonl", code=1).stderr
+    assert "three-layer" in cli("simulate", CHECKOUT, "--policy", "best", code=2).stderr
+    assert "--compare" in cli("simulate", CHECKOUT, "--summarizer", "api", code=2).stderr
+    (empty := tmp_path / "empty.jsonl").touch()
+    assert "no calls" in cli("simulate", empty).stdout
+    assert cli_json("simulate", empty, "--compare")["events"] == []

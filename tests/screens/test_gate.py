@@ -1,0 +1,27 @@
+"""An open inspector beside the real, gated client."""
+
+import asyncio
+
+import pytest
+
+from tests.support.driving import driving
+from tests.workflow.gate.test_gate_client import PAST_TRIGGER, start, summaries  # noqa: F401
+
+pytestmark = pytest.mark.client
+
+
+async def test_a_held_compaction_opens_the_review_and_the_edit_lands(start, rig):  # noqa: F811
+    client = start()
+    client.work(tokens=PAST_TRIGGER)
+    async with driving(client.opened) as app:
+        await app.until("● gated")
+        await asyncio.to_thread(client.turn, "go on", tokens=PAST_TRIGGER + 100)
+        await app.until(lambda: "compaction is held" in app.text and "Current Goal" in app.text)
+        await app.press("e")
+        await app.type("Typed in the review. ")
+        await app.press("escape", "a", until="It lands in the running session.")
+        await app.press("y", until="Status: delivered")
+        await app.press("enter", until="stands for the earlier messages")
+    sent = client.turn("what now")
+    assert "Typed in the review." in sent
+    assert not summaries(rig)

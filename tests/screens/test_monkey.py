@@ -1,0 +1,140 @@
+"""Seeded random keys, clicks and mishaps on every screen. CTXVET_TEST_MONKEYS sets how many seeds run."""
+
+import asyncio
+import os
+import random
+
+import pytest
+from textual import events
+
+from ctxvet.screens.picker import PickerScreen
+from ctxvet.screens.review import screen as review
+from ctxvet.workflow.compact.approval import approve_draft
+from tests.support.builder import Builder, filler
+from tests.support.driving import driving
+
+SEEDS = range(*map(int, os.environ.get("CTXVET_TEST_MONKEYS", "3").split(":")))
+STEPS = 60
+# Without E and #, which start an editor and a request; no model can be reached in a test.
+KEYS = [
+    *"mcaayyOoxeguUvpwWtTfsdLBrAMhnN01234[]{}+-/?! ",
+    *["enter", "escape"] * 5,
+    *["up", "down", "tab"] * 2,
+    *("shift+up", "shift+down", "home", "end", "pageup", "left", "right", "backspace", "ctrl+t", "ctrl+p", "宽"),
+]
+ERRANDS = [
+    "c a y",
+    "m a y",
+    "m a y y",
+    "c e x escape a",
+    "c g enter",
+    "h u y",
+    "M e x",
+    "r c",
+    "A enter",
+    "c tab enter",
+]
+SIZES = [(80, 24), (200, 60), (20, 6), (1, 1), (45, 12), (131, 37)]
+
+
+def session():
+    built = Builder()
+    built.user("Tidy the 解析器. Never touch the lexer.")
+    built.reads(3)
+    built.compact("A summary.")
+    built.user("Always run the tests.")
+    built.reads(8, lines=150, thinking=200)
+    built.tool("Bash", filler(20), failed=True, command="pytest")
+    built.reply("The parser is tidy.")
+    return built
+
+
+class Monkey:
+    def __init__(self, seed, folder, open_path):
+        self.random, self.built = random.Random(seed), session()
+        self.path = self.built.write(folder)
+        self.opened = open_path(self.path)
+        self.notes = self.opened.notes
+
+    def keys(self):
+        """As a terminal sends them: with no wait for the last to be handled."""
+        errand = self.random.random() < 0.25
+        return self.random.choice(ERRANDS).split() if errand else self.random.choices(KEYS, k=self.random.randint(1, 4))
+
+    def click(self, app):
+        x, y = (self.random.randrange(max(side, 1)) for side in app.size)
+        for kind in (events.MouseDown, events.MouseUp) * self.random.randint(1, 2):
+            app.post_message(kind(None, x, y, 0, 0, 1, False, False, False, x, y))
+
+    def grow(self):
+        self.built.reads(1)
+        self.built.write(self.path.parent)
+
+    def truncate(self):
+        content = self.built.text().encode()
+        self.path.write_bytes(content[: self.random.choice([0, self.random.randrange(len(content))])])
+
+    def delete(self):
+        self.path.unlink(missing_ok=True)
+
+    def damage(self):
+        name = self.random.choice(["pins.json", "memory.md", "drafted.json"])
+        if not self.notes.folder.is_file():
+            self.notes.folder.mkdir(parents=True, exist_ok=True)
+            (self.notes.folder / name).write_bytes(b"\xff{")
+
+    def block(self):
+        """A file in the folder's place refuses writes, also to root."""
+        if self.notes.folder.is_dir():
+            self.notes.folder.rename(self.notes.folder.with_name(str(self.random.random())))
+            self.notes.folder.touch()
+
+    def mend(self):
+        self.path.write_text(self.built.text())
+        for path in (self.notes.folder, *map(self.notes.folder.joinpath, ["pins.json", "memory.md", "drafted.json"])):
+            if path.is_file():
+                path.unlink(missing_ok=True)
+
+    async def play(self, driver):
+        app = driver.app
+        mishaps = [self.grow, self.grow, self.truncate, self.delete, self.damage, self.block, *[self.mend] * 4]
+        for _ in range(STEPS):
+            roll, pause = self.random.random(), self.random.choice([0, 0, 0.01, 0.08])
+            if roll < 0.1:
+                self.random.choice(mishaps)()
+            elif roll < 0.15:
+                await driver.pilot.resize_terminal(*self.random.choice(SIZES))
+            elif roll < 0.3:
+                self.click(app)
+            else:
+                for key in self.keys():
+                    if key != "escape" or not isinstance(app.screen, PickerScreen):  # there it quits
+                        driver.send(key)
+                    await asyncio.sleep(pause)
+            await asyncio.sleep(pause)
+            if app.return_code is not None:
+                break
+        driver.send("ctrl+q")
+        async with asyncio.timeout(60):  # only an app that hangs waits this long
+            while app.return_code is None:
+                await asyncio.sleep(0.02)
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+async def test_the_app_neither_fails_nor_approves_what_it_does_not_show(seed, projects, open_path, monkeypatch):
+    monkey = Monkey(seed, projects, open_path)
+
+    def approve_what_is_shown(opened, draft, **options):
+        *_, shown, busy = driver.app.screen_stack
+        assert (shown.shown.review.draft, shown.editor.display, type(busy).__name__) == (draft, False, "Busy")
+        return approve_draft(opened, draft, **options)
+
+    monkeypatch.setattr(review, "approve_draft", approve_what_is_shown)
+    from_picker = seed % 3 == 2
+    async with driving(
+        None if from_picker else monkey.opened, SIZES[seed % 2], None, monkey.opened.workspace
+    ) as driver:
+        if from_picker and seed % 2 == 0:
+            await driver.press("ctrl+d", "t")
+        await monkey.play(driver)
+    assert not driver.app.return_code

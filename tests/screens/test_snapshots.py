@@ -1,0 +1,39 @@
+"""Pictures of the main screens. After a deliberate change: pytest --snapshot-update."""
+
+from pathlib import Path
+
+import pytest
+
+from ctxvet.sample_sessions import FOLDER
+from ctxvet.screens.app import CtxvetApp
+from tests.support.driving import Driver
+
+SCENES = {
+    "inspector": ("checkout", []),
+    "micro": ("checkout", ["m"]),
+    "review": ("checkout", ["c"]),
+    "context-diff": ("checkout", ["c", "2"]),
+    "light-chinese": ("orders-zh", ["ctrl+t"]),
+}
+
+
+@pytest.mark.parametrize("size", [(80, 24), (160, 48)], ids=["80x24", "160x48"])
+@pytest.mark.parametrize("scene", SCENES)
+def test_screen(scene, size, snap_compare, open_path, monkeypatch):
+    # A placeholder names the archive, so the sizes on the screen would depend on the scratch folder.
+    monkeypatch.setattr(
+        "ctxvet.store.archive.Archive.__init__",
+        lambda self, folder: setattr(self, "folder", Path("/archive")),
+    )
+    sample, keys = SCENES[scene]
+    opened = open_path(FOLDER / f"{sample}.jsonl")
+    opened.refresh()
+
+    async def play(pilot):
+        app = Driver(pilot)
+        await app.ready()
+        await app.press(*keys)
+        pilot.app.screen_stack[0].show_detail()
+        await app.settle()
+
+    assert snap_compare(CtxvetApp(opened.workspace, opened), terminal_size=size, run_before=play)

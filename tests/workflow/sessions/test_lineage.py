@@ -1,0 +1,57 @@
+"""Old history is skimmed for the person's words, and none of them may be missed."""
+
+import pytest
+
+from ctxvet.session.items import Kind
+from ctxvet.workflow.sessions.lineage import LineageItems, predecessors
+from tests.support.builder import Builder
+from tests.support.histories import History
+
+REJECTED = "The user doesn't want to proceed with this tool use. To tell you how to proceed, the user said:\n"
+
+
+def words_in(opened, **options):
+    contexts = predecessors(opened, opened.snapshot.session, **options)
+    return [item for _, session in contexts for item in session.items if item.typed or item.kind is Kind.SUMMARY]
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_skimming_finds_the_same_words_as_reading(seed, tmp_path, open_path):
+    session = History(seed, steps=80)
+    session.summarise()
+    opened = open_path(session.write(tmp_path))
+    assert words_in(opened, in_full=0) == words_in(opened) != []
+
+
+@pytest.mark.corpus
+def test_skimming_finds_the_same_words_in_real_sessions(corpus, open_path):
+    for opened in map(open_path, corpus.rglob("*.jsonl")):
+        assert words_in(opened, in_full=0) == words_in(opened), opened.path
+
+
+def test_a_draft_keeps_words_from_any_depth_and_little_else(tmp_path, open_path, cli):
+    session = Builder()
+    session.user("Never touch the schema.")
+    session.tool("Bash", REJECTED + "Do not force-push.", failed=True, command="git push -f")
+    session.tool("AskUserQuestion", 'User has answered your questions: "Which?"="Always use tabs."')
+    session.tool("Agent", "Async agent launched successfully.", description="Review")
+    for _ in range(12):
+        session.reads(150, lines=1)
+        session.compact("The work so far.")
+    session.tool("Agent", "Async agent launched successfully.", description="Review")
+    session.reads(3)
+    opened = open_path(session.write(tmp_path))
+    draft = cli("draft", opened.path).stdout
+    assert all(rule in draft for rule in ("Never touch the schema.", "Do not force-push.", "Always use tabs."))
+    assert "Async agent" not in draft
+    assert len(LineageItems(opened, opened.snapshot.session).items) < len(session.records) / 2
+
+
+def test_a_context_with_nothing_in_it_does_not_hide_those_before(tmp_path, cli):
+    session = Builder()
+    session.user("Never touch the schema.")
+    session.reads(2)
+    session.add("system", subtype="compact_boundary", parentUuid=None, logicalParentUuid=session.leaf)
+    session.compact("The work so far.")
+    session.reads(3)
+    assert "Never touch the schema." in cli("draft", session.write(tmp_path)).stdout

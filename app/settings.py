@@ -58,7 +58,7 @@ class CheckpointSettings(Section, frozen=True):
 
 
 class SummarizerSettings(Section, frozen=True):
-    default: Literal["local", "api", "claude"] = "local"
+    default: str = "local"  # checked against the registry of summarizers
     model: str = ""  # "": the session's own
     instructions: str = ""
     max_output: Positive = 16_000

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 from msgspec import Struct
 
+from ctxvet.ledger.sources import Source
 from ctxvet.ledger.thresholds import Thresholds, configured_thresholds
 from ctxvet.session.context import Session
 from ctxvet.session.reference import SessionRef
@@ -94,6 +95,10 @@ class Agent(ABC):
     def native_policy(self, session: Session | None) -> PolicySettings | None:
         """How the client that recorded `session`, or today's, compacts by itself."""
         return None
+
+    def remedy(self, source: Source) -> str:
+        """The setting or command of this agent that shrinks `source`, if there is one."""
+        return ""
 
     def gate(self, data: Path, config: Path) -> "Gate | None":
         """How its compaction is held for approval, if it can be. `data` and `config` are ctxvet's own."""

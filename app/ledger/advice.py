@@ -1,67 +1,190 @@
-"""The six signals that advise acting early, and repeated content."""
+"""Why a context is filling, how much each cause holds, and what to change."""
 
-from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from enum import StrEnum
 from typing import Literal
 
 from msgspec import Struct
 
-from ctxvet.session.items import Item, Kind
-from ctxvet.session.tools import Role
+from ctxvet.session.items import Item, Kind, Layer
+from ctxvet.session.tools import Outcome, Role
 from ctxvet.settings import MicroSettings
-from ctxvet.text import short
+from ctxvet.text import one_line, plural, short
 
 from .cache import misses
+from .duplicates import duplicates as duplicates
 from .entries import Entry, Ledger
+from .sources import Source, SourceKind, SourceTotal, across_layers, by_source, source_name, source_of
 from .thresholds import Thresholds
 
-_RECENT_ROUNDS = 5
+_RECENT_ROUNDS, _RECENT_RESULTS = 5, 50
 _RECENT_CALLS, _RISING_MISSES = 10, 2
-_SMALLEST_DUPLICATE = 100
+_HEAVY_SHARE = 0.08  # of the context
+_MOST_SOURCES = 4
+
+
+class Signal(StrEnum):
+    SOFT_THRESHOLD = "soft_threshold"
+    LIVE_RESULTS = "live_results"
+    TOOL_INPUTS = "tool_inputs"
+    HEAVY_SOURCE = "heavy_source"
+    OVERSIZED_RESULT = "oversized_result"
+    REPEATED = "repeated"
+    CACHE_MISSES = "cache_misses"
+    PHASE_ENDED = "phase_ended"
+    SUBTASK_FINISHED = "subtask_finished"
 
 
 class Advice(Struct, frozen=True):
-    signal: str
+    """One cause, with its size in the sentence and in `tokens`."""
+
+    signal: Signal
     cause: str
     remedy: str
     action: Literal["show", "micro", "checkpoint"]
     item: str = ""
+    tokens: int = 0
+    source: Source | None = None
 
 
-class Duplicate(Struct, frozen=True):
-    entries: tuple[Entry, ...]
+AgentRemedy = Callable[[Source], str]
 
-    @property
-    def repeated_tokens(self) -> int:
-        return sum(entry.tokens for entry in self.entries[:-1])
+_CAUSES = {
+    SourceKind.FILE: "{name} holds {size}, in {count}",
+    SourceKind.COMMAND: "`{name}` holds {size}, in {count}",
+    SourceKind.TOOL: "the tool {name} holds {size}, in {count}",
+    SourceKind.MCP_SERVER: "the MCP server {name} holds {size}",
+    SourceKind.SKILL: "the skill {name} holds {size}",
+    SourceKind.HOOK: "the hook {name} added {size}, in {count}",
+    SourceKind.NOTICE: "notices of “{name}” hold {size}, in {count}",
+    SourceKind.SUBAGENT: "subagents' briefs and reports hold {size} ({name})",
+    SourceKind.MEMORY_FILE: "{name} adds {size} to every call",
+}
+_REMEDIES = {
+    SourceKind.FILE: "have the agent search it and read line ranges, or split the file",
+    SourceKind.COMMAND: "make it print less: a quiet flag, a narrower scope, or `| tail`",
+    SourceKind.TOOL: "ask for less in each call, or leave that work to a subagent",
+    SourceKind.MCP_SERVER: "ask it for less in each call, and turn it off where it is not needed",
+    SourceKind.SKILL: "shorten it, and move its details to files that are read on demand",
+    SourceKind.HOOK: "make the hook print only when something is wrong",
+    SourceKind.NOTICE: "a deep micro-compact drops those that a later one replaced",
+    SourceKind.SUBAGENT: "ask for short reports, with the details in a file",
+    SourceKind.MEMORY_FILE: "trim it to the rules that every task needs",
+}
+_WRITING_REMEDY = "have the agent edit it in small steps, or generate it with a script"
+_SCRIPT_REMEDY = "have the agent save long scripts to a file once, and run that"
 
 
-def advise(ledger: Ledger, lines: Thresholds, settings: MicroSettings) -> list[Advice]:
-    return list(_signals(ledger, lines, settings))
+def remedy_for(source: Source, by_agent: AgentRemedy | None = None) -> str:
+    """What to change for next time. The agent may know the very setting."""
+    if by_agent and (remedy := by_agent(source)):
+        return remedy
+    if source.layer is Layer.TOOL_CALLS and source.kind is SourceKind.FILE:
+        return _WRITING_REMEDY
+    if source.layer is Layer.TOOL_CALLS and source.kind is SourceKind.COMMAND:
+        return _SCRIPT_REMEDY
+    return _REMEDIES.get(source.kind, "")
 
 
-def _signals(ledger: Ledger, lines: Thresholds, settings: MicroSettings) -> Iterator[Advice]:
+def advise(
+    ledger: Ledger, thresholds: Thresholds, settings: MicroSettings, by_agent: AgentRemedy | None = None
+) -> list[Advice]:
+    """Largest first. A healthy session gets none."""
     results = [entry for entry in ledger.entries if entry.item.kind is Kind.TOOL_RESULT]
-    if ledger.total >= lines.soft:
-        yield Advice("soft_threshold", "past the soft line", "checkpoint now", "checkpoint")
+    oversized = list(_oversized_result(results, settings, ledger.session.cwd))
+    found = [
+        *_past_soft_line(ledger, thresholds),
+        *_tool_traffic(ledger, results, settings),
+        *_heavy_sources(ledger, settings, oversized, by_agent),
+        *oversized,
+        *_repeated(ledger, settings),
+        *_cache_misses(ledger),
+    ]
+    # A good moment to compact is no news while there is little to compact.
+    if found or ledger.total >= thresholds.soft // 2:
+        found += _good_moments(ledger, results)
+    return sorted(found, key=lambda advice: -advice.tokens)
+
+
+def _past_soft_line(ledger: Ledger, thresholds: Thresholds) -> Iterator[Advice]:
+    if ledger.total >= thresholds.soft:
+        cause = f"{short(ledger.total)} is past the soft line"
+        yield Advice(Signal.SOFT_THRESHOLD, cause, "checkpoint now", "checkpoint", tokens=ledger.total)
+
+
+def _tool_traffic(ledger: Ledger, results: Sequence[Entry], settings: MicroSettings) -> Iterator[Advice]:
     live = sum(entry.tokens for entry in results if not entry.item.cleared)
     if live > settings.live_budget:
-        yield Advice("live_results", f"results hold {short(live)}", "micro-compact", "micro")
+        yield Advice(Signal.LIVE_RESULTS, f"tool results hold {short(live)}", "micro-compact", "micro", tokens=live)
+    inputs = ledger.layers.get(Layer.TOOL_CALLS, 0)
+    if inputs > settings.live_budget:
+        cause = f"the inputs of tool calls hold {short(inputs)}"
+        yield Advice(Signal.TOOL_INPUTS, cause, "a deep micro-compact folds old calls", "micro", tokens=inputs)
+
+
+def _heavy_sources(
+    ledger: Ledger, settings: MicroSettings, named: Sequence[Advice], by_agent: AgentRemedy | None
+) -> Iterator[Advice]:
+    least = max(settings.result_budget, ledger.total * _HEAVY_SHARE)
+    totals = across_layers(by_source(ledger))
+    heavy = [total for total in totals if total.tokens > least and total.source.kind in _CAUSES]
+    for total in heavy[:_MOST_SOURCES]:
+        if not any(_says_the_same(advice, total) for advice in named):
+            yield _about_source(total, ledger.session.cwd, by_agent)
+
+
+def _says_the_same(advice: Advice, total: SourceTotal) -> bool:
+    return advice.source == total.source and advice.tokens * 4 > total.tokens * 3
+
+
+def _about_source(total: SourceTotal, cwd: str, by_agent: AgentRemedy | None) -> Advice:
+    source = total.source
+    uses = {entry.item.tool_use_id or entry.item.id for entry in total.entries}
+    count = plural(len(uses), "call" if total.largest.item.tool_use_id else "message")
+    name = one_line(source_name(source, cwd), 60)
+    cause = _CAUSES[source.kind].format(name=name, size=short(total.tokens), count=count)
+    remedy = remedy_for(source, by_agent)
+    return Advice(Signal.HEAVY_SOURCE, cause, remedy, "show", total.largest.item.id, total.tokens, source)
+
+
+def _oversized_result(results: Sequence[Entry], settings: MicroSettings, cwd: str) -> Iterator[Advice]:
     largest = max(results, key=lambda entry: entry.tokens, default=None)
     if largest and largest.tokens > settings.result_budget:
-        cause = f"one {largest.item.label} result is {short(largest.tokens)}"
-        yield Advice("oversized_result", cause, "archive it", "show", largest.item.id)
-    since = ledger.entries[-1].round - _RECENT_ROUNDS if ledger.entries else 0
-    recent = [entry.item for entry in reversed(results[-50:]) if entry.round > since and not entry.item.failed]
-    if ended := next(((item, phase) for item in recent if (phase := _phase_end(item))), None):
-        yield Advice("phase_ended", ended[1], "checkpoint now", "checkpoint", ended[0].id)
-    if finished := next(filter(_finishes_subtask, recent), None):
-        yield Advice("subtask_finished", "a subtask finished", "put it in the decisions", "show", finished.id)
+        source = source_of(largest.item)
+        cause = f"one result of {one_line(source_name(source, cwd), 60)} is {short(largest.tokens)}"
+        remedy = "; next time, ".join(filter(None, ["archive it", remedy_for(source)]))
+        yield Advice(Signal.OVERSIZED_RESULT, cause, remedy, "show", largest.item.id, largest.tokens, source)
+
+
+def _repeated(ledger: Ledger, settings: MicroSettings) -> Iterator[Advice]:
+    found = duplicates(ledger.entries)
+    tokens = sum(duplicate.repeated_tokens for duplicate in found)
+    if tokens > max(settings.result_budget, ledger.total * _HEAVY_SHARE):
+        cause = f"~{short(tokens)} repeats text that the context already holds"
+        remedy = "micro-compact clears the older copies"
+        yield Advice(Signal.REPEATED, cause, remedy, "show", found[0].entries[0].item.id, tokens)
+
+
+def _cache_misses(ledger: Ledger) -> Iterator[Advice]:
     calls = ledger.session.calls[-_RECENT_CALLS - 1 :]
-    if len(missed := misses(calls)) >= _RISING_MISSES:
-        reply = calls[max(missed)].id
-        item = next((entry.item.id for entry in reversed(ledger.entries) if entry.item.reply == reply), "")
-        yield Advice("cache_misses", f"{len(missed)} recent cache misses", "find what changed", "show", item)
+    missed = misses(calls)
+    if len(missed) < _RISING_MISSES:
+        return
+    latest = max(missed)
+    tokens = sum(miss.tokens for miss in missed.values())
+    item = next((entry.item.id for entry in reversed(ledger.entries) if entry.item.reply == calls[latest].id), "")
+    cause = f"{len(missed)} recent cache misses sent {short(tokens)} again"
+    yield Advice(Signal.CACHE_MISSES, cause, f"see what changed ({missed[latest].cause})", "show", item, tokens)
+
+
+def _good_moments(ledger: Ledger, results: Sequence[Entry]) -> Iterator[Advice]:
+    since = ledger.entries[-1].round - _RECENT_ROUNDS if ledger.entries else 0
+    newest_first = reversed(results[-_RECENT_RESULTS:])
+    recent = [entry.item for entry in newest_first if entry.round > since and entry.item.tool.outcome is Outcome.OK]
+    if ended := next(filter(_phase_end, recent), None):
+        yield Advice(Signal.PHASE_ENDED, _phase_end(ended), "checkpoint now", "checkpoint", ended.id)
+    if finished := next(filter(_finishes_subtask, recent), None):
+        yield Advice(Signal.SUBTASK_FINISHED, "a subtask finished", "put it in the decisions", "show", finished.id)
 
 
 def _phase_end(item: Item) -> str:
@@ -74,15 +197,3 @@ def _phase_end(item: Item) -> str:
 
 def _finishes_subtask(item: Item) -> bool:
     return item.tool.role is Role.SUBAGENT or item.tool.completes_todo
-
-
-def duplicates(entries: Sequence[Entry]) -> list[Duplicate]:
-    """One file read several times, or the same text several times; the most wasteful first."""
-    groups: dict[str | int, list[Entry]] = defaultdict(list)
-    for entry in entries:
-        item = entry.item
-        if entry.tokens >= _SMALLEST_DUPLICATE and item.recorded and not (item.opaque or item.cleared):
-            is_read = item.kind is Kind.TOOL_RESULT and item.tool.role is Role.READ
-            groups[item.path if is_read and item.path else item.checksum].append(entry)
-    found = [Duplicate(tuple(group)) for group in groups.values() if len(group) > 1]
-    return sorted(found, key=lambda duplicate: -duplicate.repeated_tokens)

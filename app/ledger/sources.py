@@ -1,0 +1,124 @@
+"""Where each token came from: a file, a command, a tool, a server, a hook, a kind of notice."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from enum import StrEnum
+
+from msgspec import Struct
+
+from ctxvet.session.context import Session
+from ctxvet.session.items import Item, Kind, Layer, Topic
+from ctxvet.session.tools import Role, ToolFacts
+
+from .entries import Entry, Ledger
+
+
+class SourceKind(StrEnum):
+    FILE = "file"
+    COMMAND = "command"
+    TOOL = "tool"
+    MCP_SERVER = "mcp_server"
+    SKILL = "skill"
+    HOOK = "hook"
+    NOTICE = "notice"
+    SUBAGENT = "subagent"
+    MEMORY_FILE = "memory_file"
+    OTHER = "other"  # the layer says all that is known
+
+
+class Source(Struct, frozen=True, gc=False):
+    """One origin of tokens within one layer."""
+
+    layer: Layer
+    kind: SourceKind
+    name: str
+
+
+class SourceTotal(Struct):
+    """What one source holds of a context."""
+
+    source: Source
+    tokens: int
+    entries: list[Entry]  # an entry that was split stands under each of its sources
+
+    @property
+    def largest(self) -> Entry:
+        return max(self.entries, key=lambda entry: entry.tokens)
+
+
+_KIND_OF_TOPIC = {
+    Topic.RESTORED_FILE: SourceKind.FILE,
+    Topic.INVOKED_SKILL: SourceKind.SKILL,
+    Topic.MEMORY_FILE: SourceKind.MEMORY_FILE,
+    Topic.HOOK: SourceKind.HOOK,
+    Topic.REPORT: SourceKind.SUBAGENT,
+    Topic.NOTICE: SourceKind.NOTICE,
+    Topic.LIVE_STATE: SourceKind.NOTICE,
+}
+_OWN_TOPICS = (Topic.CHECKPOINT, Topic.NOTES, Topic.FOLD)
+_WHOLE_LAYER = {layer: Source(layer, SourceKind.OTHER, layer.value) for layer in Layer}
+
+
+def source_of(item: Item) -> Source:
+    if item.tool.role is not Role.NONE:
+        return Source(item.layer, *_tool_source(item.tool))
+    if item.topic in _OWN_TOPICS:
+        return Source(item.layer, SourceKind.OTHER, item.topic.value)
+    if item.topic in _KIND_OF_TOPIC:
+        return Source(item.layer, _KIND_OF_TOPIC[item.topic], item.name or item.topic.value)
+    if item.name and item.kind is Kind.REMINDER:
+        return Source(item.layer, SourceKind.NOTICE, item.name)
+    return _WHOLE_LAYER[item.layer]
+
+
+def _tool_source(tool: ToolFacts) -> tuple[SourceKind, str]:
+    if tool.server:
+        return SourceKind.MCP_SERVER, tool.server
+    if tool.program:
+        return SourceKind.COMMAND, tool.program
+    if len(tool.paths) == 1:
+        return SourceKind.FILE, tool.paths[0]
+    return SourceKind.SUBAGENT if tool.role is Role.SUBAGENT else SourceKind.TOOL, tool.name
+
+
+def shares_of(entry: Entry, session: Session) -> list[tuple[Source, int]]:
+    """An entry's tokens by source. They sum to the entry's."""
+    return [(source_of(entry.item), entry.tokens)]
+
+
+def by_source(ledger: Ledger) -> list[SourceTotal]:
+    """Largest first. They sum to the ledger's total."""
+    totals: dict[Source, SourceTotal] = {}
+    for entry in ledger.entries:
+        for source, tokens in shares_of(entry, ledger.session):
+            if (total := totals.get(source)) is None:
+                total = totals[source] = SourceTotal(source, 0, [])
+            total.tokens += tokens
+            total.entries.append(entry)
+    return sorted((total for total in totals.values() if total.tokens), key=lambda total: -total.tokens)
+
+
+def across_layers(totals: Iterable[SourceTotal]) -> list[SourceTotal]:
+    """One total for a file's calls and results, say, filed under the layer that holds the most. Largest first."""
+    groups: dict[tuple[SourceKind, str], list[SourceTotal]] = defaultdict(list)
+    for total in totals:
+        groups[total.source.kind, total.source.name].append(total)
+    merged = [
+        SourceTotal(
+            max(group, key=lambda total: total.tokens).source,
+            sum(total.tokens for total in group),
+            [entry for total in group for entry in total.entries],
+        )
+        for group in groups.values()
+    ]
+    return sorted(merged, key=lambda total: -total.tokens)
+
+
+def source_name(source: Source, cwd: str = "") -> str:
+    """As a person would say it: a path from the project's folder, a notice's kind in words."""
+    if source.kind in (SourceKind.FILE, SourceKind.MEMORY_FILE):
+        is_inside = cwd and source.name.startswith(cwd) and source.name[len(cwd) :].startswith(("/", "\\"))
+        return source.name[len(cwd) + 1 :] if is_inside else source.name
+    if source.kind in (SourceKind.NOTICE, SourceKind.OTHER):
+        return source.name.replace("_", " ")
+    return source.name

@@ -1,0 +1,212 @@
+"""Where a session's money went: by source, prompt and subagent, and by read, write and output."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+
+from msgspec import Struct
+
+from ctxvet.ledger.cache import misses
+from ctxvet.ledger.entries import Ledger
+from ctxvet.ledger.sources import Source, SourceKind
+from ctxvet.ledger.spending import Spend, Turn, layers_by_call, sent_calls, spend_by_entry, spend_by_source, turns
+from ctxvet.session.context import Call, History, Session
+from ctxvet.session.items import Layer
+from ctxvet.store.prices import prices_for
+from ctxvet.transcripts.transcript import Progress
+from ctxvet.workflow.sessions.open_session import OpenSession
+
+REWOUND = Source(Layer.UNEXPLAINED, SourceKind.OTHER, "rewound_calls")
+
+
+class PromptCost(Struct):
+    """What one prompt set off, until the next."""
+
+    item: str  # "" for work from before the first prompt that the session holds
+    title: str
+    call: int  # the number of its first call; 0 if none has followed
+    calls: int
+    tokens: int  # that it added to the context
+    spend: Spend  # its subagents included
+
+
+class SubagentCost(Struct, frozen=True):
+    """The calls that one subagent made in its own context."""
+
+    title: str
+    tool_use_id: str
+    calls: int
+    spend: Spend
+
+
+class MissCost(Struct, frozen=True):
+    """A cache miss, and what it cost beyond a hit."""
+
+    call: int
+    tokens: int
+    cause: str
+    cost: float | None
+
+
+class ContextCost(Struct, frozen=True):
+    """One context's share. Once a compaction has ended the context, this no longer changes."""
+
+    sources: list[tuple[Source, Spend]]
+    turns: list[Turn]
+    layers: dict[str, tuple[int, ...]]  # by call id, in the order of `Layer`
+
+
+class SessionCost(Struct, frozen=True):
+    """Calls are numbered from 1 over the whole history. Dollars are list prices."""
+
+    history: History
+    total: Spend  # the sources sum to this, subagents included
+    call_costs: list[float | None]  # None for a model without a list price
+    call_layers: list[dict[Layer, int]]  # empty for a call that was rewound
+    sources: dict[Source, Spend]  # the dearest first
+    prompts: list[PromptCost]
+    subagents: list[SubagentCost]
+    misses: list[MissCost]
+    unpriced_calls: int
+
+
+class CostMeter:
+    """Prices one session. Asked again, it goes over the live context alone."""
+
+    def __init__(self, opened: OpenSession) -> None:
+        self._opened = opened
+        self._ended: dict[int, list[ContextCost]] = {}  # by the position of the compaction that they lead up to
+
+    def measure(self, progress: Progress | None = None) -> SessionCost:
+        live = self._opened.snapshot.ledger
+        history = self._opened.history(progress)
+        prices = {call.id: spend_of(call) for call in history.calls}
+        contexts = [*self._before(live.session, prices), context_cost(live, prices)]
+        return session_cost(history, contexts, prices)
+
+    def _before(self, session: Session, prices: Mapping[str, Spend]) -> list[ContextCost]:
+        if not session.compaction:
+            return []
+        position = session.compaction.position
+        if position not in self._ended:
+            self._ended = {position: list(self._newest_first(session, prices))[::-1]}
+        return self._ended[position]
+
+    def _newest_first(self, session: Session, prices: Mapping[str, Spend]) -> Iterator[ContextCost]:
+        while earlier := self._opened.transcript.earlier(session):
+            session = earlier
+            yield context_cost(self._opened.measure(session).ledger, prices)
+            if session.compaction and session.compaction.position in self._ended:
+                yield from reversed(self._ended[session.compaction.position])
+                return
+
+
+def spend_of(call: Call) -> Spend:
+    """No dollars for a model without a list price."""
+    if not (prices := prices_for(call.model)):
+        return Spend(carried_tokens=call.input)
+    rates = prices.at(call.input)
+    read, output = call.cache_read * rates.cache_read / 1e6, call.output * rates.output / 1e6
+    return Spend(read, prices.cost(call) - read - output, output, call.input)
+
+
+def context_cost(ledger: Ledger, prices: Mapping[str, Spend]) -> ContextCost:
+    sent = [one for one in sent_calls(ledger) if one.call.id in prices and ledger.total]
+    spends = spend_by_entry(ledger.entries, sent, prices)
+    layers = zip((one.call.id for one in sent), layers_by_call(ledger.entries, sent), strict=True)
+    return ContextCost(list(spend_by_source(ledger, spends).items()), turns(ledger.entries, sent), dict(layers))
+
+
+def session_cost(history: History, contexts: Sequence[ContextCost], prices: Mapping[str, Spend]) -> SessionCost:
+    """`contexts` are oldest first."""
+    layers = {id: sizes for context in contexts for id, sizes in context.layers.items()}
+    subagents = _subagents(history)
+    sources = _sources(contexts, subagents, (price for id, price in prices.items() if id not in layers))
+    costs = [prices[call.id].cost if prices_for(call.model) else None for call in history.calls]
+    return SessionCost(
+        history,
+        _sum(sources.values()),
+        costs,
+        [_by_layer(layers.get(call.id, ())) for call in history.calls],
+        sources,
+        _prompts(history, contexts, prices, subagents),
+        subagents,
+        miss_costs(history),
+        costs.count(None),
+    )
+
+
+def miss_costs(history: History) -> list[MissCost]:
+    found = misses(history.calls, {before for before, _ in history.compactions})
+    return [
+        MissCost(index + 1, miss.tokens, miss.cause, _extra_cost(history.calls[index], miss.tokens))
+        for index, miss in found.items()
+    ]
+
+
+def _extra_cost(call: Call, missed: int) -> float | None:
+    if not (prices := prices_for(call.model)):
+        return None
+    fresh = call.input - call.cache_read
+    paid = spend_of(call).write * min(missed / max(fresh, 1), 1)
+    return max(paid - missed * prices.at(call.input).cache_read / 1e6, 0)
+
+
+def _subagents(history: History) -> list[SubagentCost]:
+    return []
+
+
+def _sources(
+    contexts: Sequence[ContextCost], subagents: Sequence[SubagentCost], rewound: Iterable[Spend]
+) -> dict[Source, Spend]:
+    sources: dict[Source, Spend] = defaultdict(Spend)
+    for context in contexts:
+        for source, spend in context.sources:
+            sources[source].add(spend)
+    for subagent in subagents:
+        sources[Source(Layer.TOOL_RESULTS, SourceKind.SUBAGENT, subagent.title)].add(subagent.spend)
+    for spend in rewound:
+        sources[REWOUND].add(spend)
+    used = [(source, spend) for source, spend in sources.items() if spend.cost or spend.carried_tokens]
+    return dict(sorted(used, key=lambda pair: (-pair[1].cost, -pair[1].carried_tokens)))
+
+
+def _prompts(
+    history: History, contexts: Sequence[ContextCost], prices: Mapping[str, Spend], subagents: Sequence[SubagentCost]
+) -> list[PromptCost]:
+    numbers = {call.id: number for number, call in enumerate(history.calls, 1)}
+    unclaimed = {subagent.tool_use_id: subagent.spend for subagent in subagents}
+    prompts = [PromptCost("", "", 0, 0, 0, Spend())]
+    for turn, is_new in _turns_once(contexts):
+        if is_new:
+            prompts.append(PromptCost(turn.item, turn.title, 0, 0, 0, Spend()))
+        prompt = prompts[-1]
+        prompt.call = prompt.call or next((numbers[id] for id in turn.calls), 0)
+        prompt.calls += len(turn.calls)
+        prompt.tokens += turn.tokens
+        prompt.spend.add(_sum(prices[id] for id in turn.calls))
+        prompt.spend.add(_sum(unclaimed.pop(id) for id in turn.subagents if id in unclaimed))
+    return prompts if prompts[0].calls else prompts[1:]
+
+
+def _turns_once(contexts: Sequence[ContextCost]) -> Iterator[tuple[Turn, bool]]:
+    """Each with whether a new prompt opens it. A compaction may keep old prompts ahead of its first call."""
+    earlier: set[int] = set()
+    for context in contexts:
+        has_begun = False
+        for turn in context.turns:
+            is_kept = not has_begun and turn.checksum in earlier
+            has_begun = has_begun or bool(turn.calls)
+            if has_begun or not is_kept:
+                yield turn, bool(turn.item) and not is_kept
+        earlier.update(turn.checksum for turn in context.turns if turn.item)
+
+
+def _by_layer(sizes: Sequence[int]) -> dict[Layer, int]:
+    return {layer: tokens for layer, tokens in zip(Layer, sizes, strict=False) if tokens}
+
+
+def _sum(spends: Iterable[Spend]) -> Spend:
+    total = Spend()
+    for spend in spends:
+        total.add(spend)
+    return total

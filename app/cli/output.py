@@ -4,6 +4,7 @@ import os
 import shutil
 import sys
 from collections.abc import Iterable
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
@@ -14,6 +15,7 @@ from ctxvet.text import UNPRINTABLE, printable
 if TYPE_CHECKING:
     from ctxvet.widgets.lines import Line
     from ctxvet.workflow.compact.approval import Outcome
+    from ctxvet.workflow.sessions.open_session import OpenSession
 
 
 def print_json(value: object) -> None:
@@ -42,10 +44,24 @@ def print_lines(lines: "Iterable[Line]") -> None:
     Console().print(Segments(drawn), crop=False, end="")
 
 
+def unchanged_facts(opened: "OpenSession") -> dict[str, object]:
+    """The keys that `outcome_facts` adds, for an approval that found nothing to change."""
+    from ctxvet.workflow.compact.delivery import resume_command
+
+    return {
+        "path": str(opened.ref),
+        "session_id": opened.snapshot.session.id,
+        "event_id": None,
+        "route": None,
+        "resume_command": resume_command(opened, Path(str(opened.ref))),
+    }
+
+
 def outcome_facts(outcome: "Outcome") -> dict[str, object]:
     event = outcome.event
     return {
         "path": event.target,
+        "session_id": outcome.session_id,
         "before_tokens": event.before_tokens,
         "after_tokens": event.after_tokens,
         "event_id": event.event_id,

@@ -3,7 +3,7 @@
 import binascii
 import hashlib
 import re
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 
 from msgspec import Struct
 
@@ -17,6 +17,8 @@ _SUFFIXES = {f"image/{kind}": f".{kind}" for kind in ("png", "jpeg", "gif", "web
 
 
 class Artifact(Struct, frozen=True):
+    """One archived file."""
+
     type: str
     path: str
     sha256: str
@@ -27,15 +29,26 @@ class Artifact(Struct, frozen=True):
 
 
 class Archive:
+    """The folder of archived files, which all sessions share."""
+
     def __init__(self, folder: Path) -> None:
         self.folder = folder
 
     def put(self, kind: str, content: bytes, suffix: str = ".txt") -> Artifact:
         digest = hashlib.sha256(content).hexdigest()
         artifact = Artifact(kind, str(self.folder / f"{digest[:_NAME_LENGTH]}{suffix}"), digest)
-        if not artifact.is_intact():
+        if self.read(artifact) is None:
             write_whole(Path(artifact.path), [content])
         return artifact
+
+    def read(self, artifact: Artifact) -> bytes | None:
+        """None where it is missing or altered. It is looked for here, for the data folder may have been moved."""
+        path = self.path_of(artifact)
+        content = path.read_bytes() if path.is_file() else None
+        return content if content is not None and hashlib.sha256(content).hexdigest() == artifact.sha256 else None
+
+    def path_of(self, artifact: Artifact) -> Path:
+        return self.folder / PureWindowsPath(artifact.path).name  # this takes either system's separator
 
     def put_body(self, kind: str, body: Body) -> list[Artifact]:
         """The last artifact is the one to point at: a lone picture, or a text that names any pictures."""

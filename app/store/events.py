@@ -13,19 +13,22 @@ from msgspec.structs import replace
 
 from ctxvet.errors import CtxvetError
 
-from .archive import Artifact
-from .files import read_json, write_json, write_whole
+from .archive import Archive, Artifact
+from .files import locked, read_json, write_json, write_whole
 
 EventType = Literal["micro_compact", "checkpoint", "summary_failed", "refused", "undo"]
 
 
 class Event(Struct, frozen=True, kw_only=True):
+    """One approval, refusal, undo or failed summary."""
+
     version: Literal[1] = 1
     event_type: EventType
     event_id: str = field(default_factory=lambda: secrets.token_hex(6))
     time: str = field(default_factory=lambda: datetime.now(UTC).isoformat(timespec="milliseconds"))
     trigger: str = "manual"
     route: Literal["file", "gate"] = "file"
+    unreviewed: bool = False  # the gate's fallback: nobody answered, so nobody has seen it
     model: str = ""
     summarizer: str = ""
     session: str = ""
@@ -33,13 +36,17 @@ class Event(Struct, frozen=True, kw_only=True):
     title: str = ""
     source: str = ""
     source_end: int = 0  # how much of the source there was at the time
+    source_hash: str = ""  # shows whether `source_end` still names the same place
     target: str = ""
+    session_id: str = ""  # the target's, which the agent's own client resumes
     target_end: int = 0  # how much of the target ctxvet wrote; for the gate, its size when the plan was fetched
+    target_hash: str = ""
     before_tokens: int = 0
     after_tokens: int = 0  # predicted
     cleared: tuple[str, ...] = ()
     constraints: tuple[str, ...] = ()  # rules and pins that the new context holds verbatim
     overridden: tuple[str, ...] = ()  # rules that the person approved without
+    retired: tuple[str, ...] = ()  # fingerprints of the rules that the person deleted from the draft
     preserved_constraints_hash: str = ""
     summary_hash: str = ""
     archived_artifacts: tuple[Artifact, ...] = ()
@@ -49,13 +56,18 @@ class Event(Struct, frozen=True, kw_only=True):
 
 
 class EventLog:
+    """Records, reads and verifies the events of all sessions."""
+
     def __init__(self, root: Path) -> None:
         self.folder, self._key_file = root / "events", root / "key"
+        self._archive = Archive(root / "archive")
 
     @cached_property
     def _key(self) -> bytes:
         if not self._key_file.exists():
-            write_whole(self._key_file, [secrets.token_bytes(32)], overwrite=False)
+            with locked(self.folder):
+                if not self._key_file.exists():  # another process may have been first
+                    write_whole(self._key_file, [secrets.token_bytes(32)])
         return self._key_file.read_bytes()
 
     def digest(self, value: object) -> str:
@@ -88,9 +100,10 @@ class EventLog:
         stored = read_json(self._path(event.event_id), dict[str, Any]) or {}
         faults = [] if self.digest(stored | {"signature": ""}) == event.signature else ["the event was altered"]
         for artifact in event.archived_artifacts:
-            if not artifact.is_intact():
-                faults.append(f"{artifact.path} is missing or altered")
-            elif artifact.type == "summary" and self.digest(Path(artifact.path).read_bytes()) != event.summary_hash:
+            content = self._archive.read(artifact)
+            if content is None:
+                faults.append(f"{self._archive.path_of(artifact)} is missing or altered")
+            elif artifact.type == "summary" and self.digest(content) != event.summary_hash:
                 faults.append("the summary does not match its hash")
         return faults
 

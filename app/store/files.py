@@ -2,7 +2,8 @@
 
 import io
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TypeVar
 
@@ -12,30 +13,39 @@ from ctxvet.errors import CtxvetError
 
 Stored = TypeVar("Stored")
 
+_LOCK_SECONDS = 120
 
-def write_whole(path: Path, chunks: Iterable[bytes], *, overwrite: bool = True) -> None:
-    """Without `overwrite`, a file that is there first wins."""
+
+def write_whole(path: Path, chunks: Iterable[bytes]) -> None:
     import tempfile
 
     make_folder(path.parent)
     # The suffix keeps the client, and our own listings, from seeing the file before it is complete.
-    descriptor, temporary = tempfile.mkstemp(dir=path.parent, prefix=".", suffix=".tmp")
+    descriptor, temporary = tempfile.mkstemp(dir=path.parent, prefix=f".{path.name[:48]}.ctxvet-", suffix=".tmp")
     try:
         with os.fdopen(descriptor, "wb") as file:
             file.writelines(chunks)
             file.flush()
             os.fsync(file.fileno())
-        if overwrite:
-            Path(temporary).replace(path)
-        else:
-            os.link(temporary, path)
-    except FileExistsError:
-        pass
+        Path(temporary).replace(path)
     except OSError as error:
         error.filename = error.filename or str(path)  # a full disk names no file
         raise
     finally:
         Path(temporary).unlink(missing_ok=True)
+
+
+@contextmanager
+def locked(folder: Path) -> Iterator[None]:
+    """Keeps out every other process and thread that locks `folder`. A process that dies lets go."""
+    from filelock import FileLock, Timeout
+
+    make_folder(folder)
+    try:
+        with FileLock(folder / ".lock", timeout=_LOCK_SECONDS, mode=0o600):
+            yield
+    except Timeout:
+        raise CtxvetError(f"{folder}: another ctxvet has held it for {_LOCK_SECONDS} seconds; try again") from None
 
 
 def make_folder(folder: Path) -> None:

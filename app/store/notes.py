@@ -1,68 +1,190 @@
 """What is kept for a session lineage between compactions: memory, pins, drafts, the breaker."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Literal
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from ctxvet.checkpoint.authorship import pin_fingerprint
+from ctxvet.checkpoint.memory import merge, remember
 
-from .files import file_name, read_json, read_text, write_json, write_whole
+from .files import file_name, locked, read_json, read_text, write_json, write_whole
 
 _MEMORY_HEADER = "<!-- ctxvet memory, version 1 -->\n"
 _FINGERPRINTS_KEPT = 20_000
 
 
+class Content(Struct, frozen=True):
+    """A lineage's notes at one moment."""
+
+    memory: str
+    pins: dict[str, str]  # texts, by the id of the item that each came from
+    drafted: list[str]  # fingerprints of the entries that drafts were given. Any other entry is a person's
+    retired: dict[str, str]  # when the person deleted a rule from an approved draft, by its `rule_fingerprint`
+    failures: int  # automatic drafts that failed in a row
+
+
 class _Pins(Struct):
+    """pins.json"""
+
     pins: dict[str, str]
     version: Literal[1] = 1
 
 
 class _Drafted(Struct):
+    """drafted.json"""
+
     fingerprints: list[str]
     version: Literal[1] = 1
 
 
+class _Retired(Struct):
+    """retired.json"""
+
+    rules: dict[str, str]
+    version: Literal[1] = 1
+
+
 class _Failures(Struct):
+    """breaker.json"""
+
     failures: int
     version: Literal[1] = 1
 
 
+class _Landing(Struct):
+    """What one approval changed, so that undo can change it back."""
+
+    memory_before: str
+    memory_after: str
+    retired_before: dict[str, str]
+    retired: list[str]
+    undone: bool = False
+    version: Literal[1] = 1
+
+
+def lineage_folder(data: Path, lineage: str) -> Path:
+    return data / "lineages" / file_name(lineage)
+
+
 class Notes:
-    def __init__(self, root: Path, lineage: str) -> None:
-        self.folder = root / "lineages" / file_name(lineage)
+    """Reads a lineage's notes from disk each time, and changes them only under a lock."""
+
+    def __init__(self, data: Path, lineage: str) -> None:
+        self.folder = lineage_folder(data, lineage)
         self.memory_file = self.folder / "memory.md"
 
     def memory(self) -> str:
         return read_text(self.memory_file).removeprefix(_MEMORY_HEADER) if self.memory_file.exists() else ""
 
-    def save_memory(self, notes: str) -> None:
-        write_whole(self.memory_file, [(_MEMORY_HEADER + notes).encode()])
-
     def pins(self) -> dict[str, str]:
-        """Pinned texts, by the id of the item that each came from."""
-        return found.pins if (found := read_json(self.folder / "pins.json", _Pins)) else {}
-
-    def save_pins(self, pins: dict[str, str]) -> None:
-        self.add_drafted(map(pin_fingerprint, pins.values()))  # so that a retired pin is known, and goes
-        write_json(self.folder / "pins.json", _Pins(pins))
+        found = read_json(self.folder / "pins.json", _Pins)
+        return found.pins if found else {}
 
     def drafted(self) -> list[str]:
-        """Fingerprints of the entries that drafts were given. Any other entry is a person's."""
-        return found.fingerprints if (found := read_json(self.folder / "drafted.json", _Drafted)) else []
+        found = read_json(self.folder / "drafted.json", _Drafted)
+        return found.fingerprints if found else []
 
-    def add_drafted(self, fingerprints: Iterable[str]) -> None:
-        known = self.drafted()
-        if new := sorted(set(fingerprints).difference(known)):
-            write_json(self.folder / "drafted.json", _Drafted([*known[-_FINGERPRINTS_KEPT:], *new]))
+    def retired(self) -> dict[str, str]:
+        found = read_json(self.folder / "retired.json", _Retired)
+        return found.rules if found else {}
 
     def failures(self) -> int:
-        """Automatic drafts that failed in a row."""
-        return found.failures if (found := read_json(self.folder / "breaker.json", _Failures)) else 0
+        found = read_json(self.folder / "breaker.json", _Failures)
+        return found.failures if found else 0
 
-    def save_failures(self, count: int) -> None:
-        write_json(self.folder / "breaker.json", _Failures(count))
+    def read(self) -> Content:
+        return Content(self.memory(), self.pins(), self.drafted(), self.retired(), self.failures())
 
     def draft_file(self, session_id: str) -> Path:
         return self.folder / f"draft-{file_name(session_id)[:8]}.md"
+
+    def update(self, change: Callable[[Content], Content]) -> Content:
+        """The one writer. `change` gets the notes as they are now, and nobody else writes until it returns."""
+        with locked(self.folder):
+            old = self.read()
+            new = change(old)
+            if new.pins != old.pins:  # so that a retired pin is known in a later draft, and goes
+                new = _with_drafted(new, map(pin_fingerprint, new.pins.values()))
+            self._write(old, new)
+        return new
+
+    def pin(self, pins: Mapping[str, str]) -> Content:
+        return self.update(lambda notes: replace(notes, pins={**notes.pins, **pins}))
+
+    def unpin(self, ids: Iterable[str]) -> Content:
+        gone = set(ids)
+        return self.update(
+            lambda notes: replace(notes, pins={id: text for id, text in notes.pins.items() if id not in gone})
+        )
+
+    def edit_memory(self, seen: str, edited: str) -> str:
+        """Save an editor's change from `seen` to `edited`. Returns the memory, with what others changed meanwhile."""
+        return self.update(lambda notes: replace(notes, memory=merge(seen, edited, notes.memory))).memory
+
+    def add_drafted(self, fingerprints: Iterable[str]) -> None:
+        self.update(lambda notes: _with_drafted(notes, fingerprints))
+
+    def land(self, event_id: str, time: str, checkpoint: str, retired: Iterable[str]) -> None:
+        """Take in an approved checkpoint, once. `retired` holds fingerprints of the rules that were deleted from it."""
+        record, rules = self._landing_file(event_id), list(retired)
+
+        def change(notes: Content) -> Content:
+            if record.exists():
+                return notes
+            memory = remember(notes.memory, checkpoint, rules)
+            earlier = {rule: notes.retired[rule] for rule in rules if rule in notes.retired}
+            write_json(record, _Landing(notes.memory, memory, earlier, rules))
+            return replace(notes, memory=memory, retired=notes.retired | dict.fromkeys(rules, time))
+
+        self.update(change)
+
+    def has_landed(self, event_id: str) -> bool:
+        return self._landing_file(event_id).exists()
+
+    def take_back(self, event_id: str) -> None:
+        """Reverse what `land` changed for this event, and keep every change made since."""
+        record = self._landing_file(event_id)
+
+        def change(notes: Content) -> Content:
+            landing = read_json(record, _Landing) or _Landing("", "", {}, [])
+            if landing.undone:
+                return notes
+            write_json(record, _Landing("", "", {}, [], undone=True))  # nor may it land later
+            memory = merge(landing.memory_after, landing.memory_before, notes.memory)
+            retired = {rule: time for rule, time in notes.retired.items() if rule not in landing.retired}
+            return replace(notes, memory=memory, retired=retired | landing.retired_before)
+
+        self.update(change)
+
+    def _landing_file(self, event_id: str) -> Path:
+        return self.folder / "landed" / f"{file_name(event_id)}.json"
+
+    def _write(self, old: Content, new: Content) -> None:
+        if new.drafted != old.drafted:
+            write_json(self.folder / "drafted.json", _Drafted(new.drafted))
+        if new.pins != old.pins:
+            write_json(self.folder / "pins.json", _Pins(new.pins))
+        if new.retired != old.retired:
+            write_json(self.folder / "retired.json", _Retired(new.retired))
+        if new.failures != old.failures:
+            write_json(self.folder / "breaker.json", _Failures(new.failures))
+        if new.memory != old.memory:
+            write_whole(self.memory_file, [(_MEMORY_HEADER + new.memory).encode()])
+
+    # Going away once their callers have moved to `update`.
+    def save_memory(self, text: str) -> None:
+        self.update(lambda notes: replace(notes, memory=text))
+
+    def save_pins(self, pins: dict[str, str]) -> None:
+        self.update(lambda notes: replace(notes, pins=pins))
+
+    def save_failures(self, count: int) -> None:
+        self.update(lambda notes: replace(notes, failures=count))
+
+
+def _with_drafted(notes: Content, fingerprints: Iterable[str]) -> Content:
+    new = sorted(set(fingerprints).difference(notes.drafted))
+    return replace(notes, drafted=[*notes.drafted[-_FINGERPRINTS_KEPT:], *new]) if new else notes

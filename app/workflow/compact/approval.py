@@ -6,7 +6,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from ctxvet.checkpoint.draft import Draft
-from ctxvet.checkpoint.memory import remember
+from ctxvet.checkpoint.memory import remember, rule_fingerprint
 from ctxvet.compaction.apply import Result, apply
 from ctxvet.compaction.cut import StaleCutError
 from ctxvet.compaction.plan import Plan
@@ -22,6 +22,7 @@ from ctxvet.workflow.sessions.open_session import OpenSession
 
 from .delivery import deliver, resume_command
 from .drafting import Drafter, saved_draft_file
+from .landing import record_landing
 
 
 class MissingRulesError(CtxvetError):
@@ -40,6 +41,11 @@ class Outcome(Struct, frozen=True):
     @property
     def path(self) -> Path:
         return Path(self.event.target)
+
+    @property
+    def session_id(self) -> str:
+        """What the agent's own client resumes."""
+        return self.event.session_id
 
 
 def approve_micro(opened: OpenSession, plan: Plan) -> Outcome:
@@ -67,7 +73,9 @@ def approve_draft(opened: OpenSession, draft: Draft, allow_missing: bool = False
             raise MissingRulesError(review.missing_rules)
         notes, plan, result = opened.notes, review.plan, review.result
         if review.missing_rules:  # or memory would put back what the person took out
-            notes.save_memory(remember(notes.memory(), "", retired=review.missing_rules))
+            notes.save_memory(
+                remember(notes.memory(), "", retired=[rule_fingerprint(rule) for rule in review.missing_rules])
+            )
             review = drafter.review(draft)
             plan, result = review.plan, review.result
         summary = next(text for text in result.texts.values() if text.startswith(marks.CHECKPOINT)).encode()
@@ -79,6 +87,7 @@ def approve_draft(opened: OpenSession, draft: Draft, allow_missing: bool = False
             summarizer=draft.header.summarizer,
             constraints=(*kept, *plan.pins.values()),
             overridden=tuple(review.missing_rules),
+            retired=tuple(map(rule_fingerprint, review.missing_rules)),
             summary_hash=opened.workspace.events.digest(summary),
             archived_artifacts=(
                 opened.workspace.archive.put("summary", summary),
@@ -87,7 +96,7 @@ def approve_draft(opened: OpenSession, draft: Draft, allow_missing: bool = False
         )
         outcome = _carry_out(opened, plan, result, event, (draft.header.seen,))
         if outcome.event.route == "file":  # the gate may yet refuse it
-            settle_draft(opened, draft.text)
+            record_landing(opened.workspace, outcome.event)
         return outcome
 
 
@@ -152,6 +161,7 @@ def about_session(opened: OpenSession, event: Event) -> Event:
         event,
         model=session.model,
         session=session.id,
+        session_id=session.id,
         lineage=session.lineage,
         title=session.title,
         source=str(opened.ref),

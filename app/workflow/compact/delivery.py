@@ -36,7 +36,9 @@ def deliver(opened: OpenSession, event: Event, runs: Sequence[tuple[Transcript, 
     rewrite = Rewrite(str(uuid.uuid4()), title, origin, event.before_tokens, runs)
     written = opened.agent.write(opened.transcript, rewrite, Destination(workspace.out, workspace.data / "sessions"))
     try:
-        return workspace.events.record(replace(event, target=str(written.ref), target_end=written.end))
+        return workspace.events.record(
+            replace(event, target=str(written.ref), session_id=written.session_id, target_end=written.end)
+        )
     except BaseException:
         for path in written.files:
             path.unlink()

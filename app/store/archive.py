@@ -35,11 +35,14 @@ class Archive:
         self.folder = folder
 
     def put(self, kind: str, content: bytes, suffix: str = ".txt") -> Artifact:
-        digest = hashlib.sha256(content).hexdigest()
-        artifact = Artifact(kind, str(self.folder / f"{digest[:_NAME_LENGTH]}{suffix}"), digest)
+        artifact = Artifact(kind, self.path_for(content, suffix), hashlib.sha256(content).hexdigest())
         if self.read(artifact) is None:
             write_whole(Path(artifact.path), [content])
         return artifact
+
+    def path_for(self, content: bytes, suffix: str = ".txt") -> str:
+        """Where `put` would store it."""
+        return str(self.folder / f"{hashlib.sha256(content).hexdigest()[:_NAME_LENGTH]}{suffix}")
 
     def read(self, artifact: Artifact) -> bytes | None:
         """None where it is missing or altered. It is looked for here, for the data folder may have been moved."""

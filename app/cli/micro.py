@@ -7,8 +7,10 @@ from typing import TYPE_CHECKING
 
 import click
 
+from ctxvet.compaction.plan import Fate
 from ctxvet.compaction.selection import Rule, Selector, context_management
 from ctxvet.session.items import Kind
+from ctxvet.settings import Settings
 from ctxvet.store.prices import prices_for
 from ctxvet.text import one_line
 from ctxvet.workflow.compact.preview import Preview, preview
@@ -31,10 +33,12 @@ _RULES = {
     "clear_tool_uses": Rule.API_TOOL_USES,
     "clear_thinking": Rule.API_THINKING,
 }
+_NOTHING_WRITTEN = dict.fromkeys(("path", "event_id", "route", "resume_command", "session_id"))
 
 
 @click.command("micro")
 @session_argument
+@click.option("--deep", is_flag=True, help="Fold old calls and results to a line each; --rounds N stay whole.")
 @click.option("--keep", type=_COUNT, metavar="N", help="Clear all but the last N results (the default rule, N=5).")
 @click.option("--rounds", type=_COUNT, metavar="N", help="Clear results older than N API rounds.")
 @click.option("--idle", type=_COUNT, metavar="MINUTES", help="Clear results from before an idle gap this long.")
@@ -50,6 +54,7 @@ _RULES = {
 @json_option
 def micro_command(
     session: str,
+    deep: bool,
     at: int | None,
     approve: bool,
     out: Path | None,
@@ -62,12 +67,11 @@ def micro_command(
 
     Claude Code does not micro-compact by itself: nothing is cleared until you approve.
     """
-    chosen = [Selector(_RULES[name], number) for name, number in numbers.items() if number is not None]
-    if len(chosen) > 1 or (at and approve):
-        raise click.UsageError("give one rule at a time" if len(chosen) > 1 else "a past call can only be previewed")
+    if at and approve:
+        raise click.UsageError("a past call can only be previewed")
     workspace = Workspace.load(window, model, out)
+    selector = _selector(deep, numbers, workspace.settings)
     opened = open_session(workspace, session)
-    selector = chosen[0] if chosen else Selector.default(Rule.LAST, workspace.settings)
     shown = preview(opened, opened.at(at) if at else opened.snapshot, selector)
     exported = context_management(selector, workspace.settings.editing) if selector.rule.is_the_apis else None
     for problem in shown.snapshot.session.problems:
@@ -78,7 +82,10 @@ def micro_command(
 
         outcome = approve_micro(opened, shown.plan)
     if as_json:
-        print_json(_facts(shown) | {"context_management": exported} | (outcome_facts(outcome) if outcome else {}))
+        facts = _facts(shown) | {"context_management": exported}
+        if approve:
+            facts |= outcome_facts(outcome) if outcome else _NOTHING_WRITTEN
+        print_json(facts)
     elif outcome:
         print_outcome(outcome)
     else:
@@ -89,16 +96,29 @@ def micro_command(
         say("Nothing was changed." + (" Add --approve to apply this." if shown.result.changed and not at else ""))
 
 
+def _selector(deep: bool, numbers: dict[str, int | None], settings: Settings) -> Selector:
+    rules = _RULES | {"rounds": Rule.DEEP} if deep else _RULES
+    chosen = [Selector(rules[name], number) for name, number in numbers.items() if number is not None]
+    if len(chosen) > 1 or (deep and chosen and chosen[0].rule is not Rule.DEEP):
+        raise click.UsageError("give one rule at a time")
+    return chosen[0] if chosen else Selector.default(Rule.DEEP if deep else Rule.LAST, settings)
+
+
 def _facts(shown: Preview) -> dict[str, object]:
+    from ctxvet.views.savings import FLAGS, REASONS
+
+    reasons = {id: REASONS[reason] for id, reason in shown.reasons.items()}
+    flags = {id: FLAGS[flag] for id, flag in shown.flags.items()}
     cleared = {item.id for item in shown.cleared}
     results = [
         {
             "tool_use_id": entry.item.tool_use_id,
-            "tool": entry.item.label,
+            "tool": entry.item.tool.name,
             "tokens": entry.tokens,
             "cleared": entry.item.id in cleared,
-            "reason": shown.reasons.get(entry.item.id),
-            "flag": shown.flags.get(entry.item.id),
+            "reason": reasons.get(entry.item.id),
+            "flag": flags.get(entry.item.id),
+            "line": shown.result.lines.get(entry.item.id),
         }
         for entry in shown.snapshot.entries
         if entry.item.kind is Kind.TOOL_RESULT
@@ -119,17 +139,22 @@ def _page(shown: Preview) -> "Iterator[Line]":
     from ctxvet.ledger.entries import by_layer
     from ctxvet.views.items import item_row
     from ctxvet.views.overview import gauge
-    from ctxvet.views.savings import size_change, totals, verdict_note
+    from ctxvet.views.savings import REASONS, size_change, totals, verdict_note
 
     snapshot, result, width = shown.snapshot, shown.result, page_width()
-    yield [(f"Clearing {shown.selector}: ", "bold"), *size_change(result, snapshot.ledger.measured)]
+    rule = str(shown.selector).capitalize() if shown.selector.rule is Rule.DEEP else f"Clearing {shown.selector}"
+    yield [(f"{rule}: ", "bold"), *size_change(result, snapshot.ledger.measured)]
     yield from gauge(by_layer(result.entries), snapshot.thresholds, width, result.freed)
-    largest = max((entry.tokens for entry in result.replaced), default=0)
-    for entry in result.replaced:
-        note = verdict_note(True, None, shown.flags.get(entry.item.id))
-        yield item_row(entry, width, largest, snapshot.session.cwd, shown.plan.fates[entry.item.id], note, 17)
-    kept = Counter(reason for id, reason in shown.reasons.items() if id not in result.texts)
-    yield from ([(f"{count:>5} kept: {reason}", "muted")] for reason, count in kept.most_common())
+    folded = {entry.item.id for entry in result.folded}
+    taken = [entry for entry in snapshot.entries if entry.item.id in folded or entry.item.id in result.texts]
+    largest = max((entry.tokens for entry in taken), default=0)
+    for entry in taken:
+        id = entry.item.id
+        note = verdict_note(True, shown.reasons.get(id), shown.flags.get(id), id in folded)
+        yield item_row(entry, width, largest, snapshot.session.cwd, shown.plan.fates.get(id, Fate.ARCHIVE), note, 17)
+    staying = (entry.item for entry in result.entries if entry.item.id not in result.texts)
+    kept = Counter(shown.reasons.get(item.id) for item in staying if item.kind is not Kind.TOOL_USE)
+    yield from ([(f"{count:>5} kept: {REASONS[reason]}", "muted")] for reason, count in kept.most_common() if reason)
     if result.changed:
         yield []
         for label, value in totals(result, shown.savings(prices_for(snapshot.session.model))):

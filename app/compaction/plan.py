@@ -8,6 +8,8 @@ from ctxvet.settings import MicroSettings
 
 
 class Fate(StrEnum):
+    """What becomes of one item."""
+
     VERBATIM = "verbatim"
     SUMMARISE = "summarise"  # stays until a checkpoint covers it
     ARCHIVE = "archive"
@@ -22,12 +24,25 @@ class Checkpoint(Struct, frozen=True):
     first: str = ""
     extras: tuple[str, ...] = ()  # marked texts that follow it: memory, restored files and skills
     assumed_tokens: int = 0  # the size of a summary that is only simulated
+    reviewed: bool = True  # False where the gate's fallback applies it because nobody answered
+
+
+class Recall(Struct, frozen=True):
+    """How the agent gets back what leaves its context."""
+
+    lineage: str
+    command: str = "ctxvet"  # as a shell would run it
 
 
 class Plan(Struct, frozen=True):
+    """Items are named by their ids. Orders for the gate store a plan, so a new field needs a default."""
+
     fates: dict[str, Fate] = {}
     checkpoint: Checkpoint | None = None
     pins: dict[str, str] = {}
     placeholder: str = MicroSettings().placeholder
     archive_folder: str = ""
     server_side: bool = False  # the API's own editing leaves later thinking valid
+    fold: frozenset[str] = frozenset()  # calls with their results, thinking and notices that leave the context
+    recall: Recall | None = None
+    cwd: str = ""  # a fold gives paths relative to it

@@ -3,11 +3,12 @@
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from enum import StrEnum
+from itertools import islice
 
 from ctxvet.ledger.entries import Entry
 from ctxvet.session.commands import TEST_FAILURE
 from ctxvet.session.items import Item, Kind, ReadBody
-from ctxvet.session.tools import Role
+from ctxvet.session.tools import Outcome, Role
 
 _DIGEST_TOKENS, _DIGEST_ROUNDS = 20, 3
 _STILL_EDITED_ROUNDS = 10
@@ -15,11 +16,13 @@ _TEST_RUNS_READ = 10
 
 
 class Flag(StrEnum):
-    FAILING_TEST = "the latest failing test"
-    NEWEST_VIEW = "newest view of a file still being edited"
-    UNDIGESTED = "never digested in a reply"
-    SUPERSEDED = "superseded by a later read or run"
-    REFETCHED = "the agent fetched it again later"
+    """What speaks for or against clearing a result. The keys are stable; their wording is in `views.savings`."""
+
+    FAILING_TEST = "failing_test"
+    NEWEST_VIEW = "newest_view"
+    UNDIGESTED = "undigested"
+    SUPERSEDED = "superseded"
+    REFETCHED = "refetched"
 
     @property
     def risky(self) -> bool:
@@ -73,12 +76,16 @@ def test_failed(result: Item, read: ReadBody) -> bool:
 def latest_failing_test(items: Sequence[Item], read: ReadBody) -> Item | None:
     """The last run that failed, unless the same command has passed since."""
     passed: set[int] = set()
-    runs = (i for i in reversed(items) if i.kind is Kind.TOOL_RESULT and i.tool.runs_tests)
-    for _, run in zip(range(_TEST_RUNS_READ), runs, strict=False):
+    for run in islice(filter(_is_finished_test, reversed(items)), _TEST_RUNS_READ):
         if test_failed(run, read):
             return None if run.tool.request in passed else run
         passed.add(run.tool.request)
     return None
+
+
+def _is_finished_test(item: Item) -> bool:
+    ran = item.tool.outcome in (Outcome.OK, Outcome.FAILED)
+    return item.kind is Kind.TOOL_RESULT and item.tool.runs_tests and ran
 
 
 def refetched(items: Iterable[Item], later: Iterable[Item]) -> set[str]:

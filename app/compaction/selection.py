@@ -12,15 +12,19 @@ from ctxvet.ledger.entries import Basis, Entry
 from ctxvet.ledger.estimator import Family
 from ctxvet.session.context import moment
 from ctxvet.session.items import Kind
-from ctxvet.session.tools import ToolFacts
 from ctxvet.settings import EditingSettings, Settings
 
 from .apply import can_clear, placeholder
+from .deep import deep_reasons
 from .plan import Fate, Plan
+from .reasons import Reason as Reason
 
 
 class Rule(StrEnum):
+    """A way to choose what a micro-compact takes."""
+
     LAST = "last"
+    DEEP = "deep"
     ROUNDS = "rounds"
     IDLE = "idle"
     BUDGET = "budget"
@@ -36,6 +40,7 @@ class Rule(StrEnum):
 
 _WORDING = {
     Rule.LAST: "all but the last {:,} results",
+    Rule.DEEP: "deep: fold all but the last {:,} rounds",
     Rule.ROUNDS: "results older than {:,} rounds",
     Rule.IDLE: "results before {:,} idle minutes",
     Rule.BUDGET: "oldest results beyond {:,} tokens",
@@ -48,14 +53,25 @@ _STEP = {Rule.IDLE: 5, Rule.BUDGET: 5000, Rule.OVERSIZED: 500, Rule.NONE: 0}
 
 
 class Selector(Struct, frozen=True):
+    """A rule with its number."""
+
     rule: Rule
     number: int
 
     @classmethod
     def default(cls, rule: Rule, settings: Settings) -> "Selector":
         micro, editing = settings.micro, settings.editing
-        numbers = (micro.keep, micro.rounds, micro.idle_minutes, micro.live_budget, micro.result_budget)
-        return cls(rule, dict(zip(Rule, (*numbers, editing.keep, editing.thinking_turns, 0), strict=True))[rule])
+        numbers = {
+            Rule.LAST: micro.keep,
+            Rule.DEEP: micro.deep_rounds,
+            Rule.ROUNDS: micro.rounds,
+            Rule.IDLE: micro.idle_minutes,
+            Rule.BUDGET: micro.live_budget,
+            Rule.OVERSIZED: micro.result_budget,
+            Rule.API_TOOL_USES: editing.keep,
+            Rule.API_THINKING: editing.thinking_turns,
+        }
+        return cls(rule, numbers.get(rule, 0))
 
     def adjusted(self, steps: int) -> "Selector":
         least = 1 if self.rule is Rule.API_THINKING else 0
@@ -65,23 +81,9 @@ class Selector(Struct, frozen=True):
         return _WORDING[self.rule].format(self.number)
 
 
-class Reason(StrEnum):
-    SELECTED = "selected by the rule"
-    CHOSEN = "your choice"
-    RECENT = "too recent"
-    WITHIN_BUDGET = "within the budget"
-    NO_GAP = "no idle gap since"
-    NOT_TRIGGERED = "the rule's trigger is not met"
-    NOT_SELECTED = "not selected"
-    INELIGIBLE = "tool not eligible"
-    PINNED = "pinned"
-    NO_SAVING = "no saving"
-    CLEARED = "already cleared"
-    FAILING_TEST = "the latest failing test"
-    YOUR_WORDS = "holds your words"
-
-
 class Selection(Struct, frozen=True):
+    """A plan, and the reasons for it."""
+
     plan: Plan
     reasons: dict[str, Reason]  # for every tool result, and any other item that has a fate
 
@@ -97,42 +99,50 @@ def select(
     fate: Fate = Fate.ARCHIVE,
 ) -> Selection:
     """`base` holds the pins and the person's own choices, which win over the rule."""
-    api = selector.rule is Rule.API_TOOL_USES
+    if selector.rule is Rule.DEEP:
+        reasons = deep_reasons(entries, selector.number, base, protected)
+        fold = frozenset(id for id, reason in reasons.items() if reason in (Reason.SELECTED, Reason.STALE))
+        return _with_choices(replace(base, fold=fold), {}, reasons)
     results = [entry for entry in entries if entry.item.kind is Kind.TOOL_RESULT]
-    tools = {name.lower() for name in settings.micro.tools}
-    eligible = [
-        entry
-        for entry in results
-        if (entry.item.tool.name not in settings.editing.exclude_tools if api else _is_listed(entry.item.tool, tools))
-    ]
+    eligible = _eligible(results, selector.rule, settings)
     picked, spared = _pick(entries, eligible, selector, settings, now)
     reasons = dict.fromkeys((entry.item.id for entry in results), Reason.INELIGIBLE)
     reasons |= dict.fromkeys((entry.item.id for entry in eligible), spared)
     fates: dict[str, Fate] = {}
     for entry in picked:
         item = entry.item
-        # A result that an old client cleared only in memory is still whole in the file.
-        size = item.estimate if entry.basis is Basis.SHRUNK else entry.tokens
-        if not can_clear(item):
-            reasons[item.id] = Reason.CLEARED
-        elif item.typed:
-            reasons[item.id] = Reason.YOUR_WORDS
-        elif item.id in protected:
-            reasons[item.id] = Reason.FAILING_TEST
-        elif item.kind is not Kind.THINKING and size <= placeholder(item, fate, base, family)[1]:
-            reasons[item.id] = Reason.NO_SAVING
-        else:
-            reasons[item.id], fates[item.id] = (
-                Reason.SELECTED,
-                Fate.DROP if item.kind is Kind.THINKING else fate,
-            )
-    fates |= base.fates
-    reasons |= dict.fromkeys(base.fates, Reason.CHOSEN) | dict.fromkeys(base.pins, Reason.PINNED)
-    return Selection(replace(base, fates=fates | dict.fromkeys(base.pins, Fate.VERBATIM)), reasons)
+        reasons[item.id] = _reason(entry, protected, placeholder(item, fate, base, family)[1])
+        if reasons[item.id] is Reason.SELECTED:
+            fates[item.id] = Fate.DROP if item.kind is Kind.THINKING else fate
+    return _with_choices(base, fates, reasons)
 
 
-def _is_listed(tool: ToolFacts, tools: Set[str]) -> bool:
-    return tool.name.lower() in tools or tool.role in tools
+def _with_choices(base: Plan, fates: dict[str, Fate], reasons: dict[str, Reason]) -> Selection:
+    fates = fates | base.fates | dict.fromkeys(base.pins, Fate.VERBATIM)
+    reasons = reasons | dict.fromkeys(base.fates, Reason.CHOSEN) | dict.fromkeys(base.pins, Reason.PINNED)
+    return Selection(replace(base, fates=fates), reasons)
+
+
+def _reason(picked: Entry, protected: Set[str], placeholder_tokens: int) -> Reason:
+    item = picked.item
+    # A result that an old client cleared only in memory is still whole in the file.
+    size = item.estimate if picked.basis is Basis.SHRUNK else picked.tokens
+    if not can_clear(item):
+        return Reason.CLEARED
+    if item.typed:
+        return Reason.YOUR_WORDS
+    if item.id in protected:
+        return Reason.FAILING_TEST
+    if item.kind is not Kind.THINKING and size <= placeholder_tokens:
+        return Reason.NO_SAVING
+    return Reason.SELECTED
+
+
+def _eligible(results: list[Entry], rule: Rule, settings: Settings) -> list[Entry]:
+    if rule is Rule.API_TOOL_USES:
+        return [entry for entry in results if entry.item.tool.name not in settings.editing.exclude_tools]
+    listed = {name.lower() for name in settings.micro.tools}
+    return [entry for entry in results if entry.item.tool.name.lower() in listed or entry.item.tool.role in listed]
 
 
 def _pick(
@@ -146,16 +156,9 @@ def _pick(
         case Rule.ROUNDS:
             return [entry for entry in eligible if entry.round <= entries[-1].round - number], Reason.RECENT
         case Rule.IDLE:
-            if not (woke := _last_gap(entries, number * 60, now)):
-                return [], Reason.NO_GAP
-            old = [entry for entry in eligible if moment(entry.item.time) < woke]
-            return _all_but(old, max(settings.micro.keep - (len(eligible) - len(old)), 0)), Reason.RECENT
+            return _before_a_pause(entries, eligible, number, settings.micro.keep, now)
         case Rule.BUDGET:
-            live, over = 0, []
-            for entry in reversed(eligible):
-                live += 0 if entry.item.cleared else entry.tokens
-                over += [entry] if live > number else []
-            return over[::-1], Reason.WITHIN_BUDGET
+            return _beyond_budget(eligible, number), Reason.WITHIN_BUDGET
         case Rule.OVERSIZED:
             return [entry for entry in eligible if entry.tokens > number], Reason.WITHIN_BUDGET
         case Rule.API_TOOL_USES:
@@ -167,6 +170,25 @@ def _pick(
 
 def _all_but(entries: list[Entry], last: int) -> list[Entry]:
     return entries[: max(len(entries) - last, 0)]
+
+
+def _before_a_pause(
+    entries: Sequence[Entry], eligible: list[Entry], minutes: int, keep: int, now: float
+) -> tuple[list[Entry], Reason]:
+    if not (woke := _last_gap(entries, minutes * 60, now)):
+        return [], Reason.NO_GAP
+    old = [entry for entry in eligible if moment(entry.item.time) < woke]
+    newer = len(eligible) - len(old)
+    return _all_but(old, max(keep - newer, 0)), Reason.RECENT
+
+
+def _beyond_budget(eligible: list[Entry], budget: int) -> list[Entry]:
+    live = 0
+    for index in reversed(range(len(eligible))):
+        live += 0 if eligible[index].item.cleared else eligible[index].tokens
+        if live > budget:
+            return eligible[: index + 1]
+    return []
 
 
 def _last_gap(entries: Sequence[Entry], seconds: int, now: float) -> float:

@@ -1,16 +1,22 @@
 """How text that ctxvet puts into a context is told apart when it is read back."""
 
+import re
+
 from .items import Kind, Topic
 
 CHECKPOINT = "[ctxvet checkpoint]"
+FOLD = "[ctxvet fold]"
 MEMORY = "[ctxvet memory]"
 RESTORED_FILE = "[ctxvet restored file]"
 RESTORED_SKILL = "[ctxvet restored skill]"
 ARCHIVED = " Archived at "
+CLEARED = " [cleared]"  # ends a placeholder of the person's own wording, where no archive path does
 PLACEHOLDER_STARTS = ("[Old tool result content cleared]", "[Previous: used ")
+_ARCHIVE_PATH = re.compile(rf"{ARCHIVED}.*[/\\][0-9a-f]{{20}}(?:\.\w+)+\Z")
 
 INSERTED = {
     CHECKPOINT: (Kind.SUMMARY, "checkpoint", Topic.CHECKPOINT),
+    FOLD: (Kind.REMINDER, "fold", Topic.FOLD),
     MEMORY: (Kind.MEMORY, "memory", Topic.NOTES),
     RESTORED_FILE: (Kind.REMINDER, "restored", Topic.RESTORED_FILE),
     RESTORED_SKILL: (Kind.SKILL, "skill", Topic.INVOKED_SKILL),
@@ -23,11 +29,17 @@ def inserted_as(text: str) -> tuple[Kind, str, Topic] | None:
 
 
 def is_placeholder(text: str) -> bool:
-    return len(text) < 600 and (text.startswith(PLACEHOLDER_STARTS) or "]" + ARCHIVED in text)
+    if len(text) >= 600:
+        return False
+    if text.startswith(PLACEHOLDER_STARTS):
+        return True
+    return "\n" not in text and (text.endswith(CLEARED) or _ARCHIVE_PATH.search(text) is not None)
 
 
 def heading(text: str) -> str:
     """What an inserted text is, in a few words."""
     if text.startswith(CHECKPOINT):
         return "stands for the earlier messages"
+    if text.startswith(FOLD):
+        return "old tool calls, a line each"
     return text[:300].partition("] ")[2].partition("\n")[0]

@@ -1,12 +1,38 @@
 """What a plan would gain and cost."""
 
 from ctxvet.compaction.apply import Result
+from ctxvet.compaction.reasons import Reason
 from ctxvet.compaction.risks import Flag
 from ctxvet.compaction.savings import Savings
-from ctxvet.compaction.selection import Reason
 from ctxvet.text import figure, plural, short
 from ctxvet.widgets.lines import Line, Span
 
+# `micro --json` prints the wording of reasons and flags, so programs may depend on it.
+REASONS = {
+    Reason.SELECTED: "selected by the rule",
+    Reason.STALE: "replaced by a later notice",
+    Reason.CHOSEN: "your choice",
+    Reason.RECENT: "too recent",
+    Reason.WITHIN_BUDGET: "within the budget",
+    Reason.NO_GAP: "no idle gap since",
+    Reason.NOT_TRIGGERED: "the rule's trigger is not met",
+    Reason.NOT_SELECTED: "not selected",
+    Reason.INELIGIBLE: "tool not eligible",
+    Reason.PINNED: "pinned",
+    Reason.NO_SAVING: "no saving",
+    Reason.CLEARED: "already cleared",
+    Reason.FAILING_TEST: "the latest failing test",
+    Reason.YOUR_WORDS: "holds your words",
+    Reason.REPORT: "a subagent's report",
+    Reason.IN_FORCE: "still in force",
+}
+FLAGS = {
+    Flag.FAILING_TEST: "the latest failing test",
+    Flag.NEWEST_VIEW: "newest view of a file still being edited",
+    Flag.UNDIGESTED: "never digested in a reply",
+    Flag.SUPERSEDED: "superseded by a later read or run",
+    Flag.REFETCHED: "the agent fetched it again later",
+}
 _FLAG_NOTE = {
     Flag.FAILING_TEST: "! failing test",
     Flag.NEWEST_VIEW: "! being edited",
@@ -29,18 +55,27 @@ def size_change(result: Result, measured: bool) -> Line:
     ]
 
 
-def verdict_note(cleared: bool, reason: Reason | None, flag: Flag | None) -> Span:
+def verdict_note(cleared: bool, reason: Reason | None, flag: Flag | None, folded: bool = False) -> Span:
+    if flag and (cleared or folded):
+        return _FLAG_NOTE[flag], "warn" if flag.risky else "ok"
+    if folded:
+        return "stale notice" if reason is Reason.STALE else "folded", "muted"
     if cleared:
-        return (_FLAG_NOTE[flag], "warn" if flag.risky else "ok") if flag else ("cleared", "muted")
-    return ("failing test" if reason is Reason.FAILING_TEST else reason or "", "muted")
+        return "cleared", "muted"
+    if reason is Reason.FAILING_TEST:
+        return "failing test", "muted"
+    return REASONS[reason] if reason else "", "muted"
 
 
 def totals(result: Result, savings: Savings) -> list[tuple[str, str]]:
     """Labels and figures. All are estimates until a call measures the result."""
     removed = sum(entry.tokens for entry in (*result.replaced, *result.removed)) - result.thinking
+    taken, stand_ins = f"{len(result.replaced) or len(result.removed):,} cleared", "less placeholders"
+    if result.folded:
+        taken, stand_ins = f"{len(result.folded) + len(result.replaced):,} folded", "less their lines"
     rows = [
-        (f"{len(result.replaced) or len(result.removed):,} cleared", f"~{short(removed)}"),
-        ("less placeholders", f"~{short(removed + result.thinking - result.freed)}"),
+        (taken, f"~{short(removed)}"),
+        (stand_ins, f"~{short(removed + result.thinking - result.freed)}"),
         ("plus later thinking", f"~{short(result.thinking)}"),
         ("freed, net", f"~{short(result.freed)}"),
     ]

@@ -5,19 +5,23 @@ import time
 from msgspec import Struct
 
 from ctxvet.compaction.apply import Result, apply
-from ctxvet.compaction.plan import Fate, Plan
+from ctxvet.compaction.plan import Fate, Plan, Recall
+from ctxvet.compaction.reasons import Reason
 from ctxvet.compaction.risks import Flag, flags, refetched
 from ctxvet.compaction.savings import Savings, savings
-from ctxvet.compaction.selection import Reason, Selector, select
+from ctxvet.compaction.selection import Selector, select
 from ctxvet.errors import CtxvetError
 from ctxvet.ledger.cache import Prices
 from ctxvet.session.context import moment
 from ctxvet.session.items import Item, Kind
 from ctxvet.text import printable
+from ctxvet.workflow.recall.command import own_command
 from ctxvet.workflow.sessions.open_session import OpenSession, Snapshot
 
 
 class Preview(Struct, frozen=True):
+    """A plan for a snapshot, with its reasons, risks and result."""
+
     snapshot: Snapshot
     selector: Selector
     plan: Plan
@@ -27,7 +31,9 @@ class Preview(Struct, frozen=True):
 
     @property
     def cleared(self) -> list[Item]:
-        return [entry.item for entry in self.result.replaced if entry.item.kind is Kind.TOOL_RESULT]
+        """The tool results that would leave, by a placeholder or by the fold."""
+        taken = {entry.item.id for entry in (*self.result.replaced, *self.result.folded)}
+        return [item for item in self.snapshot.session.items if item.id in taken and item.kind is Kind.TOOL_RESULT]
 
     def savings(self, prices: Prices | None) -> Savings:
         return savings(self.result, self.snapshot.session, prices, _now(self.snapshot))
@@ -35,9 +41,15 @@ class Preview(Struct, frozen=True):
 
 def base_plan(opened: OpenSession, fates: dict[str, Fate] | None = None) -> Plan:
     """The person's pins and choices, with this workspace's placeholder and archive."""
-    workspace = opened.workspace
-    placeholder, folder = workspace.settings.micro.placeholder, str(workspace.archive.folder)
-    return Plan(fates or {}, pins=opened.notes.pins(), placeholder=placeholder, archive_folder=folder)
+    workspace, session = opened.workspace, opened.snapshot.session
+    return Plan(
+        fates or {},
+        pins=opened.notes.pins(),
+        placeholder=workspace.settings.micro.placeholder,
+        archive_folder=str(workspace.archive.folder),
+        recall=Recall(session.lineage, own_command()),
+        cwd=session.cwd,
+    )
 
 
 def preview(

@@ -1,0 +1,1 @@
+"""Search and read all that a session has held, whatever compactions took from it."""

@@ -18,7 +18,7 @@ from ctxvet.workflow.sessions.lookup import open_session
 from ctxvet.workflow.workspace import Workspace
 
 from .options import json_option, model_option, out_option, session_argument, window_option
-from .output import outcome_facts, page_width, print_json, print_lines, print_outcome, say
+from .output import outcome_facts, page_width, print_json, print_lines, print_outcome, say, unchanged_facts
 
 if TYPE_CHECKING:
     from ctxvet.widgets.lines import Line
@@ -33,7 +33,6 @@ _RULES = {
     "clear_tool_uses": Rule.API_TOOL_USES,
     "clear_thinking": Rule.API_THINKING,
 }
-_NOTHING_WRITTEN = dict.fromkeys(("path", "event_id", "route", "resume_command", "session_id"))
 
 
 @click.command("micro")
@@ -84,7 +83,7 @@ def micro_command(
     if as_json:
         facts = _facts(shown) | {"context_management": exported}
         if approve:
-            facts |= outcome_facts(outcome) if outcome else _NOTHING_WRITTEN
+            facts |= outcome_facts(outcome) if outcome else unchanged_facts(opened)
         print_json(facts)
     elif outcome:
         print_outcome(outcome)

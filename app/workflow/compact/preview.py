@@ -14,7 +14,6 @@ from ctxvet.errors import CtxvetError
 from ctxvet.ledger.cache import Prices
 from ctxvet.session.context import moment
 from ctxvet.session.items import Item, Kind
-from ctxvet.text import printable
 from ctxvet.workflow.recall.command import own_command
 from ctxvet.workflow.sessions.open_session import OpenSession, Snapshot
 
@@ -69,16 +68,18 @@ def preview(
 
 
 def set_pinned(opened: OpenSession, items: list[Item], pinned: bool) -> None:
-    pins = opened.notes.pins()
-    for item in items:
-        if not pinned:
-            pins.pop(item.id, None)
-        elif item.kind not in (Kind.THINKING, Kind.PREFIX) and item.recorded:
-            body = opened.body(item)
-            pins[item.id] = printable(body.words if item.kind is Kind.USER else body.text)
-        elif len(items) == 1:
-            raise CtxvetError("Only messages can be pinned: not thinking, and not the prefix.")
-    opened.notes.save_pins(pins)
+    if not pinned:
+        opened.notes.unpin([item.id for item in items])
+        return
+    messages = [item for item in items if item.recorded and item.kind not in (Kind.THINKING, Kind.PREFIX)]
+    if len(items) == 1 and not messages:
+        raise CtxvetError("Only messages can be pinned: not thinking, and not the prefix.")
+    opened.notes.pin({item.id: _pinned_text(opened, item) for item in messages})
+
+
+def _pinned_text(opened: OpenSession, item: Item) -> str:
+    body = opened.body(item)
+    return body.words if item.kind is Kind.USER else body.text
 
 
 def _flags(opened: OpenSession, snapshot: Snapshot) -> dict[str, Flag]:

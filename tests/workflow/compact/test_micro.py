@@ -10,6 +10,7 @@ from ctxvet.compaction.risks import Flag, refetched
 from ctxvet.compaction.selection import Reason, Rule, Selector
 from ctxvet.session.context import History as CallHistory
 from ctxvet.simulation.recording import record
+from ctxvet.views.savings import FLAGS, REASONS
 from ctxvet.workflow.compact.preview import preview, set_pinned
 from tests.support.builder import Builder, filler
 from tests.support.histories import IMAGE, blocks_in, records_in
@@ -61,19 +62,19 @@ def test_an_idle_gap_clears_what_came_before_it(session, micro):
     session.user("Back again.")
     session.reads(6)
     assert micro("--idle", 60, "--at", 9)["cleared"] == old
-    assert set(by_id(micro("--idle", 62, "--at", 9), "reason").values()) == {Reason.NO_GAP}
+    assert set(by_id(micro("--idle", 62, "--at", 9), "reason").values()) == {REASONS[Reason.NO_GAP]}
 
 
 def test_why_a_result_is_kept(session, micro, projects, open_path):
     rejection = "The user doesn't want to proceed. To tell you how to proceed, the user said:\n" + filler(30)
     expected = {
-        session.tool("Read", filler(60), file_path="/a"): Reason.PINNED,
-        session.tool("mcp__db__query", filler(60)): Reason.INELIGIBLE,
-        session.tool("Bash", "ok", command="true"): Reason.NO_SAVING,
-        session.tool("Bash", filler(60) + "\n1 failed", command="pytest | tail"): Reason.FAILING_TEST,
-        session.tool("Edit", rejection, failed=True, file_path="/b"): Reason.YOUR_WORDS,
-        session.reads(1)[0]: Reason.SELECTED,
-        session.reads(1)[0]: Reason.RECENT,
+        session.tool("Read", filler(60), file_path="/a"): REASONS[Reason.PINNED],
+        session.tool("mcp__db__query", filler(60)): REASONS[Reason.INELIGIBLE],
+        session.tool("Bash", "ok", command="true"): REASONS[Reason.NO_SAVING],
+        session.tool("Bash", filler(60) + "\n1 failed", command="pytest | tail"): REASONS[Reason.FAILING_TEST],
+        session.tool("Edit", rejection, failed=True, file_path="/b"): REASONS[Reason.YOUR_WORDS],
+        session.reads(1)[0]: REASONS[Reason.SELECTED],
+        session.reads(1)[0]: REASONS[Reason.RECENT],
     }
     opened = open_path(session.write(projects))
     set_pinned(opened, [opened.snapshot.session.items[2]], True)
@@ -91,12 +92,12 @@ def test_a_choice_wins_over_the_rule(session, projects, open_path):
 
 def test_flags(session, micro):
     expected = {
-        session.tool("Bash", filler(40), failed=True, command="pytest"): Flag.SUPERSEDED,
+        session.tool("Bash", filler(40), failed=True, command="pytest"): FLAGS[Flag.SUPERSEDED],
         session.tool("Bash", filler(40), command="pytest"): None,
-        session.tool("Read", filler(60), file_path="/a"): Flag.SUPERSEDED,
-        session.tool("Read", filler(60), say=DIGEST, file_path="/a"): Flag.NEWEST_VIEW,
+        session.tool("Read", filler(60), file_path="/a"): FLAGS[Flag.SUPERSEDED],
+        session.tool("Read", filler(60), say=DIGEST, file_path="/a"): FLAGS[Flag.NEWEST_VIEW],
         session.tool("Edit", "Done.", file_path="/a"): None,
-        session.tool("Grep", filler(60), pattern="x"): Flag.UNDIGESTED,
+        session.tool("Grep", filler(60), pattern="x"): FLAGS[Flag.UNDIGESTED],
     }
     assert by_id(micro(), "flag") == expected
 
@@ -107,7 +108,7 @@ def test_a_past_call_shows_what_was_fetched_again_even_after_a_compaction(sessio
     session.compact("Summary.")
     session.tool("Read", filler(9), file_path="/a", limit=9)
     flags = by_id(micro("--keep", 0, "--at", 3), "flag")
-    assert flags[again] == Flag.REFETCHED != flags[once]
+    assert flags[again] == FLAGS[Flag.REFETCHED] != flags[once]
 
 
 def test_totals_count_placeholders_thinking_and_the_cache(session, micro, projects, cli_json):
@@ -165,7 +166,7 @@ def test_what_was_cleared_can_be_read_back(session, micro, projects, cli, cli_js
     text, picture = (Path(result["content"].partition("Archived at ")[2]) for result in results)
     assert text.read_text(encoding="utf-8") == cli("show", text).stdout.rstrip("\n") == output
     assert picture.read_bytes().startswith(b"\x89PNG")
-    assert set(by_id(cli_json("micro", written, "--keep", 0), "reason").values()) == {Reason.CLEARED}
+    assert set(by_id(cli_json("micro", written, "--keep", 0), "reason").values()) == {REASONS[Reason.CLEARED]}
 
 
 def test_wrong_usage(session, projects, cli):

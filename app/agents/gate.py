@@ -1,5 +1,232 @@
-"""The interface of an agent's gate."""
+"""The interface of an agent's gate: what a shim in its client may ask, and what it is told.
+
+A gate is a thin shim (a plugin or a hook) and a `Gate`, which installs it and translates for it. Every decision
+is made in `workflow/gate/`. The shim runs `Gate.command()` with one question on standard input, does what the
+answer on standard output says, and asks again until the compaction is settled:
+
+    action      the shim                                              then asks
+    ask         shows `dialog`, until the person answers,             "choice", with its key and any typed `text`
+                or `dialog.seconds` pass,                             "choice", with the key "timeout"
+                or the session's order file appears                   "choice", with the key "order"
+    summarize   sends `text` to the session's own model               "summary", with the reply ("" if it failed)
+    replace     installs `context` as the conversation                "landed", once its client has stored that
+    native      lets the client compact, with `text` as instructions, "landed", likewise
+                and puts `addition` after the summary
+    skip        leaves the context as it is, and shows `text`
+    switch      stops the compaction, and shows `text`, which says how to resume the approved session
+    say         shows `text`, or returns it as a tool's result
+    fetch       starts a compaction, asking "compact" with `fetched`
+
+A shim that cannot show a dialog sets `can_ask` to false. The command then does the waiting itself, and answers
+only once the compaction is settled. If the command fails, the shim lets the client compact.
+
+A shim that can substitute shares two files with ctxvet, in `Gate.mailbox`, named by `store.mailbox.name_of`:
+it rewrites `NAME.presence` every 2 s (see `store.mailbox.Presence`), and it watches for `NAME.order`, which
+is a decision made elsewhere. When one appears between compactions, it acts as for `fetch`.
+"""
+
+import sys
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from enum import StrEnum
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, TypeVar
+
+import msgspec
+from msgspec import Struct
+
+from ctxvet.errors import CtxvetError
+from ctxvet.session.context import Call
+from ctxvet.session.items import Body, Item, ReadBody
+from ctxvet.session.reference import SessionRef
+from ctxvet.store.mailbox import folder_of
+
+if TYPE_CHECKING:
+    from ctxvet.compaction.plan import Plan
+    from ctxvet.ledger.entries import Entry
+    from ctxvet.transcripts.transcript import Part
+
+    from .agent import Agent
+
+Given = TypeVar("Given")
 
 
-class Gate:
-    """Holds one agent's compaction for approval."""
+class Attendance(StrEnum):
+    """How the client treats its own prompts, which is how long the gate waits."""
+
+    ASKS = "asks"  # it waits for the person before it acts
+    AUTO = "auto"  # it acts without asking, though somebody may be watching
+    HEADLESS = "headless"  # nobody can answer
+
+
+class Question(Struct, frozen=True, kw_only=True):
+    """What a shim asks. Within one compaction, each question repeats the fields of the first."""
+
+    event: Literal[
+        "start",  # a session opened: the answer's `text` is worth showing
+        "compact",  # the client is about to compact
+        "menu",  # the person ran the gate's own slash command
+        "choice",
+        "summary",
+        "landed",
+        "unfetched",  # an order could not be fetched; `text` says why
+        "notes",  # the client compacted by itself: `addition` is to follow its summary
+        "request",  # the agent's tool, by which it asks for a compaction
+        "recall",  # the agent's tool, with its `arguments`
+        "ignored",  # nothing of ours, such as a subagent's compaction: the answer is an empty "say"
+    ]
+    session: str = ""  # the text form of a `SessionRef`
+    trigger: Literal["auto", "manual", "agent", "menu"] = "manual"  # "menu": no compaction is running
+    focus: str = ""
+    attendance: Attendance = Attendance.ASKS
+    can_ask: bool = True
+    can_summarize: bool = True  # if not, a checkpoint is drafted without a model
+    can_substitute: bool = True  # if not, an approval writes a new session, and the answer is "switch"
+    fetched: bool = False  # the shim started this compaction itself, to fetch an order
+    choice: str = ""
+    text: str = ""
+    arguments: dict[str, Any] = {}
+    conversation: Any = None  # what the client holds, in the gate's own terms
+
+
+class Choice(Struct, frozen=True):
+    """One answer that a dialog offers."""
+
+    key: str
+    label: str
+    detail: str = ""
+
+
+class Dialog(Struct, frozen=True):
+    """A question to the person. The first choice is the one that Enter takes; dismissing it is the key "later"."""
+
+    title: str
+    lines: tuple[str, ...]
+    choices: tuple[Choice, ...]
+    document: str = ""  # a draft to read, as Markdown; typed text asks for another with that focus
+    seconds: float | None = None  # None: until the person answers
+    notification: str = ""
+
+
+class Answer(Struct, frozen=True):
+    """What the shim is to do."""
+
+    action: Literal["ask", "summarize", "replace", "native", "skip", "switch", "say", "fetch"]
+    text: str = ""
+    dialog: Dialog | None = None
+    context: Any = None  # from `Gate.translate`
+    addition: str = ""
+    status: str | None = None  # a line to keep on screen; "" removes it, and None leaves it
+
+
+class Change(Struct, frozen=True):
+    """An approved plan, applied to the conversation as the client holds it."""
+
+    plan: "Plan"
+    before: Sequence[Item]
+    after: "Sequence[Part]"
+    read: ReadBody
+    keep_media: Callable[[Body], str]  # archives pictures that the client cannot take back, and says where
+
+
+class Landing(Struct, frozen=True):
+    """Where a session shows a context that came through the gate."""
+
+    start: int  # the position at which the old context ends
+    end: int  # just past what was handed over; `start` where the client went on without it
+
+
+class Installation(Struct, frozen=True):
+    """What of the gate is in the client's settings."""
+
+    settings: str  # the file or folder that `install` changes
+    plugin: bool = False
+    hook: bool = False
+    problems: tuple[str, ...] = ()
+
+
+class Reading(Struct, frozen=True):
+    """What a client tells its status line."""
+
+    session: SessionRef
+    call: Call
+    client_version: str = ""
+    project: Path | None = None
+    window: int = 0
+    percent: float | None = None  # of the window that compaction goes by, which may be smaller
+
+
+class Gate(ABC):
+    """Installs one agent's shim, and translates between it and ctxvet. It decides nothing."""
+
+    after_install: ClassVar[str] = ""  # what the person still has to do, such as to trust a hook
+
+    def __init__(self, agent: "Agent", data: Path, config: Path) -> None:
+        self.agent, self.data, self.config = agent, data, config
+        self.mailbox = folder_of(data)
+
+    def command(self, verb: Literal["answer", "hook"] = "answer") -> list[str]:
+        """What the shim runs. The verb tells `parse` and `reply` which of two shims is asking."""
+        # -P: the client runs this in the project's folder, whose modules must not shadow ours.
+        places = ["--data", str(self.data), "--config", str(self.config), "--agent", self.agent.key]
+        return [sys.executable, "-P", "-m", "ctxvet", "gate", verb, *places]
+
+    def is_present(self) -> bool:
+        """Whether the person uses this agent."""
+        return self.agent.folder.is_dir()
+
+    @abstractmethod
+    def install(self, hook_only: bool = False) -> list[str]:
+        """Returns a line for each thing that it added; none where all was there."""
+
+    @abstractmethod
+    def uninstall(self) -> bool:
+        """Puts the client's files back as they were. False where the gate was not in them."""
+
+    @abstractmethod
+    def installation(self, project: Path) -> Installation:
+        """What is installed, and what would keep it from working in `project`."""
+
+    def upgrade(self) -> None:  # noqa: B027 (a gate may have nothing to renew)
+        """Renews an installed shim that another version wrote. It is called whenever a session starts."""
+
+    def plugin_folder(self) -> Path | None:
+        """A folder that the client can load for one run, made ready."""
+        return None
+
+    def parse(self, verb: str, sent: bytes) -> Question:
+        return decode(sent, Question)
+
+    def reply(self, verb: str, question: Question, answer: Answer) -> object:
+        """What to print, as JSON. None prints nothing."""
+        return answer
+
+    def live_entries(self, question: Question, read: "Callable[[], Sequence[Entry]]") -> "Sequence[Entry]":
+        """The context as the client holds it. `read` gives the stored one, which may lag or be ahead."""
+        return read()
+
+    def translate(self, question: Question, change: Change) -> Any:
+        """The new context as the shim needs it. Raises `CtxvetError` where the client cannot take this change."""
+        raise CtxvetError(f"{self.agent.name} cannot take a new context while it runs")
+
+    def landing(self, session: SessionRef, position: int, native: bool = False) -> Landing | None:
+        """What the client did next from `position` on; None while it has neither compacted nor replied.
+
+        With `native`, the client's own summary counts as what was handed over.
+        """
+        return None
+
+    def repeats(self, session: SessionRef, position: int) -> Callable[[Item], bool]:
+        """Tells the items from `position` on that only repeat or replace earlier ones, and so are not new work."""
+        return lambda item: False
+
+    def reading(self, sent: bytes) -> Reading | None:
+        """None where the client has no status line."""
+        return None
+
+
+def decode(sent: bytes, kind: type[Given]) -> Given:
+    try:
+        return msgspec.json.decode(sent.decode("utf-8-sig", "replace"), type=kind)
+    except (ValueError, RecursionError) as error:
+        raise CtxvetError(f"standard input is not what the client sends: {error}") from None

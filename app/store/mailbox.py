@@ -1,89 +1,149 @@
 """The files through which a running client and ctxvet's other processes talk about one session."""
 
 import os
+import re
 import time
+from contextlib import suppress
+from enum import StrEnum
 from pathlib import Path
 from typing import Literal
 
 from msgspec import Struct, field
 
 from ctxvet.compaction.plan import Plan
+from ctxvet.errors import CtxvetError
+from ctxvet.ledger.thresholds import Thresholds, thresholds_of
+from ctxvet.session.reference import SessionRef
+from ctxvet.settings import WindowSettings
 
 from .files import file_name, read_json, write_json
 
-# The plugin reports every 2 s. The margin is for a loaded machine.
+# A shim reports every 2 s. The margin is for a loaded machine.
 _SILENCE_SECONDS = 15
 
 
-class Presence(Struct, frozen=True):
-    """Written by the plugin for as long as its client runs."""
+class Limits(Struct, frozen=True):
+    """What a running client says of its own window."""
 
-    transcript: str
-    cleared: bool = False  # the client left this session by /clear
+    window: int  # the one that compaction goes by
+    model_window: int = 0
+    trigger: int = 0  # 0: it does not compact by itself
+
+
+class Presence(Struct, frozen=True):
+    """Written by a shim for as long as its client runs, or by a hook while it waits."""
+
+    transcript: str  # the text form of the session's reference
+    cleared: bool = False  # the client left this session for a new one, and can come back to it
+    can_substitute: bool = True
+    limits: Limits | None = None
     version: Literal[1] = 1
+
+
+class HoldState(StrEnum):
+    """Whether a hold keeps the agent from working."""
+
+    ASKING = "asking"  # the agent is stopped until somebody answers
+    REQUESTED = "requested"  # the agent asked for a compaction, and works on
+    DEFERRED = "deferred"  # the person said "not now"
 
 
 class Hold(Struct, frozen=True):
     """A compaction that waits for the person."""
 
-    trigger: str
+    trigger: str  # "auto", "manual" or "agent"
     focus: str
-    offset: int  # the size of the transcript at the time
-    by_hook: bool = False
-    decided: bool = False
-    id: str = field(default_factory=lambda: os.urandom(6).hex())
+    state: HoldState = HoldState.REQUESTED
+    session_id: str = ""
+    title: str = ""
+    agent: str = ""
+    tokens: int = 0
+    deadline: float | None = None  # when the fallback goes ahead
+    since: float = field(default_factory=time.time)
+    id: str = field(default_factory=lambda: os.urandom(6).hex())  # stable while one hold lasts
     version: Literal[1] = 1
 
 
 class Order(Struct, frozen=True):
-    """What the person approved: a plan, or without one the client's own compaction."""
+    """What the person decided: a plan, a new session to resume, "not now", or else the client's own compaction."""
 
     plan: Plan | None = None
     event: str = ""
     needs: tuple[str, ...] = ()  # items that must still be in the conversation
     focus: str = ""
+    resume: str = ""  # what to type in the client
+    later: bool = False
     version: Literal[1] = 1
 
 
 class Mailbox:
-    def __init__(self, data: Path, transcript: Path) -> None:
-        self.transcript = transcript
-        # The plugin names the same files, after the session's id.
-        name = transcript.stem if transcript.stem.replace("-", "").isalnum() else file_name(transcript.stem)
-        self._presence, self._hold, self._order = (
-            folder_of(data) / f"{name}.{kind}" for kind in ("presence", "hold", "order")
-        )
+    """One session's files."""
+
+    def __init__(self, data: Path, session: SessionRef) -> None:
+        self.session = session
+        self._stem = folder_of(data) / name_of(session)
+
+    def file(self, kind: str) -> Path:
+        return self._stem.with_name(f"{self._stem.name}.{kind}")
 
     def presence(self) -> Presence | None:
-        """None unless a client runs on this very file: a copy elsewhere has the same id."""
-        found = _fresh(self._presence)
-        return found if found and Path(found.transcript).resolve() == self.transcript.resolve() else None
+        """None unless a client runs on this very session: a copy elsewhere has the same id."""
+        found = _fresh(self.file("presence"))
+        return found if found and os.path.realpath(found.transcript) == os.path.realpath(str(self.session)) else None
+
+    def put_presence(self, presence: Presence) -> None:
+        write_json(self.file("presence"), presence)
 
     @property
     def gated(self) -> bool:
+        """Whether an approval can land in the running session."""
         found = self.presence()
-        return found is not None and not found.cleared
+        return found is not None and found.can_substitute and not found.cleared
 
-    def hold(self) -> Hold | None:
-        return read_json(self._hold, Hold)
+    def thresholds(self, assumed: Thresholds, settings: WindowSettings) -> Thresholds:
+        """The running client's own window and trigger, unless the person named a window."""
+        presence = None if settings.size else self.presence()
+        if not (presence and (limits := presence.limits)) or limits.window <= 0:
+            return assumed
+        same_model_window = limits.model_window == assumed.model_window
+        return thresholds_of(
+            limits.window,
+            "the running client",
+            settings,
+            model_window=limits.model_window,
+            trigger=limits.trigger,
+            blocking=assumed.blocking if same_model_window else 0,
+            automatic=limits.trigger > 0,
+            note=assumed.note,
+        )
+
+    def held(self) -> Hold | None:
+        """A session is held while it has a hold and the client that placed it still runs."""
+        hold = self.last_hold()
+        presence = self.presence() if hold else None
+        return hold if presence and not presence.cleared else None
+
+    def last_hold(self) -> Hold | None:
+        """Whether or not its client still runs."""
+        return read_json(self.file("hold"), Hold)
 
     def put_hold(self, hold: Hold) -> None:
-        write_json(self._hold, hold)
+        write_json(self.file("hold"), hold)
 
     def release(self) -> None:
-        self._hold.unlink(missing_ok=True)
+        self.file("hold").unlink(missing_ok=True)
 
     def order(self) -> Order | None:
-        return read_json(self._order, Order)
+        return read_json(self.file("order"), Order)
 
     def put_order(self, order: Order) -> None:
-        write_json(self._order, order)
+        write_json(self.file("order"), order)
 
     def take_order(self) -> Order | None:
         """Of any number of takers, one gets it."""
-        taken = self._order.with_suffix(f".{os.urandom(6).hex()}")
+        taken = self.file(os.urandom(6).hex())
         try:
-            self._order.rename(taken)
+            self.file("order").rename(taken)
         except FileNotFoundError:
             return None
         try:
@@ -92,13 +152,37 @@ class Mailbox:
             taken.unlink()
 
 
+class Running(Struct, frozen=True):
+    """A session whose client reports to the gate."""
+
+    session: str  # the text form of its reference
+    name: str
+    hold: Hold | None
+
+
 def folder_of(data: Path) -> Path:
     return data / "gate"
 
 
-def gated_transcripts(data: Path) -> list[Path]:
-    found = map(_fresh, sorted(folder_of(data).glob("*.presence")))
-    return [Path(presence.transcript) for presence in found if presence and not presence.cleared]
+def name_of(session: SessionRef) -> str:
+    """The session's key in its database, or else its file's name less the suffix. A shim can work that out too."""
+    name = session.key or session.location.stem
+    return name if re.fullmatch(r"[\w-]{1,200}", name) else file_name(name)
+
+
+def running_sessions(data: Path) -> list[Running]:
+    """It reads no transcript."""
+    found = []
+    for path in sorted(folder_of(data).glob("*.presence")):
+        with suppress(CtxvetError):  # one damaged file hides no other session
+            if (presence := _fresh(path)) and not presence.cleared:
+                found.append(Running(presence.transcript, path.stem, read_json(path.with_suffix(".hold"), Hold)))
+    return found
+
+
+def held_sessions(data: Path) -> dict[str, Hold]:
+    """Every held session, by the text form of its reference."""
+    return {running.session: running.hold for running in running_sessions(data) if running.hold}
 
 
 def _fresh(path: Path) -> Presence | None:

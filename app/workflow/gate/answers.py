@@ -8,6 +8,7 @@ from ctxvet.checkpoint import document as doc
 from ctxvet.checkpoint.memory import injection
 from ctxvet.errors import CtxvetError, describe
 from ctxvet.session import marks
+from ctxvet.session.reference import SessionRef
 from ctxvet.store.mailbox import Hold, Mailbox, Order
 from ctxvet.text import one_line
 from ctxvet.workflow.sessions.open_session import OpenSession
@@ -17,14 +18,14 @@ from .holds import CLEARED, refuse
 
 
 def answer(workspace: Workspace, question: Question) -> Answer:
-    mailbox = Mailbox(workspace.data, Path(question.transcript))
+    mailbox = Mailbox(workspace.data, SessionRef("claude-code", Path(question.transcript)))
     if question.event == "request":
         _hold(mailbox, "agent", question.focus)
         return Answer("skip", f"The agent asks for a compaction. {_how_to_review(mailbox)}")
     if question.event == "landed":
         from .handover import move_pins
 
-        move_pins(OpenSession.at_path(workspace, mailbox.transcript))
+        move_pins(OpenSession.at_path(workspace, mailbox.session.location))
         return Answer("skip")
     order = mailbox.take_order()
     if question.event == "unfetched":
@@ -33,7 +34,7 @@ def answer(workspace: Workspace, question: Question) -> Answer:
         from .handover import hand_over
 
         try:
-            messages = hand_over(OpenSession.at_path(workspace, mailbox.transcript), order, question.rows)
+            messages = hand_over(OpenSession.at_path(workspace, mailbox.session.location), order, question.rows)
         except (CtxvetError, OSError) as error:
             return _refused(workspace, order, describe(error))
         except Exception:
@@ -45,7 +46,7 @@ def answer(workspace: Workspace, question: Question) -> Answer:
         return Answer("skip", "ctxvet has nothing left to apply.")
     if order or workspace.settings.gate.unattended:
         mailbox.release()
-        notes = _notes(workspace, mailbox.transcript)
+        notes = _notes(workspace, mailbox.session.location)
         focus = question.focus or (order.focus if order else "")
         return Answer("native", focus, (Message("user", notes),) if notes else ())
     _hold(mailbox, question.trigger, question.focus)
@@ -54,15 +55,15 @@ def answer(workspace: Workspace, question: Question) -> Answer:
 
 def answer_hook(workspace: Workspace, given: HookInput) -> dict[str, object]:
     """The fallback for a client without mods. Where the plugin runs, it has decided already."""
-    mailbox = Mailbox(workspace.data, Path(given.transcript_path))
-    if given.agent_id or not mailbox.transcript.is_file() or mailbox.gated:
+    mailbox = Mailbox(workspace.data, SessionRef("claude-code", Path(given.transcript_path)))
+    if given.agent_id or not mailbox.session.location.is_file() or mailbox.gated:
         return {}
     if given.hook_event_name == "Stop":  # the client says nothing when a hook blocks its own compaction
-        hold = mailbox.hold()
-        waits = hold and not hold.decided and not compacted_since(mailbox.transcript, hold.offset)
+        hold = mailbox.last_hold()
+        waits = hold and not compacted_since(mailbox.session.location, 0)
         return {"systemMessage": _held(mailbox)} if waits else {}
     if given.hook_event_name == "SessionStart":
-        notes = _notes(workspace, mailbox.transcript)
+        notes = _notes(workspace, mailbox.session.location)
         output = {"hookEventName": given.hook_event_name, "additionalContext": notes}
         return {"hookSpecificOutput": output} if notes else {}
     order = mailbox.take_order()
@@ -77,12 +78,7 @@ def answer_hook(workspace: Workspace, given: HookInput) -> dict[str, object]:
 
 def _hold(mailbox: Mailbox, trigger: str, focus: str, by_hook: bool = False) -> None:
     """The client asks before every request once it is past its trigger. That is all one hold."""
-    size = mailbox.transcript.stat().st_size if mailbox.transcript.exists() else 0
-    last = mailbox.hold()
-    repeats = last and trigger == "auto" and (last.trigger == "auto" or not last.decided)
-    if last and repeats and last.by_hook == by_hook and not compacted_since(mailbox.transcript, last.offset):
-        return
-    mailbox.put_hold(Hold(trigger, focus, size, by_hook))
+    mailbox.put_hold(Hold(trigger, focus))
 
 
 def _held(mailbox: Mailbox) -> str:
@@ -90,7 +86,7 @@ def _held(mailbox: Mailbox) -> str:
 
 
 def _how_to_review(mailbox: Mailbox) -> str:
-    return f"Review it in another terminal: ctxvet {mailbox.transcript.stem[:8]}"
+    return f"Review it in another terminal: ctxvet {mailbox.session.location.stem[:8]}"
 
 
 def _refused(workspace: Workspace, order: Order | None, reason: str) -> Answer:

@@ -9,7 +9,7 @@ from ctxvet.agents.claude_code.discovery import running_sessions
 from ctxvet.agents.claude_code.gate.install import ClientSettings
 from ctxvet.agents.claude_code.gate.plugin import outdated_files, write_plugin
 from ctxvet.store import places
-from ctxvet.store.mailbox import gated_transcripts
+from ctxvet.store.mailbox import running_sessions as gated_sessions
 from ctxvet.workflow.workspace import Workspace
 
 
@@ -34,7 +34,7 @@ def ready_plugin(workspace: Workspace) -> Path:
 def status(workspace: Workspace) -> Status:
     settings = client_settings(workspace)
     found, plugin, hooks = settings.read(), settings.has_plugin(), settings.hook_commands()
-    gated = [path.stem for path in gated_transcripts(workspace.data)]
+    gated = [found.name for found in gated_sessions(workspace.data)]
     problems = []
     moved = any(command != settings.hook_command for command in hooks)
     if moved or (plugin and outdated_files(workspace.data, places.config_file())):

@@ -9,6 +9,7 @@ from ctxvet.agents.claude_code.limits import thresholds
 from ctxvet.agents.claude_code.settings import compaction_settings
 from ctxvet.ledger.thresholds import Thresholds
 from ctxvet.session.context import Call, Count, Session, WindowClue
+from ctxvet.session.reference import SessionRef
 from ctxvet.store.mailbox import Mailbox
 from ctxvet.text import one_line, short
 from ctxvet.workflow.workspace import Workspace
@@ -59,9 +60,9 @@ def status_line(workspace: Workspace, given: StatusInput) -> str:
         bar = "█" * filled + "░" * (_BAR_CELLS - filled)
         state = lines.state(tokens).replace("_", "-")
         parts = [f"{bar} {short(tokens)}/{short(lines.window)} {state}", _distance(lines, tokens)]
-    mailbox = Mailbox(workspace.data, Path(given.transcript_path))
-    if (hold := mailbox.hold()) and not hold.decided:
-        parts.append(f"HELD: run ctxvet {one_line(mailbox.transcript.stem)[:8]}")
+    mailbox = Mailbox(workspace.data, SessionRef("claude-code", Path(given.transcript_path)))
+    if hold := mailbox.last_hold():
+        parts.append(f"HELD: run ctxvet {one_line(mailbox.session.location.stem)[:8]}")
     elif mailbox.gated:
         parts.append("gated")
     return " · ".join(parts)

@@ -7,6 +7,7 @@ from pathlib import Path
 import msgspec
 from msgspec import Struct
 
+from ctxvet.agents.gate import Landing
 from ctxvet.session.items import Item
 from ctxvet.transcripts.lines import LineFile, decode_line
 
@@ -27,11 +28,6 @@ class _Row(Struct, rename="camel"):
 
 
 _decode = msgspec.json.Decoder(_Row).decode
-
-
-class Landing(Struct, frozen=True):
-    start: int  # the offset of the compaction's boundary
-    end: int  # just past the rows that the plugin handed over; `start` where it handed over none
 
 
 def landing_after(path: Path, offset: int) -> Landing | None:

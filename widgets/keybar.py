@@ -1,50 +1,121 @@
-"""The footer: the keys that matter now, as many as fit."""
+"""Key bindings. Each is declared once, and feeds the footer, the help, the palette and the config's keymap."""
 
 from collections.abc import Sequence
+from itertools import groupby
+from typing import Any, NamedTuple
 
 from textual import events
+from textual.binding import Binding
+from textual.dom import DOMNode
+from textual.screen import Screen
 
 from .canvas import Canvas
 from .lines import Line, width_of
 
-_KEY_NAMES = {
-    "↑↓": "down",
-    "esc": "escape",
-    "?": "question_mark",
-    "/": "slash",
-    "^d": "ctrl+d",
-    "+": "plus",
-    "]": "right_square_bracket",
-}
+_ALWAYS_SHOWN = ("app.back", "app.help")
+
+# Every binding of the modules imported so far, by id, in the order of declaration.
+DECLARED: dict[str, Binding] = {}
+
+
+def bind(id: str, keys: str, help: str, footer: str = "", *, action: str = "", priority: bool = False) -> Binding:
+    """`id` is `scope.name`, and the action is `name` unless another is given.
+
+    `help` is its line in the help and the palette. With a `footer` word it is also in the footer.
+    """
+    action = action or id.partition(".")[2]
+    DECLARED[id] = Binding(keys, action, footer, tooltip=help, id=id, priority=priority)
+    return DECLARED[id]
+
+
+class Command(NamedTuple):
+    """A binding that applies now, with the widget that acts on it and its keys as they are shown."""
+
+    id: str
+    binding: Binding
+    node: DOMNode
+    keys: list[str]
+
+
+def commands(screen: Screen[Any]) -> list[Command]:
+    """The focused pane's first, then the screen's, then those of the whole app; each as they were declared."""
+    found: dict[str, Command] = {}
+    for node, binding, enabled, _ in screen.active_bindings.values():
+        if enabled and binding.id in DECLARED:
+            command = found.setdefault(binding.id, Command(binding.id, binding, node, []))
+            command.keys.append(screen.app.get_key_display(binding))
+    declared = {id: position for position, id in enumerate(DECLARED)}
+
+    def rank(command: Command) -> tuple[bool, bool, int, int]:
+        everywhere, in_any_list = command.id.startswith("app."), command.id.startswith("list.")
+        return in_any_list, everywhere, -len(command.node.ancestors), declared[command.id]
+
+    return sorted(found.values(), key=rank)
+
+
+class _Hint(NamedTuple):
+    """One or more keys and what they do. A click presses `key`."""
+
+    shown: str
+    word: str
+    key: str
+    stays: bool = False
+
+    @property
+    def line(self) -> Line:
+        return [(f" {self.shown}", "bold accent"), (f" {self.word} ", "")]
 
 
 class KeyBar(Canvas):
+    """The footer: the bindings that have a footer word and apply now. Neighbours with the same word share it.
+
+    Unlike Textual's, it is in the first frame, and keeps the way back and the help when not all keys fit.
+    """
+
     def __init__(self) -> None:
         super().__init__()
-        self._keys: Sequence[tuple[str, str]] = ()
+        self._answers: Sequence[tuple[str, str]] | None = None
+        self._words: dict[str, str] = {}
         self._edges: list[tuple[int, str]] = []
 
-    def show_keys(self, *keys: tuple[str, str]) -> None:
-        """Each is a key and what it does, the most useful first. The last always shows."""
-        if keys != self._keys:
-            self._keys = keys
+    def on_mount(self) -> None:
+        self.screen.bindings_updated_signal.subscribe(self, lambda _: self.show(self._fitted))
+        self.show(self._fitted)
+
+    def rename(self, id: str, word: str) -> None:
+        """Another word for a binding, or none to leave it out."""
+        if self._words.get(id) != word:
+            self._words[id] = word
             self.show(self._fitted)
 
-    @property
-    def keys(self) -> list[str]:
-        return [name for key, _ in self._keys for name in key.split()]
+    def show_keys(self, *answers: tuple[str, str]) -> None:
+        """A dialog's answers, each a key and a word, in place of the bindings."""
+        self._answers = answers
+        self.show(self._fitted)
+
+    def _hints(self) -> list[_Hint]:
+        if self._answers is not None:
+            return [_Hint(self.app.get_key_display(Binding(key, "")), word, key) for key, word in self._answers]
+        worded = [(self._words.get(each.id, each.binding.description), each) for each in commands(self.screen)]
+        hints = []
+        for word, group in groupby((pair for pair in worded if pair[0]), key=lambda pair: pair[0]):
+            sharing = [command for _, command in group]
+            shown = " ".join(command.keys[0] for command in sharing)
+            hints.append(_Hint(shown, word, sharing[-1].binding.key, sharing[0].id in _ALWAYS_SHOWN))
+        return sorted(hints, key=lambda hint: hint.stays)
 
     def _fitted(self, width: int, height: int) -> list[Line]:
-        parts = [(key, [(f" {key}", "bold accent"), (f" {what} ", "")]) for key, what in self._keys]
-        while len(parts) > 1 and sum(width_of(part) for _, part in parts) > width:
-            del parts[-2]
+        hints = self._hints()
+        spare = [hint for hint in hints[1:] if not hint.stays]
+        while spare and sum(width_of(hint.line) for hint in hints) > width:
+            hints.remove(spare.pop())
         line: Line = []
         self._edges = []
-        for key, part in parts:
-            line += part
-            self._edges.append((width_of(line), key.split()[-1]))
+        for hint in hints:
+            line += hint.line
+            self._edges.append((width_of(line), hint.key))
         return [line]
 
     def on_click(self, event: events.Click) -> None:
         if key := next((key for edge, key in self._edges if event.x < edge), None):
-            self.app.simulate_key(_KEY_NAMES.get(key, key))
+            self.app.simulate_key(key)

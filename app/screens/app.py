@@ -2,24 +2,29 @@
 
 import asyncio
 import os
+import signal
 import sys
 import threading
-from collections.abc import Callable
+from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
 
-from textual.app import App
+from textual.app import App, SystemCommand
 from textual.binding import Binding, BindingType
 from textual.screen import Screen
-from textual.theme import Theme
 
 from ctxvet import styles
 from ctxvet.errors import CtxvetError
 from ctxvet.text import printable
+from ctxvet.widgets.keybar import bind, commands
 from ctxvet.workflow.sessions.open_session import OpenSession
 from ctxvet.workflow.workspace import Workspace
 
-from .base import Page, failures_shown
+from . import themes
+from .base import Page
+from .failures import failures_shown
+from .keymap import checked_keymap
 
 if TYPE_CHECKING:
     from ctxvet.workflow.sessions.demo import Demo
@@ -30,40 +35,19 @@ if TYPE_CHECKING:
 _GRACE_SECONDS = 1
 
 
-def _theme(name: str, dark: bool, background: str, surface: str, text: str, primary: str, edge: str) -> Theme:
-    scrollbar = {
-        "scrollbar": edge,
-        "scrollbar-background": background,
-        "scrollbar-background-hover": background,
-    }
-    return Theme(
-        name,
-        primary,
-        warning="#f0c05a" if dark else "#9a6400",
-        foreground=text,
-        background=background,
-        surface=surface,
-        panel=surface,
-        dark=dark,
-        variables={"border-blurred": edge} | scrollbar,
-    )
-
-
-_THEMES = (
-    _theme("ctxvet-dark", True, "#14161f", "#1e2230", "#d5daea", "#7aa2f7", "#363d52"),
-    _theme("ctxvet-light", False, "#fbfbfd", "#eceff6", "#232838", "#2a5bd7", "#c3c9d8"),
-)
-
-
 class CtxvetApp(App[None]):
+    """Opens on a session's inspector, or on the list of sessions."""
+
     TITLE = "ctxvet"
     CSS_PATH = sorted(Path(styles.__file__).parent.glob("*.tcss"))
     HORIZONTAL_BREAKPOINTS = [(0, "slim"), (70, "narrow"), (130, "wide")]  # noqa: RUF012
     VERTICAL_BREAKPOINTS = [(0, "low"), (21, "short"), (36, "tall")]  # noqa: RUF012
     BINDINGS: ClassVar[list[BindingType]] = [
-        Binding("ctrl+t", "toggle_shade", "Switch between dark and light"),
-        Binding("t", "tour", "Take the tour, or end it"),
-        Binding("n", "tour_step", "The tour's next step"),
+        bind("app.next_step", "n", "The lesson's next step", action="tour_step"),
+        bind("app.lesson", "t", "Take the lesson, or end it", "lesson", action="tour"),
+        bind("app.palette", "ctrl+p", "Find any command by name", action="command_palette", priority=True),
+        bind("app.shade", "ctrl+t", "Switch between dark and light"),
+        bind("app.quit", "ctrl+q", "Quit", priority=True),
     ]
 
     def __init__(
@@ -78,11 +62,13 @@ class CtxvetApp(App[None]):
         self._starts_with_tour = tour
         self.tour: Tour | None = None
         self.farewell: list[str] = []
-        for theme in _THEMES:
+        self.terminated = False
+        for theme in (themes.DARK, themes.LIGHT):
             self.register_theme(theme)
         if workspace.settings.theme not in self.available_themes:
             raise CtxvetError(f"`theme` in the config must be one of {', '.join(sorted(self.available_themes))}")
         self.theme = workspace.settings.theme
+        self.keymap = checked_keymap(workspace.settings.keys)
 
     def get_default_screen(self) -> Screen[Any]:
         if self.opened is None:
@@ -98,10 +84,6 @@ class CtxvetApp(App[None]):
             return await super().run_action(*arguments, **named)
         return True
 
-    def push_screen(self, screen: Any, callback: Callable[[Any], Any] | None = None, *more: Any, **named: Any) -> Any:
-        screen.answered = callback
-        return super().push_screen(screen, None, *more, **named)
-
     @property
     def _busy(self) -> "Busy | None":
         from .dialogs import Busy
@@ -114,17 +96,31 @@ class CtxvetApp(App[None]):
         else:
             self.exit()
 
-    async def action_command_palette(self) -> None:  # type: ignore[override]
-        from .commands import Commands
+    def terminate(self) -> None:
+        self.terminated = True
+        self.call_later(self.action_quit)
 
-        if isinstance(self.screen, Page):
-            await self.push_screen(Commands(self.screen), lambda command: command and self.call_later(command.run))
+    def get_system_commands(self, screen: Screen[Any]) -> Iterator[SystemCommand]:
+        from textual.markup import escape
+
+        for command in commands(screen):
+            if not command.id.startswith(("list.", "app.palette")):
+                run = partial(self.run_action, command.binding.action, command.node)
+                yield SystemCommand(escape(command.binding.tooltip), escape(" ".join(command.keys)), run)
+        yield SystemCommand("Choose a theme", "", self.search_themes)
+
+    def get_key_display(self, binding: Binding) -> str:
+        return super().get_key_display(binding).replace("⏎", "enter")
 
     def on_mount(self) -> None:
+        if self.keymap:
+            self.set_keymap(self.keymap)
         if self._starts_with_tour:
             self.call_after_refresh(self.action_tour)
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool | None:
+        if action == "command_palette":
+            return isinstance(self.screen, Page)
         if action == "tour":
             return self.tour is not None or getattr(self.screen, "demo", None) is not None
         return action != "tour_step" or self.tour is not None
@@ -149,14 +145,19 @@ class CtxvetApp(App[None]):
         if message.text not in self.farewell:
             self.farewell.append(message.text)
 
+    def on_page_inspect(self, message: Page.Inspect) -> None:
+        from .inspector.screen import InspectorScreen
+
+        self.push_screen(InspectorScreen(message.opened, message.demo))
+
     def action_help(self) -> None:
         from .help import HelpScreen
 
         if isinstance(self.screen, Page) and not isinstance(self.screen, HelpScreen):
             self.push_screen(HelpScreen(self.screen))
 
-    def action_toggle_shade(self) -> None:
-        self.theme = _THEMES[self.current_theme.dark].name
+    def action_shade(self) -> None:
+        self.theme = (themes.LIGHT if self.current_theme.dark else themes.DARK).name
 
 
 def run(workspace: Workspace, opened: OpenSession | None, demo: "Demo | None" = None, tour: bool = False) -> None:
@@ -164,14 +165,17 @@ def run(workspace: Workspace, opened: OpenSession | None, demo: "Demo | None" = 
     sys.setswitchinterval(0.0005)
     app = CtxvetApp(workspace, opened, demo, tour)
     loop = asyncio.new_event_loop()  # Textual's own would wait for every thread
+    # Quitting gives the terminal back as it was, and lets an approval that is being written end.
+    signal.signal(signal.SIGTERM, lambda *_: loop.call_soon_threadsafe(app.terminate))
     app.run(loop=loop)
     if cancelled := asyncio.all_tasks(loop):  # such as a model draft, which has a process to end
         loop.run_until_complete(asyncio.wait(cancelled, timeout=_GRACE_SECONDS))
     for line in app.farewell:
         print(printable(line), flush=True)
+    code = 128 + signal.SIGTERM if app.terminated else app.return_code or 0
     # A thread that still reads a huge file cannot be interrupted, and nobody wants its result now.
-    deadline = threading.Timer(_GRACE_SECONDS, os._exit, [app.return_code or 0])
+    deadline = threading.Timer(_GRACE_SECONDS, os._exit, [code])
     deadline.daemon = True
     deadline.start()
-    if app.return_code:
-        sys.exit(app.return_code)
+    if code:
+        sys.exit(code)

@@ -23,12 +23,14 @@ def confirm_and_approve(
 ) -> None:
     landing = is_gated(opened) and not opened.workspace.out
     where = "It lands in the running session." if landing else "A new file is written; the original stays as it is."
+    left_behind = [] if landing else opened.agent.not_carried(opened.transcript)
+    lines = [*summary, [], [(where, "muted")], *([(sentence, "warn")] for sentence in left_behind)]
 
     def answered(answer: str | None) -> None:
         if answer == key[0]:
             carry_out(page, opened, "Approving", approve, afterwards)
 
-    page.app.push_screen(Ask(question, [*summary, [], [(where, "muted")]], key, ("esc", "not yet")), answered)
+    page.ask(Ask(question, lines, key, ("escape", "not yet")), answered)
 
 
 def carry_out(
@@ -82,11 +84,9 @@ def _show_outcome(page: Page, opened: OpenSession, outcome: Outcome, afterwards:
             app.copy_to_clipboard(command)
             page.tell("Sent to the terminal's clipboard, if it has one. It is also printed when you quit.")
         elif answer == "o":
-            from ctxvet.screens.inspector.screen import InspectorScreen
-
             result = OpenSession.at_path(opened.workspace, outcome.path)
             result.glance()
-            app.push_screen(InspectorScreen(result))
+            app.post_message(Page.Inspect(result, None))
 
     def show_delivery() -> None:
         def show(status: str) -> None:
@@ -95,6 +95,6 @@ def _show_outcome(page: Page, opened: OpenSession, outcome: Outcome, afterwards:
 
         page.background("delivery", lambda: delivery_status(opened, event), show)
 
-    page.app.push_screen(dialog, closed)
+    page.ask(dialog, closed)
     if event.route == "gate":
         dialog.call_after_refresh(dialog.set_interval, 0.5, show_delivery)

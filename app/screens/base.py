@@ -1,37 +1,33 @@
-"""What every screen shares."""
+"""What every screen shares: leaving, asking, background work and messages to the person."""
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from typing import Any, ClassVar, TypeVar
+from collections.abc import Awaitable, Callable
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, TypeVar
 
 from textual import events
 from textual.await_complete import AwaitComplete
-from textual.binding import Binding, BindingType
+from textual.binding import BindingType
 from textual.message import Message
-from textual.message_pump import MessagePump
 from textual.screen import Screen
-from textual.worker import get_current_worker
+from textual.worker import Worker, WorkerState, get_current_worker
 
-from ctxvet.errors import CtxvetError, describe
 from ctxvet.text import printable
+from ctxvet.widgets.keybar import bind
+
+from .failures import complain, explain
+from .failures import failures_shown as failures_shown
+from .keymap import key_of
+
+if TYPE_CHECKING:
+    from ctxvet.workflow.sessions.demo import Demo
+    from ctxvet.workflow.sessions.open_session import OpenSession
 
 Value = TypeVar("Value")
-
-
-def _complain(node: MessagePump, message: str) -> None:
-    node.app.notify(printable(message[:1].upper() + message[1:]), severity="error", markup=False, timeout=8)
-
-
-@contextmanager
-def failures_shown(node: MessagePump) -> Iterator[None]:
-    """A file that is damaged, gone or read-only is a message, never the end of the app."""
-    try:
-        yield
-    except (CtxvetError, OSError) as error:
-        _complain(node, describe(error))
+Failed = Callable[[str], object]
 
 
 class Stacked(Screen[Value]):
+    """A screen that is safe under keys that come faster than it opens and closes."""
+
     answered: Callable[[Value | None], object] | None = None
 
     async def on_event(self, event: events.Event) -> None:
@@ -44,20 +40,28 @@ class Stacked(Screen[Value]):
         if not self.is_active or self.app.return_code is not None:  # nor is an answer acted on while quitting
             return AwaitComplete()
         closing = super().dismiss(result)
-        if self.answered:  # at once, so that no key comes between an answer and what follows from it
-            with failures_shown(self):
+        if self.answered:
+            with failures_shown(self.app):
                 self.answered(result)
         return closing
 
 
+class _Job(NamedTuple):
+    """A worker, and what waits for it."""
+
+    worker: Worker[Any]
+    then: Callable[[Any], object]
+    failed: Failed
+
+
 class Page(Stacked[Any]):
-    """A full screen. Its bindings' descriptions are its help and its command palette."""
+    """A full screen."""
 
     HELP_TEXT: ClassVar[str] = ""
     BINDINGS: ClassVar[list[BindingType]] = [
-        Binding("question_mark", "app.help", "Help"),
-        Binding("escape", "back", "Back"),
-        Binding("q", "leave", "Leave this screen"),
+        bind("app.back", "escape", "Back", "back"),
+        bind("app.help", "question_mark", "Help and glossary", "help", action="app.help"),
+        bind("app.leave", "q", "Leave this screen"),
     ]
 
     class Finished(Message, bubble=False):
@@ -65,52 +69,100 @@ class Page(Stacked[Any]):
             super().__init__()
             self.deliver = deliver
 
+    def on_page_finished(self, message: Finished) -> None:
+        with failures_shown(self):
+            message.deliver()
+
     class Farewell(Message):
+        """A line to print when the app ends."""
+
         def __init__(self, text: str) -> None:
             super().__init__()
             self.text = text
 
+    class Inspect(Message):
+        """Asks the app to open a session in the inspector."""
+
+        def __init__(self, opened: "OpenSession", demo: "Demo | None") -> None:
+            super().__init__()
+            self.opened, self.demo = opened, demo
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._jobs: dict[str, _Job] = {}
+
     def background(
+        self, group: str, job: Callable[[], Value], then: Callable[[Value], object], failed: Failed | None = None
+    ) -> None:
+        """Run `job` in a thread, and `then` on the screen. It supersedes the last job of its group.
+
+        Any error is logged, and then shown, or handed to `failed` as a sentence.
+        """
+
+        def run() -> Value | None:
+            return None if get_current_worker().is_cancelled else job()
+
+        worker = self.run_worker(run, group, group, exclusive=True, thread=True, exit_on_error=False)
+        self._jobs[group] = _Job(worker, then, failed or self.complain)
+
+    def background_async(
         self,
         group: str,
-        job: Callable[[], Value],
+        job: Callable[[], Awaitable[Value]],
         then: Callable[[Value], object],
-        failed: Callable[[str], object] | None = None,
+        failed: Failed | None = None,
     ) -> None:
-        """Run `job` in a thread, and `then` on the screen. A newer job of the same group supersedes it."""
+        """As `background`, for an async function. Cancelling it stops it at once."""
+        worker = self.run_worker(job, group, group, exclusive=True, exit_on_error=False)
+        self._jobs[group] = _Job(worker, then, failed or self.complain)
 
-        def run() -> None:
-            worker = get_current_worker()
-            if worker.is_cancelled:
-                return
-            try:
-                value = job()
-            except (CtxvetError, OSError) as error:
-                message = describe(error)
-                self.post_message(self.Finished(lambda: worker.is_cancelled or (failed or self.complain)(message)))
-            else:
-                self.post_message(self.Finished(lambda: worker.is_cancelled or then(value)))
+    def cancel(self, group: str) -> None:
+        """Nothing comes of the group's job, even if it has just ended."""
+        if job := self._jobs.pop(group, None):
+            job.worker.cancel()
 
-        self.run_worker(run, group=group, exclusive=True, thread=True)
+    @property
+    def is_working(self) -> bool:
+        return bool(self._jobs)
 
-    def on_leaving(self, text: str) -> None:
-        """Have `text` printed when the app ends, for a terminal with no clipboard."""
-        self.app.post_message(self.Farewell(text))
-
-    def on_page_finished(self, message: Finished) -> None:
+    def on_worker_state_changed(self, message: Worker.StateChanged) -> None:
+        worker = message.worker
+        job = self._jobs.get(worker.group)
+        if job is None or job.worker is not worker or message.state in (WorkerState.PENDING, WorkerState.RUNNING):
+            return
+        del self._jobs[worker.group]
         with failures_shown(self):
-            message.deliver()
+            if message.state is WorkerState.SUCCESS and not worker.is_cancelled:
+                job.then(worker.result)
+            elif message.state is WorkerState.ERROR and worker.error:
+                job.failed(explain(worker.error))
+
+    def ask(self, dialog: Stacked[Value], answered: Callable[[Value | None], object]) -> Awaitable[None]:
+        """Unlike a callback of `push_screen`, `answered` runs before the next key is handled."""
+        dialog.answered = answered
+        return self.app.push_screen(dialog)
 
     def open_unless_left(self, screen: Screen[Any]) -> None:
         """For what took a moment to prepare: the person may be somewhere else by now."""
         if self.is_active:
             self.app.push_screen(screen)
 
+    def inspect(self, opened: "OpenSession", demo: "Demo | None" = None) -> None:
+        self.app.post_message(self.Inspect(opened, demo))
+
+    def key(self, id: str) -> str:
+        """The key of a binding as the person has mapped it, for a sentence that names it."""
+        return key_of(self.app, id)
+
+    def on_leaving(self, text: str) -> None:
+        """Have `text` printed when the app ends, for a terminal with no clipboard."""
+        self.app.post_message(self.Farewell(text))
+
     def tell(self, message: str) -> None:
         self.notify(printable(message), markup=False, timeout=4)
 
     def complain(self, message: str) -> None:
-        _complain(self, message)
+        complain(self, message)
 
     def action_back(self) -> None:
         if len(self.app.screen_stack) > 1:

@@ -51,7 +51,7 @@ class Ask(Dialog[str]):
         self.query_one(Rows).show_lines(rows)
 
     def on_key(self, event: events.Key) -> None:
-        if event.key in dict(self._keys):
+        if event.key != "escape" and event.key in dict(self._keys):
             event.stop()
             self.dismiss(event.key)
 
@@ -81,7 +81,7 @@ class Choose(Dialog[int]):
         rows = self.query_one(Rows)
         rows.styles.height = min(len(self._options) + 2, self.app.size.height - 2)
         rows.show_lines(self._options, self._index)
-        self.query_one(KeyBar).show_keys(("enter", "choose"), ("esc", "cancel"))
+        self.query_one(KeyBar).show_keys(("enter", "choose"), ("escape", "cancel"))
 
     def on_rows_chosen(self, message: Rows.Chosen) -> None:
         self.dismiss(message.index)

@@ -41,7 +41,9 @@ class LogScreen(Page):
 
     def on_mount(self) -> None:
         self.headings.show_lines([(f" {EVENT_HEADINGS}", "muted")])
-        self.query_one(KeyBar).show_keys(("enter", "archived content"), ("u", "undo"), ("esc", "back"), ("?", "help"))
+        self.query_one(KeyBar).show_keys(
+            ("enter", "archived content"), ("u", "undo"), ("escape", "back"), ("?", "help")
+        )
         self._load()
 
     def _load(self) -> None:
@@ -82,9 +84,7 @@ class LogScreen(Page):
                 self.app.push_screen(ReaderScreen(path.name, path.read_text(encoding="utf-8")))
 
         if texts:
-            self.app.push_screen(
-                Choose("Archived", [[(f"{a.sha256[:12]}  ", "muted"), (a.type, "")] for a in texts]), chosen
-            )
+            self.ask(Choose("Archived", [[(f"{a.sha256[:12]}  ", "muted"), (a.type, "")] for a in texts]), chosen)
         elif self._log:
             self.tell("This event archived no text that is still intact.")
 
@@ -98,4 +98,4 @@ class LogScreen(Page):
                 carry_out(self, self.opened, "Undoing", lambda: undo(self.opened.workspace, event_id), self._load)
 
         lines = [[("This leads back to the context from before the approval. Work done since is kept.", "")]]
-        self.app.push_screen(Ask("Undo?", lines, ("y", "undo"), ("esc", "cancel")), answered)
+        self.ask(Ask("Undo?", lines, ("y", "undo"), ("escape", "cancel")), answered)

@@ -42,7 +42,7 @@ class MemoryScreen(Page):
         yield from (self.editor, self.pins.add_class("across"), KeyBar())
 
     def on_mount(self) -> None:
-        keys = ("e", "edit (saved as you type)"), ("x", "retire pin"), ("enter", "read pin"), ("esc", "back")
+        keys = ("e", "edit (saved as you type)"), ("x", "retire pin"), ("enter", "read pin"), ("escape", "back")
         self.query_one(KeyBar).show_keys(*keys, ("?", "help"))
         with failures_shown(self):
             self._show_pins()
@@ -73,7 +73,7 @@ class MemoryScreen(Page):
                 self._show_pins()
 
         lines = [[(one_line(words, 300), "")], [], [("The next checkpoint need not keep it.", "muted")]]
-        self.app.push_screen(Ask("Retire this pin?", lines, ("y", "retire"), ("esc", "keep it")), answered)
+        self.ask(Ask("Retire this pin?", lines, ("y", "retire"), ("escape", "keep it")), answered)
 
     def on_rows_chosen(self, message: Rows.Chosen) -> None:
         if self._pinned:

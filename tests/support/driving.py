@@ -1,7 +1,8 @@
 """Drives the app by keys, and reads its screen as text."""
 
 import asyncio
-from contextlib import asynccontextmanager
+import logging
+from contextlib import asynccontextmanager, contextmanager
 
 from textual.events import Key
 from textual.keys import _character_to_key
@@ -12,8 +13,9 @@ _PATIENCE = 60  # seconds; only a failing test waits this long
 
 
 class Driver:
-    def __init__(self, pilot):
+    def __init__(self, pilot, bugs=()):
         self.pilot, self.app = pilot, pilot.app
+        self.bugs = bugs  # a test that expects one takes it out
 
     @property
     def text(self):
@@ -35,7 +37,7 @@ class Driver:
 
     async def settle(self):
         await self.pilot.pause()
-        await self.until(lambda: all(worker.is_finished for worker in self.app.workers))
+        await self.until(lambda: not any(getattr(screen, "is_working", False) for screen in self.app.screen_stack))
         await self.pilot.pause()
 
     async def press(self, *keys, until=None):
@@ -60,11 +62,34 @@ class Driver:
         await self.settle()
 
 
+class _Bugs(logging.Handler):
+    def __init__(self):
+        super().__init__(logging.ERROR)
+        self.errors = []
+
+    def emit(self, record):
+        self.errors.append(record.exc_info[1] if record.exc_info else AssertionError(record.getMessage()))
+
+
+@contextmanager
+def _bugs_raised():
+    """The app survives an unexpected error, and logs it. A test must not."""
+    logger, bugs = logging.getLogger("ctxvet.screens"), _Bugs()
+    logger.addHandler(bugs)
+    try:
+        yield bugs.errors
+    finally:
+        logger.removeHandler(bugs)
+        if bugs.errors:
+            raise bugs.errors[0]
+
+
 @asynccontextmanager
 async def driving(opened, size=(160, 48), demo=None, workspace=None):
     if opened:
         opened.glance()
-    async with CtxvetApp(workspace or opened.workspace, opened, demo).run_test(size=size) as pilot:
-        driver = Driver(pilot)
-        await (driver.ready() if opened else driver.settle())
-        yield driver
+    with _bugs_raised() as bugs:
+        async with CtxvetApp(workspace or opened.workspace, opened, demo).run_test(size=size) as pilot:
+            driver = Driver(pilot, bugs)
+            await (driver.ready() if opened else driver.settle())
+            yield driver

@@ -86,7 +86,7 @@ class ReviewScreen(DraftViewer):
     def draw(self) -> None:
         super().draw()
         if self._streaming or self.editor.display:
-            self.keybar.show_keys(("esc", "cancel" if self._streaming else "done"))
+            self.keybar.show_keys(("escape", "cancel" if self._streaming else "done"))
             return
         keys = [
             ("a", "approve"),
@@ -101,7 +101,7 @@ class ReviewScreen(DraftViewer):
             *([("u", "text before")] if self.before else []),
             ("v", "layout"),
             ("E", "$EDITOR"),
-            ("esc", "back"),
+            ("escape", "back"),
         ]
         self.keybar.show_keys(*keys, ("?", "help"))
 
@@ -175,7 +175,7 @@ class ReviewScreen(DraftViewer):
             else:
                 self.background("review", lambda: by_code(summarizer, template), self._replace_draft)
 
-        self.app.push_screen(Choose("Draft again", [[(way, "")] for way in _WAYS.values()]), chosen)
+        self.ask(Choose("Draft again", [[(way, "")] for way in _WAYS.values()]), chosen)
 
     def _model_draft(self, drafter: Drafter, route: str) -> ModelDraft:
         options = self._options
@@ -197,7 +197,7 @@ class ReviewScreen(DraftViewer):
                     "checkpoint" if self._options["template"] == "nine-section" else "nine-section",
                 )
             elif option := {"m": "model", "i": "instructions"}.get(key or ""):
-                self.app.push_screen(
+                self.ask(
                     Prompt(option.capitalize(), one_line(self._options[option], 2000)),
                     lambda value: changed(option, value),
                 )
@@ -210,8 +210,8 @@ class ReviewScreen(DraftViewer):
                 [(f"{name}: ", "muted"), (one_line(self._options[name]) or "none", "")]
                 for name in ("template", "instructions")
             ]
-            keys = ("y", "send"), ("m", "model"), ("t", "template"), ("i", "instructions"), ("esc", "cancel")
-            self.app.push_screen(Ask("Send the history to a model?", lines, *keys), answered)
+            keys = ("y", "send"), ("m", "model"), ("t", "template"), ("i", "instructions"), ("escape", "cancel")
+            self.ask(Ask("Send the history to a model?", lines, *keys), answered)
 
         self.background("quote", lambda: self._model_draft(self._drafter(), route).quote(), ask)
 
@@ -288,7 +288,7 @@ class ReviewScreen(DraftViewer):
     def action_reject(self) -> None:
         def reject(answer: str | None = "y") -> None:
             if answer == "y":
-                self.workers.cancel_group(self, "review")
+                self.cancel("review")
                 saved_draft_file(self.opened).unlink(missing_ok=True)
                 if self._request:
                     gate.reject(self.opened)
@@ -297,7 +297,7 @@ class ReviewScreen(DraftViewer):
 
         if saved_draft_file(self.opened).exists():
             lines = [[("Your changes to this draft will be lost.", "")]]
-            self.app.push_screen(Ask("Reject the draft?", lines, ("y", "reject"), ("esc", "keep it")), reject)
+            self.ask(Ask("Reject the draft?", lines, ("y", "reject"), ("escape", "keep it")), reject)
         else:
             reject()
 
@@ -308,9 +308,7 @@ class ReviewScreen(DraftViewer):
                 self.dismiss()
 
         lines = [[("The client's model writes the summary, and you will not see it first.", "")]]
-        self.app.push_screen(
-            Ask("Let native compaction run once?", lines, ("y", "let it run"), ("esc", "cancel")), answered
-        )
+        self.ask(Ask("Let native compaction run once?", lines, ("y", "let it run"), ("escape", "cancel")), answered)
 
     def action_back(self) -> None:
         if self._streaming:

@@ -222,7 +222,7 @@ class DraftViewer(Page):
     def action_edit(self) -> None:
         assert self.shown and self.draft
         if self.draft is self.shown.review.draft:
-            self.workers.cancel_group(self, "review")  # a redraft or an approval must not land under the editor
+            self.cancel("review")  # a redraft or an approval must not land under the editor
         with self.editor.prevent(TextArea.Changed):
             self.editor.load_text(printable(self.draft.text))
         self._set_editing(True)

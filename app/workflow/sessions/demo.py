@@ -19,7 +19,8 @@ _LINES_AT_START = 12
 class Demo:
     def __init__(self) -> None:
         self.folder = Path(tempfile.mkdtemp(prefix="ctxvet-demo-"))
-        settings = Settings(theme=Workspace.load().settings.theme)
+        own = Workspace.load().settings
+        settings = Settings(theme=own.theme, keys=own.keys)
         folder = self.folder
         self.workspace = Workspace(settings, folder / "data", folder / "approved", folder)
         self._stop = threading.Event()

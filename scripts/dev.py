@@ -27,8 +27,9 @@ def install(extra: str) -> None:
     if stamp.exists() and stamp.read_text() == state and (ROOT / "build").exists():
         return
     print("Setting up .venv …", file=sys.stderr)
-    if not PROGRAMS.exists():
-        venv.create(VENV, with_pip=True, symlinks=os.name != "nt")
+    if not (created := VENV / "created").exists():  # one that was interrupted is made afresh
+        venv.create(VENV, clear=True, with_pip=True, symlinks=os.name != "nt")
+        created.touch()
     target = f"{ROOT}[{extra}]" if extra else str(ROOT)
     pip = [PROGRAMS / "python", "-m", "pip", "install", "--quiet", "--disable-pip-version-check"]
     if subprocess.call([*pip, "--editable", target, "--config-settings", "editable_mode=strict"]):
@@ -49,4 +50,7 @@ def main(arguments: list[str]) -> int:
 
 
 if __name__ == "__main__":
-    sys.exit(main(sys.argv[1:]))
+    try:
+        sys.exit(main(sys.argv[1:]))
+    except KeyboardInterrupt:
+        sys.exit(130)

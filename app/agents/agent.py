@@ -10,13 +10,17 @@ from msgspec import Struct
 from ctxvet.ledger.sources import Source
 from ctxvet.ledger.thresholds import Thresholds, configured_thresholds
 from ctxvet.session.context import Session
+from ctxvet.session.items import Item
 from ctxvet.session.reference import SessionRef
 from ctxvet.settings import PolicySettings, WindowSettings
 from ctxvet.store.files import write_whole
+from ctxvet.transcripts.lines import LineFile
 from ctxvet.transcripts.transcript import Rewrite, Transcript
 
 if TYPE_CHECKING:
     from .gate import Gate
+
+_FINGERPRINT_BYTES = 2**16
 
 
 class Discovered(Struct, frozen=True):
@@ -43,6 +47,7 @@ class Destination(Struct, frozen=True):
 
     chosen: Path | None  # the folder that the person named
     fallback: Path  # for a session whose source is not in the agent's own store
+    beside: SessionRef | None = None  # the session in that store which it continues; the source may be only a copy
 
 
 class Written(Struct, frozen=True):
@@ -104,6 +109,24 @@ class Agent(ABC):
         """How its compaction is held for approval, if it can be. `data` and `config` are ctxvet's own."""
         return None
 
+    def originals(self, source: Transcript) -> dict[str, Path | bytes]:
+        """What to keep so that the session can be read after its client has deleted it, by relative name.
+
+        A copy is opened at `source.ref.location.name` with the same key, and must give the same positions.
+        """
+        return {source.ref.location.name: source.path}
+
+    def fingerprint(self, source: Transcript, end: int) -> str:
+        """Stays the same for as long as `end` names the same place in the same content, whatever is appended."""
+        import hashlib
+
+        start = max(end - _FINGERPRINT_BYTES, 0)
+        return hashlib.sha256(LineFile(source.path).read(start, end - start)).hexdigest()
+
+    def whole_output(self, source: Transcript, item: Item) -> str | None:
+        """All that a tool returned, where the client kept it apart and sent only a preview."""
+        return None
+
     def not_carried(self, source: Transcript) -> list[str]:
         """What of this session's state `write` cannot carry over, in sentences to show before approval."""
         return []
@@ -111,8 +134,9 @@ class Agent(ABC):
     def write(self, source: Transcript, rewrite: Rewrite, destination: Destination) -> Written:
         """Write a new session. The source is never changed."""
         export = source.export(rewrite)
-        beside_source = source.writes == "session" and self.owns(source.ref)
-        folder = destination.chosen or (source.path.resolve().parent if beside_source else destination.fallback)
+        beside = destination.beside or (source.ref if self.owns(source.ref) else None)
+        beside = beside if source.writes == "session" else None
+        folder = destination.chosen or (beside.location.resolve().parent if beside else destination.fallback)
         path = folder / f"{rewrite.session_id}{export.suffix}"
         write_whole(path, export.chunks)
         return Written(SessionRef(self.key, path), rewrite.session_id, path.stat().st_size, (path,))

@@ -31,7 +31,7 @@ _SAMPLE_LINES = 200
 _HEAD_BYTES = 4096
 _ARRAY = re.compile(rb"\s*\[\s*[{\]]")
 _UNFINISHED_OBJECT = re.compile(rb"\s*\{(?:[^\n]*[,\[{:])?\s*\n")
-_DATABASE = b"SQLite format 3\0"
+_BINARY = (b"SQLite format 3\0", b"\x28\xb5\x2f\xfd")  # a database, Zstandard
 
 
 def agent(key: str, root: Path | None = None) -> Agent:
@@ -75,7 +75,7 @@ def recognise(path: Path, model: str = "", key: str = "") -> Transcript | None:
     if head.startswith((BOM_UTF16_LE, BOM_UTF16_BE)):
         raise CtxvetError(f"{path}: this is UTF-16 text; save it as UTF-8")
     whole = Sample(path, head, (), key)
-    if _ARRAY.match(head) or head.startswith(_DATABASE):
+    if _ARRAY.match(head) or head.startswith(_BINARY):
         return _ask(whole, model) or _refuse(path)
     if _UNFINISHED_OBJECT.match(head):
         return _document_or_damaged_lines(whole, model)

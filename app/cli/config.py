@@ -35,6 +35,10 @@ def _literal(value: object) -> str:
 def _table(values: dict[str, Any], name: str) -> Iterator[str]:
     tables = {key: value for key, value in values.items() if isinstance(value, dict)}
     yield from [f"\n[{name}]"] if name else []
-    yield from (f"{key} = {_literal(value)}" for key, value in values.items() if key not in tables)
+    yield from (
+        f"{key if key.isidentifier() else _literal(key)} = {_literal(value)}"
+        for key, value in values.items()
+        if key not in tables
+    )
     for key, table in tables.items():
         yield from _table(table, f"{name}.{_literal(key)}" if name else key)

@@ -1,13 +1,20 @@
 """The list of commands. Each lives in a module that is imported only when it runs."""
 
 import importlib.util
-from typing import Any
+import logging
+from typing import TYPE_CHECKING, Any
 
 import click
 
+from ctxvet import debug_log
 from ctxvet.errors import CtxvetError, check_name
+from ctxvet.store.places import debug_log_file
 
 from . import fail
+from .options import complete_session
+
+if TYPE_CHECKING:
+    from click.shell_completion import CompletionItem
 
 _MODULES = {
     "open": "inspect",
@@ -31,6 +38,7 @@ _MODULES = {
     "gate": "gate",
     "statusline": "statusline",
     "config": "config",
+    "completion": "completion",
 }
 
 
@@ -44,8 +52,12 @@ class _Commands(click.Group):
         )
         return command
 
+    def shell_complete(self, ctx: click.Context, incomplete: str) -> "list[CompletionItem]":
+        return super().shell_complete(ctx, incomplete) or complete_session(ctx, None, incomplete)
+
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
-        named = args and args[0] in (*_MODULES, "--help", "-h", "--version")
+        is_completing = ctx.resilient_parsing and not args
+        named = is_completing or (args and args[0] in (*_MODULES, "--help", "-h", "--version"))
         for argument in args:
             try:
                 check_name(argument)
@@ -54,12 +66,18 @@ class _Commands(click.Group):
         return super().parse_args(ctx, args if named else ["open", *args])
 
     def invoke(self, ctx: click.Context) -> Any:
+        debug_log.start(debug_log_file())
         try:
             return super().invoke(ctx)
         except BrokenPipeError:
             raise  # click ends quietly on this one
         except (CtxvetError, OSError) as error:
+            logging.getLogger(__name__).debug("%s failed", ctx.invoked_subcommand, exc_info=True)
             fail(error)
+        except (click.ClickException, click.Abort, click.exceptions.Exit):
+            raise
+        except Exception as error:
+            fail(CtxvetError(debug_log.report_unexpected(error, debug_log_file())))
 
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})

@@ -1,10 +1,32 @@
 """Options that several commands share."""
 
+import re
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
-session_argument = click.argument("session")
+if TYPE_CHECKING:
+    from click.shell_completion import CompletionItem
+
+_MOST_COMPLETIONS = 30
+
+
+def complete_session(context: click.Context, parameter: click.Parameter | None, typed: str) -> "list[CompletionItem]":
+    """`latest` and the ids that start so, this project's first; or else a file."""
+    from click.shell_completion import CompletionItem
+
+    from ctxvet.workflow.workspace import Workspace
+
+    found = [session for agent in Workspace.load().agents() for session in agent.discover(Path.cwd())]
+    found.sort(key=lambda session: (not session.nearby, -session.modified))
+    # An id comes from a file's name, and the shell must not find anything to run in it.
+    names = ["latest", *(session.id for session in found if re.fullmatch(r"[\w-]+", session.id, re.ASCII))]
+    matches = [name for name in names if name.startswith(typed)][:_MOST_COMPLETIONS]
+    return list(map(CompletionItem, matches)) or [CompletionItem(typed, type="file")]
+
+
+session_argument = click.argument("session", shell_complete=complete_session)
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 window_option = click.option(
     "--window",

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from enum import StrEnum
+from functools import partial
 from typing import Literal
 
 from msgspec import Struct
@@ -47,7 +48,7 @@ class Advice(Struct, frozen=True):
     source: Source | None = None
 
 
-AgentRemedy = Callable[[Source], str]
+SourceText = Callable[[Source], str]
 
 _CAUSES = {
     SourceKind.FILE: "{name} holds {size}, in {count}",
@@ -75,7 +76,7 @@ _WRITING_REMEDY = "have the agent edit it in small steps, or generate it with a 
 _SCRIPT_REMEDY = "have the agent save long scripts to a file once, and run that"
 
 
-def remedy_for(source: Source, by_agent: AgentRemedy | None = None) -> str:
+def remedy_for(source: Source, by_agent: SourceText | None = None) -> str:
     """What to change for next time. The agent may know the very setting."""
     if by_agent and (remedy := by_agent(source)):
         return remedy
@@ -87,15 +88,20 @@ def remedy_for(source: Source, by_agent: AgentRemedy | None = None) -> str:
 
 
 def advise(
-    ledger: Ledger, thresholds: Thresholds, settings: MicroSettings, by_agent: AgentRemedy | None = None
+    ledger: Ledger,
+    thresholds: Thresholds,
+    settings: MicroSettings,
+    by_agent: SourceText | None = None,
+    name_of: SourceText | None = None,
 ) -> list[Advice]:
     """Largest first. A healthy session gets none."""
+    name_of = name_of or partial(source_name, cwd=ledger.session.cwd)
     results = [entry for entry in ledger.entries if entry.item.kind is Kind.TOOL_RESULT]
-    oversized = list(_oversized_result(results, settings, ledger.session.cwd))
+    oversized = list(_oversized_result(results, settings, name_of))
     found = [
         *_past_soft_line(ledger, thresholds),
         *_tool_traffic(ledger, results, settings),
-        *_heavy_sources(ledger, settings, oversized, by_agent),
+        *_heavy_sources(ledger, settings, oversized, by_agent, name_of),
         *oversized,
         *_repeated(ledger, settings),
         *_cache_misses(ledger),
@@ -123,35 +129,35 @@ def _tool_traffic(ledger: Ledger, results: Sequence[Entry], settings: MicroSetti
 
 
 def _heavy_sources(
-    ledger: Ledger, settings: MicroSettings, named: Sequence[Advice], by_agent: AgentRemedy | None
+    ledger: Ledger, settings: MicroSettings, named: Sequence[Advice], by_agent: SourceText | None, name_of: SourceText
 ) -> Iterator[Advice]:
     least = max(settings.result_budget, ledger.total * _HEAVY_SHARE)
     totals = across_layers(by_source(ledger))
     heavy = [total for total in totals if total.tokens > least and total.source.kind in _CAUSES]
     for total in heavy[:_MOST_SOURCES]:
         if not any(_says_the_same(advice, total) for advice in named):
-            yield _about_source(total, ledger.session.cwd, by_agent)
+            yield _about_source(total, name_of, by_agent)
 
 
 def _says_the_same(advice: Advice, total: SourceTotal) -> bool:
     return advice.source == total.source and advice.tokens * 4 > total.tokens * 3
 
 
-def _about_source(total: SourceTotal, cwd: str, by_agent: AgentRemedy | None) -> Advice:
+def _about_source(total: SourceTotal, name_of: SourceText, by_agent: SourceText | None) -> Advice:
     source = total.source
     uses = {entry.item.tool_use_id or entry.item.id for entry in total.entries}
     count = plural(len(uses), "call" if total.largest.item.tool_use_id else "message")
-    name = one_line(source_name(source, cwd), 60)
+    name = one_line(name_of(source), 60)
     cause = _CAUSES[source.kind].format(name=name, size=short(total.tokens), count=count)
     remedy = remedy_for(source, by_agent)
     return Advice(Signal.HEAVY_SOURCE, cause, remedy, "show", total.largest.item.id, total.tokens, source)
 
 
-def _oversized_result(results: Sequence[Entry], settings: MicroSettings, cwd: str) -> Iterator[Advice]:
+def _oversized_result(results: Sequence[Entry], settings: MicroSettings, name_of: SourceText) -> Iterator[Advice]:
     largest = max(results, key=lambda entry: entry.tokens, default=None)
     if largest and largest.tokens > settings.result_budget:
         source = source_of(largest.item)
-        cause = f"one result of {one_line(source_name(source, cwd), 60)} is {short(largest.tokens)}"
+        cause = f"one result of {one_line(name_of(source), 60)} is {short(largest.tokens)}"
         remedy = "; next time, ".join(filter(None, ["archive it", remedy_for(source)]))
         yield Advice(Signal.OVERSIZED_RESULT, cause, remedy, "show", largest.item.id, largest.tokens, source)
 

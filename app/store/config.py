@@ -1,6 +1,7 @@
 """Reads the TOML config file."""
 
 import re
+from collections.abc import Iterator
 from pathlib import Path
 
 import msgspec
@@ -18,6 +19,8 @@ def load_settings(path: Path) -> Settings:
 
     try:
         table = tomllib.loads(read_text(path))
+        if isinstance(keys := table.get("keys"), dict):
+            table["keys"] = dict(_dotted(keys))
         policies = table.get("policies")
         # One at a time first, as an error inside a mapping does not say which entry it is in.
         for name, policy in policies.items() if isinstance(policies, dict) else ():
@@ -25,6 +28,12 @@ def load_settings(path: Path) -> Settings:
         return _convert(table, Settings, "", path)
     except (ValueError, RecursionError) as error:
         raise CtxvetError(f"{path}: {error}") from None
+
+
+def _dotted(table: dict[str, object], start: str = "") -> Iterator[tuple[str, object]]:
+    """To TOML, `review.approve = "A"` is a table within a table."""
+    for name, value in table.items():
+        yield from _dotted(value, f"{start}{name}.") if isinstance(value, dict) else [(start + name, value)]
 
 
 def _convert(table: object, kind: type[Stored], name: str, path: Path) -> Stored:

@@ -37,6 +37,10 @@ class SubagentCost(Struct, frozen=True):
     calls: int
     spend: Spend
 
+    @property
+    def source(self) -> Source:
+        return Source(Layer.TOOL_RESULTS, SourceKind.SUBAGENT, self.title)
+
 
 class MissCost(Struct, frozen=True):
     """A cache miss, and what it cost beyond a hit."""
@@ -163,7 +167,7 @@ def _sources(
         for source, spend in context.sources:
             sources[source].add(spend)
     for subagent in subagents:
-        sources[Source(Layer.TOOL_RESULTS, SourceKind.SUBAGENT, subagent.title)].add(subagent.spend)
+        sources[subagent.source].add(subagent.spend)
     for spend in rewound:
         sources[REWOUND].add(spend)
     used = [(source, spend) for source, spend in sources.items() if spend.cost or spend.carried_tokens]

@@ -1,0 +1,40 @@
+"""What the page calls a source. Names come from the transcript, so a page without its text numbers them."""
+
+import re
+from collections import Counter
+from collections.abc import Callable
+from pathlib import PurePath
+
+from ctxvet.ledger.sources import Source, SourceKind, source_name
+from ctxvet.text import one_line
+
+# These name a part of the client or its set-up, and say nothing of the work.
+_HARMLESS_KINDS = (SourceKind.TOOL, SourceKind.MCP_SERVER, SourceKind.NOTICE, SourceKind.OTHER)
+_IDENTIFIER = re.compile(r"[\w-]{1,60}", re.ASCII)
+_EXTENSION = re.compile(r"\.[a-z]{1,5}", re.ASCII)
+
+
+class NumberedNames:
+    """`file 1 (.py)`, `command 2`: the same number wherever one source comes up."""
+
+    def __init__(self) -> None:
+        self._given: dict[tuple[SourceKind, str], str] = {}
+        self._counts: Counter[SourceKind] = Counter()
+
+    def __call__(self, source: Source) -> str:
+        if source.kind in _HARMLESS_KINDS and _IDENTIFIER.fullmatch(source.name):
+            return source_name(source)
+        key = source.kind, source.name
+        if key not in self._given:
+            self._counts[source.kind] += 1
+            self._given[key] = f"{source.kind.replace('_', ' ')} {self._counts[source.kind]}{_file_type(source)}"
+        return self._given[key]
+
+
+def real_names(cwd: str, mask: Callable[[str], str]) -> Callable[[Source], str]:
+    return lambda source: one_line(mask(source_name(source, cwd)), 90)
+
+
+def _file_type(source: Source) -> str:
+    suffix = PurePath(source.name).suffix
+    return f" ({suffix})" if source.kind is SourceKind.FILE and _EXTENSION.fullmatch(suffix) else ""

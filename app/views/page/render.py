@@ -1,0 +1,88 @@
+"""Fills the page's template. The template escapes every value, and the page may load and run nothing."""
+
+from collections.abc import Callable, Iterator
+from importlib import metadata, resources
+
+import jinja2
+from msgspec import Struct
+
+from ctxvet.ledger.advice import advise
+from ctxvet.ledger.models import short_name
+from ctxvet.ledger.sources import Source, SourceTotal, by_source
+from ctxvet.session.items import Layer
+from ctxvet.text import figure, one_line, plural, short
+from ctxvet.workflow.explain.conversation import conversation
+from ctxvet.workflow.explain.cost import SessionCost
+from ctxvet.workflow.sessions.open_session import OpenSession, Snapshot
+
+from .names import NumberedNames, real_names
+from .timeline import Mark, clock, timeline
+
+_MOST_ROWS = 12
+_ZOOM_BELOW = 0.4  # of the window; a gauge that is emptier shows only its start
+
+
+class Gauge(Struct, frozen=True):
+    scale: int
+    marks: list[Mark]
+
+
+def render_page(opened: OpenSession, cost: SessionCost, mask: Callable[[str], str] | None) -> Iterator[str]:
+    """With `mask`, the page holds the transcript's text as that leaves it. Without, it holds none."""
+    snapshot = opened.snapshot
+    session, ledger, thresholds = snapshot.session, snapshot.ledger, snapshot.thresholds
+    name_of: Callable[[Source], str] = real_names(session.cwd, mask) if mask else NumberedNames()
+    sources = by_source(ledger)
+    trigger = thresholds.auto_compact if thresholds.automatic else 0
+    return _template().generate(
+        title=(one_line(mask(session.title)) if mask else "") or f"A session of {opened.agent.name}",
+        agent=opened.agent.name,
+        model=one_line(short_name(session.model), 40),
+        snapshot=snapshot,
+        gauge=_gauge(snapshot),
+        layers=[(layer, tokens, _within(layer, sources)) for layer, tokens in _largest_first(ledger.layers)],
+        advice=advise(ledger, thresholds, opened.workspace.settings.micro, name_of=name_of),
+        cost=cost,
+        timeline=timeline(cost, trigger) if cost.history.calls else None,
+        name_of=name_of,
+        mask=mask,
+        messages=conversation(opened, mask) if mask else (),
+        most_rows=_MOST_ROWS,
+        version=metadata.version("ctxvet"),
+    )
+
+
+def _template() -> jinja2.Template:
+    files = resources.files(__package__)
+    environment = jinja2.Environment(
+        loader=jinja2.FunctionLoader(lambda name: files.joinpath(name).read_text(encoding="utf-8")),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters |= {"short": short, "clock": clock, "dollars": _dollars, "one_line": one_line}
+    environment.filters |= {"count": "{:,}".format, "words": lambda key: key.replace("_", " ")}
+    environment.globals |= {"figure": figure, "plural": plural}
+    return environment.get_template("page.html")
+
+
+def _dollars(amount: float | None) -> str:
+    return "–" if amount is None else f"${amount:,.2f}"
+
+
+def _gauge(snapshot: Snapshot) -> Gauge:
+    thresholds, total = snapshot.thresholds, snapshot.ledger.total
+    is_zoomed = 0 < total < thresholds.window * _ZOOM_BELOW
+    scale = round(total / _ZOOM_BELOW) if is_zoomed else max(thresholds.window, total)
+    levels = thresholds.by_name()
+    shown = {name: levels[name] for name in ("soft", "auto_compact") if name in levels and levels[name] <= scale}
+    return Gauge(scale, [Mark(100 * at / scale, name.replace("_", "-"), short(at)) for name, at in shown.items()])
+
+
+def _largest_first(layers: dict[Layer, int]) -> list[tuple[Layer, int]]:
+    return sorted(layers.items(), key=lambda pair: -pair[1])
+
+
+def _within(layer: Layer, sources: list[SourceTotal]) -> list[SourceTotal]:
+    return [total for total in sources if total.source.layer is layer]

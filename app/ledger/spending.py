@@ -12,7 +12,7 @@ from itertools import accumulate, pairwise
 from msgspec import Struct
 
 from ctxvet.session.context import Call
-from ctxvet.session.items import Kind, Layer
+from ctxvet.session.items import Item, Kind, Layer
 from ctxvet.session.tools import Role
 
 from .attribution import apportion
@@ -121,27 +121,35 @@ def layers_by_call(entries: Sequence[Entry], sent: Sequence[SentCall]) -> Iterat
 class Turn(Struct):
     """One prompt of the person's, and all that followed until the next."""
 
-    item: str  # the prompt; "" for work that goes on from before the context began
-    title: str
-    checksum: int
+    prompt: Item | None  # None for work that goes on from before the context began
+    reply: Item | None = None  # the last
+    tools: dict[str, int] = {}  # how often each was called
     tokens: int = 0  # that it added to the context
     calls: list[str] = []
     subagents: list[str] = []  # the ids of the tool calls that may have started one
 
+    def take(self, item: Item) -> None:
+        if item.kind is Kind.ASSISTANT:
+            self.reply = item
+        elif item.kind is Kind.TOOL_USE:
+            self.tools[item.tool.name] = self.tools.get(item.tool.name, 0) + 1
+            if item.tool.role is Role.SUBAGENT:
+                self.subagents.append(item.tool_use_id)
+
 
 def turns(entries: Sequence[Entry], sent: Sequence[SentCall]) -> list[Turn]:
     starts = {one.start: one.call.id for one in sent}
-    found = [Turn("", "", 0)]
+    found = [Turn(None)]
     for index, entry in enumerate(entries):
         item = entry.item
         if item.kind is Kind.USER and item.typed:
-            found.append(Turn(item.id, item.title, item.checksum))
+            found.append(Turn(item))
         turn = found[-1]
         # What stands ahead of the first call and is no prompt was there already, or was put back.
-        if turn.item or turn.calls or index in starts:
+        if turn.prompt or turn.calls or index in starts:
             turn.tokens += 0 if item.standing or item.kind is Kind.PREFIX else entry.tokens
         if index in starts:
             turn.calls.append(starts[index])
-        if item.kind is Kind.TOOL_USE and item.tool.role is Role.SUBAGENT:
-            turn.subagents.append(item.tool_use_id)
+        if turn.calls:
+            turn.take(item)
     return found

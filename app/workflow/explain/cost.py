@@ -1,16 +1,16 @@
 """Where a session's money went: by source, prompt and subagent, and by read, write and output."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from ctxvet.ledger.cache import misses
 from ctxvet.ledger.entries import Ledger
 from ctxvet.ledger.sources import Source, SourceKind
 from ctxvet.ledger.spending import Spend, Turn, layers_by_call, sent_calls, spend_by_entry, spend_by_source, turns
 from ctxvet.session.context import Call, History, Session
-from ctxvet.session.items import Layer
+from ctxvet.session.items import Item, Layer
 from ctxvet.store.prices import prices_for
 from ctxvet.transcripts.transcript import Progress
 from ctxvet.workflow.sessions.open_session import OpenSession
@@ -21,12 +21,13 @@ REWOUND = Source(Layer.UNEXPLAINED, SourceKind.OTHER, "rewound_calls")
 class PromptCost(Struct):
     """What one prompt set off, until the next."""
 
-    item: str  # "" for work from before the first prompt that the session holds
-    title: str
-    call: int  # the number of its first call; 0 if none has followed
-    calls: int
-    tokens: int  # that it added to the context
-    spend: Spend  # its subagents included
+    prompt: Item | None  # None for work from before the first prompt that the session holds
+    reply: Item | None = None  # the last
+    tools: dict[str, int] = {}  # how often each was called
+    call: int = 0  # the number of its first call; 0 if none has followed
+    calls: int = 0
+    tokens: int = 0  # that it added to the context
+    spend: Spend = field(default_factory=Spend)  # its subagents included
 
 
 class SubagentCost(Struct, frozen=True):
@@ -179,12 +180,14 @@ def _prompts(
 ) -> list[PromptCost]:
     numbers = {call.id: number for number, call in enumerate(history.calls, 1)}
     unclaimed = {subagent.tool_use_id: subagent.spend for subagent in subagents}
-    prompts = [PromptCost("", "", 0, 0, 0, Spend())]
+    prompts = [PromptCost(None)]
     for turn, is_new in _turns_once(contexts):
         if is_new:
-            prompts.append(PromptCost(turn.item, turn.title, 0, 0, 0, Spend()))
+            prompts.append(PromptCost(turn.prompt))
         prompt = prompts[-1]
         prompt.call = prompt.call or next((numbers[id] for id in turn.calls), 0)
+        prompt.reply = turn.reply or prompt.reply
+        prompt.tools = dict(Counter(prompt.tools) + Counter(turn.tools))
         prompt.calls += len(turn.calls)
         prompt.tokens += turn.tokens
         prompt.spend.add(_sum(prices[id] for id in turn.calls))
@@ -198,11 +201,11 @@ def _turns_once(contexts: Sequence[ContextCost]) -> Iterator[tuple[Turn, bool]]:
     for context in contexts:
         has_begun = False
         for turn in context.turns:
-            is_kept = not has_begun and turn.checksum in earlier
+            is_kept = not has_begun and turn.prompt is not None and turn.prompt.checksum in earlier
             has_begun = has_begun or bool(turn.calls)
             if has_begun or not is_kept:
-                yield turn, bool(turn.item) and not is_kept
-        earlier.update(turn.checksum for turn in context.turns if turn.item)
+                yield turn, bool(turn.prompt) and not is_kept
+        earlier.update(turn.prompt.checksum for turn in context.turns if turn.prompt)
 
 
 def _by_layer(sizes: Sequence[int]) -> dict[Layer, int]:

@@ -2,5 +2,5 @@
 
 from pathlib import Path
 
-NAMES = ("checkout", "ratelimit", "queues", "orders-zh")
+NAMES = ("ratelimit", "checkout", "queues", "orders-zh")
 FOLDER: Path = Path(__file__).parent

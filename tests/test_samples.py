@@ -9,6 +9,7 @@ from typing import Any
 
 import pytest
 
+from ctxvet.ledger.estimator import estimate, family_of
 from ctxvet.sample_sessions import FOLDER, NAMES
 
 ROOT = Path(__file__).parent.parent
@@ -88,9 +89,18 @@ def test_ratelimit_summary_loses_a_rule_that_the_agent_then_breaks() -> None:
     assert any(path.endswith("webhook_events.py") for path in edited)
 
 
-def test_queues_subagent_points_at_the_call_that_started_it() -> None:
-    (meta,) = (FOLDER / "queues" / "subagents").glob("*.meta.json")
-    (call,) = (call for call in blocks(records("queues"), "tool_use") if call["name"] == "Agent")
+def test_ratelimit_summary_is_like_a_real_one() -> None:
+    before, after = split_at_compaction(records("ratelimit"))
+    (summary,) = (line["message"]["content"] for line in after if line.get("isCompactSummary"))
+    prompts = [line["message"]["content"] for line in before if "permissionMode" in line]
+    assert [" ".join(prompt.split()) in summary for prompt in prompts] == [True, True, False, True, True]
+    assert 3_500 <= estimate(summary, family_of("claude-opus-4-6")) <= 5_000
+
+
+@pytest.mark.parametrize("name", ["queues", "ratelimit"])
+def test_a_subagent_points_at_the_call_that_started_it(name: str) -> None:
+    (meta,) = (FOLDER / name / "subagents").glob("*.meta.json")
+    (call,) = (call for call in blocks(records(name), "tool_use") if call["name"] == "Agent")
     assert json.loads(meta.read_bytes())["toolUseId"] == call["id"]
     assert meta.with_name(meta.name.replace(".meta.json", ".jsonl")).is_file()
 

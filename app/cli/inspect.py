@@ -42,7 +42,7 @@ def open_command(session: str | None, window: int | None, model: str | None, out
 
 
 @click.command("demo")
-@click.argument("sample", required=False, default="checkout", type=click.Choice(NAMES))
+@click.argument("sample", required=False, default=NAMES[0], type=click.Choice(NAMES))
 @click.option("--live", is_flag=True, help="Play the sample as a growing file.")
 @click.option("--tour", is_flag=True, help="Start with the guided tour.")
 def demo_command(sample: str, live: bool, tour: bool) -> None:

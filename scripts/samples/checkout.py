@@ -1,4 +1,4 @@
-"""Debugging flaky tests, up to the edge of auto-compaction. The main demo."""
+"""Debugging flaky tests, up to the edge of auto-compaction."""
 
 from datetime import datetime
 

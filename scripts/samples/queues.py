@@ -129,15 +129,12 @@ def _read_up(t: Transcript, p: Project) -> None:
 
 
 def _audit(parent: Transcript, p: Project, launch: Call) -> None:
-    t = Transcript(parent.name, parent.model, parent.cwd, parent.branch, parent.now, 9_400, agent_id=AGENT)
-    t.user(launch.input["prompt"])
+    t = parent.subagent(AGENT, launch)
     t.reply("", p.read("lodge/jobs/handlers.py"), p.grep("enqueue\\(", context=3))
     for table in ("invoices", "reminders", "payouts"):
         t.reply("", *p.reads(f"lodge/store/{table}.py", f"tests/store/test_{table}.py"), think=350)
     t.reply(p.texts["audit"], think=1200)
-    meta = {"agentType": "Explore", "description": launch.input["description"], "toolUseId": launch.id}
-    stem = f"{parent.name}/subagents/agent-{AGENT}"
-    parent.side_files |= {f"{stem}.jsonl": t.dump(), f"{stem}.meta.json": dumps(meta) + "\n"}
+    parent.keep(t, launch)
 
 
 def _compare(t: Transcript, p: Project) -> None:

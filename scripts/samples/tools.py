@@ -18,6 +18,12 @@ def bash(command: str, description: str, output: str = "", code: int = 0, second
     return Call("Bash", {"command": command, "description": description}, result, details, bool(code), seconds)
 
 
+def background(command: str, description: str, job: str) -> Call:
+    arguments = {"command": command, "description": description, "run_in_background": True}
+    details = {"stdout": "", "stderr": "", "interrupted": False, "isImage": False, "backgroundTaskId": job}
+    return Call("Bash", arguments, f"Command running in background with ID: {job}", details)
+
+
 def todos(items: list[str], done: int) -> Call:
     """The list with its first `done` items completed and the next one under way."""
     states = ["completed"] * done + ["in_progress"] + ["pending"] * len(items)

@@ -132,6 +132,23 @@ class Transcript:
         files = [{"path": path, "type": "Project", "content": text}]
         self.attach("instructions", f"Contents of {path}:\n\n{text}", files=files)
 
+    def hook(self, name: str, text: str) -> None:
+        """What one of the person's hooks adds to the context."""
+        event = name.partition(":")[0]
+        rendered = f"{name} hook: {text}"
+        self.attach("hook_additional_context", rendered, "system", content=[text], hookName=name, hookEvent=event)
+
+    def subagent(self, agent_id: str, launch: Call) -> "Transcript":
+        helper = Transcript(self.name, self.model, self.cwd, self.branch, self.now, 9_400, agent_id=agent_id)
+        helper.user(launch.input["prompt"])
+        return helper
+
+    def keep(self, helper: "Transcript", launch: Call) -> None:
+        """Put a subagent's finished transcript beside this one."""
+        meta = {"agentType": "Explore", "description": launch.input["description"], "toolUseId": launch.id}
+        stem = f"{self.name}/subagents/agent-{helper.agent_id}"
+        self.side_files |= {f"{stem}.jsonl": helper.dump(), f"{stem}.meta.json": dumps(meta) + "\n"}
+
     def lose_cache(self) -> None:
         self.cached = 0
 

@@ -54,6 +54,16 @@ def make_folder(folder: Path) -> None:
         folder.mkdir(mode=0o700, exist_ok=True)
 
 
+def remove(path: Path) -> None:
+    """A file, or a folder with all in it, if it is there."""
+    import shutil
+
+    if path.is_dir() and not path.is_symlink():
+        shutil.rmtree(path)
+    elif os.path.lexists(path):
+        path.unlink()
+
+
 def write_json(path: Path, value: object) -> None:
     write_whole(path, [msgspec.json.format(msgspec.json.encode(value)), b"\n"])
 

@@ -1,6 +1,6 @@
 """What is kept for a session lineage between compactions: memory, pins, drafts, the breaker."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Literal
 
@@ -72,23 +72,25 @@ def lineage_folder(data: Path, lineage: str) -> Path:
 class Notes:
     """Reads a lineage's notes from disk each time, and changes them only under a lock."""
 
-    def __init__(self, data: Path, lineage: str) -> None:
+    def __init__(self, data: Path, lineage: str, ancestors: Sequence[str] = ()) -> None:
+        """A fork has the notes of the lineages that it came from, nearest first, until it changes its own."""
         self.folder = lineage_folder(data, lineage)
-        self.memory_file = self.folder / "memory.md"
+        self._folders = [self.folder, *(lineage_folder(data, ancestor) for ancestor in ancestors)]
 
     def memory(self) -> str:
-        return read_text(self.memory_file).removeprefix(_MEMORY_HEADER) if self.memory_file.exists() else ""
+        path = self._nearest("memory.md")
+        return read_text(path).removeprefix(_MEMORY_HEADER) if path.exists() else ""
 
     def pins(self) -> dict[str, str]:
-        found = read_json(self.folder / "pins.json", _Pins)
+        found = read_json(self._nearest("pins.json"), _Pins)
         return found.pins if found else {}
 
     def drafted(self) -> list[str]:
-        found = read_json(self.folder / "drafted.json", _Drafted)
+        found = read_json(self._nearest("drafted.json"), _Drafted)
         return found.fingerprints if found else []
 
     def retired(self) -> dict[str, str]:
-        found = read_json(self.folder / "retired.json", _Retired)
+        found = read_json(self._nearest("retired.json"), _Retired)
         return found.rules if found else {}
 
     def failures(self) -> int:
@@ -159,6 +161,9 @@ class Notes:
 
         self.update(change)
 
+    def _nearest(self, name: str) -> Path:
+        return next((folder / name for folder in self._folders if (folder / name).exists()), self.folder / name)
+
     def _landing_file(self, event_id: str) -> Path:
         return self.folder / "landed" / f"{file_name(event_id)}.json"
 
@@ -172,7 +177,7 @@ class Notes:
         if new.failures != old.failures:
             write_json(self.folder / "breaker.json", _Failures(new.failures))
         if new.memory != old.memory:
-            write_whole(self.memory_file, [(_MEMORY_HEADER + new.memory).encode()])
+            write_whole(self.folder / "memory.md", [(_MEMORY_HEADER + new.memory).encode()])
 
     # Going away once their callers have moved to `update`.
     def save_memory(self, text: str) -> None:

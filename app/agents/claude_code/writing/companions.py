@@ -1,0 +1,64 @@
+"""The files that the client keeps for a session outside its transcript.
+
+Beside it, `ID/` holds subagents and large outputs. In the client's own folder there are `tasks/ID`,
+`file-history/ID` and their like, and the to-do lists of older clients.
+"""
+
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+from ctxvet.session.items import Item, Kind
+from ctxvet.transcripts.transcript import Transcript
+
+OUTPUTS = "tool-results"
+
+_UUID = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}")
+_SAVED_OUTPUT = re.compile(rf"\s*<persisted-output>\s[^\n]*[/\\]{OUTPUTS}[/\\](\w[\w.-]*)")
+_NAME_IN_FOLDER = "custom-title.json"  # it would stand in for the new session's title
+
+
+def files_beside(transcript: Path) -> dict[str, Path]:
+    """By their names within `ID/`."""
+    folder = transcript.with_suffix("")
+    # Under any other name, the folder may be the person's own and only share it.
+    parts = [folder] if _UUID.fullmatch(folder.name) else [folder / "subagents", folder / OUTPUTS]
+    files = {path.relative_to(folder).as_posix(): path for part in parts for _, path in _files_in(part)}
+    files.pop(_NAME_IN_FOLDER, None)
+    return files
+
+
+def files_in_client_folder(client_folder: Path, old_id: str, new_id: str) -> dict[Path, Path]:
+    """The files of the session `old_id`, by where those of `new_id` belong."""
+    if not _UUID.fullmatch(old_id):  # it comes from the transcript, and is about to be part of a path
+        return {}
+    files = {
+        folder.with_name(new_id) / name: path
+        for folder in client_folder.glob(f"*/{old_id}")
+        for name, path in _files_in(folder)
+    }
+    for path in client_folder.glob(f"todos/{old_id}-agent-*.json"):
+        files[path.with_name(path.name.replace(old_id, new_id))] = path
+    return files
+
+
+def originals(source: Transcript) -> dict[str, Path | bytes]:
+    folder = source.path.with_suffix("").name
+    beside = {f"{folder}/{name}": path for name, path in files_beside(source.path).items()}
+    return {source.path.name: source.path, **beside}
+
+
+def whole_output(source: Transcript, item: Item) -> str | None:
+    """Only the session's own folder is looked in, whatever path the preview names."""
+    saved = _SAVED_OUTPUT.match(source.body(item).text) if item.kind is Kind.TOOL_RESULT else None
+    if saved is None:
+        return None
+    path = source.path.with_suffix("") / OUTPUTS / saved[1]
+    return path.read_text("utf-8", "replace") if path.is_file() and not path.is_symlink() else None
+
+
+def _files_in(folder: Path) -> Iterator[tuple[str, Path]]:
+    """Links are left out: they could lead anywhere."""
+    for path in sorted(folder.rglob("*")) if folder.is_dir() and not folder.is_symlink() else ():
+        if path.is_file() and not path.is_symlink() and path.suffix != ".lock" and path.name != ".lock":
+            yield path.relative_to(folder).as_posix(), path

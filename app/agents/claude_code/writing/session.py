@@ -1,0 +1,113 @@
+"""Writes a new session: its transcript, and copies of the files that go with it."""
+
+import json
+import re
+import shutil
+from collections.abc import Iterator, Set
+from contextlib import suppress
+from pathlib import Path
+from typing import cast
+
+from ctxvet.agents.agent import Destination, Written
+from ctxvet.errors import CtxvetError
+from ctxvet.session.items import Kind
+from ctxvet.session.reference import SessionRef
+from ctxvet.store.files import make_folder, remove, write_whole
+from ctxvet.transcripts.lines import LineFile, dump_line
+from ctxvet.transcripts.transcript import Rewrite, Transcript
+
+from . import companions, state
+from .chain import Runs, chain_lines
+
+_OUTPUT_PATH = re.compile(
+    rb'(?P<lead>saved to: |"persistedOutputPath":")[^"\n]{1,1000}?tool-results(?:/|\\\\)(?P<name>[\w.-]*\w)'
+)
+
+
+def write_session(client_folder: Path, rewrite: Rewrite, destination: Destination) -> Written:
+    """The transcript comes last, so that the client never sees a session without its files."""
+    runs = cast(Runs, rewrite.runs)
+    beside = destination.beside
+    folder = destination.chosen or (beside.location.resolve().parent if beside else destination.fallback)
+    path = folder / f"{rewrite.session_id}.jsonl"
+    made = [path, path.with_suffix("")]
+    try:
+        outputs = _copy_files_beside(runs, path.with_suffix(""), rewrite)
+        if beside:
+            _copy_client_files(runs, client_folder, rewrite.session_id, made)
+        lines = (_pointing_at(outputs, line) for line in _lines(runs, rewrite))
+        write_whole(path, map(rewrite.without_withheld, lines))
+    except BaseException as error:
+        for each in made:
+            remove(each)
+        if isinstance(error, ValueError | RecursionError):
+            raise CtxvetError(f"a record cannot be copied as it is ({error}); nothing was written") from None
+        raise
+    ref = SessionRef(runs[0][0].agent, path)
+    return Written(ref, rewrite.session_id, path.stat().st_size, tuple(made))
+
+
+def not_carried(source: Transcript, running: Set[str]) -> list[str]:
+    """`running` holds the ids of the sessions that a client has open."""
+    if source.writes != "session":
+        return []
+    sentences = []
+    if source.path.stem in running:
+        sentences.append(
+            "This session is open in Claude Code. Its running shells and subagents, and the permissions "
+            "that you granted for this session only, stay with that process."
+        )
+    if LineFile(source.path).rfind(b'"backupFileName"', source.end) >= 0:
+        sentences.append(
+            "/rewind reaches only the prompts that stay in the context. The original keeps the earlier ones."
+        )
+    return sentences
+
+
+def _lines(runs: Runs, rewrite: Rewrite) -> Iterator[bytes]:
+    yield dump_line({"type": "custom-title", "customTitle": rewrite.title, "sessionId": rewrite.session_id})
+    messages = set()
+    for line in chain_lines(runs, rewrite):
+        messages.add(line["uuid"])
+        yield dump_line(line)
+    whole_results = {
+        part.item.tool_use_id
+        for _, parts in runs
+        for part in parts
+        if part.item.kind is Kind.TOOL_RESULT and part.text is None
+    }
+    ends = {source.path: source for source, _ in runs}.values()  # of the runs in one file, the last reaches furthest
+    records = (record for source in ends for record in state.state_records(source.file, source.end))
+    yield from map(dump_line, state.carried_state(records, messages, whole_results, rewrite.session_id))
+
+
+def _copy_files_beside(runs: Runs, folder: Path, rewrite: Rewrite) -> dict[str, Path]:
+    """Returns the large outputs among them, by name."""
+    files = {name: path for source, _ in runs for name, path in companions.files_beside(source.path).items()}
+    for name, path in files.items():
+        with suppress(FileNotFoundError), path.open("rb") as file:  # the client may be tidying up
+            write_whole(folder / name, map(rewrite.without_withheld, file))
+    return {Path(name).name: folder / name for name in files if Path(name).parent.name == companions.OUTPUTS}
+
+
+def _copy_client_files(runs: Runs, client_folder: Path, session_id: str, made: list[Path]) -> None:
+    """An undo has several runs. The latest session has the present to-dos, and was given the files of the others."""
+    for source, _ in reversed(runs):
+        if files := companions.files_in_client_folder(client_folder, source.path.stem, session_id):
+            break
+    for target, path in files.items():
+        made.append(next((folder for folder in target.parents if folder.name == session_id), target))
+        make_folder(target.parent)
+        shutil.copy(path, target)  # with its mode, which a rewind gives back to the file
+
+
+def _pointing_at(outputs: dict[str, Path], line: bytes) -> bytes:
+    """A preview must name the new session's copy of its output, for the original's will be deleted."""
+    if not outputs or companions.OUTPUTS.encode() not in line:
+        return line
+
+    def copy(found: re.Match[bytes]) -> bytes:
+        path = outputs.get(found["name"].decode())
+        return found["lead"] + json.dumps(str(path))[1:-1].encode() if path else found[0]
+
+    return _OUTPUT_PATH.sub(copy, line)

@@ -1,0 +1,111 @@
+"""The records that say how a session runs: its mode, agent, worktree, goal, name and rewind points.
+
+A record of an unknown type is more likely state than noise, so the lists here name what is left behind.
+"""
+
+from collections.abc import Iterable, Iterator, Mapping, Set
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+
+from ctxvet.transcripts.lines import LineFile, decode_line, load_exactly
+
+Line = dict[str, Any]
+
+LOADED_TOOLS = "preCompactDiscoveredTools"
+
+# These describe the old conversation, or repeat its text.
+_OF_THE_OLD_CONVERSATION = frozenset(
+    {"user", "assistant", "attachment", "system", "progress", "summary", "last-prompt", "queue-operation"}
+    | {"call-started", "custom-title", "ai-title", "fork-context-ref"}
+)
+_OLD_REQUESTS = "api-request"
+_LAST_ONE_COUNTS = frozenset({"tools-used", "cost-state"})
+# The field by which a record belongs to one message.
+_MESSAGE_FIELDS = {"file-history-snapshot": "messageId", "file-history-delta": "snapshotMessageId"}
+
+_NEVER_CARRIED = frozenset({"progress", "microcompact_boundary", "api_error", "thinking_stripped", "prompt_snapshot"})
+# Shown under the message that they follow, and of no use without it.
+_DISPLAYED = frozenset({"system", "turn_duration", "informational", "local_command", "away_summary"})
+_HOOK_OUTPUT = ("hook_", "async_hook_", "stop_hook_")
+
+
+class _Head(Struct, gc=False):
+    """Enough of a record to tell whether it is state."""
+
+    type: Any = None
+    uuid: Any = None
+
+
+_decode_head = msgspec.json.Decoder(_Head).decode
+
+
+def state_records(file: LineFile, end: int) -> Iterator[Line]:
+    """The records outside the chain, in the order of the file."""
+    for offset, line in file.forward(0, end):
+        for start, length, head in decode_line(_decode_head, offset, line)[0]:
+            kind = head.type if isinstance(head.type, str) else "user"
+            if not head.uuid and kind not in _OF_THE_OLD_CONVERSATION and not kind.startswith(_OLD_REQUESTS):
+                yield load_exactly(line[start - offset : start - offset + length])
+
+
+def carried_state(records: Iterable[Line], messages: Set[str], whole_results: Set[str], session_id: str) -> list[Line]:
+    """`records` for the session `session_id`, each once. The client goes by the last of a type, so order is kept.
+
+    `messages` are the uuids in its chain, and `whole_results` the ids of the calls whose results it has unchanged.
+    """
+    latest: dict[str, Line] = {}
+    for record in records:
+        kind = record["type"]
+        if kind in _MESSAGE_FIELDS and str(record.get(_MESSAGE_FIELDS[kind])) not in messages:
+            continue
+        if kind == "content-replacement":  # it would put a preview back in place of a placeholder
+            record["replacements"] = _about(record.get("replacements"), whole_results)
+        renamed = _renamed(record, record.get("sessionId"), session_id)
+        key = kind if kind in _LAST_ONE_COUNTS else repr(renamed)
+        latest.pop(key, None)
+        latest[key] = renamed
+    return list(latest.values())
+
+
+def silent_attachments(attachments: Mapping[str, Line]) -> set[str]:
+    """Of these attachments, by uuid, those without text from a client that writes down the text of all others."""
+    rendering = {str(line.get("version")) for line in attachments.values() if "rendered" in line}
+    return {uuid for uuid, line in attachments.items() if "rendered" not in line and line.get("version") in rendering}
+
+
+def is_carried(line: Line, follows_kept: bool) -> bool:
+    """For a record of the chain that the model never sees."""
+    attachment = line.get("attachment")
+    kind = str(attachment.get("type") if isinstance(attachment, dict) else line.get("subtype") or line.get("type"))
+    if kind in _DISPLAYED or kind.startswith(_HOOK_OUTPUT):
+        return follows_kept
+    return kind not in _NEVER_CARRIED and line.get("type") != "queue-operation"
+
+
+def loaded_tools(lines: Iterable[Line]) -> list[str]:
+    """The deferred tools that these boundaries and search results had loaded."""
+    names: set[str] = set()
+    for line in lines:
+        names.update(map(str, (line.get("compactMetadata") or {}).get(LOADED_TOOLS) or ()))
+        results = _objects((line.get("message") or {}).get("content"))
+        blocks = (block for result in results for block in _objects(result.get("content")))
+        names.update(str(block.get("tool_name")) for block in blocks if block.get("type") == "tool_reference")
+    return sorted(names)
+
+
+def _objects(value: Any) -> list[Line]:
+    return [member for member in value if isinstance(member, dict)] if isinstance(value, list) else []
+
+
+def _about(replacements: Any, calls: Set[str]) -> list[Line]:
+    return [replacement for replacement in _objects(replacements) if str(replacement.get("toolUseId")) in calls]
+
+
+def _renamed(record: Line, old: object, new: str) -> Line:
+    """A worktree names its owner too, a level down."""
+    return {
+        field: _renamed(value, old, new) if isinstance(value, dict) else new if old and value == old else value
+        for field, value in record.items()
+    }

@@ -8,6 +8,7 @@ import pytest
 from click.testing import CliRunner
 from hypothesis import HealthCheck, settings
 
+from ctxvet import debug_log
 from ctxvet.cli import commands
 from ctxvet.workflow.sessions.open_session import OpenSession
 from ctxvet.workflow.workspace import Workspace
@@ -52,8 +53,13 @@ def open_path():
 
 
 @pytest.fixture
-def cli():
-    """Runs a command in this process, and checks its exit code."""
+def cli(monkeypatch):
+    """Runs a command in this process, and checks its exit code. An internal error fails the test."""
+
+    def raise_again(error, path):
+        raise error
+
+    monkeypatch.setattr(debug_log, "report_unexpected", raise_again)
 
     def run(*arguments, code=0, stdin=None):
         result = CliRunner().invoke(commands, list(map(str, arguments)), input=stdin, catch_exceptions=False)

@@ -1,7 +1,7 @@
 """The interface that every coding agent stands behind."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
 
@@ -127,6 +127,10 @@ class Agent(ABC):
         """All that a tool returned, where the client kept it apart and sent only a preview."""
         return None
 
+    def forked_from(self, session: SessionRef, among: Callable[[str], bool]) -> SessionRef | None:
+        """The session that the client copied this one from; it may be gone. It need only look `among` these ids."""
+        return None
+
     def not_carried(self, source: Transcript) -> list[str]:
         """What of this session's state `write` cannot carry over, in sentences to show before approval."""
         return []
@@ -134,8 +138,7 @@ class Agent(ABC):
     def write(self, source: Transcript, rewrite: Rewrite, destination: Destination) -> Written:
         """Write a new session. The source is never changed."""
         export = source.export(rewrite)
-        beside = destination.beside or (source.ref if self.owns(source.ref) else None)
-        beside = beside if source.writes == "session" else None
+        beside = destination.beside if source.writes == "session" else None
         folder = destination.chosen or (beside.location.resolve().parent if beside else destination.fallback)
         path = folder / f"{rewrite.session_id}{export.suffix}"
         write_whole(path, export.chunks)

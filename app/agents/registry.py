@@ -69,6 +69,13 @@ def open_transcript(name: Path, model: str = "") -> Transcript:
     return UndecidedTranscript(agent(DEFAULT), path, model, recognise)
 
 
+def open_request(body: bytes, model: str) -> Transcript:
+    """A request of the Messages API that is held in memory, as JSON."""
+    from .messages.document import MessageDocumentTranscript
+
+    return MessageDocumentTranscript(Path("messages"), model, data=body)
+
+
 def recognise(path: Path, model: str = "", key: str = "") -> Transcript | None:
     """None for a file whose writer has only just started: it holds nothing yet, or half a line."""
     head = LineFile(path).read(0, _HEAD_BYTES).removeprefix(BOM_UTF8)

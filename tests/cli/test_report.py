@@ -45,7 +45,8 @@ def test_duplicates_and_advice(tmp_path, cli, cli_json):
     path = session.write(tmp_path)
     found = cli_json("report", path)
     assert [len(group) for group in found["duplicates"]] == [5]
-    assert [tip["signal"] for tip in found["advice"]] == ["live_results", "oversized_result", "phase_ended"]
+    signals = [tip["signal"] for tip in found["advice"]]
+    assert signals == ["heavy_source", "live_results", "repeated", "oversized_result", "phase_ended"]
     page = cli("report", path).stdout
     assert "5× Read cart.py" in page
     assert f"~{found['context_tokens']:,} of 200,000" in page

@@ -31,7 +31,9 @@ def test_it_takes_the_state_of_the_right_length_from_any_branch(tmp_path, monkey
     commit = git("rev-parse", "--short=12", "HEAD")
     git("checkout", "--quiet", "-")
     manifest = tmp_path / "corpus.tsv"
-    rows = [f"a/{name}.jsonl\tsome/project\t{commit}\t{marker}\t3\n" for name, marker in [("one", "id-1"), ("two", "x")]]
+    rows = [
+        f"a/{name}.jsonl\tsome/project\t{commit}\t{marker}\t3\n" for name, marker in [("one", "id-1"), ("two", "x")]
+    ]
     manifest.write_text("path\trepo\tcommit\tmarker\tlines\n" + "".join(rows))
 
     assert fetch(manifest, tmp_path / "corpus", str(tmp_path / "host")) == ["a/two.jsonl"]

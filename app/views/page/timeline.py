@@ -63,7 +63,8 @@ def clock(time: str) -> str:
 
 
 def _round_step(least: float) -> int:
-    return next(step for power in range(12) for base in (1, 2, 5) if (step := base * 10**power) >= least)
+    steps = (int(base * 10**power) for power in range(12) for base in (1, 2, 5))
+    return next(step for step in steps if step >= least)
 
 
 def _columns(cost: SessionCost) -> list[tuple[int, dict[Layer, int]]]:

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from msgspec import Struct, field
 
+from ctxvet.ledger.attribution import apportion
 from ctxvet.ledger.cache import misses
 from ctxvet.ledger.entries import Ledger
 from ctxvet.ledger.sources import Source, SourceKind
@@ -72,6 +73,11 @@ class SessionCost(Struct, frozen=True):
     subagents: list[SubagentCost]
     misses: list[MissCost]
     unpriced_calls: int
+
+    def carried_tokens(self) -> dict[Source, int]:
+        """Whole numbers, which sum to the input of all calls."""
+        weights = [round(spend.carried_tokens * 1000) for spend in self.sources.values()]
+        return dict(zip(self.sources, apportion(round(self.total.carried_tokens), weights), strict=True))
 
 
 class CostMeter:

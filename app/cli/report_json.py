@@ -1,0 +1,122 @@
+"""What `ctxvet report --json` prints."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from ctxvet.ledger.advice import Advice
+from ctxvet.ledger.duplicates import duplicates
+from ctxvet.ledger.entries import Entry, result_breakdown
+from ctxvet.ledger.sources import Source, by_source
+from ctxvet.workflow.sessions.open_session import Snapshot
+
+if TYPE_CHECKING:
+    from ctxvet.ledger.spending import Spend
+    from ctxvet.workflow.explain.cost import SessionCost
+
+Facts = dict[str, object]
+
+
+def report_facts(snapshot: Snapshot, advice: Sequence[Advice], cost: "SessionCost | None") -> Facts:
+    session, ledger, thresholds = snapshot.session, snapshot.ledger, snapshot.thresholds
+    facts: Facts = {
+        "session_id": session.id,
+        "agent": session.agent,
+        "title": session.title,
+        "model": session.model,
+        "client_version": session.client_version,
+        "call": snapshot.call,
+        "context_tokens": ledger.total,
+        "context_basis": _basis(ledger.measured),
+        "last_request_tokens": ledger.last_request,
+        "window": thresholds.window,
+        "window_source": thresholds.source,
+        "model_window": thresholds.model_window,
+        "thresholds": {"effective": thresholds.effective, "auto_compact": None} | thresholds.by_name(),
+        "thresholds_note": thresholds.note,
+        "state": snapshot.state,
+        "tokens_left": snapshot.tokens_left,
+        "calls_left": snapshot.calls_left,
+        "layers": {layer.value: tokens for layer, tokens in ledger.layers.items()},
+        "sources": _sources(snapshot, cost),
+        "tool_results": result_breakdown(ledger.entries),
+        "items": [_item(entry) for entry in ledger.entries],
+        "duplicates": [[entry.item.id for entry in found.entries] for found in duplicates(ledger.entries)],
+        "advice": advice,
+        "problems": [str(problem) for problem in session.problems],
+    }
+    return facts | {"history": _history(cost)} if cost else facts
+
+
+def _basis(measured: bool) -> str:
+    return "measured" if measured else "estimated"
+
+
+def _item(entry: Entry) -> Facts:
+    item = entry.item
+    facts: Facts = {
+        "id": item.id,
+        "kind": item.kind,
+        "layer": item.layer,
+        "tokens": entry.tokens,
+        "basis": _basis(entry.measured),
+        "why": entry.basis,
+        "round": entry.round,
+        "label": item.label,
+        "title": item.title,
+    }
+    return facts | {"tool_use_id": item.tool_use_id} if item.tool_use_id else facts
+
+
+def _sources(snapshot: Snapshot, cost: "SessionCost | None") -> list[Facts]:
+    """With the history, a source that has left the context is listed too, at 0 tokens."""
+    held = {total.source: total.tokens for total in by_source(snapshot.ledger)}
+    if cost is None:
+        return [_source(source, tokens) for source, tokens in held.items()]
+    carried = cost.carried_tokens()
+    return [
+        _source(source, held.get(source, 0))
+        | {"carried_tokens": carried.get(source, 0), "cost_usd": cost.sources[source].cost if source in carried else 0}
+        for source in held | carried
+    ]
+
+
+def _source(source: Source, tokens: int) -> Facts:
+    return {"layer": source.layer, "kind": source.kind, "name": source.name, "tokens": tokens}
+
+
+def _history(cost: "SessionCost") -> Facts:
+    compactions = [
+        {"call": before, "trigger": found.trigger, "before_tokens": found.before_tokens, "time": found.time}
+        for before, found in cost.history.compactions
+    ]
+    prompts = [
+        {"title": one.prompt.title if one.prompt else "", "call": one.call, "calls": one.calls, "tokens": one.tokens}
+        | _dollars(one.spend)
+        for one in cost.prompts
+    ]
+    subagents = [{"title": one.title, "calls": one.calls} | _dollars(one.spend) for one in cost.subagents]
+    lists: Facts = {"calls": _calls(cost), "compactions": compactions, "prompts": prompts, "subagents": subagents}
+    return lists | _dollars(cost.total)
+
+
+def _calls(cost: "SessionCost") -> list[Facts]:
+    misses = {miss.call: {"tokens": miss.tokens, "cause": miss.cause, "cost_usd": miss.cost} for miss in cost.misses}
+    return [
+        {
+            "call": number,
+            "time": call.time,
+            "model": call.model,
+            "input_tokens": call.input,
+            "cache_read_tokens": call.cache_read,
+            "cache_write_tokens": call.cache_write,
+            "output_tokens": call.output,
+            "output_final": call.final,
+            "cache_miss": misses.get(number),
+            "cost_usd": dollars,
+        }
+        for number, (call, dollars) in enumerate(zip(cost.history.calls, cost.call_costs, strict=True), 1)
+    ]
+
+
+def _dollars(spend: "Spend") -> Facts:
+    return {"cost_usd": spend.cost, "read_usd": spend.read, "write_usd": spend.write, "output_usd": spend.output}

@@ -1,31 +1,117 @@
-"""Tells what a person added to a checkpoint from what was drafted for them."""
+"""Tells what a person added to a checkpoint from what was drafted for them.
+
+A draft's header lists what was drafted. Approval compares the text with it, and records the result in the
+checkpoint's first line, so that the session itself says who wrote what.
+"""
 
 import hashlib
 import re
-from collections.abc import Set
+from collections.abc import Iterable, Set
+
+from msgspec import Struct
 
 from . import document as doc
 from . import openings
 
+_DIGITS = 6
 # Drafted entries go on only in indented lines or a block, so any other line was typed below one.
 _TYPED_BELOW = re.compile(r"\n(?!  |```)")
+_RECORD = re.compile(r"<!-- ctxvet 2(?: added=([0-9a-f]+))?(?: reviewed=([0-9a-f]+))? -->\n")
+_MARKUP = re.compile(r"^[ \t]*\d+[.)] |[\s*_+\\`'\"|:-]+", re.MULTILINE)
+_QUOTED_BLOCK = re.compile(r"\n`{3,}(?:output|agent)\n.*", re.DOTALL)
 
 
-def fingerprint(entry: str) -> str:
-    """Blind to spacing, which editors change."""
+class Record(Struct, frozen=True):
+    """What an approval knew. Both are fingerprints."""
+
+    added: tuple[str, ...] = ()  # the entries that the person wrote or changed
+    reviewed: tuple[str, ...] = ()  # their messages in the kept tail, whose rules were decided in the review
+
+    def line(self) -> str:
+        fields = {"added": self.added, "reviewed": self.reviewed}
+        return (
+            "<!-- ctxvet 2" + "".join(f" {key}={''.join(value)}" for key, value in fields.items() if value) + " -->\n"
+        )
+
+
+def split_record(checkpoint: str) -> tuple[Record | None, str]:
+    """A checkpoint's record, and its text. Those of version 0.1 have none."""
+    if found := _RECORD.match(checkpoint):
+        return Record(unpacked(found[1] or ""), unpacked(found[2] or "")), checkpoint[found.end() :]
+    return None, checkpoint
+
+
+def fingerprint(text: str) -> str:
+    """Blind to what editors and formatters change."""
+    return hashlib.blake2s(_MARKUP.sub("", text).encode(errors="replace")).hexdigest()[:_DIGITS]
+
+
+def entry_fingerprint(entry: str) -> str:
+    """Cutting lines from a quoted block does not make it the person's own."""
+    return fingerprint(_QUOTED_BLOCK.sub("", entry))
+
+
+def packed(fingerprints: Iterable[str]) -> str:
+    return "".join(sorted(set(fingerprints)))
+
+
+def unpacked(text: str) -> tuple[str, ...]:
+    text = "".join(text.split())
+    return tuple(text[start : start + _DIGITS] for start in range(0, len(text), _DIGITS))
+
+
+def authored_entries(sections: doc.Sections) -> list[str]:
+    """Those whose author matters: rules and messages are the person's in any case."""
+    return [
+        entry
+        for heading, entries in sections.items()
+        for entry in entries
+        if doc.unfenced(entry, "user") is None and not (heading == doc.CONSTRAINTS and entry.startswith("- "))
+    ]
+
+
+def drafted_fingerprints(text: str, added_earlier: doc.Sections) -> str:
+    """For a fresh draft's header. What the person added to earlier checkpoints stays theirs."""
+    theirs = {entry_fingerprint(entry) for entries in added_earlier.values() for entry in entries}
+    drafted = set(map(entry_fingerprint, authored_entries(doc.parse(text)))) - theirs
+    return packed(drafted or [fingerprint("")])
+
+
+def additions(text: str, drafted: Set[str]) -> tuple[str, ...]:
+    """Fingerprints of what the person wrote in a draft: whole entries, and lines typed below a drafted one."""
+    added = []
+    for entry in authored_entries(doc.parse(text)):
+        head, below = _typed_below(entry)
+        if entry_fingerprint(entry) not in drafted:
+            added.append(entry_fingerprint(below if entry_fingerprint(head) in drafted else entry))
+    return tuple(added)
+
+
+def split_by_author(entry: str, record: Record | None, drafted_before: Set[str]) -> tuple[str, str]:
+    """The drafted part and the person's part. `drafted_before` decides for a checkpoint with no record."""
+    head, below = _typed_below(entry)
+    if record is not None:
+        if entry_fingerprint(entry) in record.added:
+            return "", entry
+        return (head, below) if below and entry_fingerprint(below) in record.added else (entry, "")
+    if _first_fingerprint(entry) in drafted_before:
+        return entry, ""
+    # A test result that passed for the person's would contradict every later one.
+    by_opening = not drafted_before or head.startswith((openings.TEST_RUN, openings.FAILED))
+    known = head.startswith(openings.ALL) if by_opening else _first_fingerprint(head) in drafted_before
+    return (head, below) if known else ("", entry)
+
+
+def _typed_below(entry: str) -> tuple[str, str]:
+    block = entry.find("\n```")
+    below = _TYPED_BELOW.search(entry, 0, block + 4 if block >= 0 else len(entry))
+    return (entry[: below.start()], entry[below.end() :]) if below else (entry, "")
+
+
+def _first_fingerprint(entry: str) -> str:
+    """As version 0.1 kept them in the data folder."""
     return hashlib.blake2s(" ".join(entry.split()).encode(errors="replace"), digest_size=6).hexdigest()
 
 
-def split_by_author(entry: str, drafted: Set[str]) -> tuple[str, str]:
-    """The drafted part and the person's part. With no fingerprints on record, the opening decides."""
-    if fingerprint(entry) in drafted:
-        return entry, ""
-    block = entry.find("\n```")
-    below = _TYPED_BELOW.search(entry, 0, block + 4 if block >= 0 else len(entry))
-    head, rest = (entry[: below.start()], entry[below.end() :]) if below else (entry, "")
-    known = fingerprint(head) in drafted if drafted else head.startswith(openings.ALL)
-    return (head, rest) if known else ("", entry)
-
-
 def pin_fingerprint(pin: str) -> str:
-    return fingerprint(doc.fenced("pinned", pin))
+    return _first_fingerprint(doc.fenced("pinned", pin))

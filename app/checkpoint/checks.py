@@ -32,7 +32,6 @@ _CLAIM = re.compile(
     r"((?:(?!\. )[^\n。]){0,400})",
     re.IGNORECASE,
 )
-_REQUIRED = (doc.GOAL, doc.CONSTRAINTS, doc.FACTS, doc.DECISIONS, doc.CODE, doc.NEXT)
 
 
 class Kept(StrEnum):
@@ -191,8 +190,8 @@ def _claims(text: str, evidence: Evidence, said: SearchableText, transcript: Sea
             yield Unsupported("claim", one_line(claim[0]))
 
 
-def uncovered_sections(text: str) -> list[str]:
-    """The parts that a checkpoint must cover and this one lacks. The nine-section template has its own."""
+def uncovered_sections(text: str, evidence: Evidence) -> list[str]:
+    """The parts that this checkpoint lacks, although the history has something for them."""
     sections = doc.parse(text)
-    nine = doc.TEMPLATES["nine-section"]
-    return [heading for heading in (nine if nine[0] in sections else _REQUIRED) if heading not in sections]
+    due = {doc.GOAL: evidence.prompts, doc.CODE: evidence.changed, doc.NEXT: evidence.steps or evidence.open_todos()}
+    return [heading for heading, reason in due.items() if reason and not doc.section(sections, heading)]

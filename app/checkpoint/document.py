@@ -4,11 +4,12 @@ import re
 from collections.abc import Iterable
 
 from ctxvet.text import fenced as fenced
+from ctxvet.text import printable
 
 GOAL, CONSTRAINTS, FACTS, DECISIONS = "Current Goal", "Hard Constraints", "Verified Facts", "Decisions"
 CODE, TOOLS, ISSUES, NEXT = "Code State", "Tool State", "Open Issues", "Next Steps"
-MESSAGES, PINNED = "All User Messages", "Pinned"
-CARRIED = (CONSTRAINTS, MESSAGES, PINNED)  # only code and the person write these
+MESSAGES, PINNED, EXCERPTS = "All User Messages", "Pinned", "Excerpts"
+CARRIED = (CONSTRAINTS, MESSAGES, PINNED, EXCERPTS)  # only code and the person write these
 TEMPLATES = {
     "checkpoint": (GOAL, CONSTRAINTS, FACTS, DECISIONS, CODE, TOOLS, ISSUES, NEXT, MESSAGES),
     "nine-section": (
@@ -22,12 +23,15 @@ TEMPLATES = {
     ),
 }
 KNOWN = frozenset({"", *CARRIED, *TEMPLATES["checkpoint"], *TEMPLATES["nine-section"]})
-EMPTY = "(nothing recorded)"
+_EMPTY = "(nothing recorded)"  # version 0.1 wrote this in an empty section
 
 Sections = dict[str, list[str]]
 
+_CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x84\x86-\x9f\ud800-\udfff]")
 _FENCE = re.compile(r"`{3,}(?=[^`]*$)")
-_BULLET = re.compile(r"(?:[-*]|\d+\.) ")
+_BULLET = re.compile(r"(?:[-*+]|\d+\.) ")
+_OTHER_BULLET = re.compile(r"^[-*+] +")
+_QUOTING_FENCE = re.compile(r"`{3,}(?:output|agent|user)\s*")
 _IN_NINE_SECTIONS = dict(
     zip((GOAL, DECISIONS, CODE, TOOLS, FACTS, MESSAGES, NEXT, ISSUES), TEMPLATES["nine-section"], strict=False)
 )
@@ -39,48 +43,116 @@ def heading_in(template: str, heading: str) -> str:
     return names.get(heading, heading)
 
 
+def section(sections: Sections, heading: str) -> list[str]:
+    """The entries that do the job of `heading`, in either template."""
+    names = [heading, heading_in("nine-section", heading)]
+    names += TEMPLATES["nine-section"][-1:] if heading == NEXT else []
+    return [entry for name in dict.fromkeys(names) for entry in sections.get(name, ())]
+
+
+def verbatim(text: str) -> str:
+    """Only what a terminal would obey is swapped for a sign, since a draft is printed. All other text stays."""
+    return _CONTROL.sub(lambda found: printable(found[0]), text.replace("\r\n", "\n"))
+
+
+def joined(*parts: Sections) -> Sections:
+    """Each section with the entries of every part, in order."""
+    sections: Sections = {}
+    for part in parts:
+        for heading, entries in part.items():
+            sections.setdefault(heading, []).extend(entries)
+    return sections
+
+
+def prose(entry: str) -> str:
+    """An entry without its block, on one line however a formatter wrapped it."""
+    return " ".join(entry.partition("\n```")[0].split())
+
+
 def unfenced(entry: str, kind: str) -> str | None:
     """The text of an entry that ends in a block of this kind."""
-    found = re.fullmatch(rf"(?:- [^\n]*\n)?(`{{3,}}){kind}\n(.*)\n\1", entry, re.DOTALL)
+    found = re.fullmatch(rf"(?:- [^\n]*\n(?:  [^\n]*\n)*)?(`{{3,}}){kind}\n(.*)\n\1", entry, re.DOTALL)
     return found[2] if found else None
 
 
 def parse(text: str) -> Sections:
-    """Text before the first heading is filed under ""."""
-    sections: dict[str, list[list[str]]] = {"": []}
-    entries, fence, is_open = sections[""], "", False
+    """Text before the first heading is filed under "". Bullets and blank lines may be a formatter's."""
+    parser = _Parser()
     for line in text.split("\n"):
-        if fence:
-            closes = line.rstrip() == fence
-            entries[-1].append(fence if closes else line)
-            if closes:
-                fence, is_open = "", False
+        parser.take(line)
+    if parser.fence:  # left open, it would swallow whatever is put after it
+        parser.take(parser.fence)
+    return {heading: ["\n".join(lines) for lines in found] for heading, found in parser.sections.items()}
+
+
+class _Parser:
+    """Sorts lines into entries."""
+
+    def __init__(self) -> None:
+        self.sections: dict[str, list[list[str]]] = {"": []}
+        self.entries = self.sections[""]
+        self.fence = ""
+        self.is_open = False  # the next line goes on with the last entry
+
+    def take(self, line: str) -> None:
+        if self.fence:
+            self._fenced(line)
         elif line.startswith("## "):
-            entries, is_open = (
-                sections.setdefault(re.sub(r"^\d+\. ", "", line[3:].strip()).rstrip(":"), []),
-                False,
-            )
-        elif line.strip() in ("", EMPTY):
-            is_open = False
+            heading = re.sub(r"^\d+\. ", "", line[3:].strip()).rstrip(":")
+            self.entries = self.sections.setdefault(heading, [])
+            self.is_open = False
+        elif line.strip() in ("", _EMPTY):
+            self.is_open = False
         else:
-            if not is_open or _BULLET.match(line):
-                entries.append([])
-            fence, is_open = opening[0] if (opening := _FENCE.match(line)) else "", True
-            entries[-1].append(line.rstrip() if fence else line)
-    if fence:  # left open, it would swallow whatever is put after it
-        entries[-1].append(fence)
-    return {heading: ["\n".join(lines) for lines in found] for heading, found in sections.items()}
+            self._text(line)
+
+    def _fenced(self, line: str) -> None:
+        if line.rstrip() == self.fence:
+            line, self.fence, self.is_open = self.fence, "", False
+        self.entries[-1].append(line)
+
+    def _text(self, line: str) -> None:
+        if _BULLET.match(line) or not (self.is_open or self._belongs_to_last(line)):
+            self.entries.append([])
+        opening = _FENCE.match(line)
+        self.fence = opening[0] if opening else ""
+        self.is_open = True
+        self.entries[-1].append(line.rstrip() if opening else _OTHER_BULLET.sub("- ", line))
+
+    def _belongs_to_last(self, line: str) -> bool:
+        """A formatter parts a bullet from its block, or from the list below it, with a blank line."""
+        last = self.entries[-1] if self.entries else [""]
+        if not last[0].startswith("- ") or last[-1].startswith("```"):
+            return False
+        if _QUOTING_FENCE.fullmatch(line):
+            return "user" not in line or (last[-1].rstrip().endswith(":") and len(self.entries[-1]) < 4)
+        return line.startswith("  ")
 
 
 def render(sections: Sections) -> str:
     parts = []
     for heading, entries in sections.items():
         lines = [f"## {heading}"] if heading else []
-        for entry in entries or ([EMPTY] if heading else []):
+        for entry in entries:
             # A blank line keeps a block or a paragraph from joining the entry before it.
             lines += [entry] if _BULLET.match(entry) or len(lines) <= bool(heading) else ["", entry]
         parts += ["\n".join(lines)] if lines else []
     return "\n\n".join(parts) + "\n"
+
+
+def _section_lines(lines: list[str], heading: str) -> range | None:
+    """The lines below a heading."""
+    fence, start = "", None
+    for number, line in enumerate(lines):
+        if fence:
+            fence = "" if line.rstrip() == fence else fence
+        elif line.startswith("## ") and start is not None:
+            return range(start, number)
+        elif line.rstrip() == f"## {heading}":
+            start = number + 1
+        elif opening := _FENCE.match(line):
+            fence = opening[0]
+    return None if start is None else range(start, len(lines))
 
 
 def with_entries(text: str, heading: str, entries: Iterable[str]) -> str:
@@ -88,19 +160,24 @@ def with_entries(text: str, heading: str, entries: Iterable[str]) -> str:
     if not (added := list(entries)):
         return text
     body = render({"": added}).rstrip("\n")
-    fence = ""
     lines = text.split("\n")
-    for number, line in enumerate(lines):
-        if fence:
-            fence = "" if line.rstrip() == fence else fence
-        elif line.rstrip() == f"## {heading}":
-            rest = lines[number + 1 :]
-            rest = rest[1:] if rest[:1] == [EMPTY] else rest
-            gap = [""] if rest and rest[0] and not _BULLET.match(rest[0]) else []
-            return "\n".join([*lines[: number + 1], body, *gap, *rest])
-        elif opening := _FENCE.match(line):
-            fence = opening[0]
-    return f"{text.rstrip()}\n\n## {heading}\n{body}\n"
+    if (span := _section_lines(lines, heading)) is None:
+        if heading == CONSTRAINTS and (goal := _section_lines(lines, GOAL)):  # rules stay near the top
+            return "\n".join([*lines[: goal.stop], f"## {heading}", body, "", *lines[goal.stop :]])
+        return f"{text.rstrip()}\n\n## {heading}\n{body}\n"
+    rest = lines[span.start :]
+    rest = rest[1:] if rest[:1] == [_EMPTY] else rest
+    gap = [""] if rest and rest[0] and not _BULLET.match(rest[0]) else []
+    return "\n".join([*lines[: span.start], body, *gap, *rest])
+
+
+def with_section(text: str, heading: str, entries: list[str]) -> str:
+    """`text` with these entries in place of a section's own. With none, the section goes."""
+    lines = text.split("\n")
+    if (span := _section_lines(lines, heading)) is None:
+        return with_entries(text, heading, entries)
+    section = [render({heading: entries})] if entries else []
+    return "\n".join([*lines[: span.start - 1], *section, *lines[span.stop :]])
 
 
 def with_pins(text: str, pins: Iterable[str]) -> str:

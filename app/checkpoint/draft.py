@@ -1,6 +1,8 @@
 """A draft as a file: a header that names the session and the cut, then the checkpoint's text."""
 
 import json
+import re
+from collections import Counter
 from typing import Literal
 
 import msgspec
@@ -12,9 +14,12 @@ from ctxvet.text import one_line
 
 MAX_DRAFT_BYTES = 16 * 2**20
 _RULE = "---"
+_KEY = re.compile(r"^([\w-]+):", re.MULTILINE)
 
 
 class Header(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    """Which session a draft is for, and what goes with its text."""
+
     version: Literal[1] = msgspec.field(name="ctxvet-draft")
     session: str
     path: str
@@ -25,9 +30,13 @@ class Header(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     trigger: str = "manual"
     restore: tuple[str, ...] = ()
     fates: dict[str, Fate] = {}
+    drafted: str = ""  # fingerprints of the entries that the person did not write
+    dropped: str = ""  # and of the rules that they chose to drop
 
 
 class Draft(Struct, frozen=True):
+    """A checkpoint that is not approved yet."""
+
     header: Header
     text: str
 
@@ -42,20 +51,23 @@ def parse_draft(source: str) -> Draft:
     rules = [number for number, line in enumerate(lines) if line.strip() == _RULE]
     if len(rules) < 2 or rules[0] != 0:
         raise CtxvetError("not a draft: it must start with the header that `ctxvet draft` wrote, between --- lines")
-    fields = {}
-    for line in filter(str.strip, lines[1 : rules[1]]):
-        key, _, value = line.partition(":")
-        if key.strip() in fields:
+    header = _parse_header("\n".join(lines[1 : rules[1]]))
+    return Draft(header, "\n".join(lines[rules[1] + 1 :]).strip("\n") + "\n")
+
+
+def _parse_header(source: str) -> Header:
+    """It is written as JSON values, and read as YAML, since that is how a Markdown formatter saves it."""
+    import yaml
+
+    for key, count in Counter(_KEY.findall(source)).items():
+        if count > 1:
             raise CtxvetError(f"the draft's header has `{one_line(key, 60)}` twice")
-        try:
-            fields[key.strip()] = json.loads(value)
-        except (ValueError, RecursionError):
-            raise CtxvetError(f"the draft's header line `{one_line(line, 60)}` is not `key: JSON value`") from None
     try:
+        fields = yaml.load(source, yaml.BaseLoader)  # every value stays text
         # By way of JSON, which refuses half a character.
-        header = msgspec.json.decode(json.dumps(fields), type=Header)
-    except (ValueError, RecursionError) as error:
+        header = msgspec.json.decode(json.dumps(fields), type=Header, strict=False)
+    except (yaml.YAMLError, msgspec.MsgspecError, ValueError, RecursionError) as error:
         raise CtxvetError(f"the draft's header is damaged: {one_line(str(error))}") from None
     if "\0" in header.path or not header.path:
         raise CtxvetError("the draft's header is damaged: `path` is not a path")
-    return Draft(header, "\n".join(lines[rules[1] + 1 :]).strip("\n") + "\n")
+    return header

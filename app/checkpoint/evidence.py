@@ -7,12 +7,12 @@ from msgspec import Struct, field
 
 from ctxvet.compaction.risks import test_failed
 from ctxvet.session import marks
-from ctxvet.session.items import Item, Kind, ReadBody
+from ctxvet.session.items import Item, Kind, ReadBody, Topic
 from ctxvet.session.tools import Outcome, Role, TodoStatus
-from ctxvet.text import one_line, printable
+from ctxvet.text import one_line
 
 from . import document as doc
-from .authorship import split_by_author
+from .authorship import Record, fingerprint, split_by_author, split_record
 from .openings import CHANGED, FAILED, TEST_RUN, TODO
 from .outputs import failure_lines
 from .pastes import is_shortened, verbatim_parts
@@ -66,10 +66,23 @@ class AgentMessage(Struct):
     answer: str = ""  # the one after it
 
 
+class Job(Struct, frozen=True):
+    """A command or a subagent that goes on in the background."""
+
+    handle: str
+    what: str
+    is_agent: bool
+
+
 class Evidence(Struct):
     cwd: str
     prompts: dict[str, Finding] = field(default_factory=dict)  # by text, so that nothing is there twice
     rules: dict[str, Finding] = field(default_factory=dict)
+    doubtful: dict[str, Finding] = field(default_factory=dict)
+    revoked: dict[str, str] = field(default_factory=dict)
+    reviewed_rules: set[str] = field(default_factory=set)
+    running: dict[str, Job] = field(default_factory=dict)
+    tools: dict[str, Role] = field(default_factory=dict)
     answers: list[Finding] = field(default_factory=list)
     changed: dict[str, Change] = field(default_factory=dict)
     viewed: dict[str, str] = field(default_factory=dict)
@@ -92,6 +105,10 @@ class Evidence(Struct):
         for separator in "/\\":
             path = path.removeprefix(self.cwd.rstrip(separator) + separator) if self.cwd else path
         return one_line(path.removeprefix("./"), 400)
+
+    def unread_tools(self) -> list[str]:
+        """The names of the tools that were called, if not one of them is understood."""
+        return list(self.tools) if set(self.tools.values()) <= {Role.OTHER, Role.NONE} else []
 
     def open_todos(self) -> dict[str, Todo]:
         return {key: todo for key, todo in self.todos.items() if todo.status in ("pending", "in_progress")}
@@ -116,10 +133,12 @@ class _Gatherer:
     def __init__(self, evidence: Evidence, read: ReadBody, drafted: Set[str]) -> None:
         self.evidence, self.read, self.drafted = evidence, read, drafted
         self.prompt = ""
+        self.reviewed: list[str] = []
         self.shortened: list[str] = []
         self.calls: dict[str, Item] = {}
         self.speaking: list[Item] = []
         self.commands = 0
+        self.decided = ""
         self.failed_at: dict[str, int] = {}
 
     def take(self, item: Item) -> None:
@@ -130,16 +149,21 @@ class _Gatherer:
         elif item.kind is Kind.TOOL_USE:
             self.flush(ends_turn=False)
             self.calls[item.tool_use_id] = item
+            self.evidence.tools[item.tool.name] = item.tool.role
         elif item.kind is Kind.TOOL_RESULT and (call := self.calls.pop(item.tool_use_id, None)):
             self.evidence.steps.append(item)
             self._result(call, item)
         elif item.kind is Kind.SUMMARY:
-            text = printable(self.read(item).text)
+            text = doc.verbatim(self.read(item).text)
             if text.startswith(marks.CHECKPOINT):
-                self._take_in(doc.parse(text.partition("\n\n")[2]), item.id)
+                record, text = split_record(text.partition("\n\n")[2])
+                self.reviewed = list(record.reviewed if record else ())
+                self._take_in(doc.parse(text), item.id, record)
             elif text.strip():
                 self.evidence.native_summary = item
                 self.evidence.history_before_summary = bool(self.evidence.said or self.evidence.checkpoint)
+        if item.kind is not Kind.TOOL_USE and item.tool.outcome is not Outcome.RUNNING:
+            self.evidence.running.pop(item.name if item.topic is Topic.REPORT else item.tool.handle, None)
         if item.typed:
             self._words(item)
 
@@ -157,7 +181,10 @@ class _Gatherer:
 
     def _words(self, item: Item) -> None:
         evidence = self.evidence
-        words = printable(self.read(item).words)  # a draft is shown on terminals and opened in editors
+        words = doc.verbatim(self.read(item).words)
+        if (mark := fingerprint(words)) in self.reviewed:
+            self.reviewed.remove(mark)
+            self.decided = item.id
         if item.kind is Kind.TOOL_RESULT and not item.failed:
             evidence.answers.append(Finding(words, item.id))
             # In "question"="answer", "question"="answer", only the answers can hold the person's rules.
@@ -179,12 +206,15 @@ class _Gatherer:
         return [text for text in self.shortened if all(part in words for part in verbatim_parts(text))]
 
     def _add_rules(self, words: str, source: str) -> None:
-        for rule in rules_in(words):
+        for rule in rules_in(words) if source != self.decided else ():
             self.evidence.rules[rule] = Finding(rule, source)
 
     def _result(self, call: Item, result: Item) -> None:
         evidence, tool = self.evidence, call.tool
-        if tool.role is Role.SHELL:
+        if result.tool.outcome is Outcome.RUNNING and result.tool.handle:
+            what = one_line(self.read(call).details.target or call.title)
+            evidence.running[result.tool.handle] = Job(result.tool.handle, what, tool.role is Role.SUBAGENT)
+        elif tool.role is Role.SHELL:
             self._command(call, result)
         elif result.failed:
             return
@@ -249,7 +279,7 @@ class _Gatherer:
             elif text:
                 todos[key] = Todo(text, todo.status or TodoStatus.PENDING, call.id)
 
-    def _take_in(self, sections: doc.Sections, source: str) -> None:
+    def _take_in(self, sections: doc.Sections, source: str, record: Record | None) -> None:
         """An approved checkpoint speaks for everything before it."""
         evidence = self.evidence
         for heading, entries in sections.items():
@@ -258,7 +288,7 @@ class _Gatherer:
             for entry in entries:
                 if self._take_words(heading, entry, source):
                     continue
-                drafted, added = split_by_author(entry, self.drafted)
+                drafted, added = split_by_author(entry, record, self.drafted)
                 if added:
                     evidence.added.setdefault(heading, []).append(added)
                 if drafted and not self._take_entry(drafted, source):
@@ -271,6 +301,7 @@ class _Gatherer:
             self.shortened += [words] * is_shortened(words)
         elif heading == doc.CONSTRAINTS and entry.startswith("- "):
             self.evidence.rules[entry[2:]] = Finding(entry[2:], source)
+            self.evidence.reviewed_rules.add(entry[2:])
         else:
             return False
         return True

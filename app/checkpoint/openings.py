@@ -8,6 +8,7 @@ CHOSE, ASKED, PLAN = "- The agent chose: ", "- The agent asked: ", "- The approv
 COMMIT, READ, EDIT = "- Commit ", "- Read: ", "- Last edit, "
 REPORT, NATIVE = "- Subagent report", "- The client's earlier summary"
 LAST_REPLY, STEPS = "- The agent's latest full reply", "- The agent's last steps"
+WORKS, RUNNING = "- Commands that work", "- Running"
 FAILING, CONTINUE = "- Tests are failing", "- Continue "
 
 # How many entries with each opening a section keeps, the newest first, so that nothing piles up.

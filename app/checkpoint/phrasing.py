@@ -3,8 +3,8 @@
 import re
 
 from . import document as doc
-from .evidence import Change, CommandRun, Evidence, Todo
-from .openings import CHANGED, FAILED, TEST_RUN, TODO
+from .evidence import Change, CommandRun, Evidence, Job, Todo
+from .openings import CHANGED, FAILED, RUNNING, TEST_RUN, TODO
 
 
 def code(text: str) -> str:
@@ -34,11 +34,23 @@ def run_entry(run: CommandRun, evidence: Evidence) -> str:
     return opening + code(run.command) + (f"\n{doc.fenced('output', run.output)}" if run.output else "")
 
 
+def job_entry(job: Job) -> str:
+    return f"{RUNNING} {'subagent' if job.is_agent else 'job'} {code(job.handle)}: {code(job.what)}"
+
+
+def rule_entry(rule: str) -> str:
+    return f"- {rule}"
+
+
+def rule_in(entry: str) -> str:
+    return entry.removeprefix("- ")
+
+
 def record_sections(evidence: Evidence) -> doc.Sections:
     """What every checkpoint lists, whoever writes the rest."""
     runs = dict.fromkeys([*evidence.tests[-1:], *evidence.open_errors()])
     return {
         doc.CODE: [changed_entry(path, change) for path, change in sorted(evidence.changed.items())],
-        doc.TOOLS: [run_entry(run, evidence) for run in runs],
+        doc.TOOLS: [run_entry(run, evidence) for run in runs] + list(map(job_entry, evidence.running.values())),
         doc.NEXT: [todo_entry(key, todo) for key, todo in evidence.open_todos().items()],
     }

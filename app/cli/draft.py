@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 import click
 
+from ctxvet.errors import CtxvetError
 from ctxvet.text import one_line, printable, short
 
 from .options import json_option, session_argument, window_option
@@ -12,15 +13,36 @@ from .output import print_json, say
 
 if TYPE_CHECKING:
     from ctxvet.checkpoint.draft import Draft
+    from ctxvet.workflow.compact.draft_job import DraftJob
     from ctxvet.workflow.compact.drafting import Drafter, Review
+    from ctxvet.workflow.sessions.open_session import OpenSession
+
+
+class SummarizerName(click.ParamType):  # type: ignore[type-arg]  # not generic in click 8.2
+    """Asks the registry only when it must, which keeps start-up quick."""
+
+    name = "summarizer"
+
+    def get_metavar(self, param: click.Parameter, ctx: click.Context) -> str:
+        from ctxvet.summarizers.registry import summarizers
+
+        return f"[{'|'.join(summarizers())}]"
+
+    def convert(self, value: str, param: click.Parameter | None, ctx: click.Context | None) -> str:
+        from ctxvet.summarizers.registry import summarizer
+
+        try:
+            return summarizer(value).name
+        except CtxvetError as error:
+            self.fail(str(error), param, ctx)
 
 
 @click.command("draft")
 @session_argument
 @click.option(
     "--summarizer",
-    type=click.Choice(["local", "api", "claude", "memory"]),
-    help="local needs no model. api and claude send the history to one. memory uses the session's notes.",
+    type=SummarizerName(),
+    help="Who writes the draft (default: local, which needs no model).",
 )
 @click.option("--template", type=click.Choice(["checkpoint", "nine-section"]))
 @click.option("--instructions", help="Extra instructions for a model.")
@@ -46,54 +68,50 @@ def draft_command(
     as_json: bool,
 ) -> None:
     """Print an editable checkpoint. Nothing changes until `ctxvet approve`."""
-    from ctxvet.compaction.cut import range_of_rounds
-    from ctxvet.workflow.compact.drafting import Drafter
+    from ctxvet.summarizers.summarizer import Options
+    from ctxvet.workflow.compact.draft_job import DraftJob
     from ctxvet.workflow.sessions.lookup import open_session
     from ctxvet.workflow.workspace import Workspace
 
     if rounds and keep_rounds is not None:
         raise click.UsageError("give --range or --keep-rounds, not both")
-    workspace = Workspace.load(window)
-    opened = open_session(workspace, session)
+    drafter = _drafter(open_session(Workspace.load(window, model), session), rounds, keep_rounds)
+    job = DraftJob(drafter, summarizer or "", Options(template or "", model or "", instructions or ""))
+    if not job.summarizer.sends and (instructions or dry_run or model not in (None, drafter.snapshot.session.model)):
+        raise click.UsageError("--model, --instructions and --dry-run need a summarizer that asks a model")
+    if quote := job.quote():
+        say(str(quote))
+    if dry_run:
+        if as_json:
+            print_json(quote)
+        return
+    review = drafter.review(_write(job))
+    if as_json:
+        print_json({"draft": review.draft.render()} | review_facts(drafter, review))
+    else:
+        click.echo(review.draft.render(), nl=False)
+        say_review(drafter, review, check_sources=job.summarizer.by_model)
+
+
+def _drafter(opened: "OpenSession", rounds: tuple[int, int] | None, keep_rounds: int | None) -> "Drafter":
+    from ctxvet.compaction.cut import range_of_rounds
+    from ctxvet.workflow.compact.drafting import Drafter
+
     entries = opened.snapshot.entries
     if keep_rounds is not None:
         rounds = (0, (entries[-1].round if entries else 0) - keep_rounds)
-    drafter = Drafter(opened, opened.snapshot, *(range_of_rounds(entries, *rounds) if rounds else ()))
-    summarizer = summarizer or workspace.settings.summarizer.default
-    if summarizer in ("api", "claude"):
-        if not (draft := _model_draft(drafter, summarizer, template, instructions, model, dry_run)):
-            return
-    elif (model and model != opened.snapshot.session.model) or instructions or dry_run:
-        raise click.UsageError("--model, --instructions and --dry-run need --summarizer api or claude")
-    else:
-        draft = drafter.from_memory() if summarizer == "memory" else drafter.local(template)
-    review = drafter.review(draft)
-    if as_json:
-        print_json({"draft": draft.render()} | review_facts(drafter, review))
-    else:
-        click.echo(draft.render(), nl=False)
-        say_review(drafter, review)
+    first, last = range_of_rounds(entries, *rounds) if rounds else ("", "")
+    return Drafter(opened, opened.snapshot, first, last)
 
 
-def _model_draft(
-    drafter: "Drafter",
-    route: str,
-    template: str | None,
-    instructions: str | None,
-    model: str | None,
-    dry_run: bool,
-) -> "Draft | None":
+def _write(job: "DraftJob") -> "Draft":
     import asyncio
 
-    from ctxvet.workflow.compact.model_drafts import ModelDraft
+    def show(text: str) -> None:
+        if sys.stderr.isatty():
+            click.echo(printable(text), err=True, nl=False)
 
-    job = ModelDraft(drafter, route, model, template, instructions)
-    say(job.quote())
-    if dry_run:
-        return None
-    return asyncio.run(
-        job.write(lambda text: click.echo(printable(text), err=True, nl=False) if sys.stderr.isatty() else None)
-    )
+    return asyncio.run(job.write(show))
 
 
 def review_facts(drafter: "Drafter", review: "Review") -> dict[str, object]:
@@ -106,7 +124,7 @@ def review_facts(drafter: "Drafter", review: "Review") -> dict[str, object]:
     }
 
 
-def say_review(drafter: "Drafter", review: "Review") -> None:
+def say_review(drafter: "Drafter", review: "Review", check_sources: bool = False) -> None:
     result = review.result
     shrinks = "" if result.freed > 0 else " This checkpoint would not shrink the context."
     sizes = f"from ~{short(result.before)} to ~{short(result.after)} tokens"
@@ -115,5 +133,5 @@ def say_review(drafter: "Drafter", review: "Review") -> None:
         say(f"missing {check.topic}: {one_line(check.text)}")
     for found in drafter.words.left_out:
         say(f"over budget, archived: {found.text}")
-    for claim in drafter.unsupported(review.draft) if review.draft.header.summarizer in ("api", "claude") else ():
+    for claim in drafter.unsupported(review.draft) if check_sources else ():
         say(f"no source for this {claim.topic}: {one_line(claim.text)}")

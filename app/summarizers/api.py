@@ -2,26 +2,25 @@
 
 import asyncio
 import importlib
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
+from ctxvet.agents.model_access import Answer, Endpoint, OnText, Request
 from ctxvet.errors import CtxvetError
 from ctxvet.text import one_line
-
-from .prompts import SYSTEM, Request, accepted
 
 if TYPE_CHECKING:
     from anthropic import AsyncAnthropic
 
 
-async def summarize(request: Request, on_text: Callable[[str], None]) -> str:
+async def ask(request: Request, endpoint: Endpoint, on_text: OnText) -> Answer:
     pieces, stop_reason = [], None
-    async with _client() as client:
+    async with _client(endpoint) as client:
         stream = await client.messages.create(
             model=request.model,
             max_tokens=request.max_output,
-            system=SYSTEM,
+            system=request.system,
             messages=[{"role": "user", "content": request.prompt}],
             stream=True,
         )
@@ -32,24 +31,24 @@ async def summarize(request: Request, on_text: Callable[[str], None]) -> str:
                     on_text(event.delta.text)
                 elif event.type == "message_delta":
                     stop_reason = event.delta.stop_reason
-    return accepted("".join(pieces), stop_reason)
+    return Answer("".join(pieces), stop_reason)
 
 
-async def count_tokens(model: str, text: str) -> int:
-    async with _client() as client:
+async def count_tokens(model: str, endpoint: Endpoint, text: str) -> int:
+    async with _client(endpoint) as client:
         counted = await client.messages.count_tokens(model=model, messages=[{"role": "user", "content": text}])
     return counted.input_tokens
 
 
 @asynccontextmanager
-async def _client() -> AsyncIterator["AsyncAnthropic"]:
+async def _client(endpoint: Endpoint) -> AsyncIterator["AsyncAnthropic"]:
     # The import takes seconds, and a new client reads certificates and credentials from disk.
     await asyncio.to_thread(importlib.import_module, "anthropic")
     import anthropic
     import httpx2
 
     try:
-        async with await asyncio.to_thread(anthropic.AsyncAnthropic) as client:
+        async with await asyncio.to_thread(anthropic.AsyncAnthropic, **_arguments(endpoint)) as client:
             yield client
     except anthropic.APIStatusError as error:
         details = error.body.get("error") if isinstance(error.body, dict) else None
@@ -61,4 +60,16 @@ async def _client() -> AsyncIterator["AsyncAnthropic"]:
     except TypeError as error:
         if "authentication" not in str(error):
             raise
-        raise CtxvetError("no API credentials: set ANTHROPIC_API_KEY, or use the claude summarizer") from None
+        raise CtxvetError("no API credentials: set ANTHROPIC_API_KEY, or use another summarizer") from None
+
+
+def _arguments(endpoint: Endpoint) -> dict[str, Any]:
+    """The SDK reads the environment itself. What the client's settings add to it is passed here."""
+    variables = endpoint.variables
+    headers = (line.partition(":") for line in variables.get("ANTHROPIC_CUSTOM_HEADERS", "").splitlines())
+    return {
+        "base_url": endpoint.url,
+        "api_key": variables.get("ANTHROPIC_API_KEY") or None,
+        "auth_token": variables.get("ANTHROPIC_AUTH_TOKEN") or None,
+        "default_headers": {name.strip(): value.strip() for name, colon, value in headers if colon},
+    }

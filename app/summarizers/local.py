@@ -12,6 +12,7 @@ from ctxvet.session.items import ReadBody
 from ctxvet.text import one_line, printable
 
 from .digest import DECISION, FINDING, GUESS, closing_question, digest, from_its_summary, statements
+from .summarizer import Material
 
 _REPLIES_READ = 150
 _FULL_REPLY, _SHORT_PROMPT, _STARTED_NOTE = 240, 60, 700  # characters
@@ -26,9 +27,10 @@ _REPORTED = " agent reported:"
 _OF_THE_MOMENT = (openings.FAILING, openings.CONTINUE, openings.STEPS)
 
 
-def local_sections(evidence: Evidence, title: str, read: ReadBody, archive: ArchiveText, template: str) -> doc.Sections:
+def local_sections(material: Material, template: str) -> doc.Sections:
     """Every section but the person's own words, which `with_words` adds."""
-    writer, record = _Writer(evidence, read, archive), record_sections(evidence)
+    evidence, title = material.evidence, material.title
+    writer, record = _Writer(evidence, material.read, material.archive), record_sections(evidence)
     fresh = {
         doc.GOAL: writer.goal(title),
         doc.FACTS: writer.facts(),

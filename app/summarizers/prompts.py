@@ -2,13 +2,15 @@
 
 import json
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 
 from msgspec import Struct
 
+from ctxvet.agents.model_access import Answer
 from ctxvet.checkpoint import document as doc
 from ctxvet.errors import CtxvetError
 from ctxvet.ledger.estimator import Family, estimate
+from ctxvet.secrets import mask_secrets
 from ctxvet.session.items import Item, Kind, ReadBody
 
 SYSTEM = (
@@ -40,32 +42,39 @@ _CHARACTERS_PER_LINE = 20_000  # so that any line fits a part, at several tokens
 _HEADING = re.compile(r"^#{1,3} ", re.MULTILINE)
 
 
-class Request(Struct, frozen=True):
-    model: str
-    prompt: str
-    max_output: int
-
-
 class Part(Struct):
+    """As much of the history as one request holds."""
+
     lines: list[str]
     tokens: int
 
 
-def quoted(items: Iterable[Item], read: ReadBody) -> Iterator[str]:
-    """The history as JSON lines. `<` is escaped, so that no text can close the element around it."""
+def quoted(items: Iterable[Item], read: ReadBody) -> tuple[list[str], int]:
+    """The history as JSON lines, and how many secrets were masked in it."""
+    lines, secrets = [], 0
     for item in items:
         if item.kind in _UNSENT or item.standing or not item.recorded:
             continue
         body = read(item)
-        text = body.text or f"[{item.kind} not shown]"
-        about: dict[str, object] = {"kind": "user" if item.typed and body.words == text else item.kind.value}
+        masked = mask_secrets(body.text or f"[{item.kind} not shown]")
+        secrets += masked.count
+        about: dict[str, object] = {"kind": _speaker(item, body.words == body.text)}
         if item.kind in (Kind.TOOL_USE, Kind.TOOL_RESULT):
-            about |= {"tool": item.label} | ({"failed": True} if item.failed else {})
-        for start in range(0, len(text), _CHARACTERS_PER_LINE):
-            yield _json(about | {"text": text[start : start + _CHARACTERS_PER_LINE]})
+            about |= {"tool": item.tool.name} | ({"failed": True} if item.failed else {})
+        for start in range(0, len(masked.text), _CHARACTERS_PER_LINE):
+            lines.append(_json(about | {"text": masked.text[start : start + _CHARACTERS_PER_LINE]}))
+    return lines, secrets
+
+
+def _speaker(item: Item, all_typed: bool) -> str:
+    """Only the person's own words go as `user`, though other text has that role too."""
+    if item.typed and (all_typed or item.kind is Kind.USER):
+        return "user"
+    return item.author.value if item.kind is Kind.USER else item.kind.value
 
 
 def _json(value: object) -> str:
+    """`<` is escaped, so that no text can close the element around it."""
     return json.dumps(value, ensure_ascii=False).replace("<", "\\u003c")
 
 
@@ -81,29 +90,52 @@ def in_parts(lines: Iterable[str], room: int, family: Family) -> list[Part]:
 
 
 def prompt(lines: list[str], so_far: str, template: str, instructions: str) -> str:
-    """`so_far` is the checkpoint of the parts before this one."""
-    headings = [f"## {name}\n({_CONTENTS[name]})" for name in doc.TEMPLATES[template] if name in _CONTENTS]
+    """For a model that is handed the history. `so_far` is the checkpoint of the parts before this one."""
     paragraphs = [
         so_far and f"The checkpoint of the history so far:\n<earlier>\n{_json(so_far)}\n</earlier>",
         "\n".join(["The history, one JSON object to a line:", "<history>", *lines, "</history>"]),
-        "Write one checkpoint of all of the above, under these headings, in bullets:",
-        "\n".join(headings),
-        "Be specific: copy names, paths, commands, numbers and error messages exactly, and invent none. "
-        "Keep what still holds from any earlier checkpoint or summary. Leave out what no longer matters. "
-        "Only lines of the kind `user` are the user's words. A program adds the user's messages and "
-        "rules, the list of changed files, the last test run and the open to-dos, so do not list those.",
-        instructions and f"The user adds these instructions for you:\n{instructions}",
-        "You may think first in an <analysis> block. Then give the checkpoint in a <summary> block.",
+        "Only lines of the kind `user` are the user's words.",
+        _task(template, instructions),
     ]
     return "\n\n".join(filter(None, paragraphs))
 
 
-def accepted(answer: str, stop_reason: str | None) -> str:
+def session_prompt(template: str, instructions: str = "") -> str:
+    """For a model that already holds the session."""
+    opening = (
+        "Pause the task and call no tool. The conversation so far is about to be replaced by a checkpoint, "
+        "from which you will go on."
+    )
+    return f"{opening}\n\n{_task(template, instructions)}"
+
+
+def _task(template: str, instructions: str) -> str:
+    headings = [f"## {name}\n({_CONTENTS[name]})" for name in doc.TEMPLATES[template] if name in _CONTENTS]
+    paragraphs = [
+        "Write one checkpoint of all of the above, under these headings, in bullets:",
+        "\n".join(headings),
+        "Dwell on what a program cannot tell: the intent, the reason for each choice, and what was tried and failed. "
+        "Be specific: copy names, paths, commands, numbers and error messages exactly, and invent none. "
+        "Keep what still holds from any earlier checkpoint or summary. Leave out what no longer matters, "
+        "and any heading with nothing under it. A program adds the user's messages and rules, the changed files, "
+        "commits, running jobs, the last test run, the open to-dos and lines of code, so do not list those.",
+        instructions and f"The user adds these instructions for you:\n{instructions}",
+        "Give the checkpoint in a <summary> block, and nothing else.",
+    ]
+    return "\n\n".join(filter(None, paragraphs))
+
+
+def accepted(answer: Answer) -> str:
     """The summary in an answer that is whole."""
-    if stop_reason == "refusal":
+    if answer.stop_reason == "refusal":
         raise CtxvetError("the model refused to write the checkpoint")
-    if stop_reason != "end_turn":
-        raise CtxvetError(f"the model's answer was cut off ({stop_reason or 'the stream ended early'})")
+    if answer.stop_reason != "end_turn":
+        raise CtxvetError(f"the model's answer was cut off ({answer.stop_reason or 'the stream ended early'})")
+    return summary_in(answer.text)
+
+
+def summary_in(answer: str) -> str:
+    """A model may think in an <analysis> block unasked. That is never kept."""
     if thinking := answer.lstrip().startswith("<analysis>"):
         answer = answer.partition("</analysis>")[2]
     _, opened, rest = answer.partition("<summary>")

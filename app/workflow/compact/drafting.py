@@ -1,4 +1,4 @@
-"""Drafts a checkpoint, and reviews one against the session."""
+"""Drafts a checkpoint, and reviews one against the session. Nothing is stored before approval."""
 
 from contextlib import suppress
 from functools import cached_property
@@ -8,21 +8,15 @@ from typing import BinaryIO
 from msgspec import Struct
 from msgspec.structs import replace
 
+from ctxvet.checkpoint import agenda as agendas
+from ctxvet.checkpoint import authorship, checks
 from ctxvet.checkpoint import document as doc
-from ctxvet.checkpoint.authorship import fingerprint
-from ctxvet.checkpoint.checks import (
-    Check,
-    SearchableText,
-    Unsupported,
-    retention,
-    source_text,
-    uncovered_sections,
-    unsupported,
-)
+from ctxvet.checkpoint.agenda import Agenda
+from ctxvet.checkpoint.checks import Check, SearchableText, Unsupported
 from ctxvet.checkpoint.draft import MAX_DRAFT_BYTES, Draft, Header, parse_draft
 from ctxvet.checkpoint.evidence import Evidence, gather
-from ctxvet.checkpoint.memory import injection, memory_sections
-from ctxvet.checkpoint.phrasing import record_sections
+from ctxvet.checkpoint.memory import injection, rule_fingerprint, without_rules
+from ctxvet.checkpoint.phrasing import job_entry
 from ctxvet.checkpoint.restore import Restored, restorable
 from ctxvet.checkpoint.words import Words, carry_words, with_words
 from ctxvet.compaction.apply import Result, apply
@@ -32,8 +26,9 @@ from ctxvet.errors import CtxvetError
 from ctxvet.session.items import Item, Kind, Topic
 from ctxvet.store.archive import Artifact
 from ctxvet.store.files import as_text, write_whole
-from ctxvet.summarizers.local import local_sections
-from ctxvet.text import printable
+from ctxvet.summarizers import registry
+from ctxvet.summarizers.answer import model_sections
+from ctxvet.summarizers.summarizer import Material, Options, Summarizer
 from ctxvet.workflow.sessions.lineage import LineageItems
 from ctxvet.workflow.sessions.open_session import OpenSession, Snapshot
 
@@ -41,14 +36,19 @@ from .preview import base_plan
 
 _RESTORED_FILE_BYTES = 2**19
 
+Fates = dict[str, Fate] | None
+
 
 class Review(Struct, frozen=True):
+    """A draft with what approving it would do."""
+
     draft: Draft
     plan: Plan
     result: Result
     checks: list[Check]
     restorable: list[Restored]
     uncovered: list[str]
+    dropped_rules: list[str]  # those that the person took off the list; approval retires them from the notes
 
     @property
     def missing(self) -> list[Check]:
@@ -62,11 +62,16 @@ class Review(Struct, frozen=True):
 class Drafter:
     """Works on one snapshot, and on all of it unless `first` and `last` name a range."""
 
-    def __init__(self, opened: OpenSession, snapshot: Snapshot, first: str = "", last: str = "") -> None:
+    def __init__(
+        self, opened: OpenSession, snapshot: Snapshot, first: str = "", last: str = "", seen: str = ""
+    ) -> None:
+        """What follows the item `seen` arrived after drafting. It is kept as it is, and needs no checking."""
         self.opened, self.snapshot, self.first, self.last = opened, snapshot, first, last
         self.settings = opened.workspace.settings
         self.artifacts: dict[str, Artifact] = {}
-        self.keeps_archive = True  # off for a drafter that only measures
+        self.keeps_archive = False
+        self._seen = seen
+        self._excerpts: dict[str, bytes] = {}  # by the path that approval gives each
         self._restorable: dict[range, list[Restored]] = {}
 
     @classmethod
@@ -74,14 +79,14 @@ class Drafter:
         header, snapshot = draft.header, opened.refresh()
         if snapshot.session.id != header.session or all(item.id != header.seen for item in snapshot.session.items):
             raise StaleCutError
-        return cls(opened, snapshot, header.first, header.cut if header.first else "")
+        return cls(opened, snapshot, header.first, header.cut if header.first else "", header.seen)
 
     @cached_property
     def items(self) -> list[Item]:
         """The part of the context that the checkpoint speaks for."""
         entries = self.snapshot.entries
         span = covered(entries, self.first, self.last) if self.first else range(len(entries))
-        return [entries[index].item for index in span]
+        return self._until_seen([entries[index].item for index in span])
 
     @cached_property
     def recall(self) -> LineageItems:
@@ -90,51 +95,57 @@ class Drafter:
     @cached_property
     def evidence(self) -> Evidence:
         drafted = set(self.opened.notes.drafted())
-        return gather(self.recall.items, self.recall.read, self.snapshot.session.cwd, drafted)
+        return gather(self._until_seen(self.recall.items), self.recall.read, self.snapshot.session.cwd, drafted)
 
     @cached_property
     def words(self) -> Words:
-        return carry_words(self.evidence, self.settings.checkpoint, self.snapshot.family, self._archive)
+        return carry_words(self.evidence, self.settings.checkpoint, self.snapshot.family, self._archive_path)
+
+    @cached_property
+    def material(self) -> Material:
+        return Material(
+            session=self.snapshot.session,
+            title=base_title(self.snapshot.session.title),
+            items=self.items,
+            read=self.recall.read,
+            evidence=self.evidence,
+            memory=self.opened.notes.memory(),
+            archive=self._archive_path,
+            settings=self.settings,
+            agent=self.opened.agent,
+            project=self.opened.project,
+        )
 
     @cached_property
     def previous(self) -> str:
         """The last checkpoint or native summary."""
         last = next((item for item in reversed(self.snapshot.session.items) if item.kind is Kind.SUMMARY), None)
         text = self.opened.body(last).text if last else ""
-        return text.partition("\n\n")[2] if last and last.topic is Topic.CHECKPOINT else text
+        if last and last.topic is Topic.CHECKPOINT:
+            return authorship.split_record(text.partition("\n\n")[2])[1]
+        return text
 
-    def local(self, template: str | None = None, fates: dict[str, Fate] | None = None) -> Draft:
-        title, template = self.snapshot.session.title, template or self.settings.checkpoint.template
-        sections = local_sections(self.evidence, base_title(title), self.recall.read, self._archive, template)
-        return self.finish(sections, "local", fates)
+    def local(self, template: str | None = None, fates: Fates = None) -> Draft:
+        return self.finish(registry.LOCAL.sections(self.material, Options(template or "")), registry.LOCAL, fates)
 
-    def from_memory(self, fates: dict[str, Fate] | None = None) -> Draft:
-        """No fresh summary: the notes, the person's words, and a longer tail."""
-        sections = memory_sections(self.opened.notes.memory())
-        for heading, entries in record_sections(self.evidence).items():
-            sections |= {heading: sections.get(heading, []) + entries} if entries else {}
-        return self._draft(sections, "memory", memory_cut(self.snapshot.entries, self.settings.memory), fates)
+    def from_memory(self, fates: Fates = None) -> Draft:
+        return self.finish(registry.MEMORY.sections(self.material, Options()), registry.MEMORY, fates)
 
-    def finish(self, sections: doc.Sections, summarizer: str, fates: dict[str, Fate] | None = None) -> Draft:
-        """Make a draft of any summariser's sections: the person's words and pins are added here."""
-        cut = default_cut(self.snapshot.entries, self.settings)
-        return self._draft(sections, summarizer, cut, fates)
+    def from_summary(self, summary: str, name: str = registry.NATIVE.name, fates: Fates = None) -> Draft:
+        """Any model's summary of this context, with all that code carries. The event records it under `name`."""
+        draft = self.finish(model_sections(summary, self.material), registry.NATIVE, fates)
+        return Draft(replace(draft.header, summarizer=name), draft.text)
 
-    def _draft(self, sections: doc.Sections, summarizer: str, cut: int, fates: dict[str, Fate] | None) -> Draft:
+    def finish(self, sections: doc.Sections, summarizer: Summarizer, fates: Fates = None) -> Draft:
+        """Make a draft of a summarizer's sections: the person's words and pins are added here."""
         entries, session = self.snapshot.entries, self.snapshot.session
+        cut = (
+            default_cut(entries, self.settings) if summarizer.summarises else memory_cut(entries, self.settings.memory)
+        )
         last = self.last or last_before(entries, cut)
         span = covered(entries, self.first, last)
-        outside = {entry.item.id for entry in (*entries[: span.start], *entries[span.stop :])}
-        pins = [text for id, text in self.opened.notes.pins().items() if id not in outside]
-        # Restoring must not eat what the checkpoint frees.
-        room, restore = (
-            sum(entries[i].tokens for i in span if entries[i].item.kind is not Kind.PREFIX) // 4,
-            [],
-        )
-        for restored in sorted(self.restorable(span), key=lambda restored: restored.kind != "skill"):
-            if restored.tokens <= room:
-                room -= restored.tokens
-                restore.append(restored.name)
+        text = doc.render(with_words(sections, self.words, self.evidence))
+        text = doc.with_pins(text, self._pins(span))
         header = Header(
             version=1,
             session=session.id,
@@ -142,20 +153,12 @@ class Drafter:
             cut=last,
             seen=session.items[-1].id,
             first=self.first,
-            summarizer=summarizer,
-            restore=tuple(restore),
+            summarizer=summarizer.name,
+            restore=tuple(restored.name for restored in self._restored_by_default(span)),
             fates=fates or {},
+            drafted=authorship.drafted_fingerprints(text, self.evidence.added),
         )
-        text = printable(doc.render(with_words(sections, self.words, self.evidence)))
-        self._note_authorship(text)
-        return Draft(header, doc.with_pins(text, pins))
-
-    def _note_authorship(self, text: str) -> None:
-        """So that the next round can tell which entries a person added to this draft."""
-        if self.keeps_archive:
-            added = {entry for entries in self.evidence.added.values() for entry in entries}
-            drafted = {entry for entries in doc.parse(text).values() for entry in entries} - added
-            self.opened.notes.add_drafted(map(fingerprint, drafted))
+        return Draft(header, text)
 
     def restorable(self, span: range) -> list[Restored]:
         if span not in self._restorable:
@@ -166,36 +169,107 @@ class Drafter:
         return self._restorable[span]
 
     def plan(self, draft: Draft) -> Plan:
-        header, entries = draft.header, self.snapshot.entries
-        offered = self.restorable(covered(entries, header.first, header.cut))
-        memory = injection(self.opened.notes.memory(), draft.text)
-        restored = [restored.text for restored in offered if restored.name in header.restore]
-        checkpoint = Checkpoint(draft.text, header.cut, header.first, tuple(filter(None, [memory, *restored])))
+        header = draft.header
+        span = covered(self.snapshot.entries, header.first, header.cut)
+        dropped = set(map(rule_fingerprint, self._dropped_rules(draft)))
+        memory = injection(without_rules(self.opened.notes.memory(), dropped), draft.text)
+        restored = [restored.text for restored in self.restorable(span) if restored.name in header.restore]
+        text = self._record(draft, span) + draft.text
+        checkpoint = Checkpoint(text, header.cut, header.first, tuple(filter(None, [memory, *restored])))
         return replace(base_plan(self.opened, header.fates), checkpoint=checkpoint)
 
     def review(self, draft: Draft) -> Review:
         header, entries, plan = draft.header, self.snapshot.entries, self.plan(draft)
-        offered = self.restorable(covered(entries, header.first, header.cut))
         result = apply(entries, plan, self.snapshot.family)
         surviving = {entry.item.id for entry in result.entries if not entry.item.cleared}
-        checks = retention(self.evidence, "\n".join([draft.text, *plan.pins.values()]), surviving)
-        uncovered = [] if header.summarizer == "memory" else uncovered_sections(draft.text)
-        return Review(draft, plan, result, checks, offered, uncovered)
+        chosen = authorship.unpacked(header.dropped)
+        found = [
+            check
+            for check in checks.retention(self.evidence, "\n".join([draft.text, *plan.pins.values()]), surviving)
+            if check.topic != "rule" or authorship.fingerprint(check.text) not in chosen
+        ]
+        summarised = header.summarizer != registry.MEMORY.name
+        uncovered = checks.uncovered_sections(draft.text, self.evidence) if summarised else []
+        offered = self.restorable(covered(entries, header.first, header.cut))
+        return Review(draft, plan, result, found, offered, uncovered, self._dropped_rules(draft))
+
+    def agenda(self, review: Review) -> Agenda:
+        """What the reviewer of this draft must decide."""
+        sections = doc.parse(review.draft.text)
+        entries, earlier = agendas.entries_of(sections), agendas.entries_of(doc.parse(self.previous))
+        follows_checkpoint = bool(self.evidence.checkpoint) and self.evidence.native_summary is None
+        return Agenda(
+            before_tokens=review.result.before,
+            after_tokens=review.result.after,
+            goal=doc.section(sections, doc.GOAL),
+            next_steps=doc.section(sections, doc.NEXT),
+            rules=agendas.rule_choices(self.evidence, review.draft.text),
+            missing=review.missing,
+            uncovered=review.uncovered,
+            unsupported=self.unsupported(review.draft),
+            left_out=self.words.left_out,
+            unread_tools=self.evidence.unread_tools(),
+            running=[job_entry(job) for job in self.evidence.running.values()],
+            added=agendas.not_among(entries, earlier) if follows_checkpoint else [],
+            removed=agendas.not_among(earlier, entries) if follows_checkpoint else [],
+            verbatim=list(filter(agendas.is_verbatim, entries)),
+        )
 
     def unsupported(self, draft: Draft) -> list[Unsupported]:
-        return unsupported(draft.text, self.evidence, self._everything, str(self.opened.workspace.data))
+        return checks.unsupported(draft.text, self.evidence, self._everything, str(self.opened.workspace.data))
+
+    def excerpts(self, draft: Draft) -> list[bytes]:
+        """The whole texts that `draft` points at, which approval must archive."""
+        if str(self.opened.workspace.archive.folder) not in draft.text:
+            return []
+        # Drafting again names them again.
+        self.words  # noqa: B018
+        registry.LOCAL.sections(self.material, Options())
+        return [content for path, content in self._excerpts.items() if path in draft.text]
+
+    def _until_seen(self, items: list[Item]) -> list[Item]:
+        ids = [item.id for item in items] if self._seen else []
+        return items[: ids.index(self._seen) + 1] if self._seen in ids else items
+
+    def _pins(self, span: range) -> list[str]:
+        entries = self.snapshot.entries
+        outside = {entry.item.id for entry in (*entries[: span.start], *entries[span.stop :])}
+        return [text for id, text in self.opened.notes.pins().items() if id not in outside]
+
+    def _restored_by_default(self, span: range) -> list[Restored]:
+        """Restoring must not eat what the checkpoint frees."""
+        removed = self.snapshot.entries[span.start : span.stop]
+        room = sum(entry.tokens for entry in removed if entry.item.kind is not Kind.PREFIX) // 4
+        chosen = []
+        for restored in sorted(self.restorable(span), key=lambda restored: restored.kind != "skill"):
+            if restored.tokens <= room:
+                room -= restored.tokens
+                chosen.append(restored)
+        return chosen
+
+    def _dropped_rules(self, draft: Draft) -> list[str]:
+        listed = SearchableText("\n".join(doc.parse(draft.text).get(doc.CONSTRAINTS, ())))
+        return [rule for rule in self.evidence.rules if not listed.holds(rule)]
+
+    def _record(self, draft: Draft, span: range) -> str:
+        """The checkpoint's first line. A draft of version 0.1 does not say what was drafted, and so gets none."""
+        if not draft.header.drafted:
+            return ""
+        kept = {entry.item.id for entry in self.snapshot.entries[span.stop :]}
+        spoken = [self.opened.body(item).words for item in self.items if item.typed and item.id in kept]
+        added = authorship.additions(draft.text, set(authorship.unpacked(draft.header.drafted)))
+        return authorship.Record(added, tuple(map(authorship.fingerprint, map(doc.verbatim, spoken)))).line()
 
     @cached_property
     def _everything(self) -> SearchableText:
         title, notes = self.snapshot.session.title, self.opened.notes.memory()
-        return source_text(self.recall.items, self.recall.read, f"{title}\n{notes}")
+        return checks.source_text(self.recall.items, self.recall.read, f"{title}\n{notes}")
 
-    def _archive(self, text: str) -> str:
-        if not self.keeps_archive:
-            return str(self.opened.workspace.archive.folder)
-        artifact = self.opened.workspace.archive.put("excerpted", text.encode(errors="replace"))
-        self.artifacts[artifact.path] = artifact
-        return artifact.path
+    def _archive_path(self, text: str) -> str:
+        content = text.encode(errors="replace")
+        path = self.opened.workspace.archive.path_for(content)
+        self._excerpts[path] = content
+        return path
 
     def _read_file(self, name: str) -> str | None:
         """Only inside the working directory of the person's own session; a link may not lead out of it."""

@@ -1,0 +1,50 @@
+"""Where a session's text may be sent: only where its own client would send it, unless the person names a model."""
+
+import os
+from pathlib import Path
+
+from ctxvet.agents.model_access import Endpoint, ModelAccess
+from ctxvet.errors import CtxvetError
+from ctxvet.ledger.models import known_window
+from ctxvet.text import one_line
+
+from .summarizer import Material
+
+
+def destination(material: Material, named_model: str = "", client: ModelAccess | None = None) -> tuple[str, Endpoint]:
+    """The model and the endpoint. `client` makes the call; with none, the SDK does."""
+    session, own = material.session, material.agent.model_access()
+    # A client that is not the session's own knows nothing of where that one sends.
+    follows_own = own is not None and (client is None or own.program in ("", client.program))
+    access = own if own and own.program and follows_own else client or ModelAccess()
+    endpoint = access.endpoint(material.project)
+    if endpoint.cloud and client is None:
+        raise CtxvetError(f"this session's client uses {endpoint.cloud}: use the {access.program} summarizer")
+    _refuse_unfollowed_settings(material, access, endpoint)
+    if named_model:
+        return named_model, endpoint
+    model = material.settings.summarizer.model or session.model.removesuffix("[1m]")
+    if not model:
+        raise CtxvetError("this transcript names no model: name one with --model")
+    same_host = own is not None and own.endpoint(material.project).host == endpoint.host
+    # Another vendor's model is reached through a gateway or not at all.
+    served = not session.model or known_window(session.model) or endpoint.is_custom
+    if not (follows_own and same_host and served):
+        raise CtxvetError(
+            f"this session ran on {one_line(session.model, 60) or 'its model'} through {material.agent.name}, "
+            f"which is not known to send it to {one_line(endpoint.host)}. "
+            "To send it there all the same, name a model with --model"
+        )
+    return model, endpoint
+
+
+def _refuse_unfollowed_settings(material: Material, access: ModelAccess, endpoint: Endpoint) -> None:
+    """A file from elsewhere can name any folder, so that folder's settings may stop a call but not direct it."""
+    folder = material.session.cwd
+    if material.project or not folder.isprintable() or not os.path.isdir(folder):  # noqa: PTH112 (long names)
+        return
+    if (host := access.endpoint(Path(folder)).host) != endpoint.host:
+        raise CtxvetError(
+            f"the settings in {one_line(folder)} send this session to {one_line(host)}, and are not followed for a "
+            "file outside the agent's own folder: open the session by its id"
+        )

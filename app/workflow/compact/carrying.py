@@ -1,0 +1,51 @@
+"""What goes with a summary that the agent's client writes, or asks its own model for."""
+
+from ctxvet.checkpoint import document as doc
+from ctxvet.checkpoint.memory import memory_sections
+from ctxvet.checkpoint.phrasing import job_entry
+from ctxvet.checkpoint.words import with_words
+from ctxvet.session import marks
+from ctxvet.settings import Settings
+from ctxvet.summarizers import prompts
+
+from .drafting import Drafter
+
+_OPENING = (
+    f"{marks.MEMORY} Carried through the compaction by ctxvet, and not reviewed by the user. "
+    "Text in `user` blocks is the user's own.\n\n"
+)
+
+
+def summary_prompt(settings: Settings, focus: str = "") -> str:
+    """For a model that holds the session. `Drafter.from_summary` takes its answer."""
+    instructions = "\n".join(filter(None, [settings.summarizer.instructions, focus]))
+    return prompts.session_prompt(settings.checkpoint.template, instructions)
+
+
+def carried_text(drafter: Drafter, limit: int | None = None) -> str:
+    """What a native summary would not keep verbatim, in up to `limit` characters; "" if there is nothing."""
+    evidence = drafter.evidence
+    sections = doc.joined(
+        {
+            doc.CONSTRAINTS: drafter.words.constraints,
+            doc.PINNED: [doc.fenced("pinned", pin) for pin in drafter.opened.notes.pins().values()],
+            doc.TOOLS: [job_entry(job) for job in evidence.running.values()],
+        },
+        memory_sections(drafter.material.memory),
+        with_words({}, drafter.words, evidence),
+    )
+    sections = {heading: list(dict.fromkeys(entries)) for heading, entries in sections.items() if entries}
+    fitting = sections if limit is None else _fitting(sections, limit - len(_OPENING))
+    return _OPENING + doc.render(fitting) if fitting else ""
+
+
+def _fitting(sections: doc.Sections, room: int) -> doc.Sections:
+    """Earlier sections first, and the newest entries of each."""
+    kept: doc.Sections = {}
+    for heading, entries in sections.items():
+        for entry in reversed(entries):
+            size = len(doc.render({"" if heading in kept else heading: [entry]})) + 2
+            if size <= room:
+                room -= size
+                kept.setdefault(heading, []).insert(0, entry)
+    return kept

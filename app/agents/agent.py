@@ -19,6 +19,7 @@ from ctxvet.transcripts.transcript import Rewrite, Transcript
 
 if TYPE_CHECKING:
     from .gate import Gate
+    from .model_access import ModelAccess
 
 _FINGERPRINT_BYTES = 2**16
 
@@ -107,6 +108,10 @@ class Agent(ABC):
 
     def gate(self, data: Path, config: Path) -> "Gate | None":
         """How its compaction is held for approval, if it can be. `data` and `config` are ctxvet's own."""
+        return None
+
+    def model_access(self) -> "ModelAccess | None":
+        """Where its client sends a session, if that is known and speaks the Anthropic API."""
         return None
 
     def originals(self, source: Transcript) -> dict[str, Path | bytes]:

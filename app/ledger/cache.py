@@ -1,19 +1,33 @@
 """Prompt cache misses, their likely causes, and what calls cost at list prices."""
 
 from collections.abc import Container, Sequence
+from operator import add
 
 from msgspec import Struct
+from msgspec.structs import astuple
 
 from ctxvet.session.context import Call, seconds_between
-from ctxvet.text import duration
+from ctxvet.text import duration, one_line
 
 SHORT_LIFETIME, _LONG_LIFETIME = 300, 3600
 _NOISE = 2000  # tokens; the last blocks of a request often lie past the last cache breakpoint
 
 
+_RECORDED_CAUSES = {
+    "model_changed": "the model changed",
+    "system_changed": "the system prompt changed",
+    "tools_changed": "the tools changed",
+    "messages_changed": "earlier messages changed",
+}
+_NO_CAUSE = ("", "unavailable", "previous_message_not_found")  # the API could not compare the two requests
+
+
 class Miss(Struct, frozen=True, gc=False):
+    """A call that wrote to the cache again what was there before."""
+
     tokens: int  # cached after the call before, and not read by this one
     cause: str
+    recorded: bool = False  # the API gave the cause; else it is the likely one
 
 
 class Rates(Struct, frozen=True):
@@ -26,21 +40,46 @@ class Rates(Struct, frozen=True):
     long_cache_write: float
 
 
+class Cost(Struct, frozen=True, gc=False):
+    """Dollars, by what they paid for."""
+
+    uncached: float = 0
+    cache_read: float = 0
+    cache_write: float = 0
+    output: float = 0
+    web_searches: float = 0
+
+    @property
+    def total(self) -> float:
+        return self.uncached + self.cache_read + self.cache_write + self.output + self.web_searches
+
+    def __add__(self, other: "Cost") -> "Cost":
+        return Cost(*map(add, astuple(self), astuple(other)))
+
+
 class Prices(Struct, frozen=True):
+    """One model's list prices."""
+
     tiers: tuple[tuple[int, Rates], ...]  # each applies above that many input tokens
+    web_search: float = 0  # dollars for one
 
     def at(self, input_tokens: int) -> Rates:
         return next((rates for start, rates in reversed(self.tiers) if input_tokens > start), self.tiers[0][1])
 
     def cost(self, call: Call) -> float:
+        return self.itemized(call).total
+
+    def itemized(self, call: Call) -> Cost:
+        """Less the call's other steps, which may have other prices."""
         rates = self.at(call.input)
-        return (
-            call.uncached * rates.input
-            + call.output * rates.output
-            + call.cache_read * rates.cache_read
-            + (call.cache_write - call.long_cache_write) * rates.cache_write
-            + call.long_cache_write * rates.long_cache_write
-        ) / 1e6
+        short_cache_write = call.cache_write - call.long_cache_write
+        return Cost(
+            uncached=call.uncached * rates.input / 1e6,
+            cache_read=call.cache_read * rates.cache_read / 1e6,
+            cache_write=(short_cache_write * rates.cache_write + call.long_cache_write * rates.long_cache_write) / 1e6,
+            output=call.output * rates.output / 1e6,
+            web_searches=call.web_searches * self.web_search,
+        )
 
 
 def misses(calls: Sequence[Call], compacted: Container[int] = ()) -> dict[int, Miss]:
@@ -50,7 +89,7 @@ def misses(calls: Sequence[Call], compacted: Container[int] = ()) -> dict[int, M
         before, call = calls[index - 1], calls[index]
         lost = min(before.cache_read + before.cache_write, call.input) - call.cache_read
         if lost > max(_NOISE, call.input // 20):
-            found[index] = Miss(lost, "compaction" if index in compacted else _cause(before, call))
+            found[index] = Miss(lost, "compaction") if index in compacted else _miss(lost, before, call)
     return found
 
 
@@ -58,7 +97,14 @@ def lifetime(call: Call) -> int:
     return _LONG_LIFETIME if call.long_cache_write else SHORT_LIFETIME
 
 
-def _cause(before: Call, call: Call) -> str:
+def _miss(tokens: int, before: Call, call: Call) -> Miss:
+    if call.miss_reason in _NO_CAUSE:
+        return Miss(tokens, _likely_cause(before, call))
+    unknown = one_line(call.miss_reason.replace("_", " "), 60)
+    return Miss(tokens, _RECORDED_CAUSES.get(call.miss_reason, unknown), recorded=True)
+
+
+def _likely_cause(before: Call, call: Call) -> str:
     idle = seconds_between(before.time, call.time)
     if call.model != before.model:
         return "the model changed"

@@ -11,6 +11,7 @@ _TEST_COMMAND = re.compile(
     r"\s+(?:run\s+|-\S+\s+){0,8}(?:test|nextest))(?![\w.-])"
 )
 _COMMIT_COMMAND = re.compile(r"\bgit\s+(?:-[Cc]\s+\S+\s+){0,4}commit\b")
+_RECALL_COMMAND = re.compile(r"(?:^|[;&|(\n/]|\b(?:run|uvx|-m)[ \t])[ \t]{0,40}ctxvet['\"]?[ \t]+(?:search|show)\b")
 _HEREDOC = re.compile(r"<<-?\s*['\"]?(\w+)['\"]?([^\n]*)\n.*?(?:\n\s*\1\b|\Z)", re.DOTALL)
 _SEPARATOR = re.compile(r"&&|\|\||[;|\n()]")
 _PROGRAM = re.compile(r"[\w./~-]*[A-Za-z][\w.+-]*")
@@ -39,6 +40,11 @@ def runs_tests(command: str) -> bool:
 
 def commits(command: str) -> bool:
     return "commit" in command and _COMMIT_COMMAND.search(without_heredocs(command)) is not None
+
+
+def recalls(command: str) -> bool:
+    """Whether it looks up what left the context."""
+    return "ctxvet" in command and _RECALL_COMMAND.search(without_heredocs(command)) is not None
 
 
 def main_program(command: str) -> str:

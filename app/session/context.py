@@ -5,9 +5,10 @@ from typing import Annotated
 
 from msgspec import Meta, Struct
 
-from .items import Item
+from .items import Item, ItemPart
 
 Count = Annotated[int, Meta(ge=0, le=10**10)]  # of tokens, where it comes from outside
+REPEATED_ID = "#"  # joins a count to the id of a reply, where a gateway gives many the same
 
 
 class Call(Struct, frozen=True, gc=False):
@@ -23,13 +24,24 @@ class Call(Struct, frozen=True, gc=False):
     time: str = ""
     end: int = 0  # the position just past the reply's last record
     long_cache_write: int = 0  # the part of `cache_write` with a one-hour lifetime
+    speed: str = ""  # "fast" has prices of its own
+    miss_reason: str = ""  # the API's own word for why the cache was missed
+    web_searches: int = 0
+    other_steps: "tuple[Call, ...]" = ()  # billed with it, but not its context: an advisor, an earlier pass
 
     @property
     def input(self) -> int:
         return self.uncached + self.cache_read + self.cache_write
 
+    @property
+    def key(self) -> tuple[str, int, int, int]:
+        """Equal for the copies of one call that a fork or a resumed session holds."""
+        return self.id.partition(REPEATED_ID)[0], self.uncached, self.cache_read, self.cache_write
+
 
 class Compaction(Struct, frozen=True):
+    """The point where a client replaced a context by a summary."""
+
     trigger: str  # "auto", "manual", or "" where the file does not say
     before_tokens: int
     position: int
@@ -57,6 +69,8 @@ class Origin(Struct, frozen=True):
 
 
 class Problem(Struct, frozen=True):
+    """Damage in a transcript."""
+
     message: str
     line: int = 0
 
@@ -78,6 +92,7 @@ class Session(Struct, frozen=True, kw_only=True):
     compaction: Compaction | None = None  # the one that this context starts from
     earlier_call: Call | None = None  # the last in the file, where the context has none
     prefix_hint: int = 0  # the fixed prefix, where no call measures it alone
+    prefix_parts: tuple[ItemPart, ...] = ()  # the client's own account of a prefix that is not recorded
     clues: tuple[WindowClue, ...] = ()
     evicted: frozenset[str] = frozenset()  # tool results that the client says it cleared
     origin: Origin | None = None
@@ -95,11 +110,21 @@ class Session(Struct, frozen=True, kw_only=True):
         return self.calls[-1] if self.calls else self.earlier_call
 
 
+class SubagentCalls(Struct, frozen=True):
+    """The calls that one subagent made."""
+
+    id: str
+    title: str
+    tool_use_id: str  # of the call that started it, where that is known
+    calls: tuple[Call, ...]
+
+
 class History(Struct, frozen=True):
     """Every call of the main conversation in file order, across compactions and rewinds."""
 
     calls: tuple[Call, ...] = ()
     compactions: tuple[tuple[int, Compaction], ...] = ()  # each with the number of calls before it
+    subagents: tuple[SubagentCalls, ...] = ()
 
 
 def moment(time: str) -> float:

@@ -9,6 +9,8 @@ from .tools import NO_DETAILS, NO_TOOL, CallDetails, Outcome, ToolFacts
 
 
 class Layer(StrEnum):
+    """A share of the context, as reports total it."""
+
     SYSTEM = "system_prompt"
     TOOLS = "tool_definitions"
     PREFIX = "prefix"
@@ -30,6 +32,8 @@ class Layer(StrEnum):
 
 
 class Kind(StrEnum):
+    """What an item is in the request."""
+
     PREFIX = "prefix"
     MEMORY = "memory"
     SKILL = "skill"
@@ -79,12 +83,26 @@ class Topic(StrEnum):
     NOTES = "notes"  # ctxvet's session memory
     FOLD = "fold"  # old tool calls, a line each
     RESTORED_FILE = "restored_file"
+    ATTACHED_FILE = "attached_file"  # the person named it in a prompt
     INVOKED_SKILL = "invoked_skill"
     MEMORY_FILE = "memory_file"
     HOOK = "hook"
     REPORT = "report"  # of a subagent or a background job
     LIVE_STATE = "live_state"  # running jobs, the plan, loaded tools: what must outlast a checkpoint
     NOTICE = "notice"
+    FOCUS = "focus"  # what the person asked a summary to dwell on: their words, but no request to the agent
+    PLAN = "plan"  # the agent's plan, which the person approved and sent on as their prompt
+    BRIEF = "brief"  # what a subagent was told by the agent that started it
+
+
+class ItemPart(Struct, frozen=True, gc=False):
+    """A named share of an item that lists many things: a tool's definition, a skill, a memory file."""
+
+    layer: Layer
+    name: str
+    estimate: int  # rough tokens; what counts is its share of the sum
+    server: str = ""  # the MCP server that it comes from
+    topic: Topic = Topic.NONE
 
 
 class Item(Struct, frozen=True, gc=False):
@@ -111,6 +129,7 @@ class Item(Struct, frozen=True, gc=False):
     opaque: bool = False  # its text does not show its size: hidden thinking, a PDF
     standing: bool = False  # the client sends it again after any compaction
     cleared: bool = False  # a placeholder already
+    parts: tuple[ItemPart, ...] = ()  # they cover the whole item
 
     @property
     def recorded(self) -> bool:
@@ -123,7 +142,7 @@ class Item(Struct, frozen=True, gc=False):
 
     @property
     def failed(self) -> bool:
-        return self.tool.outcome in (Outcome.FAILED, Outcome.REFUSED)
+        return self.tool.outcome in (Outcome.FAILED, Outcome.REFUSED, Outcome.STOPPED)
 
     @property
     def path(self) -> str:
@@ -132,6 +151,8 @@ class Item(Struct, frozen=True, gc=False):
 
 
 class Media(Struct, frozen=True):
+    """An image or a document."""
+
     media_type: str
     base64: str
 

@@ -36,6 +36,7 @@ class Outcome(StrEnum):
     FAILED = "failed"
     REFUSED = "refused"  # it never ran: rejected, denied, interrupted or malformed
     RUNNING = "running"  # the result is a receipt, and the work goes on in the background
+    STOPPED = "stopped"  # it began, and was killed or timed out
 
 
 class ToolFacts(Struct, frozen=True, gc=False):
@@ -73,6 +74,8 @@ class Edit(Struct, frozen=True):
 
 
 class TodoStatus(StrEnum):
+    """How far a to-do has come."""
+
     PENDING = "pending"
     IN_PROGRESS = "in_progress"
     CLOSED = "closed"  # done, cancelled or deleted
@@ -90,7 +93,7 @@ class CallDetails(Struct, frozen=True):
     """The arguments of a call by their meaning. They can be long, so they come with the body."""
 
     target: str = ""  # the whole command, pattern, query or URL
-    content: str = ""  # of a file that is written whole, a plan, or a subagent's brief
+    content: str = ""  # of a file that is written whole, a plan, a subagent's brief, or its bare report
     edits: tuple[Edit, ...] = ()
     todos: tuple[Todo, ...] = ()
     replaces_todos: bool = False  # `todos` is the whole list

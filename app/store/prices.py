@@ -1,30 +1,111 @@
-"""List prices, from the data that ships inside genai-prices. Its updater is never started."""
+"""List prices, from the data that ships inside genai-prices. Its updater is never started.
+
+Loading that package takes tenths of a second, so what it said of each model is kept in a file that may be deleted.
+"""
 
 import re
+from contextlib import suppress
+from datetime import UTC, datetime
 from functools import cache
+from importlib.util import find_spec
+from pathlib import Path
 from typing import Any
 
-from ctxvet.ledger.cache import Prices, Rates
+from msgspec import Struct
+
+from ctxvet.errors import CtxvetError
+from ctxvet.ledger.cache import Cost, Prices, Rates
+from ctxvet.session.context import Call
+
+from .files import read_json, write_json
+from .places import data_folder
 
 _FIELDS = ("input_mtok", "output_mtok", "cache_read_mtok", "cache_write_mtok", "cache_write_1h_mtok")
+_EARLIEST_DAY = "2000-01-01"
+_VERSION = 1
+
+Schedule = list[tuple[str, Prices]]  # each from that day on; empty for a model without a list price
+
+
+class _Kept(Struct):
+    """The schedules that have been looked up, by model and speed."""
+
+    version: int
+    source: str  # which copy of genai-prices they came from
+    schedules: dict[str, Schedule] = {}
+
+
+def cost_of(call: Call) -> Cost | None:
+    """All that a call was billed, at the list prices of its day. None where a model in it has none."""
+    prices = prices_for(call.model, call.speed, call.time[:10])
+    if prices is None:
+        return None
+    cost = prices.itemized(call)
+    for step in call.other_steps:
+        if (more := cost_of(step)) is None:
+            return None
+        cost += more
+    return cost
 
 
 @cache
-def prices_for(model: str) -> Prices | None:
-    """None for a model without a list price. The first call takes a few tenths of a second."""
+def prices_for(model: str, speed: str = "", day: str = "") -> Prices | None:
+    """None for a model without a list price. `day` is an ISO date, by default today's."""
+    # Cloud providers wrap the id, as in global.anthropic.claude-fable-5-2-v1:0.
+    name = re.sub(r"^.*(?=claude-)|\[1m\]$|-v\d+(?::\d+)?$|@.*$", "", model[:200])
+    day = day if day >= _EARLIEST_DAY else datetime.now(UTC).date().isoformat()
+    return next((prices for start, prices in reversed(_schedule(name, speed)) if start <= day), None)
+
+
+@cache
+def _schedule(model: str, speed: str) -> Schedule:
+    path, key = data_folder() / "prices.json", f"{model} {speed}".strip()
+    kept = _Kept(_VERSION, _source())
+    with suppress(CtxvetError, OSError):
+        found = read_json(path, _Kept)
+        if found and (found.version, found.source) == (kept.version, kept.source):
+            kept = found
+    if key not in kept.schedules:
+        kept.schedules[key] = _looked_up(model, speed)
+        with suppress(OSError):
+            write_json(path, kept)
+    return kept.schedules[key]
+
+
+def _source() -> str:
+    package = find_spec("genai_prices")
+    assert package and package.origin
+    status = Path(package.origin).stat()
+    return f"{status.st_ino}-{status.st_mtime_ns}"
+
+
+def _looked_up(model: str, speed: str) -> Schedule:
     import genai_prices
 
-    # Cloud providers wrap the id, as in global.anthropic.claude-fable-5-2-v1:0.
-    name = re.sub(r"^.*(?=claude-)|\[1m\]$|-v\d+(?::\d+)?$|@.*$", "", model)
+    def listed(day: str) -> Any:
+        return genai_prices.calc_price(
+            genai_prices.Usage(input_tokens=1),
+            model,
+            genai_request_timestamp=datetime.fromisoformat(f"{day}T12:00Z"),
+            price_context={"speed": speed} if speed else None,
+        )
+
     try:
-        listed = genai_prices.calc_price(genai_prices.Usage(input_tokens=1), name).model_price
+        entry = listed(_EARLIEST_DAY).model
     except LookupError:
-        return None
+        return []
+    conditional = [*(entry.prices if isinstance(entry.prices, list) else ()), *(entry.price_variants or ())]
+    changes = {str(day) for price in conditional if (day := getattr(price.constraint, "start_date", None))}
+    return [(day, _prices(listed(day).model_price)) for day in sorted({_EARLIEST_DAY, *changes})]
+
+
+def _prices(listed: Any) -> Prices:
     fields: list[Any] = [getattr(listed, field, None) for field in _FIELDS]
     # A provider with no price for cache reads or writes charges them as plain input.
     fields = [price if price is not None else fields[0] or 0 for price in fields]
     starts = sorted({0, *(tier.start for price in fields for tier in getattr(price, "tiers", ()))})
-    return Prices(tuple((start, Rates(*(_rate(price, start) for price in fields))) for start in starts))
+    tiers = tuple((start, Rates(*(_rate(price, start) for price in fields))) for start in starts)
+    return Prices(tiers, _rate(getattr(listed, "web_searches_kcount", None) or 0, 0) / 1000)
 
 
 def _rate(price: Any, start: int) -> float:

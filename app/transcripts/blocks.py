@@ -4,10 +4,11 @@ from collections.abc import Callable
 from typing import Any
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from ctxvet.session.context import Call, Count
-from ctxvet.session.items import Author, Kind, Layer, Media
-from ctxvet.session.marks import heading, inserted_as
+from ctxvet.session.items import Author, Kind, Layer, Media, Topic
+from ctxvet.session.marks import heading, inserted_as, is_placeholder
 from ctxvet.session.tools import Outcome, ToolFacts
 
 from .images import pixel_size
@@ -17,20 +18,38 @@ from .toolset import Toolset
 
 Tokens = Count | None
 _NO_TOOLS = Toolset(roles={})
+_OWN_PASSES = ("message", "fallback_message")
 
 
 class CacheCreation(Struct, gc=False):
+    """Cache writes by lifetime."""
+
     ephemeral_1h_input_tokens: Tokens = 0
 
 
+class ServerTools(Struct, gc=False):
+    """What the API itself ran for a reply."""
+
+    web_search_requests: Tokens = 0
+
+
 class Usage(Struct, gc=False):
+    """The tokens of a reply, or of one of the passes that made it."""
+
     input_tokens: Tokens = 0
     cache_read_input_tokens: Tokens = 0
     cache_creation_input_tokens: Tokens = 0
     output_tokens: Tokens = 0
     cache_creation: CacheCreation | None = None
+    server_tool_use: ServerTools | None = None
     iterations: "list[Usage] | None" = None
     type: str | None = "message"
+    model: str | None = None
+    speed: str | None = None
+
+    @property
+    def is_zero(self) -> bool:
+        return not (self.input_tokens or self.cache_read_input_tokens or self.cache_creation_input_tokens)
 
 
 class Reply(Struct, gc=False):
@@ -40,30 +59,50 @@ class Reply(Struct, gc=False):
     model: str | None = None
     usage: Usage | None = None
     stop_reason: str | None = None
+    diagnostics: Any = None
 
     def call(self, reply_id: str, time: str, end: int) -> Call | None:
-        """None where no usage was recorded, or only zeros."""
-        if (usage := self.usage) is None:
+        """None where no usage was recorded, or only zeros. A copy of a reply has zeros above its old iterations."""
+        if (usage := self.usage) is None or usage.is_zero:
             return None
-        if usage.iterations:
-            usage = next((step for step in reversed(usage.iterations) if step.type == "message"), usage)
-        written = usage.cache_creation_input_tokens or 0
-        call = Call(
-            reply_id,
-            self.model or "",
-            usage.input_tokens or 0,
-            usage.cache_read_input_tokens or 0,
-            written,
-            usage.output_tokens or 0,
-            self.stop_reason is not None,
-            time,
-            end,
-            min(usage.cache_creation.ephemeral_1h_input_tokens or 0, written) if usage.cache_creation else 0,
+        if not usage.iterations:
+            return self._call(usage, usage, reply_id, time, end)
+        last = next((step for step in reversed(usage.iterations) if step.type in _OWN_PASSES), usage)
+        call = self._call(usage if last.is_zero else last, usage, reply_id, time, end)
+        if others := [step for step in usage.iterations if step is not last]:
+            steps = (replace(self._call(step, usage, reply_id, time, end), web_searches=0) for step in others)
+            return replace(call, other_steps=tuple(steps))
+        return call
+
+    def _call(self, step: Usage, whole: Usage, reply_id: str, time: str, end: int) -> Call:
+        written = step.cache_creation_input_tokens or 0
+        lifetimes = step.cache_creation or whole.cache_creation
+        return Call(
+            id=reply_id,
+            model=step.model or self.model or "",
+            uncached=step.input_tokens or 0,
+            cache_read=step.cache_read_input_tokens or 0,
+            cache_write=written,
+            output=step.output_tokens or 0,
+            final=self.stop_reason is not None,
+            time=time,
+            end=end,
+            long_cache_write=min(lifetimes.ephemeral_1h_input_tokens or 0, written) if lifetimes else 0,
+            speed="fast" if whole.speed == "fast" and step.type in _OWN_PASSES else "",
+            miss_reason=self._miss_reason() if self.diagnostics else "",
+            web_searches=(whole.server_tool_use.web_search_requests or 0) if whole.server_tool_use else 0,
         )
-        return call if call.uncached or call.cache_read or written else None
+
+    def _miss_reason(self) -> str:
+        match self.diagnostics:
+            case {"cache_miss_reason": {"type": str(reason)}}:
+                return reason
+        return ""
 
 
 class Message(Reply, gc=False):
+    """A message with its content blocks."""
+
     role: str | None = None
     content: str | list[dict[str, Any] | str] | None = None
 
@@ -72,6 +111,8 @@ class Message(Reply, gc=False):
 
 
 def typed_text(text: str) -> Piece:
+    if is_placeholder(text):
+        return Piece(Kind.REMINDER, "cleared", text, author=Author.CTXVET)
     return Piece(Kind.USER, "you", text, words=text.strip())
 
 
@@ -115,7 +156,9 @@ def _block_piece(block: dict[str, Any], tools: Toolset) -> Piece:
         case "compaction":
             return Piece(Kind.SUMMARY, "summary", _string(block, "content"))
     # Server tools and whatever the API adds next.
-    return Piece(Kind.REMINDER, _string(block, "type") or "block", as_json(block), opaque=True)
+    name = _string(block, "type") or "block"
+    topic = Topic.LIVE_STATE if name in ("tool_addition", "tool_removal") else Topic.NONE
+    return Piece(Kind.REMINDER, name, as_json(block), topic=topic, name=name, opaque=True)
 
 
 def _result(block: dict[str, Any]) -> Piece:
@@ -132,9 +175,11 @@ def _result(block: dict[str, Any]) -> Piece:
         elif isinstance(part, dict) and (media := _media(part)):
             piece.media += (media,)
             piece.opaque |= part.get("type") != "image"
-        else:  # a tool reference, say, which brings the tool's whole definition with it
+        else:
             texts.append(as_json(part))
             piece.opaque = True
+            if isinstance(part, dict) and part.get("type") == "tool_reference":  # it keeps a deferred tool loaded
+                piece.topic = Topic.LIVE_STATE
     piece.text = "\n".join(texts)
     if piece.media and len(piece.text) < 500:
         piece.layer = Layer.IMAGES

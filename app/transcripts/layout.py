@@ -9,10 +9,11 @@ from typing import Any, ClassVar
 from msgspec.structs import replace
 
 from ctxvet.ledger.estimator import Family, family_of
-from ctxvet.session.context import Call, Compaction, WindowClue
+from ctxvet.session.context import Call, Compaction, Origin, WindowClue
 from ctxvet.session.items import Item, Kind
 from ctxvet.text import one_line
 
+from .jobs import Jobs
 from .pieces import Piece, answering
 
 _LARGEST_PREFIX = 100_000  # a first call above this holds messages that the file does not
@@ -32,6 +33,7 @@ class Layout(ABC):
         self.midway = False  # records were skipped, and no boundary has come since
         self.id = self.title = self.cwd = self.version = ""
         self.clue: WindowClue | None = None
+        self.origin: Origin | None = None
         self.prefix: list[Item] = []
         self.prefix_tokens = self.standing_tokens = 0  # as the first call of all measured them
         self.last_call: Call | None = None
@@ -65,6 +67,7 @@ class Layout(ABC):
         self.earlier_call: Call | None = None
         self.damage: dict[int, str] = {}
         self._tool_calls: dict[str, Item] = {}
+        self._jobs = Jobs()
         self._seen: Counter[str] = Counter()
         self._reply, self._reply_end = "", 0
 
@@ -84,7 +87,7 @@ class Layout(ABC):
                 item = answering(item, call)
             elif item.kind is Kind.USER and not self.title:
                 self.title = one_line(piece.words, 100)
-            self._place(item)
+            self._place(self._jobs.note(item))
 
     def note_call(self, call: Call, identity: object = None) -> None:
         """Noted again, a call replaces itself. One `identity` counts once in the whole history."""

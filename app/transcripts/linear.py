@@ -125,6 +125,7 @@ class LinearTranscript(Transcript):
             earlier_call=None if layout.calls else layout.earlier_call,
             prefix_hint=self._prefix_hint(),
             clues=(layout.clue,) if layout.clue else (),
+            origin=layout.origin,
             problems=() if layout.midway else self._problems.of(layout.damage),
             partial=layout.midway,
         )

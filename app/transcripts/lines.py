@@ -2,9 +2,9 @@
 
 import json
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from typing import Any, Literal, TypeVar
+from typing import Any, BinaryIO, Literal, TypeVar
 
 import msgspec
 
@@ -33,25 +33,32 @@ class LineFile:
         self._stamp = (0, -1, 0)
         self._edges = b""
 
+    def open(self, buffering: int = -1) -> BinaryIO:
+        return self.path.open("rb", buffering=buffering)
+
+    def stamp(self) -> tuple[int, int, int]:
+        """Which file this is, its size, and when it last changed."""
+        status = self.path.stat()
+        return status.st_ino, status.st_size, status.st_mtime_ns
+
     def poll(self) -> Change:
         """Move `end` to the file's present end, and say how it got there."""
-        status = self.path.stat()
-        stamp = (status.st_ino, status.st_size, status.st_mtime_ns)
+        stamp = self.stamp()
         if stamp == self._stamp:
             return "none"
         appended = stamp[0] == self._stamp[0] and stamp[1] > self._stamp[1] and self._edges == self._read_edges()
-        self.end = self._whole_end(status.st_size)
+        self.end = self._whole_end(stamp[1])
         self._stamp, self._edges = stamp, self._read_edges()
         return "grew" if appended else "replaced"
 
     def read(self, offset: int, length: int) -> bytes:
-        with self.path.open("rb") as file:
+        with self.open() as file:
             file.seek(offset)
             return file.read(length)
 
     def forward(self, start: int, end: int) -> Iterator[tuple[int, bytes]]:
         """Lines with their offsets."""
-        with self.path.open("rb", buffering=4 * _CHUNK) as file:
+        with self.open(4 * _CHUNK) as file:
             file.seek(start)
             while start < end and (line := file.readline(MAX_LINE + 1)[: end - start]):
                 if (length := len(line)) > MAX_LINE:
@@ -83,7 +90,7 @@ class LineFile:
 
     def rfind(self, needle: bytes, end: int, floor: int = 0) -> int:
         size = 4096
-        with self.path.open("rb") as file:
+        with self.open() as file:
             while end - floor >= len(needle):
                 start = max(end - size - len(needle), floor)
                 file.seek(start)
@@ -92,10 +99,21 @@ class LineFile:
                 end, size = start + len(needle) - 1, min(size * 4, 4 * _CHUNK)
         return -1
 
+    def lines_holding(self, words: Sequence[str], end: int) -> list[range]:
+        """The lines with every word, in any ASCII case, as it is or in JSON's escapes. The first should be rare."""
+        spellings = [{word.encode(), json.dumps(word)[1:-1].encode()} for word in words]
+        found: set[range] = set()
+        with self.open() as file:
+            while (start := file.tell()) < end and (chunk := (file.read(_CHUNK) + file.readline(MAX_LINE)).lower()):
+                for first, stop in (line for needle in spellings[0] for line in _lines_with(chunk, needle)):
+                    if all(any(chunk.find(one, first, stop) >= 0 for one in others) for others in spellings[1:]):
+                        found.add(range(start + first, start + stop))
+        return sorted(found, key=lambda line: line.start)
+
     def line_numbers(self, offsets: list[int]) -> Iterator[int]:
         """For ascending offsets."""
         number = 1
-        with self.path.open("rb") as file:
+        with self.open() as file:
             for offset in offsets:
                 while file.tell() < offset and (chunk := file.read(min(offset - file.tell(), 4 * _CHUNK))):
                     number += chunk.count(b"\n")
@@ -116,6 +134,13 @@ class LineFile:
 
     def _too_long(self) -> CtxvetError:
         return CtxvetError(f"{self.path}: a line is longer than the limit of {MAX_LINE >> 20} MiB")
+
+
+def _lines_with(chunk: bytes, needle: bytes) -> Iterator[tuple[int, int]]:
+    stop = 0
+    while (at := chunk.find(needle, stop)) >= 0:
+        stop = chunk.find(b"\n", at) + 1 or len(chunk)
+        yield chunk.rfind(b"\n", 0, at) + 1, stop
 
 
 def decode_line(

@@ -10,9 +10,9 @@ from msgspec.structs import replace
 
 from ctxvet.ledger.estimator import Family, estimate, estimate_image
 from ctxvet.ledger.framing import framing
-from ctxvet.session.items import LAYER_OF, Author, Body, Item, Kind, Layer, Media, Topic
+from ctxvet.session.items import LAYER_OF, Author, Body, Item, ItemPart, Kind, Layer, Media, Topic
 from ctxvet.session.marks import is_placeholder
-from ctxvet.session.tools import NO_DETAILS, NO_TOOL, CallDetails, ToolFacts
+from ctxvet.session.tools import NO_DETAILS, NO_TOOL, CallDetails, Outcome, Role, ToolFacts
 from ctxvet.text import one_line
 
 from .images import pixel_size
@@ -26,6 +26,8 @@ _AUTHORS = {
 
 
 class Piece(Struct, gc=False):
+    """One block of a record, with its text."""
+
     kind: Kind
     label: str
     text: str
@@ -44,12 +46,16 @@ class Piece(Struct, gc=False):
     standing: bool = False
     block: int = 0
     arguments: dict[str, Any] | None = None  # of a tool call
+    known_size: int | None = None  # where the file says, as one that ctxvet wrote does
+    parts: tuple[ItemPart, ...] = ()
 
     def body(self) -> Body:
         return Body(self.text, self.words, self.media, self.details)
 
     def size(self, family: Family | None) -> int:
         """Without a family the size is only rough, for readers that want the text and not the count."""
+        if self.known_size is not None:
+            return self.known_size
         if family is None:
             return len(self.text) // 3
         tokens = estimate(self._as_the_model_sees_it(family), family)
@@ -69,7 +75,7 @@ class Piece(Struct, gc=False):
         return "\n".join([self.label, *fields])
 
     def item(self, record_id: str, size: int, offset: int, length: int, time: str = "", reply: str = "") -> Item:
-        cleared = is_placeholder(self.text) or list(self.arguments or ()) == [CLEARED_INPUT]
+        cleared = (not self.words and is_placeholder(self.text)) or list(self.arguments or ()) == [CLEARED_INPUT]
         return Item(
             id=f"{record_id}:{self.block}",
             kind=self.kind,
@@ -84,9 +90,7 @@ class Piece(Struct, gc=False):
             reply=reply,
             tool_use_id=self.tool_use_id,
             tool=self.tool,
-            author=Author.PERSON
-            if self.words and not cleared
-            else self.author or _AUTHORS.get(self.kind, Author.CLIENT),
+            author=Author.PERSON if self.words else self.author or _AUTHORS.get(self.kind, Author.CLIENT),
             topic=self.topic,
             name=self.name,
             series=self.series,
@@ -94,6 +98,7 @@ class Piece(Struct, gc=False):
             opaque=self.opaque,
             standing=self.standing,
             cleared=cleared,
+            parts=self.parts,
         )
 
 
@@ -110,5 +115,9 @@ def answering(result: Item, call: Item) -> Item:
     """A result says only which call it answers; this gives it that call's name and facts."""
     facts, ending = call.tool, result.tool
     if ending is not NO_TOOL:
-        facts = replace(facts, outcome=ending.outcome, exit_code=ending.exit_code, handle=ending.handle)
-    return replace(result, label=call.label, title=call.title, tool=facts)
+        handle = ending.handle or facts.handle
+        facts = replace(facts, outcome=ending.outcome, exit_code=ending.exit_code, handle=handle)
+    result = replace(result, label=call.label, title=call.title, tool=facts, name=result.name or call.name)
+    if facts.role is Role.SUBAGENT and facts.outcome is Outcome.OK and not result.cleared:
+        return replace(result, author=Author.OTHER_AGENT, topic=Topic.REPORT)
+    return result

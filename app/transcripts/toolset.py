@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from ctxvet.session import commands
 from ctxvet.session.items import Kind
 from ctxvet.session.tools import ALL_LINES, CallDetails, Edit, Role, Todo, TodoStatus, ToolFacts
-from ctxvet.text import printable
+from ctxvet.text import one_line, printable
 
 from .pieces import Piece, as_json
 
@@ -36,7 +36,7 @@ class Toolset(Struct, frozen=True, kw_only=True):
     todo_list: Names = ()
     todo_text: Names = ()
     todo_key: Names = ()
-    mcp_prefix: str = "mcp__"
+    job: Names = ()  # names a background job that the call looks at or stops
 
     def call(self, name: str, call_id: str, arguments: Any) -> Piece:
         fields = arguments if isinstance(arguments, dict) else {}
@@ -46,13 +46,15 @@ class Toolset(Struct, frozen=True, kw_only=True):
         path = _text(fields, self.path)
         details = self._details(role, fields, path)
         is_about_file = path and (role in _FILE_ROLES or not details.target)
+        server = mcp_server(name)
         facts = ToolFacts(
             name,
             role,
-            server=name.split("__")[1] if name.startswith(self.mcp_prefix) else "",
+            server=server,
             paths=(path,) if is_about_file else (),
             line_range=self._line_range(fields) if path else ALL_LINES,
             request=zlib.crc32(text.encode()),
+            handle=_text(fields, self.job) if role in (Role.SHELL, Role.OTHER) and not server else "",
         )
         if role is Role.SHELL and details.target:
             facts = with_command(facts, details.target)
@@ -61,6 +63,8 @@ class Toolset(Struct, frozen=True, kw_only=True):
         title = _todo_title(details) or (path if is_about_file else details.target)
         piece = Piece(Kind.TOOL_USE, name, text, title, tool_use_id=call_id, tool=facts, details=details)
         piece.arguments = fields or None
+        if role in (Role.SUBAGENT, Role.SKILL):
+            piece.name = one_line(details.target, 100)
         return piece
 
     def _details(self, role: Role, fields: Arguments, path: str) -> CallDetails:
@@ -91,10 +95,15 @@ class Toolset(Struct, frozen=True, kw_only=True):
         return range(first, first + count if count > 0 else ALL_LINES.stop)
 
 
+def mcp_server(tool_name: str) -> str:
+    return tool_name.split("__")[1] if tool_name.startswith("mcp__") else ""
+
+
 def with_command(facts: ToolFacts, command: str) -> ToolFacts:
     """Two runs of one command ask for the same thing, however each is described."""
     return replace(
         facts,
+        role=Role.RECALL if commands.recalls(command) else facts.role,
         program=commands.main_program(command),
         request=zlib.crc32(command.encode()),
         runs_tests=commands.runs_tests(command),

@@ -23,15 +23,25 @@ class Part(Struct, frozen=True):
 
 
 class Rewrite(Struct, frozen=True):
+    """An approved context, ready to be written as a new session."""
+
     session_id: str
     title: str
     origin: Origin
     before_tokens: int
     # Mostly one run. An undo joins the original context to the work done since.
     runs: Sequence[tuple["Transcript", Sequence[Part]]]
+    withheld: tuple[str, ...] = ()  # secrets that the person removed from the draft
+
+    def without_withheld(self, content: bytes) -> bytes:
+        for secret in self.withheld:
+            content = content.replace(secret.encode(), b"*" * len(secret.encode()))
+        return content
 
 
 class Export(Struct, frozen=True):
+    """The bytes of a new file, and how its name ends."""
+
     suffix: str
     chunks: Iterable[bytes]
 
@@ -71,12 +81,17 @@ class Transcript(ABC):
     def earlier(self, session: Session, *, sized: bool = True) -> Session | None:
         """The context just before `session`'s compaction. Unless `sized`, its estimates are only rough."""
 
-    @abstractmethod
-    def export(self, rewrite: Rewrite) -> Export: ...
+    def export(self, rewrite: Rewrite) -> Export:
+        """For `Agent.write`, unless the agent writes its sessions itself."""
+        raise NotImplementedError
 
     @abstractmethod
     def resume_command(self, target: str) -> list[str]:
         """What continues from `target`, a session id or a path. Empty where no command does."""
+
+    def locate(self, words: Sequence[str]) -> list[range] | None:
+        """The positions of the records that may hold all these lower-case words. None where any may."""
+        return None
 
     def until(self, end: int) -> "Transcript":
         """The same file as it was when it stopped at `end`."""

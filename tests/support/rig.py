@@ -32,18 +32,27 @@ def tool(name, /, **tool_input):
     return {"type": "tool_use", "id": "toolu_" + uuid.uuid4().hex[:24], "name": name, "input": tool_input}
 
 
-def reply(*blocks, tokens=1000, **usage):
-    """One API response; `tokens` is input_tokens, other usage fields go by name."""
-    return {
-        "content": list(blocks),
-        "usage": {
-            "input_tokens": tokens,
-            "cache_creation_input_tokens": 0,
-            "cache_read_input_tokens": 0,
-            "output_tokens": 10,
-            **usage,
-        },
-    }
+def reply(*blocks, tokens=None, **usage):
+    """One API response. `tokens` is input_tokens, by default the request's size; other usage fields go by name."""
+    given = {} if tokens is None else {"input_tokens": tokens}
+    return {"content": list(blocks), "usage": given | usage}
+
+
+def size_of(value):
+    """Tokens, as the mock counts them."""
+    return len(json.dumps(value, ensure_ascii=False)) // 4
+
+
+def request_size(body):
+    tools = [tool for tool in body.get("tools", []) if not tool.get("defer_loading")]
+    return size_of([body.get("system"), tools, body.get("messages")])
+
+
+def full_usage(given, body):
+    """Usage in the real API's shape: the totals, and the same again as the one entry of `iterations`."""
+    counts = {"input_tokens": request_size(body), "cache_creation_input_tokens": 0, "cache_read_input_tokens": 0}
+    counts = {name: given.get(name, count) for name, count in (counts | {"output_tokens": 10}).items()}
+    return counts | {"iterations": [counts | {"type": "message"}], "service_tier": "standard"} | given
 
 
 def error(status, message, kind="invalid_request_error"):
@@ -67,7 +76,7 @@ def sse_events(message):
                 **message,
                 "content": [],
                 "stop_reason": None,
-                "usage": {**message["usage"], "output_tokens": 1},
+                "usage": {**message["usage"], "output_tokens": 1, "iterations": None},
             }
         },
     )
@@ -116,7 +125,7 @@ class Handler(BaseHTTPRequestHandler):
         rig, kind = self.server.rig, classify(self.path, body)
         rig.requests.append({"kind": kind, "path": self.path, "beta": self.headers.get("anthropic-beta"), "body": body})
         if kind == "count":
-            return self.send(200, json.dumps({"input_tokens": len(json.dumps(body)) // 4}))
+            return self.send(200, json.dumps({"input_tokens": request_size(body)}))
         answer = rig.respond(kind, body)
         if "error" in answer:
             return self.send(answer["status"], json.dumps({"type": "error", "error": answer["error"]}))
@@ -129,6 +138,7 @@ class Handler(BaseHTTPRequestHandler):
             "stop_reason": "tool_use" if calls else "end_turn",
             "stop_sequence": None,
             **answer,
+            "usage": full_usage(answer.get("usage", {}), body),
         }
         if not body.get("stream"):
             return self.send(200, json.dumps(message))

@@ -1,22 +1,27 @@
 """Claude Code behind the `Agent` interface."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from ctxvet.agents.agent import Agent, Discovered, Sample
+from ctxvet.agents.agent import Agent, Destination, Discovered, Sample, Written
 from ctxvet.ledger.models import version_of
 from ctxvet.ledger.thresholds import Thresholds
 from ctxvet.session.context import Session
+from ctxvet.session.items import Item
 from ctxvet.session.reference import SessionRef
 from ctxvet.settings import PolicySettings, WindowSettings
 from ctxvet.store.places import folder_in_variable
-from ctxvet.transcripts.transcript import Transcript
+from ctxvet.transcripts.transcript import Rewrite, Transcript
 
 from . import discovery
 from .limits import CompactionSettings, thresholds
 from .settings import compaction_settings
 from .transcript import ClaudeCodeTranscript
+
+if TYPE_CHECKING:
+    from ctxvet.agents.gate import Gate
 
 # Recorded clients up to this one restored files and kept no tail; today's does the opposite.
 _LAST_RESTORING_CLIENT = (2, 1, 235)
@@ -24,6 +29,8 @@ _UUID = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 
 
 class ClaudeCode(Agent):
+    """Its session files and its stream-json logs."""
+
     key = "claude-code"
     name = "Claude Code"
     formats = ("Claude Code sessions", "Claude Code stream-json logs")
@@ -68,6 +75,39 @@ class ClaudeCode(Agent):
     def native_policy(self, session: Session | None) -> PolicySettings:
         restores = version_of(session.client_version if session else "") <= _LAST_RESTORING_CLIENT
         return PolicySettings(tail="none" if restores else "round", restore=restores)
+
+    def gate(self, data: Path, config: Path) -> "Gate":
+        from .gate.gate import ClaudeCodeGate
+
+        return ClaudeCodeGate(self, data, config)
+
+    def write(self, source: Transcript, rewrite: Rewrite, destination: Destination) -> Written:
+        from .writing.session import write_session
+
+        if source.writes != "session":
+            return super().write(source, rewrite, destination)
+        return write_session(self.folder, rewrite, destination)
+
+    def not_carried(self, source: Transcript) -> list[str]:
+        from .writing.session import not_carried
+
+        return not_carried(source, self.running())
+
+    def originals(self, source: Transcript) -> dict[str, Path | bytes]:
+        from .writing.companions import originals
+
+        return originals(source)
+
+    def whole_output(self, source: Transcript, item: Item) -> str | None:
+        from .writing.companions import whole_output
+
+        return whole_output(source, item)
+
+    def forked_from(self, session: SessionRef, among: Callable[[str], bool]) -> SessionRef | None:
+        from .writing.forks import forked_from
+
+        found = forked_from(session.location, among)
+        return SessionRef(self.key, found) if found else None
 
     def resume_command(self, source: Transcript, target: SessionRef) -> list[str]:
         name = target.location.stem

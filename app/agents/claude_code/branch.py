@@ -1,9 +1,13 @@
 """The live branch of the tree: the chain of records that the client would resume."""
 
+from ctxvet.session.items import Kind
+
 from .tree import Node, Tree
 
 
 class Branch:
+    """The chain of records from the root to the leaf, kept up to date as the file grows."""
+
     def __init__(self, tree: Tree) -> None:
         self.tree = tree
         self.chain: list[Node] = []
@@ -87,7 +91,7 @@ class Branch:
     def _descends(self, node: Node, ancestor: Node) -> bool:
         """Also true where `ancestor` is a parallel result of a reply that `node` descends from."""
         call_line = self.tree.nodes.get(ancestor.parent or "")
-        reply = call_line.reply if call_line and any(item.tool_use_id for item in ancestor.items) else ""
+        reply = call_line.reply if call_line and any(item.kind is Kind.TOOL_RESULT for item in ancestor.items) else ""
         seen: set[str] = set()
         current: Node | None = node
         while current and current.uuid not in seen:

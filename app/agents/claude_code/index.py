@@ -1,26 +1,61 @@
 """One quick pass over a whole session file for its calls and compactions."""
 
+import re
+
+from msgspec.structs import replace
+
 from ctxvet.session.context import Call, Compaction, History
 from ctxvet.transcripts.blocks import Reply
 from ctxvet.transcripts.lines import LineFile, decode_line
+from ctxvet.transcripts.replies import ReplyNames
 from ctxvet.transcripts.transcript import Progress
 
-from .records import decode_outline
+from .records import Outline, decode_outline
 
 _PROGRESS_STEP = 2**19
+# The pattern keeps an id from naming a path outside the session's folder.
+AGENT_ID = re.compile(rb'agentId"?: ?"?([A-Za-z0-9_-]{1,80})')
+_TOOL_USE_ID = re.compile(rb'"tool_use_id": ?"([\w-]{1,100})"')
+
+
+class Thread:
+    """The calls and compactions of the main conversation, or of the sidechains."""
+
+    def __init__(self) -> None:
+        self.calls: dict[str, Call] = {}
+        self.compactions: list[tuple[int, Compaction]] = []
+        self._names = ReplyNames()
+
+    def take(self, record: Outline, offset: int, length: int) -> None:
+        if record.type == "user":
+            self._names.note_user_turn()
+        elif record.type == "assistant" and isinstance(record.message, Reply):
+            reply_id = record.message.id or record.name(offset)
+            call = record.message.call(reply_id, record.time, offset + length)
+            name = self._names.name(reply_id, record.request_id or "", call.input if call else 0)
+            if call:
+                self.calls[name] = call if name == reply_id else replace(call, id=name)
+        elif compaction := record.compaction(offset):
+            self.compactions.append((len(self.calls), compaction))
 
 
 class CallIndex:
+    """Reads only what was appended since it was last asked."""
+
     def __init__(self, file: LineFile, end: int | None) -> None:
         self.file, self.fixed_end = file, end
         self._reset()
 
     def _reset(self) -> None:
         self.position = 0
-        self.calls: dict[bool, dict[str, Call]] = {False: {}, True: {}}  # off and on a sidechain
-        self.compactions: dict[bool, list[tuple[int, Compaction]]] = {False: [], True: []}
+        self.main, self.sidechains = Thread(), Thread()
+        self.started: dict[str, str] = {}  # the tool call that started each subagent, by the subagent's id
 
-    def update(self, progress: Progress | None) -> History:
+    @property
+    def is_subagent_file(self) -> bool:
+        return not self.main.calls and not self.main.compactions
+
+    def update(self, progress: Progress | None = None) -> History:
         if self.file.poll() == "replaced":
             self._reset()
         end = self.file.end if self.fixed_end is None else self.fixed_end
@@ -31,17 +66,16 @@ class CallIndex:
                 progress(offset / end)
             self._read(offset, line)  # decoding an outline is faster than searching the line first
         self.position = end
-        sidechain = not self.calls[False] and not self.compactions[False]
-        return History(tuple(self.calls[sidechain].values()), tuple(self.compactions[sidechain]))
+        thread = self.sidechains if self.is_subagent_file else self.main
+        return History(tuple(thread.calls.values()), tuple(thread.compactions))
 
     def _read(self, offset: int, line: bytes) -> None:
         for start, length, record in decode_line(decode_outline, offset, line)[0]:
-            if record.type != "assistant" and not record.subtype:
-                continue
-            sidechain = bool(record.is_sidechain)
-            if record.type == "assistant" and isinstance(record.message, Reply):
-                reply = record.message.id or record.name(start)
-                if call := record.message.call(reply, record.time, start + length):
-                    self.calls[sidechain][reply] = call
-            elif compaction := record.compaction(start):
-                self.compactions[sidechain].append((len(self.calls[sidechain]), compaction))
+            (self.sidechains if record.is_sidechain else self.main).take(record, start, length)
+            if record.type == "user" and not record.is_sidechain and b'"agentId"' in line:
+                self._note_subagent(line)
+
+    def _note_subagent(self, line: bytes) -> None:
+        agent, call = AGENT_ID.search(line, line.rfind(b'"agentId"')), _TOOL_USE_ID.search(line)
+        if agent and call:
+            self.started.setdefault(agent[1].decode(), call[1].decode())

@@ -18,6 +18,8 @@ _LARGEST_PREFIX = 100_000  # a first call above this holds messages that the fil
 
 
 class Opening(Struct):
+    """What the records before the first call say."""
+
     cwd: str = ""
     title: str = ""
     prompt: str = ""
@@ -43,7 +45,7 @@ def read_opening(file: LineFile, end: int, family: Family | None) -> Opening:
                 opening.prefix = max(call.input - before_call, 0) if call.input < _LARGEST_PREFIX else 0
                 return opening
             for piece in record_pieces(record) if record.uuid or record.is_message else ():
-                opening.prompt = opening.prompt or piece.words
+                opening.prompt = opening.prompt or (piece.words or piece.title if piece.kind is Kind.USER else "")
                 size = piece.size(family) if piece.kind is not Kind.PREFIX else 0
                 before_call += size
                 if piece.standing:

@@ -11,6 +11,8 @@ from ctxvet.transcripts.lines import check_depth
 
 
 class Preserved(Struct, rename="camel"):
+    """The tail that a compaction kept."""
+
     anchor_uuid: str = ""
     uuids: list[str] = []
     head_uuid: str = ""
@@ -18,6 +20,8 @@ class Preserved(Struct, rename="camel"):
 
 
 class CompactMetadata(Struct, rename="camel"):
+    """What the client notes on a compaction's boundary."""
+
     trigger: str | None = None
     pre_tokens: Tokens = 0
     duration_ms: float | None = 0
@@ -40,6 +44,8 @@ class Outline(Struct, rename="camel", gc=False):
     uuid: str | None = None
     is_sidechain: bool | None = False
     timestamp: Any = None
+    request_id: str | None = None
+    requested_model: str | None = None
     message: Reply | str | None = None
     compact_metadata: CompactMetadata | None = None
 
@@ -63,6 +69,8 @@ class Outline(Struct, rename="camel", gc=False):
 
 
 class Record(Outline, rename="camel", gc=False):
+    """A whole line."""
+
     message: Message | str | None = None
     parent_uuid: str | msgspec.UnsetType | None = msgspec.UNSET
     logical_parent_uuid: str | None = None
@@ -76,11 +84,15 @@ class Record(Outline, rename="camel", gc=False):
     is_api_error_message: bool | None = False
     source_tool_use_id: str | None = msgspec.field(default=None, name="sourceToolUseID")
     origin: Any = None
+    prompt_source: Any = None
+    permission_decision: Any = None
+    tool_denial_kind: Any = None
     attachment: dict[str, Any] | None = None
     rendered: list[dict[str, Any]] | None = None
     content: Any = None
     tag: Any = None
     operation: Any = None
+    reason: Any = None
     leaf_uuid: str | None = None
     custom_title: str | None = None
     ai_title: str | None = None

@@ -6,17 +6,20 @@ A walk along parents misses the other lines of a reply and the results of its pa
 from bisect import bisect_left, bisect_right
 from collections import deque
 from collections.abc import Iterable
+from itertools import takewhile
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from ctxvet.ledger.models import version_of
 from ctxvet.session.context import Call
-from ctxvet.session.items import Author, Item, Kind
+from ctxvet.session.items import Author, Item, Kind, Topic
 from ctxvet.session.tools import Role
+from ctxvet.transcripts.jobs import Jobs
 from ctxvet.transcripts.pieces import answering
 
 from .branch import Branch
+from .results import lasting
 from .tree import Node
 
 _RECORDS_QUEUED_FROM = (2, 1, 100)
@@ -42,6 +45,7 @@ class Request:
         self._placed: set[str] = set()
         self._marks: list[_Mark] = []
         self._tool_calls: dict[str, tuple[Item, int]] = {}  # with the position of its reply
+        self._jobs = Jobs()
         self._queued: list[Node] = []
         self._queue_seen = 0
 
@@ -81,6 +85,7 @@ class Request:
         mark = self._marks.pop() if self._marks else _Mark(0, 0, 0, 0, {})
         self._placed.difference_update(node.uuid for node in self.nodes[mark.nodes :])
         for item in self.items[mark.items :]:
+            self._jobs.forget(item)
             if item.kind is Kind.TOOL_USE:
                 self._tool_calls.pop(item.tool_use_id, None)
         del self.nodes[mark.nodes :], self.items[mark.items :], self.calls[mark.calls :]
@@ -128,12 +133,21 @@ class Request:
         self.nodes.append(node)
         for item in node.items:
             if item.kind is Kind.PREFIX:
-                self.prefix = self.prefix | {item.label: item}  # marks share the old one
+                self.prefix = self.prefix | {item.layer: item}  # marks share the old one
+            elif item.topic is Topic.ATTACHED_FILE and self._follows_summary():
+                self.items.append(replace(item, topic=Topic.RESTORED_FILE))
             elif item.kind is not Kind.TOOL_RESULT:
-                self.items.append(item)
+                self.items.append(self._jobs.note(item))
             elif owner := self._tool_calls.get(item.tool_use_id):  # the client drops a result with no call
                 forged = item.typed and not item.failed and owner[0].tool.role is not Role.QUESTION
-                self.items.append(answering(replace(item, author=Author.TOOL) if forged else item, owner[0]))
+                result = replace(item, author=Author.TOOL) if forged else item
+                self.items.append(self._jobs.note(lasting(answering(result, owner[0]))))
+
+    def _follows_summary(self) -> bool:
+        """Whether nothing has been asked or answered since the compaction, its kept tail aside."""
+        root = self.branch.chain[0]
+        since = takewhile(lambda item: item.position > root.offset, reversed(self.items))
+        return bool(root.compaction) and not any(item.reply or item.kind is Kind.USER for item in since)
 
     def _delivered_from_queue(self, start: int) -> list[Node]:
         """Older clients sent a prompt typed mid-turn without recording it; only the queue's log has it."""

@@ -7,7 +7,7 @@ from msgspec import Raw, Struct
 
 from ctxvet.transcripts.lines import LineFile
 
-from .content import WORDS_IN_RESULT
+from .results import WORDS_IN_RESULT
 from .tree import Node, Tree
 
 _OPENING_BYTES = 200

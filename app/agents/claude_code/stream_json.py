@@ -72,9 +72,9 @@ class _StreamLayout(Layout):
 
     @staticmethod
     def pieces(record: _Record) -> list[Piece]:
-        return record_pieces(
-            Record(record.type, message=record.message, is_meta=record.is_synthetic, origin=record.origin)
-        )
+        as_saved = Record(record.type, message=record.message, is_meta=record.is_synthetic, origin=record.origin)
+        as_saved.is_sidechain = record.parent_tool_use_id is not None
+        return record_pieces(as_saved)
 
     def take(self, record: _Record, offset: int, length: int) -> None:
         if record.subtype == "init":
@@ -115,7 +115,7 @@ class _StreamLayout(Layout):
 
     def _user(self, record: _Record) -> list[Piece]:
         pieces = self.pieces(record)
-        if self.compaction and not self.items and pieces and pieces[0].label in ("you", "client"):
+        if self.compaction and not self.items and pieces and pieces[0].kind in (Kind.USER, Kind.REMINDER):
             title = "the client's summary of what came before"
             pieces[0] = Piece(Kind.SUMMARY, "summary", pieces[0].text, title, block=pieces[0].block)
         return pieces

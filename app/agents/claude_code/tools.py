@@ -1,9 +1,6 @@
-"""Claude Code's tools, and how it words their results."""
+"""Claude Code's tools, and the names of their arguments."""
 
-import re
-
-from ctxvet.session.tools import Outcome, Role, ToolFacts
-from ctxvet.transcripts.pieces import Piece
+from ctxvet.session.tools import Role
 from ctxvet.transcripts.toolset import Toolset
 
 TOOLS = Toolset(
@@ -36,33 +33,5 @@ TOOLS = Toolset(
     todo_list=("todos",),
     todo_text=("content", "subject"),
     todo_key=("taskId",),
+    job=("bash_id", "shell_id", "task_id"),
 )
-
-_REFUSALS = (
-    "The user doesn't want",
-    "<tool_use_error>",
-    "[Request interrupted",
-    "Permission ",
-    "This command requires",
-)
-_EXIT_CODE = re.compile(r"Exit code:? (\d{1,3})\b")
-_STARTED = re.compile(
-    r"Command (?:running in background|was (?:manually )?backgrounded[^\n]{0,40}) with ID: ([\w-]+)"
-    r"|Async agent launched(?:.{0,400}?agentId: ([\w-]+))?",
-    re.DOTALL,
-)
-_TODO_CREATED = re.compile(r"Task #(\w+) created")
-
-
-def result_facts(result: Piece) -> ToolFacts:
-    """How a call ended, as far as its result says."""
-    if result.tool.outcome is Outcome.FAILED:
-        if result.text.startswith(_REFUSALS):
-            return ToolFacts(outcome=Outcome.REFUSED)
-        code = _EXIT_CODE.match(result.text)
-        return ToolFacts(outcome=Outcome.FAILED, exit_code=int(code[1]) if code else None)
-    if started := _STARTED.match(result.text):
-        return ToolFacts(outcome=Outcome.RUNNING, handle=started[1] or started[2] or "")
-    if created := _TODO_CREATED.match(result.text):
-        return ToolFacts(handle=created[1])
-    return result.tool

@@ -3,6 +3,8 @@
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from ctxvet.errors import CtxvetError
 from ctxvet.ledger.estimator import Family, family_of
 from ctxvet.ledger.models import version_of
@@ -21,6 +23,7 @@ from .opening import Opening, last_reply, read_opening
 from .records import decode_record
 from .request import Request
 from .skim import SkimmedTree
+from .subagents import SubagentIndex, find_subagent
 from .tree import Node, Tree
 
 _OWN_TYPES = frozenset(
@@ -31,6 +34,8 @@ _RECORDS_RESTORES_FROM = (2, 1, 90)
 
 
 class ClaudeCodeTranscript(Transcript):
+    """A session file, read from its end back to the last compaction."""
+
     agent = "claude-code"
     writes = "session"
     request: Request
@@ -42,6 +47,7 @@ class ClaudeCodeTranscript(Transcript):
         super().__init__(path, model, end)
         self.file, self._leaf, self._sized = LineFile(path), leaf, sized
         self._index = CallIndex(LineFile(path), end)
+        self._subagents = SubagentIndex(path)
         self._session: Session | None = None
         self._start(0, "")
 
@@ -181,7 +187,8 @@ class ClaudeCodeTranscript(Transcript):
     def history(self, progress: Progress | None = None) -> History:
         if self._leaf:
             return History(self.read().calls)
-        return self._index.update(progress)
+        history = self._index.update(progress)
+        return replace(history, subagents=self._subagents.calls(self._index))
 
     def earlier(self, session: Session, *, sized: bool = True) -> Session | None:
         if not session.compaction:
@@ -208,15 +215,11 @@ class ClaudeCodeTranscript(Transcript):
         return offset, parents[-1] if parents else None
 
     def subagent(self, item: Item) -> Transcript | None:
-        from .subagents import find_subagent
-
-        found = find_subagent(self, item)
+        found = find_subagent(self.request, self.body, item)
         return ClaudeCodeTranscript(found[0], self.model, leaf=found[1]) if found else None
 
-    def export(self, rewrite: Rewrite) -> Export:
-        from .writer import session_lines
-
-        return Export(".jsonl", session_lines(rewrite))
+    def locate(self, words: Sequence[str]) -> list[range] | None:
+        return self.file.lines_holding(words, self.end) if words else None
 
     def resume_command(self, target: str) -> list[str]:
         return ["claude", "--resume", target]

@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from ctxvet.agents.agent import Agent, Sample
+from ctxvet.errors import CtxvetError
 from ctxvet.session.reference import SessionRef
 from ctxvet.transcripts.transcript import Transcript
 
@@ -11,6 +12,8 @@ from .lines import MessageLinesTranscript
 
 
 class MessageLists(Agent):
+    """Files of messages. They have no store of their own, so none is discovered."""
+
     key = "messages"
     name = "message lists"
     formats = ("Anthropic message lines", "Anthropic request bodies and message arrays")
@@ -30,6 +33,15 @@ class MessageLists(Agent):
         if ref.location.suffix == ".json":
             return MessageDocumentTranscript(ref.location, model)
         return MessageLinesTranscript(ref.location, model)
+
+    def from_value(self, body: bytes, model: str) -> Transcript:
+        """A request body or a message array, as JSON, that is in no file."""
+        transcript = MessageDocumentTranscript(Path("messages"), model, data=body)
+        try:
+            transcript.read()
+        except NotMessagesError:
+            raise CtxvetError("each message needs a `role` and a `content`") from None
+        return transcript
 
 
 def _document(path: Path, model: str) -> Transcript | None:

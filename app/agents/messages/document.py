@@ -11,10 +11,11 @@ import msgspec
 from msgspec import Raw, Struct
 
 from ctxvet.errors import CtxvetError
-from ctxvet.session.items import Item, Kind, Layer
+from ctxvet.session.items import Item
 from ctxvet.transcripts.layout import Layout
 from ctxvet.transcripts.lines import MAX_LINE, Change, LineFile, check_depth, decode_line, load_exactly
-from ctxvet.transcripts.pieces import Piece, as_json
+from ctxvet.transcripts.listings import definitions_piece
+from ctxvet.transcripts.pieces import Piece
 from ctxvet.transcripts.transcript import Export, Rewrite
 
 from .lines import MessageLinesTranscript, system_piece
@@ -120,10 +121,7 @@ class Document(LineFile):
         body = self.settings
         pieces = [system_piece(body.system)] if body.system else []
         if body.tools:
-            # A deferred tool is declared, but enters the context only when the agent loads it.
-            tools = [tool for tool in body.tools if not (isinstance(tool, dict) and tool.get("defer_loading"))]
-            title = f"{len(tools)} definitions"
-            pieces.append(Piece(Kind.PREFIX, "tools", as_json(tools), title, layer=Layer.TOOLS, block=1))
+            pieces.append(definitions_piece(body.tools))
         return pieces
 
 

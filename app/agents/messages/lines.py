@@ -7,29 +7,31 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
-from ctxvet.agents.claude_code.content import record_pieces
-from ctxvet.agents.claude_code.records import Record
 from ctxvet.errors import CtxvetError
 from ctxvet.session.context import Compaction, Origin, Session
-from ctxvet.session.items import Kind, Layer
-from ctxvet.transcripts.blocks import Message, message_pieces
+from ctxvet.session.items import Kind, Layer, Topic
+from ctxvet.transcripts.blocks import Message, message_pieces, typed_text
 from ctxvet.transcripts.layout import Layout
 from ctxvet.transcripts.linear import LinearTranscript
 from ctxvet.transcripts.pieces import Piece
 from ctxvet.transcripts.transcript import Export, Rewrite
 
-from .saved_blocks import restored_content
+from .saved_blocks import is_compaction, restored_content
 from .tools import TOOLS
 
 _ROLES = ("user", "assistant", "system")
 _OPENAI_PARTS = ("input_text", "output_text", "image_url")
 _AGENT_SUMMARY = "[Conversation compressed"
-_AGENT_REMINDER = re.compile(r"<(reminder|background-results|inbox)>.*</\1>\s*", re.DOTALL)
+_AGENT_REMINDER = re.compile(
+    r"\s*<(reminder|system-reminder|background-results|inbox)>(?:(?!</\1>).)*+</\1>\s*", re.DOTALL
+)
 # The API refuses fields of ours, so a written list names what it continues in its file name.
 _ORIGIN_IN_NAME = re.compile(r"\.from-(?P<lineage>[0-9a-f]{12})-(?P<event>[0-9a-f]{12})$")
 
 
 class _Saved(Message, gc=False, kw_only=True):
+    """A message as a loop saved it."""
+
     role: str
     tool_calls: Any = None
 
@@ -49,11 +51,6 @@ def _block_types(message: Message) -> list[Any]:
     return [block.get("type") for block in blocks if isinstance(block, dict)]
 
 
-def is_compaction(block: Any) -> bool:
-    """The API ignores all that comes before such a block. One without content is a failed attempt."""
-    return isinstance(block, dict) and block.get("type") == "compaction" and bool(block.get("content"))
-
-
 def _last_compaction(message: Message) -> int | None:
     blocks = enumerate(message.content) if isinstance(message.content, list) else ()
     return max((index for index, block in blocks if is_compaction(block)), default=None)
@@ -64,7 +61,24 @@ def system_piece(content: Any) -> Piece:
     return Piece(Kind.PREFIX, "system", text, "system prompt", layer=Layer.SYSTEM)
 
 
+def _user_text(text: str) -> Piece:
+    """A text is the person's, unless all of it is in a form that agent loops commonly give their own."""
+    if text.startswith(_AGENT_SUMMARY):
+        return Piece(Kind.SUMMARY, "summary", text)
+    if reminder := _AGENT_REMINDER.fullmatch(text):
+        return Piece(Kind.REMINDER, "client", text, topic=Topic.NOTICE, name=reminder[1])
+    return typed_text(text)
+
+
+def _later_instructions(system: Piece, message: Message) -> Piece:
+    """A system message in mid-conversation changes the instructions or the tools for good."""
+    opaque = any(kind != "text" for kind in _block_types(message))
+    return Piece(Kind.REMINDER, "system", system.text, topic=Topic.LIVE_STATE, name="system message", opaque=opaque)
+
+
 class MessagesLayout(Layout):
+    """One message to a record."""
+
     decode = staticmethod(_decode)
     boundary_mark = b'"compaction"'
     state_marks = (b'"input_tokens"',)
@@ -77,14 +91,7 @@ class MessagesLayout(Layout):
     def pieces(record: _Saved) -> list[Piece]:
         if record.role == "system":
             return [system_piece(record.content)]
-        # A request that was captured from Claude Code holds that client's reminders.
-        pieces = record_pieces(Record(record.role, message=record), TOOLS)[_last_compaction(record) :]
-        for piece in (piece for piece in pieces if piece.kind is Kind.USER):
-            if piece.text.startswith(_AGENT_SUMMARY):
-                piece.kind, piece.label, piece.words = Kind.SUMMARY, "summary", ""
-            elif _AGENT_REMINDER.fullmatch(piece.text):
-                piece.kind, piece.label, piece.words = Kind.REMINDER, "client", ""
-        return pieces
+        return message_pieces(record, record.role, _user_text, TOOLS)[_last_compaction(record) :]
 
     def take(self, record: _Saved, offset: int, length: int) -> None:
         foreign = any(kind in _OPENAI_PARTS for kind in _block_types(record))
@@ -101,7 +108,7 @@ class MessagesLayout(Layout):
         if record.role != "system":
             self._begun = True
         elif self._begun and pieces:
-            pieces = [Piece(Kind.REMINDER, "system", pieces[0].text)]
+            pieces = [_later_instructions(pieces[0], record)]
         if self.is_boundary(record):  # the summary is part of the request, and the rest is the reply to it
             self.add(pieces[:1], offset, length)
             pieces = pieces[1:]
@@ -114,6 +121,8 @@ class MessagesLayout(Layout):
 
 
 class MessageLinesTranscript(LinearTranscript):
+    """A file with one message on each line."""
+
     agent = "messages"
     writes = "messages"
     layout_kind = MessagesLayout

@@ -1,10 +1,15 @@
-"""An agent that saves with `json.dumps(default=str)` leaves the SDK's blocks as their Python repr."""
+"""Blocks as agent loops save them. One that saves with `default=str` leaves the SDK's as their Python repr."""
 
 import ast
 import re
 from typing import Any
 
 _REPR = re.compile(r"\w*Block(?:\[[\w.]+\])?\(")
+
+
+def is_compaction(block: Any) -> bool:
+    """The API ignores all that comes before such a block. One without content is a failed attempt."""
+    return isinstance(block, dict) and block.get("type") == "compaction" and bool(block.get("content"))
 
 
 def restored_content(content: Any) -> Any:

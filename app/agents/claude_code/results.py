@@ -1,0 +1,123 @@
+"""What a tool result says: how the call ended, and whether the person or a subagent speaks in it."""
+
+import re
+import textwrap
+
+from msgspec.structs import replace
+
+from ctxvet.session.items import Author, Item, Topic
+from ctxvet.session.tools import CallDetails, Outcome, ToolFacts
+from ctxvet.transcripts.pieces import Piece
+
+from .records import Record
+from .wording import element, job_ending, unwrapped
+
+_REJECTED = r"The user doesn't want to|Permission for this tool use was denied"
+_ANSWERED = r"(?:User has answered your questions?|Your questions? ha(?:ve|s) been answered|The user answered): "
+# How a result starts if it holds the person's words.
+WORDS_IN_RESULT = re.compile(f"(?P<rejected>{_REJECTED})|{_ANSWERED}")
+_FEEDBACK = re.compile(r"[Tt]he user said:\n")
+_FEEDBACK_FOOTER = "\n\nNote: The user's next"
+_CLARIFY = "The user wants to clarify"
+_EARLY_ANSWER = re.compile(r'^- ("[^\n]*")\n\s*Answer: ([^\n]*)', re.MULTILINE)
+_ANSWER_FOOTER = re.compile(r"\. (?:You can now continue|Read the answers)[^\n\"]*\Z")
+
+_REFUSED = re.compile(
+    rf"{_REJECTED}|<tool_use_error>|\[Request interrupted|Permission (?:to|for|denied by) |PreToolUse:"
+    r"|This (?:Bash )?command (?:requires|contains)|Claude requested permissions"
+    r"|[^\n]{0,300} was blocked\. For security"
+)
+_EXIT_CODE = re.compile(r"Exit code:? (\d{1,3})\b")
+_CUT_SHORT = re.compile(r"(?:Exit code \d+\n)?(?:Command timed out|Command was aborted|\[Request interrupted)")
+_STARTED = re.compile(
+    r"Command (?:running in|was|did not complete|exceeded)[^\n]{0,120}?background[^\n]{0,60}?ID: ([\w-]+)"
+    r"|(?:Workflow|Monitor) (?:launched|started)[^\n]{0,40}?(?:ID:|task) ([\w-]+)"
+    r"|(?:Async agent launched|Spawned successfully)(?:.{0,400}?(?:agentId|agent_id): ([\w@-]+))?",
+    re.DOTALL,
+)
+_JOB_OUTPUT = ("<status>", "<retrieval_status>")
+_JOB_STOPPED = re.compile(r'\{(?:"success":true,)?"message":"Successfully (?:killed|stopped)')
+_TODO_CREATED = re.compile(r"Task #(\w+) created")
+_REPORT_OPENING, _REPORT_FOOTER = "[Subagent hand-back]", "\nagentId: "
+
+
+def read_result(result: Piece, record: Record) -> None:
+    """Set the facts of a result from its text and its record."""
+    if result.tool.outcome is Outcome.FAILED:
+        result.tool = _failure(result.text, record)
+    elif result.text.startswith(_JOB_OUTPUT):
+        _read_job_output(result)
+    else:
+        result.tool = _success(result.text) or result.tool
+        _read_report(result)
+    result.words = _words(result, record)
+
+
+def lasting(result: Item) -> Item:
+    """On resuming, the client rebuilds its scheduled jobs and its older to-do list from the calls that made them."""
+    facts = result.tool
+    if facts.outcome is Outcome.OK and facts.name in ("CronCreate", "CronDelete"):
+        return replace(result, topic=Topic.LIVE_STATE)
+    if facts.outcome is Outcome.OK and facts.name == "TodoWrite":
+        return replace(result, topic=Topic.NONE if facts.completes_all_todos else Topic.LIVE_STATE, series="todo list")
+    return result
+
+
+def _failure(text: str, record: Record) -> ToolFacts:
+    if record.tool_denial_kind or _rejecter(record) or _REFUSED.match(text):
+        return ToolFacts(outcome=Outcome.REFUSED)
+    code = _EXIT_CODE.match(text)
+    outcome = Outcome.STOPPED if _CUT_SHORT.match(text) else Outcome.FAILED
+    return ToolFacts(outcome=outcome, exit_code=int(code[1]) if code else None)
+
+
+def _success(text: str) -> ToolFacts | None:
+    if started := _STARTED.match(text):
+        return ToolFacts(outcome=Outcome.RUNNING, handle=started[started.lastindex] if started.lastindex else "")
+    if _JOB_STOPPED.match(text):
+        return ToolFacts(outcome=Outcome.STOPPED)
+    if created := _TODO_CREATED.match(text):
+        return ToolFacts(handle=created[1])
+    return None
+
+
+def _read_job_output(result: Piece) -> None:
+    head = re.split(r"<(?:output|stdout|stderr)>", result.text[:1000])[0]
+    result.tool = job_ending(element(head, "status"), head, element(head, "task_id"))
+    if result.tool.outcome is Outcome.OK and element(head, "task_type").endswith("agent"):
+        result.author, result.topic = Author.OTHER_AGENT, Topic.REPORT
+        result.details = CallDetails(content=element(result.text, "output"))
+
+
+def _read_report(result: Piece) -> None:
+    """A subagent's own words, less the client's frame around them."""
+    footer = result.text.rfind(_REPORT_FOOTER, -600)
+    report = result.text[:footer] if footer >= 0 else result.text
+    if report.startswith(_REPORT_OPENING):
+        result.details = CallDetails(content=textwrap.dedent(report.partition("\n")[2]).strip())
+    elif footer >= 0:
+        result.details = CallDetails(content=report.strip())
+
+
+def _rejecter(record: Record) -> str:
+    """Who turned the call down, where the record says."""
+    match record.permission_decision:
+        case {"decision": "reject", "source": str(source)}:
+            return source
+    return ""
+
+
+def _words(result: Piece, record: Record) -> str:
+    """Feedback on a rejected call, or answers to questions. Only the client starts a result this way."""
+    opening = WORDS_IN_RESULT.match(result.text)
+    if not opening:
+        return ""
+    if not opening["rejected"]:
+        return _ANSWER_FOOTER.sub("", unwrapped(result.text[opening.end() :]).rstrip())
+    said = _FEEDBACK.search(result.text)
+    if not said or result.tool.outcome is not Outcome.REFUSED:
+        return ""
+    feedback = unwrapped(result.text[said.end() :]).partition(_FEEDBACK_FOOTER)[0].strip()
+    if feedback.startswith(_CLARIFY):
+        return ", ".join(f'{question}="{answer}"' for question, answer in _EARLY_ANSWER.findall(feedback))
+    return feedback

@@ -1,0 +1,36 @@
+"""The tags in which the client wraps its own text."""
+
+import re
+
+from ctxvet.session.tools import Outcome, ToolFacts
+
+# The client puts these on lines of their own. Inside a sentence, the person is quoting one.
+_WRAPPER = re.compile(r"(?:^|(?<=>))[ \t]{0,40}<(system-reminder|ide_\w+|user-prompt-submit-hook)>", re.MULTILINE)
+_EXIT_CODE = re.compile(r"(?:exit code |<exit_code>)(-?\d{1,3})\)?(?:</exit_code>|\.?\Z)")
+_OUTCOMES = {"completed": Outcome.OK, "failed": Outcome.FAILED, "killed": Outcome.STOPPED, "stopped": Outcome.STOPPED}
+
+
+def unwrapped(text: str) -> str:
+    """Less the reminders and the editor's context that the client adds to what the person wrote."""
+    kept, position = [], 0
+    while "<" in text and (opening := _WRAPPER.search(text, position)):
+        closing = f"</{opening[1]}>"
+        end = text.find(closing, opening.end())
+        if end < 0:
+            break
+        kept.append(text[position : opening.start()])
+        position = end + len(closing)
+    return "".join([*kept, text[position:]])
+
+
+def element(text: str, tag: str) -> str:
+    """What lies between a tag's first opening and its last closing."""
+    return text.partition(f"<{tag}>")[2].rpartition(f"</{tag}>")[0].strip()
+
+
+def job_ending(status: str, summary: str, handle: str) -> ToolFacts:
+    """How a background job stands. Without a status that says it ended, it runs."""
+    found = _EXIT_CODE.search(summary)
+    code = int(found[1]) if found else None
+    outcome = Outcome.FAILED if code and status == "completed" else _OUTCOMES.get(status, Outcome.RUNNING)
+    return ToolFacts(outcome=outcome, exit_code=code, handle=handle)

@@ -22,6 +22,7 @@ from .transcript import ClaudeCodeTranscript
 
 if TYPE_CHECKING:
     from ctxvet.agents.gate import Gate
+    from ctxvet.agents.model_access import ModelAccess
 
 # Recorded clients up to this one restored files and kept no tail; today's does the opposite.
 _LAST_RESTORING_CLIENT = (2, 1, 235)
@@ -80,6 +81,11 @@ class ClaudeCode(Agent):
         from .gate.gate import ClaudeCodeGate
 
         return ClaudeCodeGate(self, data, config)
+
+    def model_access(self) -> "ModelAccess":
+        from .model_access import ClaudeCodeAccess
+
+        return ClaudeCodeAccess(self.folder)
 
     def write(self, source: Transcript, rewrite: Rewrite, destination: Destination) -> Written:
         from .writing.session import write_session

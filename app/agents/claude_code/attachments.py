@@ -29,9 +29,7 @@ _STANDING = frozenset(
 _MEMORY = frozenset({"instructions", "nested_memory", "relevant_memories"})
 _SKILLS = frozenset({"skill_listing", "invoked_skills"})
 # What the client's own compaction attaches again, because the agent cannot go on without it.
-_LIVE_STATE = frozenset(
-    {"plan_file_reference", "plan_mode", "task_status", "team_context", "auto_mode"}
-)
+_LIVE_STATE = frozenset({"plan_file_reference", "plan_mode", "task_status", "team_context", "auto_mode"})
 _TOPICS = {
     **dict.fromkeys(_MEMORY, Topic.MEMORY_FILE),
     **dict.fromkeys(_LIVE_STATE, Topic.LIVE_STATE),

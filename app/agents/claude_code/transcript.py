@@ -13,7 +13,7 @@ from ctxvet.session.items import Body, Item
 from ctxvet.text import one_line
 from ctxvet.transcripts.lines import LineFile, decode_line
 from ctxvet.transcripts.problems import ProblemList
-from ctxvet.transcripts.transcript import Export, Progress, Rewrite, Transcript
+from ctxvet.transcripts.transcript import Progress, Transcript
 
 from .branch import Branch
 from .clues import earlier_clue

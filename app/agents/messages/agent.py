@@ -1,6 +1,7 @@
 """An agent loop of one's own behind the `Agent` interface."""
 
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from ctxvet.agents.agent import Agent, Sample
 from ctxvet.errors import CtxvetError
@@ -9,6 +10,9 @@ from ctxvet.transcripts.transcript import Transcript
 
 from .document import MessageDocumentTranscript, NotMessagesError
 from .lines import MessageLinesTranscript
+
+if TYPE_CHECKING:
+    from ctxvet.agents.model_access import ModelAccess
 
 
 class MessageLists(Agent):
@@ -33,6 +37,11 @@ class MessageLists(Agent):
         if ref.location.suffix == ".json":
             return MessageDocumentTranscript(ref.location, model)
         return MessageLinesTranscript(ref.location, model)
+
+    def model_access(self) -> "ModelAccess":
+        from ctxvet.agents.model_access import ModelAccess
+
+        return ModelAccess()
 
     def from_value(self, body: bytes, model: str) -> Transcript:
         """A request body or a message array, as JSON, that is in no file."""

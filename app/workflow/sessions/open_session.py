@@ -2,7 +2,8 @@
 
 import os
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -18,6 +19,7 @@ from ctxvet.ledger.thresholds import Thresholds, calls_left
 from ctxvet.session.context import History, Session
 from ctxvet.session.items import Body, Item
 from ctxvet.session.reference import SessionRef
+from ctxvet.store.mailbox import Mailbox
 from ctxvet.transcripts.transcript import Progress, Transcript
 from ctxvet.workflow.workspace import Workspace
 
@@ -28,6 +30,8 @@ _GLANCE_BYTES = (2**14, 2**16, 2**19, 2**22)
 
 
 class Snapshot(Struct, frozen=True):
+    """A context's ledger and thresholds at one moment."""
+
     ledger: Ledger
     thresholds: Thresholds
     call: int | None = None  # its number, where this is the request of a past call
@@ -58,6 +62,8 @@ class Snapshot(Struct, frozen=True):
 
 
 class OpenSession:
+    """A transcript together with its agent and the person's settings."""
+
     def __init__(self, workspace: Workspace, transcript: Transcript) -> None:
         self.workspace, self.transcript = workspace, transcript
         self.lock = threading.RLock()  # held while the transcript's reader moves, or is written out
@@ -101,7 +107,13 @@ class OpenSession:
     def notes(self) -> "Notes":
         from ctxvet.store.notes import Notes
 
-        return Notes(self.workspace.data, self.snapshot.session.lineage)
+        return Notes(self.workspace.data, self.snapshot.session.lineage, self._ancestors)
+
+    @cached_property
+    def _ancestors(self) -> Sequence[str]:
+        from .forks import ancestor_lineages
+
+        return ancestor_lineages(self.workspace, self.transcript)
 
     @property
     def project(self) -> Path | None:
@@ -126,8 +138,13 @@ class OpenSession:
         return self.refresh()
 
     def measure(self, session: Session, earlier: Ledger | None = None) -> Snapshot:
-        limits = self.agent.limits(session, self.workspace.settings.window, self._project(session))
-        return Snapshot(account(session, earlier), limits)
+        return Snapshot(account(session, earlier), self.thresholds(session))
+
+    def thresholds(self, session: Session) -> Thresholds:
+        """A client that runs the gate has said where it compacts; for any other, it is worked out."""
+        settings = self.workspace.settings.window
+        worked_out = self.agent.limits(session, settings, self._project(session))
+        return Mailbox(self.workspace.data, self.ref).thresholds(worked_out, settings)
 
     def body(self, item: Item) -> Body:
         return self.transcript.body(item)

@@ -63,6 +63,7 @@ class CtxvetApp(App[None]):
         self.tour: Tour | None = None
         self.farewell: list[str] = []
         self.terminated = False
+        self.crash: Exception | None = None
         for theme in (themes.DARK, themes.LIGHT):
             self.register_theme(theme)
         if workspace.settings.theme not in self.available_themes:
@@ -83,6 +84,12 @@ class CtxvetApp(App[None]):
         with failures_shown(self):
             return await super().run_action(*arguments, **named)
         return True
+
+    def _handle_exception(self, error: Exception) -> None:
+        """Textual would print a traceback with every local, and so with text of the session."""
+        self.crash = self.crash or error
+        super()._handle_exception(error)
+        self._exit_renderables.clear()
 
     @property
     def _busy(self) -> "Busy | None":
@@ -177,5 +184,7 @@ def run(workspace: Workspace, opened: OpenSession | None, demo: "Demo | None" = 
     deadline = threading.Timer(_GRACE_SECONDS, os._exit, [code])
     deadline.daemon = True
     deadline.start()
+    if app.crash:
+        raise app.crash
     if code:
         sys.exit(code)

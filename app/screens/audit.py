@@ -1,63 +1,107 @@
 """What each past compaction kept and lost."""
 
-from textual.app import ComposeResult
+from collections.abc import Iterator
+from typing import ClassVar
 
-from ctxvet.checkpoint.checks import Check, Unsupported
-from ctxvet.text import one_line
+from msgspec import Struct
+from textual.app import ComposeResult
+from textual.binding import BindingType
+
+from ctxvet.checkpoint.checks import Check, Kept, Unsupported
+from ctxvet.text import one_line, plural
 from ctxvet.views.checks import audit_heading, audit_tally, check_row, unsupported_row, worst_first
-from ctxvet.widgets.keybar import KeyBar
+from ctxvet.views.overview import identity
+from ctxvet.widgets.keybar import KeyBar, bind
 from ctxvet.widgets.lines import Line
-from ctxvet.widgets.rows import Rows
 from ctxvet.workflow.compact.audit import Audit, audit
 from ctxvet.workflow.sessions.open_session import OpenSession
 
 from .base import Page
+from .panes import Block, Outline, TitleBar
 from .reader import ReaderScreen
 from .source import show_source
 
 
+class _Row(Struct, frozen=True):
+    """What the cursor is on: a compaction, one of its findings, or the fold of all that it kept."""
+
+    number: int
+    finding: Check | Unsupported | None = None
+    is_fold: bool = False
+
+
 class AuditScreen(Page):
+    """Every compaction of a session, with what it lost first and what it kept folded."""
+
     HELP_TEXT = (
         "Each rule, prompt, changed file, open error and to-do from before a compaction, and how its summary "
         "kept it. A paraphrase is judged by shared words, so read it. A rule that was kept can still be broken."
     )
+    BINDINGS: ClassVar[list[BindingType]] = [
+        bind("audit.open", "enter", "Read where it was said, or unfold what was kept", "open", priority=True),
+        bind("audit.summary", "s", "Read this compaction's summary", "summary"),
+    ]
 
     def __init__(self, opened: OpenSession) -> None:
         super().__init__()
         self.opened = opened
-        self.rows = Rows(title="What compactions kept", empty="Reading the history…")
-        self._subjects: list[tuple[Audit, Check | Unsupported | None]] = []
+        self.outline = Outline[_Row](title="What compactions kept", empty="Reading the history…")
+        self._audits: dict[int, Audit] = {}
+        self._unfolded: set[int] = set()
 
     def compose(self) -> ComposeResult:
-        yield from (self.rows, KeyBar())
+        title = TitleBar("Audit")
+        title.show_title(identity(self.opened.snapshot))
+        yield from (title, self.outline, KeyBar())
 
     def on_mount(self) -> None:
-        self.query_one(KeyBar).show_keys(("enter", "read the source or the summary"), ("esc", "back"), ("?", "help"))
-        self.background("audit", self._audit, self._show, self._fail)
+        self.background("audit", self._audit, self._show, lambda message: self.outline.say(one_line(message, 600)))
 
     def _audit(self) -> list[Audit]:
         self.opened.refresh()
         return audit(self.opened)
 
-    def _fail(self, message: str) -> None:
-        self.rows.empty = one_line(message, 600)
-        self.rows.refresh()
-
     def _show(self, audits: list[Audit]) -> None:
-        lines: list[Line] = []
-        for found in audits:
-            checks = worst_first(found.checks)
-            lines += [audit_heading(found), audit_tally(found), *map(check_row, checks)]
-            lines += [*map(unsupported_row, found.unsupported), []]
-            self._subjects += [(found, subject) for subject in (None, None, *checks, *found.unsupported, None)]
-        self.rows.empty = "This file holds no compaction with the messages from before it."
-        self.rows.show_lines(lines)
+        self._audits = {found.number: found for found in audits}
+        self.outline.say("This file holds no compaction with the messages from before it.")
+        self._draw()
 
-    def on_rows_chosen(self, message: Rows.Chosen) -> None:
-        if not self._subjects:
-            return
-        found, subject = self._subjects[message.index]
-        if isinstance(subject, Check):
-            show_source(self, self.opened, subject)
+    def _draw(self) -> None:
+        audits = self._audits.values()
+        self.outline.show_blocks([block for one in audits for block in _blocks(one, one.number in self._unfolded)])
+
+    def on_outline_opened(self) -> None:
+        self.action_open()
+
+    def action_open(self) -> None:
+        row = self.outline.subject
+        if row and row.is_fold:
+            self._unfolded ^= {row.number}
+            self._draw()
+        elif row and isinstance(row.finding, Check):
+            show_source(self, self.opened, row.finding)
         else:
-            self.app.push_screen(ReaderScreen("The summary", found.summary, "md", subject.text if subject else ""))
+            self.action_summary()
+
+    def action_summary(self) -> None:
+        if row := self.outline.subject:
+            sought = row.finding.text[:40] if row.finding else ""
+            self.app.push_screen(ReaderScreen("The summary", self._audits[row.number].summary, "md", sought))
+
+
+def _blocks(found: Audit, unfolded: bool) -> Iterator[Block[_Row]]:
+    def block(line: Line, finding: Check | Unsupported) -> Block[_Row]:
+        return Block(line[-1:], line[:-1], _Row(found.number, finding))
+
+    checks = worst_first(found.checks)
+    kept = [check for check in checks if check.kept is Kept.VERBATIM]
+    yield Block(audit_heading(found), subject=_Row(found.number))
+    yield Block(audit_tally(found))
+    yield from (block(check_row(check), check) for check in checks if check.kept is not Kept.VERBATIM)
+    yield from (block(unsupported_row(claim), claim) for claim in found.unsupported)
+    if kept:
+        fold = [(f"{plural(len(kept), 'thing')} kept word for word", "ok")]
+        yield Block(fold, [("▾ " if unfolded else "▸ ", "ok")], _Row(found.number, is_fold=True))
+    if unfolded:
+        yield from (block(check_row(check), check) for check in kept)
+    yield Block([])

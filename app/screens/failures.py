@@ -8,8 +8,10 @@ from typing import Any
 from textual.app import App
 from textual.widget import Widget
 
+from ctxvet.debug_log import report_unexpected
 from ctxvet.errors import CtxvetError, describe
-from ctxvet.text import one_line, printable
+from ctxvet.store.places import debug_log_file
+from ctxvet.text import printable
 
 _log = logging.getLogger(__name__)
 
@@ -17,10 +19,9 @@ _log = logging.getLogger(__name__)
 def explain(error: BaseException) -> str:
     """Logs `error`, and words it for the person."""
     if isinstance(error, CtxvetError | OSError):
-        _log.warning("%s", describe(error))
+        _log.warning("shown to the person", exc_info=error)
         return describe(error)
-    _log.error("unexpected error", exc_info=error)
-    return f"this is a bug in ctxvet: {type(error).__name__}: {one_line(str(error))}"
+    return report_unexpected(error, debug_log_file())
 
 
 def complain(node: App[Any] | Widget, message: str) -> None:

@@ -1,17 +1,18 @@
 """The history of approvals for a session, and the way back."""
 
-from pathlib import Path
+from collections.abc import Iterator
+from datetime import datetime
 from typing import ClassVar
 
 from textual.app import ComposeResult
-from textual.binding import Binding, BindingType
+from textual.binding import BindingType
 
-from ctxvet.text import one_line, plural
-from ctxvet.views.listings import EVENT_HEADINGS, event_row
-from ctxvet.widgets.canvas import Canvas
-from ctxvet.widgets.keybar import KeyBar
-from ctxvet.widgets.lines import Line, wrap
-from ctxvet.widgets.rows import Rows
+from ctxvet.session.context import moment
+from ctxvet.store.archive import Artifact
+from ctxvet.text import one_line, plural, short
+from ctxvet.views.overview import identity
+from ctxvet.widgets.keybar import KeyBar, bind
+from ctxvet.widgets.lines import Line, joined
 from ctxvet.workflow.compact.log import LogEntry, read_log
 from ctxvet.workflow.compact.undo import undo
 from ctxvet.workflow.sessions.open_session import OpenSession
@@ -19,83 +20,134 @@ from ctxvet.workflow.sessions.open_session import OpenSession
 from .approving import carry_out
 from .base import Page
 from .dialogs import Ask, Choose
+from .panes import Block, Outline, TitleBar
 from .reader import ReaderScreen
+
+_NAMES = {
+    "micro_compact": "micro-compact",
+    "checkpoint": "checkpoint",
+    "summary_failed": "failed summary",
+    "refused": "refusal",
+    "undo": "undo",
+}
 
 
 class LogScreen(Page):
+    """A session's events, newest first, over the detail of one."""
+
     HELP_TEXT = (
-        "Each approval of this session and of those that continue it. ✓ says that the event and what it archived "
-        "match their hashes. The recorded size is that of the next real call, so it includes the next prompt."
+        "Each approval of this session and of those that continue it. UNREVIEWED marks what the gate applied "
+        "by itself because nobody answered: read it, and undo it if it is wrong.\n"
+        "✓ says that the event and what it archived match their hashes. The size after an event is a prediction "
+        "(~). The next call is recorded, and larger, because it also holds the next prompt."
     )
-    BINDINGS: ClassVar[list[BindingType]] = [Binding("u", "undo", "Undo this approval, keeping work done since")]
+    BINDINGS: ClassVar[list[BindingType]] = [
+        bind("log.read", "enter", "Read the checkpoint, or what was archived", "read", priority=True),
+        bind("log.undo", "u", "Undo this event, keeping work done since", "undo"),
+    ]
 
     def __init__(self, opened: OpenSession) -> None:
         super().__init__()
         self.opened = opened
-        self._log: list[LogEntry] = []
-        self.headings, self.rows = Canvas(classes="title"), Rows(title="Events", empty="Verifying…")
-        self.about = Rows("detail", "Detail", cursor=False).add_class("pager")
+        self.title_bar = TitleBar("History")
+        self.events = Outline[LogEntry](title="Events", empty="Verifying…")
+        self.detail = Outline[None]("event-detail", "Detail")
 
     def compose(self) -> ComposeResult:
-        yield from (self.headings, self.rows, self.about, KeyBar())
+        yield from (self.title_bar, self.events, self.detail, KeyBar())
 
     def on_mount(self) -> None:
-        self.headings.show_lines([(f" {EVENT_HEADINGS}", "muted")])
-        self.query_one(KeyBar).show_keys(
-            ("enter", "archived content"), ("u", "undo"), ("escape", "back"), ("?", "help")
-        )
         self._load()
 
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool | None:
+        return action not in ("read", "undo") or self.events.subject is not None
+
     def _load(self) -> None:
-        def show(found: tuple[list[LogEntry], list[str]]) -> None:
-            self._log = found[0][::-1]
-            self.rows.empty = "No events yet. Each approval leaves one."
-            self.rows.show_lines([event_row(logged) for logged in self._log], 0)
-            self.on_rows_moved()
-            for problem in found[1]:
-                self.complain(problem)
+        lineage = self.opened.snapshot.session.lineage
+        self.background("log", lambda: read_log(self.opened.workspace, lineage), self._show, self.events.say)
 
-        self.background("log", lambda: read_log(self.opened.workspace, self.opened.snapshot.session.lineage), show)
+    def _show(self, found: tuple[list[LogEntry], list[str]]) -> None:
+        entries, problems = found
+        unreviewed = sum(entry.event.unreviewed for entry in entries)
+        status = [(f"{unreviewed:,} unreviewed", "bold warn")] if unreviewed else []
+        self.title_bar.show_title(identity(self.opened.snapshot), status=status)
+        self.events.say("No events yet. Each approval leaves one.")
+        self.events.show_blocks([_event_block(entry) for entry in reversed(entries)])
+        self.refresh_bindings()
+        for problem in problems:
+            self.complain(problem)
 
-    def on_rows_moved(self) -> None:
-        if not self._log:
+    def on_outline_highlighted(self) -> None:
+        entry = self.events.subject
+        blocks = list(_detail_blocks(entry)) if entry else []
+        if blocks != self.detail.blocks:
+            self.detail.show_blocks(blocks)
+
+    def on_outline_opened(self) -> None:
+        self.action_read()
+
+    def action_read(self) -> None:
+        assert self.events.subject
+        artifacts = self.events.subject.event.archived_artifacts
+        texts = sorted((each for each in artifacts if each.path.endswith(".txt")), key=lambda a: a.type != "summary")
+        if not texts:
+            self.tell("This event archived no text.")
             return
-        logged = self._log[self.rows.index]
-        event = logged.event
-        facts = [
-            logged.status,
-            f"{plural(len(event.cleared), 'result')} cleared, {plural(len(event.constraints), 'rule')} kept verbatim, "
-            f"{plural(len(event.archived_artifacts), 'file')} archived; trigger: {event.trigger}",
-            f"from {event.source}",
-            f"to {event.target}" if event.target else "",
-        ]
-        warnings = [*logged.faults, *(f"approved without: {rule}" for rule in event.overridden)]
-        lines: list[Line] = [[(one_line(text, 600), "danger")] for text in warnings]
-        lines += [[(one_line(text, 600), "")] for text in facts if text]
-        self.about.show_lines([row for line in lines for row in wrap(line, self.about.row_width)], 0)
-
-    def on_rows_chosen(self) -> None:
-        artifacts = self._log[self.rows.index].event.archived_artifacts if self._log else ()
-        texts = [artifact for artifact in artifacts if artifact.path.endswith(".txt") and artifact.is_intact()]
 
         def chosen(index: int | None) -> None:
             if index is not None:
-                path = Path(texts[index].path)
-                self.app.push_screen(ReaderScreen(path.name, path.read_text(encoding="utf-8")))
+                self._read(texts[index])
 
-        if texts:
-            self.ask(Choose("Archived", [[(f"{a.sha256[:12]}  ", "muted"), (a.type, "")] for a in texts]), chosen)
-        elif self._log:
-            self.tell("This event archived no text that is still intact.")
+        options: list[Line] = [[(f"{each.sha256[:12]}  ", "muted"), (each.type, "")] for each in texts]
+        self.ask(Choose("Archived", options), chosen)
+
+    def _read(self, artifact: Artifact) -> None:
+        content = self.opened.workspace.archive.read(artifact)
+        if content is None:
+            self.complain("That file is gone from the archive, or was altered.")
+            return
+        language = "md" if artifact.type == "summary" else ""
+        self.app.push_screen(ReaderScreen(artifact.type, content.decode(errors="replace"), language))
 
     def action_undo(self) -> None:
-        if not self._log:
-            return
-        event_id = self._log[self.rows.index].event.event_id
+        assert self.events.subject
+        event_id = self.events.subject.event.event_id
 
         def answered(answer: str | None) -> None:
             if answer == "y":
                 carry_out(self, self.opened, "Undoing", lambda: undo(self.opened.workspace, event_id), self._load)
 
-        lines = [[("This leads back to the context from before the approval. Work done since is kept.", "")]]
+        lines = [[("This leads back to the context from before the event. Work done since is kept.", "")]]
         self.ask(Ask("Undo?", lines, ("y", "undo"), ("escape", "cancel")), answered)
+
+
+def _event_block(entry: LogEntry) -> Block[LogEntry]:
+    event = entry.event
+    when = [(f"{datetime.fromtimestamp(moment(event.time)):%b %d %H:%M}  ", "muted")]
+    parts: list[Line] = [
+        [(_NAMES.get(event.event_type, event.event_type), "bold")],
+        [(" UNREVIEWED ", "bold reverse warn")] if event.unreviewed else [],
+        [(f"{short(event.before_tokens)} → ~{short(event.after_tokens)}", "")] if event.target else [],
+        [("✗ altered ", "bold danger") if entry.faults else ("✓ ", "ok"), (one_line(entry.status), "")],
+    ]
+    return Block(joined(parts, "  "), when, entry, most_rows=2)
+
+
+def _detail_blocks(entry: LogEntry) -> Iterator[Block[None]]:
+    event = entry.event
+    kept = [
+        (len(event.cleared), f"{plural(len(event.cleared), 'result')} cleared"),
+        (len(event.constraints), f"{plural(len(event.constraints), 'rule')} kept word for word"),
+        (len(event.archived_artifacts), f"{plural(len(event.archived_artifacts), 'file')} archived"),
+    ]
+    facts = [
+        ("warning", "Nobody answered the gate, so it applied this by itself." * event.unreviewed, "warn"),
+        *(("fault", fault, "danger") for fault in entry.faults),
+        *(("without", rule, "danger") for rule in event.overridden),
+        ("changed", ", ".join(text for count, text in kept if count), ""),
+        ("next call", f"{entry.recorded_tokens:,} tokens, with the next prompt" if entry.recorded_tokens else "", ""),
+        ("event", f"{event.event_id}, trigger {event.trigger}", ""),
+        ("from", event.source, ""),
+        ("to", event.target if event.target != event.source else "", ""),
+    ]
+    return (Block([(one_line(text, 600), tone)], [(f"{name:<11}", "muted")]) for name, text, tone in facts if text)

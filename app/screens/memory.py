@@ -3,81 +3,133 @@
 from typing import ClassVar
 
 from textual.app import ComposeResult
-from textual.binding import Binding, BindingType
+from textual.binding import BindingType
 from textual.widgets import TextArea
 
+from ctxvet.store.notes import Content
 from ctxvet.text import one_line, printable
-from ctxvet.widgets.keybar import KeyBar
-from ctxvet.widgets.rows import Rows
+from ctxvet.views.overview import identity
+from ctxvet.widgets.keybar import KeyBar, bind
 from ctxvet.workflow.sessions.open_session import OpenSession
 
-from .base import Page, failures_shown
+from .base import Page
 from .dialogs import Ask
+from .failures import failures_shown
+from .panes import Block, Outline, TitleBar
 from .reader import ReaderScreen
+
+_RECHECK_SECONDS = 1
 
 
 class MemoryScreen(Page):
+    """An editor of the notes over a list of the pins. An approval or a command may change either meanwhile."""
+
     HELP_TEXT = (
         "These notes are kept apart from the transcript, for this session and all that continue it. Each approved "
-        "checkpoint adds its rules and decisions, and whatever a later one lacks is injected after it. A pin stays "
-        "verbatim in the context until you retire it."
+        "checkpoint adds its rules and decisions, and whatever a later one lacks is added after it. A pin stays "
+        "word for word in the context until you retire it."
     )
-    AUTO_FOCUS = "Rows"
+    AUTO_FOCUS = "#pins"
     BINDINGS: ClassVar[list[BindingType]] = [
-        Binding("e", "edit", "Edit the notes", priority=True),
-        Binding("x,delete", "retire", "Retire this pin"),
+        # Before the keys that are typed ahead.
+        bind("memory.edit", "e", "Edit the notes; they are saved as you type", "edit notes", priority=True),
+        bind("memory.read", "enter", "Read this pin", "read pin", priority=True),
+        bind("memory.retire", "x,delete", "Retire this pin", "retire pin"),
     ]
 
     def __init__(self, opened: OpenSession) -> None:
         super().__init__()
-        self.notes = opened.notes
-        self._saved = printable(self.notes.memory())
-        self._pinned: list[tuple[str, str]] = []
-        hint = "No notes yet. Approving a checkpoint adds its rules and decisions; e lets you write your own."
-        self.editor = TextArea(self._saved, placeholder=hint)
+        self.opened, self.notes = opened, opened.notes
+        self._seen = printable(self.notes.memory())  # the editor's text when it was last loaded or saved
+        self._pins: dict[str, str] = {}
+        self._trouble = ""
+        hint = "No notes yet. Approving a checkpoint adds its rules and decisions, and you can write your own."
+        self.editor = TextArea(self._seen, placeholder=hint, highlight_cursor_line=False)
         self.editor.border_title = "Session memory"
-        self.pins = Rows("checklist", "Pins", empty="Nothing is pinned. In the inspector, p pins a message.")
+        self.pins = Outline[str]("pins", "Pins", "Nothing is pinned. Pin a message in the inspector.")
+        self.keybar = KeyBar()
 
     def compose(self) -> ComposeResult:
-        yield from (self.editor, self.pins.add_class("across"), KeyBar())
+        title = TitleBar("Memory")
+        title.show_title(identity(self.opened.snapshot))
+        yield from (title, self.editor, self.pins, self.keybar)
 
     def on_mount(self) -> None:
-        keys = ("e", "edit (saved as you type)"), ("x", "retire pin"), ("enter", "read pin"), ("escape", "back")
-        self.query_one(KeyBar).show_keys(*keys, ("?", "help"))
+        self._recheck()
+        self.set_interval(_RECHECK_SECONDS, self._recheck)
+
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool | None:
+        if action in ("edit", "read", "retire"):
+            return self.focused is not self.editor and (action == "edit" or bool(self._pins))
+        return True
+
+    def on_descendant_focus(self) -> None:
+        self.keybar.rename("app.back", "done (saved as you type)" if self.editor.has_focus else "back")
+
+    def _recheck(self) -> None:
+        seen = self._seen
+        self.background("notes", self.notes.read, lambda notes: self._show(notes, seen), self._complain_once)
+
+    def _complain_once(self, message: str) -> None:
+        if message != self._trouble:
+            self._trouble = message
+            self.complain(message)
+
+    def _show(self, notes: Content, seen: str) -> None:
+        if self.editor.text == self._seen == seen:  # else they were read before the latest keys were saved
+            self._load(notes.memory)
+        self._show_pins(notes.pins)
+
+    def _show_pins(self, pins: dict[str, str]) -> None:
+        if pins != self._pins:
+            self._pins, sign = pins, [("◆ ", "accent")]
+            self.pins.show_blocks([Block([(one_line(text, 600), "")], sign, id, 2) for id, text in pins.items()])
+            self.refresh_bindings()
+
+    def _load(self, memory: str) -> None:
+        """The cursor stays on its line of text, wherever that has moved."""
+        self._seen = printable(memory)
+        if self._seen == self.editor.text:
+            return
+        row, column = self.editor.cursor_location
+        line, lines = self.editor.document.get_line(row), self._seen.split("\n")
+        same = [number for number, other in enumerate(lines) if other == line]
+        with self.editor.prevent(TextArea.Changed):
+            self.editor.load_text(self._seen)
+        self.editor.move_cursor((min(same, key=lambda number: abs(number - row), default=row), column))
+
+    def on_text_area_changed(self) -> None:
         with failures_shown(self):
-            self._show_pins()
+            self._save()
 
-    def _show_pins(self) -> None:
-        self._pinned = list(self.notes.pins().items())
-        self.pins.show_lines([[("◆ ", "accent"), (one_line(text, 300), "")] for _, text in self._pinned])
-
-    async def on_text_area_changed(self) -> None:
-        await self.run_action("save")
-
-    def action_save(self) -> None:
-        if self.editor.text != self._saved:
-            self.notes.save_memory(self.editor.text)
-            self._saved = self.editor.text
+    def _save(self) -> None:
+        if self.editor.text != self._seen:
+            self._load(self.notes.edit_memory(self._seen, self.editor.text))
 
     def action_edit(self) -> None:
         self.set_focus(self.editor)
 
+    def on_outline_opened(self) -> None:
+        self.action_read()
+
+    def action_read(self) -> None:
+        if self.pins.subject:
+            self.app.push_screen(ReaderScreen("Pinned", self._pins[self.pins.subject]))
+
     def action_retire(self) -> None:
-        if not self._pinned:
+        if not (id := self.pins.subject):
             return
-        retired, words = self._pinned[self.pins.index]
 
         def answered(answer: str | None) -> None:
             if answer == "y":
-                self.notes.save_pins({id: text for id, text in self.notes.pins().items() if id != retired})
-                self._show_pins()
+                self.cancel("notes")
+                self._show_pins(self.notes.unpin([id]).pins)
 
-        lines = [[(one_line(words, 300), "")], [], [("The next checkpoint need not keep it.", "muted")]]
+        lines = [[(one_line(self._pins[id], 300), "")], [], [("The next checkpoint need not keep it.", "muted")]]
         self.ask(Ask("Retire this pin?", lines, ("y", "retire"), ("escape", "keep it")), answered)
 
-    def on_rows_chosen(self, message: Rows.Chosen) -> None:
-        if self._pinned:
-            self.app.push_screen(ReaderScreen("Pinned", self._pinned[message.index][1]))
-
     def action_back(self) -> None:
-        self.pins.focus() if self.editor.has_focus else super().action_back()
+        if self.focused is self.editor:
+            self.set_focus(self.pins)
+        else:
+            super().action_back()

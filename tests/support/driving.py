@@ -74,7 +74,7 @@ class _Bugs(logging.Handler):
 @contextmanager
 def _bugs_raised():
     """The app survives an unexpected error, and logs it. A test must not."""
-    logger, bugs = logging.getLogger("ctxvet.screens"), _Bugs()
+    logger, bugs = logging.getLogger("ctxvet"), _Bugs()
     logger.addHandler(bugs)
     try:
         yield bugs.errors

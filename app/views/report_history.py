@@ -37,8 +37,7 @@ def _timeline(snapshot: Snapshot, cost: SessionCost, width: int) -> Iterator[Lin
     yield from draw_chart(series, width, _CHART_ROWS)
     uncached, read = sum(call.uncached for call in calls), sum(call.cache_read for call in calls)
     written, output = sum(call.cache_write for call in calls), sum(call.output for call in calls)
-    # Some clients record only the count from the start of a reply.
-    at_least = "" if all(call.final for call in calls) else "at least "
+    at_least = "at least " if cost.lacks_output else ""
     yield [
         (f"{uncached:,} uncached, {read:,} read from the cache, {written:,} written to it, ", ""),
         (f"{at_least}{output:,} output", ""),
@@ -59,6 +58,8 @@ def _totals(cost: SessionCost) -> Iterator[Line]:
     total = cost.total
     parts = f"${total.read:,.2f} reading the cache, ${total.write:,.2f} new input, ${total.output:,.2f} output"
     yield [(f"~${total.cost:,.2f}", "bold"), (f": {parts}", "")]
+    if cost.lacks_output:
+        yield [("The client did not record all output, so the true cost is higher.", "warn")]
     if cost.subagents:
         dollars = sum(subagent.spend.cost for subagent in cost.subagents)
         yield [(f"${dollars:,.2f} of that went to {plural(len(cost.subagents), 'subagent')}.", "")]

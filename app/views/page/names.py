@@ -11,6 +11,7 @@ from ctxvet.text import one_line
 # These name a part of the client or its set-up, and say nothing of the work.
 _HARMLESS_KINDS = (SourceKind.TOOL, SourceKind.MCP_SERVER, SourceKind.NOTICE, SourceKind.OTHER)
 _IDENTIFIER = re.compile(r"[\w-]{1,60}", re.ASCII)
+_LONGEST_PATH = 36  # its end says the most
 _EXTENSION = re.compile(r"\.[a-z]{1,5}", re.ASCII)
 
 
@@ -32,7 +33,12 @@ class NumberedNames:
 
 
 def real_names(cwd: str, mask: Callable[[str], str]) -> Callable[[Source], str]:
-    return lambda source: one_line(mask(source_name(source, cwd)), 90)
+    def name_of(source: Source) -> str:
+        name = one_line(mask(source_name(source, cwd)), 1000)
+        is_long_path = source.kind is SourceKind.FILE and len(name) > _LONGEST_PATH
+        return f"…{name[-_LONGEST_PATH:]}" if is_long_path else name
+
+    return name_of
 
 
 def _file_type(source: Source) -> str:

@@ -35,7 +35,7 @@ def render_page(opened: OpenSession, cost: SessionCost, mask: Callable[[str], st
     sources = by_source(ledger)
     trigger = thresholds.auto_compact if thresholds.automatic else 0
     return _template().generate(
-        title=(one_line(mask(session.title)) if mask else "") or f"A session of {opened.agent.name}",
+        title=(mask(_whole_words(session.title)) if mask else "") or f"A session of {opened.agent.name}",
         agent=opened.agent.name,
         model=one_line(short_name(session.model), 40),
         snapshot=snapshot,
@@ -46,6 +46,7 @@ def render_page(opened: OpenSession, cost: SessionCost, mask: Callable[[str], st
         timeline=timeline(cost, trigger) if cost.history.calls else None,
         name_of=name_of,
         mask=mask,
+        read=opened.body,
         messages=conversation(opened, mask) if mask else (),
         most_rows=_MOST_ROWS,
         version=metadata.version("ctxvet"),
@@ -65,6 +66,11 @@ def _template() -> jinja2.Template:
     environment.filters |= {"count": "{:,}".format, "words": lambda key: key.replace("_", " ")}
     environment.globals |= {"figure": figure, "plural": plural}
     return environment.get_template("page.html")
+
+
+def _whole_words(title: str) -> str:
+    """A title that was cut may end in half a key, which no rule would find."""
+    return f"{title.rpartition(' ')[0]} …" if title.endswith("…") else title
 
 
 def _dollars(amount: float | None) -> str:

@@ -74,6 +74,11 @@ class SessionCost(Struct, frozen=True):
     misses: list[MissCost]
     unpriced_calls: int
 
+    @property
+    def lacks_output(self) -> bool:
+        """Some clients record only the output count from the start of a reply, so the true cost is higher."""
+        return not all(call.final for call in self.history.calls)
+
     def carried_tokens(self) -> dict[Source, int]:
         """Whole numbers, which sum to the input of all calls."""
         weights = [round(spend.carried_tokens * 1000) for spend in self.sources.values()]

@@ -1,0 +1,63 @@
+"""`ctxvet export`."""
+
+from pathlib import Path
+
+import click
+
+from ctxvet.errors import CtxvetError
+from ctxvet.text import plural, printable
+
+from .options import json_option, model_option, session_argument, window_option
+from .output import print_json, say
+
+
+@click.command("export")
+@session_argument
+@click.option("--out", required=True, type=click.Path(dir_okay=False, path_type=Path), help="The HTML file to write.")
+@click.option("--with-text", is_flag=True, help="Add the conversation and real names, with secrets masked.")
+@window_option
+@model_option
+@json_option
+def export_command(
+    session: str, out: Path, with_text: bool, window: int | None, model: str | None, as_json: bool
+) -> None:
+    """Write one self-contained HTML page to share.
+
+    It shows the gauge, the timeline, sources, cost and compactions. Without --with-text it holds figures alone:
+    no text of the session, no command and no path.
+    """
+    from ctxvet.store.files import write_whole
+    from ctxvet.views.page.render import render_page
+    from ctxvet.workflow.explain.cost import CostMeter
+    from ctxvet.workflow.sessions.lookup import open_session
+    from ctxvet.workflow.workspace import Workspace
+
+    if out.suffix.lower() not in (".html", ".htm"):  # a slip of the hand must not overwrite a transcript
+        raise click.BadParameter("the name must end in .html", param_hint="--out")
+    opened = open_session(Workspace.load(window, model), session)
+    if out.exists() and out.samefile(opened.path):
+        raise CtxvetError(f"{out}: this is the session itself")
+    masker = _Masker() if with_text else None
+    page = render_page(opened, CostMeter(opened).measure(), masker)
+    write_whole(out.absolute(), (piece.encode(errors="replace") for piece in page))
+    if as_json:
+        print_json({"path": str(out.absolute()), "with_text": with_text, "masked": masker.count if masker else 0})
+        return
+    if masker:
+        say(
+            f"The page holds the conversation, with {plural(masker.count, 'secret')} masked. Read it before you share it."
+        )
+    click.echo(printable(str(out)))
+
+
+class _Masker:
+    """Masks secrets, and counts them."""
+
+    count = 0
+
+    def __call__(self, text: str) -> str:
+        from ctxvet.secrets import mask_secrets
+
+        masked = mask_secrets(text)
+        self.count += masked.count
+        return masked.text

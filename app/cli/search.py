@@ -1,0 +1,79 @@
+"""`ctxvet search`."""
+
+import re
+
+import click
+
+from ctxvet.errors import CtxvetError
+from ctxvet.views.hits import hit_lines
+from ctxvet.workflow.recall.record import SessionRecord
+from ctxvet.workflow.recall.search import DEFAULT_LIMIT, Hit, search
+from ctxvet.workflow.recall.whereabouts import note_searched, records_of
+from ctxvet.workflow.sessions.lookup import open_session
+from ctxvet.workflow.workspace import Workspace
+
+from .options import json_option
+from .output import print_json, print_lines, say
+
+
+# A query may be a flag, such as --no-verify.
+@click.command("search", context_settings={"ignore_unknown_options": True, "help_option_names": ["--help"]})
+@click.argument("query")
+@click.argument("session", required=False)
+@click.option("--lineage", metavar="KEY", help="Search the history that a fold or a checkpoint names by this key.")
+@click.option("--limit", type=click.IntRange(1), default=DEFAULT_LIMIT, show_default=True, help="The most hits.")
+@json_option
+def search_command(query: str, session: str | None, lineage: str | None, limit: int, as_json: bool) -> None:
+    """Search all that a session has held, also what compactions took from it. With no SESSION, search them all.
+
+    An item matches if it holds every word of QUERY, in any case. `ctxvet show REF` prints a hit whole.
+    """
+    if session and lineage:
+        raise click.UsageError("give SESSION or --lineage, and put a QUERY of several words in quotes")
+    workspace = Workspace.load()
+    if session:
+        hits = _in_session(workspace, session, query, limit)
+    elif lineage:
+        hits = _in_lineage(workspace, lineage, query, limit)
+    else:
+        raise CtxvetError("give a SESSION")
+    if as_json:
+        print_json({"hits": [_facts(hit) for hit in hits]})
+    elif hits:
+        print_lines(hit_lines(hits))
+    else:
+        say("No hits. Every word must occur in one item, so try fewer words.")
+
+
+def _in_session(workspace: Workspace, session: str, query: str, limit: int) -> list[Hit]:
+    record = SessionRecord(open_session(workspace, session))
+    hits = search(record, query, limit)
+    if hits:
+        note_searched(workspace, record.lineage, str(record.opened.ref))
+    return hits
+
+
+def _in_lineage(workspace: Workspace, key: str, query: str, limit: int) -> list[Hit]:
+    records = list(records_of(workspace, key)) if re.fullmatch("[a-z2-7]{8}", key) else []
+    if not records:
+        raise CtxvetError(f"{key}: no history is stored under this key")
+    hits: dict[str, Hit] = {}
+    for record in records:
+        for hit in search(record, query, limit):
+            hits.setdefault(hit.ref, hit)
+    merged = list(hits.values())
+    return merged if len(records) == 1 else sorted(merged, key=lambda hit: -hit.score)[:limit]
+
+
+def _facts(hit: Hit) -> dict[str, object]:
+    return {
+        "session": hit.session,
+        "ref": hit.ref,
+        "call": hit.call,
+        "text": hit.text,
+        "left_at": hit.left_at,
+        "lines": [line.number for line in hit.lines],
+        "kind": hit.item.kind,
+        "tool": hit.item.tool.name or None,
+        "path": hit.found.context.source.name,
+    }

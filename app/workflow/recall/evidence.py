@@ -1,0 +1,107 @@
+"""What a session's history says about its compactions: what they made the agent fetch again, or recall."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+
+from msgspec import Struct
+
+from ctxvet.compaction.lasting import pairs
+from ctxvet.compaction.risks import repeats, subject
+from ctxvet.session.items import Item, Kind
+from ctxvet.session.tools import Role
+
+from .matching import MatchingLine, Query
+from .record import Context, Found, SessionRecord, identity, text_of
+from .search import Hit
+
+
+class Trail(Struct, frozen=True):
+    """What became of a hit after it left the context."""
+
+    summary: Found | None = None  # that which took its place; a micro-compact writes none
+    summary_lines: list[MatchingLine] = []  # what that says of the query. None of it, if empty
+    fetched_again: Found | None = None  # the first later call that asked for the same thing
+
+
+class Exchange(Struct, frozen=True):
+    """A tool call with its result."""
+
+    call: Found
+    result: Found
+
+
+class Aftermath(Struct, frozen=True):
+    """A compaction, and what the agent had to get back before the next one."""
+
+    context: Context  # that which it began; `first_call` is its first call
+    summary: Found | None
+    fetched_again: list[Exchange]
+    recalled: list[Exchange]
+
+
+def trail(hit: Hit, query: str) -> Trail:
+    if hit.gone_after is None or (following := hit.gone_after.later) is None:
+        return Trail()
+    summary = _summary(following)
+    lines = Query(query).lines(text_of(summary)) if summary else []
+    return Trail(summary, lines, _fetched_again(hit.item, following))
+
+
+def aftermaths(record: SessionRecord) -> list[Aftermath]:
+    """One for each compaction and approval of the lineage, oldest first."""
+    fetched: dict[object, list[Item]] = defaultdict(list)  # earlier calls, by what they fetched
+    found = []
+    for context in reversed(record.contexts):
+        exchanges = list(_new_exchanges(context))
+        if context.earlier:
+            recalled = [one for one in exchanges if one.call.item.tool.role is Role.RECALL]
+            again = list(_repeating(exchanges, context, fetched))
+            found.append(Aftermath(context, _summary(context), again, recalled))
+        for exchange in exchanges:
+            fetched[subject(exchange.call.item)].append(exchange.call.item)
+    return found
+
+
+def _new_exchanges(context: Context) -> Iterator[Exchange]:
+    before = context.earlier.held if context.earlier else {}
+    for call, result in pairs(context.items):
+        if identity(call) not in before:
+            yield Exchange(Found(context, call), Found(context, result))
+
+
+def _repeating(exchanges: list[Exchange], context: Context, fetched: dict[object, list[Item]]) -> Iterator[Exchange]:
+    """Those that fetch what the context had lost. Once it is back, asking again is no longer the compaction's doing."""
+    held: dict[object, list[Item]] = defaultdict(list)
+    new = {exchange.call.item.id: exchange for exchange in exchanges}
+    for call, _ in pairs(context.items):
+        key = subject(call)
+        is_lost = _any_repeated(call, fetched.get(key, [])) and not _any_repeated(call, held[key])
+        if call.id in new and is_lost and _only_looks(call):
+            yield new[call.id]
+        held[key].append(call)
+
+
+def _any_repeated(call: Item, earlier: list[Item]) -> bool:
+    return any(repeats(call, one) for one in earlier)
+
+
+def _only_looks(call: Item) -> bool:
+    """Tests are run again because the code changed, and bookkeeping fetches nothing."""
+    looks = call.tool.role in (Role.READ, Role.SHELL, Role.GREP, Role.GLOB, Role.WEB_SEARCH, Role.WEB_FETCH, Role.OTHER)
+    return looks and not (call.tool.runs_tests or call.tool.commits)
+
+
+def _summary(context: Context) -> Found | None:
+    before = context.earlier.held if context.earlier else {}
+    summaries = (item for item in context.items if item.kind is Kind.SUMMARY and identity(item) not in before)
+    return next((Found(context, item) for item in summaries), None)
+
+
+def _fetched_again(item: Item, context: Context | None) -> Found | None:
+    while context and item.tool_use_id:
+        for exchange in _new_exchanges(context):
+            call = exchange.call.item
+            if subject(call) == subject(item) and repeats(call, item):
+                return exchange.call
+        context = context.later
+    return None

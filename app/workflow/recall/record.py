@@ -1,0 +1,178 @@
+"""Every context that a session has had, through its compactions and the sessions that it was made from."""
+
+from collections.abc import Iterator
+from functools import cached_property
+
+import msgspec
+from msgspec import Struct
+from msgspec.structs import replace
+
+from ctxvet.compaction.references import TAG_LENGTH, item_key, reference
+from ctxvet.errors import CtxvetError
+from ctxvet.session.context import Compaction, History, Session
+from ctxvet.session.items import Body, Item, Kind, Topic
+from ctxvet.transcripts.transcript import Progress, Transcript
+from ctxvet.workflow.sessions.lineage import source_of
+from ctxvet.workflow.sessions.open_session import OpenSession
+
+from .numbering import call_at, call_of
+
+Identity = tuple[object, ...]
+
+
+def identity(item: Item) -> Identity:
+    """Equal for the copies of an item, whose ids may differ."""
+    return (item.kind, item.tool_use_id, item.tool.request) if item.tool_use_id else (item.checksum,)
+
+
+class Source(Struct, frozen=True, eq=False):
+    """One session of a lineage."""
+
+    transcript: Transcript
+    session: Session  # its last context
+    history: History
+    name: str  # what opens it, or did until its client deleted it
+
+
+class Context:
+    """A context as it ended. Its items are read when they are first asked for."""
+
+    def __init__(self, source: Source, began: Compaction | None, ended: Compaction | None) -> None:
+        self.source, self.began, self.ended = source, began, ended
+        self.earlier: Context | None = None
+        self.later: Context | None = None
+
+    @property
+    def first_call(self) -> int:
+        return call_at(self.source.history, self.began.position) if self.began else 1
+
+    @property
+    def next_call(self) -> int:
+        """The first call that was not sent this context."""
+        history = self.source.history
+        return call_at(history, self.ended.position) if self.ended else len(history.calls) + 1
+
+    @cached_property
+    def items(self) -> list[Item]:
+        """Less the fixed prefix, and what only stands in for other items."""
+        session: Session | None = self.source.session
+        if self.ended:
+            session = self.source.transcript.earlier(replace(self.source.session, compaction=self.ended), sized=False)
+        return [item for item in session.items if _has_own_text(item)] if session else []
+
+    @cached_property
+    def held(self) -> dict[Identity, Item]:
+        return {identity(item): item for item in reversed(self.items)}
+
+
+class Found(Struct, frozen=True):
+    """An item, and a context that held it."""
+
+    context: Context
+    item: Item
+
+    @property
+    def call(self) -> int:
+        return call_of(self.context.source.history, self.item)
+
+    def body(self) -> Body:
+        return self.context.source.transcript.body(self.item)
+
+    def original(self) -> "Found":
+        """Where it first came: a compaction may have copied it into this context."""
+        found = self
+        while found.call <= found.context.first_call and (earlier := found.context.earlier):
+            if not (item := earlier.held.get(identity(self.item))):
+                break
+            found = Found(earlier, item)
+        return found
+
+    def last_context(self) -> Context:
+        """The last in the run of contexts that held it."""
+        context = self.context
+        while context.later and identity(self.item) in context.later.held:
+            context = context.later
+        return context
+
+
+class SessionRecord:
+    """All that a session has held. It does not follow the session: make a new one after a change."""
+
+    def __init__(self, opened: OpenSession, progress: Progress | None = None) -> None:
+        self.opened, self.lineage = opened, opened.snapshot.session.lineage
+        self.sources = list(_sources(opened, progress))
+        self.contexts = [context for source in self.sources for context in _contexts(source)]  # newest first
+        for later, earlier in zip(self.contexts, self.contexts[1:], strict=False):
+            later.earlier, earlier.later = earlier, later
+
+    def reference(self, item: Item) -> str:
+        return reference(item, self.lineage)
+
+    def find(self, ref: str) -> Found | None:
+        """A fork has a lineage of its own, so only the item's part of the reference has to match."""
+        everything = (Found(context, item) for context in self.contexts for item in reversed(context.items))
+        return next((found for found in everything if item_key(found.item) == ref[TAG_LENGTH:]), None)
+
+    def whole_text(self, found: Found) -> str:
+        """Also the part of a large output that the client never sent."""
+        transcript = found.context.source.transcript
+        if found.item.kind is Kind.TOOL_RESULT:
+            agent = self.opened.workspace.agent(transcript.agent)
+            return agent.whole_output(transcript, found.item) or text_of(found)
+        return text_of(found)
+
+
+def text_of(found: Found) -> str:
+    """A call's arguments come without JSON's escapes, so that their lines can be searched and read."""
+    text = found.body().text
+    if found.item.kind is not Kind.TOOL_USE:
+        return text
+    try:
+        return "\n".join(_spelled_out("", msgspec.json.decode(text)))
+    except (ValueError, RecursionError):
+        return text
+
+
+def _spelled_out(name: str, value: object) -> Iterator[str]:
+    if isinstance(value, dict):
+        for key, inner in value.items():
+            yield from _spelled_out(f"{name}.{key}" if name else key, inner)
+    elif isinstance(value, list) and any(isinstance(inner, dict) for inner in value):
+        for index, inner in enumerate(value):
+            yield from _spelled_out(f"{name}[{index}]", inner)
+    else:
+        text = value if isinstance(value, str) else msgspec.json.encode(value).decode()
+        separator = ":\n" if "\n" in text else ": "
+        yield f"{name}{separator}{text}" if name else text
+
+
+def _has_own_text(item: Item) -> bool:
+    return item.recorded and not item.cleared and item.kind is not Kind.PREFIX and item.topic is not Topic.FOLD
+
+
+def _sources(opened: OpenSession, progress: Progress | None) -> Iterator[Source]:
+    """The session, then the one that it was made from, and so on."""
+    source = Source(opened.transcript, opened.snapshot.session, opened.history(progress), str(opened.ref))
+    visited: set[str] = set()
+    while True:
+        yield source
+        origin = source.session.origin
+        if not origin or origin.event in visited:
+            return
+        visited.add(origin.event)
+        try:
+            # The path comes from our own log, never from the file.
+            event = opened.workspace.events.get(origin.event)
+            if not event or not (transcript := source_of(opened.workspace, event)):
+                return
+            source = Source(transcript, transcript.read(), transcript.history(progress), event.source)
+        except (CtxvetError, OSError):
+            return
+
+
+def _contexts(source: Source) -> list[Context]:
+    compactions = [compaction for _, compaction in source.history.compactions]
+    if source.session.compaction and not compactions:
+        compactions = [source.session.compaction]
+    bounds = zip([None, *compactions], [*compactions, None], strict=True)
+    return [Context(source, began, ended) for began, ended in bounds][::-1]

@@ -63,4 +63,6 @@ def _archived(workspace: Workspace, ref: str) -> Path:
     except CtxvetError:
         if not REFERENCE.fullmatch(ref):
             raise
-        raise CtxvetError(f"{ref}: not in the archive or in any history that is known; try `show REF SESSION`") from None
+        raise CtxvetError(
+            f"{ref}: not in the archive or in any history that is known; try `show REF SESSION`"
+        ) from None

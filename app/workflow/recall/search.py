@@ -122,12 +122,8 @@ def _score(item: Item, match: Match, is_live: bool) -> float:
 
 def _repeats_last(scored: list[tuple[float, Found]]) -> list[tuple[float, Found]]:
     """A file that was read five times should not fill the first five places."""
-    first, repeats, texts = [], [], set()
-    for pair in scored:
-        checksum = pair[1].item.checksum
-        (repeats if checksum in texts else first).append(pair)
-        texts.add(checksum)
-    return first + repeats
+    first_of_text = {found.item.checksum: found for _, found in reversed(scored)}
+    return sorted(scored, key=lambda pair: first_of_text[pair[1].item.checksum] is not pair[1])
 
 
 def _hit(record: SessionRecord, query: Query, found: Found, score: float) -> Hit:

@@ -94,7 +94,7 @@ def print_table(heading: Sequence[str], rows: Sequence[Sequence[object]]) -> Non
         print(f"| {' | '.join(map(str, row))} |")
 
 
-def print_experiment(tasks: dict[str, list[Simulator]], knobs: ReplayOptions) -> None:
+def print_experiment(tasks: dict[str, list[Simulator]], options: ReplayOptions) -> None:
     def row(task: str, score: Score) -> tuple[object, ...]:
         sizes = f"~{short(score.input_tokens)}", dollars(score.cost_usd), f"~{score.cache_hits:.0%}"
         rules = rules_text(score.rules, wide=True).replace("*", "")
@@ -103,7 +103,7 @@ def print_experiment(tasks: dict[str, list[Simulator]], knobs: ReplayOptions) ->
     rows = [
         row(task, score)
         for task, group in tasks.items()
-        for score in totals([one.score(one.run(name, knobs)) for one in group for name in STRATEGIES])
+        for score in totals([one.score(one.run(name, options)) for one in group for name in STRATEGIES])
     ]
     print_table(_COLUMNS, rows)
 
@@ -126,12 +126,12 @@ def samples(window: int) -> None:
 @click.option("--window", default=150_000)
 def corpus(folder: Path, window: int) -> None:
     """Only whole Claude Code sessions that would reach auto-compact."""
-    knobs, tasks = ReplayOptions(window), {task: list[Simulator]() for task in SAMPLES}
+    options, tasks = ReplayOptions(window), {task: list[Simulator]() for task in SAMPLES}
     for one in simulators_in(folder):
         whole = one.snapshot.session.agent == DEFAULT and not one.recording.missing
-        if whole and one.run(DEFAULT, knobs).summary_calls:
+        if whole and one.run(DEFAULT, options).summary_calls:
             tasks[task_of(one)].append(one)
-    print_experiment({f"{task} ({len(group)})": group for task, group in tasks.items()}, knobs)
+    print_experiment({f"{task} ({len(group)})": group for task, group in tasks.items()}, options)
 
 
 @main.command()

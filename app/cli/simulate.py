@@ -28,9 +28,8 @@ _CHART_ROWS, _MOST_CLEARINGS = 12, 12
 @click.option(
     "--policy",
     metavar="NAME",
-    default="claude-code",
-    show_default=True,
-    help="none, claude-code, free-summary, three-layer, minimal, controlled, api-editing, or your own.",
+    help="none, an agent's own (such as claude-code), free-summary, three-layer, minimal, controlled, api-editing, "
+    "deep, or one from your config. By default, that of the session's own agent.",
 )
 @click.option("--compare", is_flag=True, help="Run every policy, and print a table.")
 @click.option("--threshold", type=click.IntRange(1, 10**9), metavar="TOKENS", help="Summarise at this size instead.")
@@ -46,7 +45,7 @@ _CHART_ROWS, _MOST_CLEARINGS = 12, 12
 @json_option
 def simulate_command(
     session: str,
-    policy: str,
+    policy: str | None,
     compare: bool,
     threshold: int | None,
     fail: int,
@@ -57,29 +56,31 @@ def simulate_command(
     as_json: bool,
 ) -> None:
     """Replay a session, or a folder of them, under a compaction policy. Nothing is changed."""
-    from ctxvet.simulation.policies import policies
-    from ctxvet.workflow.replay.simulator import ReplayOptions, Simulator, native_policies
+    from ctxvet.workflow.replay.simulator import ReplayOptions, Simulator, policy_names
     from ctxvet.workflow.sessions.lookup import open_session
     from ctxvet.workflow.workspace import Workspace
 
-    workspace, knobs = Workspace.load(model=model), ReplayOptions(window or 0, threshold or 0, fail)
-    if policy not in (known := policies(workspace.settings, native_policies(workspace))):
+    workspace, options = Workspace.load(model=model), ReplayOptions(window or 0, threshold or 0, fail)
+    if policy is not None and policy not in (known := policy_names(workspace)):
         raise click.BadParameter(one_line(f"choose from {', '.join(known)}", 1000), param_hint="--policy")
     folder = os.path.isdir(session)  # noqa: PTH112 (Path raises on a long name)
     if summarizer and (folder or not compare):
         raise click.UsageError("--summarizer needs --compare, and one session")
     if folder:
-        _folder(workspace, Path(session), None if compare else policy, knobs, as_json)
+        _folder(workspace, Path(session), policy, compare, options, as_json)
         return
     simulator = Simulator(open_session(workspace, session))
+    policy = policy or simulator.native_policy
     if summarizer:
         _measure_with_model(simulator, summarizer)
     if as_json:
-        print_json(_facts(simulator, policy, knobs, compare))
+        print_json(_facts(simulator, policy, options, compare))
     elif not simulator.recording.calls:
         click.echo(f"{one_line(str(simulator.opened.path), 1000)}: holds no calls to replay")
     else:
-        print_lines(_comparison_page(simulator, knobs) if compare else _run_page(simulator, policy, knobs, every_event))
+        print_lines(
+            _comparison_page(simulator, options) if compare else _run_page(simulator, policy, options, every_event)
+        )
 
 
 def _measure_with_model(simulator: "Simulator", route: str) -> None:
@@ -104,12 +105,12 @@ def _run_facts(run: "Run") -> dict[str, object]:
     return {"events": run.events, "curve": [call.input for call in run.calls]}
 
 
-def _facts(simulator: "Simulator", policy: str, knobs: "ReplayOptions", compare: bool) -> dict[str, object]:
-    lines, run = simulator.lines(knobs), simulator.run(policy, knobs)
+def _facts(simulator: "Simulator", policy: str, options: "ReplayOptions", compare: bool) -> dict[str, object]:
+    thresholds, run = simulator.thresholds(options), simulator.run(policy, options)
     facts = {
         "path": str(simulator.opened.path),
-        "window": lines.window,
-        "thresholds": lines.by_name(),
+        "window": thresholds.window,
+        "thresholds": thresholds.by_name(),
         "assumed_summary_tokens": simulator.settings.simulation.summary_tokens,
         "recorded_compactions": [
             {"call": before, "trigger": found.trigger} for before, found in simulator.history.compactions
@@ -119,7 +120,7 @@ def _facts(simulator: "Simulator", policy: str, knobs: "ReplayOptions", compare:
         **_run_facts(run),
     }
     if compare:
-        comparison = simulator.compare(knobs)
+        comparison = simulator.compare(options)
         runs = [*map(_run_facts, comparison.runs), {}]
         facts["policies"] = [_score_facts(score) | more for score, more in zip(comparison.scores, runs, strict=False)]
     return facts
@@ -140,24 +141,24 @@ def _table(scores: "list[Score]", workspace: "Workspace") -> "Iterator[Line]":
     yield from _muted(legend(scores, workspace.settings.simulation.summary_tokens, width))
 
 
-def _title(simulator: "Simulator", knobs: "ReplayOptions") -> "Line":
+def _title(simulator: "Simulator", options: "ReplayOptions") -> "Line":
     from ctxvet.views.overview import identity
 
-    about = f" · {plural(simulator.recording.calls, 'call')} · window {simulator.lines(knobs).window:,}"
+    about = f" · {plural(simulator.recording.calls, 'call')} · window {simulator.thresholds(options).window:,}"
     return [*identity(simulator.snapshot), (about, "muted")]
 
 
-def _run_page(simulator: "Simulator", policy: str, knobs: "ReplayOptions", every_event: bool) -> "Iterator[Line]":
+def _run_page(simulator: "Simulator", policy: str, options: "ReplayOptions", every_event: bool) -> "Iterator[Line]":
     from ctxvet.simulation import narration
-    from ctxvet.views.simulation import drawn_lines, event_lines, run_series
+    from ctxvet.views.simulation import drawn_thresholds, event_lines, run_series
     from ctxvet.widgets.curves import draw_playhead
     from ctxvet.widgets.lines import wrap
 
-    run, lines, width = simulator.run(policy, knobs), simulator.lines(knobs), page_width()
-    yield _title(simulator, knobs)
-    what = narration.describe(run.policy, lines, simulator.settings)
+    run, thresholds, width = simulator.run(policy, options), simulator.thresholds(options), page_width()
+    yield _title(simulator, options)
+    what = narration.describe(run.policy, thresholds, simulator.settings)
     yield from wrap([(f"{one_line(policy)}  ", "bold accent"), (what, "")], width)
-    yield from draw_playhead(run_series(run, drawn_lines(run, lines), None), width, _CHART_ROWS // 2 + 2)
+    yield from draw_playhead(run_series(run, drawn_thresholds(run, thresholds), None), width, _CHART_ROWS // 2 + 2)
     clearings = 0
     for event in run.events:
         clearings += event.kind is narration.EventKind.MICRO
@@ -174,19 +175,21 @@ def _run_page(simulator: "Simulator", policy: str, knobs: "ReplayOptions", every
     )
 
 
-def _comparison_page(simulator: "Simulator", knobs: "ReplayOptions") -> "Iterator[Line]":
+def _comparison_page(simulator: "Simulator", options: "ReplayOptions") -> "Iterator[Line]":
     from ctxvet.views.simulation import overlay
 
-    comparison = simulator.compare(knobs)
-    yield _title(simulator, knobs)
+    comparison = simulator.compare(options)
+    yield _title(simulator, options)
     yield from overlay(simulator, comparison, page_width(), _CHART_ROWS)
     yield []
     yield from _table(comparison.scores, simulator.opened.workspace)
     yield from _muted(*simulator.caveats())
 
 
-def _folder(workspace: "Workspace", folder: Path, policy: str | None, knobs: "ReplayOptions", as_json: bool) -> None:
-    """Under every policy unless one is named. A file that is no transcript is left out, with a word."""
+def _folder(
+    workspace: "Workspace", folder: Path, policy: str | None, compare: bool, options: "ReplayOptions", as_json: bool
+) -> None:
+    """A file that is no transcript is left out, with a word."""
     from ctxvet.simulation.scores import totals
     from ctxvet.workflow.replay.simulator import Simulator, transcripts_in
     from ctxvet.workflow.sessions.open_session import OpenSession
@@ -195,9 +198,10 @@ def _folder(workspace: "Workspace", folder: Path, policy: str | None, knobs: "Re
     for path in transcripts_in(folder):
         try:
             simulator = Simulator(OpenSession.at_path(workspace, path))
-            if simulator.recording.calls:
-                one = [simulator.score(simulator.run(policy, knobs))] if policy else None
-                sessions[path] = one or simulator.compare(knobs).scores
+            if simulator.recording.calls and compare:
+                sessions[path] = simulator.compare(options).scores
+            elif simulator.recording.calls:
+                sessions[path] = [simulator.score(simulator.run(policy or simulator.native_policy, options))]
         except (CtxvetError, OSError) as error:
             say(f"Left out: {one_line(describe(error), 1000)}")
     if not sessions:
@@ -208,6 +212,7 @@ def _folder(workspace: "Workspace", folder: Path, policy: str | None, knobs: "Re
         each = [{"path": str(path), "policies": list(map(_score_facts, scores))} for path, scores in sessions.items()]
         print_json({"sessions": each, "policies": list(map(_score_facts, sums)), "unpriced_sessions": unpriced})
         return
-    title = " · ".join([one_line(str(folder), 1000), plural(len(sessions), "session"), plural(sums[0].calls, "call")])
+    calls = sum(scores[0].calls for scores in sessions.values())
+    title = " · ".join([one_line(str(folder), 1000), plural(len(sessions), "session"), plural(calls, "call")])
     notes = [f"The cost leaves out {plural(unpriced, 'session')} on models with no price."] * bool(unpriced)
     print_lines([[(title, "bold")], *_table(sums, workspace), *_muted(*notes)])

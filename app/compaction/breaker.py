@@ -4,6 +4,8 @@ from msgspec import Struct
 
 
 class Breaker(Struct, frozen=True):
+    """Opens once `limit` attempts in a row have failed."""
+
     limit: int
     failures: int = 0
 

@@ -9,6 +9,8 @@ from ctxvet.settings import MemorySettings, Settings
 
 
 class StaleCutError(CtxvetError):
+    """A plan names items that the context no longer holds."""
+
     def __init__(self) -> None:
         super().__init__(
             "the conversation that this was drafted from is gone (a rewind, /clear or a compaction); draft again"

@@ -12,6 +12,8 @@ from .apply import Result
 
 
 class Savings(Struct, frozen=True):
+    """Estimates, at list prices."""
+
     calls_gained: int | None
     rewritten: int  # tokens that the next call must write to the cache again
     cache_expired: bool  # in which case they would have been rewritten anyway

@@ -17,6 +17,8 @@ from .policies import Policy, level
 
 
 class EventKind(StrEnum):
+    """What can happen in a replay. `simulate --json` prints the keys."""
+
     LINE = "line_crossed"
     BLOCKED = "blocked"
     MICRO = "micro_compact"
@@ -28,6 +30,8 @@ class EventKind(StrEnum):
 
 
 class Event(Struct, frozen=True, omit_defaults=True):
+    """Something that happened in a replay, with the sentence that explains it."""
+
     kind: EventKind
     call: int  # how many calls came before it
     before_tokens: int
@@ -50,17 +54,17 @@ def _named(at: str | int, tokens: int) -> str:
     return f"the {at.replace('_', '-')} line ({tokens:,})" if isinstance(at, str) else f"the threshold ({at:,})"
 
 
-def crossed(call: int, tokens: int, line: str, lines: Thresholds) -> Event:
-    text = f"At ~{tokens:,} tokens the context is past {_named(line, level(line, lines))}: {_MEANING[line]}."
+def crossed(call: int, tokens: int, line: str, thresholds: Thresholds) -> Event:
+    text = f"At ~{tokens:,} tokens the context is past {_named(line, level(line, thresholds))}: {_MEANING[line]}."
     return Event(EventKind.BLOCKED if line == "blocking" else EventKind.LINE, call, tokens, tokens, text)
 
 
-def routine_cause(policy: Policy, lines: Thresholds, tokens: int, results: int) -> str:
+def routine_cause(policy: Policy, thresholds: Thresholds, tokens: int, results: int) -> str:
     rules = policy.rules
     if rules.clear_above_results:
         return f"Live results (~{results:,}) are over their budget ({rules.clear_above_results:,})"
     if rules.clear_above:
-        return f"~{tokens:,} tokens is past {_named(rules.clear_above, level(rules.clear_above, lines))}"
+        return f"~{tokens:,} tokens is past {_named(rules.clear_above, level(rules.clear_above, thresholds))}"
     return "Another round has passed"
 
 
@@ -87,10 +91,19 @@ def cleared(call: int, cause: str, selector: Selector, result: Result) -> Event:
     return Event(EventKind.MICRO, call, result.before, result.after, text)
 
 
+def folded(call: int, cause: str, result: Result) -> Event:
+    calls = sum(entry.item.kind is Kind.TOOL_USE for entry in result.folded)
+    text = (
+        f"{cause}, so a deep micro-compact folds {plural(calls, 'old call')} to a line each and frees "
+        f"~{result.freed:,} tokens. Every word of yours and of the replies stays."
+    )
+    return Event(EventKind.MICRO, call, result.before, result.after, text)
+
+
 def summarised(
     call: int,
     policy: Policy,
-    lines: Thresholds,
+    thresholds: Thresholds,
     result: Result,
     size: int,
     basis: str,
@@ -98,9 +111,11 @@ def summarised(
     asked: bool,
 ) -> Event:
     """`rules` counts those carried over by code."""
-    at = policy.line(lines)
+    at = policy.line(thresholds)
     cause = (
-        "The agent called `compact`" if asked else f"~{result.before:,} tokens is past {_named(at, level(at, lines))}"
+        "The agent called `compact`"
+        if asked
+        else f"~{result.before:,} tokens is past {_named(at, level(at, thresholds))}"
     )
     summary = f"the recorded summary (~{size:,})" if basis == "recorded" else f"a summary (assumed: {size:,})"
     where = "word for word" if policy.rules.keep_user_words else "in memory"
@@ -129,23 +144,31 @@ def breaker_opened(call: int, tokens: int, limit: int) -> Event:
     return Event(EventKind.BREAKER, call, tokens, tokens, text)
 
 
-def describe(policy: Policy, lines: Thresholds, settings: Settings) -> str:
+def describe(policy: Policy, thresholds: Thresholds, settings: Settings) -> str:
     """What a policy does, in one sentence."""
-    rules, parts = policy.rules, []
-    verb = "archives" if rules.archive else "clears"
-    if rules.result_budget:
-        parts.append(f"{verb} {Selector(Rule.OVERSIZED, rules.result_budget)}")
-    when = f" above {short(level(rules.clear_above, lines))}" if rules.clear_above else ""
-    when += f" once they pass {short(rules.clear_above_results)}" if rules.clear_above_results else ""
-    parts += [f"{verb} {selector}{when}" for selector in policy.routine()]
-    if rules.idle_minutes:
-        parts.append(f"{verb} old results after {rules.idle_minutes:,} idle minutes")
+    rules = policy.rules
+    parts = _clearings(policy, thresholds)
     if rules.api_editing:
         editing = settings.editing
         trigger = f"{short(editing.trigger)} {editing.trigger_unit.replace('_', ' ')}"
         parts.append(f"has the API clear old thinking, and all but {editing.keep:,} results above {trigger}")
-    if threshold := policy.threshold(lines):
+    if threshold := policy.threshold(thresholds):
         kept = ", keeping your words" if rules.keep_user_words else ", with your rules in memory" * rules.memory
         parts.append(f"summarises at {short(threshold)}{kept}")
     text = "; ".join(parts) or "never clears or summarises anything"
     return f"{text[0].upper()}{text[1:]}."
+
+
+def _clearings(policy: Policy, thresholds: Thresholds) -> list[str]:
+    rules, parts = policy.rules, []
+    verb = "archives" if rules.archive else "clears"
+    when = f" above {short(level(rules.clear_above, thresholds))}" if rules.clear_above else ""
+    when += f" once they pass {short(rules.clear_above_results)}" if rules.clear_above_results else ""
+    if rules.deep:
+        return [f"folds old calls to a line each{when}"]
+    if rules.result_budget:
+        parts.append(f"{verb} {Selector(Rule.OVERSIZED, rules.result_budget)}")
+    parts += [f"{verb} {selector}{when}" for selector in policy.routine()]
+    if rules.idle_minutes:
+        parts.append(f"{verb} old results after {rules.idle_minutes:,} idle minutes")
+    return parts

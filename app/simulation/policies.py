@@ -11,19 +11,25 @@ from ctxvet.settings import PolicySettings, Settings
 
 
 class Policy(Struct, frozen=True):
+    """When a replay clears, and when it summarises."""
+
     name: str
     rules: PolicySettings
     mirrors_client: bool = False  # where it compacts as the recording did, it lands where that did
 
-    def line(self, lines: Thresholds) -> str | int:
+    def line(self, thresholds: Thresholds) -> str | int:
         """Where it summarises. In a small window auto-compact comes before the soft line."""
         at = self.rules.compact_at
-        return "auto_compact" if at == "soft" and lines.automatic and lines.soft > lines.auto_compact else at
+        return (
+            "auto_compact"
+            if at == "soft" and thresholds.automatic and thresholds.soft > thresholds.auto_compact
+            else at
+        )
 
-    def threshold(self, lines: Thresholds) -> int | None:
+    def threshold(self, thresholds: Thresholds) -> int | None:
         """The size at which it writes a summary."""
-        at = self.line(lines)
-        return None if at == "never" or (at == "auto_compact" and not lines.automatic) else level(at, lines)
+        at = self.line(thresholds)
+        return None if at == "never" or (at == "auto_compact" and not thresholds.automatic) else level(at, thresholds)
 
     def compacting_at(self, tokens: int) -> "Policy":
         return replace(self, rules=replace(self.rules, compact_at=tokens))
@@ -35,9 +41,9 @@ class Policy(Struct, frozen=True):
         return [Selector(rule, number) for rule, number in numbers.items() if number]
 
 
-def level(at: str | int, lines: Thresholds) -> int:
+def level(at: str | int, thresholds: Thresholds) -> int:
     """A line by its name, or a number of tokens."""
-    return at if isinstance(at, int) else int(getattr(lines, at))
+    return at if isinstance(at, int) else int(getattr(thresholds, at))
 
 
 def policies(settings: Settings, native: Mapping[str, PolicySettings]) -> dict[str, Policy]:
@@ -86,3 +92,4 @@ def _built_in(settings: Settings, native: Mapping[str, PolicySettings]) -> Itera
         ),
     )
     yield "api-editing", PolicySettings(api_editing=True, compact_at="never")
+    yield "deep", PolicySettings(deep=True, clear_above="soft", tail="checkpoint", keep_user_words=True, restore=True)

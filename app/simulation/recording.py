@@ -39,6 +39,8 @@ class Landing(Struct, frozen=True):
 
 
 class Recording(Struct, frozen=True):
+    """What every policy is replayed on."""
+
     steps: tuple[Step, ...]
     landings: tuple[Landing, ...]
     missing: int  # tokens of messages from before the file starts
@@ -62,6 +64,8 @@ def record(ledgers: Sequence[Ledger], history: History) -> Recording:
 
 
 class _Stream:
+    """Turns ledgers into steps, one context after the other."""
+
     def __init__(self, history: History) -> None:
         self.history = history
         self.numbers = {call.id: number for number, call in enumerate(history.calls)}

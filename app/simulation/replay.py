@@ -12,8 +12,11 @@ from ctxvet.checkpoint.words import carry_words
 from ctxvet.compaction.apply import Result, apply
 from ctxvet.compaction.breaker import Breaker
 from ctxvet.compaction.cut import covered, cuts, default_cut, last_before, memory_cut
-from ctxvet.compaction.plan import Checkpoint, Fate, Plan
-from ctxvet.compaction.selection import Reason, Rule, Selector, select
+from ctxvet.compaction.lasting import in_force
+from ctxvet.compaction.plan import Checkpoint, Fate, Plan, Recall
+from ctxvet.compaction.reasons import Reason
+from ctxvet.compaction.risks import latest_failing_test
+from ctxvet.compaction.selection import Rule, Selector, select
 from ctxvet.errors import CtxvetError
 from ctxvet.ledger.entries import Basis, Entry
 from ctxvet.ledger.estimator import Family, estimate
@@ -33,18 +36,21 @@ from .recording import Landing, Recording, Step
 # No later pass can clear a result that was spared for one of these.
 _SETTLED = (Reason.SELECTED, Reason.CLEARED, Reason.INELIGIBLE, Reason.NO_SAVING, Reason.YOUR_WORDS)
 _NEAR = 1  # calls
+# Each fold costs a rewrite of the prompt cache, so the next waits until the context has grown by this much.
+_GROWTH_BETWEEN_FOLDS = 1.1
 
 
 class ReplaySetup(Struct, frozen=True):
     """All that a replay needs besides its policy."""
 
     recording: Recording
-    lines: Thresholds
+    thresholds: Thresholds
     settings: Settings
     family: Family
     read: ReadBody
     archive_folder: str = ""
     failures: int = 0  # the summariser fails this many times before it works
+    cwd: str = ""
 
 
 class Frame(Struct, frozen=True):
@@ -60,6 +66,8 @@ class Frame(Struct, frozen=True):
 
 
 class Run(Struct, frozen=True):
+    """A whole replay under one policy."""
+
     policy: Policy
     frames: list[Frame]
     calls: list[Call]  # with simulated usage
@@ -77,9 +85,9 @@ class Run(Struct, frozen=True):
         return frame.epoch.as_of(index, frame.slots)
 
 
-def simulate(stage: ReplaySetup, policy: Policy) -> Run:
-    replay = _Replay(stage, policy)
-    for step in stage.recording.steps:
+def simulate(setup: ReplaySetup, policy: Policy) -> Run:
+    replay = _Replay(setup, policy)
+    for step in setup.recording.steps:
         replay.take(step)
     return Run(
         policy,
@@ -93,18 +101,22 @@ def simulate(stage: ReplaySetup, policy: Policy) -> Run:
 
 
 class _Replay:
-    def __init__(self, stage: ReplaySetup, policy: Policy) -> None:
-        self.stage, self.policy, self.rules, self.settings = stage, policy, policy.rules, stage.settings
-        self.threshold, self.routine = policy.threshold(stage.lines), policy.routine()
+    """The state of a replay between two steps."""
+
+    def __init__(self, setup: ReplaySetup, policy: Policy) -> None:
+        self.setup, self.policy, self.rules, self.settings = setup, policy, policy.rules, setup.settings
+        self.threshold, self.routine = policy.threshold(setup.thresholds), policy.routine()
         self.base = Plan(
             placeholder=self.rules.placeholder or self.settings.micro.placeholder,
-            archive_folder=stage.archive_folder,
+            archive_folder=setup.archive_folder,
+            recall=Recall(""),
+            cwd=setup.cwd,
         )
         self.breaker = Breaker(self.settings.summarizer.breaker_failures)
-        self.failures_left = stage.failures
+        self.failures_left = setup.failures
         self.epoch = Epoch()
         self.settled = 0  # how many of the epoch's results no rule need look at again
-        self.cached = stage.recording.steps[0].cache_held or 0
+        self.cached = setup.recording.steps[0].cache_held or 0
         self.crossed: set[int] = set()  # each line is announced once between two summaries
         self.frames: list[Frame] = []
         self.events: list[Event] = []
@@ -115,6 +127,8 @@ class _Replay:
         self.carried = ""
         self.inserted: dict[str, str] = {}
         self.cleared: dict[str, Entry] = {}  # as they were
+        self.folded: list[Entry] = []  # since the last summary
+        self.after_fold = 0  # tokens
         self.restored_paths: set[str] = set()
         self.needed: list[tuple[int, Item]] = []
 
@@ -127,13 +141,15 @@ class _Replay:
         self.cached = max(self.cached - step.cache_lost, 0)
         if step.cache_held is not None:
             self.cached = min(self.cached, step.cache_held)
-        self._note_lines(self.stage.lines.warning, self.stage.lines.error, self.stage.lines.soft)
-        if self.frames:
+        self._note_thresholds(self.setup.thresholds.warning, self.setup.thresholds.error, self.setup.thresholds.soft)
+        if self.frames and self.rules.deep:
+            self._fold_if_due()
+        elif self.frames:
             self._clear_results()
         if self.rules.api_editing:
             self._edit_on_server()
         self._compact_if_due()
-        self._note_lines(self.stage.lines.auto_compact, self.stage.lines.blocking)
+        self._note_thresholds(self.setup.thresholds.auto_compact, self.setup.thresholds.blocking)
         epoch = self.epoch
         if step.call:
             self.calls.append(self._billed(step.call, step.output, caching=True))
@@ -145,12 +161,12 @@ class _Replay:
         gone = result.id in self.cleared or result.id in self.summarised
         return gone and result.path not in self.restored_paths
 
-    def _note_lines(self, *levels: int) -> None:
-        total, lines = self.epoch.total, self.stage.lines
-        for name, line in lines.by_name().items() if total >= min(levels) else ():
+    def _note_thresholds(self, *levels: int) -> None:
+        total, thresholds = self.epoch.total, self.setup.thresholds
+        for name, line in thresholds.by_name().items() if total >= min(levels) else ():
             if line in levels and line <= total and line not in self.crossed:
                 self.crossed.add(line)
-                self.events.append(narration.crossed(self.step.number, total, name, lines))
+                self.events.append(narration.crossed(self.step.number, total, name, thresholds))
 
     def _billed(self, like: Call, output: int, caching: bool) -> Call:
         read = min(self.cached, self.epoch.total)
@@ -169,10 +185,37 @@ class _Replay:
             self._clear(results[max(len(results) - count, 0) :], selector, narration.SEEN_CAUSE)
         if rules.idle_minutes and step.idle >= rules.idle_minutes * 60:
             self._clear_old(Selector(Rule.IDLE, rules.idle_minutes), narration.idle_cause(step.idle))
-        if self.routine and epoch.total >= level(rules.clear_above, self.stage.lines):
+        if self.routine and epoch.total >= level(rules.clear_above, self.setup.thresholds):
             live = sum(map(epoch.sizes.__getitem__, results[self.settled :]))
             for selector in self.routine if live > rules.clear_above_results else ():
-                self._clear_old(selector, narration.routine_cause(self.policy, self.stage.lines, epoch.total, live))
+                self._clear_old(
+                    selector, narration.routine_cause(self.policy, self.setup.thresholds, epoch.total, live)
+                )
+
+    def _fold_if_due(self) -> None:
+        setup, total = self.setup, self.epoch.total
+        if total < max(level(self.rules.clear_above, setup.thresholds), self.after_fold * _GROWTH_BETWEEN_FOLDS):
+            return
+        entries = self.epoch.entries()
+        live = sum(entry.tokens for entry in entries if entry.item.kind is Kind.TOOL_RESULT)
+        self.after_fold = total
+        if live <= self.rules.clear_above_results:
+            return
+        selector = Selector.default(Rule.DEEP, self.settings)
+        protected = {entry.item.id for entry in self.step.added}  # no call has seen these yet
+        if failing := latest_failing_test([entry.item for entry in entries], self._read):
+            protected.add(failing.id)
+        plan = select(entries, selector, self.settings, setup.family, self.base, protected).plan
+        result = apply(entries, plan, setup.family)
+        if result.freed <= 0:
+            return
+        self.epoch, self.after_fold = Epoch(result.entries), result.after
+        self.cached = min(self.cached, result.untouched)
+        self.cleared.update((entry.item.id, entry) for entry in result.folded)
+        self.folded += result.folded
+        self.inserted |= result.texts
+        cause = narration.routine_cause(self.policy, setup.thresholds, total, live)
+        self.events.append(narration.folded(self.step.number, cause, result))
 
     def _edit_on_server(self) -> None:
         editing, slots = self.settings.editing, self.epoch.slots
@@ -206,7 +249,7 @@ class _Replay:
     def _clear(self, slots: Sequence[int], selector: Selector, cause: str) -> dict[str, Reason]:
         if not slots:
             return {}
-        step, family, api = self.step, self.stage.family, selector.rule.is_the_apis
+        step, family, api = self.step, self.setup.family, selector.rule.is_the_apis
         # The newest entry tells the rule which round it is.
         among = self.epoch.present([*slots, len(self.epoch.sizes) - 1])
         unseen = set() if api else {entry.item.id for entry in step.added}
@@ -234,14 +277,16 @@ class _Replay:
             span = covered(entries, "", last)
         except CtxvetError:
             return  # nothing to summarise yet
-        removed = [e for e in entries[: span.stop] if e.item.kind is not Kind.PREFIX and not e.item.standing]
+        lasting = in_force([entry.item for entry in entries])
+        messages = (entry for entry in entries[: span.stop] if entry.item.kind is not Kind.PREFIX)
+        removed = [entry for entry in messages if not entry.item.standing and entry.item.id not in lasting]
         # A summary no smaller than what it replaces frees nothing.
         if sum(entry.tokens for entry in removed) > self.settings.simulation.summary_tokens + self._carried_tokens:
             self._attempt(entries, last, removed, entries[span.stop :], asked)
 
     @property
     def _carried_tokens(self) -> int:
-        return estimate(self.carried, self.stage.family) if self.carried else 0
+        return estimate(self.carried, self.setup.family) if self.carried else 0
 
     def _cut(self, entries: Sequence[Entry]) -> int:
         if self.rules.tail == "memory":
@@ -260,7 +305,7 @@ class _Replay:
         return next((i for i in range(newest, len(entries)) if entries[i].item.kind is Kind.USER), options[-1])
 
     def _landing(self) -> Landing | None:
-        landings = self.stage.recording.landings if self.policy.mirrors_client else ()
+        landings = self.setup.recording.landings if self.policy.mirrors_client else ()
         near = (found for found in landings if abs(found.number - self.step.number) <= _NEAR)
         return next(
             (found for found in near if found.summary_tokens and found.after_tokens < (self.threshold or 0)),
@@ -279,7 +324,7 @@ class _Replay:
             self.events.append(narration.breaker_opened(number, total, self.breaker.limit))
 
     def _summarise(self, entries: list[Entry], last: str, removed: list[Entry], kept: list[Entry], asked: bool) -> None:
-        stage, landing, number = self.stage, self._landing(), self.step.number
+        setup, landing, number = self.setup, self._landing(), self.step.number
         size = landing.summary_tokens if landing else self.settings.simulation.summary_tokens
         rules = self._carry(entry.item for entry in removed)
         found = self._restorable(removed, kept) if self.rules.restore and not landing else []
@@ -287,7 +332,7 @@ class _Replay:
         memory = [f"{marks.MEMORY} notes\n{self.carried}"] if self.carried and not words else []
         extras = (*memory, *(one.text for one in found))
         checkpoint = Checkpoint("", last, extras=extras, assumed_tokens=size + words)
-        result = apply(entries, replace(self.base, checkpoint=checkpoint), stage.family)
+        result = apply(entries, replace(self.base, checkpoint=checkpoint), setup.family)
 
         self.summarised.update((entry.item.id, len(self.summary_calls)) for entry in removed)
         like = self.step.call or (self.calls[-1] if self.calls else Call("", "", 0, 0, 0, 0))
@@ -295,6 +340,7 @@ class _Replay:
         self.cached = min(self.cached, result.untouched)
         self.inserted, self.restored_paths = result.texts, {one.name for one in found}
         self.epoch, self.settled = Epoch(result.entries), 0
+        self.folded, self.after_fold = [], 0
         self.crossed = {line for line in self.crossed if line <= result.after}
         if landing and (rest := landing.after_tokens - result.after) > 0:
             item = unrecorded(f"landing:{number}", Kind.REMINDER, "client", "put back, as recorded", rest)
@@ -304,7 +350,7 @@ class _Replay:
         basis = "recorded" if landing else "assumed"
         # The summary's own sentence names the line, so a crossing just before it would say the same twice.
         self.events = [event for event in self.events if event.kind is not EventKind.LINE]
-        self.events.append(narration.summarised(number, self.policy, stage.lines, bare, size, basis, rules, asked))
+        self.events.append(narration.summarised(number, self.policy, setup.thresholds, bare, size, basis, rules, asked))
         if self.epoch.total > bare.after:
             self.events.append(narration.restored(number, bare.after, self.epoch.total, found))
 
@@ -318,23 +364,23 @@ class _Replay:
         if not (self.rules.keep_user_words or self.rules.memory):
             return 0
         self.spoken += [item for item in removed if holds_words(item)]
-        evidence = gather(self.spoken, self.stage.read, "")
-        words = carry_words(evidence, self.settings.checkpoint, self.stage.family, lambda _: self.stage.archive_folder)
+        evidence = gather(self.spoken, self.setup.read, "")
+        words = carry_words(evidence, self.settings.checkpoint, self.setup.family, lambda _: self.setup.archive_folder)
         rest = [*words.answers, *words.messages] if self.rules.keep_user_words else []
         self.carried = "\n".join([*words.constraints, *rest])
         return len(words.constraints)
 
     def _restorable(self, removed: list[Entry], kept: list[Entry]) -> list[Restored]:
         # A file whose result was cleared is still on disk, as that result showed it.
-        originals = [self.cleared.get(entry.item.id, entry) for entry in removed]
+        originals = [*self.folded, *(self.cleared.get(entry.item.id, entry) for entry in removed)]
         # As in a real draft, restoring must not eat what the summary frees.
         room, budgets = sum(entry.tokens for entry in removed) // 4, self.settings.restore
         skills = min(budgets.skills_budget, room // 2)
         budgets = replace(budgets, files_budget=min(budgets.files_budget, room), skills_budget=skills)
-        return restorable(originals, kept, self._read, lambda path: None, budgets, self.stage.family)
+        return restorable(originals, kept, self._read, lambda path: None, budgets, self.setup.family)
 
     def _read(self, item: Item) -> Body:
-        return Body(self.inserted[item.id]) if item.id in self.inserted else self.stage.read(item)
+        return Body(self.inserted[item.id]) if item.id in self.inserted else self.setup.read(item)
 
 
 def holds_words(item: Item) -> bool:

@@ -33,6 +33,8 @@ class Retention(Struct, frozen=True):
 
 
 class Score(Struct, frozen=True, kw_only=True):
+    """A row of the comparison."""
+
     policy: str
     measured: bool = False  # true only for what was recorded
     calls: int

@@ -34,23 +34,23 @@ _SIGNS = "123456789abcdefghijklmnopqrstuvwxyz"
 _GRID_LINES = 4
 
 
-def drawn_lines(run: Run, lines: Thresholds) -> Thresholds:
+def drawn_thresholds(run: Run, thresholds: Thresholds) -> Thresholds:
     """A policy with a threshold of its own has its auto-compact line there."""
     at = run.policy.rules.compact_at
-    return replace(lines, auto_compact=at, automatic=True) if isinstance(at, int) else lines
+    return replace(thresholds, auto_compact=at, automatic=True) if isinstance(at, int) else thresholds
 
 
-def _levels(lines: Thresholds) -> list[Mark]:
+def _levels(thresholds: Thresholds) -> list[Mark]:
     """Auto-compact first: where two lines share a row, that is the one to name."""
-    return sorted(marks(lines), key=lambda mark: mark.at != lines.auto_compact)
+    return sorted(marks(thresholds), key=lambda mark: mark.at != thresholds.auto_compact)
 
 
-def run_series(run: Run, lines: Thresholds, cursor: int | None) -> Series:
+def run_series(run: Run, thresholds: Thresholds, cursor: int | None) -> Series:
     sizes, order = [frame.tokens for frame in run.frames], list(EVENT_SIGN)
     happened = [(order.index(event.kind), index) for index, frame in enumerate(run.frames) for event in frame.events]
     gravest = {index: rank for rank, index in sorted(happened)}
     events = {index: EVENT_SIGN[order[gravest[index]]] for index in sorted(gravest, key=gravest.__getitem__)}
-    return Series(sizes, min(lines.window, max(sizes) * 3 // 2), _levels(lines), events, cursor)
+    return Series(sizes, min(thresholds.window, max(sizes) * 3 // 2), _levels(thresholds), events, cursor)
 
 
 def event_lines(event: Event, width: int, tone: str = "") -> list[Line]:
@@ -169,3 +169,6 @@ def legend(scores: Sequence[Score], summary_tokens: int, width: int) -> str:
     }
     # No line break may part a sign from its meaning.
     return " · ".join(part.replace(" ", "\N{NO-BREAK SPACE}", 1) for part, used in parts.items() if used)
+
+
+drawn_lines = drawn_thresholds

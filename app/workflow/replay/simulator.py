@@ -11,6 +11,7 @@ from msgspec.structs import replace
 from ctxvet.agents.registry import DEFAULT
 from ctxvet.checkpoint.checks import Kept, SearchableText
 from ctxvet.checkpoint.evidence import Finding, gather
+from ctxvet.errors import CtxvetError
 from ctxvet.ledger.estimator import family_of
 from ctxvet.ledger.thresholds import Thresholds
 from ctxvet.session.context import Call, History, Session
@@ -37,6 +38,8 @@ class ReplayOptions(Struct, frozen=True):
 
 
 class Comparison(Struct, frozen=True):
+    """One session under every policy."""
+
     thresholds: Thresholds
     runs: list[Run]
     scores: list[Score]  # one for each run, then that of the recording if it has usage
@@ -53,14 +56,14 @@ class Simulator:
         contexts = [self.snapshot if found is live else opened.measure(found) for found in opened.contexts()]
         contexts.reverse()
         self.recording = record([context.ledger for context in contexts], self.history)
-        self._session, self._lines = self._own_lines(contexts)
+        self._session, self._thresholds = self._own_thresholds(contexts)
         native = native_policies(opened.workspace, self._session)
         self.native_policy = next(iter(native))
         self.policies = policies(self.settings, native)
         self._read = lru_cache(maxsize=1024)(opened.body)
         self._drafted: dict[str, list[Kept]] = {}
 
-    def _own_lines(self, contexts: list[Snapshot]) -> tuple[Session, Thresholds]:
+    def _own_thresholds(self, contexts: list[Snapshot]) -> tuple[Session, Thresholds]:
         """Those in force at the first automatic compaction, which itself is a clue to the window."""
         for before, after in pairwise(contexts):
             if after.session.compaction and after.session.compaction.trigger == "auto":
@@ -69,31 +72,41 @@ class Simulator:
         widest = max(reversed(contexts), key=lambda context: context.thresholds.window)
         return widest.session, widest.thresholds
 
-    def lines(self, knobs: ReplayOptions) -> Thresholds:
-        if not knobs.window:
-            return self._lines
+    def thresholds(self, options: ReplayOptions) -> Thresholds:
+        if not options.window:
+            return self._thresholds
         # Without its calls, as they would rule out a window smaller than the session was.
         bare = replace(self._session, calls=(), earlier_call=None)
-        return self.opened.agent.limits(bare, replace(self.settings.window, size=knobs.window), None)
+        return self.opened.agent.limits(bare, replace(self.settings.window, size=options.window), None)
 
-    def run(self, name: str, knobs: ReplayOptions) -> Run:
-        policy = self.policies[name]
-        if knobs.threshold and policy.rules.compact_at != "never":
-            policy = policy.compacting_at(knobs.threshold)
-        family, folder = family_of(self.snapshot.session.model), str(self.opened.workspace.archive.folder)
-        stage = ReplaySetup(
-            self.recording, self.lines(knobs), self.settings, family, self._read, folder, knobs.failures
+    lines = thresholds
+
+    def run(self, name: str, options: ReplayOptions) -> Run:
+        if (policy := self.policies.get(name)) is None:
+            raise CtxvetError(f"the policy {name} is for that agent's own sessions")
+        if options.threshold and policy.rules.compact_at != "never":
+            policy = policy.compacting_at(options.threshold)
+        session = self.snapshot.session
+        setup = ReplaySetup(
+            recording=self.recording,
+            thresholds=self.thresholds(options),
+            settings=self.settings,
+            family=family_of(session.model),
+            read=self._read,
+            archive_folder=str(self.opened.workspace.archive.folder),
+            failures=options.failures,
+            cwd=session.cwd,
         )
-        return simulate(stage, policy)
+        return simulate(setup, policy)
 
     def score(self, run: Run) -> Score:
         rules = rules_kept(run, self.rules, self._verdicts())
         return score(run, _cost([*run.calls, *run.summary_calls]), rules)
 
-    def compare(self, knobs: ReplayOptions) -> Comparison:
-        runs = [self.run(name, knobs) for name in self.policies]
+    def compare(self, options: ReplayOptions) -> Comparison:
+        runs = [self.run(name, options) for name in self.policies]
         recorded = [self.recorded_score()] if self.history.calls else []
-        return Comparison(self.lines(knobs), runs, [*map(self.score, runs), *recorded])
+        return Comparison(self.thresholds(options), runs, [*map(self.score, runs), *recorded])
 
     def recorded_score(self) -> Score:
         """What really happened, rewound calls included. No file records what its summaries cost."""
@@ -144,7 +157,7 @@ class Simulator:
             )
         if (skipped := len(self.history.calls) - self.recording.calls) > 0:
             found.append(f"Not replayed: {plural(skipped, 'call')} on branches that were rewound.")
-        return found + ([self._lines.note] if self._lines.note else [])
+        return found + ([self._thresholds.note] if self._thresholds.note else [])
 
 
 def native_policies(workspace: Workspace, session: Session | None = None) -> dict[str, PolicySettings]:
@@ -155,6 +168,12 @@ def native_policies(workspace: Workspace, session: Session | None = None) -> dic
     if usual := workspace.agent(DEFAULT).native_policy(None):
         found.setdefault(DEFAULT, usual)
     return found
+
+
+def policy_names(workspace: Workspace) -> list[str]:
+    """All that a replay can be asked for, before any session is read."""
+    native = {agent.key: policy for agent in workspace.agents() if (policy := agent.native_policy(None))}
+    return list(policies(workspace.settings, native))
 
 
 def _cost(calls: Iterable[Call]) -> float | None:

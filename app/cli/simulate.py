@@ -106,7 +106,10 @@ def _run_facts(run: "Run") -> dict[str, object]:
 
 
 def _facts(simulator: "Simulator", policy: str, options: "ReplayOptions", compare: bool) -> dict[str, object]:
-    thresholds, run = simulator.thresholds(options), simulator.run(policy, options)
+    thresholds = simulator.thresholds(options)
+    comparison = simulator.compare(options) if compare else None
+    done = {run.policy.name: run for run in comparison.runs} if comparison else {}
+    run = done.get(policy) or simulator.run(policy, options)
     facts = {
         "path": str(simulator.opened.path),
         "window": thresholds.window,
@@ -119,8 +122,7 @@ def _facts(simulator: "Simulator", policy: str, options: "ReplayOptions", compar
         "policy": policy,
         **_run_facts(run),
     }
-    if compare:
-        comparison = simulator.compare(options)
+    if comparison:
         runs = [*map(_run_facts, comparison.runs), {}]
         facts["policies"] = [_score_facts(score) | more for score, more in zip(comparison.scores, runs, strict=False)]
     return facts

@@ -48,7 +48,7 @@ def _search(record: SessionRecord, query: str) -> str:
     if not hits:
         return "No hits. Every word must occur in one item, so try fewer words."
     note_searched(record.opened.workspace, record.lineage, str(record.opened.ref))
-    listed = fenced("output", _masked("\n\n".join(map(_described, hits))))
+    listed = fenced("output", mask_secrets("\n\n".join(map(_described, hits))).text)
     return f"{listed}\nTo read one, call again with its ref, and `lines` if it is long."
 
 
@@ -68,7 +68,7 @@ def _described(hit: Hit) -> str:
 
 
 def _read(record: SessionRecord, ref: str, lines: str) -> str:
-    text = _masked(_text_behind(record, ref))
+    text = mask_secrets(_text_behind(record, ref)).text
     asked, all_lines = line_range(lines, text), lines_of(text)
     shown = "\n".join(all_lines[asked.start - 1 : asked.stop - 1])
     last, more = asked.stop - 1, ""
@@ -99,7 +99,3 @@ def _archived(record: SessionRecord, ref: str) -> str | None:
     if artifact is None or (content := workspace.archive.read(artifact)) is None:
         return None
     return f"[attached: {artifact.path}]" if artifact.type == "image" else content.decode(errors="replace")
-
-
-def _masked(text: str) -> str:
-    return mask_secrets(text)

@@ -12,8 +12,10 @@ from ctxvet.errors import CtxvetError
 from ctxvet.session.context import Compaction, History, Session
 from ctxvet.session.items import Body, Item, Kind, Topic
 from ctxvet.transcripts.transcript import Progress, Transcript
-from ctxvet.workflow.sessions.lineage import source_of
+from ctxvet.workflow.sessions.forks import ancestors
+from ctxvet.workflow.sessions.kept import source_of
 from ctxvet.workflow.sessions.open_session import OpenSession
+from ctxvet.workflow.workspace import Workspace
 
 from .numbering import call_at, call_of
 
@@ -152,22 +154,39 @@ def _has_own_text(item: Item) -> bool:
 
 def _sources(opened: OpenSession, progress: Progress | None) -> Iterator[Source]:
     """The session, then the one that it was made from, and so on."""
-    source = Source(opened.transcript, opened.snapshot.session, opened.history(progress), str(opened.ref))
+    source: Source | None = Source(opened.transcript, opened.snapshot.session, opened.history(progress), str(opened.ref))
     visited: set[str] = set()
-    while True:
+    while source and source.name not in visited:
         yield source
-        origin = source.session.origin
-        if not origin or origin.event in visited:
-            return
-        visited.add(origin.event)
+        visited.add(source.name)
         try:
-            # The path comes from our own log, never from the file.
-            event = opened.workspace.events.get(origin.event)
-            if not event or not (transcript := source_of(opened.workspace, event)):
-                return
-            source = Source(transcript, transcript.read(), transcript.history(progress), event.source)
+            source = _approved_from(opened.workspace, source) or _forked_from(opened.workspace, source)
         except (CtxvetError, OSError):
-            return
+            return  # it is gone, and from before ctxvet kept copies
+
+
+def _approved_from(workspace: Workspace, source: Source) -> Source | None:
+    # The path comes from our own log, never from the file.
+    origin = source.session.origin
+    event = workspace.events.get(origin.event) if origin else None
+    return _source(source_of(workspace, event).until(event.source_end), event.source) if event else None
+
+
+def _forked_from(workspace: Workspace, source: Source) -> Source | None:
+    """A fork starts at its parent's last compaction, and lacks what came before that."""
+    opening = next((compaction for calls, compaction in source.history.compactions if not calls), None)
+    if opening is None or not opening.time:
+        return None
+    for ref, _ in ancestors(workspace, source.transcript.ref):
+        parent = workspace.agent(ref.agent).open(ref)
+        for calls, compaction in parent.history().compactions:
+            if calls and compaction.time == opening.time:
+                return _source(parent.until(compaction.position), str(ref))
+    return None
+
+
+def _source(transcript: Transcript, name: str) -> Source:
+    return Source(transcript, transcript.read(), transcript.history(), name)
 
 
 def _contexts(source: Source) -> list[Context]:

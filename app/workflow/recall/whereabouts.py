@@ -10,7 +10,7 @@ from msgspec import Struct
 from ctxvet.compaction.references import TAG_LENGTH, lineage_key
 from ctxvet.errors import CtxvetError
 from ctxvet.store.files import file_name, read_json, write_json
-from ctxvet.workflow.sessions.lineage import source_of
+from ctxvet.workflow.sessions.kept import find_session, source_of
 from ctxvet.workflow.sessions.open_session import OpenSession
 from ctxvet.workflow.workspace import Workspace
 
@@ -55,20 +55,12 @@ def _sessions(workspace: Workspace, key: str, covered: set[str]) -> Iterator[Ope
     events, _ = workspace.events.read()
     for event in reversed(events):
         if event.target and event.target not in covered and lineage_key(event.lineage).startswith(key):
-            if opened := _open(workspace, event.target):
-                yield opened
-            elif event.source not in covered and (kept := source_of(workspace, event)):
-                covered.add(event.source)
-                yield OpenSession(workspace, kept)
+            with suppress(CtxvetError, OSError):
+                target = find_session(workspace, event.target, event.session_id)
+                if target or event.source not in covered:
+                    yield OpenSession(workspace, target or source_of(workspace, event))
     # A source that went on after its approval holds more than the lineage's record of it.
     for path in sorted((workspace.data / _FOLDER).glob(f"{key}*.json")):
-        with suppress(CtxvetError):
-            if (noted := read_json(path, _Searched)) and (opened := _open(workspace, noted.session)):
-                yield opened
-
-
-def _open(workspace: Workspace, name: str) -> OpenSession | None:
-    try:
-        return OpenSession.at_path(workspace, Path(name))
-    except (CtxvetError, OSError):
-        return None  # the client removes old sessions
+        with suppress(CtxvetError, OSError):
+            if (noted := read_json(path, _Searched)) and (found := find_session(workspace, noted.session, "")):
+                yield OpenSession(workspace, found)

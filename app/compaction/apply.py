@@ -113,7 +113,7 @@ class _Edit:
         fate = self._clearing_fate(item)
         if index in self.span and item.kind is not Kind.PREFIX:
             self._summarise(entry, fate)
-        elif item.id in self.folding:
+        elif item.id in self.folding or self._is_rest_of_folded(index):
             self._fold(entry)
         elif item.kind is Kind.THINKING and (fate or (self.edited and not self.plan.server_side)):
             self._drop_thinking(entry, chosen=fate is not None)
@@ -121,6 +121,11 @@ class _Edit:
             self._clear(entry, fate)
         else:
             self._keep(entry)
+
+    def _is_rest_of_folded(self, index: int) -> bool:
+        """What a step measured beyond its items' estimates is booked after them, and leaves with them."""
+        is_rest = index > 0 and self.entries[index].item.kind is Kind.UNEXPLAINED
+        return is_rest and self.entries[index - 1].item.id in self.folding
 
     def _clearing_fate(self, item: Item) -> Fate | None:
         fate = self.plan.fates.get(item.id)

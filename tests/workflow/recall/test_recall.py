@@ -1,0 +1,206 @@
+"""Search and `show`, over compactions, approvals and deleted files, for the person and for the agent."""
+
+import json
+import re
+import shlex
+from pathlib import Path
+
+import pytest
+from msgspec.structs import replace
+
+from ctxvet.compaction.references import reference
+from ctxvet.session.items import Kind, unrecorded
+from ctxvet.workflow.recall.answer import MAX_CHARACTERS, agent_answer
+from ctxvet.workflow.recall.evidence import aftermaths, trail
+from ctxvet.workflow.recall.record import SessionRecord
+from ctxvet.workflow.recall.search import search as search_record
+from ctxvet.workflow.replay.simulator import transcripts_in
+from scripts.compaction import recall_rate
+from tests.support.builder import Builder, filler
+from tests.support.checkpointing import append, continuing
+from tests.support.histories import IMAGE
+
+LOG = "starting\nERROR in src/cart/price_rules.py: 数据库连接失败\nuse --no-verify with Größe\nsaid \"stop\" twice\ndone"
+
+
+@pytest.fixture
+def session():
+    """The log comes with call 2, and leaves before call 4."""
+    built = Builder()
+    built.user("Find the fault.")
+    built.tool("Bash", LOG, command="cat app.log")
+    built.reads(2)
+    built.compact("A fault in price_rules.py was found.")
+    built.reads(2)
+    built.compact("Work goes on.")
+    built.reply("Going on.")
+    return built
+
+
+@pytest.fixture
+def search(cli_json, projects):
+    def run(query, source, *options):
+        path = source.write(projects) if isinstance(source, Builder) else source
+        return cli_json("search", query, path, *options)["hits"]
+
+    return run
+
+
+@pytest.mark.parametrize(
+    "query",
+    ["src/cart/price_rules.py", "error IN src", "连接失败", "--no-verify", "GRÖSSE".replace("SS", "ß"), 'said "stop"', "done starting"],
+)
+def test_what_left_two_compactions_ago_is_found_and_read_whole(query, session, search, cli):
+    (hit,) = search(query, session)
+    assert (hit["session"], hit["call"], hit["left_at"]) == (session.id, 2, 4)
+    assert hit["text"].split("\n") == [LOG.split("\n")[number - 1] for number in hit["lines"]]
+    assert cli("show", hit["ref"]).stdout == LOG
+
+
+def test_calls_are_numbered_as_in_the_report(session, search, cli_json, projects):
+    (hit,) = search("连接失败", session)
+    path = session.write(projects)
+
+    def holds_it(call):
+        return any(result["tool"] == "Bash" for result in cli_json("micro", path, "--at", call)["results"])
+
+    assert [call for call in range(1, 7) if holds_it(call)] == list(range(hit["call"], hit["left_at"]))
+
+
+def test_a_tail_that_the_client_preserved_has_not_left(search):
+    session = Builder()
+    session.user("Go.")
+    kept = session.reply("The answer is marmalade.")
+    anchor = session.compact("Summary.")
+    session.records[-2]["compactMetadata"]["preservedMessages"] = {"anchorUuid": anchor, "uuids": kept}
+    session.user("Go on.")
+    assert [(hit["call"], hit["left_at"]) for hit in search("marmalade", session)] == [(1, None)]
+
+
+def test_ranking(search):
+    session = Builder()
+    session.user("Go.")
+    texts = ["the retry limit is 5", "x_retry limits", "limit each retry", "retry\nand a limit", "retry only"]
+    for text in [texts[0], *texts]:
+        session.tool("Bash", text, command="ls")
+    assert [hit["text"] for hit in search("retry limit", session)] == [*texts[:4], texts[0]]
+    assert [hit["text"] for hit in search('"each retry" limit', session)] == [texts[2]]
+    assert len(search("retry", session, "--limit", 2)) == 2
+    assert search("r.try", session) == []
+
+
+def test_a_long_line_is_cut_around_the_match(search):
+    session = Builder()
+    session.user("a " * 5000 + "needle" + " b" * 5000)
+    (hit,) = search("needle", session)
+    assert "a needle b" in hit["text"]
+    assert len(hit["text"]) < 300
+
+
+def test_lines_of_an_item(session, search, cli, cli_json):
+    ref = search("连接失败", session)[0]["ref"]
+    assert cli("show", ref, "--lines", "4-99").stdout == 'said "stop" twice\ndone\n'
+    assert cli_json("show", ref, "--lines", "1")["text"] == "starting\n"
+    assert cli("show", f"{ref}.in").stdout == "command: cat app.log"
+    assert "there is no line 9" in cli("show", ref, "--lines", "9-10", code=1).stderr
+    assert "A-B" in cli("show", ref, "--lines", "3-2", code=1).stderr
+    assert "not in the archive" in cli("show", "zzzzzzzz", code=1).stderr
+
+
+def test_a_picture_comes_back_as_a_file(projects, cli, cli_json):
+    session = Builder()
+    session.user("Look.")
+    session.reply(call := session.call("Read", file_path="/app/shot.png"))
+    session.add("user", message={"role": "user", "content": [{"type": "tool_result", "tool_use_id": call["id"], "content": [IMAGE]}]})
+    session.reads(3)
+    line = cli_json("micro", session.write(projects), "--deep", "--approve")["results"][0]["line"]
+    path = re.fullmatch(r"\[attached: (.*)\]", cli("show", line.split()[-1]).stdout)[1]
+    assert Path(path).read_bytes().startswith(b"\x89PNG")
+
+
+def test_a_reference_outlasts_approvals_and_the_deletion_of_every_original(session, search, cli, cli_json, projects):
+    session.tool("Bash", "the port is 8472", command="env")
+    session.reads(3)
+    source = session.write(projects)
+    refs = [search(query, source)[0]["ref"] for query in ("连接失败", "8472")]
+    folded = Path(cli_json("micro", source, "--deep", "--approve")["path"])
+    more = continuing(folded)
+    more.reads(4)
+    append(folded, more)
+    last = json.loads(cli("approve", "-", "--json", stdin=cli("draft", folded).stdout).stdout)["path"]
+    source.unlink()
+    folded.unlink()
+    hits = [search(query, last)[0] for query in ("连接失败", "port is 8472")]
+    assert [(hit["ref"], hit["call"], hit["left_at"]) for hit in hits] == [(refs[0], 2, 4), (refs[1], 8, 11)]
+    assert cli("show", refs[0]).stdout == LOG
+
+    # The checkpoint names a command that works.
+    command = re.search(r"`([^`]*) search WORDS (--lineage \w+)`", Path(last).read_text())
+    assert Path(shlex.split(command[1])[0]).is_file()
+    assert cli_json("search", "连接失败", *command[2].split())["hits"][0]["ref"] == refs[0]
+
+
+def test_references_are_made_as_stored_sessions_expect():
+    item = replace(unrecorded("a", Kind.TOOL_RESULT, "", "", 0), tool_use_id="toolu_1")
+    assert reference(item, "lineage") == "XXXX"
+
+
+def test_the_agent_gets_a_marked_capped_record_of_its_own_lineage_only(session, projects, open_path, search):
+    session.tool("Bash", filler(3000, "huge"), command="dump")
+    opened = open_path(session.write(projects))
+    other = Builder(id=2)
+    other.user("The other session knows of quinces.")
+    foreign = search("quinces", other)[0]["ref"]
+
+    answer = agent_answer(opened, query="连接失败")
+    assert answer.startswith("[ctxvet recall] A record")
+    assert LOG in agent_answer(opened, ref=re.search(r"ref (\w+):", answer)[1])
+    assert "No hits" in agent_answer(opened, query="quinces")
+    assert "no ref" in agent_answer(opened, ref=foreign)
+    assert "the query is empty" in agent_answer(opened)
+
+    ref, lines, pages = re.search(r"ref (\w+):", agent_answer(opened, query="huge_7"))[1], "1-", []
+    while lines:
+        page = agent_answer(opened, ref=ref, lines=lines)
+        assert len(page) < MAX_CHARACTERS + 500
+        pages.append(page.split("```output\n")[1].split("\n```")[0])
+        lines = "".join(re.findall(r'again with lines "(.*)"', page))
+    assert "\n".join(pages) == filler(3000, "huge")
+
+
+def test_the_agent_reads_only_its_own_archived_results(session, projects, open_path, cli_json):
+    session.reads(1)
+    written = Path(cli_json("micro", session.write(projects), "--keep", 0, "--approve")["path"])
+    archived = re.search(r'Archived at ([^"]+)"', written.read_text())[1]
+    assert "compute(" in agent_answer(open_path(written), ref=archived)
+    other = Builder(id=2)
+    other.user("Hello.")
+    assert "no ref" in agent_answer(open_path(other.write(projects)), ref=archived)
+
+
+def test_what_a_compaction_made_the_agent_get_back(projects, open_path):
+    session = Builder()
+    session.user("Go.")
+    session.tool("Read", "timeout = 30", file_path="/app/config.py", limit=50)
+    session.compact("Read the config.\nIt sets some timeout.")
+    session.tool("Read", "more", file_path="/app/config.py", offset=51)
+    again = session.tool("Read", "timeout = 31", file_path="/app/config.py", limit=10)
+    session.tool("Read", "timeout = 31", file_path="/app/config.py", limit=10)
+    recalled = session.tool("mcp__ctxvet__recall", "timeout = 30", query="timeout")
+    record = SessionRecord(open_path(session.write(projects)))
+
+    (aftermath,) = aftermaths(record)
+    assert aftermath.context.first_call == 2
+    assert [one.result.item.tool_use_id for one in aftermath.fetched_again] == [again]
+    assert [one.result.item.tool_use_id for one in aftermath.recalled] == [recalled]
+    (hit,) = search_record(record, "timeout = 30")
+    followed = trail(hit, "timeout = 30")
+    assert [line.text for line in followed.summary_lines] == ["It sets some timeout."]
+    assert followed.fetched_again.call == 3
+
+
+@pytest.mark.corpus
+@pytest.mark.timeout(900)
+def test_names_that_a_checkpoint_lost_and_the_agent_needed_are_found(corpus):
+    missing, unfound = recall_rate(transcripts_in(corpus / "claude-code"))
+    assert len(unfound) <= missing * 0.02

@@ -1,16 +1,17 @@
 """The figures for the deep micro-compact and for recall. Run it from the repository's root:
 
 python -m scripts.compaction freed FOLDER      what each rule frees of every context over 100,000 tokens
-python -m scripts.compaction recall FOLDER     whether search finds the names that a checkpoint lost and the agent needed
+python -m scripts.compaction recall FOLDER     whether search finds the needed names that a checkpoint lost
 python -m scripts.compaction speed FILE WORD…  the CPU time of a search, beside that of `report`
 """
 
+import json
 import os
 import subprocess
 import sys
 import tempfile
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 from statistics import median
@@ -22,10 +23,16 @@ from ctxvet.compaction.selection import Rule, Selector
 from ctxvet.errors import CtxvetError
 from ctxvet.ledger.entries import by_layer
 from ctxvet.settings import Settings
+from ctxvet.workflow.compact.approval import approve_draft
+from ctxvet.workflow.compact.drafting import Drafter
 from ctxvet.workflow.compact.preview import preview
+from ctxvet.workflow.recall.record import SessionRecord
+from ctxvet.workflow.recall.search import search
 from ctxvet.workflow.replay.simulator import transcripts_in
 from ctxvet.workflow.sessions.open_session import OpenSession, Snapshot
 from ctxvet.workflow.workspace import Workspace
+
+from .needed_names import cuts, events_of, names, rendered
 
 LARGE = 100_000
 _REPEATS = 7
@@ -74,6 +81,35 @@ def freed_shares(folder: Path) -> list[Freed]:
     return found
 
 
+def recall_rate(paths: Iterable[Path]) -> tuple[int, list[str]]:
+    """How many needed names the default checkpoints lacked, and those of them that five hits do not show."""
+    missing, unfound, seen = 0, [], set()
+    for path in paths:
+        lines = path.read_bytes().split(b"\n")
+        for line, wanted in cuts(events_of(lines)):
+            if (record_id := json.loads(lines[line]).get("uuid")) in seen:
+                continue
+            seen.add(record_id)
+            for name, is_found in _searches(lines[:line], wanted):
+                missing += 1
+                unfound += [] if is_found else [f"{path.name}:{line} {name}"]
+    return missing, unfound
+
+
+def _searches(lines: list[bytes], wanted: set[str]) -> Iterator[tuple[str, bool]]:
+    """Approve a checkpoint, delete the original, and search for each wanted name that the new session lacks."""
+    with tempfile.TemporaryDirectory() as folder:
+        workspace = Workspace(Settings(), Path(folder, "data"), agent_root=Path(folder))
+        source = Path(folder, "cut.jsonl")
+        source.write_bytes(b"\n".join(lines) + b"\n")
+        opened = OpenSession.at_path(workspace, source)
+        written = approve_draft(opened, Drafter(opened, opened.snapshot).local()).path
+        source.unlink()
+        record = SessionRecord(OpenSession.at_path(workspace, written))
+        for name in sorted(wanted - names(rendered(events_of(written.read_bytes().split(b"\n"))))):
+            yield name, any(name in hit.text for hit in search(record, name, limit=5))
+
+
 @click.group(help=__doc__)
 def main() -> None:
     pass
@@ -95,8 +131,6 @@ def freed(folder: Path, each: bool) -> None:
 @main.command()
 @folder_argument
 def recall(folder: Path) -> None:
-    from .needed_names import recall_rate
-
     missing, unfound = recall_rate(transcripts_in(folder))
     print(*unfound, sep="\n")
     print(f"{missing - len(unfound)} of {missing} names ({1 - len(unfound) / missing:.1%}) are in the first five hits")

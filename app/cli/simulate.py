@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from ctxvet.errors import CtxvetError, describe
+from ctxvet.summarizers.registry import summarizers
 from ctxvet.text import one_line, plural
 
 from .options import json_option, model_option, session_argument, window_option
@@ -36,7 +37,7 @@ _CHART_ROWS, _MOST_CLEARINGS = 12, 12
 @click.option("--fail", type=click.IntRange(0), default=0, metavar="N", help="Make the first N summaries fail.")
 @click.option(
     "--summarizer",
-    type=click.Choice(["api", "claude"]),
+    type=click.Choice([name for name, summarizer in summarizers().items() if summarizer.sends]),
     help="With --compare: send the session to a model once, to measure which rules a free summary keeps.",
 )
 @click.option("--all", "every_event", is_flag=True, help="List every clearing, not only the first ones.")

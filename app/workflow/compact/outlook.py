@@ -20,7 +20,6 @@ def would_free(opened: OpenSession, snapshot: Snapshot) -> dict[str, int]:
     # What a real draft recovers from before earlier compactions is small, and takes a pass over the file.
     alone = replace(snapshot.ledger, session=replace(snapshot.session, compaction=None, origin=None))
     drafter = Drafter(opened, replace(snapshot, ledger=alone))
-    drafter.keeps_archive = False
     with suppress(CtxvetError):  # too short a session to summarise
         for name, draft in (("checkpoint", drafter.local), ("from memory", drafter.from_memory)):
             freed[name] = apply(snapshot.entries, drafter.plan(draft()), snapshot.family).freed

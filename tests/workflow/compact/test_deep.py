@@ -123,9 +123,9 @@ def test_only_a_notice_that_a_later_one_replaced_goes(session, fold):
 def test_repeats_do_not_pile_up(session, fold, cli):
     ids = session.reads(6)
     path = Path(fold(session)["path"])
-    for _ in range(3):
+    for number in range(3):
         assert fold(path)["event_id"] is None
-        more = continuing(path)
+        more = continuing(path, number)
         ids += more.reads(4)
         append(path, more)
         path = Path(fold(path)["path"])
@@ -253,7 +253,6 @@ def test_real_contexts_shrink_by_most_of_their_size(corpus):
 
 @pytest.mark.corpus
 @pytest.mark.client
-@pytest.mark.timeout(900)
 def test_the_real_client_resumes_every_large_real_context(corpus, rig, fold, open_path, tmp_path):
     checked = 0
     for opened, snapshot in large_contexts(corpus / "claude-code", Workspace.load()):

@@ -48,7 +48,7 @@ def search(cli_json, projects):
 
 @pytest.mark.parametrize(
     "query",
-    ["src/cart/price_rules.py", "error IN src", "连接失败", "--no-verify", "GRÖSSE".replace("SS", "ß"), 'said "stop"', "done starting"],
+    ["src/cart/price_rules.py", "error IN src", "连接失败", "--no-verify", "GRÖßE", 'said "stop"', "done starting"],
 )
 def test_what_left_two_compactions_ago_is_found_and_read_whole(query, session, search, cli):
     (hit,) = search(query, session)
@@ -124,7 +124,7 @@ def test_a_reference_outlasts_approvals_and_the_deletion_of_every_original(sessi
     source = session.write(projects)
     refs = [search(query, source)[0]["ref"] for query in ("连接失败", "8472")]
     folded = Path(cli_json("micro", source, "--deep", "--approve")["path"])
-    more = continuing(folded)
+    more = continuing(folded, 1)
     more.reads(4)
     append(folded, more)
     last = json.loads(cli("approve", "-", "--json", stdin=cli("draft", folded).stdout).stdout)["path"]
@@ -200,7 +200,6 @@ def test_what_a_compaction_made_the_agent_get_back(projects, open_path):
 
 
 @pytest.mark.corpus
-@pytest.mark.timeout(900)
 def test_names_that_a_checkpoint_lost_and_the_agent_needed_are_found(corpus):
     missing, unfound = recall_rate(transcripts_in(corpus / "claude-code"))
     assert len(unfound) <= missing * 0.02

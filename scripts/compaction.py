@@ -86,7 +86,9 @@ def recall_rate(paths: Iterable[Path]) -> tuple[int, list[str]]:
     missing, unfound, seen = 0, [], set()
     for path in paths:
         lines = path.read_bytes().split(b"\n")
-        for line, wanted in cuts(events_of(lines)):
+        events = events_of(lines)
+        for index, wanted in cuts(events):
+            line = events[index].line
             if (record_id := json.loads(lines[line]).get("uuid")) in seen:
                 continue
             seen.add(record_id)

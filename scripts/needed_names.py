@@ -6,7 +6,7 @@ into a tool call within the next calls, and nothing had shown it again in betwee
 
 import json
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 FIRST_CUT, CUT_STEP, CUTS_PER_FILE, FEWEST_NEEDED, CALLS_AHEAD = 80_000, 40_000, 3, 5, 20
@@ -77,11 +77,11 @@ def events_of(lines: Sequence[bytes]) -> list[Event]:
     replies, context = set(), 0
     for number, record in _records(lines):
         message = record.get("message") or {}
-        if record.get("type") == "assistant" and message.get("id") not in replies:
-            if message.get("model") != "<synthetic>":
-                replies.add(message.get("id"))
-                usage = message.get("usage") or {}
-                context = sum(usage.get(f"{kind}input_tokens") or 0 for kind in ("", "cache_read_", "cache_creation_"))
+        is_reply = record.get("type") == "assistant" and message.get("model") != "<synthetic>"
+        if is_reply and message.get("id") not in replies:
+            replies.add(message.get("id"))
+            usage = message.get("usage") or {}
+            context = sum(usage.get(f"{kind}input_tokens") or 0 for kind in ("", "cache_read_", "cache_creation_"))
         events += [Event(number, kind, text, len(replies), context, given) for kind, text, given in _blocks(record)]
     return events
 
@@ -132,21 +132,27 @@ def rendered(events: Sequence[Event]) -> str:
     return "\n".join(event.text for event in events if event.kind != "think")
 
 
-def needed(before: Sequence[Event], after: Sequence[Event]) -> set[str]:
-    known = names(rendered(before)) - names(" ".join({event.given for event in (*before, *after)}))
+def whole_lines(text: str) -> set[str]:
+    """Lines that are long enough to be worth repeating, less their numbers and spacing."""
+    lines = (" ".join(line.split()) for line in _LINE_NUMBER.sub("", text).split("\n"))
+    return {line for line in lines if len(line) >= 25 and not line.startswith(("Co-Authored-By", "🤖"))}
+
+
+def needed(before: Sequence[Event], after: Sequence[Event], pick: Callable[[str], set[str]] = names) -> set[str]:
+    known = pick(rendered(before)) - names(" ".join({event.given for event in (*before, *after)}))
     found: set[str] = set()
     for event in after:
-        if event.call > before[-1].call + CALLS_AHEAD:
+        if event.call > before[-1].call + CALLS_AHEAD or event.kind == "boundary":
             break
         if event.kind == "call":
-            found |= names(event.text) & known
+            found |= pick(event.text) & known
         elif event.kind not in _BY_THE_AGENT:
-            known -= names(event.text)
+            known -= pick(event.text)
     return found
 
 
 def cuts(events: Sequence[Event]) -> Iterator[tuple[int, set[str]]]:
-    """The line before which to cut, and the names needed then: at 80k, 120k and 160k tokens, or soon after."""
+    """The index of the event before which to cut, and the names needed then: at 80k, 120k and 160k tokens, or soon after."""
     end = next((index for index, event in enumerate(events) if event.kind in ("boundary", "summary")), len(events))
     events, due, made = events[:end], FIRST_CUT, 0
     for index in range(1, end):
@@ -157,4 +163,4 @@ def cuts(events: Sequence[Event]) -> Iterator[tuple[int, set[str]]]:
             due = event.context + CUT_STEP
             if len(wanted := needed(events[:index], events[index:])) >= FEWEST_NEEDED:
                 made += 1
-                yield event.line, wanted
+                yield index, wanted

@@ -154,7 +154,9 @@ def _has_own_text(item: Item) -> bool:
 
 def _sources(opened: OpenSession, progress: Progress | None) -> Iterator[Source]:
     """The session, then the one that it was made from, and so on."""
-    source: Source | None = Source(opened.transcript, opened.snapshot.session, opened.history(progress), str(opened.ref))
+    source: Source | None = Source(
+        opened.transcript, opened.snapshot.session, opened.history(progress), str(opened.ref)
+    )
     visited: set[str] = set()
     while source and source.name not in visited:
         yield source

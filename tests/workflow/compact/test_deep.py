@@ -165,7 +165,9 @@ def test_the_written_file_is_the_preview_and_holds_every_word(seed, projects, op
     assert written.snapshot.ledger.total == shown.result.after
     if shown.result.changed:
         assert folds_in(written.path) == list(shown.result.texts.values())
-        assert calls_in(written.path) == [e.item.tool_use_id for e in shown.result.entries if e.item.kind is Kind.TOOL_USE]
+        assert calls_in(written.path) == [
+            e.item.tool_use_id for e in shown.result.entries if e.item.kind is Kind.TOOL_USE
+        ]
 
 
 def test_a_plan_that_names_half_a_pair_or_a_reply_takes_neither(session, projects, open_path):
@@ -206,7 +208,8 @@ def check_resumed(rig, opened, outcome):
     """The real client sends a valid request with every word in order, the fold, and the calls that were kept."""
     limits = {"DISABLE_COMPACT": "1", "CLAUDE_CODE_BLOCKING_LIMIT_OVERRIDE": "9000000"}
     requests, done = rig.resume(outcome["path"], env=limits)
-    assert (sent := [request for request in requests if request["kind"] == "main"]), done.stdout + done.stderr
+    sent = [request for request in requests if request["kind"] == "main"]
+    assert sent, done.stdout + done.stderr
     messages = sent[0]["body"]["messages"]
     check_request(messages)
     results = blocks_in(messages, "tool_result")

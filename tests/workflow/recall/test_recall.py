@@ -20,7 +20,7 @@ from tests.support.builder import Builder, filler
 from tests.support.checkpointing import append, continuing
 from tests.support.histories import IMAGE
 
-LOG = "starting\nERROR in src/cart/price_rules.py: 数据库连接失败\nuse --no-verify with Größe\nsaid \"stop\" twice\ndone"
+LOG = 'starting\nERROR in src/cart/price_rules.py: 数据库连接失败\nuse --no-verify with Größe\nsaid "stop" twice\ndone'
 
 
 @pytest.fixture
@@ -111,7 +111,10 @@ def test_a_picture_comes_back_as_a_file(projects, cli, cli_json):
     session = Builder()
     session.user("Look.")
     session.reply(call := session.call("Read", file_path="/app/shot.png"))
-    session.add("user", message={"role": "user", "content": [{"type": "tool_result", "tool_use_id": call["id"], "content": [IMAGE]}]})
+    session.add(
+        "user",
+        message={"role": "user", "content": [{"type": "tool_result", "tool_use_id": call["id"], "content": [IMAGE]}]},
+    )
     session.reads(3)
     line = cli_json("micro", session.write(projects), "--deep", "--approve")["results"][0]["line"]
     path = re.fullmatch(r"\[attached: (.*)\]", cli("show", line.split()[-1]).stdout)[1]
@@ -142,7 +145,7 @@ def test_a_reference_outlasts_approvals_and_the_deletion_of_every_original(sessi
 
 def test_references_are_made_as_stored_sessions_expect():
     item = replace(unrecorded("a", Kind.TOOL_RESULT, "", "", 0), tool_use_id="toolu_1")
-    assert reference(item, "lineage") == "XXXX"
+    assert reference(item, "lineage") == "a4lf5o76"
 
 
 def test_the_agent_gets_a_marked_capped_record_of_its_own_lineage_only(session, projects, open_path, search):

@@ -5,12 +5,22 @@ import re
 _ESCAPE_SIGNS = {code: 0x2400 + code for code in range(0x20)} | {0x7F: 0x2421}
 # Controls, surrogates, line separators and the marks that reorder what follows them.
 UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff\u2028-\u202e\u2066-\u2069]")
+_CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
 _COLOUR_CODE = re.compile(r"\x1b\[[0-9;:?]{0,60}[A-Za-z]")
 
 
 def printable(text: str) -> str:
     """Swap everything that a terminal would obey for a visible sign. Tabs and newlines stay."""
-    return UNPRINTABLE.sub(lambda found: chr(_ESCAPE_SIGNS.get(ord(found[0]), 0xFFFD)), text.replace("\r\n", "\n"))
+    return UNPRINTABLE.sub(_sign, text.replace("\r\n", "\n"))
+
+
+def sendable(text: str) -> str:
+    """Like `printable`, but line separators and direction marks stay: they are part of what someone wrote."""
+    return _CONTROLS.sub(_sign, text.replace("\r\n", "\n"))
+
+
+def _sign(control: re.Match[str]) -> str:
+    return chr(_ESCAPE_SIGNS.get(ord(control[0]), 0xFFFD))
 
 
 def without_colours(text: str) -> str:

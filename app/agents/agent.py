@@ -146,7 +146,7 @@ class Agent(ABC):
         beside = destination.beside if source.writes == "session" else None
         folder = destination.chosen or (beside.location.resolve().parent if beside else destination.fallback)
         path = folder / f"{rewrite.session_id}{export.suffix}"
-        write_whole(path, export.chunks)
+        write_whole(path, map(rewrite.without_withheld, export.chunks))
         return Written(SessionRef(self.key, path), rewrite.session_id, path.stat().st_size, (path,))
 
     def resume_command(self, source: Transcript, target: SessionRef) -> list[str]:

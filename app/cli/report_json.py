@@ -100,7 +100,10 @@ def _history(cost: "SessionCost") -> Facts:
 
 
 def _calls(cost: "SessionCost") -> list[Facts]:
-    misses = {miss.call: {"tokens": miss.tokens, "cause": miss.cause, "cost_usd": miss.cost} for miss in cost.misses}
+    misses = {
+        miss.call: {"tokens": miss.tokens, "cause": miss.cause, "recorded": miss.recorded, "cost_usd": miss.cost}
+        for miss in cost.misses
+    }
     return [
         {
             "call": number,

@@ -58,7 +58,7 @@ _CAUSES = {
     SourceKind.SKILL: "the skill {name} holds {size}",
     SourceKind.HOOK: "the hook {name} added {size}, in {count}",
     SourceKind.NOTICE: "notices of “{name}” hold {size}, in {count}",
-    SourceKind.SUBAGENT: "subagents' briefs and reports hold {size} ({name})",
+    SourceKind.SUBAGENT: "the brief and report of “{name}” hold {size}",
     SourceKind.MEMORY_FILE: "{name} adds {size} to every call",
 }
 _REMEDIES = {

@@ -1,15 +1,16 @@
 """Where each token came from: a file, a command, a tool, a server, a hook, a kind of notice."""
 
-from collections import defaultdict
-from collections.abc import Iterable
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
 from enum import StrEnum
 
 from msgspec import Struct
 
 from ctxvet.session.context import Session
-from ctxvet.session.items import Item, Kind, Layer, Topic
+from ctxvet.session.items import Item, ItemPart, Kind, Layer, Topic
 from ctxvet.session.tools import Role, ToolFacts
 
+from .attribution import apportion
 from .entries import Entry, Ledger
 
 
@@ -48,6 +49,7 @@ class SourceTotal(Struct):
 
 _KIND_OF_TOPIC = {
     Topic.RESTORED_FILE: SourceKind.FILE,
+    Topic.ATTACHED_FILE: SourceKind.FILE,
     Topic.INVOKED_SKILL: SourceKind.SKILL,
     Topic.MEMORY_FILE: SourceKind.MEMORY_FILE,
     Topic.HOOK: SourceKind.HOOK,
@@ -55,11 +57,14 @@ _KIND_OF_TOPIC = {
     Topic.NOTICE: SourceKind.NOTICE,
     Topic.LIVE_STATE: SourceKind.NOTICE,
 }
+_KIND_OF_LAYER = {Layer.TOOLS: SourceKind.TOOL, Layer.MEMORY: SourceKind.MEMORY_FILE, Layer.SKILLS: SourceKind.SKILL}
 _OWN_TOPICS = (Topic.CHECKPOINT, Topic.NOTES, Topic.FOLD)
 _WHOLE_LAYER = {layer: Source(layer, SourceKind.OTHER, layer.value) for layer in Layer}
 
 
 def source_of(item: Item) -> Source:
+    if item.tool.role is Role.SUBAGENT:
+        return Source(item.layer, SourceKind.SUBAGENT, item.name or item.tool.name)
     if item.tool.role is not Role.NONE:
         return Source(item.layer, *_tool_source(item.tool))
     if item.topic in _OWN_TOPICS:
@@ -78,12 +83,33 @@ def _tool_source(tool: ToolFacts) -> tuple[SourceKind, str]:
         return SourceKind.COMMAND, tool.program
     if len(tool.paths) == 1:
         return SourceKind.FILE, tool.paths[0]
-    return SourceKind.SUBAGENT if tool.role is Role.SUBAGENT else SourceKind.TOOL, tool.name
+    return SourceKind.TOOL, tool.name
 
 
 def shares_of(entry: Entry, session: Session) -> list[tuple[Source, int]]:
     """An entry's tokens by source. They sum to the entry's."""
-    return [(source_of(entry.item), entry.tokens)]
+    item = entry.item
+    if item.parts:
+        return _split(item.layer, item.parts, entry.tokens)
+    if item.kind is Kind.PREFIX and not item.recorded and session.prefix_parts:
+        known = min(sum(part.estimate for part in session.prefix_parts), entry.tokens)
+        return [*_split(item.layer, session.prefix_parts, known), (source_of(item), entry.tokens - known)]
+    return [(source_of(item), entry.tokens)]
+
+
+def _split(layer: Layer, parts: Sequence[ItemPart], tokens: int) -> list[tuple[Source, int]]:
+    shares: Counter[Source] = Counter()
+    for part, share in zip(parts, apportion(tokens, [part.estimate for part in parts]), strict=True):
+        shares[Source(layer, *_part_source(part))] += share
+    return list(shares.items())
+
+
+def _part_source(part: ItemPart) -> tuple[SourceKind, str]:
+    if part.server:
+        return SourceKind.MCP_SERVER, part.server
+    if not part.name:
+        return SourceKind.OTHER, part.layer.value
+    return _KIND_OF_TOPIC.get(part.topic) or _KIND_OF_LAYER.get(part.layer, SourceKind.NOTICE), part.name
 
 
 def by_source(ledger: Ledger) -> list[SourceTotal]:

@@ -51,7 +51,8 @@ def _events(cost: SessionCost) -> Iterator[Line]:
         yield [("▼ ", "pink"), (f"after call {before:,}: {what} at {found.before_tokens:,}", "")]
     for miss in cost.misses[-_MOST_LISTED:]:
         price = "" if miss.cost is None else f" (~${miss.cost:,.2f})"
-        yield [("× ", "warn"), (f"call {miss.call:,} missed {miss.tokens:,}{price}: {one_line(miss.cause)}", "")]
+        cause = f"{':' if miss.recorded else ', likely cause:'} {one_line(miss.cause)}"
+        yield [("× ", "warn"), (f"call {miss.call:,} missed {miss.tokens:,}{price}{cause}", "")]
 
 
 def _totals(cost: SessionCost) -> Iterator[Line]:

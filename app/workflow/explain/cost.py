@@ -6,13 +6,13 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from msgspec import Struct, field
 
 from ctxvet.ledger.attribution import apportion
-from ctxvet.ledger.cache import misses
+from ctxvet.ledger.cache import Prices, misses
 from ctxvet.ledger.entries import Ledger
 from ctxvet.ledger.sources import Source, SourceKind
 from ctxvet.ledger.spending import Spend, Turn, layers_by_call, sent_calls, spend_by_entry, spend_by_source, turns
 from ctxvet.session.context import Call, History, Session
 from ctxvet.session.items import Item, Layer
-from ctxvet.store.prices import prices_for
+from ctxvet.store.prices import cost_of, prices_for
 from ctxvet.transcripts.transcript import Progress
 from ctxvet.workflow.sessions.open_session import OpenSession
 
@@ -50,6 +50,7 @@ class MissCost(Struct, frozen=True):
     call: int
     tokens: int
     cause: str
+    recorded: bool  # the API gave the cause; else it is the likely one
     cost: float | None
 
 
@@ -118,11 +119,9 @@ class CostMeter:
 
 def spend_of(call: Call) -> Spend:
     """No dollars for a model without a list price."""
-    if not (prices := prices_for(call.model)):
+    if (cost := cost_of(call)) is None:
         return Spend(carried_tokens=call.input)
-    rates = prices.at(call.input)
-    read, output = call.cache_read * rates.cache_read / 1e6, call.output * rates.output / 1e6
-    return Spend(read, prices.cost(call) - read - output, output, call.input)
+    return Spend(cost.cache_read, cost.uncached + cost.cache_write, cost.output + cost.web_searches, call.input)
 
 
 def context_cost(ledger: Ledger, prices: Mapping[str, Spend]) -> ContextCost:
@@ -137,7 +136,7 @@ def session_cost(history: History, contexts: Sequence[ContextCost], prices: Mapp
     layers = {id: sizes for context in contexts for id, sizes in context.layers.items()}
     subagents = _subagents(history)
     sources = _sources(contexts, subagents, (price for id, price in prices.items() if id not in layers))
-    costs = [prices[call.id].cost if prices_for(call.model) else None for call in history.calls]
+    costs = [prices[call.id].cost if _prices(call) else None for call in history.calls]
     return SessionCost(
         history,
         _sum(sources.values()),
@@ -147,28 +146,36 @@ def session_cost(history: History, contexts: Sequence[ContextCost], prices: Mapp
         _prompts(history, contexts, prices, subagents),
         subagents,
         miss_costs(history),
-        costs.count(None),
+        costs.count(None) + sum(not _prices(call) for one in history.subagents for call in one.calls),
     )
 
 
 def miss_costs(history: History) -> list[MissCost]:
     found = misses(history.calls, {before for before, _ in history.compactions})
     return [
-        MissCost(index + 1, miss.tokens, miss.cause, _extra_cost(history.calls[index], miss.tokens))
+        MissCost(index + 1, miss.tokens, miss.cause, miss.recorded, _extra_cost(history.calls[index], miss.tokens))
         for index, miss in found.items()
     ]
 
 
 def _extra_cost(call: Call, missed: int) -> float | None:
-    if not (prices := prices_for(call.model)):
+    if not (prices := _prices(call)):
         return None
-    fresh = call.input - call.cache_read
-    paid = spend_of(call).write * min(missed / max(fresh, 1), 1)
-    return max(paid - missed * prices.at(call.input).cache_read / 1e6, 0)
+    cost = prices.itemized(call)
+    share = min(missed / max(call.input - call.cache_read, 1), 1)
+    return max((cost.uncached + cost.cache_write) * share - missed * prices.at(call.input).cache_read / 1e6, 0)
+
+
+def _prices(call: Call) -> Prices | None:
+    return prices_for(call.model, call.speed, call.time[:10])
 
 
 def _subagents(history: History) -> list[SubagentCost]:
-    return []
+    return [
+        SubagentCost(one.title or one.id, one.tool_use_id, len(one.calls), _sum(map(spend_of, one.calls)))
+        for one in history.subagents
+        if one.calls
+    ]
 
 
 def _sources(

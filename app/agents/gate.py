@@ -5,7 +5,7 @@ is made in `workflow/gate/`. The shim runs `Gate.command()` with one question on
 answer on standard output says, and asks again until the compaction is settled:
 
     action      the shim                                              then asks
-    ask         shows `dialog`, until the person answers,             "choice", with its key and any typed `text`
+    ask         shows `dialog`, until the person answers,             "choice", with its key, or "typed" and `text`
                 or `dialog.seconds` pass,                             "choice", with the key "timeout"
                 or the session's order file appears                   "choice", with the key "order"
     summarize   sends `text` to the session's own model               "summary", with the reply ("" if it failed)
@@ -63,7 +63,7 @@ class Question(Struct, frozen=True, kw_only=True):
     """What a shim asks. Within one compaction, each question repeats the fields of the first."""
 
     event: Literal[
-        "start",  # a session opened: the answer's `text` is worth showing
+        "start",  # a session opened: the answer names the agent's `tools`, and its `text` is worth showing
         "compact",  # the client is about to compact
         "menu",  # the person ran the gate's own slash command
         "choice",
@@ -82,6 +82,8 @@ class Question(Struct, frozen=True, kw_only=True):
     can_ask: bool = True
     can_summarize: bool = True  # if not, a checkpoint is drafted without a model
     can_substitute: bool = True  # if not, an approval writes a new session, and the answer is "switch"
+    can_stop: bool = True  # whether "switch" ends the running turn; if not, the wait goes on after an approval
+    max_addition: int | None = None  # in characters
     fetched: bool = False  # the shim started this compaction itself, to fetch an order
     choice: str = ""
     text: str = ""
@@ -108,14 +110,26 @@ class Dialog(Struct, frozen=True):
     notification: str = ""
 
 
+class Tool(Struct, frozen=True):
+    """A tool to give the agent. A call to it is the question `event`, with the call's `arguments`."""
+
+    name: str
+    event: str
+    description: str
+    schema: dict[str, Any]
+
+
 class Answer(Struct, frozen=True):
-    """What the shim is to do."""
+    """What the shim is to do. With "replace", `text` says what changed."""
 
     action: Literal["ask", "summarize", "replace", "native", "skip", "switch", "say", "fetch"]
     text: str = ""
     dialog: Dialog | None = None
     context: Any = None  # from `Gate.translate`
     addition: str = ""
+    notice: str = ""  # a line for the person, who may be away
+    prompt: str = ""  # starts a turn once the context is replaced: the hard limit had stopped the task
+    tools: tuple[Tool, ...] = ()
     status: str | None = None  # a line to keep on screen; "" removes it, and None leaves it
 
 

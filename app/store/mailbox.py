@@ -58,6 +58,7 @@ class Hold(Struct, frozen=True):
     title: str = ""
     agent: str = ""
     tokens: int = 0
+    ask_again_at: int = 0  # the size at which a deferred hold stops the agent again
     deadline: float | None = None  # when the fallback goes ahead
     since: float = field(default_factory=time.time)
     id: str = field(default_factory=lambda: os.urandom(6).hex())  # stable while one hold lasts

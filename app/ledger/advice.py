@@ -21,6 +21,7 @@ from .thresholds import Thresholds
 _RECENT_ROUNDS, _RECENT_RESULTS = 5, 50
 _RECENT_CALLS, _RISING_MISSES = 10, 2
 _HEAVY_SHARE = 0.08  # of the context
+_ALWAYS_HEAVY = 20_000
 _MOST_SOURCES = 4
 
 
@@ -131,12 +132,16 @@ def _tool_traffic(ledger: Ledger, results: Sequence[Entry], settings: MicroSetti
 def _heavy_sources(
     ledger: Ledger, settings: MicroSettings, named: Sequence[Advice], by_agent: SourceText | None, name_of: SourceText
 ) -> Iterator[Advice]:
-    least = max(settings.result_budget, ledger.total * _HEAVY_SHARE)
+    least = _heavy(ledger, settings)
     totals = across_layers(by_source(ledger))
     heavy = [total for total in totals if total.tokens > least and total.source.kind in _CAUSES]
     for total in heavy[:_MOST_SOURCES]:
         if not any(_says_the_same(advice, total) for advice in named):
             yield _about_source(total, name_of, by_agent)
+
+
+def _heavy(ledger: Ledger, settings: MicroSettings) -> float:
+    return max(settings.result_budget, min(ledger.total * _HEAVY_SHARE, _ALWAYS_HEAVY))
 
 
 def _says_the_same(advice: Advice, total: SourceTotal) -> bool:
@@ -165,7 +170,7 @@ def _oversized_result(results: Sequence[Entry], settings: MicroSettings, name_of
 def _repeated(ledger: Ledger, settings: MicroSettings) -> Iterator[Advice]:
     found = duplicates(ledger.entries)
     tokens = sum(duplicate.repeated_tokens for duplicate in found)
-    if tokens > max(settings.result_budget, ledger.total * _HEAVY_SHARE):
+    if tokens > _heavy(ledger, settings):
         cause = f"~{short(tokens)} repeats text that the context already holds"
         remedy = "micro-compact clears the older copies"
         yield Advice(Signal.REPEATED, cause, remedy, "show", found[0].entries[0].item.id, tokens)

@@ -10,6 +10,7 @@ from ctxvet.session import marks
 
 from . import document as doc
 from .checks import SearchableText
+from .phrasing import rule_in
 
 # Marks a decision that the next approval replaces. Every other note stays until a person removes it.
 _LATEST = "- (last checkpoint) "
@@ -26,7 +27,7 @@ def without_rules(notes: str, retired: Collection[str]) -> str:
     """`notes` less the entries with these fingerprints."""
     sections = doc.parse(notes)
     kept = {
-        heading: [entry for entry in entries if rule_fingerprint(entry) not in retired]
+        heading: [entry for entry in entries if rule_fingerprint(rule_in(entry)) not in retired]
         for heading, entries in sections.items()
     }
     return notes if kept == sections else doc.render(kept)
@@ -36,7 +37,7 @@ def remember(notes: str, checkpoint: str, retired: Collection[str] = ()) -> str:
     """`notes` with an approved checkpoint's rules and decisions, less the rules with the `retired` fingerprints."""
     notes = without_rules(_without_latest(notes), retired)
     known, sections = SearchableText(notes), doc.parse(checkpoint)
-    rules = [entry for entry in sections.get(doc.CONSTRAINTS, ()) if not known.holds(_BULLET.sub("", entry))]
+    rules = [entry for entry in sections.get(doc.CONSTRAINTS, ()) if not known.holds(rule_in(entry))]
     # Plans stand in fenced blocks. They are working material, and too long for notes.
     decisions = [
         _LATEST + " ".join(_BULLET.sub("", entry).split())

@@ -2,16 +2,12 @@
 
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import click
 
 from .draft import review_facts, say_review
 from .options import json_option, model_option, out_option, window_option
 from .output import outcome_facts, print_json, print_outcome, say
-
-if TYPE_CHECKING:
-    pass
 
 
 @click.command("approve")

@@ -50,11 +50,15 @@ def log_command(session: str | None, rule: str | None, as_json: bool) -> None:
 
 @click.command("undo")
 @click.argument("event", required=False, default="")
+@click.option(
+    "--work-from", metavar="SESSION", default="", help="Where work went on in several sessions: whose to keep."
+)
+@click.option("--no-work", is_flag=True, help="Go back without the work done since, as when its session is gone.")
 @out_option
 @json_option
-def undo_command(event: str, out: Path | None, as_json: bool) -> None:
+def undo_command(event: str, work_from: str, no_work: bool, out: Path | None, as_json: bool) -> None:
     """Go back to the context from before an approval (default: the latest), keeping work done since."""
     from ctxvet.workflow.compact.undo import undo
 
-    outcome = undo(Workspace.load(out=out), event)
+    outcome = undo(Workspace.load(out=out), event, work_from=work_from, keep_work=not no_work)
     print_json(outcome_facts(outcome)) if as_json else print_outcome(outcome)

@@ -1,15 +1,10 @@
 """`ctxvet memory`."""
 
-from typing import TYPE_CHECKING
-
 import click
 
 from ctxvet.text import one_line, printable
 
 from .options import session_argument
-
-if TYPE_CHECKING:
-    pass
 
 
 @click.command("memory")
@@ -21,18 +16,23 @@ def memory_command(session: str, edit: bool, pin: str | None, retire: str | None
     """Show or change the notes and pins that outlive a session's compactions."""
     from ctxvet.errors import CtxvetError
     from ctxvet.store.files import file_name
+    from ctxvet.workflow.compact.landing import record_landings
     from ctxvet.workflow.sessions.lookup import open_session
     from ctxvet.workflow.workspace import Workspace
 
-    notes = open_session(Workspace.load(), session).notes
+    opened = open_session(Workspace.load(), session)
+    record_landings(opened.workspace, opened.snapshot.session.lineage)
+    notes = opened.notes
     if edit:
-        notes.save_memory(notes.memory())
-        click.edit(filename=str(notes.memory_file))
+        seen = notes.memory()
+        # The editor gets a copy, so that saving it cannot overwrite what an approval adds meanwhile.
+        edited = click.edit(seen, extension=".md", require_save=False)
+        notes.edit_memory(seen, seen if edited is None else edited)
     if pin:
-        notes.save_pins(notes.pins() | {f"note-{file_name(pin)[:6]}": printable(pin)})
+        notes.pin({f"note-{file_name(pin)[:6]}": pin.encode(errors="replace").decode()})
     if retire:
-        if retire not in (pins := notes.pins()):
+        if retire not in notes.pins():
             raise CtxvetError(f"{retire}: no such pin")
-        notes.save_pins({id: text for id, text in pins.items() if id != retire})
+        notes.unpin([retire])
     pinned = [f"pin {id}: {one_line(text)}" for id, text in notes.pins().items()]
     click.echo(printable("\n".join([notes.memory().rstrip(), *pinned]).strip()) or "No notes or pins yet.")

@@ -53,13 +53,18 @@ class Archive:
     def path_of(self, artifact: Artifact) -> Path:
         return self.folder / PureWindowsPath(artifact.path).name  # this takes either system's separator
 
-    def put_body(self, kind: str, body: Body) -> list[Artifact]:
-        """The last artifact is the one to point at: a lone picture, or a text that names any pictures."""
-        pictures = [self._put_media(media.media_type, media.base64) for media in body.media]
-        if len(pictures) == 1 and not body.text:
-            return pictures
-        text = "\n".join([body.text, *(f"[attached: {picture.path}]" for picture in pictures)])
-        return [*pictures, self.put(kind, text.encode())]
+    def put_body(self, kind: str, body: Body, whole_output: str | None = None) -> list[Artifact]:
+        """The last artifact is the one to point at: a lone picture, or a text that names the others.
+
+        `whole_output` is what the body is only a preview of.
+        """
+        attached = [self._put_media(media.media_type, media.base64) for media in body.media]
+        if len(attached) == 1 and not body.text:
+            return attached
+        if whole_output is not None:
+            attached.append(self.put("whole_output", whole_output.encode()))
+        text = "\n".join([body.text, *(f"[attached: {artifact.path}]" for artifact in attached)])
+        return [*attached, self.put(kind, text.encode())]
 
     def _put_media(self, media_type: str, base64: str) -> Artifact:
         try:

@@ -2,6 +2,8 @@
 
 import hmac
 import secrets
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
 from functools import cached_property
 from pathlib import Path
@@ -11,7 +13,7 @@ import msgspec
 from msgspec import Struct, field
 from msgspec.structs import replace
 
-from ctxvet.errors import CtxvetError
+from ctxvet.errors import CtxvetError, describe
 
 from .archive import Archive, Artifact
 from .files import locked, read_json, write_json, write_whole
@@ -41,11 +43,12 @@ class Event(Struct, frozen=True, kw_only=True):
     session_id: str = ""  # the target's, which the agent's own client resumes
     target_end: int = 0  # how much of the target ctxvet wrote; for the gate, its size when the plan was fetched
     target_hash: str = ""
+    target_context: str = ""  # a digest of the messages that ctxvet wrote, which survives a re-save
     before_tokens: int = 0
     after_tokens: int = 0  # predicted
     cleared: tuple[str, ...] = ()
     constraints: tuple[str, ...] = ()  # rules and pins that the new context holds verbatim
-    overridden: tuple[str, ...] = ()  # rules that the person approved without
+    overridden: tuple[str, ...] = ()  # rules that the person approved without; see `overrides.py`
     retired: tuple[str, ...] = ()  # fingerprints of the rules that the person deleted from the draft
     preserved_constraints_hash: str = ""
     summary_hash: str = ""
@@ -54,12 +57,18 @@ class Event(Struct, frozen=True, kw_only=True):
     reason: str = ""
     signature: str = ""
 
+    @property
+    def target_id(self) -> str:
+        """The first release recorded no `session_id`, and named each file after its session."""
+        return self.session_id or Path(self.target).stem
+
 
 class EventLog:
     """Records, reads and verifies the events of all sessions."""
 
     def __init__(self, root: Path) -> None:
         self.folder, self._key_file = root / "events", root / "key"
+        self._pending = root / "pending"
         self._archive = Archive(root / "archive")
 
     @cached_property
@@ -80,8 +89,33 @@ class EventLog:
         write_json(self._path(event.event_id), event)
         return event
 
+    @contextmanager
+    def pending(self, event: Event) -> Iterator[None]:
+        """Notes that `event` is being carried out, so that `interrupted` finds it if this process is killed."""
+        path = self._pending / f"{event.event_id}.json"
+        with locked(self._pending):
+            write_json(path, event)
+            try:
+                yield
+            finally:
+                path.unlink()
+
+    def interrupted(self) -> Iterator[Event]:
+        """Each is forgotten once the caller has dealt with it."""
+        if not any(self._pending.glob("*.json")):
+            return
+        with locked(self._pending):  # an approval that is still running holds this
+            for path in self._pending.glob("*.json"):
+                with suppress(CtxvetError):
+                    yield from filter(None, [read_json(path, Event)])
+                path.unlink()
+
     def get(self, event_id: str) -> Event | None:
-        return read_json(self._path(event_id), Event) if event_id.isascii() and event_id.isalnum() else None
+        """None also where it cannot be read; `read` says why."""
+        return _read_event(self.folder, event_id)
+
+    def get_pending(self, event_id: str) -> Event | None:
+        return _read_event(self._pending, event_id)
 
     def read(self) -> tuple[list[Event], list[str]]:
         """The events, oldest first, and a message for each file that is not one."""
@@ -90,9 +124,12 @@ class EventLog:
         for path in self.folder.glob("*.json"):
             try:
                 events += filter(None, [read_json(path, Event)])
-            except CtxvetError as error:
-                problems.append(str(error))
+            except (CtxvetError, OSError) as error:
+                problems.append(describe(error))
         return sorted(events, key=lambda event: event.time), problems
+
+    def remove(self, event: Event) -> None:
+        self._path(event.event_id).unlink(missing_ok=True)
 
     def faults(self, event: Event) -> list[str]:
         """What no longer matches its hash."""
@@ -108,4 +145,10 @@ class EventLog:
         return faults
 
     def _path(self, event_id: str) -> Path:
-        return self.folder / f"{event_id}.json"
+        return self.folder / f"{Path(event_id).name}.json"
+
+
+def _read_event(folder: Path, event_id: str) -> Event | None:
+    with suppress(CtxvetError, OSError):
+        return read_json(folder / f"{event_id}.json", Event) if event_id.isascii() and event_id.isalnum() else None
+    return None

@@ -2,8 +2,9 @@
 
 import io
 import os
+import time
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TypeVar
 
@@ -14,6 +15,7 @@ from ctxvet.errors import CtxvetError
 Stored = TypeVar("Stored")
 
 _LOCK_SECONDS = 120
+_ABANDONED_SECONDS = 3600
 
 
 def write_whole(path: Path, chunks: Iterable[bytes]) -> None:
@@ -62,6 +64,14 @@ def remove(path: Path) -> None:
         shutil.rmtree(path)
     elif os.path.lexists(path):
         path.unlink()
+
+
+def remove_unfinished(folder: Path, name: str = "") -> None:
+    """What killed processes left in `folder`: of files whose name starts with `name`, or else all that is old."""
+    for path in folder.glob(f".{name}*.ctxvet-*.tmp"):
+        with suppress(FileNotFoundError):
+            if name or time.time() - path.stat().st_mtime > _ABANDONED_SECONDS:
+                path.unlink()
 
 
 def write_json(path: Path, value: object) -> None:

@@ -5,12 +5,14 @@ A file is kept in segments that are named by their content, so a session that ha
 
 import hashlib
 import io
+import time
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from functools import cache
 from pathlib import Path, PurePosixPath
 from typing import TYPE_CHECKING, BinaryIO, Literal
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from ctxvet.errors import CtxvetError
 
@@ -35,6 +37,7 @@ class Copy(Struct, frozen=True):
 
     source: str
     files: dict[str, list[_Segment]]  # by relative name
+    kept_at: float = field(default_factory=time.time)
     version: Literal[1] = 1
 
 
@@ -47,21 +50,25 @@ class History:
     def keep(self, source: str, event_id: str, files: Mapping[str, Path | bytes], secrets: Sequence[str] = ()) -> None:
         """Keep `files` as the session `source` at this event. Each of `secrets` is overwritten with asterisks."""
         with locked(self.folder):
-            latest = self.find(source)
+            latest = self.latest(source)
             known = latest.files if latest else {}
             kept = {}
             for name, content in files.items():
-                with io.BytesIO(content) if isinstance(content, bytes) else content.open("rb") as file:
+                with suppress(FileNotFoundError), _opened(content) as file:  # the client may be tidying up
                     kept[name] = list(self._segments(file, known.get(name, []), secrets))
             write_json(self._copy_file(source, event_id), Copy(source, kept))
 
-    def find(self, source: str, event_id: str = "") -> Copy | None:
-        """The copy that was made for this event, or else the latest."""
-        path = self._copy_file(source, event_id)
-        if not event_id or not path.exists():
-            copies = self.folder.glob(f"{file_name(source)}-*.json")
-            path = max(copies, key=lambda copy: copy.stat().st_mtime_ns, default=path)
-        return read_json(path, Copy)
+    def made_for(self, source: str, event_id: str) -> Copy | None:
+        return read_json(self._copy_file(source, event_id), Copy)
+
+    def latest(self, source: str) -> Copy | None:
+        return max(self.copies(source), key=lambda copy: copy.kept_at, default=None)
+
+    def copies(self, source: str = "") -> Iterator[Copy]:
+        """Of one session, or of all. One that cannot be read does not hide the others."""
+        for path in self.folder.glob(f"{file_name(source) if source else '*'}-*.json"):
+            with suppress(CtxvetError):
+                yield from filter(None, [read_json(path, Copy)])
 
     def unpack(self, copy: Copy) -> Path:
         """A private folder that holds the copy's files until this process ends."""
@@ -116,6 +123,14 @@ class History:
 
     def _copy_file(self, source: str, event_id: str) -> Path:
         return self.folder / f"{file_name(source)}-{file_name(event_id)}.json"
+
+
+def _opened(content: Path | bytes) -> BinaryIO:
+    return io.BytesIO(content) if isinstance(content, bytes) else content.open("rb")
+
+
+def is_unpacked(path: Path) -> bool:
+    return bool(_scratch_folder.cache_info().currsize) and path.is_relative_to(_scratch_folder().name)
 
 
 @cache

@@ -7,13 +7,12 @@ from typing import Literal
 from msgspec import Struct
 from msgspec.structs import replace
 
-from ctxvet.checkpoint.authorship import pin_fingerprint
 from ctxvet.checkpoint.memory import merge, remember
 
 from .files import file_name, locked, read_json, read_text, write_json, write_whole
 
 _MEMORY_HEADER = "<!-- ctxvet memory, version 1 -->\n"
-_FINGERPRINTS_KEPT = 20_000
+_INHERITED = ("memory.md", "pins.json", "drafted.json")
 
 
 class Content(Struct, frozen=True):
@@ -21,8 +20,6 @@ class Content(Struct, frozen=True):
 
     memory: str
     pins: dict[str, str]  # texts, by the id of the item that each came from
-    drafted: list[str]  # fingerprints of the entries that drafts were given. Any other entry is a person's
-    retired: dict[str, str]  # when the person deleted a rule from an approved draft, by its `rule_fingerprint`
     failures: int  # automatic drafts that failed in a row
 
 
@@ -40,13 +37,6 @@ class _Drafted(Struct):
     version: Literal[1] = 1
 
 
-class _Retired(Struct):
-    """retired.json"""
-
-    rules: dict[str, str]
-    version: Literal[1] = 1
-
-
 class _Failures(Struct):
     """breaker.json"""
 
@@ -59,8 +49,6 @@ class _Landing(Struct):
 
     memory_before: str
     memory_after: str
-    retired_before: dict[str, str]
-    retired: list[str]
     undone: bool = False
     version: Literal[1] = 1
 
@@ -86,19 +74,16 @@ class Notes:
         return found.pins if found else {}
 
     def drafted(self) -> list[str]:
+        """Fingerprints of the entries that the first release drafted. Later checkpoints carry their own."""
         found = read_json(self._nearest("drafted.json"), _Drafted)
         return found.fingerprints if found else []
-
-    def retired(self) -> dict[str, str]:
-        found = read_json(self._nearest("retired.json"), _Retired)
-        return found.rules if found else {}
 
     def failures(self) -> int:
         found = read_json(self.folder / "breaker.json", _Failures)
         return found.failures if found else 0
 
     def read(self) -> Content:
-        return Content(self.memory(), self.pins(), self.drafted(), self.retired(), self.failures())
+        return Content(self.memory(), self.pins(), self.failures())
 
     def draft_file(self, session_id: str) -> Path:
         return self.folder / f"draft-{file_name(session_id)[:8]}.md"
@@ -108,10 +93,15 @@ class Notes:
         with locked(self.folder):
             old = self.read()
             new = change(old)
-            if new.pins != old.pins:  # so that a retired pin is known in a later draft, and goes
-                new = _with_drafted(new, map(pin_fingerprint, new.pins.values()))
             self._write(old, new)
         return new
+
+    def inherit(self) -> None:
+        """Make a fork's inherited notes its own, so that the sessions that ctxvet makes from it have them too."""
+        with locked(self.folder):
+            for name in _INHERITED:
+                if (path := self._nearest(name)).parent != self.folder:
+                    write_whole(self.folder / name, [path.read_bytes()])
 
     def pin(self, pins: Mapping[str, str]) -> Content:
         return self.update(lambda notes: replace(notes, pins={**notes.pins, **pins}))
@@ -126,10 +116,7 @@ class Notes:
         """Save an editor's change from `seen` to `edited`. Returns the memory, with what others changed meanwhile."""
         return self.update(lambda notes: replace(notes, memory=merge(seen, edited, notes.memory))).memory
 
-    def add_drafted(self, fingerprints: Iterable[str]) -> None:
-        self.update(lambda notes: _with_drafted(notes, fingerprints))
-
-    def land(self, event_id: str, time: str, checkpoint: str, retired: Iterable[str]) -> None:
+    def land(self, event_id: str, checkpoint: str, retired: Iterable[str]) -> None:
         """Take in an approved checkpoint, once. `retired` holds fingerprints of the rules that were deleted from it."""
         record, rules = self._landing_file(event_id), list(retired)
 
@@ -137,9 +124,8 @@ class Notes:
             if record.exists():
                 return notes
             memory = remember(notes.memory, checkpoint, rules)
-            earlier = {rule: notes.retired[rule] for rule in rules if rule in notes.retired}
-            write_json(record, _Landing(notes.memory, memory, earlier, rules))
-            return replace(notes, memory=memory, retired=notes.retired | dict.fromkeys(rules, time))
+            write_json(record, _Landing(notes.memory, memory))
+            return replace(notes, memory=memory)
 
         self.update(change)
 
@@ -151,13 +137,12 @@ class Notes:
         record = self._landing_file(event_id)
 
         def change(notes: Content) -> Content:
-            landing = read_json(record, _Landing) or _Landing("", "", {}, [])
+            landing = read_json(record, _Landing) or _Landing("", "")
             if landing.undone:
                 return notes
-            write_json(record, _Landing("", "", {}, [], undone=True))  # nor may it land later
+            write_json(record, _Landing("", "", undone=True))  # nor may it land later
             memory = merge(landing.memory_after, landing.memory_before, notes.memory)
-            retired = {rule: time for rule, time in notes.retired.items() if rule not in landing.retired}
-            return replace(notes, memory=memory, retired=retired | landing.retired_before)
+            return replace(notes, memory=memory)
 
         self.update(change)
 
@@ -168,12 +153,8 @@ class Notes:
         return self.folder / "landed" / f"{file_name(event_id)}.json"
 
     def _write(self, old: Content, new: Content) -> None:
-        if new.drafted != old.drafted:
-            write_json(self.folder / "drafted.json", _Drafted(new.drafted))
         if new.pins != old.pins:
             write_json(self.folder / "pins.json", _Pins(new.pins))
-        if new.retired != old.retired:
-            write_json(self.folder / "retired.json", _Retired(new.retired))
         if new.failures != old.failures:
             write_json(self.folder / "breaker.json", _Failures(new.failures))
         if new.memory != old.memory:
@@ -188,8 +169,3 @@ class Notes:
 
     def save_failures(self, count: int) -> None:
         self.update(lambda notes: replace(notes, failures=count))
-
-
-def _with_drafted(notes: Content, fingerprints: Iterable[str]) -> Content:
-    new = sorted(set(fingerprints).difference(notes.drafted))
-    return replace(notes, drafted=[*notes.drafted[-_FINGERPRINTS_KEPT:], *new]) if new else notes

@@ -3,7 +3,7 @@
 import json
 from collections.abc import Iterator, Sequence
 from itertools import groupby
-from typing import Any
+from typing import Any, NamedTuple, cast
 
 from ctxvet.errors import CtxvetError
 from ctxvet.session.items import Kind
@@ -12,57 +12,90 @@ from ctxvet.transcripts.linear import LinearTranscript
 from ctxvet.transcripts.lines import decode_line, load_exactly
 from ctxvet.transcripts.transcript import Part, Transcript
 
-from .lines import is_compaction
-from .saved_blocks import restored_content
+from .saved_blocks import is_compaction, restored_content
 
 Fields = dict[str, Any]
 
 
+class _Message(NamedTuple):
+    """A message to be written."""
+
+    fields: Fields
+    is_seam: bool  # it was inserted, or what stood before it has gone
+
+
 def written_messages(runs: Sequence[tuple[Transcript, Sequence[Part]]]) -> list[Fields]:
     """Kept messages are copied with all their fields, less a usage that no longer holds."""
+    found = [message for source, parts in runs for message in _messages(cast(LinearTranscript, source), parts)]
     messages: list[Fields] = []
-    joins = False
-    for source, parts in runs:
-        assert isinstance(source, LinearTranscript)
-        for message, inserted in _messages(source, parts):
-            # Roles keep alternating where they did: inserted text joins the user message beside it.
-            if (inserted or joins) and messages and messages[-1]["role"] == message["role"]:
-                content = [*_blocks(messages[-1]), *_blocks(message)]
-                messages[-1] |= message | {"content": content}
-            elif message["content"]:
-                messages.append(message)
-            joins = inserted or not message["content"]
+    for message, is_seam in _with_system_in_place(found):
+        # Roles keep alternating where they did: at a seam, neighbours of one role are joined.
+        if is_seam and messages and messages[-1]["role"] == message["role"]:
+            messages[-1] |= message | {"content": [*_blocks(messages[-1]), *_blocks(message)]}
+        else:
+            messages.append(message)
     _spell_out_unpaired(messages)
     return messages
 
 
-def _messages(source: LinearTranscript, parts: Sequence[Part]) -> Iterator[tuple[Fields, bool]]:
-    """Each with whether ctxvet inserted it."""
+def _with_system_in_place(messages: list[_Message]) -> Iterator[_Message]:
+    """In mid-conversation, the API takes a system message only after a user's turn and before a reply."""
+    waiting: list[Fields] = []
+    last_role = "system"
+    for index, message in enumerate(messages):
+        role = message.fields["role"]
+        beside_seam = any(neighbour.is_seam for neighbour in messages[index : index + 2])
+        if role == "system" and last_role != "system" and (beside_seam or waiting):
+            waiting.append(message.fields)
+            continue
+        if role == "assistant" and last_role == "user":
+            yield from (_Message(fields, True) for fields in waiting)
+            waiting = []
+        yield _Message(message.fields, message.is_seam or bool(waiting))
+        last_role = role
+    yield from (_Message(fields, True) for fields in waiting)
+
+
+def _messages(source: LinearTranscript, parts: Sequence[Part]) -> Iterator[_Message]:
     written = [part for part in parts if part.item.length or part.text is not None]
-    opening = 0
+    opening = 0  # where the list's own system prompt ends
+    end: int | None = None  # of the message before, unless that was inserted or is left out
     for offset, group in groupby(written, lambda part: part.item.position):
         kept = list(group)
         first = kept[0].item
         if not first.recorded:
-            yield from (({"role": "user", "content": part.text}, True) for part in kept)
+            yield from (_Message({"role": "user", "content": part.text}, True) for part in kept)
+            end = None
             continue
         message = _load(source, offset, first.length)
-        if message["role"] == "system":
-            opening = offset + first.length if first.kind is Kind.PREFIX else opening
-            yield message | {"content": kept[0].text or message["content"]}, False
-            continue
-        blocks, start = _blocks(message), 0
-        if first.block < len(blocks) and is_compaction(blocks[first.block]):
-            # The API ignores all before this block, but a list must still open as it did.
-            yield from ((earlier, False) for earlier in _between(source, opening, offset))
-            start = first.block
-        edits: dict[int, str | None] = dict.fromkeys(range(start, len(blocks)))
-        for part in kept:
-            if part.text is None:
-                edits.pop(part.item.block, None)
-            else:
-                edits[part.item.block] = part.text
-        yield message | {"content": edited_blocks(message["content"], edits)}, False
+        if first.kind is Kind.PREFIX:
+            opening = offset + first.length
+        if _starts_at_compaction(message, first.block):
+            # The API ignores all before that block, but a list must still open as it did.
+            yield from (_Message(earlier, False) for earlier in _between(source, opening, offset))
+        is_seam = end is None or next(_between(source, end, offset), None) is not None
+        message["content"] = _edited_content(message, kept)
+        if message["content"]:
+            yield _Message(message, is_seam and not _starts_at_compaction(message, first.block))
+        end = offset + first.length if message["content"] else None
+
+
+def _starts_at_compaction(message: Fields, block: int) -> bool:
+    return any(map(is_compaction, _blocks(message)[block : block + 1]))
+
+
+def _edited_content(message: Fields, kept: list[Part]) -> Any:
+    if message["role"] == "system":  # it is one item, however many blocks it has
+        return kept[0].text or message["content"]
+    first = kept[0].item.block
+    start = first if _starts_at_compaction(message, first) else 0
+    edits: dict[int, str | None] = dict.fromkeys(range(start, len(_blocks(message))))
+    for part in kept:
+        if part.text is None:
+            edits.pop(part.item.block, None)
+        else:
+            edits[part.item.block] = part.text
+    return edited_blocks(message["content"], edits)
 
 
 def _between(source: LinearTranscript, start: int, end: int) -> Iterator[Fields]:

@@ -1,78 +1,86 @@
-"""What became of each event, worked out from the files as they are now."""
+"""What became of each event, worked out from the sessions as they are now."""
 
+from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 
 from msgspec import Struct
+from msgspec.structs import replace
 
-from ctxvet.agents.registry import open_transcript
 from ctxvet.checkpoint.checks import SearchableText
 from ctxvet.errors import CtxvetError
 from ctxvet.session.context import Call
 from ctxvet.store.events import Event
-from ctxvet.workflow.gate.holds import landed, undelivered_status
+from ctxvet.transcripts.transcript import Transcript
+from ctxvet.workflow import holds
+from ctxvet.workflow.sessions.kept import SessionFinder
 from ctxvet.workflow.workspace import Workspace
+
+from .landing import checkpoint_text
+from .overrides import overridden_rules
+from .recovery import finish_interrupted
 
 
 class LogEntry(Struct, frozen=True):
-    event: Event
+    """An event, and what became of it."""
+
+    event: Event  # with its overridden rules in words
     status: str
     recorded_tokens: int | None  # the input of the next real call, which includes the next prompt
     faults: list[str]
+    summary: str = ""
 
 
 def read_log(workspace: Workspace, lineage: str | None = None) -> tuple[list[LogEntry], list[str]]:
     """Events, oldest first, and a message for each file of the log that cannot be read."""
-    log = workspace.events
-    events, problems = log.read()
+    finish_interrupted(workspace)
+    events, problems = workspace.events.read()
     verdicts = {event.about: event for event in events if event.about}
-    logged = []
+    finder = SessionFinder(workspace)
+    entries = []
     for event in events:
-        if lineage in (None, event.lineage):
-            call = next_call(event)
-            status = _status(event, verdicts.get(event.event_id), call)
-            logged.append(LogEntry(event, status, call.input if call else None, log.faults(event)))
-    return logged, problems
+        if lineage not in (None, event.lineage):
+            continue
+        target = finder.find(event.target, event.target_id) if event.target else None
+        located = replace(event, target=str(target.ref)) if target else event
+        call = _next_call(located, target) if target else None
+        status = _status(located, verdicts.get(event.event_id), call, target)
+        shown = replace(event, overridden=overridden_rules(workspace, event))
+        faults, summary = workspace.events.faults(event), checkpoint_text(workspace, event)
+        entries.append(LogEntry(shown, status, call.input if call else None, faults, summary))
+    return entries, problems
 
 
-def next_call(event: Event) -> Call | None:
+def trace_rule(entry: LogEntry, rule: str) -> str:
+    """Why an agent may have forgotten `rule` after this event."""
+    if not entry.summary:
+        return "not affected: no summary replaced the history"
+    if not _holds([*entry.event.constraints, entry.summary], rule):
+        return "left out of the summary" + (", by your override" if _holds(entry.event.overridden, rule) else "")
+    return "present in the context" if entry.recorded_tokens else "in the summary, but never injected: no call followed"
+
+
+def _holds(texts: Iterable[str], rule: str) -> bool:
+    return SearchableText("\n".join(texts).lower()).holds(rule.lower())
+
+
+def _next_call(event: Event, target: Transcript) -> Call | None:
     """The first call made from the context that the event produced."""
-    try:
-        if event.route == "gate" and not landed(event):
-            return None
-        calls = open_transcript(Path(event.target)).history().calls if event.target else ()
-    except (CtxvetError, OSError):
-        return None
-    return next((call for call in calls if call.end > event.target_end), None)
+    with suppress(CtxvetError, OSError):
+        if event.route == "file" or holds.landed(event):
+            return next((call for call in target.history().calls if call.end > event.target_end), None)
+    return None
 
 
-def _status(event: Event, verdict: Event | None, call: Call | None) -> str:
-    if event.event_type in ("summary_failed", "refused"):
-        return event.reason
-    if event.event_type == "undo" and event.reason:
+def _status(event: Event, verdict: Event | None, call: Call | None, target: Transcript | None) -> str:
+    if event.event_type in ("summary_failed", "refused") or (event.event_type == "undo" and event.reason):
         return event.reason
     if verdict:
         return "undone" if verdict.event_type == "undo" else f"refused: {verdict.reason}"
-    if not Path(event.target).exists():
+    if not target and not Path(event.target).exists():  # a hand-off note is there, but is no session
         return "file is gone"
-    if event.route == "gate":
-        return "delivered" if landed(event) else undelivered_status(event)
-    return "delivered" if call else "written"
-
-
-def trace_rule(logged: LogEntry, rule: str) -> str:
-    """Why an agent may have forgotten `rule` after this event."""
-    event = logged.event
-    summaries = [
-        Path(found.path) for found in event.archived_artifacts if found.type == "summary" and found.is_intact()
-    ]
-    kept = SearchableText(
-        "\n".join([*event.constraints, *(path.read_text(encoding="utf-8") for path in summaries)]).lower()
-    )
-    if not summaries:
-        return "not affected: no summary replaced the history"
-    if not kept.holds(rule.lower()):
-        overridden = SearchableText("\n".join(event.overridden).lower()).holds(rule.lower())
-        return "left out of the summary" + (", by your override" if overridden else "")
-    return (
-        "present in the context" if logged.recorded_tokens else "in the summary, but never injected: no call followed"
-    )
+    if event.route == "file":
+        return "delivered" if call else "written"
+    if holds.landed(event):
+        return "delivered, unreviewed" if event.unreviewed else "delivered"
+    return holds.undelivered_status(event)

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
+from functools import cached_property
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -9,11 +10,39 @@ from msgspec.structs import replace
 from ctxvet.agents.registry import open_transcript, split_name
 from ctxvet.errors import CtxvetError
 from ctxvet.store.events import Event
-from ctxvet.store.history import History
+from ctxvet.store.history import History, is_unpacked
 from ctxvet.transcripts.transcript import Transcript
 from ctxvet.workflow.workspace import Workspace
 
 from .open_session import OpenSession
+
+
+class SessionFinder:
+    """Finds the sessions that events name, also where they have moved: in their agent's store, or with our folder."""
+
+    def __init__(self, workspace: Workspace) -> None:
+        self._workspace = workspace
+
+    def find(self, name: str, session_id: str) -> Transcript | None:
+        found = self._open(name) or self._open(str(self._workspace.data / "sessions" / Path(name).name))
+        if found or not session_id:
+            return found
+        return self._open(self._discovered[session_id]) if session_id in self._discovered else None
+
+    @cached_property
+    def _discovered(self) -> dict[str, str]:
+        return {found.id: str(found.ref) for agent in self._workspace.agents() for found in agent.discover(Path.cwd())}
+
+    def _open(self, name: str) -> Transcript | None:
+        with suppress(CtxvetError, OSError):
+            transcript = open_transcript(Path(name), self._workspace.settings.window.model)
+            # A database outlives the sessions in it.
+            return transcript if not split_name(Path(name))[1] or transcript.read().items else None
+        return None
+
+
+def find_session(workspace: Workspace, name: str, session_id: str) -> Transcript | None:
+    return SessionFinder(workspace).find(name, session_id)
 
 
 def keep_history(opened: OpenSession, event_id: str = "", secrets: Sequence[str] = ()) -> None:
@@ -34,49 +63,35 @@ def source_of(workspace: Workspace, event: Event) -> Transcript:
     live = find_session(workspace, event.source, event.session)
     if live and position_holds(workspace, live, event.source_end, event.source_hash):
         return live
-    if kept := kept_copy(workspace, event.lineage, event.source, event.event_id):
-        return kept
+    for event_id in filter(None, (event.event_id, event.about)):
+        if copy := kept_copy(workspace, event.lineage, event.source, event_id):
+            return copy
+    latest = kept_copy(workspace, event.lineage, event.source)
+    if latest and position_holds(workspace, latest, event.source_end, event.source_hash):
+        return latest
     what = "was changed after the approval" if live else "is gone"
     raise CtxvetError(f"{event.source} {what}, and ctxvet has no copy of it")
 
 
-def find_session(workspace: Workspace, name: str, session_id: str) -> Transcript | None:
-    """The session that an event names, wherever it has moved to in its agent's store or with the data folder."""
-    if found := _open(workspace, name):
-        return found
-    if found := _open(workspace, str(workspace.data / "sessions" / Path(name).name)):
-        return found
-    for agent in workspace.agents() if session_id else ():
-        for candidate in agent.discover(Path.cwd()):
-            if candidate.id == session_id:
-                return _open(workspace, str(candidate.ref))
-    return None
-
-
 def kept_copy(workspace: Workspace, lineage: str, name: str, event_id: str = "") -> Transcript | None:
-    """The copy that was kept of the session `name` for this event, or else the latest."""
+    """The copy of the session `name` that was kept for this event. Without an event, the latest."""
     history = History(workspace.data, lineage)
-    copy = history.find(name, event_id)
+    copy = history.made_for(name, event_id) if event_id else history.latest(name)
     if copy is None:
         return None
     return open_transcript(history.unpack(copy) / Path(name).name, workspace.settings.window.model)
+
+
+def is_copy(transcript: Transcript) -> bool:
+    return is_unpacked(transcript.ref.location)
 
 
 def position_holds(workspace: Workspace, transcript: Transcript, end: int, fingerprint: str) -> bool:
     """Whether `end` still names the place that it named when `fingerprint` was taken."""
     if fingerprint:
         return workspace.agent(transcript.agent).fingerprint(transcript, end) == fingerprint
-    # The first release took none, and knew only files.
+    # The first release took none. It knew only files, in which a record ends with a line.
     with transcript.path.open("rb") as file:
         file.seek(max(end - 1, 0))
         around = file.read(2)
     return len(around) == 1 or b"\n" in around
-
-
-def _open(workspace: Workspace, name: str) -> Transcript | None:
-    with suppress(CtxvetError, OSError):
-        transcript = open_transcript(Path(name), workspace.settings.window.model)
-        if split_name(Path(name))[1]:
-            transcript.read()  # a database outlives the sessions in it
-        return transcript
-    return None

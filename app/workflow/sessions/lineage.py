@@ -1,17 +1,19 @@
 """Everything that a checkpoint must speak for: the context, and what earlier compactions took from it."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from math import inf
-from pathlib import Path
 
 from msgspec.structs import replace
 
-from ctxvet.agents.registry import open_transcript
 from ctxvet.errors import CtxvetError
-from ctxvet.session.context import Session
+from ctxvet.session.context import Compaction, Session
 from ctxvet.session.items import Body, Item, Kind, Topic
 from ctxvet.transcripts.transcript import Transcript
+from ctxvet.workflow.workspace import Workspace
 
+from .forks import ancestors
+from .kept import find_session, kept_copy, source_of
 from .open_session import OpenSession
 
 # Beyond the previous context and this many items, only the person's words are still of use.
@@ -39,32 +41,64 @@ class LineageItems:
 
 
 def predecessors(opened: OpenSession, session: Session, in_full: float = inf) -> Iterator[tuple[Transcript, Session]]:
-    """The context before each compaction, newest first, through the files that approvals were made from.
+    """Every earlier context of the lineage, newest first: from the live sessions, or else from the kept copies.
 
     Once they have held `in_full` items, the rest hold only summaries and the person's words.
     """
-    transcript = opened.transcript
+    workspace, transcript = opened.workspace, opened.transcript
     visited: set[str] = set()
     while True:
         whole = in_full > 0
-        if earlier := transcript.earlier(session, sized=False) if whole else transcript.earlier_words(session):
+        earlier = transcript.earlier(session, sized=False) if whole else transcript.earlier_words(session)
+        if earlier:
             session = earlier
-        elif session.origin and session.origin.event not in visited:
-            visited.add(session.origin.event)
-            # The path comes from our own log, never from the file.
-            if not (event := opened.workspace.events.get(session.origin.event)):
-                return
-            try:
-                transcript = open_transcript(Path(event.source)).until(event.source_end)
-                session = transcript.read()
-            except (CtxvetError, OSError):
-                return  # the client removes old sessions
+            in_full -= len(earlier.items)  # an approval's source is not counted: a micro-compact's repeats its items
+        elif found := _approved_from(workspace, session, visited) or _forked_from(workspace, transcript, session):
+            transcript, session = found
         else:
             return
         if not whole:
-            session = replace(session, items=tuple(i for i in session.items if i.typed or i.kind is Kind.SUMMARY))
-        in_full -= len(session.items) * (earlier is not None)  # a micro-compact's source repeats its items
+            words = tuple(item for item in session.items if item.typed or item.kind is Kind.SUMMARY)
+            session = replace(session, items=words)
         yield transcript, session
+
+
+def _approved_from(workspace: Workspace, session: Session, visited: set[str]) -> tuple[Transcript, Session] | None:
+    """The source is named by our own log, never by the session."""
+    if not session.origin or session.origin.event in visited:
+        return None
+    visited.add(session.origin.event)
+    event = workspace.events.get(session.origin.event) or workspace.events.get_pending(session.origin.event)
+    if event is None:
+        return None
+    try:
+        transcript = source_of(workspace, event).until(event.source_end)
+        return transcript, transcript.read()
+    except (CtxvetError, OSError):
+        return None
+
+
+def _forked_from(workspace: Workspace, transcript: Transcript, session: Session) -> tuple[Transcript, Session] | None:
+    """A fork starts at its parent's last compaction. What came before that is in the parent alone."""
+    if not session.compaction or session.origin:
+        return None
+    for ref, lineage in ancestors(workspace, transcript.ref):
+        with suppress(CtxvetError, OSError):
+            parent = find_session(workspace, str(ref), "") or kept_copy(workspace, lineage, str(ref))
+            if parent and (before := _before_compaction(parent, session.compaction)):
+                return parent, before
+    return None
+
+
+def _before_compaction(transcript: Transcript, compaction: Compaction) -> Session | None:
+    """`compaction` is a copy of one in `transcript`, so it is known by its time."""
+    context: Session | None = transcript.read()
+    while context and context.compaction:
+        is_it = context.compaction.time == compaction.time
+        context = transcript.earlier(context, sized=False)
+        if is_it:
+            return context
+    return None
 
 
 def _opens_with_checkpoint(session: Session) -> bool:

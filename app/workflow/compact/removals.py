@@ -1,0 +1,36 @@
+"""What the person took out of a draft, which approval must not write anywhere else."""
+
+import re
+from collections.abc import Iterable
+
+from msgspec import Struct
+
+from ctxvet.secrets import find_secrets, mask_secrets
+
+_WORD = re.compile(r"\w+")
+_SHORTEST_SECRET = 8  # a shorter text would be found all over a session
+
+
+class Removals(Struct, frozen=True):
+    """The difference between what a draft offered and what was approved."""
+
+    words: frozenset[str] = frozenset()  # only those that the person had typed
+    secrets: tuple[str, ...] = ()
+
+    @classmethod
+    def between(cls, offered: str, approved: str, prompts: Iterable[str]) -> "Removals":
+        typed = {word for prompt in prompts for word in _WORD.findall(prompt)}
+        words = typed.intersection(_WORD.findall(offered)).difference(_WORD.findall(approved))
+        # By line, for a transcript holds a line break in another form.
+        lines = (line.strip() for secret in find_secrets(offered) for line in secret.splitlines())
+        secrets = {line for line in lines if len(line) >= _SHORTEST_SECRET and line not in approved}
+        return cls(frozenset(words), tuple(sorted(secrets, key=len, reverse=True)))
+
+    def title(self, title: str) -> str:
+        """A title is mostly the start of the first prompt. It ends before the first word that was removed."""
+        for word in _WORD.finditer(title):
+            cut_short = title[word.end() :] == "…"
+            if word[0] in self.words or (cut_short and any(gone.startswith(word[0]) for gone in self.words)):
+                start = title[: word.start()].rpartition(" ")[0]
+                return mask_secrets(f"{start} …").text if start else ""
+        return mask_secrets(title).text

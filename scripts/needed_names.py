@@ -152,7 +152,7 @@ def needed(before: Sequence[Event], after: Sequence[Event], pick: Callable[[str]
 
 
 def cuts(events: Sequence[Event]) -> Iterator[tuple[int, set[str]]]:
-    """The index of the event before which to cut, and the names needed then: at 80k, 120k and 160k tokens, or soon after."""
+    """Each index to cut before, with the names needed then: at 80k, 120k and 160k tokens, or soon after."""
     end = next((index for index, event in enumerate(events) if event.kind in ("boundary", "summary")), len(events))
     events, due, made = events[:end], FIRST_CUT, 0
     for index in range(1, end):

@@ -84,8 +84,9 @@ def latest_failing_test(items: Sequence[Item], read: ReadBody) -> Item | None:
 
 
 def _is_finished_test(item: Item) -> bool:
-    ran = item.tool.outcome in (Outcome.OK, Outcome.FAILED)
-    return item.kind is Kind.TOOL_RESULT and item.tool.runs_tests and ran
+    """A run in the background ends in a notice."""
+    ran = item.tool.outcome not in (Outcome.RUNNING, Outcome.REFUSED)
+    return item.kind is not Kind.TOOL_USE and item.tool.runs_tests and ran
 
 
 def refetched(items: Iterable[Item], later: Iterable[Item]) -> set[str]:

@@ -24,7 +24,9 @@ Identity = tuple[object, ...]
 
 def identity(item: Item) -> Identity:
     """Equal for the copies of an item, whose ids may differ."""
-    return (item.kind, item.tool_use_id, item.tool.request) if item.tool_use_id else (item.checksum,)
+    if item.kind in (Kind.TOOL_USE, Kind.TOOL_RESULT):
+        return item.kind, item.tool_use_id, item.tool.request
+    return (item.checksum,)
 
 
 class Source(Struct, frozen=True, eq=False):

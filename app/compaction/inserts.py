@@ -12,7 +12,7 @@ from ctxvet.text import fenced, one_line
 from .plan import Checkpoint, Fate, Plan, Recall
 from .references import ARGUMENTS, lineage_key, reference
 
-_TARGET_LENGTH = 90
+_TARGET_LENGTH = 70
 
 
 def placeholder_text(item: Item, fate: Fate, plan: Plan) -> str:
@@ -57,7 +57,7 @@ def fold_line(item: Item, plan: Plan) -> str:
     """What stands for a result and its call, or for a file that was restored after a compaction."""
     ref = reference(item, plan.recall.lineage if plan.recall else "")
     if item.kind is not Kind.TOOL_RESULT:
-        return f"Restored {one_line(_relative(item.name, plan.cwd), _TARGET_LENGTH)} [ok] {ref}"
+        return f"Restored {one_line(_relative(item.name, plan.cwd))} [ok] {ref}"
     if item.tool.changes_files and not item.failed:
         ref += ARGUMENTS  # the result says no more than that it worked
     words = (one_line(item.tool.name, _TARGET_LENGTH), _target(item, plan.cwd), f"[{_ending(item.tool)}]", ref)
@@ -66,7 +66,9 @@ def fold_line(item: Item, plan: Plan) -> str:
 
 def _target(result: Item, cwd: str) -> str:
     if not result.tool.paths:
-        target = result.title.replace(f"{cwd}/", "") if len(cwd) > 1 else result.title
+        target = result.title
+        if len(cwd) > 1:
+            target = target.removeprefix(f"cd {cwd} && ").replace(f"{cwd}/", "")
         return one_line(target, _TARGET_LENGTH)
     paths = one_line(" ".join(_relative(path, cwd) for path in result.tool.paths))
     lines = result.tool.line_range

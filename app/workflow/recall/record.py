@@ -12,8 +12,6 @@ from ctxvet.errors import CtxvetError
 from ctxvet.session.context import Compaction, History, Session
 from ctxvet.session.items import Body, Item, Kind, Topic
 from ctxvet.transcripts.transcript import Progress, Transcript
-from ctxvet.workflow.sessions.forks import ancestors
-from ctxvet.workflow.sessions.kept import source_of
 from ctxvet.workflow.sessions.open_session import OpenSession
 from ctxvet.workflow.workspace import Workspace
 
@@ -170,10 +168,13 @@ def _sources(opened: OpenSession, progress: Progress | None) -> Iterator[Source]
 
 
 def _approved_from(workspace: Workspace, source: Source) -> Source | None:
-    # The path comes from our own log, never from the file.
     origin = source.session.origin
-    event = workspace.events.get(origin.event) if origin else None
-    return _source(source_of(workspace, event).until(event.source_end), event.source) if event else None
+    # The path comes from our own log, never from the file.
+    if origin is None or (event := workspace.events.get(origin.event)) is None:
+        return None
+    from ctxvet.workflow.sessions.kept import source_of
+
+    return _source(source_of(workspace, event).until(event.source_end), event.source)
 
 
 def _forked_from(workspace: Workspace, source: Source) -> Source | None:
@@ -181,6 +182,8 @@ def _forked_from(workspace: Workspace, source: Source) -> Source | None:
     opening = next((compaction for calls, compaction in source.history.compactions if not calls), None)
     if opening is None or not opening.time:
         return None
+    from ctxvet.workflow.sessions.forks import ancestors
+
     for ref, _ in ancestors(workspace, source.transcript.ref):
         parent = workspace.agent(ref.agent).open(ref)
         for calls, compaction in parent.history().compactions:

@@ -15,7 +15,7 @@ from .record import Context, Found, Identity, SessionRecord, Source, identity, t
 
 DEFAULT_LIMIT = 10
 # Past this many items, older contexts are read only while hits with the very words are lacking.
-_ITEMS_ALWAYS_READ = 600
+_ITEMS_ALWAYS_READ = 400
 _KIND_WEIGHT = {Kind.TOOL_RESULT: 0.1, Kind.ASSISTANT: 0.1, Kind.TOOL_USE: 0.05}
 _PERSON_WEIGHT, _GONE_WEIGHT = 0.2, 0.25
 

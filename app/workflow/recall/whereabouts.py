@@ -9,7 +9,6 @@ from msgspec import Struct
 from ctxvet.compaction.references import TAG_LENGTH, lineage_key
 from ctxvet.errors import CtxvetError
 from ctxvet.store.files import file_name, read_json, write_json
-from ctxvet.workflow.sessions.kept import find_session, source_of
 from ctxvet.workflow.sessions.open_session import OpenSession
 from ctxvet.workflow.workspace import Workspace
 
@@ -51,6 +50,8 @@ def records_of(workspace: Workspace, key: str) -> Iterator[SessionRecord]:
 
 
 def _sessions(workspace: Workspace, key: str, covered: set[str]) -> Iterator[OpenSession]:
+    from ctxvet.workflow.sessions.kept import find_session, source_of
+
     events, _ = workspace.events.read()
     for event in reversed(events):
         if event.target and event.target not in covered and lineage_key(event.lineage).startswith(key):

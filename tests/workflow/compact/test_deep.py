@@ -21,6 +21,7 @@ from tests.support.builder import Builder, filler
 from tests.support.checkpointing import append, continuing
 from tests.support.foreign import assert_valid_for_the_api
 from tests.support.histories import History, blocks_in, records_in
+from tests.support.rig import reply, text, thinking, tool
 
 
 @pytest.fixture
@@ -52,7 +53,7 @@ def texts_of(messages, role=None):
 
 
 def folds_in(path):
-    return [text for text in texts_of(messages_in(path)) if text.startswith(marks.FOLD)]
+    return [found for found in texts_of(messages_in(path)) if found.startswith(marks.FOLD)]
 
 
 def calls_in(path):
@@ -72,8 +73,8 @@ def test_each_old_call_becomes_one_line_whose_reference_gives_it_back(session, f
     recent = session.reads(3)
     outcome = fold(session)
 
-    (text,) = folds_in(outcome["path"])
-    listed = re.sub(r" [a-z2-7]{8}(\.in)?$", r" REF\1", text[text.index("After user") :], flags=re.MULTILINE)
+    (folded,) = folds_in(outcome["path"])
+    listed = re.sub(r" [a-z2-7]{8}(\.in)?$", r" REF\1", folded[folded.index("After user") :], flags=re.MULTILINE)
     assert listed.split("\n") == [
         "After user message 1:",
         "Read src/a.py:10-89 [ok] REF",
@@ -85,7 +86,7 @@ def test_each_old_call_becomes_one_line_whose_reference_gives_it_back(session, f
     assert cli("show", read).stdout == filler(80)
     assert "port:\n\tport.sh\n" in cli("show", write).stdout
     assert calls_in(outcome["path"]) == recent
-    words = [found for found in texts_of(messages_in(outcome["path"])) if found != text]
+    words = [found for found in texts_of(messages_in(outcome["path"])) if found != folded]
     assert words == ["Port the importer.", "Reading.", "The makefile lacks it.", "Add it."]
     assert not blocks_in(messages_in(outcome["path"]), "thinking")
 
@@ -129,10 +130,10 @@ def test_repeats_do_not_pile_up(session, fold, cli):
         ids += more.reads(4)
         append(path, more)
         path = Path(fold(path)["path"])
-    text = "\n".join(folds_in(path))
-    refs = re.findall(r"^Read .* (\w{8})$", text, re.MULTILINE)
+    folded = "\n".join(folds_in(path))
+    refs = re.findall(r"^Read .* (\w{8})$", folded, re.MULTILINE)
     assert len(refs) == len(set(refs)) == len(ids) - 3
-    assert text.count("can be recalled") == 1
+    assert folded.count("can be recalled") == 1
     assert all("compute(" in cli("show", ref).stdout for ref in refs)
 
 
@@ -197,9 +198,10 @@ def check_request(messages):
     assert turns[0][0] == "user"
     asked = []
     for index, (role, turn) in enumerate(turns):
-        assert all(message["content"] for message in turn)
-        assert role != "system" or turns[index - 1][0] == "user"
-        if role != "system":
+        if role == "system":
+            assert turns[index - 1][0] == "user"
+        else:
+            assert all(message["content"] for message in turn)
             assert sorted(block["tool_use_id"] for block in blocks_in(turn, "tool_result")) == sorted(asked)
             asked = [block["id"] for block in blocks_in(turn, "tool_use")]
 
@@ -236,17 +238,21 @@ def strings(value):
 
 @pytest.mark.client
 @pytest.mark.parametrize("model", ["claude-sonnet-4-6", "claude-opus-5-6"])
-def test_the_real_client_sends_the_fold(model, rig, fold, open_path, tmp_path):
-    session = Builder(model=model, cwd=str(rig.cwd))
+def test_the_real_client_sends_the_fold_of_its_own_session(model, rig, fold, open_path):
+    said = {"hookSpecificOutput": {"hookEventName": "PostToolUse", "additionalContext": "HOOK %s"}}
+    hook = {"type": "command", "command": f"printf '{json.dumps(said)}' $$"}
+    (rig.cfg / "settings.json").write_text(json.dumps({"hooks": {"PostToolUse": [{"hooks": [hook]}]}}))
+    (rig.cwd / "data.txt").write_text(filler(80))
     for turn in range(2):
-        session.user(f"Part {turn}, please.")
-        session.tool("Bash", filler(50), thinking=100, say=f"Looking at {turn}.", command="make")
-        notice(session, "hook_additional_context", f"HOOK {turn}")
-        session.parallel(filler(20), filler(30))
-        session.tool("Bash", filler(50), say=f"Checking {turn}.", command="make check")
-        session.reply(f"Part {turn} is done.")
-    source = session.write(tmp_path)
-    check_resumed(rig, open_path(source), fold(source))
+        for step in range(3):
+            read = tool("Read", file_path=str(rig.cwd / "data.txt"), offset=turn * 9 + step + 1)
+            rig.script(reply(thinking("Hm."), *[text(f"Step {turn}.{step}.")] * (step != 1), read))
+        rig.script(reply(text(f"Part {turn} is done.")))
+        rig.run("-p", "--model", model, *["--continue"] * turn, stdin=f"Part {turn}, please.")
+    (source,) = rig.sessions.glob("*.jsonl")
+    outcome = fold(source, "--out", rig.root / "out")
+    assert len(outcome["cleared"]) == 4
+    check_resumed(rig, open_path(source), outcome)
 
 
 @pytest.mark.corpus

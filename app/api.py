@@ -5,26 +5,25 @@ Nothing here reads a config, writes a file or reaches the network.
 
 import json
 from collections.abc import Iterable, Mapping
-from pathlib import Path
 from typing import Any
 
 from msgspec import Struct
 from msgspec.structs import replace
 
-from ctxvet.agents.messages.document import MessageDocumentTranscript, NotMessagesError
-from ctxvet.agents.messages.writer import written_messages
+from ctxvet.agents import registry
 from ctxvet.checkpoint.checks import retention
 from ctxvet.checkpoint.evidence import Evidence, gather
 from ctxvet.compaction.apply import Result, apply
-from ctxvet.compaction.cut import StaleCutError, covered, default_cut, last_before, range_of_rounds
+from ctxvet.compaction.cut import covered, default_cut, last_before, range_of_rounds
 from ctxvet.compaction.plan import Checkpoint, Fate, Plan
 from ctxvet.compaction.risks import latest_failing_test
 from ctxvet.compaction.selection import Rule, Selector, select
 from ctxvet.ledger.attribution import account
 from ctxvet.ledger.estimator import family_of
-from ctxvet.ledger.thresholds import configured_thresholds
+from ctxvet.session.context import Origin
 from ctxvet.session.items import Kind
-from ctxvet.transcripts.transcript import Part
+from ctxvet.transcripts.transcript import Rewrite
+from ctxvet.workflow.compact.steps import check_fresh, cleared_items, lay_out
 
 from .errors import CtxvetError
 from .settings import Settings, WindowSettings
@@ -33,6 +32,8 @@ __all__ = ["Compacted", "Conversation", "CtxvetError", "Fate", "Plan"]
 
 
 class Compacted(Struct, frozen=True):
+    """What `Conversation.apply` returns."""
+
     messages: list[dict[str, Any]]
     before_tokens: int
     after_tokens: int
@@ -53,18 +54,15 @@ class Conversation:
     ) -> None:
         body = {"system": system, "tools": list(tools or ()), "messages": list(messages)}
         data = json.dumps(body, default=_plain).encode()
-        self._transcript = MessageDocumentTranscript(Path("messages"), model, data=data)
-        try:
-            session = self._transcript.read()
-        except NotMessagesError:
-            raise CtxvetError("each message needs a `role` and a `content`") from None
+        self._transcript = registry.open_request(data, model)
+        session = self._transcript.read()
         if session.problems:  # a message that was skipped would be missing from what `apply` returns
             problem = session.problems[0].message.removesuffix("; skipped")
             raise CtxvetError(f"a message cannot be read: {problem}")
         self._settings = Settings(window=WindowSettings(size=window))
         self._family = family_of(session.model)
         self.ledger = account(session)
-        self.thresholds = configured_thresholds(session, self._settings.window)
+        self.thresholds = registry.agent(session.agent).limits(session, self._settings.window, None)
 
     @property
     def state(self) -> str:
@@ -81,10 +79,12 @@ class Conversation:
         items = self.ledger.session.items
         names = tuple({item.tool.name for item in items} if tools is None else tools)
         settings = replace(self._settings, micro=replace(self._settings.micro, tools=names))
-        failing = latest_failing_test(items, self._transcript.body)
-        spared = {failing.id} if failing else set()
-        selector = Selector(Rule.LAST, max(keep, 0))
-        return select(self.ledger.entries, selector, settings, self._family, Plan(), spared, fate=Fate.DROP).plan
+        return self._select(Selector(Rule.LAST, max(keep, 0)), settings)
+
+    def fold(self, keep_rounds: int | None = None) -> Plan:
+        """The deep micro-compact: a line in place of each tool call and result before the last `keep_rounds` rounds."""
+        rounds = self._settings.micro.deep_rounds if keep_rounds is None else max(keep_rounds, 0)
+        return self._select(Selector(Rule.DEEP, rounds), self._settings)
 
     def checkpoint(self, summary: str, keep_rounds: int | None = None) -> Plan:
         """Put `summary` in place of all but the last `keep_rounds` API rounds, or all but a short tail."""
@@ -107,18 +107,20 @@ class Conversation:
 
     def apply(self, plan: Plan, *, allow_missing: bool = False) -> Compacted:
         """New messages. The ones that were given are not changed."""
-        if plan.fates.keys() - {item.id for item in self.ledger.session.items}:
-            raise StaleCutError
+        check_fresh(plan, self.ledger.session.items)
         if not allow_missing and (missing := self.missing_rules(plan)):
             raise CtxvetError(f"the plan loses a rule that the user gave: {missing[0]}")
         result = self._result(plan)
-        parts = [Part(entry.item, entry.tokens, result.texts.get(entry.item.id)) for entry in result.entries]
-        cleared = {
-            entry.item.tool_use_id: self._transcript.body(entry.item).text
-            for entry in result.replaced
-            if entry.item.kind is Kind.TOOL_RESULT
-        }
-        return Compacted(written_messages([(self._transcript, parts)]), result.before, result.after, cleared)
+        results = (item for item in cleared_items(result) if item.kind is Kind.TOOL_RESULT)
+        cleared = {item.tool_use_id: self._transcript.body(item).text for item in results}
+        rewrite = Rewrite("", "", Origin(), result.before, [(self._transcript, lay_out(result, result.texts))])
+        request = json.loads(b"".join(self._transcript.export(rewrite).chunks))
+        return Compacted(request["messages"], result.before, result.after, cleared)
+
+    def _select(self, selector: Selector, settings: Settings) -> Plan:
+        failing = latest_failing_test(self.ledger.session.items, self._transcript.body)
+        spared = {failing.id} if failing else set()
+        return select(self.ledger.entries, selector, settings, self._family, Plan(), spared, fate=Fate.DROP).plan
 
     def _result(self, plan: Plan) -> Result:
         verbatim = (item for item in self.ledger.session.items if plan.fates.get(item.id) is Fate.VERBATIM)

@@ -86,7 +86,7 @@ class EventLog:
     def record(self, event: Event) -> Event:
         event = replace(event, preserved_constraints_hash=self.digest(event.constraints), signature="")
         event = replace(event, signature=self.digest(msgspec.to_builtins(event)))
-        write_json(self._path(event.event_id), event)
+        write_json(self.path_of(event), event)
         return event
 
     @contextmanager
@@ -128,13 +128,10 @@ class EventLog:
                 problems.append(describe(error))
         return sorted(events, key=lambda event: event.time), problems
 
-    def remove(self, event: Event) -> None:
-        self._path(event.event_id).unlink(missing_ok=True)
-
     def faults(self, event: Event) -> list[str]:
         """What no longer matches its hash."""
         # The file is checked as it stands, so that fields added in later releases do not matter.
-        stored = read_json(self._path(event.event_id), dict[str, Any]) or {}
+        stored = read_json(self.path_of(event), dict[str, Any]) or {}
         faults = [] if self.digest(stored | {"signature": ""}) == event.signature else ["the event was altered"]
         for artifact in event.archived_artifacts:
             content = self._archive.read(artifact)
@@ -144,8 +141,8 @@ class EventLog:
                 faults.append("the summary does not match its hash")
         return faults
 
-    def _path(self, event_id: str) -> Path:
-        return self.folder / f"{Path(event_id).name}.json"
+    def path_of(self, event: Event) -> Path:
+        return self.folder / f"{Path(event.event_id).name}.json"
 
 
 def _read_event(folder: Path, event_id: str) -> Event | None:

@@ -9,11 +9,10 @@ from ctxvet.checkpoint.checks import SearchableText
 from ctxvet.checkpoint.draft import Draft
 from ctxvet.checkpoint.memory import rule_fingerprint
 from ctxvet.compaction.apply import Result, apply
-from ctxvet.compaction.cut import StaleCutError
 from ctxvet.compaction.plan import Plan
 from ctxvet.errors import CtxvetError
 from ctxvet.session import marks
-from ctxvet.session.items import Item, Kind
+from ctxvet.session.items import Kind
 from ctxvet.store.archive import Artifact
 from ctxvet.store.events import Event
 from ctxvet.text import one_line, plural
@@ -27,6 +26,7 @@ from .drafting import Drafter, Review
 from .landing import record_landing, record_landings
 from .overrides import without_words
 from .removals import Removals
+from .steps import check_fresh, cleared_items, lay_out
 
 _SENT = "Sent through the gate: it lands in the running session as soon as that is idle."
 _WRITTEN = {
@@ -76,14 +76,12 @@ def approve_micro(opened: OpenSession, plan: Plan) -> Outcome:
     """Clears exactly what `plan` names, whatever has arrived since it was made."""
     with opened.lock:
         snapshot = opened.refresh()
-        named = {*plan.fates, *plan.fold}.difference(plan.pins)
-        if named.difference(item.id for item in snapshot.session.items):
-            raise StaleCutError
+        check_fresh(plan, snapshot.session.items)
         result = apply(snapshot.entries, plan, snapshot.family)
         if not result.changed:
             raise CtxvetError("nothing would be cleared, so nothing was written")
         event = Event(event_type="micro_compact", constraints=tuple(plan.pins.values()))
-        return _carry_out(opened, event, _Change(plan, result, tuple(item.id for item in _cleared(result))))
+        return _carry_out(opened, event, _Change(plan, result, tuple(item.id for item in cleared_items(result))))
 
 
 def approve_draft(opened: OpenSession, draft: Draft, allow_missing: bool = False) -> Outcome:
@@ -158,13 +156,9 @@ def with_result(event: Event, result: Result, artifacts: list[Artifact]) -> Even
         event,
         before_tokens=result.before,
         after_tokens=result.after,
-        cleared=tuple(item.tool_use_id for item in _cleared(result) if item.kind is Kind.TOOL_RESULT),
+        cleared=tuple(item.tool_use_id for item in cleared_items(result) if item.kind is Kind.TOOL_RESULT),
         archived_artifacts=tuple(dict.fromkeys((*event.archived_artifacts, *artifacts))),
     )
-
-
-def _cleared(result: Result) -> list[Item]:
-    return [entry.item for entry in (*result.replaced, *result.folded)]
 
 
 def archive_and_lay_out(opened: OpenSession, result: Result) -> tuple[list[Part], list[Artifact]]:
@@ -176,8 +170,7 @@ def archive_and_lay_out(opened: OpenSession, result: Result) -> tuple[list[Part]
         artifacts += archive.put_body(item.kind.value, opened.body(item), whole_output)
         if item.id in texts:
             texts[item.id] += marks.ARCHIVED + artifacts[-1].path
-    parts = [Part(entry.item, entry.tokens, texts.get(entry.item.id)) for entry in result.entries]
-    return parts, list(dict.fromkeys(artifacts))
+    return lay_out(result, texts), list(dict.fromkeys(artifacts))
 
 
 def about_session(opened: OpenSession, event: Event) -> Event:

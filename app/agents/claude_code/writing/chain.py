@@ -66,17 +66,23 @@ class _Run:
         last = next((node for node in reversed(self.nodes) if node.is_message), None)
         newest = self._load(last) if last else {}
         self.shared = {field: newest[field] for field in _SHARED_FIELDS if field in newest}
+        if folder := state.first_folder(source.file, source.end):  # by which the client knows the session's project
+            self.shared["cwd"] = folder
 
     def lines(self, opens: bool) -> Iterator[Line]:
         if opens:
             yield from self._opening()
         attachments = {node.uuid: self._load(node) for node in self.nodes if node.type == "attachment"}
         silent = state.silent_attachments(attachments)
+        reply_ids = self._joined_replies()
         follows_kept = False
         for node in self.nodes:
             yield from map(self._inserted, self.inserts.get(node.uuid, ()))
             if node.uuid in self.kept:
-                yield self._copied(node, self.kept[node.uuid])
+                line = self._copied(node, self.kept[node.uuid])
+                if node.uuid in reply_ids:
+                    line["message"]["id"] = reply_ids[node.uuid]
+                yield line
                 follows_kept = True
             elif node.uuid in silent or (not node.items and node.length and not node.is_message):
                 yield from self._unsent(node, follows_kept)
@@ -96,6 +102,24 @@ class _Run:
                 self.inserts[record], waiting = waiting, []
             self.kept[record].append(part)
         self.inserts[None] = waiting
+
+    def _joined_replies(self) -> dict[str, str]:
+        """New reply ids, by record. The client sends replies with one id as one message, so roles keep alternating."""
+        joined: dict[str, str] = {}
+        first: Node | None = None  # of the replies that now follow one another
+        has_gap = False
+        for node in self.nodes:
+            if node.uuid in self.inserts:
+                first = None
+            if node.uuid not in self.kept:
+                has_gap |= node.type == "user"
+            elif node.type != "assistant":
+                first = first if all(item.kind is Kind.PREFIX for item in node.items) else None
+            elif first is None:
+                first, has_gap = node, False
+            elif has_gap:
+                joined[node.uuid] = self._load(first)["message"].get("id") or first.uuid
+        return joined
 
     def _opening(self) -> Iterator[Line]:
         """A boundary, where a summary opens the context or the client must be told which tools were loaded."""

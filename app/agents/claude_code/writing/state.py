@@ -36,9 +36,15 @@ class _Head(Struct, gc=False):
 
     type: Any = None
     uuid: Any = None
+    cwd: Any = None
 
 
 _decode_head = msgspec.json.Decoder(_Head).decode
+
+
+def first_folder(file: LineFile, end: int) -> Any:
+    heads = (head for at, line in file.forward(0, end) for _, _, head in decode_line(_decode_head, at, line)[0])
+    return next((head.cwd for head in heads if head.cwd), None)
 
 
 def state_records(file: LineFile, end: int) -> Iterator[Line]:

@@ -71,9 +71,9 @@ def open_transcript(name: Path, model: str = "") -> Transcript:
 
 def open_request(body: bytes, model: str) -> Transcript:
     """A request of the Messages API that is held in memory, as JSON."""
-    from .messages.document import MessageDocumentTranscript
+    from .messages.agent import MessageLists
 
-    return MessageDocumentTranscript(Path("messages"), model, data=body)
+    return MessageLists().from_value(body, model)
 
 
 def recognise(path: Path, model: str = "", key: str = "") -> Transcript | None:

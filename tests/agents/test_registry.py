@@ -199,7 +199,6 @@ def test_a_file_that_was_empty_can_be_approved(path, open_path):
     assert opened.snapshot.ledger.total == 0
     session(Codex)[0].write(path)
     outcome = approve_micro(opened, preview(opened, opened.refresh(), Selector(Rule.LAST, 1)).plan)
-    assert "not a resumed" in outcome.message
     assert PROMPT in outcome.path.read_text()
 
 

@@ -1,31 +1,130 @@
 """Codex behind the `Agent` interface."""
 
+import os
+import shlex
 from collections.abc import Iterable
 from pathlib import Path
+from typing import Any
 
-from ctxvet.agents.agent import Agent, Discovered, Sample
+from ctxvet.agents.agent import Agent, Destination, Discovered, Sample, Written
+from ctxvet.ledger.sources import Source, SourceKind
+from ctxvet.ledger.thresholds import Thresholds
+from ctxvet.session.context import Session
+from ctxvet.session.items import Layer
 from ctxvet.session.reference import SessionRef
+from ctxvet.session.tools import Outcome
+from ctxvet.settings import PolicySettings, WindowSettings
+from ctxvet.store.files import write_whole
 from ctxvet.store.places import folder_in_variable
-from ctxvet.transcripts.transcript import Transcript
+from ctxvet.text import one_line
+from ctxvet.transcripts.transcript import Rewrite, Transcript
 
-from . import discovery
+from . import discovery, limits, state
+from .chain import first_thread
+from .records import PAYLOADS
 from .rollout import CodexTranscript
+
+_ZSTANDARD = b"\x28\xb5\x2f\xfd"
+_FINGERPRINT_BYTES = 2**16
 
 
 class Codex(Agent):
+    """OpenAI's Codex, in the terminal, the editor or its app."""
+
     key = "codex"
     name = "Codex"
     formats = ("Codex rollouts",)
+
+    def __init__(self, root: Path | None = None) -> None:
+        super().__init__(root)
+        self._configs: dict[Path | None, dict[str, Any]] = {}
 
     def default_folder(self) -> Path:
         return folder_in_variable("CODEX_HOME") or Path.home() / ".codex"
 
     def recognise(self, sample: Sample, model: str) -> Transcript | None:
-        is_rollout = CodexTranscript.recognises(sample.records, sample.head)
-        return CodexTranscript(sample.path, model) if is_rollout else None
+        if sample.head.startswith(_ZSTANDARD):
+            is_rollout = first_thread(sample.path) is not None
+        else:
+            is_rollout = any(
+                isinstance(record.get("payload"), dict) and str(record.get("type")) in PAYLOADS
+                for record in sample.records[-2:]
+            )
+        return CodexTranscript(sample.path, model, self.folder) if is_rollout else None
 
     def open(self, ref: SessionRef, model: str = "") -> Transcript:
-        return CodexTranscript(ref.location, model)
+        return CodexTranscript(ref.location, model, self.folder)
 
     def discover(self, project: Path) -> Iterable[Discovered]:
-        return discovery.sessions(self.key, self.folder / "sessions", project)
+        return discovery.sessions(self.key, self.folder, project)
+
+    def owns(self, ref: SessionRef) -> bool:
+        return discovery.is_in_store(ref.location, self.folder)
+
+    def limits(self, session: Session, settings: WindowSettings, project: Path | None) -> Thresholds:
+        if project not in self._configs:
+            self._configs[project] = limits.read_config(self.folder, project)
+        return limits.thresholds(session, settings, self._configs[project])
+
+    def native_policy(self, session: Session | None) -> PolicySettings:
+        return PolicySettings(tail="none", keep_user_words=True)
+
+    def remedy(self, source: Source) -> str:
+        if source.kind is SourceKind.MEMORY_FILE:
+            return "`project_doc_max_bytes` in Codex's config.toml caps AGENTS.md."
+        if source.kind is SourceKind.MCP_SERVER:
+            return "`enabled_tools` under that server in Codex's config.toml limits what it offers."
+        if source.layer is Layer.TOOL_RESULTS:
+            return "`tool_output_token_limit` in Codex's config.toml caps each output."
+        return ""
+
+    def originals(self, source: Transcript) -> dict[str, Path | bytes]:
+        bases = (base.path for base in _rollout(source).file.chain.bases)
+        return {path.name: path for path in (*bases, source.path)}
+
+    def fingerprint(self, source: Transcript, end: int) -> str:
+        import hashlib
+
+        start = max(end - _FINGERPRINT_BYTES, 0)
+        return hashlib.sha256(_rollout(source).file.read(start, end - start)).hexdigest()
+
+    def not_carried(self, source: Transcript) -> list[str]:
+        rollout, sentences = _rollout(source), []
+        if goal := state.open_goal(rollout.file):
+            objective = one_line(goal.objective, 80)
+            sentences.append(f'Codex ties a goal to its thread. Set it again with /goal: "{objective}"')
+        outcomes = {item.tool.handle: item.tool.outcome for item in rollout.layout.items if item.tool.handle}
+        if Outcome.RUNNING in outcomes.values():
+            sentences.append("Commands and subagents that are still running stay with the original thread.")
+        return sentences
+
+    def write(self, source: Transcript, rewrite: Rewrite, destination: Destination) -> Written:
+        if destination.chosen or not (destination.beside or self.owns(source.ref)):
+            return super().write(source, rewrite, destination)
+        path = discovery.new_rollout(self.folder, rewrite.session_id)
+        write_whole(path, map(rewrite.without_withheld, source.export(rewrite).chunks))
+        return Written(SessionRef(self.key, path), rewrite.session_id, path.stat().st_size, (path,))
+
+    def resume_command(self, source: Transcript, target: SessionRef) -> list[str]:
+        """Codex resumes only what is in its own folder, so a rollout that was written elsewhere is copied there."""
+        thread = first_thread(target.location)
+        thread_id = (thread and thread.id) or ""
+        resume = source.resume_command(thread_id)
+        is_at_home = any(self.owns(SessionRef(self.key, path)) for path in self._files_of(thread_id, target))
+        if not resume or is_at_home or target.location.stem != thread_id or os.name == "nt":
+            return resume
+        place = discovery.new_rollout(self.folder, thread_id)
+        steps = (["mkdir", "-p", str(place.parent)], ["cp", "-n", str(target.location), str(place)], resume)
+        return ["sh", "-c", " && ".join(map(shlex.join, steps))]
+
+    def _files_of(self, thread_id: str, target: SessionRef) -> Iterable[Path]:
+        return discovery.rollouts_named(thread_id, target.location, self.folder)
+
+
+def _rollout(source: Transcript) -> CodexTranscript:
+    """A file that was empty when it was opened stands behind a transcript of no format."""
+    found = source if isinstance(source, CodexTranscript) else source.until(source.end)
+    assert isinstance(found, CodexTranscript)
+    if not found.end:
+        found.read()
+    return found

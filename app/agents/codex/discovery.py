@@ -1,32 +1,125 @@
-"""Finds Codex's sessions."""
+"""Finds Codex's rollouts. One is named `rollout-TIME-THREAD[_SEGMENT].jsonl`; a revert opens a new segment."""
 
 import json
 import os
 import re
 from collections.abc import Iterator
 from contextlib import suppress
+from datetime import datetime
+from functools import lru_cache
 from pathlib import Path
+
+import msgspec
 
 from ctxvet.agents.agent import Discovered
 from ctxvet.session.reference import SessionRef
+from ctxvet.text import one_line
 from ctxvet.transcripts.folders import transcripts_in
+from ctxvet.transcripts.lines import LineFile, decode_line
 
+COMPRESSED = ".zst"
+UUID = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}")
+_STORES = ("sessions", "archived_sessions")
+_SUFFIXES = (".jsonl", ".jsonl" + COMPRESSED)
 _FILES_OPENED = 200
 _HEAD_BYTES = 2048
-_ID_LENGTH = 36
-_SUBAGENT = re.compile(rb'"source": ?\{"subagent"')
+_STARTED_BY_PROGRAM = re.compile(rb'"source": ?\{"(?:subagent|internal)"')
 
 
-def sessions(agent: str, folder: Path, project: Path) -> Iterator[Discovered]:
-    """Codex files its sessions by day, so the project shows only in a file's first line."""
-    files = [found for day, _, _ in os.walk(folder) for found in transcripts_in(Path(day))]
-    files.sort(key=lambda found: -found[1])
+class _Named(msgspec.Struct):
+    """A line of Codex's index of names. A later one replaces an earlier."""
+
+    id: str
+    thread_name: str
+
+
+def sessions(agent: str, home: Path, project: Path) -> Iterator[Discovered]:
+    """The live file of each thread. Codex files them by day, so the project shows only in a file's first line."""
+    by_age = sorted(_rollouts(home), key=lambda found: _age_order(found[0]))
+    live = {thread_id(path): (path, modified) for path, modified in by_age}
+    newest_first = sorted(live.items(), key=lambda entry: -entry[1][1])
     spellings = {json.dumps(str(project), ensure_ascii=escaped).encode(errors="replace") for escaped in (False, True)}
-    for number, (path, modified) in enumerate(files):
-        head = b""
-        if number < _FILES_OPENED:
-            with suppress(OSError), path.open("rb") as file:
-                head = file.read(_HEAD_BYTES)
+    for number, (thread, (path, modified)) in enumerate(newest_first):
+        head = read_head(path) if number < _FILES_OPENED else b""
         nearby = any(spelling in head for spelling in spellings)
-        is_subagent = _SUBAGENT.search(head) is not None
-        yield Discovered(SessionRef(agent, path), path.stem[-_ID_LENGTH:], modified, nearby, is_subagent)
+        is_subagent = _STARTED_BY_PROGRAM.search(head) is not None
+        yield Discovered(SessionRef(agent, path), thread, modified, nearby, is_subagent)
+
+
+def thread_id(path: Path) -> str:
+    return next(iter(UUID.findall(path.name)), path.name.partition(".")[0])
+
+
+def segment_id(path: Path) -> str:
+    return "".join(UUID.findall(path.name)[-1:])
+
+
+def new_rollout(home: Path, thread: str) -> Path:
+    """Where Codex would put a thread that starts now."""
+    now = datetime.now()
+    return home / _STORES[0] / f"{now:%Y/%m/%d}" / f"rollout-{now:%Y-%m-%dT%H-%M-%S}-{thread}.jsonl"
+
+
+def thread_name(home: Path, thread: str) -> str:
+    """The name that the person or Codex gave a thread."""
+    index = home / "session_index.jsonl"
+    try:
+        return one_line(_thread_names(index, index.stat().st_size).get(thread, ""), 100)
+    except OSError:
+        return ""
+
+
+def is_in_store(path: Path, home: Path) -> bool:
+    return any(path.resolve().is_relative_to((home / store).resolve()) for store in _STORES)
+
+
+def rollouts_named(segment: str, near: Path, home: Path) -> Iterator[Path]:
+    """Files whose last id is `segment`: beside `near`, in the store that holds it, and in `home`."""
+    if not UUID.fullmatch(segment):
+        return
+    names = tuple(segment + suffix for suffix in _SUFFIXES)
+    yield from (path for path, _ in transcripts_in(near.parent, names))
+    holders = [folder.parent for folder in near.parents if folder.name in _STORES]
+    for folder in dict.fromkeys([*holders[:1], home]):
+        yield from (path for path, _ in _rollouts(folder, names))
+
+
+def successor(path: Path, folders: set[Path]) -> Path | None:
+    """The segment in `folders` that a revert has put in the place of `path`."""
+    thread = thread_id(path)
+    if not UUID.fullmatch(thread):
+        return None
+    segments = (other for folder in folders for other in folder.glob(f"rollout-*-{thread}_*.jsonl"))
+    newest = max([path, *segments], key=_age_order)
+    return None if newest == path else newest
+
+
+def read_head(path: Path) -> bytes:
+    """Empty for a file that cannot be read."""
+    with suppress(OSError), path.open("rb") as file:
+        if not path.name.endswith(COMPRESSED):
+            return file.read(_HEAD_BYTES)
+        import zstandard
+
+        with suppress(zstandard.ZstdError):
+            return zstandard.ZstdDecompressor().stream_reader(file).read(_HEAD_BYTES)
+    return b""
+
+
+@lru_cache(maxsize=1)
+def _thread_names(index: Path, size: int) -> dict[str, str]:
+    decode = msgspec.json.Decoder(_Named).decode
+    lines = LineFile(index).forward(0, size)
+    return {named.id: named.thread_name for at, line in lines for _, _, named in decode_line(decode, at, line)[0]}
+
+
+def _rollouts(home: Path, suffixes: tuple[str, ...] = _SUFFIXES) -> Iterator[tuple[Path, float]]:
+    for store in _STORES:
+        for day, _, _ in os.walk(home / store):
+            yield from transcripts_in(Path(day), suffixes)
+
+
+def _age_order(path: Path) -> tuple[bool, str, bool]:
+    """Names sort by time. While Codex compresses or unpacks a file, the plain one counts."""
+    name = path.name.partition(".")[0]
+    return "_" in name, name, not path.name.endswith(COMPRESSED)

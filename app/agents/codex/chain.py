@@ -1,0 +1,158 @@
+"""A rollout as one file, though it may be compressed, and a fork or a revert only points to its history."""
+
+import io
+import os
+import re
+from bisect import bisect_right
+from collections.abc import Iterator, Sequence
+from functools import lru_cache
+from itertools import accumulate, islice
+from pathlib import Path
+from typing import TYPE_CHECKING, BinaryIO
+
+from msgspec import Struct
+
+from ctxvet.errors import CtxvetError
+from ctxvet.transcripts.lines import MAX_LINE, LineFile, decode_line
+
+from .discovery import COMPRESSED, rollouts_named
+from .records import HistoryBase, Record, Thread, decode
+
+if TYPE_CHECKING:
+    from _typeshed import WriteableBuffer
+
+_LARGEST_UNPACKED = 2**30
+_OPENING_LINES = 5
+_ORDINAL = re.compile(rb'[{,] ?"ordinal": ?(\d{1,18})')
+_LINE_EDGE = 100  # the ordinal is a field of the line itself, so it stands at one of its ends
+
+
+class Base(Struct, frozen=True):
+    """The start of an earlier rollout."""
+
+    path: Path
+    size: int
+
+
+class Chain(Struct, frozen=True):
+    """What a rollout's first record says."""
+
+    thread: Thread
+    bases: tuple[Base, ...] = ()  # the oldest first
+    missing: str = ""  # the id of a base that was not found
+
+
+class ChainFile(LineFile):
+    """Offsets count from the start of the oldest base."""
+
+    def __init__(self, path: Path, chain: Chain) -> None:
+        super().__init__(path)
+        self.chain = chain
+        self.own_start = sum(base.size for base in chain.bases)
+
+    def open(self, buffering: int = -1) -> BinaryIO:
+        if not self.chain.bases:
+            return open_rollout(self.path, buffering)
+        return io.BufferedReader(_Joined(self.chain.bases, self.path), max(buffering, io.DEFAULT_BUFFER_SIZE))
+
+    def stamp(self) -> tuple[int, int, int]:
+        inode, size, changed = super().stamp()
+        if self.path.name.endswith(COMPRESSED):
+            size = len(_unpacked(self.path, changed))
+        return inode, self.own_start + size, changed
+
+
+def open_rollout(path: Path, buffering: int = -1) -> BinaryIO:
+    if path.name.endswith(COMPRESSED):
+        return io.BytesIO(_unpacked(path, path.stat().st_mtime_ns))
+    return path.open("rb", buffering=buffering)
+
+
+def read_chain(path: Path, home: Path) -> Chain:
+    """Bases are looked for beside `path`, and in Codex's folder `home`."""
+    thread = first_thread(path) or Thread()
+    bases: list[Base] = []
+    wanted, seen = thread.history_base, {path.name}
+    while wanted:
+        found = next((other for other in rollouts_named(wanted.thread_id, path, home) if other.name not in seen), None)
+        if found is None:
+            return Chain(thread, tuple(reversed(bases)), wanted.thread_id or "without a name")
+        seen.add(found.name)
+        bases.append(Base(found, _base_size(found, wanted)))
+        wanted = (first_thread(found) or Thread()).history_base
+    return Chain(thread, tuple(reversed(bases)))
+
+
+def first_thread(path: Path) -> Thread | None:
+    return next((record.payload for record in _opening(path) if isinstance(record.payload, Thread)), None)
+
+
+def _opening(path: Path) -> Iterator[Record]:
+    with open_rollout(path) as file:
+        for line in islice(iter(lambda: file.readline(MAX_LINE), b""), _OPENING_LINES):
+            yield from (record for _, _, record in decode_line(decode, 0, line)[0])
+
+
+def _base_size(path: Path, base: HistoryBase) -> int:
+    """The recorded offset no longer fits a file that was saved again; its ordinals still do."""
+    file = ChainFile(path, Chain(Thread()))
+    file.poll()
+    if 0 < base.end_byte_offset <= file.end:
+        start, line = file.line_at(base.end_byte_offset - 1)
+        if start + len(line) == base.end_byte_offset and _ordinal(line) == base.end_ordinal_exclusive - 1:
+            return base.end_byte_offset
+    later = (offset for offset, line in file.forward(0, file.end) if _ordinal(line) >= base.end_ordinal_exclusive)
+    return next(later, file.end)
+
+
+def _ordinal(line: bytes) -> int:
+    found = _ORDINAL.search(line[:_LINE_EDGE]) or _ORDINAL.search(line[-_LINE_EDGE:])
+    return int(found[1]) if found else -1
+
+
+@lru_cache(maxsize=4)
+def _unpacked(path: Path, changed: int) -> bytes:
+    import zstandard
+
+    unpacked = io.BytesIO()
+    try:
+        with path.open("rb") as file:
+            reader = zstandard.ZstdDecompressor().stream_reader(file, read_across_frames=True)
+            while chunk := reader.read(2**22):
+                unpacked.write(chunk)
+                if unpacked.tell() > _LARGEST_UNPACKED:
+                    raise CtxvetError(f"{path}: unpacked, it is over the limit of 1 GiB; run `zstd -d` on it first")
+    except zstandard.ZstdError as error:
+        raise CtxvetError(f"{path}: {error}") from None
+    return unpacked.getvalue()
+
+
+class _Joined(io.RawIOBase):
+    """Reads the bases, and then the rollout itself."""
+
+    def __init__(self, bases: Sequence[Base], path: Path) -> None:
+        self._paths = [*(base.path for base in bases), path]
+        self._starts = [0, *accumulate(base.size for base in bases)]
+        self._position = 0
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return True
+
+    def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
+        self._position = offset + (self._position if whence == os.SEEK_CUR else 0)
+        return self._position
+
+    def readinto(self, buffer: "WriteableBuffer") -> int:
+        view = memoryview(buffer)
+        index = bisect_right(self._starts, self._position) - 1
+        is_base = index + 1 < len(self._starts)
+        size = min(len(view), self._starts[index + 1] - self._position) if is_base else len(view)
+        with open_rollout(self._paths[index], buffering=0) as file:
+            file.seek(self._position - self._starts[index])
+            data = file.read(size)
+        view[: len(data)] = data
+        self._position += len(data)
+        return len(data)

@@ -1,0 +1,155 @@
+"""Tells the person's words from all that Codex sends in the roles `user` and `developer`."""
+
+import re
+from html import unescape
+
+from ctxvet.session.items import Author, Kind, Layer, Topic
+from ctxvet.session.tools import ToolFacts
+from ctxvet.transcripts.blocks import Message, message_pieces
+from ctxvet.transcripts.pieces import Piece
+
+from .records import Fields, parse_json, parts_of, string
+
+PASSTHROUGH = "internal_chat_message_metadata_passthrough"  # its `content_item_kinds` says what each part is
+GOAL = "goal"
+
+_TYPED_KINDS = ("user.text", "user.answered_question", "unknown", "")
+_TAG = re.compile(r"\s*<([a-z][a-z_ -]{0,60}?)(?: \w+=|>)")
+# Codex names its wrappers by these endings; a tag that the person makes up rarely ends so.
+_CLIENT_TAG = re.compile(
+    r"\s*<([\w-]+[_-](?:context|instructions|notification|aborted|command|action|mode|prompt|plugins)"
+    r"|skill|heartbeat)[ >]"
+)
+_AMBIENT = re.compile(r'\s*<([\w-]+-context) source="[^"]*">.*?</\1>', re.DOTALL)
+_CLIENT_TEXT = re.compile(
+    r"</?image\b[^>]*>\s*$|Warning: (?:apply_patch was|The maximum number of unified|Your account was)"
+)
+_PROJECT_NOTES = re.compile(r"# AGENTS\.md instructions(?: for (.+))?|<user_instructions>")
+# The editor and the app put their context first, and the person's words under this heading.
+_REQUEST = re.compile(r"^## My request( for Codex)?:", re.MULTILINE)
+_PREFACE = re.compile(r"\s*(?:<[\w-]+[_-]context[ >]|# [^\n]{1,60}:\s*\n)")
+_COMMENT = re.compile(r"^Comment:\s*(.+?)(?=^#|\Z)", re.MULTILINE | re.DOTALL)
+_OBJECTIVE = re.compile(r"<((?:untrusted_)?objective)>(.*)</\1>", re.DOTALL)
+_GOAL_SET = re.compile(r'^User set the goal: (".*")$', re.MULTILINE)
+_REPLY = "send_user_message_question_reply"
+_STANDING = ("instructions", "environment_context", "recommended_plugins")
+# Developer messages that tell of one moment. Any other holds instructions that stay in force.
+_PASSING = ("current_time", "token_budget", "images", "network_proxy", "guardian", "turn_aborted")
+
+
+def message_item_pieces(item: Fields) -> list[Piece]:
+    role = string(item.get("role"))
+    passthrough = item.get(PASSTHROUGH)
+    kinds = passthrough.get("content_item_kinds") if isinstance(passthrough, dict) else None
+    pieces = []
+    for index, part in enumerate(parts_of(item.get("content"))):
+        kind = string(kinds[index]) if isinstance(kinds, list) and index < len(kinds) else ""
+        pieces.append(_part_piece(part, role, kind))
+        pieces[-1].block = index
+    return pieces
+
+
+def as_block(part: Fields) -> Fields:
+    """One of OpenAI's content parts as the block that the other formats store."""
+    if (url := string(part.get("image_url"))).startswith("data:"):
+        media_type, _, data = url.removeprefix("data:").partition(";base64,")
+        return {"type": "image", "source": {"type": "base64", "media_type": media_type[:100], "data": data}}
+    return {"type": "text", "text": string(part.get("text"))} if "text" in part else part
+
+
+def report(text: str, sender: str, is_final: bool = True) -> Piece:
+    piece = Piece(Kind.REMINDER, "subagent", text, sender, author=Author.OTHER_AGENT, topic=Topic.REPORT, name=sender)
+    piece.tool = ToolFacts(handle=sender) if is_final else piece.tool
+    return piece
+
+
+def notice(text: str, name: str, standing: bool = False) -> Piece:
+    title = name.replace("_", " ")
+    return Piece(Kind.REMINDER, "client", text, title, topic=Topic.NOTICE, name=name, standing=standing)
+
+
+def _part_piece(part: Fields, role: str, kind: str) -> Piece:
+    def text_piece(text: str) -> Piece:
+        return _user_text(text, kind) if role == "user" else _developer_text(text, kind)
+
+    return message_pieces(Message(content=[as_block(part)]), role, text_piece)[0]
+
+
+def _user_text(text: str, kind: str) -> Piece:
+    if kind == "compaction.summary":
+        return Piece(Kind.SUMMARY, "summary", text)
+    if kind != "user.text" and (piece := _client_text(text)):
+        return piece
+    words = _typed_words(text) if kind in _TYPED_KINDS else ""
+    if words:
+        return Piece(Kind.USER, "you", text, words=words)
+    return notice(text, _name(text, kind), standing=kind.endswith(_STANDING))
+
+
+def _client_text(text: str) -> Piece | None:
+    if notes := _PROJECT_NOTES.match(text):
+        path = f"{notes[1]}/AGENTS.md" if notes[1] else "AGENTS.md"
+        return Piece(Kind.MEMORY, "memory", text, "AGENTS.md", topic=Topic.MEMORY_FILE, name=path, standing=True)
+    found = _CLIENT_TAG.match(text)
+    if not found or not text.rstrip().endswith(f"</{found[1]}>"):
+        return None
+    tag = found[1]
+    if tag == "skill":
+        name = text[:400].partition("<name>")[2].partition("</name>")[0]
+        return Piece(Kind.SKILL, "skill", text, name, topic=Topic.INVOKED_SKILL, name=name)
+    if tag == "subagent_notification":
+        sender = re.search(r'"agent_(?:path|id)": ?"([^"]*)"', text[:400])
+        return report(text, sender[1] if sender else "")
+    if tag in ("codex_internal_context", "goal_context"):
+        return _goal(text)
+    return notice(text, tag, standing=tag.endswith(_STANDING))
+
+
+def _goal(text: str) -> Piece:
+    """The goal as the person set it, or the prompt with which Codex carries on towards it."""
+    if found := _GOAL_SET.search(text):
+        return Piece(Kind.USER, "you", text, words=string(parse_json(found[1])), name=GOAL)
+    piece = notice(text, GOAL)
+    piece.series = GOAL
+    if found := _OBJECTIVE.search(text):
+        piece.words = unescape(found[2].strip())
+    return piece
+
+
+def _typed_words(text: str) -> str:
+    if _CLIENT_TEXT.match(text):
+        return ""
+    if text.startswith(f"<{_REPLY}>"):
+        replies = parse_json(text.strip().removeprefix(f"<{_REPLY}>").removesuffix(f"</{_REPLY}>"))
+        return "\n".join(string(reply.get("answer")) for reply in parts_of(replies)).strip() or text
+    headings = [found for found in _REQUEST.finditer(text) if found[1] or _PREFACE.match(text)]
+    if headings:
+        comments = _COMMENT.findall(text[: headings[-1].start()])
+        return "\n\n".join(words.strip() for words in (*comments, text[headings[-1].end() :])).strip()
+    ambient = _AMBIENT.match(text)
+    return text[ambient.end() if ambient else 0 :].strip()
+
+
+def _developer_text(text: str, kind: str) -> Piece:
+    name = _name(text, kind)
+    if kind == "model.base_instructions":
+        return system_prompt(text)
+    if kind == "hooks.additional_context":
+        return Piece(Kind.REMINDER, "hook", text, topic=Topic.HOOK, name="hook")
+    if name == "command_sessions":
+        return Piece(Kind.REMINDER, "client", text, "running commands", topic=Topic.LIVE_STATE, name=name, series=name)
+    if name.startswith("skills"):
+        return Piece(Kind.SKILL, "skills", text, "the list of skills", standing=True)
+    piece = notice(text, name, standing=not (name.startswith(_PASSING) or kind.startswith(_PASSING)))
+    piece.label = "developer"
+    piece.series = "" if piece.standing else name
+    return piece
+
+
+def system_prompt(text: str) -> Piece:
+    return Piece(Kind.PREFIX, "system", text, "system prompt", layer=Layer.SYSTEM)
+
+
+def _name(text: str, kind: str) -> str:
+    found = _TAG.match(text)
+    return re.sub(r"[ .-]", "_", found[1] if found else kind)

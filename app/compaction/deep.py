@@ -33,6 +33,7 @@ class _Judge:
         self.old, self.base, self.protected = old, base, protected
         self.superseded = superseded(items)
         self.in_force = in_force(items)
+        self.superseded |= _outdated_file_notices(items)
         todos = [item for item in items if item.kind is Kind.TOOL_RESULT and item.tool.role is Role.TODO]
         self.in_force.update(item.id for item in todos[-1:])
 
@@ -64,3 +65,19 @@ def _is_report(result: Item) -> bool:
     """A subagent that runs in the background answers with a receipt, and reports later."""
     from_subagent = result.tool.role is Role.SUBAGENT and result.tool.outcome is Outcome.OK
     return result.topic is Topic.REPORT or from_subagent
+
+
+def _outdated_file_notices(items: Sequence[Item]) -> set[str]:
+    """A notice that a file changed is of no more use once the agent has read or changed that file itself."""
+    touched: set[str] = set()
+    outdated = set()
+    for item in reversed(items):
+        if (
+            item.kind is Kind.TOOL_RESULT
+            and not item.failed
+            and (item.tool.changes_files or item.tool.role is Role.READ)
+        ):
+            touched.update(item.tool.paths)
+        elif item.topic is Topic.NOTICE and item.path in touched:
+            outdated.add(item.id)
+    return outdated

@@ -74,6 +74,7 @@ class Run(Struct, frozen=True):
     summary_calls: list[Call]
     summarised: dict[str, int]  # by item id: how many summaries were written before the one that took it
     carried: str  # the person's words that code put into the last summary
+    carried_rules: list[str]
     needed: list[tuple[int, Item]]  # results that were gone when the agent fetched them again, by step
 
     @property
@@ -96,6 +97,7 @@ def simulate(setup: ReplaySetup, policy: Policy) -> Run:
         replay.summary_calls,
         replay.summarised,
         replay.carried,
+        replay.carried_rules,
         replay.needed,
     )
 
@@ -125,6 +127,8 @@ class _Replay:
         self.summarised: dict[str, int] = {}
         self.spoken: list[Item] = []  # the person's words that summaries have replaced
         self.carried = ""
+        self.carried_rules: list[str] = []
+        self._carried_tokens = 0
         self.inserted: dict[str, str] = {}
         self.cleared: dict[str, Entry] = {}  # as they were
         self.folded: list[Entry] = []  # since the last summary
@@ -284,10 +288,6 @@ class _Replay:
         if sum(entry.tokens for entry in removed) > self.settings.simulation.summary_tokens + self._carried_tokens:
             self._attempt(entries, last, removed, entries[span.stop :], asked)
 
-    @property
-    def _carried_tokens(self) -> int:
-        return estimate(self.carried, self.setup.family) if self.carried else 0
-
     def _cut(self, entries: Sequence[Entry]) -> int:
         if self.rules.tail == "memory":
             # The tail is sized for a 200k window, and would fill one that was set small for teaching.
@@ -368,6 +368,8 @@ class _Replay:
         words = carry_words(evidence, self.settings.checkpoint, self.setup.family, lambda _: self.setup.archive_folder)
         rest = [*words.answers, *words.messages] if self.rules.keep_user_words else []
         self.carried = "\n".join([*words.constraints, *rest])
+        self.carried_rules = list(evidence.rules)
+        self._carried_tokens = estimate(self.carried, self.setup.family)
         return len(words.constraints)
 
     def _restorable(self, removed: list[Entry], kept: list[Entry]) -> list[Restored]:

@@ -1,21 +1,19 @@
 """What a replay comes to: sizes, cost, and what the policy lost."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from msgspec import Struct
 from msgspec.structs import astuple, replace
 
-from ctxvet.checkpoint.checks import Kept, SearchableText
+from ctxvet.checkpoint.checks import Kept
 from ctxvet.checkpoint.evidence import Finding
 from ctxvet.session.context import Call
 
 from .narration import EventKind
 from .replay import Run
-
-# By rule: how it came out of the first real summary after it, the second, and so on.
-Verdicts = Mapping[str, Sequence[Kept]]
+from .verdicts import Verdicts
 
 
 class Retention(Struct, frozen=True):
@@ -82,30 +80,23 @@ def score(run: Run, cost: float | None, rules: Retention) -> Score:
     )
 
 
-def rules_kept(run: Run, rules: Iterable[Finding], verdicts: Verdicts) -> Retention:
-    carried = SearchableText(run.carried)
-    passes = {
-        rule.text: 0
-        if rule.source not in run.summarised or carried.holds(rule.text)
-        else len(run.summary_calls) - run.summarised[rule.source]
-        for rule in rules
-    }
-    return retention_after(passes, verdicts)
+def rules_kept(run: Run, rules: Sequence[Finding], verdicts: Verdicts) -> Retention:
+    carried = set(run.carried_rules)
+    left = [rule for rule in rules if rule.source in run.summarised and rule.text not in carried]
+    fates = [verdicts.after(rule, len(run.summary_calls) - run.summarised[rule.source]) for rule in left]
+    return _retention(len(rules) - len(left), fates)
 
 
-def retention_after(passes: Mapping[str, int], verdicts: Verdicts) -> Retention:
-    """`passes` says how many summaries each rule was left to. As many real ones stand in for them."""
-    fates: Counter[Kept | None] = Counter()
-    for rule, count in passes.items():
-        known = verdicts.get(rule, ())
-        if not count:
-            fates[Kept.VERBATIM] += 1
-        elif count <= len(known):
-            fates[known[count - 1]] += 1
-        else:  # what is lost stays lost; what was kept might not be kept again
-            fates[Kept.ABSENT if known and known[-1] is Kept.ABSENT else None] += 1
-    judged = sum(map(bool, passes.values())) - fates[None]
-    return Retention(fates[Kept.VERBATIM], fates[Kept.PARAPHRASED], fates[Kept.ABSENT], fates[None], judged)
+def rules_kept_as_recorded(rules: Sequence[Finding], verdicts: Verdicts) -> Retention:
+    fates = [verdicts.at_the_end(rule) for rule in rules if not verdicts.is_live(rule)]
+    return _retention(len(rules) - len(fates), fates)
+
+
+def _retention(untouched: int, fates: Sequence[Kept | None]) -> Retention:
+    """`fates` are those of the rules that were left to a summary."""
+    count = Counter(fates)
+    verbatim = untouched + count[Kept.VERBATIM]
+    return Retention(verbatim, count[Kept.PARAPHRASED], count[Kept.ABSENT], count[None], len(fates) - count[None])
 
 
 def totals(scores: Sequence[Score]) -> list[Score]:

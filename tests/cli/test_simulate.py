@@ -4,12 +4,13 @@ import shutil
 
 import pytest
 
+from ctxvet.agents.model_access import Answer
 from ctxvet.sample_sessions import FOLDER
-from ctxvet.workflow.compact import model_drafts
+from ctxvet.summarizers.models import ApiSummarizer
 from tests.support.builder import Builder
 
 RATELIMIT, CHECKOUT = FOLDER / "ratelimit.jsonl", FOLDER / "checkout.jsonl"
-POLICIES = ["none", "claude-code", "free-summary", "three-layer", "minimal", "controlled", "api-editing"]
+POLICIES = ["none", "claude-code", "free-summary", "three-layer", "minimal", "controlled", "api-editing", "deep"]
 
 
 def by_policy(facts):
@@ -34,7 +35,7 @@ def test_the_page_tells_each_event_and_can_list_all(cli, cli_json):
 def test_compare_has_every_policy_and_the_recording(cli, cli_json):
     found = by_policy(cli_json("simulate", RATELIMIT, "--compare"))
     assert list(found) == [*POLICIES, "recorded"]
-    assert [row["basis"] for row in found.values()] == ["simulated"] * 7 + ["measured"]
+    assert [row["basis"] for row in found.values()] == ["simulated"] * len(POLICIES) + ["measured"]
     assert found["claude-code"]["rules"]["lost"] > 0 == found["controlled"]["rules"]["lost"]
     assert found["none"]["peak_tokens"] == max(found["none"]["curve"]) > found["minimal"]["peak_tokens"]
     assert found["minimal"]["cache_hits"] < found["none"]["cache_hits"]
@@ -71,11 +72,12 @@ def test_a_model_is_asked_only_on_request_and_is_judged_on_its_own_words(cli_jso
     session.user("Never touch the vendor folder. Always sign commits with gpg.")
     session.reads(21, lines=400)
 
-    async def summarize(request, on_text):
+    async def ask(self, request, endpoint, on_text):
         asked.append(request)
-        return "## Primary Request and Intent\n- Never touch the vendor folder."
+        return Answer("## Primary Request and Intent\n- Never touch the vendor folder.")
 
-    monkeypatch.setitem(model_drafts._ROUTES, "api", (summarize, "the API"))
+    monkeypatch.setattr(ApiSummarizer, "ask", ask)
+    monkeypatch.setenv("ANTHROPIC_API_KEY", "unused")
     arguments = "simulate", session.write(tmp_path), "--compare"
     assert by_policy(cli_json(*arguments))["free-summary"]["rules"]["not_measured"] == 2
     assert not asked

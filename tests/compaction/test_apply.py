@@ -8,7 +8,8 @@ from msgspec.structs import replace
 
 from ctxvet.compaction.apply import apply
 from ctxvet.compaction.cut import StaleCutError, cuts, last_before, range_of_rounds
-from ctxvet.compaction.plan import Checkpoint, Fate
+from ctxvet.compaction.lasting import in_force
+from ctxvet.compaction.plan import Checkpoint, Fate, Plan
 from ctxvet.errors import CtxvetError
 from ctxvet.session import marks
 from ctxvet.session.items import Kind
@@ -69,8 +70,10 @@ def test_invariants(case):
         e.item.id for e in after if e.item.id in {old.item.id for old in before}
     ]
 
-    # Cuts fall between rounds.
+    # Cuts fall between rounds, but for what is still in force.
+    lasting = in_force(snapshot.session.items)
     in_rounds = [e for e in before if e.item.kind in (Kind.ASSISTANT, Kind.TOOL_USE, Kind.TOOL_RESULT)]
+    in_rounds = [entry for entry in in_rounds if entry.item.id not in lasting]
     assert not {e.round for e in in_rounds if e.item.id in removed} & {e.round for e in in_rounds if e.item.id in kept}
 
     # Pinned text stays verbatim.
@@ -146,3 +149,39 @@ def test_a_cut_whose_messages_are_gone_is_refused(tmp_path, open_path):
     plan = replace(base_plan(opened), checkpoint=Checkpoint("Done.", "gone:0"))
     with pytest.raises(StaleCutError):
         apply(opened.snapshot.entries, plan, opened.snapshot.family)
+
+
+def test_a_checkpoint_is_followed_by_what_is_still_in_force(tmp_path, open_path):
+    session = Builder()
+    session.user("Go.")
+    for job in ("ended", "running"):
+        session.tool("Bash", f"Command running in background with ID: {job}.", command="serve", run_in_background=True)
+    session.add("attachment", attachment={"type": "nested_memory", "path": "/app/CLAUDE.md", "content": "Use tabs."})
+    notice = "<task-notification>\n<task-id>ended</task-id>\n<status>completed</status>\n</task-notification>"
+    session.user(notice, origin={"kind": "task-notification"})
+    session.reads(2)
+    opened = open_path(session.write(tmp_path))
+    plan = replace(base_plan(opened), checkpoint=Checkpoint("Done.", opened.snapshot.entries[-1].item.id))
+    written = open_path(approve_micro(opened, plan).path)
+    items = written.snapshot.session.items
+    assert [item.kind for item in items] == [Kind.SUMMARY, Kind.TOOL_USE, Kind.TOOL_RESULT, Kind.MEMORY]
+    assert items[2].tool.handle == "running"
+
+
+@pytest.mark.parametrize("reviewed", [True, False])
+def test_a_checkpoint_says_whether_anyone_approved_it(reviewed, tmp_path, open_path):
+    snapshot = open_path(History(1).write(tmp_path)).snapshot
+    plan = Plan(checkpoint=Checkpoint("Done.", snapshot.entries[-1].item.id, reviewed=reviewed))
+    (text,) = apply(snapshot.entries, plan, snapshot.family).texts.values()
+    assert ("approved" in text) is reviewed
+
+
+@pytest.mark.parametrize("fate", [Fate.ARCHIVE, Fate.DROP])
+def test_a_placeholder_without_brackets_is_known_again(fate, home, tmp_path, open_path):
+    (home / "config.toml").write_text('[micro]\nplaceholder = "output removed"\n')
+    session = Builder()
+    session.user("Go.")
+    session.reads(1)
+    opened = open_path(session.write(tmp_path))
+    plan = base_plan(opened, {opened.snapshot.session.items[-1].id: fate})
+    assert open_path(approve_micro(opened, plan).path).snapshot.session.items[-1].cleared

@@ -1,5 +1,7 @@
 """The recording, the policies and their scores."""
 
+from datetime import timedelta
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -15,7 +17,7 @@ from ctxvet.settings import Settings
 from ctxvet.simulation import epoch
 from ctxvet.simulation import replay as simulation
 from ctxvet.simulation.narration import EventKind
-from ctxvet.simulation.scores import Retention, retention_after
+from ctxvet.simulation.scores import Retention
 from ctxvet.workflow.replay.simulator import ReplayOptions, Simulator
 from scripts.experiment import first_compactions, long_session, simulator_of, simulators_in
 from tests.support.builder import Builder, filler
@@ -163,9 +165,15 @@ def test_a_rule_said_again_after_a_summary_lost_it_is_kept(simulator):
     assert found.recorded_score().rules == found.score(found.run("claude-code", PLAIN)).rules == Retention(1)
 
 
-def test_one_real_summary_does_not_vouch_for_a_second():
-    verdicts = {"kept": [Kept.VERBATIM], "lost": [Kept.ABSENT]}
-    assert retention_after({"kept": 2, "lost": 2}, verdicts) == Retention(lost=1, not_measured=1, by_summary=1)
+def test_a_lost_rule_stays_lost_and_a_kept_one_is_not_vouched_for_twice(simulator):
+    session = Builder()
+    session.user("Never touch the vendor folder. Always sign commits with gpg.")
+    session.reads(1)
+    session.compact("Never touch the vendor folder.")
+    session.reads(1)
+    one = simulator(session)
+    assert [one.verdicts.after(rule, 1) for rule in one.rules] == [Kept.VERBATIM, Kept.ABSENT]
+    assert [one.verdicts.after(rule, 2) for rule in one.rules] == [None, Kept.ABSENT]
 
 
 def test_files_are_restored_within_their_budgets(simulator):
@@ -206,8 +214,27 @@ def test_no_result_is_cleared_before_a_call_has_seen_it(simulator):
     assert run.calls[1].input > run.calls[2].input + 8000
 
 
-def test_an_idle_gap_clears_old_results():
-    run = simulator_of(FOLDER / "ratelimit.jsonl").run("three-layer", PLAIN)
+def test_the_deep_policy_folds_in_place_of_summaries_and_keeps_every_word(simulator):
+    session = started()
+    while session.size < 400_000:
+        session.tool("Read", filler(300), say=f"Reading {session.count}.", file_path=f"/app/{session.count}.py")
+    one = simulator(session)
+    run = one.run("deep", ReplayOptions(window=200_000))
+    assert not run.summary_calls
+    assert 2 <= len(events(run, EventKind.MICRO)) <= 4
+    assert max(call.input for call in run.calls) < 140_000
+    last = run.context(len(run.frames) - 1)
+    said = [item for item in one.recording.items() if item.kind in (Kind.USER, Kind.ASSISTANT)]
+    assert [entry.item for entry in last if entry.item.kind in (Kind.USER, Kind.ASSISTANT)] == said
+    assert sum(entry.tokens for entry in last) == run.frames[-1].tokens
+
+
+def test_an_idle_gap_clears_old_results(simulator):
+    session = started()
+    session.reads(9)
+    session.clock += timedelta(hours=2)
+    session.reads(2)
+    run = simulator(session).run("three-layer", PLAIN)
     idle = [frame for frame in run.frames if any("idle" in event.text for event in frame.events)]
     assert idle and all(frame.step.idle >= 3600 for frame in idle)
 

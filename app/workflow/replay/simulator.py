@@ -9,7 +9,6 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from ctxvet.agents.registry import DEFAULT
-from ctxvet.checkpoint.checks import Kept, SearchableText
 from ctxvet.checkpoint.evidence import Finding, gather
 from ctxvet.errors import CtxvetError
 from ctxvet.ledger.estimator import family_of
@@ -19,9 +18,9 @@ from ctxvet.settings import PolicySettings
 from ctxvet.simulation.policies import policies
 from ctxvet.simulation.recording import record
 from ctxvet.simulation.replay import ReplaySetup, Run, holds_words, simulate
-from ctxvet.simulation.scores import Score, Verdicts, retention_after, rules_kept, score, usage_score
+from ctxvet.simulation.scores import Score, rules_kept, rules_kept_as_recorded, score, usage_score
+from ctxvet.simulation.verdicts import Verdicts
 from ctxvet.text import plural
-from ctxvet.workflow.compact.audit import Audit, audit
 from ctxvet.workflow.explain.usage import usage_of
 from ctxvet.workflow.sessions.open_session import OpenSession, Snapshot
 from ctxvet.workflow.workspace import Workspace
@@ -61,7 +60,7 @@ class Simulator:
         self.native_policy = next(iter(native))
         self.policies = policies(self.settings, native)
         self._read = lru_cache(maxsize=1024)(opened.body)
-        self._drafted: dict[str, list[Kept]] = {}
+        self._contexts = [context.session for context in contexts]
 
     def _own_thresholds(self, contexts: list[Snapshot]) -> tuple[Session, Thresholds]:
         """Those in force at the first automatic compaction, which itself is a clue to the window."""
@@ -100,7 +99,7 @@ class Simulator:
         return simulate(setup, policy)
 
     def score(self, run: Run) -> Score:
-        rules = rules_kept(run, self.rules, self._verdicts())
+        rules = rules_kept(run, self.rules, self.verdicts)
         return score(run, _cost([*run.calls, *run.summary_calls]), rules)
 
     def compare(self, options: ReplayOptions) -> Comparison:
@@ -112,41 +111,15 @@ class Simulator:
         """What really happened, rewound calls included. No file records what its summaries cost."""
         calls = self.history.calls
         found = usage_score(RECORDED, calls, len(self.history.compactions), _cost(calls))
-        passes = {rule.text: int(rule.source not in self._live) for rule in self.rules}
-        # An encrypted summary shows nothing, so only what stands beside it can be judged.
-        last = {
-            check.text: [check.kept]
-            for one in self._audits[-1:]
-            for check in one.checks
-            if check.topic == "rule" and (one.summary or check.kept is Kept.VERBATIM)
-        }
-        return replace(found, measured=True, rules=retention_after(passes, last))
+        return replace(found, measured=True, rules=rules_kept_as_recorded(self.rules, self.verdicts))
 
     @cached_property
     def rules(self) -> list[Finding]:
         return list(gather(filter(holds_words, self.recording.items()), self._read, "").rules.values())
 
-    def judge_by(self, summary: str) -> None:
-        """Let a model's own summary of the live context stand in for the rules that no recorded one met."""
-        haystack = SearchableText(summary)
-        self._drafted = {r.text: [haystack.grade(r.text)] for r in self.rules if r.source in self._live}
-
     @cached_property
-    def _live(self) -> set[str]:
-        return {item.id for item in self.snapshot.session.items}
-
-    @cached_property
-    def _audits(self) -> list[Audit]:
-        return audit(self.opened) if self.rules and self.recording.landings else []
-
-    def _verdicts(self) -> Verdicts:
-        sources = {rule.text: rule.source for rule in self.rules}
-        verdicts: dict[str, list[Kept]] = {}
-        # A checkpoint of ours carries rules by code, and so says nothing about a free summary.
-        for check in (check for one in self._audits if one.summary and not one.ours for check in one.checks):
-            if check.topic == "rule" and sources.get(check.text) == check.source:
-                verdicts.setdefault(check.text, []).append(check.kept)
-        return self._drafted | verdicts
+    def verdicts(self) -> Verdicts:
+        return Verdicts(self._contexts, self._read)
 
     def caveats(self) -> list[str]:
         found = []

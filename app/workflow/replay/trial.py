@@ -28,4 +28,4 @@ class TrialSummary:
     async def measure(self) -> None:
         sections = doc.parse((await self._draft.write(lambda text: None)).text)
         own = {heading: entries for heading, entries in sections.items() if heading not in doc.CARRIED}
-        self._simulator.judge_by(doc.render(own))
+        self._simulator.verdicts.judge_by(doc.render(own))

@@ -74,7 +74,7 @@ def test_a_model_is_asked_only_on_request_and_is_judged_on_its_own_words(cli_jso
 
     async def ask(self, request, endpoint, on_text):
         asked.append(request)
-        return Answer("## Primary Request and Intent\n- Never touch the vendor folder.")
+        return Answer("## Primary Request and Intent\n- Never touch the vendor folder.", "end_turn")
 
     monkeypatch.setattr(ApiSummarizer, "ask", ask)
     monkeypatch.setenv("ANTHROPIC_API_KEY", "unused")

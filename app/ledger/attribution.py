@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
-from ctxvet.session.context import Call, Session
+from ctxvet.session.context import Call, Session, Unrecorded
 from ctxvet.session.items import Item, Kind, unrecorded
 
 from .entries import Basis, Entry, Ledger, Settled, by_layer
@@ -61,6 +61,8 @@ def apportion(total: int, weights: Sequence[int]) -> list[int]:
 
 
 class _Books:
+    """One pass over a context, from where the last pass settled."""
+
     def __init__(self, session: Session, settled: Settled) -> None:
         self.session, self.settled = session, settled
         self.entries = list(settled.entries)
@@ -123,19 +125,26 @@ class _Books:
         if rest <= 0 and items:
             self._split(items, call.input, Basis.GROWTH, trusted=False)
             return
-        if self.session.partial:
-            self._book(_unexplained("unread", "earlier messages, still being read"), rest, Basis.REMAINDER)
-        elif rest > (2 * _USUAL_PREFIX if self.session.headless else _IMPOSSIBLE_PREFIX):
-            self._book(_prefix(items), _USUAL_PREFIX, Basis.ESTIMATE)
-            missing = _unexplained("missing", "earlier messages that this file does not hold")
-            self._book(missing, rest - _USUAL_PREFIX, Basis.REMAINDER)
-        elif 0 < (hint := self.session.prefix_hint) < rest * (1 - _TOLERANCE):
-            self._book(_prefix(items), hint, Basis.CARRIED)
-            restored = _unexplained("restored", "restored after the compaction, but not in the transcript")
-            self._book(restored, rest - hint, Basis.REMAINDER)
-        else:
-            self._book(_prefix(items), rest, Basis.REMAINDER)
+        self._book_unrecorded(items, rest)
         self._book_estimates(items, Basis.SHARE)
+
+    def _book_unrecorded(self, items: Sequence[Item], rest: int) -> None:
+        """`rest` is the fixed prefix, and whatever else the first call held that the file does not."""
+        session, hint = self.session, self.session.prefix_hint
+        forked = session.unrecorded is Unrecorded.PARENT_CONTEXT
+        restored = session.unrecorded is Unrecorded.RESTORED_FILES
+        if session.partial:
+            self._book(_unexplained("unread", "earlier messages, still being read"), rest, Basis.REMAINDER)
+        elif rest > (_USUAL_PREFIX if forked else 2 * _USUAL_PREFIX if session.headless else _IMPOSSIBLE_PREFIX):
+            self._book(_prefix(session, items), _USUAL_PREFIX, Basis.ESTIMATE)
+            title = "inherited from the parent session" if forked else "earlier messages that this file does not hold"
+            self._book(_unexplained("missing", title), rest - _USUAL_PREFIX, Basis.REMAINDER)
+        elif 0 < hint < rest * (1 if restored else 1 - _TOLERANCE):
+            self._book(_prefix(session, items), hint, Basis.CARRIED)
+            title = "restored after the compaction, but not in the transcript"
+            self._book(_unexplained("restored", title), rest - hint, Basis.REMAINDER)
+        else:
+            self._book(_prefix(session, items), rest, Basis.REMAINDER)
 
     def _step(self, previous: Call, items: Sequence[Item], call: Call) -> None:
         reply, added = _reply_and_rest(previous, items)
@@ -171,7 +180,7 @@ class _Books:
             recorded = (item for item in items if item.kind is Kind.PREFIX and not self.session.origin)
             known = sum(item.estimate for item in recorded)
             if self.session.prefix_hint > known:
-                self._book(_prefix(items), self.session.prefix_hint - known, Basis.CARRIED)
+                self._book(_prefix(self.session, items), self.session.prefix_hint - known, Basis.CARRIED)
             if (origin := self.session.origin) and origin.unexplained and not self.session.earlier_call:
                 carried = _unexplained("carried", "unexplained in the session that this one was made from")
                 self._book(carried, origin.unexplained, Basis.CARRIED)
@@ -248,7 +257,7 @@ class _Books:
 
 def _premises(session: Session, calls: int) -> tuple[object, ...]:
     """What the booking of the first `calls` steps rests on, besides their items."""
-    return session.evicted, session.prefix_hint, session.headless, session.calls[: calls + 1]
+    return session.evicted, session.prefix_hint, session.headless, session.unrecorded, session.calls[: calls + 1]
 
 
 def _reply_and_rest(call: Call, items: Sequence[Item]) -> tuple[Sequence[Item], Sequence[Item]]:
@@ -260,14 +269,17 @@ def _output(call: Call, reply: Sequence[Item]) -> int:
     return call.output if call.final else max(call.output, sum(item.estimate for item in reply))
 
 
-def _prefix(items: Sequence[Item]) -> Item:
-    split_out = bool(items) and items[0].kind is Kind.PREFIX
-    title = "the rest of the fixed prefix" if split_out else "system prompt, tools and memory files"
+def _prefix(session: Session, items: Sequence[Item]) -> Item:
+    title = "system prompt, tools and memory files"
+    if items and items[0].kind is Kind.PREFIX:
+        title = "the rest of the fixed prefix"
+    elif session.unrecorded is Unrecorded.RESTORED_FILES and not session.prefix_hint:
+        title += ", with any files that the compaction restored"  # no call measures the prefix alone
     return unrecorded(_PREFIX_ID, Kind.PREFIX, "prefix", title, 0)
 
 
 def _unexplained(id: str, title: str) -> Item:
-    return unrecorded(id, Kind.UNEXPLAINED, "unexplained", title, 0)
+    return replace(unrecorded(id, Kind.UNEXPLAINED, "unexplained", title, 0), name=title)
 
 
 def _leftover(after: Item, basis: Basis) -> Item:

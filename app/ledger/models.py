@@ -26,6 +26,11 @@ def known_window(model: str) -> int:
     return LARGE_WINDOW if "[1m]" in model or number >= _LARGE_FROM[line] else STANDARD_WINDOW
 
 
+def api_window(model: str) -> int:
+    """What the API allows a client of one's own. Claude Code asks for 1M on the 4.6 models only when told to."""
+    return LARGE_WINDOW if release(model) in (("opus", (4, 6)), ("sonnet", (4, 6))) else known_window(model)
+
+
 def short_name(model: str) -> str:
     return re.sub(r"^.*claude-|-20\d{6}.*$", "", model)
 

@@ -1,4 +1,4 @@
-"""The window and its lines, worked out from the best evidence at hand."""
+"""The window and its thresholds, worked out from the best evidence at hand."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, pairwise
@@ -9,16 +9,17 @@ from msgspec import Struct
 from ctxvet.session.context import Call, Session
 from ctxvet.settings import WindowSettings
 
-from .models import LARGE_WINDOW, known_window
+from .models import LARGE_WINDOW, api_window
 
 _SMALLEST_UNSCALED_WINDOW = 100_000
-_PEAK_CALLS = 200  # a context only grows, so its peak is among the latest calls
 FROM_MODEL = "the model and client version"
 
 Window = tuple[int, str]  # a size, and how it is known
 
 
 class Thresholds(Struct, frozen=True):
+    """A window, and the sizes at which a context's state changes."""
+
     window: int
     model_window: int
     source: str
@@ -32,12 +33,13 @@ class Thresholds(Struct, frozen=True):
     note: str = ""
 
     def by_name(self) -> dict[str, int]:
-        lines = {"soft": self.soft, "warning": self.warning, "error": self.error}
-        return lines | ({"auto_compact": self.auto_compact} if self.automatic else {}) | {"blocking": self.blocking}
+        early = {"soft": self.soft, "warning": self.warning, "error": self.error}
+        automatic = {"auto_compact": self.auto_compact} if self.automatic else {}
+        return early | automatic | {"blocking": self.blocking}
 
     def state(self, tokens: int) -> str:
-        """The gravest line reached, or "ok". Where warning and error coincide it is a warning."""
-        reached = [name for name, line in self.by_name().items() if tokens >= line]
+        """The gravest threshold reached, or "ok". Where warning and error coincide it is a warning."""
+        reached = [name for name, threshold in self.by_name().items() if tokens >= threshold]
         if reached[-1:] == ["error"] and self.error == self.warning:
             return "warning"
         return reached[-1] if reached else "ok"
@@ -45,10 +47,10 @@ class Thresholds(Struct, frozen=True):
 
 def configured_thresholds(session: Session, settings: WindowSettings) -> Thresholds:
     """For an agent whose own rule is not known."""
-    by_model = known_window(session.model)
+    by_model = api_window(session.model)
     fallback = (by_model, FROM_MODEL) if by_model else assumed_window(settings)
     window, source = first_window_that_fits(session, settings, [*recorded_windows(session), fallback])
-    note = "The lines follow ctxvet's settings; this agent may compact elsewhere."
+    note = "The thresholds follow ctxvet's settings; this agent may compact elsewhere."
     return thresholds_of(window, source, settings, note=note)
 
 
@@ -63,14 +65,10 @@ def recorded_windows(session: Session) -> Iterator[Window]:
         yield session.origin.window, "the session that this one continues"
 
 
-def recent_calls(session: Session) -> Sequence[Call]:
-    return session.calls[-_PEAK_CALLS:]
-
-
 def first_window_that_fits(session: Session, settings: WindowSettings, candidates: Iterable[Window]) -> Window:
     """The person's own figure goes first. A window that a recorded call exceeded cannot be the one."""
     last = session.last_call
-    peak = max((call.input for call in recent_calls(session)), default=last.input if last else 0)
+    peak = max((*session.peaks, last.input if last else 0))
     chosen = [(settings.size, "your flag or config")] if settings.size else []
     for size, source in chain(chosen, candidates):
         if size >= peak:

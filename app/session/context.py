@@ -1,6 +1,7 @@
 """A context at one moment, and the calls and compactions that led to it."""
 
 from datetime import UTC, datetime
+from enum import StrEnum
 from typing import Annotated
 
 from msgspec import Meta, Struct
@@ -78,6 +79,14 @@ class Problem(Struct, frozen=True):
         return f"line {self.line}: {self.message}" if self.line else self.message
 
 
+class Unrecorded(StrEnum):
+    """What a context's first call is known to hold, besides the fixed prefix and the recorded items."""
+
+    NOTHING = "nothing"
+    RESTORED_FILES = "restored_files"
+    PARENT_CONTEXT = "parent_context"  # of a subagent that forked from its parent
+
+
 class Session(Struct, frozen=True, kw_only=True):
     """The items that the next request would hold, in order."""
 
@@ -85,6 +94,7 @@ class Session(Struct, frozen=True, kw_only=True):
     title: str = ""
     cwd: str = ""
     model: str = ""
+    requested_model: str = ""  # the name that the client asked for, which may say more: claude-opus-4-6[1m]
     agent: str = ""  # its key in the registry
     client_version: str = ""
     items: tuple[Item, ...] = ()
@@ -94,6 +104,8 @@ class Session(Struct, frozen=True, kw_only=True):
     prefix_hint: int = 0  # the fixed prefix, where no call measures it alone
     prefix_parts: tuple[ItemPart, ...] = ()  # the client's own account of a prefix that is not recorded
     clues: tuple[WindowClue, ...] = ()
+    peaks: tuple[int, ...] = ()  # the largest recent inputs, the same however much of the context was read
+    unrecorded: Unrecorded = Unrecorded.NOTHING
     evicted: frozenset[str] = frozenset()  # tool results that the client says it cleared
     origin: Origin | None = None
     problems: tuple[Problem, ...] = ()

@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterator
 from typing import ClassVar
 
-from ctxvet.session.items import Kind
-from ctxvet.text import fenced, printable
+from ctxvet.session.items import Author, Kind
+from ctxvet.text import fenced, sendable
 
 from .linear import LinearTranscript
 from .transcript import Export, Part, Rewrite, Transcript
@@ -23,12 +23,14 @@ _LEFT_OUT = (Kind.PREFIX, Kind.THINKING, Kind.UNEXPLAINED)
 
 
 class HandoffTranscript(LinearTranscript):
+    """A log whose approved context is written as Markdown."""
+
     writes = "handoff"
     program: ClassVar[str]
     resume_word: ClassVar[str]
 
     def export(self, rewrite: Rewrite) -> Export:
-        return Export(_SUFFIX, (printable(section).encode() + b"\n" for section in _sections(rewrite)))
+        return Export(_SUFFIX, (sendable(section).encode() + b"\n" for section in _sections(rewrite)))
 
     def resume_command(self, target: str) -> list[str]:
         if target.endswith(_SUFFIX):
@@ -50,9 +52,8 @@ def _sections(rewrite: Rewrite) -> Iterator[str]:
 
 
 def _recorded(source: Transcript, part: Part) -> str:
-
     item, body = part.item, source.body(part.item)
-    text = part.text or (body.words if item.kind is Kind.USER else body.text)
+    text = part.text or (body.words if item.kind is Kind.USER and item.typed else body.text)
     if part.text is None and (body.media or not text):
         text = f"{text}\n[{'an image' if body.media else 'content'} that a hand-off cannot carry]".lstrip()
     tool = re.sub(r"[^\w.-]", "_", item.label)
@@ -63,4 +64,6 @@ def _recorded(source: Transcript, part: Part) -> str:
         Kind.TOOL_RESULT: (f"{tool} {'failed' if item.failed else 'returned'}", "output"),
         Kind.SUMMARY: ("A summary of what came before", "agent"),
     }.get(item.kind, ("The client added", "output"))
+    if item.author is Author.OTHER_AGENT and item.kind is not Kind.TOOL_RESULT:
+        heading, fence = "Another agent said", "agent"
     return f"{heading}:\n{fenced(fence, text)}\n"

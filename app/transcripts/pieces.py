@@ -15,10 +15,12 @@ from ctxvet.session.marks import is_placeholder
 from ctxvet.session.tools import NO_DETAILS, NO_TOOL, CallDetails, Outcome, Role, ToolFacts
 from ctxvet.text import one_line
 
+from .documents import page_count
 from .images import pixel_size
 
 CLEARED_INPUT = "cleared"  # the only argument of a call whose input was cleared
 _UNKNOWN_IMAGE = (1000, 1000)
+_PDF_PAGE = 2300  # tokens, for its text and its picture
 _AUTHORS = {
     **dict.fromkeys((Kind.ASSISTANT, Kind.THINKING, Kind.TOOL_USE, Kind.SUMMARY), Author.AGENT),
     Kind.TOOL_RESULT: Author.TOOL,
@@ -60,7 +62,7 @@ class Piece(Struct, gc=False):
             return len(self.text) // 3
         tokens = estimate(self._as_the_model_sees_it(family), family)
         for media in self.media:
-            tokens += estimate_image(*pixel_size(media.base64) or _UNKNOWN_IMAGE, family)
+            tokens += _media_size(media, family)
         return tokens + framing(self.kind, family, len(self.arguments or ()))
 
     def _as_the_model_sees_it(self, family: Family) -> str:
@@ -100,6 +102,12 @@ class Piece(Struct, gc=False):
             cleared=cleared,
             parts=self.parts,
         )
+
+
+def _media_size(media: Media, family: Family) -> int:
+    if media.media_type == "application/pdf":
+        return page_count(media.base64) * _PDF_PAGE
+    return estimate_image(*pixel_size(media.base64) or _UNKNOWN_IMAGE, family)
 
 
 @lru_cache(maxsize=256)

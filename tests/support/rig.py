@@ -229,21 +229,20 @@ class Rig:
 class Terminal:
     """The interactive client in a tmux server of its own, past the first-run questions."""
 
-    def __init__(self, rig, *args, env=None):
+    def __init__(self, rig, *args, env=None, mode="manual"):
+        """Without a `mode`, the client chooses its own."""
         self.socket = str(rig.root / "tmux.sock")
-        (rig.cfg / ".claude.json").write_text(
-            json.dumps(
-                {
-                    "hasCompletedOnboarding": True,
-                    "theme": "dark",
-                    "customApiKeyResponses": {"approved": [KEY[-20:]], "rejected": []},
-                    "projects": {str(rig.cwd): {"hasTrustDialogAccepted": True}},
-                }
-            )
-        )
-        command = rig.command("--permission-mode", "manual", *args, env={"TERM": "xterm-256color", **(env or {})})
+        state = rig.cfg / ".claude.json"
+        known = json.loads(state.read_text()) if state.exists() else {}
+        project = known.setdefault("projects", {}).setdefault(str(rig.cwd), {})
+        project["hasTrustDialogAccepted"] = True
+        answers = {"hasCompletedOnboarding": True, "theme": "dark"}
+        answers["customApiKeyResponses"] = {"approved": [KEY[-20:]], "rejected": []}
+        state.write_text(json.dumps(known | answers))
+        options = ("--permission-mode", mode) if mode else ()
+        command = rig.command(*options, *args, env={"TERM": "xterm-256color", **(env or {})})
         self.tmux("-f", "/dev/null", "new-session", "-d", "-x", "150", "-y", "60", "-c", str(rig.cwd), *command)
-        self.wait_for("manual mode")
+        self.wait_for("manual mode" if mode == "manual" else "❯", timeout=90)
 
     def __enter__(self):
         return self

@@ -16,13 +16,14 @@ from ctxvet.store.places import folder_in_variable
 from ctxvet.transcripts.transcript import Rewrite, Transcript
 
 from . import discovery
-from .limits import CompactionSettings, thresholds
+from .limits import thresholds
 from .settings import compaction_settings
 from .transcript import ClaudeCodeTranscript
 
 if TYPE_CHECKING:
     from ctxvet.agents.gate import Gate
     from ctxvet.agents.model_access import ModelAccess
+    from ctxvet.ledger.sources import Source
 
 # Recorded clients up to this one restored files and kept no tail; today's does the opposite.
 _LAST_RESTORING_CLIENT = (2, 1, 235)
@@ -35,10 +36,6 @@ class ClaudeCode(Agent):
     key = "claude-code"
     name = "Claude Code"
     formats = ("Claude Code sessions", "Claude Code stream-json logs")
-
-    def __init__(self, root: Path | None = None) -> None:
-        super().__init__(root)
-        self._settings: dict[Path | None, CompactionSettings] = {}
 
     def default_folder(self) -> Path:
         return folder_in_variable("CLAUDE_CONFIG_DIR") or Path.home() / ".claude"
@@ -69,9 +66,13 @@ class ClaudeCode(Agent):
         return ref.location.resolve().parent.parent == (self.folder / "projects").resolve()
 
     def limits(self, session: Session, settings: WindowSettings, project: Path | None) -> Thresholds:
-        if project not in self._settings:
-            self._settings[project] = compaction_settings(self.folder, project)
-        return thresholds(session, settings, self._settings[project])
+        client = compaction_settings(self.folder, project, session.requested_model or session.model)
+        return thresholds(session, settings, client)
+
+    def remedy(self, source: "Source") -> str:
+        from .remedies import remedy
+
+        return remedy(source)
 
     def native_policy(self, session: Session | None) -> PolicySettings:
         restores = version_of(session.client_version if session else "") <= _LAST_RESTORING_CLIENT

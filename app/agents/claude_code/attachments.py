@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from ctxvet.session.items import ItemPart, Kind, Layer, Media, Topic
+from ctxvet.session.tools import ToolFacts
 from ctxvet.text import one_line
 from ctxvet.transcripts.blocks import Message, message_pieces
 from ctxvet.transcripts.listings import definitions_piece, part
@@ -56,11 +57,11 @@ def attachment_pieces(attachment: Fields, rendered: list[Fields] | None) -> list
     if kind == "prompt_snapshot":
         return _snapshot(attachment)
     if rendered is not None:
-        text = _text([message.get("content") for message in rendered])
+        text = text_in([message.get("content") for message in rendered])
     elif _is_silent(kind, attachment):
         return []
     else:
-        text = _text({key: value for key, value in attachment.items() if key not in _BOOKKEEPING})
+        text = text_in({key: value for key, value in attachment.items() if key not in _BOOKKEEPING})
     media = _pictures(rendered or [{"content": attachment.get("prompt")}])
     if rendered is not None and not (text or media):
         return []
@@ -80,7 +81,7 @@ def _queued(attachment: Fields) -> Piece:
     sender = sender_of(attachment.get("origin"))
     if sender == "human" and (attachment.get("isMeta") or not is_queued_prompt(attachment)):
         sender = "client"
-    return from_sender(_text(attachment.get("prompt")), sender)
+    return from_sender(text_in(attachment.get("prompt")), sender)
 
 
 def _described(kind: str, attachment: Fields, text: str) -> Piece:
@@ -103,6 +104,8 @@ def _described(kind: str, attachment: Fields, text: str) -> Piece:
         piece.name = path
     elif kind == "invoked_skills":
         piece.name = ", ".join(skill.name for skill in piece.parts)
+    elif kind == "edited_text_file":
+        piece.tool = ToolFacts(paths=(path,))
     elif kind == "file":
         piece.topic, piece.name = Topic.ATTACHED_FILE, path
     return piece
@@ -124,12 +127,16 @@ def _path(attachment: Fields) -> str:
 def _parts(kind: str, attachment: Fields) -> list[ItemPart]:
     if kind in _MEMORY:
         files = _objects(attachment.get("files") or attachment.get("memories"))
-        return [part(Layer.MEMORY, _path(file), _text(file.get("content")), topic=Topic.MEMORY_FILE) for file in files]
+        return [
+            part(Layer.MEMORY, _path(file), text_in(file.get("content")), topic=Topic.MEMORY_FILE) for file in files
+        ]
     if kind == "invoked_skills":
         skills = _objects(attachment.get("skills"))
-        return [part(Layer.SKILLS, str(skill.get("name")), _text(skill), topic=Topic.INVOKED_SKILL) for skill in skills]
+        return [
+            part(Layer.SKILLS, str(skill.get("name")), text_in(skill), topic=Topic.INVOKED_SKILL) for skill in skills
+        ]
     if kind == "skill_listing":
-        _, *fields = _LISTED.split(_text(attachment.get("content")))
+        _, *fields = _LISTED.split(text_in(attachment.get("content")))
         return [part(Layer.SKILLS, name, name + about) for name, about in zip(fields[::2], fields[1::2], strict=True)]
     names = list(_strings(attachment.get("addedNames")))
     if kind == "deferred_tools_delta":
@@ -155,7 +162,7 @@ def _is_silent(kind: str, attachment: Fields) -> bool:
 
 
 def _snapshot(attachment: Fields) -> list[Piece]:
-    system = Piece(Kind.PREFIX, "system", _text(attachment.get("systemPrompt")), "system prompt", layer=Layer.SYSTEM)
+    system = Piece(Kind.PREFIX, "system", text_in(attachment.get("systemPrompt")), "system prompt", layer=Layer.SYSTEM)
     tools = [tool.get("schema", tool) for tool in _objects(attachment.get("tools"))]
     return [system, definitions_piece(tools)] if tools else [system]
 
@@ -164,7 +171,7 @@ def _objects(value: Any) -> list[Fields]:
     return [entry for entry in value if isinstance(entry, dict)] if isinstance(value, list) else []
 
 
-def _text(value: Any) -> str:
+def text_in(value: Any) -> str:
     return "\n".join(_strings(value))
 
 

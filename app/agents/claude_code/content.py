@@ -5,7 +5,7 @@ from ctxvet.session.marks import is_placeholder
 from ctxvet.transcripts.blocks import Message, message_pieces
 from ctxvet.transcripts.pieces import Piece
 
-from .attachments import attachment_pieces
+from .attachments import attachment_pieces, text_in
 from .prompts import from_sender, notice, prompt, sender_of, untagged
 from .records import Record
 from .results import read_result
@@ -23,13 +23,17 @@ def record_pieces(record: Record) -> list[Piece]:
         return _user_pieces(record, record.message)
     if record.type == "attachment" and record.attachment:
         return _in_thread(record, attachment_pieces(record.attachment, record.rendered))
-    if not isinstance(record.content, str):
-        return []
-    if record.subtype == "local_command" and not record.is_display_only:
+    if record.type == "queue-operation":
+        return _queued_prompt(record.content)
+    if record.subtype == "local_command" and isinstance(record.content, str) and not record.is_display_only:
         return [from_sender(record.content, "human" if record.content.startswith("<command-") else "client")]
-    if record.type == "queue-operation" and not record.content.startswith('{"task_id"'):
-        return [piece for piece in [prompt(record.content)] if piece.words]
     return []
+
+
+def _queued_prompt(content: object) -> list[Piece]:
+    text = content if isinstance(content, str) else text_in(content)
+    is_notice = text.startswith('{"task_id"')
+    return [piece for piece in [prompt(text)] if piece.words and not is_notice]
 
 
 def _user_pieces(record: Record, message: Message) -> list[Piece]:

@@ -16,10 +16,16 @@ from ctxvet.transcripts.folders import entries_in, transcripts_in
 _LONGEST_FOLDER_NAME = 200  # the client cuts a longer one short and adds a hash
 
 
+def folder_name(project: Path) -> str:
+    """The client counts in UTF-16, so an emoji becomes two dashes."""
+    name = re.sub(r"[^A-Za-z0-9]", lambda found: "--" if found[0] > "\uffff" else "-", str(project))
+    return name[:_LONGEST_FOLDER_NAME]
+
+
 def sessions(agent: str, claude_folder: Path, project: Path) -> Iterator[Discovered]:
-    name = re.sub(r"[^A-Za-z0-9]", "-", str(project))[:_LONGEST_FOLDER_NAME]
+    names = {folder_name(project), os.environ.get("CLAUDE_CODE_PROJECT_DIR_NAME")}
     for folder in entries_in(claude_folder / "projects"):
-        nearby = folder.name[:_LONGEST_FOLDER_NAME] == name
+        nearby = folder.name[:_LONGEST_FOLDER_NAME] in names
         for path, modified in transcripts_in(Path(folder.path)):
             if not path.name.startswith("agent-"):
                 yield Discovered(SessionRef(agent, path), path.stem, modified, nearby)

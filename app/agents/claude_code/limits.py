@@ -1,7 +1,6 @@
 """Claude Code's window and where it compacts, worked out from the best evidence at hand."""
 
-from collections.abc import Iterator, Sequence
-from itertools import pairwise
+from collections.abc import Iterator
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -13,11 +12,10 @@ from ctxvet.ledger.thresholds import (
     Window,
     assumed_window,
     first_window_that_fits,
-    recent_calls,
     recorded_windows,
     thresholds_of,
 )
-from ctxvet.session.context import Call, Session
+from ctxvet.session.context import Session
 from ctxvet.settings import WindowSettings
 
 _FROM_SETTINGS = "the client's settings"
@@ -28,7 +26,8 @@ _LAST_WITHOUT_AUTO_WINDOW = (2, 1, 235)
 # From here on a plugin can hold compaction back, so calls past the line prove nothing.
 _PLUGINS_FROM = (2, 1, 287)
 _OPTIONAL_LARGE_FROM = (2, 1, 75)
-_SMALLEST_CLIENT_WINDOW = 100_000
+SMALLEST_WINDOW = 100_000
+_CALLS_PAST_TRIGGER = 3  # one or two may overshoot it
 _NEVER_BY_COUNT = (("haiku", (4, 5)), ("sonnet", (4, 5)))
 
 
@@ -36,7 +35,8 @@ class CompactionSettings(Struct, frozen=True):
     """The client's own settings and variables. 0 is unset."""
 
     window: int = 0
-    percent: int = 0
+    model_window: int = 0
+    percent: float = 0
     max_output: int = 0
     blocking: int = 0
     auto_compact: bool = True
@@ -51,7 +51,8 @@ def thresholds(session: Session, settings: WindowSettings, client: CompactionSet
     reserve = _OLD_RESERVE if version < _SMALLER_RESERVE_FROM else settings.output_reserve
     reserve = min(client.max_output or reserve, reserve)
     settings = replace(settings, output_reserve=reserve)
-    model_window = known_window(session.model) if client.large_window else STANDARD_WINDOW
+    by_name = known_window(session.requested_model or session.model) if client.large_window else STANDARD_WINDOW
+    model_window = client.model_window or by_name
     window, source = first_window_that_fits(session, settings, _candidates(session, settings, client, model_window))
     if not model_window:
         model_window = window
@@ -62,7 +63,7 @@ def thresholds(session: Session, settings: WindowSettings, client: CompactionSet
     if client.percent and client.auto_compact:
         # The percentage is of the model's window, so it can fire later than the default.
         whole = (window if client.window else model_window) - reserve
-        trigger = min(whole * client.percent // 100, whole - settings.auto_compact_buffer)
+        trigger = min(int(whole * client.percent / 100), whole - settings.auto_compact_buffer)
         if trigger > window - reserve:
             window, source = model_window, _FROM_SETTINGS
     return thresholds_of(
@@ -82,10 +83,10 @@ def _candidates(
 ) -> Iterator[Window]:
     """The most trusted first."""
     if client.window:
-        window = max(client.window, _SMALLEST_CLIENT_WINDOW)
+        window = max(client.window, SMALLEST_WINDOW)
         yield min(window, model_window or window), _FROM_SETTINGS
-    if not client.large_window:
-        yield STANDARD_WINDOW, _FROM_SETTINGS
+    if client.model_window or not client.large_window:
+        yield model_window, _FROM_SETTINGS
     yield from recorded_windows(session)
     margin = settings.output_reserve + settings.auto_compact_buffer
     for clue in reversed(session.clues):
@@ -99,23 +100,26 @@ def _candidates(
 def _by_model(session: Session, settings: WindowSettings, model_window: int, margin: int) -> Iterator[Window]:
     version = version_of(session.client_version)
     if model_window == LARGE_WINDOW:
-        if version > _LAST_WITHOUT_AUTO_WINDOW:
+        if version > _LAST_WITHOUT_AUTO_WINDOW and not _asked_for_large(session):
             yield settings.large_model_window, FROM_MODEL
         yield LARGE_WINDOW, FROM_MODEL
     elif model_window:
         optional = _OPTIONAL_LARGE_FROM <= version < _PLUGINS_FROM
-        if optional and _calls_past(recent_calls(session), model_window - margin) >= 2:
+        if optional and sum(peak >= model_window - margin for peak in session.peaks) >= _CALLS_PAST_TRIGGER:
             yield LARGE_WINDOW, "calls that went on past the 200k window's trigger"
         yield model_window, FROM_MODEL
     else:
         yield assumed_window(settings)
 
 
-def _calls_past(calls: Sequence[Call], line: int) -> int:
-    return sum(before.input >= line and after.input > before.input for before, after in pairwise(calls))
+def _asked_for_large(session: Session) -> bool:
+    """Whether it has 1M on a model whose default is less."""
+    model = session.requested_model or session.model
+    return known_window(model) > known_window(model.removesuffix("[1m]"))
 
 
 def _note(session: Session, version: tuple[int, ...], source: str) -> str:
-    if source == FROM_MODEL and version > _PLUGINS_FROM and release(session.model) in _NEVER_BY_COUNT:
+    never_by_count = release(session.model) in _NEVER_BY_COUNT or _asked_for_large(session)
+    if source == FROM_MODEL and version > _PLUGINS_FROM and never_by_count:
         return "On this model the client compacts only once the API refuses a request."
     return ""

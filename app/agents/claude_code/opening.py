@@ -1,17 +1,19 @@
 """What the start of a session file says, for a context that starts much later."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from ctxvet.ledger.estimator import Family
+from ctxvet.ledger.models import release
 from ctxvet.session.context import Call, Origin
 from ctxvet.session.items import Item, Kind
 from ctxvet.transcripts.blocks import Message, Reply
 from ctxvet.transcripts.lines import LineFile, decode_line
 
 from .content import record_pieces
-from .records import decode_outline, decode_record
+from .records import Record, decode_outline, decode_record
 
 _REACH = 2 * 2**20
 _LARGEST_PREFIX = 100_000  # a first call above this holds messages that the file does not
@@ -26,6 +28,29 @@ class Opening(Struct):
     origin: Origin | None = None
     prefix: int = 0
     standing: dict[str, int] = {}  # the sizes of the listings and memory files, by attachment
+    forked: bool = False  # a subagent that starts with its parent's context
+    compacted: bool = False
+    recorded: int = 0  # tokens
+
+    def note_facts(self, record: Record) -> None:
+        self.cwd = self.cwd or record.cwd or ""
+        self.title = record.custom_title or self.title
+        self.forked |= record.type == "fork-context-ref"
+        self.compacted |= record.subtype == "compact_boundary"
+        if record.ctxvet and record.ctxvet.origin:
+            self.origin = record.ctxvet.origin
+
+    def note_content(self, record: Record, family: Family | None) -> None:
+        for piece in record_pieces(record):
+            if piece.kind is Kind.USER:
+                self.prompt = self.prompt or piece.words or piece.title
+            size = piece.size(family) if piece.kind is not Kind.PREFIX else 0
+            self.recorded += size
+            if piece.standing:
+                self.standing[piece.name] = self.standing.get(piece.name, 0) + size
+
+    def note_first_call(self, call: Call) -> None:
+        self.prefix = max(call.input - self.recorded, 0) if call.input < _LARGEST_PREFIX else 0
 
     def unsent(self, items: Iterable[Item]) -> int:
         """What the client sends again after a compaction, and has not written down yet."""
@@ -34,43 +59,53 @@ class Opening(Struct):
 
 
 def read_opening(file: LineFile, end: int, family: Family | None) -> Opening:
-    opening, before_call = Opening(), 0
+    opening = Opening()
     for offset, line in file.forward(0, end):
         for _, _, record in decode_line(decode_record, offset, line)[0]:
-            opening.cwd = opening.cwd or record.cwd or ""
-            opening.title = record.custom_title or opening.title
-            if record.ctxvet and record.ctxvet.origin:
-                opening.origin = record.ctxvet.origin
+            opening.note_facts(record)
             if isinstance(record.message, Message) and (call := record.message.call("", "", 0)):
-                opening.prefix = max(call.input - before_call, 0) if call.input < _LARGEST_PREFIX else 0
+                opening.note_first_call(call)
                 return opening
-            for piece in record_pieces(record) if record.uuid or record.is_message else ():
-                opening.prompt = opening.prompt or (piece.words or piece.title if piece.kind is Kind.USER else "")
-                size = piece.size(family) if piece.kind is not Kind.PREFIX else 0
-                before_call += size
-                if piece.standing:
-                    name = piece.name
-                    opening.standing[name] = opening.standing.get(name, 0) + size
+            if record.uuid or record.is_message:
+                opening.note_content(record, family)
         if offset > _REACH or (opening.origin and opening.title):
             break
     return opening
 
 
-def last_reply(file: LineFile, end: int) -> tuple[str, Call | None]:
-    """The model of the last real reply before `end`, and the last call with usage."""
-    model, floor = "", max(end - 8 * _REACH, 0)
-    fallback: Call | None = None
+class LastReply(Struct, frozen=True):
+    """The model of a file's last real reply, and its last call with usage."""
+
+    model: str = ""
+    requested_model: str = ""
+    call: Call | None = None
+    on_sidechain: bool = False
+
+
+def last_reply(file: LineFile, end: int) -> LastReply:
+    """Of the main conversation; of a sidechain only where the file holds nothing else."""
+    newest: LastReply | None = None
+    aside: LastReply | None = None
+    for offset, reply in _replies_backward(file, end):
+        if aside and aside.call and offset < aside.call.end - _REACH:
+            break
+        if reply.on_sidechain:
+            aside = aside or (reply if reply.call else None)
+            continue
+        newest = newest or reply
+        if reply.call:
+            return replace(newest, call=reply.call)
+    return newest or aside or LastReply()
+
+
+def _replies_backward(file: LineFile, end: int) -> Iterator[tuple[int, LastReply]]:
+    floor = max(end - 8 * _REACH, 0)
     while (found := file.rfind(b'"model"', end, floor)) >= 0:
         end, line = file.line_at(found)
         for start, length, record in decode_line(decode_outline, end, line)[0]:
-            if record.type != "assistant" or not isinstance(reply := record.message, Reply):
-                continue
-            call = reply.call(reply.id or "", record.time, start + length)
-            if record.is_sidechain:
-                fallback = fallback or call
-                floor = max(floor, fallback.end - _REACH) if fallback else floor
-            elif reply.model and reply.model != "<synthetic>":
-                model = model or reply.model
-                if call:
-                    return model, call
-    return model or (fallback.model if fallback else ""), fallback
+            reply = record.message if record.type == "assistant" else None
+            if isinstance(reply, Reply) and reply.model and reply.model != "<synthetic>":
+                call = reply.call(reply.id or "", record.time, start + length)
+                requested = record.requested_model or ""
+                is_served = release(requested) == release(reply.model)  # a fallback model may have answered
+                yield start, LastReply(reply.model, requested if is_served else "", call, bool(record.is_sidechain))

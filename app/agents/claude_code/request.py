@@ -3,26 +3,27 @@
 A walk along parents misses the other lines of a reply and the results of its parallel calls.
 """
 
-from bisect import bisect_left, bisect_right
-from collections import deque
-from collections.abc import Iterable
+from bisect import bisect_left
+from collections import defaultdict, deque
+from collections.abc import Iterable, Iterator
 from itertools import takewhile
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from ctxvet.ledger.models import version_of
 from ctxvet.session.context import Call
 from ctxvet.session.items import Author, Item, Kind, Topic
 from ctxvet.session.tools import Role
 from ctxvet.transcripts.jobs import Jobs
+from ctxvet.transcripts.lines import decode_line
 from ctxvet.transcripts.pieces import answering
+from ctxvet.transcripts.replies import ReplyNames
 
 from .branch import Branch
+from .queue_log import QueueLog
+from .records import decode_outline
 from .results import lasting
 from .tree import Node
-
-_RECORDS_QUEUED_FROM = (2, 1, 100)
 
 
 class _Mark(NamedTuple):
@@ -36,6 +37,8 @@ class _Mark(NamedTuple):
 
 
 class Request:
+    """The items and calls of a branch, kept up to date as it grows."""
+
     def __init__(self, branch: Branch) -> None:
         self.branch, self.tree = branch, branch.tree
         self.nodes: list[Node] = []
@@ -46,36 +49,44 @@ class Request:
         self._marks: list[_Mark] = []
         self._tool_calls: dict[str, tuple[Item, int]] = {}  # with the position of its reply
         self._jobs = Jobs()
-        self._queued: list[Node] = []
-        self._queue_seen = 0
+        self._queue = QueueLog(self.tree)
+        self._replies: dict[str, tuple[str, list[Node]]] = {}  # by line, where one id may stand for several
 
     def update(self, unchanged: int, added: Iterable[Node]) -> None:
         """Lay out again from the last reply that the change can touch."""
-        for node in added:
-            owners = (self._tool_calls.get(item.tool_use_id) for item in node.items)
-            siblings = (self.branch.position.get(line.uuid) for line in self.tree.replies.get(node.reply, ()))
-            touched = [*(owner[1] for owner in owners if owner), *(at for at in siblings if at is not None)]
-            unchanged = min([unchanged, *(position + 1 for position in touched)])
-        start = self._rewind(unchanged)
         chain = self.branch.chain
-        queued = deque(self._delivered_from_queue(chain[start].offset if start < len(chain) else 0))
+        unchanged = min([unchanged, *(position + 1 for node in added for position in self._touched_by(node))])
+        if chain and not self._queue.update(chain[0]):
+            unchanged = 0
+        start = self._rewind(unchanged)
+        self._replies.clear()
+        queued = deque(self._queue.after(max(chain[start].offset, chain[0].offset)) if start < len(chain) else ())
         for position in range(start, len(chain)):
             node = chain[position]
             if node.uuid in self._placed:
                 continue
+            if node.reply or node.opens_turn:
+                self._place_queued(queued, node.offset, answered=bool(node.reply))
             if node.reply:
-                while queued and queued[0].offset < node.offset:
-                    self._place(queued.popleft())
-                sizes = len(self.nodes), len(self.items), len(self.calls)
-                self._marks.append(_Mark(position, *sizes, self.prefix))
+                self._marks.append(_Mark(position, len(self.nodes), len(self.items), len(self.calls), self.prefix))
                 self._place_reply(node, position)
             else:
-                # A new turn with no reply since the delivery: that was on a branch which a rewind left.
-                while queued and queued[0].offset < node.offset and _opens_turn(node):
-                    queued.popleft()
                 self._place(node)
-        for node in queued:
-            self._place(node)
+        self._place_queued(queued, self.tree.end, answered=False)
+
+    def _touched_by(self, node: Node) -> Iterator[int]:
+        """The positions of the replies that a new record belongs to."""
+        for item in node.items:
+            if owner := self._tool_calls.get(item.tool_use_id):
+                yield owner[1]
+        positions = (self.branch.position.get(line.uuid) for line in self.tree.replies.get(node.reply, ()))
+        yield from (position for position in positions if position is not None)
+
+    def _place_queued(self, queued: deque[Node], before: int, answered: bool) -> None:
+        while queued and queued[0].offset < before:
+            delivery = queued.popleft()
+            if answered or self._follows_live_record(delivery):
+                self._place(delivery)
 
     def reuses_id(self, item: Item) -> bool:
         return item.kind is Kind.TOOL_USE and item.tool_use_id in self._tool_calls
@@ -93,10 +104,10 @@ class Request:
         return mark.position
 
     def _place_reply(self, first: Node, position: int) -> None:
-        lines = self._current(self.tree.replies[first.reply], first)
+        name, lines = self._reply_of(first)
         calls = [item for line in lines for item in line.items if item.kind is Kind.TOOL_USE]
         for line in lines:
-            self._place(line)
+            self._place(line, name)
         self._tool_calls.update((call.tool_use_id, (call, position)) for call in calls)
         results = []
         for call in calls:
@@ -108,7 +119,17 @@ class Request:
         usage = next((line.call for line in reversed(lines) if line.call), None)
         root = self.branch.chain[0]
         if usage and not (root.compaction and first.offset < root.offset) and any(line.items for line in lines):
-            self.calls.append(usage)
+            self.calls.append(usage if usage.id == name else replace(usage, id=name))
+
+    def _reply_of(self, first: Node) -> tuple[str, list[Node]]:
+        """The name and the lines of the reply that `first` belongs to."""
+        if first.uuid in self._replies:
+            return self._replies[first.uuid]
+        lines = self._current(self.tree.replies[first.reply], first)
+        if len({line.call.input if line.call else 0 for line in lines}) == 1:
+            return first.reply, lines
+        self._replies |= _told_apart(lines)
+        return self._replies.get(first.uuid, (first.reply, []))
 
     def _current(self, nodes: list[Node], like: Node) -> list[Node]:
         """Less the records that a later twin replaced, and the originals of a tail that was copied."""
@@ -126,12 +147,13 @@ class Request:
             key=lambda node: node.offset,
         )
 
-    def _place(self, node: Node) -> None:
+    def _place(self, node: Node, reply: str = "") -> None:
         if node.uuid in self._placed:
             return
         self._placed.add(node.uuid)
         self.nodes.append(node)
-        for item in node.items:
+        renamed = reply not in ("", node.reply)
+        for item in [replace(item, reply=reply) for item in node.items] if renamed else node.items:
             if item.kind is Kind.PREFIX:
                 self.prefix = self.prefix | {item.layer: item}  # marks share the old one
             elif item.topic is Topic.ATTACHED_FILE and self._follows_summary():
@@ -149,33 +171,22 @@ class Request:
         since = takewhile(lambda item: item.position > root.offset, reversed(self.items))
         return bool(root.compaction) and not any(item.reply or item.kind is Kind.USER for item in since)
 
-    def _delivered_from_queue(self, start: int) -> list[Node]:
-        """Older clients sent a prompt typed mid-turn without recording it; only the queue's log has it."""
-        if version_of(self.tree.latest("version")) >= _RECORDS_QUEUED_FROM:
-            return []
-        if len(self.tree.queue) != self._queue_seen:
-            self._queue_seen = len(self.tree.queue)
-            self._queued = _removed_prompts(self.tree.queue)
-        chain = self.branch.chain
-        start = max(start, chain[0].offset) if chain else self.tree.end
-        if not (due := self._queued[bisect_right(self._queued, start, key=lambda node: node.offset) :]):
-            return []
-        recorded = {item.title for node in chain if node.type == "attachment" for item in node.items if item.typed}
-        return [node for node in due if node.items[0].title not in recorded]
+    def _follows_live_record(self, delivery: Node) -> bool:
+        """Whether a prompt from the queue was delivered on this branch, and not on one that a rewind left."""
+        for offset, line in self.tree.file.backward(self.tree.file.line_start(delivery.offset)):
+            for start, _, record in reversed(decode_line(decode_outline, offset, line)[0]):
+                if (record.is_message or record.compaction(start)) and not record.is_sidechain:
+                    return record.name(start) in self._placed or record.name(start) in self.branch.position
+        return False
 
 
-def _opens_turn(node: Node) -> bool:
-    return node.type == "user" and any(item.kind is Kind.USER for item in node.items)
-
-
-def _removed_prompts(log: list[Node]) -> list[Node]:
-    waiting: deque[Node] = deque()
-    removed = []
-    for node in sorted(log, key=lambda node: node.offset):
-        if node.type == "enqueue":
-            waiting.append(node)
-        elif node.type == "popAll":
-            waiting.clear()
-        elif waiting and (prompt := waiting.popleft()).items and node.type == "remove":
-            removed.append(replace(prompt, offset=node.offset))
-    return removed
+def _told_apart(lines: list[Node]) -> dict[str, tuple[str, list[Node]]]:
+    """For each of the lines that share an id, the name and the lines of its reply."""
+    names, previous = ReplyNames(), None
+    replies: dict[str, list[Node]] = defaultdict(list)
+    for line in lines:
+        if line.parent != previous:
+            names.note_user_turn()
+        replies[names.name(line.reply, line.request_id, line.call.input if line.call else 0)].append(line)
+        previous = line.uuid
+    return {line.uuid: (name, reply) for name, reply in replies.items() for line in reply}

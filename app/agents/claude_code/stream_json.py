@@ -14,6 +14,7 @@ from ctxvet.transcripts.blocks import Message, Reply, Tokens, Usage
 from ctxvet.transcripts.handoff import HandoffTranscript
 from ctxvet.transcripts.layout import Layout
 from ctxvet.transcripts.pieces import Piece
+from ctxvet.transcripts.replies import ReplyNames
 
 from .content import record_pieces
 from .records import Record
@@ -22,21 +23,29 @@ _TYPES = ("system", "user", "assistant", "result", "stream_event", "rate_limit_e
 
 
 class _Compacted(Struct):
+    """What the client notes on a compaction's boundary."""
+
     trigger: str | None = None
     pre_tokens: Tokens = 0
     duration_ms: float | None = 0
 
 
 class _ModelUsage(Struct, rename="camel"):
+    """One model's entry in a run's result."""
+
     context_window: Tokens = 0
 
 
 class _StreamEvent(Struct):
+    """A piece of a reply as the API streamed it."""
+
     type: str = ""
     usage: Usage | None = None
 
 
 class _Record(Struct):
+    """One line of the log."""
+
     type: str
     subtype: str | None = None
     session_id: str | None = None
@@ -58,10 +67,16 @@ _decode = msgspec.json.Decoder(_Record).decode
 
 
 class _StreamLayout(Layout):
+    """The main conversation of a log, or one subagent's."""
+
     boundary_mark = b'"compact_boundary"'
     state_marks = (b'"claude_code_version"', b'"cache_read_input_tokens"')
-    parent: str | None = None  # the call that started the subagent whose context this is
-    _session = ""
+
+    def __init__(self, model: str, sized: bool, parent: str | None = None) -> None:
+        super().__init__(model, sized)
+        self.parent = parent  # the call that started the subagent whose context this is
+        self._session = ""
+        self._names = ReplyNames()
 
     @staticmethod
     def decode(line: bytes | str) -> _Record:
@@ -89,8 +104,9 @@ class _StreamLayout(Layout):
             self.compact(Compaction(facts.trigger or "", facts.pre_tokens or 0, offset, time, seconds))
         elif isinstance(record.message, Message) and record.type == "assistant":
             self._assistant(record, record.message, offset, length, time)
-        elif isinstance(record.message, Message) and self.keeps_items:
-            self.add(self._user(record), offset, length, time)
+        elif isinstance(record.message, Message):
+            self._names.note_user_turn()
+            self.add(self._user(record) if self.keeps_items else (), offset, length, time)
         elif isinstance(event := record.event, _StreamEvent) and event.type == "message_delta":
             self._finish(event.usage, offset + length)
         elif record.type == "result":
@@ -108,10 +124,11 @@ class _StreamLayout(Layout):
             return
         if message.model and not self.model.startswith(f"{message.model}["):
             self.model = message.model
-        reply = message.id or f"reply-{offset}"
+        usage = message.call("", time, offset + length)
+        reply = self._names.name(message.id or f"reply-{offset}", "", usage.input if usage else 0)
         self.add(self.pieces(record) if self.keeps_items else (), offset, length, time, reply)
-        if call := message.call(reply, time, offset + length):
-            self.note_call(call)
+        if usage:
+            self.note_call(replace(usage, id=reply))
 
     def _user(self, record: _Record) -> list[Piece]:
         pieces = self.pieces(record)
@@ -136,6 +153,8 @@ class _StreamLayout(Layout):
 
 
 class StreamJsonTranscript(HandoffTranscript):
+    """A saved or piped log. The client cannot resume one, so approval writes a hand-off."""
+
     layout_kind = _StreamLayout
     agent = "claude-code"
     program = "claude"
@@ -147,9 +166,7 @@ class StreamJsonTranscript(HandoffTranscript):
         return any("session_id" in record and record.get("type") in _TYPES for record in records[-2:])
 
     def _new_layout(self) -> Layout:
-        layout = _StreamLayout(self.model, self.sized)
-        layout.parent = self._parent
-        return layout
+        return _StreamLayout(self.model, self.sized, self._parent)
 
     def subagent(self, item: Item) -> "StreamJsonTranscript | None":
         found = StreamJsonTranscript(self.path, self.model, self.fixed_end)

@@ -8,18 +8,18 @@ from msgspec.structs import replace
 from ctxvet.errors import CtxvetError
 from ctxvet.ledger.estimator import Family, family_of
 from ctxvet.ledger.models import version_of
-from ctxvet.session.context import Compaction, History, Session, WindowClue
-from ctxvet.session.items import Body, Item
+from ctxvet.session.context import Compaction, History, Session, Unrecorded
+from ctxvet.session.items import Body, Item, ItemPart
 from ctxvet.text import one_line
 from ctxvet.transcripts.lines import LineFile, decode_line
 from ctxvet.transcripts.problems import ProblemList
 from ctxvet.transcripts.transcript import Progress, Transcript
 
 from .branch import Branch
-from .clues import earlier_clue
+from .clues import ClueFinder, Clues
 from .content import record_pieces
 from .index import CallIndex
-from .opening import Opening, last_reply, read_opening
+from .opening import LastReply, Opening, last_reply, read_opening
 from .records import decode_record
 from .request import Request
 from .skim import SkimmedTree
@@ -39,7 +39,7 @@ class ClaudeCodeTranscript(Transcript):
     agent = "claude-code"
     writes = "session"
     request: Request
-    _model: str
+    _last: LastReply
 
     def __init__(
         self, path: Path, model: str = "", end: int | None = None, leaf: str | None = None, sized: bool = True
@@ -49,7 +49,7 @@ class ClaudeCodeTranscript(Transcript):
         self._index = CallIndex(LineFile(path), end)
         self._subagents = SubagentIndex(path)
         self._session: Session | None = None
-        self._start(0, "")
+        self._start(0, LastReply())
 
     @classmethod
     def recognises(cls, records: Sequence[Mapping[str, object]], head: bytes) -> bool:
@@ -73,9 +73,9 @@ class ClaudeCodeTranscript(Transcript):
             if self._extend(end):
                 self._session = self._describe()
                 return self._session
-            self._start(end, last_reply(self.file, end)[0])
+            self._start(end, last_reply(self.file, end))
         elif change != "none" or self._session is None:
-            self._start(end, last_reply(self.file, end)[0])
+            self._start(end, last_reply(self.file, end))
         elif self._session.partial:
             self.request = Request(Branch(self.request.tree))
         else:
@@ -92,8 +92,7 @@ class ClaudeCodeTranscript(Transcript):
         branch, tree = self.request.branch, self.request.tree
         known = self._premises()
         tree.floor, added = 0, tree.extend(end)
-        if not added or any(node.reply and not (node.call and node.call.model == self._model) for node in added):
-            self._model = last_reply(self.file, end)[0]
+        self._last = last_reply(self.file, end)
         if (
             self._family() != tree.family  # a new tokenizer changes every estimate
             or any(node.compaction for node in added)  # frees all that came before it
@@ -105,9 +104,9 @@ class ClaudeCodeTranscript(Transcript):
         return known == self._premises()
 
     def _premises(self) -> tuple[object, ...]:
-        """What the layout so far rests on. The client's version says whether it records queued prompts."""
+        """What the layout so far rests on."""
         tree = self.request.tree
-        return len(tree.damage), tree.start, tree.latest("version"), self.request.branch.chain[:1]
+        return len(tree.damage), tree.start, self.request.branch.chain[:1]
 
     def _is_out_of_order(self, node: Node) -> bool:
         """A parent written after its child, a second root, or a call with the id of an earlier one."""
@@ -120,15 +119,15 @@ class ClaudeCodeTranscript(Transcript):
             or any(map(self.request.reuses_id, node.items))
         )
 
-    def _start(self, end: int, model: str) -> None:
-        self._model = model
+    def _start(self, end: int, last: LastReply) -> None:
+        self._last = last
         self.request = Request(Branch(Tree(self.file, end, self._family())))
         self._opening: Opening | None = None
-        self._earlier_clue: WindowClue | None = None
+        self._clues = ClueFinder(self.file)
         self._problems = ProblemList(self.file)
 
     def _family(self) -> Family | None:
-        return family_of(self._model or self.model) if self._sized else None
+        return family_of(self._last.model or self.model) if self._sized else None
 
     def _describe(self) -> Session:
         request = self.request
@@ -137,43 +136,58 @@ class ClaudeCodeTranscript(Transcript):
         # The oldest reply read so far may lack lines, and with them the results of its calls.
         calls = tuple(request.calls[partial:])
         compaction = branch.chain[0].compaction if branch.chain else None
-        restores_silently = version_of(tree.latest("version")) < _RECORDS_RESTORES_FROM
-        earlier_call = None if calls or partial else last_reply(self.file, tree.end)[1]
-        needs_prefix = bool(earlier_call or (compaction and (restores_silently or not calls)))
-        opening = self._opening if calls else None  # until then the file's start may still be in the making
-        if opening is None:
-            opening = read_opening(self.file, tree.end, tree.family if needs_prefix else None)
-        if self._opening is None and self._sized and not partial:
-            self._earlier_clue = earlier_clue(self.file, tree.start)
-        if calls and not partial:
-            self._opening = opening
-        origin = tree.origin or opening.origin
-        prefix = origin.prefix if origin and not calls else opening.prefix * needs_prefix
-        if compaction and earlier_call:
-            prefix += opening.unsent(request.items)
-        # How much was loaded from before a compaction depends on how the file was read.
-        floor = min(node.offset for node in branch.chain) if compaction and tree.damage else 0
-        damage = {offset: what for offset, what in tree.damage.items() if offset >= floor}
-        clues = [tree.clues[offset] for offset in sorted(tree.clues)]
-        return Session(
+        earlier_call = None if calls or partial else self._last.call
+        version = version_of(tree.latest("version"))
+        restores_unrecorded = bool(compaction) and version < _RECORDS_RESTORES_FROM
+        needs_prefix = bool(earlier_call or restores_unrecorded or (compaction and not calls))
+        opening = self._read_opening(needs_prefix, settled=bool(calls))
+        clues = self._clues.clues(tree.end, self._last, version) if self._sized else Clues()
+        session = Session(
             id=tree.latest("session") or self.path.stem,
             title=one_line(tree.latest("title") or opening.title or tree.latest("ai_title") or opening.prompt, 100),
             cwd=opening.cwd or tree.latest("cwd"),
-            model=(request.calls[-1].model if request.calls else "") or self._model or self.model,
+            model=(request.calls[-1].model if request.calls else "") or self._last.model or self.model,
+            requested_model=clues.requested_model,
             agent=self.agent,
             client_version=tree.latest("version"),
             items=(*request.prefix.values(), *request.items),
             calls=calls,
             compaction=compaction,
             earlier_call=earlier_call,
-            prefix_hint=prefix,
-            clues=tuple([self._earlier_clue, *clues] if self._earlier_clue else clues),
+            prefix_parts=self._unrecorded_parts(clues.prefix_parts),
+            clues=clues.windows,
+            peaks=clues.peaks,
             evicted=frozenset(tree.evicted),
-            origin=origin,
-            problems=() if partial else self._problems.of(damage | branch.notes),
+            origin=tree.origin or opening.origin,
+            problems=() if partial else self._problems.of(self._damage()),
             partial=partial,
             headless=branch.broken or bool(request.items and request.items[0].reply),
         )
+        return _with_prefix(session, opening, needs_prefix, restores_unrecorded)
+
+    def _read_opening(self, sized: bool, settled: bool) -> Opening:
+        """Until a call has been made, the file's start may still be in the making."""
+        tree = self.request.tree
+        if settled and self._opening:
+            return self._opening
+        opening = read_opening(self.file, tree.end, tree.family if sized else None)
+        if settled and not tree.paused:
+            self._opening = opening
+        return opening
+
+    def _unrecorded_parts(self, parts: tuple[ItemPart, ...]) -> tuple[ItemPart, ...]:
+        """Of the client's account of its prefix, what no item stands for."""
+        if not parts or self.request.prefix:
+            return ()
+        recorded = {item.layer for item in self.request.items if item.standing}
+        return tuple(part for part in parts if part.layer not in recorded)
+
+    def _damage(self) -> dict[int, str]:
+        """How much was loaded from before a compaction depends on how the file was read, so that is left out."""
+        branch, damage = self.request.branch, self.request.tree.damage
+        compacted = branch.chain and branch.chain[0].compaction
+        floor = min(node.offset for node in branch.chain) if compacted and damage else 0
+        return {offset: what for offset, what in damage.items() if offset >= floor} | branch.notes
 
     def body(self, item: Item) -> Body:
         if not item.recorded:
@@ -223,3 +237,18 @@ class ClaudeCodeTranscript(Transcript):
 
     def resume_command(self, target: str) -> list[str]:
         return ["claude", "--resume", target]
+
+
+def _with_prefix(session: Session, opening: Opening, needs_prefix: bool, restores_unrecorded: bool) -> Session:
+    """Add what the file's start says of the tokens that no record holds."""
+    prefix = opening.prefix if needs_prefix else 0
+    if session.origin and not session.calls:
+        prefix = session.origin.prefix
+    elif opening.compacted and session.calls:  # the first call of all held restored files too
+        prefix = 0
+    if session.compaction and session.earlier_call:
+        prefix += opening.unsent(session.items)
+    unrecorded = Unrecorded.RESTORED_FILES if restores_unrecorded and not session.origin else Unrecorded.NOTHING
+    if opening.forked and not session.compaction:
+        unrecorded = Unrecorded.PARENT_CONTEXT
+    return replace(session, prefix_hint=prefix, unrecorded=unrecorded)

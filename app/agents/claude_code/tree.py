@@ -8,22 +8,25 @@ from typing import TypeVar
 from msgspec import UNSET, Struct
 
 from ctxvet.ledger.estimator import Family
-from ctxvet.session.context import Call, Compaction, Origin, WindowClue
+from ctxvet.session.context import Call, Compaction, Origin
 from ctxvet.session.items import Item, Kind
 from ctxvet.transcripts.blocks import Message
 from ctxvet.transcripts.lines import LineFile, decode_line
 
-from .clues import window_clue
+from .attachments import is_queued_prompt
 from .content import record_pieces
-from .records import Preserved, Record, decode_outline, decode_record
+from .records import CompactMetadata, Preserved, Record, decode_outline, decode_record
 
 _LINK = re.compile(rb'"(uuid|parentUuid)": ?"([^"\\]{1,100})"')
 _NEARBY_LINES = 64
 _TITLE_REACH = 2**17
+_QUEUE_REACH = 2**20
 Key = TypeVar("Key")
 
 
 class Node(Struct, eq=False, gc=False):
+    """One record, with its items but without their text."""
+
     uuid: str
     parent: str | None
     type: str
@@ -32,6 +35,7 @@ class Node(Struct, eq=False, gc=False):
     items: tuple[Item, ...] = ()
     sidechain: bool = False
     reply: str = ""
+    request_id: str = ""
     call: Call | None = None
     compaction: Compaction | None = None
     preserved: Preserved | None = None
@@ -40,8 +44,19 @@ class Node(Struct, eq=False, gc=False):
     def is_message(self) -> bool:
         return self.type in ("user", "assistant") or self.compaction is not None
 
+    @property
+    def opens_turn(self) -> bool:
+        return (
+            self.type == "user"
+            and bool(self.items)
+            and self.items[0].kind is not Kind.TOOL_RESULT
+            and any(item.typed for item in self.items)
+        )
+
 
 class Tree:
+    """The records between `start` and `end`, indexed by uuid, reply and tool call."""
+
     def __init__(self, file: LineFile, end: int, family: Family | None) -> None:
         self.file, self.family = file, family
         self.start = self.end = end
@@ -55,10 +70,11 @@ class Tree:
         self.awaited: set[str] = set()  # asked for, and not in the file so far
         self.last_root = -1  # where the conversation last started afresh, as it does at a boundary
         self.boundaries: list[Node] = []
-        self.queue: list[Node] = []
+        self.queue: list[Node] = []  # the log of the client's queue; a node's type is the operation
+        self.prompts: list[Node] = []
+        self.recorded_deliveries: list[int] = []  # where a prompt from the queue has a record of its own
         self.damage: dict[int, str] = {}
         self.lost: list[int] = []  # lines that may have held another record
-        self.clues: dict[int, WindowClue] = {}
         self.evicted: set[str] = set()
         self.origin: Origin | None = None
         self._latest: dict[str, tuple[int, str]] = {}
@@ -80,6 +96,19 @@ class Tree:
             if (found := self.file.rfind(key, self.start, max(self.end - _TITLE_REACH, 0))) >= 0:
                 for offset, _, record in decode_line(decode_record, *self.file.line_at(found))[0]:
                     self._remember(offset, record)
+
+    def queued_before(self, end: int) -> list[Node]:
+        """What was put in the queue just before `end` and not taken out, as during a compaction."""
+        floor = max(end - _QUEUE_REACH, 0)
+        waiting: list[Node] = []
+        while (found := self.file.rfind(b'"queue-operation"', end, floor)) >= 0:
+            end, line = self.file.line_at(found)
+            for offset, length, record in decode_line(decode_record, end, line)[0]:
+                if record.type == "queue-operation" and record.operation != "enqueue":
+                    return waiting
+                if record.type == "queue-operation":
+                    waiting.append(self._queue_entry(offset, length, record))
+        return waiting
 
     def load_older(self) -> bool:
         self.paused |= 0 < self.start <= self.floor
@@ -119,40 +148,54 @@ class Tree:
 
     def _node(self, offset: int, length: int, record: Record) -> Node | None:
         self._remember(offset, record)
-        queued = record.type == "queue-operation"
-        if not (record.uuid or queued or record.is_message):
+        if record.type == "queue-operation":
+            self.queue.append(self._queue_entry(offset, length, record))
             return None
-        node = Node(record.name(offset), record.parent_uuid or None, record.type, offset, length)
-        if record.is_message and (not record.uuid or record.parent_uuid is UNSET):
-            node.parent = node.parent or self._uuid_before(offset)
-            if node.parent or not record.uuid:
-                self.damage[offset] = "lacks the uuid or parentUuid that the client needs; read in file order"
-        node.sidechain, time = bool(record.is_sidechain), record.time
+        if not (record.uuid or record.is_message):
+            return None
+        node = Node(record.name(offset), self._parent(record, offset), record.type, offset, length)
+        node.sidechain = bool(record.is_sidechain)
         message = record.message if isinstance(record.message, Message) else None
         if record.is_message and (message is None or message.content is None):
             self.damage[offset] = "a message without content"
         if record.type == "assistant" and message:
-            node.reply = message.id or node.uuid
-            node.call = message.call(node.reply, time, offset + length)
+            node.reply, node.request_id = message.id or node.uuid, record.request_id or ""
+            node.call = message.call(node.reply, record.time, offset + length)
         elif compaction := record.compaction(offset):
+            facts = record.compact_metadata or CompactMetadata()
             node.compaction, node.parent = compaction, None
-            if facts := record.compact_metadata:
-                node.preserved = facts.preserved_messages or facts.preserved_segment
-        elif record.copy_of and record.type == "user":
+            node.preserved = facts.preserved_messages or facts.preserved_segment
+        elif record.attachment and is_queued_prompt(record.attachment) and not node.sidechain:
+            self.recorded_deliveries.append(offset)
+        node.items = self._items(node, record)
+        return node
+
+    def _queue_entry(self, offset: int, length: int, record: Record) -> Node:
+        # A client that gives the reason for a removal also records what it delivered.
+        operation = "popAll" if record.reason else str(record.operation)
+        node = Node(record.name(offset), None, operation, offset, length)
+        node.items = self._items(node, record) if operation == "enqueue" else ()
+        return node
+
+    def _parent(self, record: Record, offset: int) -> str | None:
+        parent = record.parent_uuid or None
+        if record.is_message and (not record.uuid or record.parent_uuid is UNSET):
+            parent = parent or self._uuid_before(offset)
+            if parent or not record.uuid:
+                self.damage[offset] = "lacks the uuid or parentUuid that the client needs; read in file order"
+        if record.copy_of and record.type == "user":
             # A copied result still names its call's original, from before the compaction.
-            node.parent = self._uuid_before(offset) or node.parent
+            return self._uuid_before(offset) or parent
+        return parent
+
+    def _items(self, node: Node, record: Record) -> tuple[Item, ...]:
         pieces = record_pieces(record)
         noted = record.ctxvet.tokens if record.ctxvet and len(record.ctxvet.tokens) == len(pieces) else None
         sizes = noted or [piece.size(self.family) for piece in pieces]
-        node.items = tuple(
-            piece.item(node.uuid, size or 0, offset, length, time, node.reply)
+        return tuple(
+            piece.item(node.uuid, size or 0, node.offset, node.length, record.time, node.reply)
             for piece, size in zip(pieces, sizes, strict=True)
         )
-        if queued:
-            node.type = str(record.operation)
-            self.queue.append(node)
-            return None
-        return node
 
     def _uuid_before(self, offset: int) -> str | None:
         while offset:
@@ -174,8 +217,6 @@ class Tree:
         for field, value in facts.items():
             if value and (field not in self._latest or offset > self._latest[field][0]):
                 self._latest[field] = (offset, str(value))
-        if record.type != "assistant" and not record.is_sidechain and (clue := window_clue(record)):
-            self.clues[offset] = clue
         if record.ctxvet and record.ctxvet.origin:
             self.origin = record.ctxvet.origin
         if record.microcompact_metadata and isinstance(
@@ -196,14 +237,19 @@ class Tree:
             _keep_later(self.newest, node.sidechain, node)
         if not (node.parent or node.sidechain) and (node.is_message or node.type == "damaged"):
             self.last_root = max(self.last_root, node.offset)
+        self._index_content(node)
+        return True
+
+    def _index_content(self, node: Node) -> None:
         if node.compaction:
             self.boundaries.append(node)
         if node.reply:
             self.replies[node.reply].append(node)
+        if node.opens_turn and not node.sidechain:
+            self.prompts.append(node)
         for item in node.items:
             if item.kind is Kind.TOOL_RESULT:
                 self.results[item.tool_use_id].append(node)
-        return True
 
 
 def _keep_later(nodes: dict[Key, Node], key: Key, node: Node) -> None:

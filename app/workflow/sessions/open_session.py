@@ -16,7 +16,7 @@ from ctxvet.ledger.attribution import account, request_ledger
 from ctxvet.ledger.entries import Entry, Ledger
 from ctxvet.ledger.estimator import Family, family_of
 from ctxvet.ledger.thresholds import Thresholds, calls_left
-from ctxvet.session.context import History, Session
+from ctxvet.session.context import Call, History, Session
 from ctxvet.session.items import Body, Item
 from ctxvet.session.reference import SessionRef
 from ctxvet.store.mailbox import Mailbox
@@ -160,11 +160,11 @@ class OpenSession:
             raise CtxvetError(f"there is no call {number}: this session has {len(calls):,}")
         call = calls[number - 1]
         # A context that holds the call already saves reading; that makes scrubbing instant.
-        holder = next(
-            (found for found in (self.snapshot, self._past) if found and call in found.session.calls), None
-        ) or self.measure(self.transcript.until(call.end).read())
+        known = (found for found in (self.snapshot, self._past) if found and _reply_id(found.session, call))
+        holder = next(known, None) or self.measure(self.transcript.until(call.end).read())
         self._past = holder
-        return Snapshot(request_ledger(holder.session, call.id), holder.thresholds, number)
+        reply = _reply_id(holder.session, call) or call.id
+        return Snapshot(request_ledger(holder.session, reply), holder.thresholds, number)
 
     def contexts(self, *, sized: bool = True) -> Iterator[Session]:
         """The live context, then the one before each compaction, newest first."""
@@ -182,3 +182,8 @@ class OpenSession:
         folder = Path(session.cwd)
         trusted = session.cwd.isprintable() and folder.is_absolute() and self.is_own
         return folder if trusted and os.path.isdir(folder) else None  # noqa: PTH112 (Path raises on a long name)
+
+
+def _reply_id(session: Session, call: Call) -> str:
+    """How a context names a call of the history, if it holds it. Repeats of an id are numbered within each."""
+    return next((own.id for own in session.calls if own.end == call.end and own.key == call.key), "")

@@ -88,10 +88,12 @@ class ClueFinder:
     def _peaks(self, start: int, end: int, last: LastReply) -> tuple[int, ...]:
         """The largest inputs among the latest calls since `start`. A number counts once its record is decoded."""
         start = max(start, end - _PEAK_REACH)
-        offsets = {int(found[1]): found.start() for found in _LARGE_COUNT.finditer(self._file.read(start, end - start))}
+        recent = self._file.read(start, end - start)
         peaks: set[int] = set()
-        for count in sorted(offsets, reverse=True)[:_PEAK_TRIES]:
-            for _, _, record in decode_line(decode_outline, *self._file.line_at(start + offsets[count]))[0]:
+        for count in sorted(set(map(int, _LARGE_COUNT.findall(recent))), reverse=True)[:_PEAK_TRIES]:
+            at = recent.rfind(b'input_tokens":%d' % count)
+            at = at if at >= 0 else recent.rfind(b'input_tokens": %d' % count)
+            for _, _, record in decode_line(decode_outline, *self._file.line_at(start + max(at, 0)))[0]:
                 same_thread = record.type == "assistant" and bool(record.is_sidechain) == last.on_sidechain
                 call = record.message.call("", "", 0) if same_thread and isinstance(record.message, Reply) else None
                 if call and call.model == last.model:

@@ -22,12 +22,12 @@ def test_only_what_the_context_lacks_is_injected():
 
 def test_notes_follow_each_checkpoint_once_until_they_are_removed(open_path, tmp_path):
     opened = open_path(working_session(RULE).write(tmp_path))
-    opened.notes.save_memory("Staging is at port 7001.\n")
+    opened.notes.edit_memory("", "Staging is at port 7001.\n")
     for number in range(3):
         opened = approved(opened)
         assert context_text(opened).count("port 7001") == 1
         work_on(opened, number)
-    opened.notes.save_memory("")
+    opened.notes.edit_memory(opened.notes.memory(), "")
     assert "port 7001" not in context_text(approved(opened))
 
 
@@ -35,7 +35,7 @@ def test_memory_alone_keeps_notes_words_additions_and_a_long_tail(open_path, tmp
     opened = approved(open_path(working_session(RULE).write(tmp_path)), edit=lambda text: text + "\nADDED\n")
     for number in range(4):
         work_on(opened, number)
-    opened.notes.save_memory(opened.notes.memory() + "\nStaging is at port 7001.\n")
+    opened.notes.edit_memory("", "Staging is at port 7001.\n")
     drafter = drafter_for(opened)
     draft = drafter.from_memory()
     assert all(part in draft.text for part in (RULE, "port 7001", "ADDED", "step0.py"))

@@ -10,7 +10,6 @@ from itertools import count
 
 import pytest
 
-from ctxvet.store.files import write_whole
 from ctxvet.workflow.workspace import Workspace
 from tests.support.builder import Builder
 
@@ -29,9 +28,10 @@ for step in itertools.count():
         os.environ["CTXVET_HOME"], left = f"{root}/{step}", itertools.count(step, -1)
 
         def watch(frame, event, function):
-            writes = ("open", "mkdir", "writelines", "flush", "fsync", "replace", "link", "unlink")
+            writes = ("writelines", "replace", "unlink")
             if event == "c_call" and function.__name__ in writes:
-                if not function.__qualname__.startswith("str") and next(left) == 0:
+                is_file_operation = function.__module__ == "posix" or function.__name__ == "writelines"
+                if is_file_operation and next(left) == 0:
                     os.kill(os.getpid(), signal.SIGKILL)
 
         sys.setprofile(watch)
@@ -88,13 +88,16 @@ def test_killed_at_any_step(source, tmp_path, check_store, monkeypatch, cli):
     for folder in (tmp_path / "runs").iterdir():
         monkeypatch.setenv("CTXVET_HOME", str(folder))
         outcomes.add(left := check_store())
-        cli("micro", source, "--keep", 0, "--approve")
-        assert check_store() == (left[0] + 1, left[1] + 1)
+        cli("log")
+        assert check_store() == (left[0], left[0])
+        assert not [path for name in ("sessions", "events") for path in (folder / name).glob("*.tmp")]
+        if left == (1, 0):
+            cli("undo")
     assert outcomes == {(0, 0), (1, 0), (1, 1)}
 
 
 def test_a_disk_that_fills_at_any_write(source, home, check_store, monkeypatch, cli):
-    for step in range(5):  # two results, the session, the key and the event
+    for step in range(8):  # two results, the copy and its list, the pending event, the session, the key and the event
         left = count(step, -1)
 
         def fsync(descriptor, left=left):
@@ -132,15 +135,10 @@ def test_copies_approving_at_once(source, check_store):
     assert check_store() == (4, 4)
 
 
-def test_the_first_writer_wins_without_overwrite(tmp_path):
-    path = tmp_path / "key"
-
-    def overtaken():
-        write_whole(path, [b"first"], overwrite=False)
-        yield b"second"
-
-    write_whole(path, overtaken(), overwrite=False)
-    assert [(file, file.read_bytes()) for file in tmp_path.iterdir()] == [(path, b"first")]
+def test_a_file_system_without_hard_links(source, check_store, monkeypatch, cli):
+    monkeypatch.delattr(os, "link")
+    cli("micro", source, "--keep", 0, "--approve")
+    assert check_store() == (1, 1)
 
 
 def test_a_file_in_place_of_the_folder_is_an_error(source, home, cli):

@@ -1,0 +1,98 @@
+"""A written session has its original's state and files."""
+
+import json
+import os
+import shutil
+from pathlib import Path
+
+import pytest
+
+from tests.support.checkpointing import approved, working_session
+
+OUTPUT = "line of a large output\n" * 5000
+
+
+def records(path, kind):
+    found = map(json.loads, Path(path).read_bytes().splitlines())
+    return [record for record in found if kind in (record["type"], record.get("attachment", {}).get("type"))]
+
+
+@pytest.fixture(params=["micro", "deep", "checkpoint"])
+def approve(request, cli_json, open_path):
+    if request.param == "checkpoint":
+        return lambda path: approved(open_path(path)).path
+    rule = ["--deep"] if request.param == "deep" else ["--keep", 0]
+    return lambda path: Path(cli_json("micro", path, *rule, "--approve")["path"])
+
+
+def test_state_is_carried_whether_or_not_its_type_is_known(projects, approve):
+    session = working_session()
+    session.add("attachment", attachment={"type": "goal_status", "met": False, "condition": "all counted"})
+    for mode in ("plan", "acceptEdits", "plan"):
+        session.records.append({"type": "permission-mode", "permissionMode": mode, "sessionId": session.id})
+    session.records += [
+        {"type": "worktree-state", "worktreeSession": {"sessionId": session.id}, "sessionId": session.id},
+        {"type": "of-a-later-client", "value": 7, "sessionId": session.id},
+        {"type": "last-prompt", "lastPrompt": "old words", "sessionId": session.id},
+        {"type": "api-request-blob", "text": "old words"},
+    ]
+    session.user("Go on.")
+    session.reads(12)
+    session.reply("Done.")
+    result = approve(session.write(projects))
+    assert records(result, "permission-mode")[-1]["permissionMode"] == "plan"
+    assert records(result, "worktree-state")[0]["worktreeSession"] == {"sessionId": result.stem}
+    assert records(result, "of-a-later-client") == [{"type": "of-a-later-client", "value": 7, "sessionId": result.stem}]
+    assert len(records(result, "goal_status")) == 1
+    assert "old words" not in result.read_text()
+
+
+def test_files_are_copied_and_never_shared(projects, home, approve):
+    source = working_session().write(projects)
+    places = ("tasks/{}/1.json", "file-history/{}/a@v1", "todos/{0}-agent-{0}.json", "of-a-later-client/{}/x")
+    places += (f"projects/{projects.name}/{{}}/subagents/agent-a.jsonl",)
+    for place in places:
+        (path := home / ".claude" / place.format(source.stem)).parent.mkdir(parents=True)
+        path.write_text(place)
+    result = approve(source)
+    for place in places:
+        copy = home / ".claude" / place.format(result.stem)
+        assert (copy.read_text(), copy.stat().st_nlink) == (place, 1)
+
+
+def test_a_folder_that_only_shares_the_name_of_a_file_is_left_alone(tmp_path, cli_json):
+    source = working_session().write(tmp_path).rename(tmp_path / "app.jsonl")
+    (tmp_path / "app").mkdir()
+    (tmp_path / "app" / "main.py").write_text("")
+    assert not Path(cli_json("micro", source, "--approve")["path"]).with_suffix("").exists()
+
+
+def test_a_large_output_outlives_the_original(projects, cli, cli_json, open_path):
+    session = working_session()
+    saved = projects / session.id / "tool-results" / "b1.txt"
+    saved.parent.mkdir(parents=True)
+    saved.write_text(OUTPUT)
+    preview = f"<persisted-output>\nToo large. Full output saved to: {saved}\n\n{OUTPUT[:2000]}</persisted-output>"
+    session.tool("Bash", preview, command="make")
+    session.reply("Done.")
+    source = session.write(projects)
+    outcome = cli_json("micro", source, "--keep", 0, "--approve")
+    for path in (source, Path(outcome["path"])):
+        shutil.rmtree(path.with_suffix(""))
+    source.unlink()
+    archived = cli_json("log")[0]["archived_artifacts"]
+    assert [Path(artifact["path"]).read_text() for artifact in archived if artifact["type"] == "whole_output"] == [
+        OUTPUT
+    ]
+    back = Path(cli_json("undo")["path"])
+    named = records(back, "user")[-1]["message"]["content"][0]["content"].split("saved to: ")[1].partition("\n")[0]
+    assert Path(named).read_text() == OUTPUT
+
+
+def test_what_stays_behind_is_said_before_approval(projects, home, cli, cli_json):
+    source = working_session().write(projects)
+    assert cli_json("micro", source)["not_carried"] == []
+    (home / ".claude" / "sessions").mkdir()
+    (home / ".claude" / "sessions" / "1.json").write_text(json.dumps({"pid": os.getpid(), "sessionId": source.stem}))
+    assert "running shells" in cli_json("micro", source)["not_carried"][0]
+    assert "running shells" in cli("approve", "-", "--check", stdin=cli("draft", source).stdout).output

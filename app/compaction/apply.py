@@ -18,7 +18,7 @@ from ctxvet.session.items import Author, Item, Kind, Topic, unrecorded
 from ctxvet.text import one_line
 
 from .cut import covered
-from .inserts import checkpoint_text, fold_line, fold_text, placeholder_text
+from .inserts import checkpoint_text, fold_line, fold_text, pins_text, placeholder_text
 from .lasting import in_force, pairs
 from .plan import Checkpoint, Fate, Plan
 
@@ -203,6 +203,8 @@ class _Edit:
     def _insert_fold(self, last: Entry) -> None:
         is_first = not any(entry.item.topic is Topic.FOLD for entry in self.after)
         self._insert(fold_text(self.lines.values(), self.plan.recall, is_first), last.item.id, 0, last.round)
+        if self.plan.lacking_pins:
+            self._insert(pins_text(self.plan.lacking_pins), last.item.id, 1, last.round)
 
     def _insert(self, text: str, after_id: str, number: int, round: int, assumed_tokens: int = 0) -> None:
         kind, label, topic = marks.inserted_as(text) or marks.INSERTED[marks.RESTORED_FILE]

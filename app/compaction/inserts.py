@@ -53,6 +53,10 @@ def fold_text(lines: Iterable[tuple[int, str]], recall: Recall | None, is_first:
     return "\n".join(parts)
 
 
+def pins_text(pins: Iterable[str]) -> str:
+    return "\n\n".join([f"{marks.MEMORY} Text that the user pinned", *(fenced("pinned", pin) for pin in pins)])
+
+
 def fold_line(item: Item, plan: Plan) -> str:
     """What stands for a result and its call, or for a file that was restored after a compaction."""
     ref = reference(item, plan.recall.lineage if plan.recall else "")

@@ -46,3 +46,4 @@ class Plan(Struct, frozen=True):
     fold: frozenset[str] = frozenset()  # calls with their results, thinking and notices that leave the context
     recall: Recall | None = None
     cwd: str = ""  # a fold gives paths relative to it
+    lacking_pins: tuple[str, ...] = ()  # pinned texts that the context does not hold; they follow the fold

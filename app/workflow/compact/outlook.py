@@ -1,4 +1,4 @@
-"""What each of the three layers of compaction would free, with its defaults."""
+"""What each way to compact would free, with its defaults."""
 
 from contextlib import suppress
 
@@ -15,8 +15,10 @@ from .preview import preview
 
 def would_free(opened: OpenSession, snapshot: Snapshot) -> dict[str, int]:
     """Nothing is written, not even to the archive."""
-    selector = Selector.default(Rule.LAST, opened.workspace.settings)
-    freed = {"micro-compact": preview(opened, snapshot, selector).result.freed}
+    settings = opened.workspace.settings
+    default = preview(opened, snapshot, Selector.default(Rule.LAST, settings))
+    deep = preview(opened, snapshot, Selector.default(Rule.DEEP, settings), earlier=default)
+    freed = {"micro-compact": default.result.freed, "deep": deep.result.freed}
     # What a real draft recovers from before earlier compactions is small, and takes a pass over the file.
     alone = replace(snapshot.ledger, session=replace(snapshot.session, compaction=None, origin=None))
     drafter = Drafter(opened, replace(snapshot, ledger=alone))

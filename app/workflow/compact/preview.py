@@ -3,17 +3,18 @@
 import time
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from ctxvet.compaction.apply import Result, apply
 from ctxvet.compaction.plan import Fate, Plan, Recall
 from ctxvet.compaction.reasons import Reason
 from ctxvet.compaction.risks import Flag, flags, refetched
 from ctxvet.compaction.savings import Savings, savings
-from ctxvet.compaction.selection import Selector, select
+from ctxvet.compaction.selection import Rule, Selector, select
 from ctxvet.errors import CtxvetError
 from ctxvet.ledger.cache import Prices
 from ctxvet.session.context import moment
-from ctxvet.session.items import Item, Kind
+from ctxvet.session.items import Author, Item, Kind
 from ctxvet.workflow.recall.command import own_command
 from ctxvet.workflow.sessions.open_session import OpenSession, Snapshot
 
@@ -62,6 +63,8 @@ def preview(
     found = earlier.flags if earlier and earlier.snapshot is snapshot else _flags(opened, snapshot)
     protected = {id for id, flag in found.items() if flag is Flag.FAILING_TEST}
     settings, base = opened.workspace.settings, base_plan(opened, choices)
+    if selector.rule is Rule.DEEP:
+        base = replace(base, lacking_pins=_lacking_pins(opened, snapshot, base.pins))
     chosen = select(snapshot.entries, selector, settings, snapshot.family, base, protected, _now(snapshot))
     result = apply(snapshot.entries, chosen.plan, snapshot.family)
     return Preview(snapshot, selector, chosen.plan, chosen.reasons, found, result)
@@ -80,6 +83,18 @@ def set_pinned(opened: OpenSession, items: list[Item], pinned: bool) -> None:
 def _pinned_text(opened: OpenSession, item: Item) -> str:
     body = opened.body(item)
     return body.words if item.kind is Kind.USER else body.text
+
+
+def _lacking_pins(opened: OpenSession, snapshot: Snapshot, pins: dict[str, str]) -> tuple[str, ...]:
+    """A pin may have been typed at the shell, or its message lost in the client's own compaction."""
+    items = snapshot.session.items
+    present = {item.id for item in items}
+    unplaced = dict.fromkeys(text for id, text in pins.items() if id not in present)
+    if not unplaced:
+        return ()
+    carriers = (item for item in items if item.typed or item.author is Author.CTXVET or item.kind is Kind.SUMMARY)
+    held = "\n".join(opened.body(item).text for item in carriers)
+    return tuple(text for text in unplaced if text not in held)
 
 
 def _flags(opened: OpenSession, snapshot: Snapshot) -> dict[str, Flag]:

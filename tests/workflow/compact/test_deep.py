@@ -137,6 +137,35 @@ def test_repeats_do_not_pile_up(session, fold, cli):
     assert all("compute(" in cli("show", ref).stdout for ref in refs)
 
 
+def test_a_pin_that_the_context_lacks_follows_the_fold_once(session, fold, cli, projects):
+    session.reads(6)
+    cli("memory", session.write(projects), "--pin", "Never round down.")
+    path = Path(fold(session)["path"])
+    more = continuing(path, 1)
+    more.reads(4)
+    append(path, more)
+    assert [one.read_text().count("Never round down.") for one in (path, Path(fold(path)["path"]))] == [1, 1]
+
+
+def test_a_file_notice_goes_once_the_agent_has_seen_the_file_itself(session, fold):
+    session.reads(1)
+    for name in ("a", "b"):
+        notice(session, "edited_text_file", f"CHANGED {name}", filename=f"/app/{name}.py")
+    session.tool("Read", filler(9), file_path="/app/a.py")
+    session.reads(3)
+    assert re.findall(r"CHANGED \w", Path(fold(session)["path"]).read_text()) == ["CHANGED b"]
+
+
+def test_a_plan_stored_by_the_first_release_loads():
+    stored = (
+        '{"fates":{"a:0":"archive"},"checkpoint":{"text":"T","last":"a:0","first":"","extras":[],"assumed_tokens":0},'
+        '"pins":{},"placeholder":"[gone]","archive_folder":"/data/archive","server_side":false}'
+    )
+    plan = msgspec.json.decode(stored, type=Plan)
+    assert plan.checkpoint.reviewed
+    assert not plan.fold
+
+
 def test_results_that_were_cleared_before_fold_too_and_lead_to_the_original(session, fold, cli, cli_json, projects):
     session.tool("Read", filler(60), file_path="/app/first.py")
     session.reads(3)

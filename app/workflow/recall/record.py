@@ -1,7 +1,9 @@
 """Every context that a session has had, through its compactions and the sessions that it was made from."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 import msgspec
 from msgspec import Struct
@@ -9,6 +11,7 @@ from msgspec.structs import replace
 
 from ctxvet.compaction.references import TAG_LENGTH, item_key, reference
 from ctxvet.errors import CtxvetError
+from ctxvet.session import marks
 from ctxvet.session.context import Compaction, History, Session
 from ctxvet.session.items import Body, Item, Kind, Topic
 from ctxvet.transcripts.transcript import Progress, Transcript
@@ -16,6 +19,9 @@ from ctxvet.workflow.sessions.open_session import OpenSession
 from ctxvet.workflow.workspace import Workspace
 
 from .numbering import call_at, call_of
+
+if TYPE_CHECKING:
+    from ctxvet.store.archive import Archive
 
 Identity = tuple[object, ...]
 
@@ -34,6 +40,18 @@ class Source(Struct, frozen=True, eq=False):
     session: Session  # its last context
     history: History
     name: str  # what opens it, or did until its client deleted it
+    archive: "Archive | None" = None  # where its items' texts are, if not in the transcript
+
+    def body(self, item: Item) -> Body:
+        body = self.transcript.body(item)
+        if self.archive:
+            with suppress(CtxvetError):
+                path = self.archive.find(body.text.rpartition(marks.ARCHIVED)[2])
+                return Body(path.read_bytes().decode() if path.suffix == ".txt" else f"[attached: {path}]")
+        return body
+
+    def locate(self, words: Sequence[str]) -> list[range] | None:
+        return None if self.archive else self.transcript.locate(words)
 
 
 class Context:
@@ -55,12 +73,16 @@ class Context:
         return call_at(history, self.ended.position) if self.ended else len(history.calls) + 1
 
     @cached_property
+    def session(self) -> Session:
+        last = self.source.session
+        if self.ended is None:
+            return last
+        return self.source.transcript.earlier(replace(last, compaction=self.ended), sized=False) or Session()
+
+    @cached_property
     def items(self) -> list[Item]:
         """Less the fixed prefix, and what only stands in for other items."""
-        session: Session | None = self.source.session
-        if self.ended:
-            session = self.source.transcript.earlier(replace(self.source.session, compaction=self.ended), sized=False)
-        return [item for item in session.items if _has_own_text(item)] if session else []
+        return [item for item in self.session.items if _has_own_text(item)]
 
     @cached_property
     def held(self) -> dict[Identity, Item]:
@@ -78,7 +100,7 @@ class Found(Struct, frozen=True):
         return call_of(self.context.source.history, self.item)
 
     def body(self) -> Body:
-        return self.context.source.transcript.body(self.item)
+        return self.context.source.body(self.item)
 
     def original(self) -> "Found":
         """Where it first came: a compaction may have copied it into this context."""
@@ -162,9 +184,18 @@ def _sources(opened: OpenSession, progress: Progress | None) -> Iterator[Source]
         yield source
         visited.add(source.name)
         try:
-            source = _approved_from(opened.workspace, source) or _forked_from(opened.workspace, source)
+            earlier = _approved_from(opened.workspace, source) or _forked_from(opened.workspace, source)
         except (CtxvetError, OSError):
-            return  # it is gone, and from before ctxvet kept copies
+            yield _archived_from(opened.workspace, source)
+            return
+        source = earlier
+
+
+def _archived_from(workspace: Workspace, source: Source) -> Source:
+    """Where the original is gone and there is no copy of it, the archive still has what placeholders point at."""
+    opening = _contexts(source)[-1].session
+    items = tuple(replace(item, cleared=False) for item in opening.items if item.cleared)
+    return Source(source.transcript, Session(id=opening.id, items=items), History(), source.name, workspace.archive)
 
 
 def _approved_from(workspace: Workspace, source: Source) -> Source | None:

@@ -92,7 +92,7 @@ class _Matcher:
 
     def _in_context(self, context: Context) -> Iterator[tuple[Found, Match]]:
         if context.source not in self.places:
-            self.places[context.source] = context.source.transcript.locate(self.query.stored_words)
+            self.places[context.source] = context.source.locate(self.query.stored_words)
         places = self.places[context.source]
         start = context.began.position if context.began else 0
         if not _overlaps(places, start, context.ended.position if context.ended else inf):

@@ -3,6 +3,7 @@
 import json
 import re
 import shlex
+import shutil
 from pathlib import Path
 
 import pytest
@@ -141,6 +142,29 @@ def test_a_reference_outlasts_approvals_and_the_deletion_of_every_original(sessi
     command = re.search(r"`([^`]*) search WORDS (--lineage \w+)`", Path(last).read_text())
     assert Path(shlex.split(command[1])[0]).is_file()
     assert cli_json("search", "连接失败", *command[2].split())["hits"][0]["ref"] == refs[0]
+
+
+def test_without_the_original_or_its_copy_the_archive_is_searched(session, search, cli, cli_json, projects, home):
+    session.tool("Bash", "the port is 8472\n" + filler(40), command="env")
+    source = session.write(projects)
+    written = cli_json("micro", source, "--keep", 0, "--approve")["path"]
+    source.unlink()
+    shutil.rmtree(home / "data" / "lineages")
+    (hit,) = search("port is 8472", written)
+    assert hit["left_at"] is not None
+    assert cli("show", hit["ref"]).stdout.endswith(filler(40))
+
+
+def test_a_fork_recalls_what_its_parent_had_lost_before_it(session, search, projects):
+    session.write(projects)
+    boundary = max(index for index, record in enumerate(session.records) if record["type"] == "system")
+    fork = Builder(id=2)
+    marked = {"sessionId": fork.id, "forkedFrom": {"sessionId": session.id}}
+    fork.records = [record | marked for record in session.records[boundary:]]
+    session.user("Only the parent hears of quinces.")
+    session.write(projects)
+    assert [hit["session"] for hit in search("连接失败", fork)] == [session.id]
+    assert not search("quinces", fork)
 
 
 def test_references_are_made_as_stored_sessions_expect():

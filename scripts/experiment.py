@@ -1,6 +1,6 @@
-"""The figures of docs/how-compaction-works.md. Run it from the repository's root:
+"""The figures for the replay. Run it from the repository's root:
 
-python -m scripts.experiment samples           three strategies on three kinds of task
+python -m scripts.experiment samples           four strategies on three kinds of task
 python -m scripts.experiment corpus FOLDER     the same on real transcripts
 python -m scripts.experiment fidelity FOLDER   simulated against recorded auto-compactions
 python -m scripts.experiment benchmark         a 1,000-call session under each policy
@@ -32,7 +32,7 @@ from ctxvet.workflow.sessions.open_session import OpenSession
 from ctxvet.workflow.workspace import Workspace
 from tests.support.builder import Builder, filler
 
-STRATEGIES = (DEFAULT, "free-summary", "controlled")
+STRATEGIES = (DEFAULT, "free-summary", "controlled", "deep")
 SAMPLES = {"research": "queues", "implementation": "ratelimit", "debugging": "checkout"}
 _COLUMNS = (
     "Task",

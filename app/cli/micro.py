@@ -1,14 +1,16 @@
 """`ctxvet micro`."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
+from msgspec.structs import replace
 
 from ctxvet.compaction.plan import Fate
 from ctxvet.compaction.selection import Rule, Selector, context_management
+from ctxvet.ledger.entries import Basis, Entry, by_layer
 from ctxvet.session.items import Kind
 from ctxvet.settings import Settings
 from ctxvet.store.prices import prices_for
@@ -149,7 +151,6 @@ def _facts(shown: Preview) -> dict[str, object]:
 
 
 def _page(shown: Preview) -> "Iterator[Line]":
-    from ctxvet.ledger.entries import by_layer
     from ctxvet.views.items import item_row
     from ctxvet.views.overview import gauge
     from ctxvet.views.savings import REASONS, size_change, totals, verdict_note
@@ -159,7 +160,7 @@ def _page(shown: Preview) -> "Iterator[Line]":
     yield [(f"{rule}: ", "bold"), *size_change(result, snapshot.ledger.measured)]
     yield from gauge(by_layer(result.entries), snapshot.thresholds, width, result.freed)
     folded = {entry.item.id for entry in result.folded}
-    taken = [entry for entry in snapshot.entries if entry.item.id in folded or entry.item.id in result.texts]
+    taken = [*_by_call(result.folded), *result.replaced]
     largest = max((entry.tokens for entry in taken), default=0)
     for entry in taken:
         id = entry.item.id
@@ -172,3 +173,16 @@ def _page(shown: Preview) -> "Iterator[Line]":
         yield []
         for label, value in totals(result, shown.savings(prices_for(snapshot.session.model))):
             yield [(f"{label:<20}", "muted"), (f"{value:>16}", "")]
+
+
+def _by_call(folded: Sequence[Entry]) -> list[Entry]:
+    """One row for each notice, and one for each call with its result."""
+    inputs = {entry.item.tool_use_id: entry.tokens for entry in folded if entry.item.kind is Kind.TOOL_USE}
+    rows = []
+    for entry in folded:
+        if entry.item.kind is Kind.TOOL_RESULT:
+            tokens = entry.tokens + inputs[entry.item.tool_use_id]
+            rows.append(replace(entry, tokens=tokens, basis=Basis.SHARE))
+        elif entry.item.kind not in (Kind.TOOL_USE, Kind.THINKING, Kind.UNEXPLAINED):
+            rows.append(entry)
+    return rows

@@ -86,9 +86,11 @@ def _relative(path: str, cwd: str) -> str:
 
 
 def _ending(tool: ToolFacts) -> str:
-    if tool.outcome is Outcome.RUNNING:
-        return f"started {one_line(tool.handle, _TARGET_LENGTH)}".rstrip()
-    return f"exit {tool.exit_code}" if tool.exit_code else tool.outcome.value
+    """Later calls may name a job or a to-do by the id that its result gave."""
+    ending = "started" if tool.outcome is Outcome.RUNNING else tool.outcome.value
+    if tool.exit_code:
+        ending = f"exit {tool.exit_code}"
+    return f"{ending}, id {one_line(tool.handle, _TARGET_LENGTH)}" if tool.handle else ending
 
 
 def _how_to_recall(recall: Recall | None) -> str:

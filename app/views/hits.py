@@ -23,7 +23,9 @@ def hit_lines(hits: Sequence[Hit]) -> "Iterator[Line]":
 
 def _what(hit: Hit) -> str:
     item = hit.item
-    return f"{item.label} {one_line(item.title, 60)}" if item.tool_use_id else item.label
+    cwd = hit.found.context.source.session.cwd
+    title = item.title.replace(f"{cwd}/", "") if len(cwd) > 1 else item.title
+    return f"{item.label} {one_line(title, 60)}" if item.tool_use_id else item.label
 
 
 def _when(hit: Hit, with_session: bool) -> str:

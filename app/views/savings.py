@@ -72,7 +72,7 @@ def totals(result: Result, savings: Savings) -> list[tuple[str, str]]:
     removed = sum(entry.tokens for entry in (*result.replaced, *result.removed)) - result.thinking
     taken, stand_ins = f"{len(result.replaced) or len(result.removed):,} cleared", "less placeholders"
     if result.folded:
-        taken, stand_ins = f"{len(result.folded) + len(result.replaced):,} folded", "less their lines"
+        taken, stand_ins = f"{len(result.lines) + len(result.replaced):,} folded", "less their lines"
     rows = [
         (taken, f"~{short(removed)}"),
         (stand_ins, f"~{short(removed + result.thinking - result.freed)}"),

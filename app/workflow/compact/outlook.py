@@ -1,6 +1,7 @@
 """What each way to compact would free, with its defaults."""
 
 from contextlib import suppress
+from enum import StrEnum
 
 from msgspec.structs import replace
 
@@ -13,16 +14,25 @@ from .drafting import Drafter
 from .preview import preview
 
 
-def would_free(opened: OpenSession, snapshot: Snapshot) -> dict[str, int]:
+class Way(StrEnum):
+    """A way to make room."""
+
+    MICRO = "micro-compact"
+    DEEP = "deep micro-compact"
+    CHECKPOINT = "checkpoint"
+    MEMORY = "from memory"
+
+
+def would_free(opened: OpenSession, snapshot: Snapshot) -> dict[Way, int]:
     """Nothing is written, not even to the archive."""
     settings = opened.workspace.settings
     default = preview(opened, snapshot, Selector.default(Rule.LAST, settings))
     deep = preview(opened, snapshot, Selector.default(Rule.DEEP, settings), earlier=default)
-    freed = {"micro-compact": default.result.freed, "deep": deep.result.freed}
+    freed = {Way.MICRO: default.result.freed, Way.DEEP: deep.result.freed}
     # What a real draft recovers from before earlier compactions is small, and takes a pass over the file.
     alone = replace(snapshot.ledger, session=replace(snapshot.session, compaction=None, origin=None))
     drafter = Drafter(opened, replace(snapshot, ledger=alone))
     with suppress(CtxvetError):  # too short a session to summarise
-        for name, draft in (("checkpoint", drafter.local), ("from memory", drafter.from_memory)):
-            freed[name] = apply(snapshot.entries, drafter.plan(draft()), snapshot.family).freed
+        for way, draft in ((Way.CHECKPOINT, drafter.local), (Way.MEMORY, drafter.from_memory)):
+            freed[way] = apply(snapshot.entries, drafter.plan(draft()), snapshot.family).freed
     return freed

@@ -75,7 +75,7 @@ class Simulator:
         if not options.window:
             return self._thresholds
         # Without its calls, as they would rule out a window smaller than the session was.
-        bare = replace(self._session, calls=(), earlier_call=None)
+        bare = replace(self._session, calls=(), earlier_call=None, peaks=())
         return self.opened.agent.limits(bare, replace(self.settings.window, size=options.window), None)
 
     lines = thresholds

@@ -1,23 +1,33 @@
-"""Draws a series as columns, with levels, events and a cursor."""
+"""Draws a series as columns, plain or stacked, with levels, events, a cursor and a labelled axis."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from itertools import count
 from typing import NamedTuple
 
 from .gauge import Mark
-from .lines import Line, Span, merged
+from .lines import Line, Span, merged, overwrite
 
 _EIGHTHS = " ▁▂▃▄▅▆▇█"
 _WIDEST_COLUMN = 6
+_TICK_SPACING = 18
+_HEIGHT_FOR_LABEL_ROW = 7
+_BLANK: Span = (" ", "")
 COMPACTION: Span = ("▼", "bold pink")
+
+Stack = Sequence[tuple[int, str]]  # sizes with their hues, from the bottom up
 
 
 class Series(NamedTuple):
+    """What a chart shows. `stack` splits the value at an index, and `tick` words an index for the axis."""
+
     values: Sequence[int]
     top: int
     levels: Sequence[Mark] = ()
     events: Mapping[int, Span] = {}
     cursor: int | None = None
     caption: str = ""
+    stack: Callable[[int], Stack] | None = None
+    tick: Callable[[int], str] | None = None
 
 
 def span_at(column: int, count: int, width: int) -> range:
@@ -29,40 +39,111 @@ def span_at(column: int, count: int, width: int) -> range:
     return range(start, max((column + 1) * count // width, start + 1))
 
 
-def _axis_mark(events: list[Span], has_cursor: bool, plain: Span) -> Span:
-    """A compaction wins a shared column; under the cursor it is drawn in reverse."""
-    if COMPACTION in events:
-        return (COMPACTION[0], f"{COMPACTION[1]} reverse") if has_cursor else COMPACTION
-    return ("▲", "bold") if has_cursor else max(events, default=plain)
+def column_of(index: int, count: int, width: int) -> int:
+    """The first column that stands for an index."""
+    width = min(width, count * _WIDEST_COLUMN)
+    return -(-index * width // count) if width >= count else ((index + 1) * width - 1) // count
 
 
 def draw_chart(series: Series, width: int, height: int) -> list[Line]:
-    """The last row is the axis, which carries the events and the cursor."""
-    values, rows = series.values, max(height - 1, 1)
-    spans = [span_at(column, len(values), width) for column in range(width)]
-    peaks = [max(values[span.start : span.stop], default=0) for span in spans]
-    top = max(series.top, *peaks, 1)
+    """Under the columns is the axis, with the events and the cursor. Given the height, its labels get a row."""
+    has_label_row = series.tick is not None and height >= _HEIGHT_FOR_LABEL_ROW
+    rows = max(height - 1 - has_label_row, 1)
+    peaks = [_peak(series.values, span_at(column, len(series.values), width)) for column in range(width)]
+    top = max(series.top, *(series.values[peak] for peak in peaks if peak is not None), 1)
+    columns = {peak: _column(series, peak, top, rows) for peak in set(peaks)}
+    grid = [[columns[peak][row] for peak in peaks] for row in range(rows)]
+    _draw_levels(grid, series, top)
+    axis = _axis(series, [("─", "faint") if peak is not None else _BLANK for peak in peaks])
+    labels = [_BLANK] * width if has_label_row else axis
+    _draw_ticks(series, axis, labels)
+    return [merged(row) for row in (*reversed(grid), axis, *[labels] * has_label_row)]
+
+
+def _peak(values: Sequence[int], span: range) -> int | None:
+    """The index of the largest value, which a squeezed column shows."""
+    return values.index(max(values[span.start : span.stop]), span.start) if span else None
+
+
+def _column(series: Series, index: int | None, top: int, rows: int) -> list[Span]:
+    """Its cells from the bottom up."""
+    if index is None:
+        return [_BLANK] * rows
+    value = series.values[index]
+    stack = (series.stack and series.stack(index)) or [(1, _plain_hue(series, index))]
+    eighths = _hue_of_each_eighth(stack, max(round(value * rows * 8 / top), 1))
+    return [_cell(eighths[row * 8 : row * 8 + 8]) for row in range(rows)]
+
+
+def _plain_hue(series: Series, index: int) -> str:
+    reached = [level.tone for level in sorted(series.levels) if series.values[index] >= level.at]
+    return reached[-1] if reached and not series.stack else "slate"
+
+
+def _hue_of_each_eighth(stack: Stack, eighths: int) -> list[str]:
+    total, running = sum(size for size, _ in stack) or 1, 0
+    hues: list[str] = []
+    for size, hue in stack:
+        running += size
+        hues += [hue] * (round(running * eighths / total) - len(hues))
+    return hues
+
+
+def _cell(hues: list[str]) -> Span:
+    """A cell has two colours, so the two hues with the most eighths share a full one."""
+    if not hues:
+        return _BLANK
+    commonest = sorted(dict.fromkeys(hues), key=hues.count, reverse=True)[:2]
+    if len(hues) < 8 or len(commonest) == 1:
+        return _EIGHTHS[len(hues)], commonest[0]
+    lower, upper = sorted(commonest, key=hues.index)
+    return _EIGHTHS[hues.index(upper)], f"{lower} on_{upper}"
+
+
+def _draw_levels(grid: list[list[Span]], series: Series, top: int) -> None:
+    """Levels, the cursor's line and the captions go where the columns leave room."""
+    rows = len(grid)
     # Of two levels that share a row, the first given is drawn.
-    levels = {min(level.at * rows // top, rows - 1): level for level in reversed(series.levels) if level.at <= top}
-    grid: list[list[Span]] = [[] for _ in range(rows + 1)]
-    previous = range(0)
-    for span, peak in zip(spans, peaks, strict=True):
-        here = series.cursor is not None and series.cursor in span
-        reached = [level.tone for level in sorted(series.levels) if peak >= level.at]
-        tone = "bold" if here else reached[-1] if reached else "slate"
-        eighths = max(round(peak * rows * 8 / top), 1 if span else 0)
-        for row in range(rows):
-            fill = min(max(eighths - row * 8, 0), 8)
-            level = levels.get(row) if rows > 2 else None
-            empty = ("╌", f"dim {level.tone}") if level else (" ", "")
-            grid[rows - 1 - row].append((_EIGHTHS[fill], tone) if fill else empty)
-        events = [series.events[i] for i in span if i in series.events] if span != previous else []
-        plain = ("─", "faint") if span else (" ", "")
-        grid[rows].append(_axis_mark(events, here and span != previous, plain))
-        previous = span
-    captions = {row: (f"{level.label} ", level.tone) for row, level in levels.items()} if rows > 2 else {}
-    for row, (text, tone) in ({rows - 1: (series.caption, "muted")} | captions).items():
-        cells = grid[rows - 1 - row]
-        if len(text) < width and all(cell in " ╌" for cell, _ in cells[: len(text)]):
-            cells[: len(text)] = [(character, tone) for character in text]
-    return [merged(row) for row in grid]
+    shown = [level for level in reversed(series.levels) if level.at <= top and rows > 2]
+    levels = {min(level.at * rows // top, rows - 1): level for level in shown}
+    for row, level in levels.items():
+        grid[row] = [("╌", f"dim {level.tone}") if cell == _BLANK else cell for cell in grid[row]]
+    captions = {rows - 1: (series.caption, "muted")}
+    captions |= {row: (f"{level.label} ", level.tone) for row, level in levels.items()}
+    for row, caption in captions.items():
+        overwrite(grid[row], 0, caption, over=" ╌")
+    if series.cursor is not None and series.cursor < len(series.values) and grid[0]:
+        column = column_of(series.cursor, len(series.values), len(grid[0]))
+        for cells in grid:
+            cells[column] = ("│", "bold") if cells[column][0] in " ╌" else (_solid(cells[column]), "bold")
+
+
+def _solid(cell: Span) -> str:
+    return "█" if " on_" in cell[1] else cell[0]
+
+
+def _axis(series: Series, cells: list[Span]) -> list[Span]:
+    """A compaction wins a shared column; under the cursor it is drawn in reverse."""
+    count, width = len(series.values), len(cells)
+    for index, event in series.events.items():
+        if 0 <= index < count and width and cells[column := column_of(index, count, width)] != COMPACTION:
+            cells[column] = event
+    if series.cursor is not None and series.cursor < count and width:
+        column = column_of(series.cursor, count, width)
+        cells[column] = (COMPACTION[0], f"{COMPACTION[1]} reverse") if cells[column] == COMPACTION else ("▲", "bold")
+    return cells
+
+
+def _draw_ticks(series: Series, axis: list[Span], labels: list[Span]) -> None:
+    """At the first value and at round numbers. A label that would hide an event or another label is left out."""
+    total, width = len(series.values), len(axis)
+    if not (series.tick and total and width):
+        return
+    used = min(width, total * _WIDEST_COLUMN)
+    steps = (digit * 10**power for power in count() for digit in (1, 2, 5))
+    step = next(step for step in steps if step * used >= _TICK_SPACING * total)
+    for index in (0, *range(max(step - 1, 1), total, step)):
+        column, text = column_of(index, total, width), series.tick(index)
+        label = f"┴{text} " if labels is axis else f"{text} "
+        if overwrite(labels, column, (label, "muted"), over=" ─") and axis[column][0] == "─":
+            axis[column] = ("┬", "faint")

@@ -5,29 +5,31 @@ from functools import lru_cache
 from itertools import product
 from typing import NamedTuple
 
-from .lines import Line, Span, merged
+from .lines import Line, Span, merged, overwrite
 
 LABEL_ROWS = 2
+_LEAST_ENLARGEMENT, _NARROWEST_ENLARGED = 2.5, 16
 
 
 class Band(NamedTuple):
+    """One part of the bar."""
+
     size: int
     glyph: str
     tone: str
 
 
 class Mark(NamedTuple):
+    """A labelled place on a scale."""
+
     at: int
     label: str
     tone: str
 
 
 def draw_gauge(bands: Sequence[Band], marks: Sequence[Mark], scale: int, width: int) -> list[Line]:
-    cells: list[Span] = []
-    total = 0
-    for band in bands:
-        total += band.size
-        cells += [(band.glyph, band.tone)] * (min(round(total * width / scale), width) - len(cells))
+    """The bar is to scale. Where it is too short to read, it is drawn again, enlarged, beside the labels."""
+    cells = _bar(bands, scale, width)
     filled = len(cells)
     cells += [("·", "faint")] * (width - filled)
     placed: dict[int, Mark] = {}
@@ -38,7 +40,33 @@ def draw_gauge(bands: Sequence[Band], marks: Sequence[Mark], scale: int, width: 
         placed[column] = mark
         if 0 <= column < width:
             cells[column] = ("┃" if column < filled else "│", f"bold {mark.tone}")
-    return [merged(cells), *(merged(row) for row in _labels(tuple(sorted(placed.items())), width))]
+    labels = [list(row) for row in _labels(tuple(sorted(placed.items())), width)]
+    _enlarge(bands, filled, labels)
+    return [merged(row) for row in (cells, *labels)]
+
+
+def _bar(bands: Sequence[Band], scale: int, width: int) -> list[Span]:
+    cells: list[Span] = []
+    total = 0
+    for band in bands:
+        total += band.size
+        cells += [(band.glyph, band.tone)] * (min(round(total * width / scale), width) - len(cells))
+    if total and width and not cells:
+        largest = max(bands)
+        cells.append((largest.glyph, largest.tone))
+    return cells
+
+
+def _enlarge(bands: Sequence[Band], filled: int, labels: list[list[Span]]) -> None:
+    free = min(next((column for column, cell in enumerate(row) if cell[0] != " "), len(row)) for row in labels)
+    width = free - 2
+    if not filled or width < max(filled * _LEAST_ENLARGEMENT, _NARROWEST_ENLARGED):
+        return
+    leads, enlarged = labels
+    start = "│" + " " * (filled - 2) + "╰" if filled > 1 else "├"
+    overwrite(leads, 0, (start.ljust(width - 1, "─") + "╮", "faint"), over=" ")
+    overwrite(leads, width - 12, (" enlarged ", "muted"), over="─")
+    enlarged[:width] = _bar(bands, sum(band.size for band in bands), width)
 
 
 @lru_cache(maxsize=16)

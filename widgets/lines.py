@@ -82,3 +82,13 @@ def wrap(line: Line, width: int, at_words: bool = True) -> list[Line]:
 
 def merged(cells: Iterable[Span]) -> Line:
     return [("".join(text for text, _ in group), tone) for tone, group in groupby(cells, key=lambda cell: cell[1])]
+
+
+def overwrite(cells: list[Span], start: int, label: Span, over: str) -> bool:
+    """Write a label into a row of cells, if all that it would cover is among the characters of `over`."""
+    text, tone = label
+    covered = cells[start : start + len(text)]
+    fits = len(covered) == len(text) and all(character in over for character, _ in covered)
+    if fits:
+        cells[start : start + len(text)] = [(character, tone) for character in text]
+    return fits

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from functools import cache
 
+from rich.color import Color, blend_rgb
 from rich.segment import Segment
 from rich.style import Style
 
@@ -23,7 +24,9 @@ _HUES = {
     "orange": ("#ff9e64", "#bd5410"),
     "pink": ("#f29ad0", "#b23a8a"),
     "sand": ("#c9b48a", "#866d33"),
+    "ink": ("#14161f", "#fbfbfd"),  # for text on a hue
 }
+_PALENESS = (0.68, 0.74)
 _GROUNDS = {
     "cursor": ("#2f3a5a", "#d3dcf5"),
     "marked": ("#232a3f", "#e6eaf6"),
@@ -34,13 +37,19 @@ _GROUNDS = {
 
 @cache
 def style(tone: str, dark: bool) -> Style:
-    """A tone is words: a hue, a ground, and attributes such as bold."""
-    shade = 0 if dark else 1
-    words = (
-        _HUES[word][shade] if word in _HUES else f"on {_GROUNDS[word][shade]}" if word in _GROUNDS else word
-        for word in tone.split()
-    )
-    return Style.parse(" ".join(words) or "none")
+    """A tone is words: a hue, a ground, and attributes such as bold. `pale_HUE` is a hue, and `on_HUE` a ground."""
+    return Style.parse(" ".join(_word(word, 0 if dark else 1) for word in tone.split()) or "none")
+
+
+def _word(word: str, shade: int) -> str:
+    if word.startswith("on_"):
+        return f"on {_word(word.removeprefix('on_'), shade)}"
+    if word.startswith("pale_"):
+        hue, ink = (Color.parse(_word(name, shade)).get_truecolor() for name in (word.removeprefix("pale_"), "ink"))
+        return blend_rgb(hue, ink, _PALENESS[shade]).hex
+    if word in _GROUNDS:
+        return f"on {_GROUNDS[word][shade]}"
+    return _HUES[word][shade] if word in _HUES else word
 
 
 def segments(line: Iterable[Span], dark: bool) -> list[Segment]:

@@ -14,9 +14,13 @@ Draw = Callable[[int, int], list[Line]]
 
 
 class Canvas(Widget):
+    """Keeps what was drawn until it is given something else to show, or another size."""
+
     ALLOW_SELECT = False
 
     class Clicked(Message):
+        """A click on a cell."""
+
         def __init__(self, canvas: "Canvas", x: int, y: int) -> None:
             super().__init__()
             self.canvas, self.x, self.y = canvas, x, y

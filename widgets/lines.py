@@ -55,6 +55,17 @@ def joined(parts: Iterable[Line], separator: str = " · ") -> Line:
     return line
 
 
+def flowed(parts: Iterable[Line], width: int, gap: str = "  ") -> list[Line]:
+    """As many parts to a row as fit; none is broken."""
+    rows: list[Line] = []
+    for part in parts:
+        if rows and width_of(rows[-1]) + len(gap) + width_of(part) <= width:
+            rows[-1] += [(gap, ""), *part]
+        else:
+            rows.append(list(part))
+    return rows
+
+
 def wrap(line: Line, width: int, at_words: bool = True) -> list[Line]:
     text, width = "".join(text for text, _ in line), max(width, 2)
     if cell_len(text) <= width:

@@ -1,16 +1,18 @@
 """A list of any length that draws only the rows in view."""
 
 from collections.abc import Callable
+from itertools import chain
 from typing import ClassVar
 
 from textual import events
-from textual.binding import Binding, BindingType
+from textual.binding import BindingType
 from textual.content import Content
 from textual.geometry import Region, Size
 from textual.message import Message
 from textual.scroll_view import ScrollView
 from textual.strip import Strip
 
+from .keybar import bind
 from .lines import Line, wrap
 from .painter import strip
 
@@ -22,31 +24,35 @@ class Rows(ScrollView, can_focus=True):
 
     ALLOW_SELECT = False
     BINDINGS: ClassVar[list[BindingType]] = [
-        Binding("down,j", "move(1)", "Down"),
-        Binding("up,k", "move(-1)", "Up"),
-        Binding("shift+down,J", "move(1, True)", "Extend the selection down"),
-        Binding("shift+up,K", "move(-1, True)", "Extend the selection up"),
-        Binding("pagedown", "page(1)", "Page down"),
-        Binding("pageup", "page(-1)", "Page up"),
-        Binding("home", "page(-1_000_000_000)", "First"),
-        Binding("end,G", "page(1_000_000_000)", "Last"),
-        Binding("enter", "choose", "Open"),
+        bind("list.down", "down,j", "Down", action="move(1)"),
+        bind("list.up", "up,k", "Up", action="move(-1)"),
+        bind("list.extend_down", "shift+down,J", "Extend the selection down", action="move(1, True)"),
+        bind("list.extend_up", "shift+up,K", "Extend the selection up", action="move(-1, True)"),
+        bind("list.page_down", "pagedown", "Page down", action="page(1)"),
+        bind("list.page_up", "pageup", "Page up", action="page(-1)"),
+        bind("list.first", "home", "First", action="page(-1_000_000_000)"),
+        bind("list.last", "end,G", "Last", action="page(1_000_000_000)"),
+        bind("list.choose", "enter", "Open"),
     ]
 
     class _AboutRow(Message):
+        """Names the list, and the row under its cursor."""
+
         def __init__(self, rows: "Rows") -> None:
             super().__init__()
             self.rows, self.index = rows, rows.index
 
     class Moved(_AboutRow):
+        """The person moved the cursor."""
+
         def can_replace(self, message: Message) -> bool:
             return isinstance(message, Rows.Moved) and message.rows is self.rows
 
     class Chosen(_AboutRow):
-        pass
+        """Enter, or a double click."""
 
     class Resized(_AboutRow):
-        pass
+        """The rows have another width or height."""
 
     def __init__(self, id: str | None = None, title: str = "", cursor: bool = True, empty: str = "") -> None:
         super().__init__(id=id)
@@ -76,7 +82,7 @@ class Rows(ScrollView, can_focus=True):
         """`draw_row` takes an index and a width. Without `index` the cursor and the view stay."""
         self.count, self._draw_row = count, draw_row
         self.virtual_size = Size(0, count)
-        self.index = max(min(self.index if index is None else index, count - 1), 0)
+        self.index = self._nearest_stop(self.index if index is None else index, 1)
         if index is not None:
             self._anchor_row = None
             self._reveal()
@@ -86,17 +92,28 @@ class Rows(ScrollView, can_focus=True):
         self.show(len(lines), lambda row, width: lines[row], index)
 
     def go_to(self, index: int, extend: bool = False) -> None:
-        was, self.index = self.marked, max(min(index, self.count - 1), 0)
+        was = self.marked
+        self.index = self._nearest_stop(index, -1 if index < self.index else 1)
         self._anchor_row = (was.start if self._anchor_row is None else self._anchor_row) if extend else None
         if len(was) == len(self.marked) == 1:
             self.refresh_line(was.start)
             self.refresh_line(self.index)
         else:
             self.refresh()
-        self._reveal()
+        self._reveal(with_row=index)
         self.post_message(self.Moved(self))
 
-    def _reveal(self) -> None:
+    def is_stop(self, index: int) -> bool:
+        """Whether the cursor may rest on a row."""
+        return True
+
+    def _nearest_stop(self, index: int, direction: int) -> int:
+        index = max(min(index, self.count - 1), 0)
+        onward, back = range(index, self.count), range(min(index, self.count - 1), -1, -1)
+        return next(filter(self.is_stop, chain(onward, back) if direction > 0 else chain(back, onward)), index)
+
+    def _reveal(self, with_row: int | None = None) -> None:
+        """`with_row` is where the cursor was sent. It comes into view too, so that headings can be reached."""
         height, top = self.size.height, round(self.scroll_y)
         if not height:
             return
@@ -104,7 +121,8 @@ class Rows(ScrollView, can_focus=True):
             top = self.index
         elif not top - height < self.index < top + 2 * height:
             top = self.index - height // 2  # a jump lands in the middle, with what surrounds it
-        top = min(max(top, self.index - height + 1), self.index) if self._has_cursor else top
+        for row in (with_row, self.index) if self._has_cursor else ():
+            top = top if row is None or abs(row - self.index) >= height else min(max(top, row - height + 1), row)
         self.scroll_target_y = self.scroll_y = max(min(top, self.count - height), 0)
 
     def on_resize(self) -> None:

@@ -1,36 +1,119 @@
 """An item's content, made ready to read."""
 
 import json
+from collections.abc import Iterable, Iterator
+from itertools import groupby
 
-from ctxvet.ledger.entries import Entry
-from ctxvet.session.items import Body, Item, Kind
-from ctxvet.session.tools import Role
-from ctxvet.text import figure, printable
-from ctxvet.widgets.lines import Line
+from ctxvet.ledger.entries import Basis, Entry
+from ctxvet.session.items import Body, Item, Kind, Topic
+from ctxvet.session.tools import Edit, Role
+from ctxvet.text import figure, one_line, printable, without_colours
+from ctxvet.widgets.highlight import highlighted_lines, lines_around, plain_lines
+from ctxvet.widgets.lines import Line, wrap
 
 _NO_TEXT = {
-    Kind.PREFIX: "The transcript does not record this text. Its size is what the first call sent, less the messages.",
+    Kind.PREFIX: "The system prompt and the tool definitions. The transcript does not record their text. "
+    "Their size is what the first call sent, less the messages.",
     Kind.UNEXPLAINED: "The recorded usage holds these tokens, and no line of the transcript accounts for them.",
     Kind.THINKING: "The model's thinking is hidden, yet it stays in the context. Its size is the reply's "
     "recorded output, less what the reply shows.",
 }
+_BASES = {
+    Basis.OUTPUT: "recorded as this reply's output",
+    Basis.GROWTH: "measured: the context grew by this much between two calls",
+    Basis.SHARE: "estimated: it came together with other texts, and only their sum was recorded",
+    Basis.REMAINDER: "estimated: the recorded total, less the texts that the transcript shows",
+    Basis.ESTIMATE: "estimated from its text; no call has measured it",
+    Basis.CARRIED: "taken from an earlier call; none has measured this context",
+    Basis.SHRUNK: "reduced, because the recorded usage fell",
+}
+_MARKDOWN_KINDS = (Kind.ASSISTANT, Kind.THINKING, Kind.SUMMARY, Kind.SKILL, Kind.MEMORY)
+_LONGEST_RENDERED = 60_000  # characters; a longer text is shown as it is, which is quicker
 
 
 def readable(item: Item, body: Body) -> tuple[str, str]:
     """Printable text, and a file name whose extension tells its language."""
     text, name = body.text, ""
     if item.kind is Kind.TOOL_USE:
-        text, name = _arguments(text), "sh" if '"command"' in text[:20] else item.path or "yaml"
+        text, name = _arguments(text), "sh" if item.tool.role is Role.SHELL else item.path or "yaml"
     elif item.kind is Kind.TOOL_RESULT:
         name = item.path if item.tool.role is Role.READ else "diff" if text.startswith("diff --git") else ""
     elif item.kind is not Kind.REMINDER and text:
         name = "md"
     pictures = [f"[{media.media_type}, {len(media.base64) * 3 // 4:,} bytes]" for media in body.media]
-    return printable("\n".join(filter(None, [text, *pictures])) or _NO_TEXT.get(item.kind, "(empty)")), name
+    text = "\n".join(filter(None, [without_colours(text), *pictures]))
+    return printable(text or _NO_TEXT.get(item.kind, "(empty)")), name
+
+
+def copyable(item: Item, body: Body) -> str:
+    """What a person would want to paste: a command by itself, and anything else as it reads."""
+    is_command = item.kind is Kind.TOOL_USE and item.tool.role is Role.SHELL and body.details.target
+    return printable(body.details.target) if is_command else readable(item, body)[0]
+
+
+def rendered(item: Item, body: Body, width: int, sought: str = "") -> tuple[list[Line], int]:
+    """The lines, and the row to show at the top. With something `sought`, the text is shown as it was written."""
+    text, name = readable(item, body)
+    if not item.recorded:
+        return plain_lines(text, width), 0
+    if sought or len(body.text) > _LONGEST_RENDERED or not body.text:
+        return lines_around(text, name, width, sought)
+    if item.kind is Kind.TOOL_USE and (lines := _call_lines(item, body, width)):
+        return lines, 0
+    if _is_markdown(item):
+        from ctxvet.widgets.markdown import markdown_lines
+
+        return markdown_lines(text, width), 0
+    if "\x1b[" in body.text and not body.media:
+        from ctxvet.widgets.ansi import coloured_lines
+
+        return coloured_lines(body.text, width), 0
+    return highlighted_lines(text, name, width), 0
 
 
 def basis_line(entry: Entry) -> Line:
-    return [(f"{figure(entry.tokens, entry.measured)} tokens", "bold"), (f": {entry.basis}", "muted")]
+    basis = _BASES.get(entry.basis, entry.basis.value)
+    return [(f"{figure(entry.tokens, entry.measured)} tokens", "bold"), (f", {basis}", "muted")]
+
+
+def _is_markdown(item: Item) -> bool:
+    is_report = item.topic is Topic.REPORT or (item.kind is Kind.TOOL_RESULT and item.tool.role is Role.SUBAGENT)
+    return is_report or item.kind in _MARKDOWN_KINDS
+
+
+def _call_lines(item: Item, body: Body, width: int) -> list[Line]:
+    """An edit as a diff, a written file as code, a plan or a brief as Markdown. Nothing for any other call."""
+    details = body.details
+    if details.edits:
+        return list(_diff_lines(details.edits, width))
+    if details.content and item.tool.role is Role.WRITE:
+        return highlighted_lines(printable(details.content), item.path, width)
+    if details.content and item.tool.role in (Role.PLAN, Role.SUBAGENT):
+        from ctxvet.widgets.markdown import markdown_lines
+
+        return markdown_lines(printable(details.content), width)
+    return []
+
+
+def _diff_lines(edits: Iterable[Edit], width: int) -> Iterator[Line]:
+    for path, in_file in groupby(edits, key=lambda edit: edit.path):
+        yield from wrap([(one_line(path), "bold")], width)
+        for number, edit in enumerate(in_file):
+            if number:
+                yield [("  ⋯", "muted")]
+            yield from _edit_lines(edit, width)
+
+
+def _edit_lines(edit: Edit, width: int) -> Iterator[Line]:
+    """Of each changed run, all the old lines and then all the new."""
+    from ctxvet.widgets.diff import draw_pair, text_pairs
+
+    for differs, run in groupby(text_pairs(printable(edit.old), printable(edit.new)), key=lambda pair: pair[2]):
+        pairs = list(run)
+        if differs:
+            pairs = [*((old, None, True) for old, _, _ in pairs), *((None, new, True) for _, new, _ in pairs)]
+        for pair in pairs:
+            yield from draw_pair(pair, width, False)
 
 
 def _arguments(text: str) -> str:
@@ -40,5 +123,9 @@ def _arguments(text: str) -> str:
         return text
     if not isinstance(given, dict):
         return given if isinstance(given, str) else text
-    values = {key: v if isinstance(v, str) else json.dumps(v, ensure_ascii=False, indent=1) for key, v in given.items()}
-    return "\n".join(f"{key}:{chr(10) if chr(10) in value else ' '}{value}" for key, value in values.items())
+    return "\n".join(_argument(name, value) for name, value in given.items())
+
+
+def _argument(name: str, value: object) -> str:
+    text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, indent=1)
+    return f"{name}:\n{text}" if "\n" in text else f"{name}: {text}"

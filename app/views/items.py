@@ -1,15 +1,17 @@
 """One item as a row of the message list."""
 
+import re
 from collections.abc import Sequence
 from heapq import nlargest
 
 from ctxvet.compaction.plan import Fate
 from ctxvet.ledger.entries import Entry
-from ctxvet.session.items import Item, Kind
+from ctxvet.session.items import Item, Kind, Layer, Topic
+from ctxvet.session.tools import ALL_LINES, Role
 from ctxvet.text import figure
-from ctxvet.widgets.lines import Line, Span, bar, fit
+from ctxvet.widgets.lines import Line, Span, bar, fit, spread
 
-from .overview import LAYER_LOOK
+from .overview import layer_hue
 
 FATE_SIGN: dict[Fate, Span] = {
     Fate.VERBATIM: ("◆", "bold accent"),
@@ -18,6 +20,9 @@ FATE_SIGN: dict[Fate, Span] = {
     Fate.DROP: ("✕", "bold danger"),
 }
 _KIND_SIGN = {Kind.USER: "▸", Kind.TOOL_USE: "→", Kind.TOOL_RESULT: "←", Kind.SUMMARY: "▼"}
+_TOPIC_LABELS = {Topic.REPORT: "report", Topic.HOOK: "hook", Topic.NOTICE: "notice", Topic.RESTORED_FILE: "restored"}
+_SHOWN_COLOUR_CODE = re.compile(r"␛\[[0-9;:?]*(?:[A-Za-z]|…$)")
+_MARKDOWN_SIGNS = re.compile(r"\*\*|`+|(?<!\S)#{1,4} ")
 _SCALE_FROM_LAST = 2000
 NO_NOTE: Span = ("", "")
 
@@ -32,9 +37,30 @@ def tool_name(label: str) -> str:
     return label.removeprefix("mcp__").replace("__", ":")
 
 
+def label_of(item: Item) -> str:
+    return _TOPIC_LABELS.get(item.topic) or ("system" if item.layer is Layer.PREFIX else tool_name(item.label))
+
+
 def title_of(item: Item, cwd: str) -> str:
-    title = item.title.replace(f"{cwd}/", "") if len(cwd) > 1 and item.tool_use_id else item.title
+    title = _SHOWN_COLOUR_CODE.sub("", item.title)
+    if item.tool_use_id and len(cwd) > 1:
+        title = title.replace(f"{cwd}/", "")
+    if item.kind is Kind.ASSISTANT:
+        title = _MARKDOWN_SIGNS.sub("", title)
+    if item.tool.role is Role.READ and item.tool.line_range != ALL_LINES:
+        title += f"  {_line_range(item.tool.line_range)}"
     return f"(cleared) {title}" if item.cleared else f"(failed) {title}" if item.failed else title
+
+
+def _line_range(asked: range) -> str:
+    return f"from line {asked.start}" if asked.stop == ALL_LINES.stop else f"lines {asked.start}-{asked.stop - 1}"
+
+
+def item_name(item: Item, fate: Fate | None = None, width: int = 12) -> Line:
+    """Its sign and its label, in the colour of its layer."""
+    hue = layer_hue(item.layer)
+    sign = FATE_SIGN[fate] if fate else (_KIND_SIGN.get(item.kind, " "), hue)
+    return [sign, (f" {fit(label_of(item), width)} ", f"bold {hue}" if item.typed else hue)]
 
 
 def item_row(
@@ -46,25 +72,22 @@ def item_row(
     note: Span = NO_NOTE,
     note_width: int = 0,
 ) -> Line:
-    item, tone = entry.item, LAYER_LOOK[entry.item.layer][1]
-    bar_width = 5 if width < 60 else 10 if width < 100 else 18
+    item = entry.item
+    is_going = fate in (Fate.ARCHIVE, Fate.DROP)
     label_width = 9 if width < 56 else 10 if width < 80 else 12
-    going = fate in (Fate.ARCHIVE, Fate.DROP)
-    quiet = going or item.cleared or item.kind in (Kind.TOOL_USE, Kind.REMINDER, Kind.THINKING) or not item.recorded
-    number = f"{entry.round:>3} " if width >= 60 else ""
-    title_width = width - len(number) - label_width - bar_width - note_width - 13
-    return [
-        (number, "muted"),
-        FATE_SIGN[fate] if fate else (_KIND_SIGN.get(item.kind, " "), tone),
-        (f" {fit(tool_name(item.label), label_width)} ", f"bold {tone}" if item.typed else tone),
-        (
-            fit(title_of(item, cwd), title_width),
-            "muted" if quiet else "danger" if item.failed else "bold" * item.typed,
-        ),
+    bar_width = 4 if width < 60 else 8 if width < 100 else 16
+    size_bar = bar(entry.tokens / max(largest, 1), bar_width)
+    right = [
         (fit(f" {note[0]}", note_width), note[1]),
-        (
-            " " + bar(entry.tokens / max(largest, 1), bar_width).replace("█", "░" if going else "█"),
-            "ok" if going else tone,
-        ),
-        (f"{figure(entry.tokens, entry.measured):>9}", "" if entry.measured else "muted"),
+        (f" {size_bar.replace('█', '░')}", "ok") if is_going else (f" {size_bar}", layer_hue(item.layer)),
+        (f"{figure(entry.tokens, entry.measured):>8}", "" if entry.measured else "muted"),
     ]
+    title = (title_of(item, cwd), "muted" if is_going else _title_tone(item))
+    return spread([*item_name(item, fate, label_width), title], right, width)
+
+
+def _title_tone(item: Item) -> str:
+    is_aside = item.kind in (Kind.TOOL_USE, Kind.REMINDER, Kind.THINKING) and item.topic is not Topic.REPORT
+    if is_aside or item.cleared or not item.recorded:
+        return "muted"
+    return "danger" if item.failed else "bold" * item.typed

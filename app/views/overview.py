@@ -1,16 +1,16 @@
 """The top of the inspector: what the session is, how full it is, and what fills it."""
 
-from collections.abc import Mapping
+import time
+from collections.abc import Iterable, Mapping, Sequence
 
-from ctxvet.ledger.cache import Miss
 from ctxvet.ledger.models import short_name
 from ctxvet.ledger.thresholds import Thresholds
-from ctxvet.session.context import History
+from ctxvet.session.context import Call, History, moment
 from ctxvet.session.items import Layer
 from ctxvet.text import figure, one_line, plural, short
-from ctxvet.widgets.chart import COMPACTION, Series
+from ctxvet.widgets.chart import COMPACTION, Series, Stack
 from ctxvet.widgets.gauge import Band, Mark, draw_gauge
-from ctxvet.widgets.lines import Line, Span, bar, fit, joined, width_of
+from ctxvet.widgets.lines import Line, Span, bar, fit, flowed, joined, width_of
 from ctxvet.workflow.sessions.open_session import Snapshot
 
 # Neighbours differ in pattern as well as in colour.
@@ -30,6 +30,12 @@ LAYER_LOOK: dict[Layer, Span] = {
     Layer.REMINDERS: ("▄", "steel"),
     Layer.UNEXPLAINED: ("▒", "muted"),
 }
+_LAYER_NAMES = {
+    Layer.PREFIX: "system + tools",
+    Layer.USER: "your prompts",
+    Layer.ASSISTANT: "replies",
+    Layer.REMINDERS: "notices",
+}
 STATE_TONE = {
     "ok": "ok",
     "soft": "sand",
@@ -39,6 +45,25 @@ STATE_TONE = {
     "blocking": "pink",
 }
 CACHE_MISS = ("×", "warn")
+_DAY_SECONDS = 86_400
+
+
+def layer_name(layer: Layer) -> str:
+    return _LAYER_NAMES.get(layer) or layer.replace("_", " ")
+
+
+def layer_hue(layer: Layer) -> str:
+    return LAYER_LOOK[layer][1]
+
+
+def dollars(amount: float) -> str:
+    return "<$0.01" if 0 < amount < 0.005 else f"${amount:,.2f}"
+
+
+def clock(timestamp: str, pattern: str = "%H:%M") -> str:
+    """In local time; empty where the transcript gives none."""
+    seconds = moment(timestamp)
+    return time.strftime(pattern, time.localtime(seconds)) if seconds > 0 else ""
 
 
 def state_name(state: str) -> str:
@@ -52,47 +77,47 @@ def identity(snapshot: Snapshot) -> Line:
 
 
 def headline(snapshot: Snapshot, width: int) -> Line:
-    ledger, lines, state = snapshot.ledger, snapshot.thresholds, snapshot.state
-    assumed = " (assumed)" if lines.source.startswith("assumed") else ""
-    line = [
+    """The longest wording that fits. With a width of 0, the usual one."""
+    ledger, thresholds, state = snapshot.ledger, snapshot.thresholds, snapshot.state
+    is_assumed = thresholds.source.startswith("assumed")
+    size = [
         (figure(ledger.total, ledger.measured), "bold"),
-        (f" of {lines.window:,}{assumed}  ", ""),
+        (f" of {thresholds.window:,}{' (assumed)' * is_assumed}  ", ""),
         (f" {state_name(state).upper()} ", f"bold reverse {STATE_TONE[state]}"),
-        ("  ", ""),
     ]
-    goal, left, calls = (
-        "auto-compact" if lines.automatic else "the limit",
-        snapshot.tokens_left,
-        snapshot.calls_left,
-    )
+    usual, brief = ([*size, (f"  {wording}", "")] for wording in _room_left(snapshot))
+    if not width:
+        return usual
+    full = usual if is_assumed else [*usual, (f"   window from {thresholds.source}", "muted")]
+    return next((line for line in (full, usual) if width_of(line) <= width), brief)
+
+
+def _room_left(snapshot: Snapshot) -> tuple[str, str]:
+    """In the usual wording, and in a brief one."""
+    goal = "auto-compact" if snapshot.thresholds.automatic else "the limit"
+    left, calls = snapshot.tokens_left, snapshot.calls_left
     if left <= 0:
-        line.append((f"{short(-left)} past {goal}", ""))
-    else:
-        line.append(
-            (
-                f"{short(left)} to {goal}" + (f", about {plural(calls, 'call')}" if calls is not None else ""),
-                "",
-            )
-        )
-    source = [(f"   window from {lines.source}", "muted")]
-    return line + source if not assumed and width_of(line + source) <= width else line
+        return f"{short(-left)} past {goal}", f"{short(-left)} over"
+    if calls is None:
+        return f"{short(left)} to {goal}", f"{short(left)} left"
+    return f"{short(left)} to {goal}, about {plural(calls, 'call')}", f"~{plural(calls, 'call')} left"
 
 
-def marks(lines: Thresholds) -> list[Mark]:
-    named = lines.by_name()
+def marks(thresholds: Thresholds) -> list[Mark]:
+    named = thresholds.by_name()
     if named["error"] == named["warning"]:
         del named["error"]
     found = []
     for name, at in named.items():
         label = "warning/error" if name == "warning" and "error" not in named else state_name(name)
-        found.append(Mark(at, f"{label} {short(at)}{' →' * (at > lines.window)}", STATE_TONE[name]))
+        found.append(Mark(at, f"{label} {short(at)}{' →' * (at > thresholds.window)}", STATE_TONE[name]))
     return found
 
 
-def gauge(layers: Mapping[Layer, int], lines: Thresholds, width: int, freed: int = 0) -> list[Line]:
+def gauge(layers: Mapping[Layer, int], thresholds: Thresholds, width: int, freed: int = 0) -> list[Line]:
     bands = [Band(tokens, *LAYER_LOOK[layer]) for layer, tokens in layers.items()]
     bands += [Band(freed, "░", "ok")] if freed > 0 else []
-    return draw_gauge(bands, marks(lines), max(lines.window, sum(band.size for band in bands)), width)
+    return draw_gauge(bands, marks(thresholds), max(thresholds.window, sum(band.size for band in bands)), width)
 
 
 def share_row(look: Span, name: str, tokens: int, total: int, largest: int, width: int) -> Line:
@@ -107,11 +132,52 @@ def share_row(look: Span, name: str, tokens: int, total: int, largest: int, widt
     ]
 
 
-def timeline(history: History, missed: Mapping[int, Miss], lines: Thresholds, cursor: int | None) -> Series:
-    events = dict.fromkeys(missed, CACHE_MISS)
-    events |= {min(before, len(history.calls) - 1): COMPACTION for before, _ in history.compactions}
+def legend(layers: Mapping[Layer, int], width: int) -> list[Line]:
+    """Largest first."""
+    ranked = sorted(layers.items(), key=lambda pair: -pair[1])
+    keys = ([LAYER_LOOK[layer], (f" {layer_name(layer)} ", ""), (f"~{short(size)}", "muted")] for layer, size in ranked)
+    return flowed(keys, width)
+
+
+def timeline(
+    history: History,
+    missed: Iterable[int],
+    thresholds: Thresholds,
+    cursor: int | None,
+    layers: Sequence[Mapping[Layer, int]] = (),
+) -> Series:
+    """The size of each call, stacked by `layers`. `missed` and `cursor` are indexes of calls."""
+
+    def stack(index: int) -> Stack:
+        # A call that came since the layers were worked out looks like the last that they hold.
+        return [(size, layer_hue(layer)) for layer, size in layers[min(index, len(layers) - 1)].items()]
+
     sizes = [call.input for call in history.calls]
+    peak = max(sizes, default=0)
     # A session far below its window would be a flat line at the window's scale.
-    top = min(lines.window, max(sizes, default=0) * 2)
-    levels = sorted(marks(lines), key=lambda mark: (mark.at != lines.auto_compact, mark.at != lines.warning))
-    return Series(sizes, top, levels, events, cursor, "size per call")
+    top = thresholds.auto_compact if peak > thresholds.soft * 0.8 else peak
+    first = (thresholds.auto_compact, thresholds.warning)
+    levels = sorted(marks(thresholds), key=lambda mark: (mark.at != first[0], mark.at != first[1]))
+    caption = f"tokens per call, up to {short(peak)} " if peak else ""
+    series = Series(sizes, top, levels, cursor=cursor, caption=caption, stack=stack if layers else None)
+    return along_calls(series, history, missed)
+
+
+def along_calls(series: Series, history: History, missed: Iterable[int]) -> Series:
+    """Give a series with a value for each call the axis of calls and time, with cache misses and compactions."""
+    calls = history.calls
+    events = dict.fromkeys(missed, CACHE_MISS)
+    events |= {min(before, len(calls) - 1): COMPACTION for before, _ in history.compactions}
+    pattern = clock_pattern(calls)
+
+    def tick(index: int) -> str:
+        number = f"{index + 1:,}" if index else "call 1"
+        return " · ".join(filter(None, [number, clock(calls[index].time, pattern)]))
+
+    return series._replace(events=events, tick=tick)
+
+
+def clock_pattern(calls: Sequence[Call]) -> str:
+    """With the day, where the time alone would be ambiguous."""
+    seconds = moment(calls[-1].time) - moment(calls[0].time) if calls else 0
+    return "%H:%M" if seconds < _DAY_SECONDS else "%a %H:%M" if seconds < 6 * _DAY_SECONDS else "%b %d"

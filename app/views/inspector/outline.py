@@ -7,7 +7,7 @@ from typing import Any, Generic, TypeVar
 from msgspec import Struct
 
 from ctxvet.ledger.entries import Entry
-from ctxvet.session.items import Item, Layer
+from ctxvet.session.items import Item, Layer, ReadBody
 from ctxvet.widgets.lines import Line, bar, spread, width_of
 
 Value = TypeVar("Value")
@@ -59,6 +59,8 @@ class Row(Struct, frozen=True):
     title: str = ""
     about: Sequence[Line] = ()  # for the detail pane, ahead of the items
     items: Sequence[Item] = ()  # whose content the detail pane shows
+    read_body: ReadBody | None = None  # where they are not of this session, but of one that it continues
+    sought: str = ""  # the content opens at this
     entry: Entry | None = None  # where the row is a message of the context that is shown
     children: "Callable[[], Rows] | None" = None
     target: Target | None = None

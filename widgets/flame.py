@@ -48,25 +48,27 @@ def _share(blocks: Iterable[Block], total: int, columns: range, path: tuple[str,
         start = stop
 
 
-def draw_flame(rows: list[list[Placed]], width: int, chosen: str) -> list[Line]:
+def draw_flame(levels: list[list[Placed]], width: int, chosen: str, thickness: int = 1) -> list[Line]:
     """The block whose key is `chosen` is drawn in full colour, with all that lies under it."""
-    lines = []
-    for row in rows:
-        line: Line = []
-        column = 0
-        for placed in row:
-            line.append((" " * (placed.columns.start - column), ""))
-            line += _draw_block(placed.block, len(placed.columns), placed.path[0] == chosen)
-            column = placed.columns.stop
-        lines.append(clip(line, width))
-    return lines
+    return [_draw_row(level, width, chosen, row) for level in levels for row in range(thickness)]
 
 
-def _draw_block(block: Block, width: int, is_chosen: bool) -> Line:
-    """Its last cell is not quite full, which parts it from the next."""
-    room = width - 1
+def _draw_row(level: list[Placed], width: int, chosen: str, row: int) -> Line:
+    line: Line = []
+    column = 0
+    for placed in level:
+        line.append((" " * (placed.columns.start - column), ""))
+        is_chosen = placed.path[0] == chosen
+        hue = placed.block.hue if is_chosen else f"pale_{placed.block.hue}"
+        room = len(placed.columns) - 1
+        if row:
+            line += [("▀" * room, hue), ("▘", hue)]
+        else:
+            line += [(_label(placed.block, room), f"{'ink' * is_chosen} on_{hue}"), ("▌", hue)]
+        column = placed.columns.stop
+    return clip(line, width)
+
+
+def _label(block: Block, room: int) -> str:
     label = next((label for label in block.labels if cell_len(label) <= room), block.labels[-1])
-    text = fit(label if room >= _NARROWEST_LABELLED else "", room)
-    if is_chosen:
-        return [(text, f"ink on_{block.hue}"), ("▊", block.hue)]
-    return [(text, f"on_pale_{block.hue}"), ("▊", f"pale_{block.hue}")]
+    return fit(label if room >= _NARROWEST_LABELLED else "", room)

@@ -147,11 +147,6 @@ def timeline(
     layers: Sequence[Mapping[Layer, int]] = (),
 ) -> Series:
     """The size of each call, stacked by `layers`. `missed` and `cursor` are indexes of calls."""
-
-    def stack(index: int) -> Stack:
-        # A call that came since the layers were worked out looks like the last that they hold.
-        return [(size, layer_hue(layer)) for layer, size in layers[min(index, len(layers) - 1)].items()]
-
     sizes = [call.input for call in history.calls]
     peak = max(sizes, default=0)
     # A session far below its window would be a flat line at the window's scale.
@@ -159,8 +154,15 @@ def timeline(
     first = (thresholds.auto_compact, thresholds.warning)
     levels = sorted(marks(thresholds), key=lambda mark: (mark.at != first[0], mark.at != first[1]))
     caption = f"tokens per call, up to {short(peak)} " if peak else ""
-    series = Series(sizes, top, levels, cursor=cursor, caption=caption, stack=stack if layers else None)
-    return along_calls(series, history, missed)
+    return stacked(along_calls(Series(sizes, top, levels, cursor=cursor, caption=caption), history, missed), layers)
+
+
+def stacked(series: Series, layers: Sequence[Mapping[Layer, int]]) -> Series:
+    def stack(index: int) -> Stack:
+        # A call that came since the layers were worked out looks like the last that they hold.
+        return [(size, layer_hue(layer)) for layer, size in layers[min(index, len(layers) - 1)].items()]
+
+    return series._replace(stack=stack) if layers else series
 
 
 def along_calls(series: Series, history: History, missed: Iterable[int]) -> Series:

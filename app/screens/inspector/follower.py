@@ -1,33 +1,78 @@
 """Follows a session in a thread of its own, and only posts messages."""
 
 import threading
-from typing import TYPE_CHECKING
+import time
+from pathlib import Path
 
+from msgspec.structs import replace
 from textual.message import Message
 from textual.message_pump import MessagePump
 
-from ctxvet.errors import CtxvetError, describe
+from ctxvet.errors import CtxvetError
+from ctxvet.screens.failures import explain
 from ctxvet.workflow.sessions.open_session import OpenSession, Snapshot
 
-if TYPE_CHECKING:
-    from ctxvet.workflow.gate.holds import Request
+from .state import Surroundings
+
+DELETED = "file deleted"
+_LEAST_REST, _REST_FACTOR = 2, 200  # between two looks for a newer session
 
 
 class Followed(Message, bubble=False):
-    def __init__(self, snapshot: Snapshot, trouble: str, request: "Request | None", gated: bool) -> None:
+    """The session has a new snapshot, or its surroundings have changed."""
+
+    def __init__(self, surroundings: Surroundings) -> None:
         super().__init__()
-        self.snapshot, self.trouble, self.request, self.gated = snapshot, trouble, request, gated
+        self.surroundings = surroundings
 
     def can_replace(self, message: Message) -> bool:
         return isinstance(message, Followed)
 
 
+class Successors:
+    """Finds a session of the same project that began after this one was opened, as after a /clear."""
+
+    def __init__(self, opened: OpenSession) -> None:
+        self._opened = opened
+        self._known: set[str] | None = None
+        self._newest: OpenSession | None = None
+        self._not_before = 0.0
+
+    def newest(self) -> OpenSession | None:
+        if time.monotonic() >= self._not_before:
+            started = time.thread_time()
+            self._look()
+            self._not_before = time.monotonic() + max(_LEAST_REST, _REST_FACTOR * (time.thread_time() - started))
+        return self._newest
+
+    def _look(self) -> None:
+        opened = self._opened
+        found = [session for session in opened.agent.discover(opened.project or Path.cwd()) if not session.subagent]
+        if self._known is None:
+            self._known = {session.id for session in found}
+        for candidate in sorted((one for one in found if one.id not in self._known), key=lambda one: one.modified):
+            try:
+                other = OpenSession.at_ref(opened.workspace, candidate.ref)
+                session = other.glance().session
+            except (CtxvetError, OSError):
+                continue  # it is still being made
+            # One that ctxvet wrote counts once the client has resumed it.
+            if session.calls or (session.items and not session.origin):
+                self._known.add(candidate.id)
+                self._newest = other if session.cwd == opened.snapshot.session.cwd else self._newest
+
+
 class Follower:
-    def __init__(self, opened: OpenSession, listener: MessagePump) -> None:
+    """No failure ends it: the listener is told, and the next look tries again."""
+
+    def __init__(self, opened: OpenSession, listener: MessagePump, finds_successors: bool) -> None:
         self._opened, self._listener = opened, listener
+        self._successors = Successors(opened) if finds_successors else None
         self._stop = threading.Event()
         self._thread = threading.Thread(target=self._run, name="follower", daemon=True)
-        self._posted: Followed | None = None
+        self._posted: Snapshot | None = None
+        self._surroundings = Surroundings()
+        self._last_error = ""
 
     def start(self) -> None:
         self._thread.start()
@@ -37,29 +82,46 @@ class Follower:
         if self._thread.is_alive():
             self._thread.join(0.2)  # the watcher's own thread must not outlive the interpreter
 
+    def stop_finding_successors(self) -> None:
+        self._successors = None
+
     def _run(self) -> None:
+        while not self._stop.is_set():
+            try:
+                self._follow()
+            except Exception as error:
+                self._report(error)
+                self._stop.wait(1)
+
+    def _follow(self) -> None:
+        self._look()
+        from ctxvet.store.mailbox import folder_of
         from ctxvet.store.watch import changes
 
-        self._look()
-        for _ in changes(self._opened.path, self._stop):
+        for _ in changes(self._opened.ref.location, self._stop, folder_of(self._opened.workspace.data)):
             self._look()
 
     def _look(self) -> None:
-        opened, trouble, request, gated = self._opened, "", None, False
+        opened = self._opened
         try:
-            opened.refresh()
-            from ctxvet.workflow.gate.holds import is_gated, pending_request
+            if opened.refresh() is not self._posted:
+                self._post(self._surroundings)  # the new rows need not wait for the rest
+            from ctxvet.workflow.holds import is_gated, pending_request
 
-            request, gated = pending_request(opened), is_gated(opened)
-        except FileNotFoundError:
-            trouble = "file deleted"
-        except (CtxvetError, OSError) as error:
-            trouble = describe(error)
-        last, now = self._posted, Followed(opened.snapshot, trouble, request, gated)
-        if (
-            not last
-            or last.snapshot is not now.snapshot
-            or (last.trouble, last.request, last.gated) != (trouble, request, gated)
-        ):
-            self._posted = now
-            self._listener.post_message(now)
+            successor = finder.newest() if (finder := self._successors) else None
+            self._post(Surroundings("", pending_request(opened), is_gated(opened), successor))
+            self._last_error = ""
+        except Exception as error:
+            self._report(error)
+
+    def _report(self, error: Exception) -> None:
+        if repr(error) != self._last_error:  # or it would be logged every second
+            self._last_error = repr(error)
+            trouble = DELETED if isinstance(error, FileNotFoundError) else explain(error)
+            self._post(replace(self._surroundings, trouble=trouble, hold=None, gated=False))
+
+    def _post(self, surroundings: Surroundings) -> None:
+        snapshot = self._opened.snapshot
+        if snapshot is not self._posted or surroundings != self._surroundings:
+            self._posted, self._surroundings = snapshot, surroundings
+            self._listener.post_message(Followed(surroundings))

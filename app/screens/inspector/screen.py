@@ -1,176 +1,223 @@
-"""The inspector on a live session: following it, answering the gate, and the ways on from it."""
+"""The inspector: one screen of panes over one frozen state."""
 
 import time
 from typing import TYPE_CHECKING, ClassVar
 
-from textual.binding import Binding, BindingType
+from msgspec.structs import replace
+from textual.app import ComposeResult
+from textual.binding import BindingType
+from textual.containers import Container
 
+from ctxvet.compaction.plan import Fate
+from ctxvet.ledger.entries import Entry
 from ctxvet.screens.base import Page
-from ctxvet.session.context import moment
+from ctxvet.session.items import Layer
 from ctxvet.session.tools import Role
-from ctxvet.text import one_line, plural
-from ctxvet.views import overview
-from ctxvet.widgets.lines import Line, joined, spread
+from ctxvet.views.inspector.messages import Listing
+from ctxvet.views.inspector.outline import Action, Place, Row, View
+from ctxvet.widgets.keybar import KeyBar
+from ctxvet.widgets.rows import Rows
 from ctxvet.workflow.sessions.open_session import OpenSession
 
+from . import bindings, footer, prompts
+from .alerts import Alerts
 from .follower import Followed, Follower
-from .listing import Listing
-from .timeline import Timeline
+from .panes.chart import Chart
+from .panes.detail import DetailPane
+from .panes.header import Gauge, TitleBar, ViewTabs
+from .panes.lists import MainList
+from .panes.side import SidePane
+from .state import State, Store
+from .studies import Studies
+from .travel import Travel
+from .workbench import Workbench, with_preview
 
 if TYPE_CHECKING:
-    from ctxvet.workflow.gate.holds import Request
     from ctxvet.workflow.sessions.demo import Demo
 
-_LIVE_SECONDS = 120
-_PATIENCE_SECONDS = 0.5
+_TITLE_SECONDS = 10  # so that "live" goes out when a session falls silent
 
 
-class InspectorScreen(Timeline):
+class InspectorScreen(Page):
+    """Composes the panes, hands each new state down to them, and passes keys on to what changes it."""
+
+    AUTO_FOCUS = "#messages"
+    BINDINGS: ClassVar[list[BindingType]] = bindings.BINDINGS
     HELP_TEXT = (
-        "The gauge is the next request, stacked by layer, against the lines at which the client warns, "
-        "compacts and refuses. Totals come from recorded usage; ~ marks an estimate, and the detail pane "
-        "says where each figure comes from.\n"
-        "The timeline has a column for each call: ▼ is a compaction, × a cache miss, ▲ the call shown.\n"
-        "In the list, → is a tool call and ← its result. ✂ will be archived, ✕ dropped, ≈ left for a "
-        "checkpoint; ◆ is pinned. The transcript itself is never modified."
+        "The gauge is the next request, stacked by layer, against the lines at which the client warns, compacts and "
+        "refuses. Totals come from recorded usage; ~ marks an estimate. The detail pane explains the row under the "
+        "cursor, and tab moves to the figures at the side.\n"
+        "The timeline has a column for each call, in the colours of the layers: ▼ is a compaction, × a cache miss, "
+        "▲ the call shown.\n"
+        "In the list, the number is the call that wrote a message, or else the first that was sent it. → is a tool "
+        "call and ← its result. ✂ will be archived, ✕ dropped, ≈ left for a checkpoint; ◆ is pinned. "
+        "The transcript itself is never modified."
     )
-    BINDINGS: ClassVar[list[BindingType]] = [
-        Binding("c", "checkpoint", "Draft a checkpoint (of the selection, if extended)"),
-        Binding("r", "replay", "Replay under a policy, and compare policies"),
-        Binding("A", "audit", "Audit past compactions"),
-        Binding("M", "memory", "Session memory and pins"),
-        Binding("h", "log", "History of approvals, and undo"),
-        Binding("exclamation_mark", "problems", "Show what is wrong with the file"),
-        Binding("o", "samples", "Open another sample"),
-    ]
 
-    def __init__(self, opened: OpenSession, demo: "Demo | None" = None) -> None:
-        super().__init__(opened)
-        self.demo = demo
-        self._grew = 0.0
-        self._unreviewed = False  # the gate holds a compaction that no review has shown yet
-        self._followed: Followed | None = None
-        self._follower = Follower(opened, self)
+    def __init__(
+        self, opened: OpenSession, demo: "Demo | None" = None, at: Place | None = None, follows_latest: bool = False
+    ) -> None:
+        """With `follows_latest`, a newer session of the same project is offered when one begins."""
+        super().__init__()
+        self.opened, self.demo, self._first_place = opened, demo, at
+        self._has_followed = False
+        self.title_bar, self.gauge, self.tabs, self.chart = TitleBar(), Gauge(), ViewTabs(self.key), Chart()
+        self.list, self.side, self.detail = MainList(), SidePane(), DetailPane(self, opened.body)
+        self.keybar = KeyBar()
+        self.store = Store(State(opened.snapshot), self._complete, self._on_change)
+        self.workbench = Workbench(self, opened, self.store)
+        self.travel = Travel(self, opened, self.store, self.list.select)
+        self._studies = Studies(self, opened, self.store)
+        self._alerts = Alerts(self, opened, self.action_checkpoint)
+        self._follower = Follower(opened, self, follows_latest)
+        self._footer = footer.Footer(self, self.keybar)
+
+    def compose(self) -> ComposeResult:
+        yield from (self.title_bar, self.gauge, self.tabs, self.chart)
+        yield Container(self.side, self.list, self.detail, id="panes")
+        yield self.keybar
 
     def on_mount(self) -> None:
-        self.relist(len(self.snapshot.entries))
+        self._present()
         self.call_after_refresh(self._begin)
 
     def _begin(self) -> None:
         self._follower.start()
+        self.workbench.reload_pins()
+        self.set_interval(_TITLE_SECONDS, lambda: self.title_bar.present(self.state))
 
     def on_unmount(self) -> None:
         self._follower.stop()
+        self._studies.stop()
 
-    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool | None:
-        if action == "samples":
-            return self.demo is not None
-        return bool(self.live.session.problems) if action == "problems" else super().check_action(action, parameters)
-
-    def on_followed(self, message: Followed) -> None:
-        before, self._followed = self._followed, message
-        earlier, self.live = self.live, message.snapshot
-        if before and earlier is not self.live:
-            self._grew = time.time()
-        order = ["ok", *self.live.thresholds.by_name()]
-        if before and earlier.state in order and order.index(self.live.state) > order.index(earlier.state):
-            self.app.bell()
-            crossed = f"The session crossed the {overview.state_name(self.live.state)} line."
-            keys = " m previews micro-compact, c drafts a checkpoint." * (self.is_active and not self.call)
-            self.notify(crossed + keys, severity="warning", timeout=15)
-        if earlier.session.compaction != self.live.session.compaction:
-            self.reload_pins()  # the client gives the messages that it keeps new ids
-        self.follow()
-        if message.request != (before.request if before else None):
-            self._announce(message.request)
+    # For other screens.
 
     @property
-    def _request(self) -> "Request | None":
-        return self._followed.request if self._followed else None
+    def state(self) -> State:
+        return self.store.state
 
-    def _announce(self, request: "Request | None") -> None:
-        from ctxvet.screens.review.screen import ReviewScreen
+    @property
+    def entry(self) -> Entry | None:
+        """That under the cursor."""
+        return self.list.row.entry if self.list.row else None
 
-        reviews = [s for s in self.app.screen_stack if isinstance(s, ReviewScreen) and s.opened is self.opened]
-        for review in reviews:
-            review.set_request(request)
-        self._unreviewed = request is not None and not reviews
-        if request:
-            self.app.bell()
-            self._review_when_free()
-        if self._unreviewed:
-            self.tell("Claude Code wants to compact, and is held. The review opens when you are done here.")
+    @property
+    def is_settled(self) -> bool:
+        """Everything that is worked out in the background is on the screen."""
+        return self._has_followed and not (self._studies.is_busy or self.is_working or self.detail.is_due)
 
-    def _review_when_free(self) -> None:
-        """Never over a question or a text field: the next keys would approve or reject it unseen."""
-        from textual.widgets import TextArea
+    def show(self, place: Place) -> None:
+        self.travel.show(place)
+        self.list.focus()
 
-        if not self._unreviewed:
-            return
-        if isinstance(self.app.screen, Page) and not isinstance(self.app.focused, TextArea):
-            self.action_checkpoint()
+    def jump_to(self, item_id: str) -> None:
+        self.show(Place(item=item_id))
+
+    def reset(self) -> None:
+        """Back to the first screen. Pins stay."""
+        self.travel.go_to_call(None)
+        self.store.change(listing=Listing(), query="", choices=replace(self.state.choices, selector=None))
+        self.show(Place())
+
+    def pin(self, item_id: str) -> None:
+        self.workbench.set_pins([item for item in self.state.snapshot.session.items if item.id == item_id], True)
+
+    # From a change of state to the panes.
+
+    def _complete(self, earlier: State, state: State) -> State:
+        if state.call and state.index is not earlier.index and state.history and state.call > len(state.history.calls):
+            state = replace(state, call=None, past=None)  # the file was cut short
+        return with_preview(self, self.opened, earlier, state)
+
+    def _on_change(self, earlier: State) -> None:
+        state = self.state
+        self._present()
+        if state.reading != earlier.reading or state.view is not earlier.view:
+            self.set_focus(self.detail if state.reading else self.list)
+        self._studies.catch_up(earlier, state)
+        self._alerts.announce(earlier, state)
+
+    def _present(self) -> None:
+        state = self.state
+        self.set_class(state.reading, "reading")
+        self.set_class(state.view is not View.MESSAGES, "one-list")
+        for pane in (self.title_bar, self.gauge, self.tabs, self.list, self.side):
+            pane.present(state)
+        self._present_cursor()
+        self._footer.present(state)
+
+    def _present_cursor(self) -> None:
+        """What depends on the row under the cursor too."""
+        state = self.state
+        self.chart.present(state, self.list.outline, self.list.row_key)
+        row = self.side.row if self.side.has_focus else self.list.row
+        came_from_search = state.way_back and state.way_back.view is View.SEARCH
+        self.detail.present(row, self.list.about(row) if row else (), state.query if came_from_search else "")
+
+    # From the panes and the follower.
+
+    def on_followed(self, message: Followed) -> None:
+        earlier, is_first = self.state, not self._has_followed
+        self._has_followed = True
+        live = self.opened.snapshot
+        grew_at = earlier.grew_at if is_first or live is earlier.live else time.time()
+        self.store.change(live=live, surroundings=message.surroundings, grew_at=grew_at)
+        if is_first or (earlier.surroundings.trouble and not message.surroundings.trouble):
+            self._studies.start()
+        if is_first and self._first_place:
+            self.show(self._first_place)
+        if live.session.compaction != earlier.live.session.compaction:
+            self.workbench.reload_pins()  # the client gives the messages that it keeps new ids
+
+    def on_screen_resume(self) -> None:
+        if self._has_followed:
+            self.workbench.reload_pins()
+
+    def on_rows_moved(self) -> None:
+        self._present_cursor()
+
+    def on_descendant_focus(self) -> None:
+        if not self.detail.has_focus:
+            self._present_cursor()
+
+    async def on_rows_chosen(self, message: Rows.Chosen) -> None:
+        row = self.side.row if message.rows is self.side else self.list.row
+        if message.rows is self.detail or row is None:
+            self.action_zoom()
+        elif row.children:
+            self.store.change(trail=(*self.state.trail, row.key))
+        elif isinstance(row.target, Action):
+            self.show(Place())
+            await self.app.run_action(row.target.name, self)
+        elif isinstance(row.target, Layer):
+            self._list_as(layer=None if row.target is self.state.listing.layer else row.target)
+        elif row.target:
+            self.travel.follow(row.target)
+            self.list.focus()
+        elif message.rows is self.list:
+            self._open(row)
+
+    def on_view_tabs_chosen(self, message: ViewTabs.Chosen) -> None:
+        self.action_view(message.view)
+
+    def on_chart_call_clicked(self, message: Chart.CallClicked) -> None:
+        self.travel.go_to_call(message.number)
+
+    def on_chart_block_clicked(self, message: Chart.BlockClicked) -> None:
+        """A first click selects the block, and a second goes into it."""
+        *parents, key = message.path
+        row = self.list.row
+        if not parents and row and row.key == key and row.children:
+            self.store.change(trail=(*self.state.trail, key))
         else:
-            self.set_timer(_PATIENCE_SECONDS, self._review_when_free)
+            self.store.change(trail=(*self.state.trail, *parents))
+            self.list.select(key)
 
-    def draw(self) -> None:
-        super().draw()
-        if self.has_class("reading"):
-            keys = [("↑↓", "scroll"), ("esc", "back")]
-        elif self.preview:
-            keys = [
-                ("a", "approve"),
-                ("w", "rule"),
-                ("- +", "number"),
-                ("space", "toggle"),
-                ("u", "undo"),
-                ("esc", "back"),
-            ]
-            keys += [("T", "whole tool"), ("p", "pin"), ("3", "archive"), ("4", "drop"), ("U", "redo")]
-            keys += [("x", "export JSON")] if self.preview.selector.rule.is_the_apis else []
-        else:
-            way_back = "show all" if self.listing != Listing() else "the present" if self.call else ""
-            keys = [
-                *([("esc", way_back)] if way_back else []),
-                ("m", "micro-compact"),
-                ("c", "checkpoint"),
-                *([("t", "tour")] if self.demo else []),
-                ("/", "search"),
-            ]
-            keys += [
-                ("[ ]", "call"),
-                ("p", "pin"),
-                ("s", "sort"),
-                ("f", "filter"),
-                ("r", "replay"),
-                ("g", "group"),
-            ]
-            keys += [("d", "duplicates"), ("A", "audit"), ("M", "memory"), ("h", "history"), ("q", "leave")]
-        self.keybar.show_keys(*keys, ("?", "help"))
-
-    def title_lines(self, width: int, height: int) -> list[Line]:
-        followed, session = self._followed, self.live.session
-        recent = bool(session.items) and time.time() - max(moment(session.items[-1].time), self._grew) < _LIVE_SECONDS
-        status: list[Line] = [
-            [(one_line(followed.trouble, 40), "bold danger")] if followed and followed.trouble else [],
-            [(f"! {plural(len(session.problems), 'problem')}", "warn")] if session.problems else [],
-            [("compaction held", "bold warn")] if followed and followed.request else [],
-            [("● gated" if followed and followed.gated else "● live", "ok")]
-            if recent or (followed and followed.gated)
-            else [],
-            self.position(),
-        ]
-        return [
-            spread(
-                [("ctxvet  ", "bold accent"), *overview.identity(self.live)],
-                [(" ", ""), *joined(status)],
-                width,
-            )
-        ]
-
-    def open_entry(self) -> None:
-        item = self.entry.item if self.entry and not self.has_class("reading") else None
+    def _open(self, row: Row) -> None:
+        """A subagent's own context, or else the content on the whole screen."""
+        item = row.entry.item if row.entry else None
         if item is None or item.tool.role is not Role.SUBAGENT:
-            super().open_entry()
+            self.action_zoom()
             return
 
         def find() -> OpenSession | None:
@@ -178,30 +225,157 @@ class InspectorScreen(Timeline):
             return subagent if subagent and subagent.glance() else None
 
         def show(subagent: OpenSession | None) -> None:
-            if not self.is_active:
-                return
-            if subagent:
+            if subagent and self.is_active:
                 self.app.push_screen(InspectorScreen(subagent))
                 self.tell("This is the subagent's own context. Escape goes back.")
-            else:
+            elif self.is_active:
                 self.tell("This subagent's transcript is not beside the session's.")
-                Timeline.open_entry(self)
+                self.action_zoom()
 
         self.background("subagent", find, show)
+
+    def _list_as(self, **changes: object) -> None:
+        self.store.change(listing=replace(self.state.listing, **changes))
+        self.show(Place())
+
+    # Keys: looking.
+
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool | None:
+        return self.demo is not None if action == "samples" else footer.applies(action, self.state)
+
+    def action_back(self) -> None:
+        """Undo the innermost way of looking, or else leave."""
+        state = self.state
+        if state.reading:
+            self.store.change(reading=False)
+        elif state.way_back:
+            self.travel.go_back(state.way_back)
+        elif state.trail:
+            self.store.change(trail=state.trail[:-1])
+        elif state.view is not View.MESSAGES:
+            self.show(Place())
+        elif state.listing != Listing():
+            self.store.change(listing=Listing())
+        elif state.preview:
+            self.workbench.stop()
+        elif state.call:
+            self.travel.go_to_call(None)
+        else:
+            super().action_back()
+
+    def action_view(self, view: str) -> None:
+        self.show(Place(view=View(view)))
+
+    def action_toggle_view(self, view: str) -> None:
+        self.action_view(View.MESSAGES if self.state.view == view else view)
+
+    def action_next_view(self) -> None:
+        views = [view for view in View if view is not View.SEARCH or self.state.query]
+        self.action_view(views[(views.index(self.state.view) + 1) % len(views)])
+
+    def action_zoom(self) -> None:
+        self.store.change(reading=not self.state.reading)
+
+    def action_flip(self, field: str) -> None:
+        self._list_as(**{field: not getattr(self.state.listing, field)})
+
+    def action_filter(self) -> None:
+        prompts.ask_for_filter(self, self.state.snapshot.ledger, self._list_as)
+
+    async def action_search(self) -> None:
+        await prompts.ask_for_query(self, self.state.query, lambda query: self.show(Place(view=View.SEARCH, query=query)))
+
+    def action_largest(self) -> None:
+        self.show(Place())
+        if entries := [entry for row in self.list.rows if (entry := row.entry) and entry.item.recorded]:
+            self.list.select(max(entries, key=lambda entry: entry.tokens).item.id)
+
+    def action_copy(self) -> None:
+        prompts.copy(self, self.opened, [self.list.rows[index] for index in self.list.marked])
+
+    async def action_go_to_call(self) -> None:
+        await prompts.ask_for_call(self, self.state.history, self.travel.go_to_typed)
+
+    def action_step(self, calls: int) -> None:
+        self.travel.step(calls)
+
+    def action_compaction(self, direction: int) -> None:
+        self.travel.step_compaction(direction)
+
+    def action_biggest_jump(self) -> None:
+        self.travel.go_to_biggest_jump()
+
+    # Keys: the workbench.
+
+    def action_micro(self) -> None:
+        if self.state.preview:
+            self.workbench.stop()
+        else:
+            self._preview("last")
+
+    def action_deep(self) -> None:
+        self._preview("deep")
+
+    def _preview(self, rule: str) -> None:
+        self.show(Place())
+        self.workbench.start(rule)
+        cleared = self.state.preview.cleared if self.state.preview else []
+        if cleared and {item.id for item in cleared}.isdisjoint(entry.item.id for entry in self.list.entries_in_sight):
+            self.jump_to(cleared[-1].id)
+
+    def action_rule(self) -> None:
+        self.workbench.ask_for_rule()
+
+    def action_adjust(self, steps: int) -> None:
+        self.workbench.adjust(steps)
+
+    def action_toggle_marked(self) -> None:
+        self.workbench.toggle(self.list.marked_entries)
+
+    def action_toggle_tool(self) -> None:
+        if self.entry:
+            self.workbench.toggle_tool(self.entry.item.tool.name)
+
+    def action_fate(self, fate: str) -> None:
+        self.workbench.give(self.list.marked_entries, Fate(fate))
+
+    def action_pin(self) -> None:
+        rows = [self.list.rows[index] for index in self.list.marked]
+        if items := [row.items[0] for row in rows if row.items and row.read_body is None]:
+            self.workbench.toggle_pins(items)
+
+    def action_undo(self) -> None:
+        self.workbench.undo()
+
+    def action_redo(self) -> None:
+        self.workbench.redo()
+
+    def action_export(self) -> None:
+        self.workbench.export_rule()
+
+    def action_approve(self) -> None:
+        self.workbench.approve()
+
+    # Keys: other screens.
 
     def action_checkpoint(self, summarizer: str = "") -> None:
         from ctxvet.screens.review.screen import ReviewScreen
 
-        request, self._unreviewed = self._request, False
-        if not self.live.entries:
+        state, hold = self.state, self.state.surroundings.hold
+        self._alerts.is_unreviewed = False
+        if not state.live.entries:
             self.tell("There is nothing to summarise yet.")
-            return
-        if self.call and not request:
+        elif state.call and not hold:
             self.tell("A checkpoint is drafted from the present. Escape goes back to it.")
-            return
-        rounds = [entry.round for entry in self.marked] if len(self.marked) > 1 and not request else []
-        span = (min(rounds), max(rounds)) if rounds else None
-        self.app.push_screen(ReviewScreen(self.opened, self.choices.fates, span, request, summarizer))
+        else:
+            rounds = [entry.round for entry in self.list.marked_entries]
+            span = (min(rounds), max(rounds)) if len(rounds) > 1 and not hold else None
+            self.app.push_screen(ReviewScreen(self.opened, state.choices.fates, span, hold, summarizer))
+
+    def action_successor(self) -> None:
+        if successor := self.state.surroundings.successor:
+            self._follower.stop_finding_successors()
+            self.app.push_screen(InspectorScreen(successor, follows_latest=True))
 
     def action_replay(self) -> None:
         from ctxvet.screens.replay import ReplayScreen
@@ -216,7 +390,7 @@ class InspectorScreen(Timeline):
     def action_memory(self) -> None:
         from ctxvet.screens.memory import MemoryScreen
 
-        self.app.push_screen(MemoryScreen(self.opened), lambda _: self.reload_pins())
+        self.app.push_screen(MemoryScreen(self.opened))
 
     def action_log(self) -> None:
         from ctxvet.screens.log import LogScreen
@@ -226,17 +400,8 @@ class InspectorScreen(Timeline):
     def action_problems(self) -> None:
         from ctxvet.screens.reader import ReaderScreen
 
-        self.app.push_screen(ReaderScreen("Problems in the file", "\n".join(map(str, self.live.session.problems))))
+        self.app.push_screen(ReaderScreen("Problems in the file", "\n".join(map(str, self.state.live.session.problems))))
 
     def action_samples(self) -> None:
-        from ctxvet.sample_sessions import NAMES
-        from ctxvet.screens.dialogs import Choose
-
-        options = [(name, live) for live in (False, True) for name in NAMES]
-
-        def chosen(index: int | None) -> None:
-            if index is not None and self.demo:
-                self.app.push_screen(InspectorScreen(self.demo.open(*options[index]), self.demo))
-
-        lines = [[(name, ""), ("  played as a growing file" * live, "muted")] for name, live in options]
-        self.app.push_screen(Choose("Synthetic samples", lines), chosen)
+        if self.demo:
+            prompts.ask_for_sample(self, self.demo)

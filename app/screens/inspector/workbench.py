@@ -1,302 +1,220 @@
-"""The micro-compact workbench: rules, fates and pins over the browser's list."""
+"""The micro-compact workbench: a rule, the person's own choices and pins, their preview, and its approval."""
 
 import json
-from typing import TYPE_CHECKING, ClassVar
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 from msgspec import Struct
 from msgspec.structs import replace
-from textual.binding import Binding, BindingType
 
 from ctxvet.compaction.plan import Fate
-from ctxvet.ledger.cache import Prices
-from ctxvet.ledger.entries import Entry, by_layer
-from ctxvet.screens.base import failures_shown
-from ctxvet.session.items import Kind
+from ctxvet.ledger.entries import Entry
+from ctxvet.screens.base import Page
+from ctxvet.screens.failures import failures_shown
+from ctxvet.session.items import Item, Kind
 from ctxvet.text import plural
-from ctxvet.views import overview
-from ctxvet.views.items import NO_NOTE, item_row
-from ctxvet.widgets.lines import Line, spread, width_of, wrap
+from ctxvet.views.inspector.messages import Verdicts
+from ctxvet.widgets.lines import Line
 from ctxvet.workflow.sessions.open_session import OpenSession
 
-from .browser import Browser
-from .sidebar import SideRow, heading, pairs
+from .state import Choices, State, Store
 
 if TYPE_CHECKING:
     from ctxvet.compaction.selection import Selector
     from ctxvet.workflow.compact.preview import Preview
 
-_IN_PREVIEW = frozenset({"rule", "adjust", "approve", "toggle_tool", "export"})
 
-
-class Choices(Struct, frozen=True):
-    """All that undo and redo move between."""
+class Step(Struct, frozen=True):
+    """What undo or redo does. Of the pins it holds only its own change, since others write them too."""
 
     selector: "Selector | None"
     fates: dict[str, Fate]
-    pins: dict[str, str]
+    pin: dict[str, str] = {}
+    unpin: tuple[str, ...] = ()
 
 
-class Workbench(Browser):
-    BINDINGS: ClassVar[list[BindingType]] = [
-        Binding("m", "micro", "Preview micro-compact, or stop"),
-        Binding("w", "rule", "Choose which rule selects results"),
-        Binding("plus,equals_sign", "adjust(1)", "Raise the rule's number"),
-        Binding("minus", "adjust(-1)", "Lower the rule's number"),
-        Binding("space", "toggle_marked", "Clear or keep the selection"),
-        Binding("T", "toggle_tool", "Clear or keep every result of this tool"),
-        Binding("p,1", "pin", "Pin: keep verbatim through every compaction"),
-        Binding("2", "fate('summarise')", "Fate: keep until a checkpoint summarises it"),
-        Binding("3", "fate('archive')", "Fate: archive, leaving a reference"),
-        Binding("4", "fate('drop')", "Fate: drop"),
-        Binding("u", "undo", "Undo a choice"),
-        Binding("U,ctrl+r", "redo", "Redo a choice"),
-        Binding("x", "export", "Export the API rule as context_management JSON"),
-        Binding("a", "approve", "Approve the micro-compact"),
-    ]
+def with_preview(page: Page, opened: OpenSession, earlier: State, state: State) -> State:
+    """The state with the preview that follows from its choices. One that fails leaves none to approve."""
+    choices, snapshot = state.choices, state.snapshot
+    if choices.selector is None:
+        return replace(state, preview=None) if state.preview else state
+    if state.preview and choices is earlier.choices and snapshot is earlier.snapshot:
+        return state
+    from ctxvet.workflow.compact.preview import preview
 
-    def __init__(self, opened: OpenSession) -> None:
-        super().__init__(opened)
-        self.choices = Choices(None, {}, {})
-        self.preview: Preview | None = None
-        self.prices: Prices | None = None
-        self._previewed = self.choices
-        self._dropped: set[str] = set()
-        self._undo: list[Choices] = []
-        self._redo: list[Choices] = []
+    present = {item.id for item in snapshot.session.items}
+    fates = {id: fate for id, fate in choices.fates.items() if id in present}
+    with failures_shown(page):
+        return replace(state, preview=preview(opened, snapshot, choices.selector, fates, state.preview))
+    return replace(state, preview=None, choices=replace(choices, selector=None))
 
-    def on_mount(self) -> None:
-        self.reload_pins()
 
-    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool | None:
-        if action == "export":
-            return bool(self.preview and self.preview.selector.rule.is_the_apis)
-        return self.preview is not None or action not in _IN_PREVIEW
+class Workbench:
+    """Changes the state's choices, and remembers the steps."""
 
-    def draw(self) -> None:
-        selector = self.choices.selector
-        if selector is None:
-            self.preview = None
-        elif not self.preview or self.preview.snapshot is not self.snapshot or self._previewed is not self.choices:
-            from ctxvet.workflow.compact.preview import preview
+    def __init__(self, page: Page, opened: OpenSession, store: Store) -> None:
+        self._page, self._opened, self._store = page, opened, store
+        self._undo: list[Step] = []
+        self._redo: list[Step] = []
 
-            present = {item.id for item in self.snapshot.session.items}
-            fates = {id: fate for id, fate in self.choices.fates.items() if id in present}
-            earlier, self.preview = self.preview, None  # a preview that fails must not leave an old one to approve
-            with failures_shown(self):
-                self.preview = preview(self.opened, self.snapshot, selector, fates, earlier)
-                self._dropped = {entry.item.id for entry in self.preview.result.removed}
-            if not self.preview:
-                self.choices = replace(self.choices, selector=None)
-        self._previewed = self.choices
-        self.side.set_title("Micro-compact" if self.preview else "Layers")
-        super().draw()
-
-    def gauge_lines(self, width: int) -> list[Line]:
-        if not self.preview:
-            return super().gauge_lines(width)
-        from ctxvet.views.savings import size_change
-
-        result, snapshot = self.preview.result, self.snapshot
-        line = [(" PREVIEW ", "bold reverse ok"), (" ", ""), *size_change(result, snapshot.ledger.measured)]
-        notes = (
-            "the client never does this itself: nothing changes until you approve",
-            "only if you approve",
-        )
-        note = next((note for note in notes if width_of(line) + len(note) + 2 <= width), "")
-        drawn = overview.gauge(by_layer(result.entries), snapshot.thresholds, width, result.freed)
-        return [spread(line, [(note, "muted")], width), *drawn]
-
-    def _fate(self, entry: Entry) -> Fate | None:
-        if entry.item.id in self.choices.pins:
-            return Fate.VERBATIM
-        if self.preview and entry.item.id in self._dropped:
-            return Fate.DROP
-        return (self.preview.plan.fates if self.preview else self.choices.fates).get(entry.item.id)
-
-    def _is_cleared(self, entry: Entry) -> bool:
-        return self._fate(entry) in (Fate.ARCHIVE, Fate.DROP)
-
-    def entry_row(self, entry: Entry, width: int) -> Line:
-        fate, note, note_width = self._fate(entry), NO_NOTE, 0
-        if self.preview:
-            from ctxvet.views.savings import verdict_note
-
-            id = entry.item.id
-            note = verdict_note(self._is_cleared(entry), self.preview.reasons.get(id), self.preview.flags.get(id))
-            if id in self._dropped and id not in self.preview.plan.fates:
-                note = ("follows an edit", "muted")
-            # A narrow list has room for a warning sign only; the detail pane has the words.
-            note_width = 21 if width >= 80 else 2
-            note = note if width >= 80 else (note[0][0], note[1]) if note[1] != "muted" else NO_NOTE
-        return item_row(entry, width, self.largest, self.snapshot.session.cwd, fate, note, note_width)
-
-    def detail_notes(self, entry: Entry) -> list[Line]:
-        if not self.preview or not (reason := self.preview.reasons.get(entry.item.id)):
-            return super().detail_notes(entry)
-        verdict = [("Cleared" if self._is_cleared(entry) else "Kept", "bold"), (f": {reason}", "")]
-        if (flag := self.preview.flags.get(entry.item.id)) and flag.value != reason.value:
-            verdict.append((f" · {'risky' if flag.risky else 'safe'} to clear: {flag}", "warn" if flag.risky else "ok"))
-        return [verdict, *super().detail_notes(entry)]
-
-    def side_rows(self, width: int, height: int) -> list[SideRow]:
-        if not self.preview:
-            return super().side_rows(width, height)
-        from ctxvet.views.savings import totals
-
-        shown = self.preview
-        rows = [SideRow(line, "rule") for line in wrap([(str(shown.selector), "bold")], width)]
-        rows += pairs(totals(shown.result, shown.savings(self.prices)), width)
-        if risks := self._risks():
-            rows.append(heading("Risky clears", width))
-            rows += [SideRow(line) for risk in risks for line in wrap([(risk, "warn")], width)]
-        return [*rows, heading("Layers now", width), *super().side_rows(width, height)]
-
-    def _risks(self) -> list[str]:
-        assert self.preview
-        flags = [flag for item in self.preview.cleared if (flag := self.preview.flags.get(item.id)) and flag.risky]
-        return [f"! {plural(flags.count(flag), 'result')}: {flag}" for flag in dict.fromkeys(flags)]
-
-    def _choose(self, choices: Choices) -> None:
-        self._undo.append(self.choices)
-        self._redo.clear()
-        self._adopt(choices)
-
-    def _adopt(self, choices: Choices) -> None:
-        if choices.pins != self.choices.pins:  # only the difference: a command may have pinned more since
-            stored = {id: text for id, text in self.opened.notes.pins().items() if id not in self.choices.pins}
-            self.opened.notes.save_pins(stored | choices.pins)
-        self.choices = choices
-        self.draw()
+    @property
+    def _choices(self) -> Choices:
+        return self._store.state.choices
 
     def reload_pins(self) -> None:
-        with failures_shown(self):
-            self.choices = replace(self.choices, pins=self.opened.notes.pins())
-        self.draw()
+        with failures_shown(self._page):
+            if (pins := self._opened.notes.pins()) != self._choices.pins:
+                self._store.change(choices=replace(self._choices, pins=pins))
 
-    def _default(self, rule: str) -> "Selector":
-        from ctxvet.compaction.selection import Rule, Selector
+    def start(self, rule: str) -> None:
+        if self._is_read_whole():
+            self._choose(self._default(rule), self._choices.fates)
 
-        return Selector.default(Rule(rule), self.opened.workspace.settings)
+    def stop(self) -> None:
+        self._choose(None, self._choices.fates)
 
-    def action_micro(self) -> None:
-        if self.snapshot.session.partial and not self.preview:
-            self.tell("Still reading the session.")
-            return
-        self._choose(replace(self.choices, selector=None if self.preview else self._default("last")))
-        top = self.messages.scroll_offset.y
-        in_view = (row for row in self.rows[top : top + self.messages.size.height] if isinstance(row, Entry))
-        if (
-            self.preview
-            and self.preview.cleared
-            and not any(row.item.id in self.preview.result.texts for row in in_view)
-        ):
-            self.jump_to(self.preview.cleared[-1].id)
+    def adjust(self, steps: int) -> None:
+        if selector := self._choices.selector:
+            self._choose(selector.adjusted(steps), self._choices.fates)
 
-    def action_rule(self) -> None:
+    def ask_for_rule(self) -> None:
         from ctxvet.compaction.selection import Rule
         from ctxvet.screens.dialogs import Choose
 
-        assert self.preview
-        current = self.preview.selector
+        if (current := self._choices.selector) is None:
+            return
         selectors = [current if rule is current.rule else self._default(rule) for rule in Rule]
 
         def chosen(index: int | None) -> None:
             if index is not None:
-                self._choose(replace(self.choices, selector=selectors[index]))
+                self._choose(selectors[index], self._choices.fates)
 
         options: list[Line] = [[(str(selector), "")] for selector in selectors]
-        self.app.push_screen(Choose("Clear", options, selectors.index(current)), chosen)
+        self._page.ask(Choose("Clear", options, selectors.index(current)), chosen)
 
-    def action_adjust(self, steps: int) -> None:
-        assert self.preview
-        self._choose(replace(self.choices, selector=self.preview.selector.adjusted(steps)))
-
-    def _give(self, entries: list[Entry], fate: Fate) -> None:
+    def give(self, entries: Sequence[Entry], fate: Fate) -> None:
         from ctxvet.compaction.apply import can_clear
 
-        ids = [entry.item.id for entry in entries if can_clear(entry.item) and entry.item.id not in self.choices.pins]
-        if self.snapshot.session.partial:
-            self.tell("Still reading the session.")
+        if not entries or not self._is_read_whole():
             return
-        if not ids:
-            self.tell("That stays: it is pinned, cleared already, a summary, or sent by the client itself.")
-            return
-        fates = self.choices.fates | dict.fromkeys(ids, fate)
-        self._choose(replace(self.choices, selector=self.choices.selector or self._default("none"), fates=fates))
+        choices = self._choices
+        ids = [entry.item.id for entry in entries if can_clear(entry.item) and entry.item.id not in choices.pins]
+        if ids:
+            self._choose(choices.selector or self._default("none"), choices.fates | dict.fromkeys(ids, fate))
+        else:
+            self._page.tell("That stays: it is pinned, cleared already, a summary, or sent by the client itself.")
 
-    def _toggle(self, entries: list[Entry]) -> None:
-        self._give(entries, Fate.SUMMARISE if any(map(self._is_cleared, entries)) else Fate.ARCHIVE)
+    def toggle(self, entries: Sequence[Entry]) -> None:
+        """Of a selection that holds results, only those."""
+        entries = [entry for entry in entries if entry.item.kind is Kind.TOOL_RESULT] or entries
+        verdicts = Verdicts(self._choices.pins, self._choices.fates, self._store.state.preview)
+        is_cleared = any(verdicts.is_cleared(entry.item) for entry in entries)
+        self.give(entries, Fate.SUMMARISE if is_cleared else Fate.ARCHIVE)
 
-    def action_toggle_marked(self) -> None:
-        results = [entry for entry in self.marked if entry.item.kind is Kind.TOOL_RESULT]
-        self._toggle(results or self.marked)
+    def toggle_tool(self, tool: str) -> None:
+        results = (entry for entry in self._store.state.snapshot.entries if entry.item.kind is Kind.TOOL_RESULT)
+        self.toggle([entry for entry in results if entry.item.tool.name == tool])
 
-    def action_toggle_tool(self) -> None:
-        tool = self.entry.item.label if self.entry else ""
-        self._toggle([e for e in self.snapshot.entries if e.item.kind is Kind.TOOL_RESULT and e.item.label == tool])
+    def toggle_pins(self, items: list[Item]) -> None:
+        self.set_pins(items, pinned=not any(item.id in self._choices.pins for item in items))
 
-    def action_fate(self, fate: str) -> None:
-        self._give(self.marked, Fate(fate))
-
-    def action_pin(self) -> None:
+    def set_pins(self, items: list[Item], pinned: bool) -> None:
         from ctxvet.workflow.compact.preview import set_pinned
 
-        items = [entry.item for entry in self.marked]
-        set_pinned(self.opened, items, not any(item.id in self.choices.pins for item in items))
-        self._choose(replace(self.choices, pins=self.opened.notes.pins()))
+        before = self._opened.notes.pins()
+        set_pinned(self._opened, items, pinned)
+        self._remember(self._adopt(self._choices.selector, self._choices.fates, before, [item.id for item in items]))
 
-    def action_undo(self) -> None:
-        if self._undo:
-            self._redo.append(self.choices)
-            self._adopt(self._undo.pop())
+    def undo(self) -> None:
+        self._replay(self._undo, self._redo)
 
-    def action_redo(self) -> None:
-        if self._redo:
-            self._undo.append(self.choices)
-            self._adopt(self._redo.pop())
+    def redo(self) -> None:
+        self._replay(self._redo, self._undo)
 
-    def action_export(self) -> None:
+    def export_rule(self) -> None:
         from ctxvet.compaction.selection import context_management
         from ctxvet.screens.reader import ReaderScreen
 
-        assert self.preview
-        rule = context_management(self.preview.selector, self.opened.workspace.settings.editing)
-        text = json.dumps({"context_management": rule}, indent=2)
-        self.app.push_screen(ReaderScreen("For beta context-management-2025-06-27", text, "json", exports=True))
+        if selector := self._choices.selector:
+            rule = context_management(selector, self._opened.workspace.settings.editing)
+            text = json.dumps({"context_management": rule}, indent=2)
+            self._page.app.push_screen(ReaderScreen("The rule as a request to the API", text, "json", exports=True))
 
-    def action_approve(self) -> None:
+    def approve(self) -> None:
         from ctxvet.screens.approving import confirm_and_approve
-        from ctxvet.views.savings import size_change
         from ctxvet.workflow.compact.approval import approve_micro
 
-        shown = self.preview
-        assert shown
-        if self.snapshot.call or not shown.result.changed:
-            self.tell("A past call can only be previewed." if self.snapshot.call else "Nothing would be cleared.")
+        self.reload_pins()
+        preview = self._store.state.preview
+        if preview is None:
             return
-        result = shown.result
-        summary: list[Line] = [
-            size_change(result, self.snapshot.ledger.measured),
-            [
-                (
-                    f"{plural(len(result.replaced), 'item')} cleared, {len(result.archived):,} of them archived.",
-                    "",
-                )
-            ],
-            *([(risk, "warn")] for risk in self._risks()),
-        ]
-        confirm_and_approve(
-            self,
-            self.opened,
-            "Approve this micro-compact?",
-            summary,
-            lambda: approve_micro(self.opened, shown.plan),
-            lambda: self._choose(replace(self.choices, selector=None, fates={})),
-        )
+        if preview.snapshot.call:
+            self._page.tell("A past call can only be previewed.")
+        elif not preview.result.changed:
+            self._page.tell("Nothing would be cleared.")
+        else:
+            confirm_and_approve(
+                self._page,
+                self._opened,
+                "Approve this micro-compact?",
+                _summary(preview),
+                lambda: approve_micro(self._opened, preview.plan),
+                lambda: self._choose(None, {}),
+            )
 
-    def step_back(self) -> bool:
-        if super().step_back():
-            return True
-        if previewing := self.preview is not None:
-            self.action_micro()
-        return previewing
+    def _default(self, rule: str) -> "Selector":
+        from ctxvet.compaction.selection import Rule, Selector
+
+        return Selector.default(Rule(rule), self._opened.workspace.settings)
+
+    def _is_read_whole(self) -> bool:
+        is_partial = self._store.state.snapshot.session.partial
+        if is_partial:
+            self._page.tell("Still reading the session.")
+        return not is_partial
+
+    def _choose(self, selector: "Selector | None", fates: dict[str, Fate]) -> None:
+        self._remember(Step(self._choices.selector, self._choices.fates))
+        self._store.change(choices=replace(self._choices, selector=selector, fates=fates))
+
+    def _remember(self, way_back: Step) -> None:
+        self._undo.append(way_back)
+        self._redo.clear()
+
+    def _replay(self, steps: list[Step], opposite: list[Step]) -> None:
+        if not steps:
+            return
+        step, notes = steps[-1], self._opened.notes
+        before = notes.pins()
+        if step.pin or step.unpin:
+            notes.update(lambda content: replace(content, pins=_changed(content.pins, step)))
+        steps.pop()
+        opposite.append(self._adopt(step.selector, step.fates, before, [*step.pin, *step.unpin]))
+
+    def _adopt(
+        self, selector: "Selector | None", fates: dict[str, Fate], pins_before: dict[str, str], touched: list[str]
+    ) -> Step:
+        """Take on the stored pins. Returns the step that reverses what became of those that were `touched`."""
+        pins = self._opened.notes.pins()
+        removed = {id: pins_before[id] for id in touched if id in pins_before and id not in pins}
+        added = tuple(id for id in touched if id in pins and id not in pins_before)
+        way_back = Step(self._choices.selector, self._choices.fates, removed, added)
+        self._store.change(choices=Choices(selector, fates, pins))
+        return way_back
+
+
+def _changed(pins: dict[str, str], step: Step) -> dict[str, str]:
+    return {id: text for id, text in pins.items() if id not in step.unpin} | step.pin
+
+
+def _summary(preview: "Preview") -> list[Line]:
+    from ctxvet.views.inspector.sidebar import risks
+    from ctxvet.views.savings import size_change
+
+    result = preview.result
+    lines = [size_change(result, preview.snapshot.ledger.measured)]
+    if result.folded:
+        lines.append([(f"{plural(len(result.folded), 'item')} folded. Search and recall still find them.", "")])
+    if result.replaced or not result.folded:
+        lines.append([(f"{plural(len(result.replaced), 'item')} cleared, {len(result.archived):,} of them archived.", "")])
+    return lines + [[(risk, "warn")] for risk in risks(preview)]

@@ -18,7 +18,7 @@ from ctxvet.widgets.lines import Line, Span, joined
 from ctxvet.workflow.recall.numbering import call_of
 from ctxvet.workflow.sessions.open_session import Snapshot
 
-from .outline import LazyRows, Row, Rows, heading
+from .outline import LazyRows, Row, RowList, heading
 
 if TYPE_CHECKING:
     from ctxvet.workflow.compact.preview import Preview
@@ -133,7 +133,7 @@ class MessageRows(Struct, frozen=True):
     history: History | None  # None until it is indexed, and rows have no call numbers
     verdicts: Verdicts
 
-    def rows(self, values: Sequence[Entry | Group], largest: int) -> Rows:
+    def rows(self, values: Sequence[Entry | Group], largest: int) -> RowList:
         """An entry of size `largest` fills its bar."""
 
         def make(value: Entry | Group) -> Row:

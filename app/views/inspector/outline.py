@@ -62,13 +62,13 @@ class Row(Struct, frozen=True):
     read_body: ReadBody | None = None  # where they are not of this session, but of one that it continues
     sought: str = ""  # the content opens at this
     entry: Entry | None = None  # where the row is a message of the context that is shown
-    children: "Callable[[], Rows] | None" = None
+    children: "Callable[[], RowList] | None" = None
     target: Target | None = None
     weight: Weight | None = None
 
 
 class LazyRows(Generic[Value]):
-    """Rows that are made when they are looked at, so that a list of any length costs nothing to set up."""
+    """RowList that are made when they are looked at, so that a list of any length costs nothing to set up."""
 
     def __init__(self, values: Sequence[Value], make: Callable[[Value], Row], key: Callable[[Value], str]) -> None:
         self.values, self._make, self._key = values, make, key
@@ -86,18 +86,18 @@ class LazyRows(Generic[Value]):
         return map(self._key, self.values)
 
 
-Rows = Sequence[Row] | LazyRows[Any]
+RowList = Sequence[Row] | LazyRows[Any]
 
 
 class Outline(Struct, frozen=True):
     """One level of a view."""
 
     title: str
-    rows: Rows = ()
+    rows: RowList = ()
     empty: str = ""  # shown in place of no rows
 
 
-def index_of(rows: Rows, key: str) -> int | None:
+def index_of(rows: RowList, key: str) -> int | None:
     keys = rows.keys() if isinstance(rows, LazyRows) else (row.key for row in rows)
     return next((index for index, found in enumerate(keys) if found == key), None) if key else None
 

@@ -19,7 +19,7 @@ from ctxvet.widgets.flame import Block
 from ctxvet.widgets.lines import Line
 
 from .messages import MessageRows
-from .outline import Action, LazyRows, Outline, Place, Row, Rows, View, Weight, first_few, percent, ranked_line, section
+from .outline import Action, LazyRows, Outline, Place, Row, RowList, View, Weight, first_few, percent, ranked_line, section
 
 Key = TypeVar("Key")
 
@@ -58,7 +58,6 @@ _LARGEST_SHOWN = 10
 class Insights(Struct, frozen=True):
     """What takes a pass over a whole context, and so arrives a moment after the rest."""
 
-    call: int | None  # the past call that they are about
     total: int
     sources: list[SourceTotal]
     largest: list[SourceTotal]  # each source's layers as one
@@ -140,7 +139,7 @@ class SourceOutline:
     def _layer(self, layer: Layer, totals: list[SourceTotal], largest: int) -> Row:
         kinds = _grouped(totals, lambda total: total.source.kind)
 
-        def children() -> Rows:
+        def children() -> RowList:
             if len(totals) == 1 and totals[0].source.kind is SourceKind.OTHER:
                 return self._entries(totals[0].entries)
             if len(kinds) == 1:
@@ -151,7 +150,7 @@ class SourceOutline:
         return self._row(layer.value, layer_name(layer), totals, largest, about, children)
 
     def _kind(self, kind: SourceKind, totals: list[SourceTotal], largest: int) -> Row:
-        def children() -> Rows:
+        def children() -> RowList:
             return [self._source(total, totals) for total in totals]
 
         about = [[(f"{plural(len(totals), 'source')} in {layer_name(totals[0].source.layer)}.", "")]]
@@ -173,7 +172,7 @@ class SourceOutline:
         totals: Sequence[SourceTotal],
         largest: int,
         about: list[Line],
-        children: Callable[[], Rows],
+        children: Callable[[], RowList],
         source: Source | None = None,
     ) -> Row:
         tokens, layer = _size(totals), totals[0].source.layer
@@ -191,7 +190,7 @@ class SourceOutline:
         weight = Weight(tokens, (f" {brief} {size}", f" {brief}", brief), hue)
         return Row(draw, key, name, [summary, *about], children=cache(children), weight=weight)
 
-    def _entries(self, entries: Iterable[Entry]) -> Rows:
+    def _entries(self, entries: Iterable[Entry]) -> RowList:
         ranked = sorted(entries, key=lambda entry: -entry.tokens)
 
         def make(entry: Entry) -> Row:
@@ -201,7 +200,7 @@ class SourceOutline:
         return LazyRows(ranked, make, lambda entry: entry.item.id)
 
 
-def blocks_of(rows: Rows) -> Iterator[Block]:
+def blocks_of(rows: RowList) -> Iterator[Block]:
     """The rows that have a place on the map."""
     for row in rows:
         if weight := row.weight:

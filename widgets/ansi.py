@@ -24,6 +24,8 @@ def coloured_lines(text: str, width: int) -> list[Line]:
             elif part:
                 colour = decoder.style.color and decoder.style.color.downgrade(ColorSystem.STANDARD).number
                 hue = _HUES[colour % 8] if colour else ""
-                line.append((printable(without_colours(part)).expandtabs(4), f"{hue} bold" if decoder.style.bold else hue))
+                line.append(
+                    (printable(without_colours(part)).expandtabs(4), f"{hue} bold" if decoder.style.bold else hue)
+                )
         rows += wrap(line, width)
     return rows

@@ -100,6 +100,9 @@ def _column_widths(wanted: list[int], width: int) -> list[int]:
 def _table_row(cells: list[Line], widths: list[int]) -> list[Line]:
     wrapped = [wrap(cell, size) for cell, size in zip(cells, widths, strict=True)]
     return [
-        joined((clip(cell[row] if row < len(cell) else [], size) for cell, size in zip(wrapped, widths, strict=True)), " │ ")
+        joined(
+            (clip(cell[row] if row < len(cell) else [], size) for cell, size in zip(wrapped, widths, strict=True)),
+            " │ ",
+        )
         for row in range(max(map(len, wrapped)))
     ]

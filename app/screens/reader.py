@@ -3,18 +3,20 @@
 from typing import ClassVar
 
 from textual.app import ComposeResult
-from textual.binding import Binding, BindingType
+from textual.binding import BindingType
 
 from ctxvet.text import printable
 from ctxvet.widgets.highlight import lines_around
-from ctxvet.widgets.keybar import KeyBar
+from ctxvet.widgets.keybar import KeyBar, bind
 from ctxvet.widgets.rows import Rows
 
 from .base import Page
 
 
 class ReaderScreen(Page):
-    BINDINGS: ClassVar[list[BindingType]] = [Binding("y", "copy", "Copy the text")]
+    """A pager with syntax colours."""
+
+    BINDINGS: ClassVar[list[BindingType]] = [bind("reader.copy", "y", "Copy the text", "copy")]
 
     def __init__(self, title: str, text: str, file_name: str = "", find: str = "", exports: bool = False) -> None:
         """The first line that holds `find` is marked. A text that it `exports` is printed on leaving."""
@@ -27,7 +29,6 @@ class ReaderScreen(Page):
         yield KeyBar()
 
     def on_mount(self) -> None:
-        self.query_one(KeyBar).show_keys(("y", "copy"), ("esc", "back"))
         if self._exports:
             self.on_leaving(self.text)
 

@@ -17,8 +17,12 @@ BINDINGS: list[BindingType] = [
     bind("inspector.search", "slash", "Search the full text of the whole session", "search", priority=True),
     bind("inspector.zoom", "z", "Give the detail the whole screen", "zoom"),
     bind("inspector.copy", "y", "Copy the item", "copy"),
-    bind("inspector.call_before", "left_square_bracket,left", "The call before", "call", action="step(-1)", priority=True),
-    bind("inspector.call_after", "right_square_bracket,right", "The call after", "call", action="step(1)", priority=True),
+    bind(
+        "inspector.call_before", "left_square_bracket,left", "The call before", "call", action="step(-1)", priority=True
+    ),
+    bind(
+        "inspector.call_after", "right_square_bracket,right", "The call after", "call", action="step(1)", priority=True
+    ),
     bind("inspector.go_to_call", "colon", "Go to a call by its number", "go to", priority=True),
     bind("inspector.ten_calls_back", "left_curly_bracket", "Ten calls back", action="step(-10)"),
     bind("inspector.ten_calls_on", "right_curly_bracket", "Ten calls on", action="step(10)"),
@@ -29,7 +33,12 @@ BINDINGS: list[BindingType] = [
     bind("inspector.sources", "S", "Sources: what fills the context", action="toggle_view('sources')"),
     bind("inspector.conversation", "C", "Conversation: what each prompt set off", action="toggle_view('conversation')"),
     bind("inspector.cost", "dollar_sign", "Cost: where the money went", action="toggle_view('cost')"),
-    bind("inspector.compactions", "H", "Compactions: what the agent had to fetch again", action="toggle_view('compactions')"),
+    bind(
+        "inspector.compactions",
+        "H",
+        "Compactions: what the agent had to fetch again",
+        action="toggle_view('compactions')",
+    ),
     bind("inspector.pin", "p,1", "Pin: keep verbatim through every compaction", "pin"),
     bind("inspector.sort", "s", "Sort by size, or in order", "sort", action="flip('by_size')"),
     bind("inspector.filter", "f", "Filter by layer or tool", "filter"),

@@ -26,7 +26,9 @@ def ask_for_filter(page: Page, ledger: Ledger, then: Callable[..., object]) -> N
     filters = [(None, ""), *((layer, "") for layer in ledger.layers), *((None, tool) for tool in tools)]
     options: list[Line] = [[("everything", "")]]
     options += [_option("layer", size, layer_name(layer)) for layer, size in ledger.layers.items()]
-    options += [_option("tool", size, f"{one_line(tool_name(tool), 50)}, with its calls") for tool, size in tools.items()]
+    options += [
+        _option("tool", size, f"{one_line(tool_name(tool), 50)}, with its calls") for tool, size in tools.items()
+    ]
 
     def chosen(index: int | None) -> None:
         if index is not None:

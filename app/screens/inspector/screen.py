@@ -283,7 +283,9 @@ class InspectorScreen(Page):
         prompts.ask_for_filter(self, self.state.snapshot.ledger, self._list_as)
 
     async def action_search(self) -> None:
-        await prompts.ask_for_query(self, self.state.query, lambda query: self.show(Place(view=View.SEARCH, query=query)))
+        await prompts.ask_for_query(
+            self, self.state.query, lambda query: self.show(Place(view=View.SEARCH, query=query))
+        )
 
     def action_largest(self) -> None:
         self.show(Place())
@@ -311,12 +313,12 @@ class InspectorScreen(Page):
         if self.state.preview:
             self.workbench.stop()
         else:
-            self._preview("last")
+            self._start_preview("last")
 
     def action_deep(self) -> None:
-        self._preview("deep")
+        self._start_preview("deep")
 
-    def _preview(self, rule: str) -> None:
+    def _start_preview(self, rule: str) -> None:
         self.show(Place())
         self.workbench.start(rule)
         cleared = self.state.preview.cleared if self.state.preview else []
@@ -400,7 +402,9 @@ class InspectorScreen(Page):
     def action_problems(self) -> None:
         from ctxvet.screens.reader import ReaderScreen
 
-        self.app.push_screen(ReaderScreen("Problems in the file", "\n".join(map(str, self.state.live.session.problems))))
+        self.app.push_screen(
+            ReaderScreen("Problems in the file", "\n".join(map(str, self.state.live.session.problems)))
+        )
 
     def action_samples(self) -> None:
         if self.demo:

@@ -86,7 +86,9 @@ class Studies:
             except _AbandonedError:
                 return None
 
-        return Recurring(self._page, name, unless_abandoned, partial(self._learn, name), partial(self._fail, name), setup)
+        return Recurring(
+            self._page, name, unless_abandoned, partial(self._learn, name), partial(self._fail, name), setup
+        )
 
     def _learn(self, name: str, found: object) -> None:
         state = self._store.state

@@ -91,7 +91,9 @@ class Travel:
         state = self._store.state
         if not state.history:
             failure = state.failures.get("index")
-            self._page.tell(f"The history cannot be read: {failure}" if failure else "The history is still being indexed.")
+            self._page.tell(
+                f"The history cannot be read: {failure}" if failure else "The history is still being indexed."
+            )
         return state.history
 
     def _go_to_item(self, item_id: str, call: int | None) -> None:
@@ -112,7 +114,9 @@ class Travel:
             if snapshot is None:
                 self._page.tell("That message is no longer in the context.")
                 return
-            fields: dict[str, Any] = {"past": snapshot} if snapshot.call else {"past": None, "live": self._opened.snapshot}
+            fields: dict[str, Any] = (
+                {"past": snapshot} if snapshot.call else {"past": None, "live": self._opened.snapshot}
+            )
             self._store.change(call=snapshot.call, **fields)
             self._reveal(item_id)
 

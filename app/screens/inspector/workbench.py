@@ -216,5 +216,7 @@ def _summary(preview: "Preview") -> list[Line]:
     if result.folded:
         lines.append([(f"{plural(len(result.folded), 'item')} folded. Search and recall still find them.", "")])
     if result.replaced or not result.folded:
-        lines.append([(f"{plural(len(result.replaced), 'item')} cleared, {len(result.archived):,} of them archived.", "")])
+        lines.append(
+            [(f"{plural(len(result.replaced), 'item')} cleared, {len(result.archived):,} of them archived.", "")]
+        )
     return lines + [[(risk, "warn")] for risk in risks(preview)]

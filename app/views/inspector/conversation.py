@@ -69,7 +69,9 @@ def _prompt_row(number: int, turn: PromptCost, call: str, pattern: str) -> Row:
         return spread([(call, "muted"), ("▸ ", "ok"), (prompt_title(turn), "bold")], figures, width)
 
     items = [item for item in (turn.prompt, turn.reply) if item]
-    return Row(draw, f"prompt:{number}", "The prompt, and the last reply", prompt_facts(turn), items, target=prompt_place(turn))
+    return Row(
+        draw, f"prompt:{number}", "The prompt, and the last reply", prompt_facts(turn), items, target=prompt_place(turn)
+    )
 
 
 def _divider(indent: str, calls_before: int, compaction: Compaction) -> Row:

@@ -71,7 +71,12 @@ class _CostRows:
     def paid_for(self) -> list[Row]:
         total = self._cost.total
         parts = (
-            ("reading the cache", total.read, _READ_HUE, "Context that was sent before, at about a tenth of the price."),
+            (
+                "reading the cache",
+                total.read,
+                _READ_HUE,
+                "Context that was sent before, at about a tenth of the price.",
+            ),
             ("writing new input", total.write, _WRITE_HUE, "New text, and all that a cache miss had to send again."),
             ("output", total.output, _OUTPUT_HUE, "What the model wrote: replies, tool calls and thinking."),
         )
@@ -87,7 +92,9 @@ class _CostRows:
 
     def unpriced(self) -> list[Row]:
         count = self._cost.unpriced_calls
-        return [text_row([(f"Not priced: {plural(count, 'call')} to a model with no list price.", "warn")])] * bool(count)
+        return [text_row([(f"Not priced: {plural(count, 'call')} to a model with no list price.", "warn")])] * bool(
+            count
+        )
 
     def layers(self) -> list[Row]:
         members: dict[Layer, list[tuple[Source, Spend]]] = defaultdict(list)
@@ -155,7 +162,9 @@ class _CostRows:
     def _weight(self, spend: Spend) -> float:
         return spend.cost if self._cost.total.cost else spend.carried_tokens
 
-    def _line(self, label: Line, spend: Spend, hue: str, width: int, opens: bool = False, is_split: bool = True) -> Line:
+    def _line(
+        self, label: Line, spend: Spend, hue: str, width: int, opens: bool = False, is_split: bool = True
+    ) -> Line:
         sent = f"{'~' * is_split}{short(spend.carried_tokens)}"
         amount = f"{'~' * is_split}{dollars(spend.cost)}" if self._cost.total.cost else sent
         figures = self._figures(amount, self._weight(spend), f"{sent} sent" * bool(self._cost.total.cost), width, opens)
@@ -177,7 +186,9 @@ def _miss(miss: MissCost) -> Row:
     extra = f", for {price} more than reading them" if price else ""
     about = [[(f"{miss.tokens:,} cached tokens were sent again{extra}.", "bold")], [("Cause: ", "muted"), (cause, "")]]
     title = f"The cache miss of call {miss.call:,}"
-    return Row(lambda width: spread(label, figures, width), f"miss:{miss.call}", title, about, target=Place(call=miss.call))
+    return Row(
+        lambda width: spread(label, figures, width), f"miss:{miss.call}", title, about, target=Place(call=miss.call)
+    )
 
 
 def _split(spend: Spend) -> list[Line]:

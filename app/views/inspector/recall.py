@@ -6,6 +6,7 @@ from msgspec import Struct
 
 from ctxvet.session.context import History
 from ctxvet.text import one_line, plural, short, without_colours
+from ctxvet.transcripts.transcript import Progress
 from ctxvet.views.items import item_name, label_of, title_of
 from ctxvet.views.overview import clock
 from ctxvet.widgets.chart import COMPACTION
@@ -13,7 +14,6 @@ from ctxvet.widgets.lines import Line, joined, spread
 from ctxvet.workflow.recall.evidence import Aftermath, Exchange, Trail, aftermaths, trail
 from ctxvet.workflow.recall.record import Context, Found, SessionRecord
 from ctxvet.workflow.recall.search import Hit, search
-from ctxvet.transcripts.transcript import Progress
 
 from .messages import call_number
 from .outline import Outline, Place, Row, first_few, text_row
@@ -117,7 +117,9 @@ def _summary_wording(after: Trail) -> list[Line]:
         return []
     if not after.summary_lines:
         return [[("The summary does not mention it.", "danger")]]
-    return [[("The summary: ", "pink"), (one_line(line.text, 400), "")] for line in after.summary_lines[:_SUMMARY_LINES]]
+    return [
+        [("The summary: ", "pink"), (one_line(line.text, 400), "")] for line in after.summary_lines[:_SUMMARY_LINES]
+    ]
 
 
 def compactions_outline(record: SessionRecord) -> Outline:
@@ -142,7 +144,11 @@ def _aftermath_rows(lineage: _Lineage, number: int, aftermath: Aftermath) -> lis
 def _compaction_row(lineage: _Lineage, number: int, aftermath: Aftermath) -> Row:
     context, summary = aftermath.context, aftermath.summary
     began = context.began
-    how = _TRIGGERS.get(began.trigger, "") if began and context.earlier and context.earlier.source is context.source else "approved in ctxvet"
+    how = (
+        _TRIGGERS.get(began.trigger, "")
+        if began and context.earlier and context.earlier.source is context.source
+        else "approved in ctxvet"
+    )
     title = f"before {lineage.call(context, context.first_call)}"
     facts = [how, _sizes(context), clock(began.time, "%b %d %H:%M") if began else ""]
     label = joined([[COMPACTION, (f" {title}", "bold")], *([(fact, "muted")] for fact in facts if fact)])

@@ -8,7 +8,7 @@ from typing import TypeVar
 from msgspec import Struct
 from msgspec.structs import replace
 
-from ctxvet.ledger.advice import Advice, AgentRemedy, remedy_for
+from ctxvet.ledger.advice import Advice, Signal, SourceText, remedy_for
 from ctxvet.ledger.entries import Entry
 from ctxvet.ledger.sources import Source, SourceKind, SourceTotal, source_name
 from ctxvet.session.items import Layer
@@ -19,7 +19,20 @@ from ctxvet.widgets.flame import Block
 from ctxvet.widgets.lines import Line
 
 from .messages import MessageRows
-from .outline import Action, LazyRows, Outline, Place, Row, RowList, View, Weight, first_few, percent, ranked_line, section
+from .outline import (
+    Action,
+    LazyRows,
+    Outline,
+    Place,
+    Row,
+    RowList,
+    View,
+    Weight,
+    first_few,
+    percent,
+    ranked_line,
+    section,
+)
 
 Key = TypeVar("Key")
 
@@ -62,12 +75,12 @@ class Insights(Struct, frozen=True):
     sources: list[SourceTotal]
     largest: list[SourceTotal]  # each source's layers as one
     advice: list[Advice]
-    by_agent: AgentRemedy
+    by_agent: SourceText
 
 
 def name_of(source: Source, cwd: str) -> str:
-    if source.kind is SourceKind.OTHER and source.name == source.layer.value:
-        return layer_name(source.layer)
+    if source.kind is SourceKind.OTHER and source.name in tuple(Layer):
+        return layer_name(Layer(source.name))
     name = source_name(source, cwd)
     return one_line(tool_name(name) if source.kind is SourceKind.TOOL else name)
 
@@ -102,7 +115,7 @@ def advice_row(advice: Advice, draw: Callable[[int], Line]) -> Row:
 def _target_of(advice: Advice) -> Place | Action:
     if advice.action == "show":
         return Place(item=advice.item)
-    return Action("deep" if advice.signal == "tool_inputs" else advice.action)
+    return Action("deep" if advice.signal is Signal.TOOL_INPUTS else advice.action)
 
 
 class SourceOutline:

@@ -11,7 +11,6 @@ from ctxvet.widgets.chart import Series, draw_chart, span_at
 from ctxvet.widgets.flame import Placed, draw_flame, lay_out
 from ctxvet.widgets.lines import Line
 
-
 _MAP_LEVELS = 4
 
 

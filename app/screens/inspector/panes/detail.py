@@ -62,7 +62,10 @@ class DetailPane(Rows):
 
         if row and row.items:
             self._page.background(
-                "detail", lambda: self._content(row, width, sought), show, lambda why: show(([[(one_line(why), "warn")]], 0))
+                "detail",
+                lambda: self._content(row, width, sought),
+                show,
+                lambda why: show(([[(one_line(why), "warn")]], 0)),
             )
         else:
             self._page.cancel("detail")

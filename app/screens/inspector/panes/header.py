@@ -103,7 +103,11 @@ def _preview_headline(state: State, width: int) -> Line:
     from ctxvet.views.savings import size_change
 
     assert state.preview
-    line = [(" PREVIEW ", "bold reverse ok"), (" ", ""), *size_change(state.preview.result, state.snapshot.ledger.measured)]
+    line = [
+        (" PREVIEW ", "bold reverse ok"),
+        (" ", ""),
+        *size_change(state.preview.result, state.snapshot.ledger.measured),
+    ]
     notes = ("nothing changes until you approve", "only if you approve")
     note = next((note for note in notes if width_of(line) + len(note) + 2 <= width), "")
     return spread(line, [(note, "muted")], width)

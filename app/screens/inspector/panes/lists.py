@@ -132,15 +132,17 @@ class _Outlines:
             case View.MESSAGES:
                 values = self._listed(state.snapshot.entries, state.listing)
                 return self._messages(self.messages(state), values, state.listing)
-            case View.SOURCES:
-                return state.insights and self._sources(state.insights, self.messages(state), state.trail)
-            case View.CONVERSATION:
-                return state.cost and self._conversation(state.cost)
-            case View.COST:
-                return state.cost and self._cost(state.cost, state.live.session.cwd)
+            case View.SOURCES if state.insights:
+                return self._sources(state.insights, self.messages(state), state.trail)
+            case View.CONVERSATION if state.cost:
+                return self._conversation(state.cost)
+            case View.COST if state.cost:
+                return self._cost(state.cost, state.live.session.cwd)
             case View.COMPACTIONS:
                 return state.compactions
-        return state.hits.outline if state.hits and state.hits.query == state.query else None
+            case View.SEARCH if state.hits and state.hits.query == state.query:
+                return state.hits.outline
+        return None
 
 
 def _messages(maker: MessageRows, values: Sequence[Entry | Group], listing: Listing) -> Outline:
@@ -148,7 +150,9 @@ def _messages(maker: MessageRows, values: Sequence[Entry | Group], listing: List
     is_grouped = listing.by_round or listing.duplicates
     count = sum(isinstance(value, Entry) for value in values) if is_grouped else len(values)
     empty = "Nothing matches. Escape shows everything again." if notes else "No messages yet."
-    return Outline(" · ".join([f"Messages {count:,}", *notes]), maker.rows(values, bar_scale(maker.snapshot.entries)), empty)
+    return Outline(
+        " · ".join([f"Messages {count:,}", *notes]), maker.rows(values, bar_scale(maker.snapshot.entries)), empty
+    )
 
 
 def _sources(insights: "Insights", maker: MessageRows, trail: tuple[str, ...]) -> Outline:
@@ -171,4 +175,6 @@ def _cost(cost: "SessionCost", cwd: str) -> Outline:
 
 def _waiting(view: View, failures: dict[str, str]) -> Outline:
     failure = failures.get(_STUDY_OF[view]) or failures.get("index")
-    return Outline(view.title(), empty=f"This cannot be shown: {one_line(failure)}" if failure else "Reading the session…")
+    return Outline(
+        view.title(), empty=f"This cannot be shown: {one_line(failure)}" if failure else "Reading the session…"
+    )

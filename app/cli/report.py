@@ -1,5 +1,6 @@
 """`ctxvet report`."""
 
+import sys
 from typing import TYPE_CHECKING
 
 import click
@@ -63,4 +64,4 @@ def _print_page(snapshot: Snapshot, advice: list[Advice], cost: "SessionCost | N
     if cost:
         from ctxvet.views.report_history import history_page
 
-        print_lines(history_page(snapshot, cost, page_width()))
+        print_lines(history_page(snapshot, cost, page_width(), sys.stdout.isatty()))

@@ -13,7 +13,7 @@ from ctxvet.settings import MicroSettings
 from ctxvet.text import one_line, plural, short
 
 from .cache import misses
-from .duplicates import duplicates as duplicates
+from .duplicates import duplicates
 from .entries import Entry, Ledger
 from .sources import Source, SourceKind, SourceTotal, across_layers, by_source, source_name, source_of
 from .thresholds import Thresholds

@@ -57,7 +57,7 @@ def _layers(snapshot: Snapshot, width: int) -> Iterator[Line]:
     named = [total for total in by_source(ledger) if total.source.kind is not SourceKind.OTHER]
     for layer, tokens in sorted(ledger.layers.items(), key=lambda pair: -pair[1]):
         look = overview.LAYER_LOOK[layer]
-        yield overview.share_row(look, layer.replace("_", " "), tokens, ledger.total, top, width)
+        yield overview.share_row(look, overview.layer_name(layer), tokens, ledger.total, top, width)
         within = [total for total in named if total.source.layer is layer and total.tokens * 200 >= ledger.total]
         for total in within[:_SOURCES_PER_LAYER]:
             name = one_line(source_name(total.source, snapshot.session.cwd))

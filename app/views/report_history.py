@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from itertools import islice
 
-from ctxvet.ledger.sources import SourceKind, source_name
+from ctxvet.ledger.sources import SourceKind
 from ctxvet.text import one_line, plural, short
 from ctxvet.widgets.chart import draw_chart
 from ctxvet.widgets.lines import Line, fit
@@ -11,29 +11,31 @@ from ctxvet.workflow.explain.cost import SessionCost
 from ctxvet.workflow.sessions.open_session import Snapshot
 
 from . import overview
+from .inspector.sources import name_of
 from .report import section
 
 _MOST_LISTED = 8
 _CHART_ROWS = 9
 
 
-def history_page(snapshot: Snapshot, cost: SessionCost, width: int) -> Iterator[Line]:
+def history_page(snapshot: Snapshot, cost: SessionCost, width: int, in_colour: bool) -> Iterator[Line]:
     calls, compactions = cost.history.calls, cost.history.compactions
     counts = f"{plural(len(calls), 'call')}, {plural(len(compactions), 'compaction')} (▼)"
     title = f"History: {counts}, {len(cost.misses):,} missed the cache (×)"
     if not calls:
         yield from section(title, [[("This session records no usage.", "muted")]])
         return
-    yield from section(title, [*_timeline(snapshot, cost, width), *_events(cost)])
+    yield from section(title, [*_timeline(snapshot, cost, width, in_colour), *_events(cost)])
     yield from section("Cost at list prices", _totals(cost))
     yield from section("Dearest sources (size times the calls that carried it)", _sources(cost, snapshot.session.cwd))
     yield from section("Dearest prompts", _prompts(cost, width))
 
 
-def _timeline(snapshot: Snapshot, cost: SessionCost, width: int) -> Iterator[Line]:
+def _timeline(snapshot: Snapshot, cost: SessionCost, width: int, in_colour: bool) -> Iterator[Line]:
     calls = cost.history.calls
     missed = {miss.call - 1 for miss in cost.misses}
-    series = overview.timeline(cost.history, missed, snapshot.thresholds, None, cost.call_layers)
+    layers = cost.call_layers if in_colour else ()  # only colour tells them apart
+    series = overview.timeline(cost.history, missed, snapshot.thresholds, None, layers)
     yield from draw_chart(series, width, _CHART_ROWS)
     uncached, read = sum(call.uncached for call in calls), sum(call.cache_read for call in calls)
     written, output = sum(call.cache_write for call in calls), sum(call.output for call in calls)
@@ -70,9 +72,9 @@ def _totals(cost: SessionCost) -> Iterator[Line]:
 
 def _sources(cost: SessionCost, cwd: str) -> Iterator[Line]:
     for source, spend in islice(cost.sources.items(), _MOST_LISTED):
-        layer = "" if source.kind is SourceKind.OTHER else f"  {source.layer.replace('_', ' ')}"
+        layer = "" if source.kind is SourceKind.OTHER else f"  {overview.layer_name(source.layer)}"
         figures = f"{f'~${spend.cost:,.2f}':>9} {short(spend.carried_tokens):>6} sent  "
-        yield [(figures, ""), (one_line(source_name(source, cwd), 60), "bold"), (layer, "muted")]
+        yield [(figures, ""), (one_line(name_of(source, cwd), 60), "bold"), (layer, "muted")]
 
 
 def _prompts(cost: SessionCost, width: int) -> Iterator[Line]:

@@ -7,6 +7,7 @@ from pathlib import PurePath
 
 from ctxvet.ledger.sources import Source, SourceKind, source_name
 from ctxvet.text import one_line
+from ctxvet.views.inspector.sources import name_of
 
 # These name a part of the client or its set-up, and say nothing of the work.
 _HARMLESS_KINDS = (SourceKind.TOOL, SourceKind.MCP_SERVER, SourceKind.NOTICE, SourceKind.OTHER)
@@ -24,7 +25,7 @@ class NumberedNames:
 
     def __call__(self, source: Source) -> str:
         if source.kind in _HARMLESS_KINDS and _IDENTIFIER.fullmatch(source.name):
-            return source_name(source)
+            return name_of(source, "")
         key = source.kind, source.name
         if key not in self._given:
             self._counts[source.kind] += 1
@@ -33,12 +34,16 @@ class NumberedNames:
 
 
 def real_names(cwd: str, mask: Callable[[str], str]) -> Callable[[Source], str]:
-    def name_of(source: Source) -> str:
-        name = one_line(mask(source_name(source, cwd)), 1000)
+    def real_name(source: Source) -> str:
+        name = (
+            one_line(mask(source_name(source, cwd)), 1000)
+            if source.kind is not SourceKind.OTHER
+            else name_of(source, cwd)
+        )
         is_long_path = source.kind is SourceKind.FILE and len(name) > _LONGEST_PATH
         return f"…{name[-_LONGEST_PATH:]}" if is_long_path else name
 
-    return name_of
+    return real_name
 
 
 def _file_type(source: Source) -> str:

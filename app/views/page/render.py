@@ -11,6 +11,7 @@ from ctxvet.ledger.models import short_name
 from ctxvet.ledger.sources import Source, SourceTotal, by_source
 from ctxvet.session.items import Layer
 from ctxvet.text import figure, one_line, plural, short
+from ctxvet.views.overview import layer_name
 from ctxvet.workflow.explain.conversation import conversation
 from ctxvet.workflow.explain.cost import SessionCost
 from ctxvet.workflow.sessions.open_session import OpenSession, Snapshot
@@ -63,7 +64,7 @@ def _template() -> jinja2.Template:
         lstrip_blocks=True,
     )
     environment.filters |= {"short": short, "clock": clock, "dollars": _dollars, "one_line": one_line}
-    environment.filters |= {"count": "{:,}".format, "words": lambda key: key.replace("_", " ")}
+    environment.filters |= {"count": "{:,}".format, "layer_name": layer_name}
     environment.globals |= {"figure": figure, "plural": plural}
     return environment.get_template("page.html")
 

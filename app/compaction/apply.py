@@ -22,8 +22,6 @@ from .inserts import checkpoint_text, fold_line, fold_text, pins_text, placehold
 from .lasting import in_force, pairs
 from .plan import Checkpoint, Fate, Plan
 
-# Stands in for a content hash, so that a preview needs no bodies and is the size that approval writes.
-_SAMPLE_NAME = "/5e0c9a71d43b8f26a7c1.txt"
 _CLEARING = (Fate.ARCHIVE, Fate.DROP)
 
 
@@ -56,9 +54,9 @@ def can_clear(item: Item) -> bool:
 
 
 def placeholder(item: Item, fate: Fate, plan: Plan, family: Family) -> tuple[str, int]:
-    """What stands in for a cleared item, less any archive path, and its size with that path."""
+    """What stands in for a cleared item, less any archive path, and its size with that path. It reads no body."""
     text = placeholder_text(item, fate, plan)
-    path = marks.ARCHIVED + plan.archive_folder + _SAMPLE_NAME if fate is Fate.ARCHIVE else ""
+    path = marks.ARCHIVED + plan.archive_folder + marks.SAMPLE_NAME if fate is Fate.ARCHIVE else ""
     return text, _size(text + path, item.kind, family)
 
 

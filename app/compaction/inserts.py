@@ -18,7 +18,8 @@ _TARGET_LENGTH = 70
 def placeholder_text(item: Item, fate: Fate, plan: Plan) -> str:
     """Less the archive's path, which approval adds. Read back, it is known for a placeholder either way."""
     text = plan.placeholder.replace("{tool_name}", item.tool.name or item.label)
-    return text if fate is Fate.ARCHIVE or marks.is_placeholder(text) else text + marks.CLEARED
+    path = marks.ARCHIVED + marks.SAMPLE_NAME if fate is Fate.ARCHIVE else ""
+    return text if marks.is_placeholder(text + path, item.kind) else text + marks.CLEARED
 
 
 def checkpoint_text(checkpoint: Checkpoint, pins: Iterable[str], recall: Recall | None) -> str:

@@ -10,9 +10,10 @@ MEMORY = "[ctxvet memory]"
 RESTORED_FILE = "[ctxvet restored file]"
 RESTORED_SKILL = "[ctxvet restored skill]"
 ARCHIVED = " Archived at "
-CLEARED = " [cleared]"  # ends a placeholder of the person's own wording, where no archive path does
+CLEARED = " [cleared by ctxvet]"  # follows a placeholder of the person's own wording that nothing else marks
 PLACEHOLDER_STARTS = ("[Old tool result content cleared]", "[Previous: used ")
 _ARCHIVE_PATH = re.compile(rf"{ARCHIVED}.*[/\\][0-9a-f]{{20}}(?:\.\w+)+\Z")
+SAMPLE_NAME = "/5e0c9a71d43b8f26a7c1.txt"  # stands in for an archived file's name, which is a hash of the same length
 
 INSERTED = {
     CHECKPOINT: (Kind.SUMMARY, "checkpoint", Topic.CHECKPOINT),
@@ -28,12 +29,13 @@ def inserted_as(text: str) -> tuple[Kind, str, Topic] | None:
     return INSERTED.get(text[: text.find("]", 0, 30) + 1])
 
 
-def is_placeholder(text: str) -> bool:
+def is_placeholder(text: str, kind: Kind = Kind.USER) -> bool:
+    """A person may quote an archive's path, so the path alone marks only a tool result."""
     if len(text) >= 600:
         return False
-    if text.startswith(PLACEHOLDER_STARTS):
-        return True
-    return "\n" not in text and (text.endswith(CLEARED) or _ARCHIVE_PATH.search(text) is not None)
+    wording = _ARCHIVE_PATH.sub("", text)
+    is_archived = wording != text and (kind is Kind.TOOL_RESULT or (text.startswith("[") and wording.endswith("]")))
+    return is_archived or text.startswith(PLACEHOLDER_STARTS) or wording.endswith(CLEARED)
 
 
 def heading(text: str) -> str:

@@ -13,15 +13,15 @@ from ctxvet.checkpoint.evidence import Finding, gather
 from ctxvet.errors import CtxvetError
 from ctxvet.ledger.estimator import family_of
 from ctxvet.ledger.thresholds import Thresholds
-from ctxvet.session.context import Call, History, Session
+from ctxvet.session.context import Call, Session
 from ctxvet.settings import PolicySettings
 from ctxvet.simulation.policies import policies
 from ctxvet.simulation.recording import record
 from ctxvet.simulation.replay import ReplaySetup, Run, holds_words, simulate
 from ctxvet.simulation.scores import Score, rules_kept, rules_kept_as_recorded, score, usage_score
 from ctxvet.simulation.verdicts import Verdicts
+from ctxvet.store.prices import cost_of
 from ctxvet.text import plural
-from ctxvet.workflow.explain.usage import usage_of
 from ctxvet.workflow.sessions.open_session import OpenSession, Snapshot
 from ctxvet.workflow.workspace import Workspace
 
@@ -150,8 +150,8 @@ def policy_names(workspace: Workspace) -> list[str]:
 
 
 def _cost(calls: Iterable[Call]) -> float | None:
-    usage = usage_of(History(tuple(calls)))
-    return None if None in usage.costs else usage.cost
+    costs = [cost_of(call) for call in calls]
+    return None if None in costs else sum(cost.total for cost in costs if cost)
 
 
 def transcripts_in(folder: Path) -> list[Path]:

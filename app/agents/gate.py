@@ -28,6 +28,7 @@ is a decision made elsewhere. When one appears between compactions, it acts as f
 import sys
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, TypeVar
@@ -83,6 +84,7 @@ class Question(Struct, frozen=True, kw_only=True):
     can_summarize: bool = True  # if not, a checkpoint is drafted without a model
     can_substitute: bool = True  # if not, an approval writes a new session, and the answer is "switch"
     can_stop: bool = True  # whether "switch" ends the running turn; if not, the wait goes on after an approval
+    can_defer: bool = True  # whether the task goes on after "skip"; if not, the next compaction is held again
     max_addition: int | None = None  # in characters
     fetched: bool = False  # the shim started this compaction itself, to fetch an order
     choice: str = ""
@@ -203,6 +205,11 @@ class Gate(ABC):
 
     def upgrade(self) -> None:  # noqa: B027 (a gate may have nothing to renew)
         """Renews an installed shim that another version wrote. It is called whenever a session starts."""
+
+    def try_upgrade(self) -> None:
+        """Settings that cannot be read or written are for `gate status` to report. The shim works on meanwhile."""
+        with suppress(CtxvetError, OSError):
+            self.upgrade()
 
     def plugin_folder(self) -> Path | None:
         """A folder that the client can load for one run, made ready."""

@@ -1,129 +1,172 @@
-"""`ctxvet gate`: approve before compact, inside a running Claude Code session."""
+"""`ctxvet gate`: approve before compact, inside a running agent."""
 
 import os
 import sys
+import time
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 import msgspec
 
-from ctxvet.text import printable
+from ctxvet.errors import CtxvetError, describe
+from ctxvet.text import duration, one_line, printable, short
 from ctxvet.workflow.workspace import Workspace
 
 from .options import json_option, session_argument
 from .output import print_json, say
 
-_data_option = click.option("--data", required=True)
-_config_option = click.option("--config", required=True)
+if TYPE_CHECKING:
+    from ctxvet.agents.gate import Gate
+    from ctxvet.store.mailbox import Hold
+    from ctxvet.workflow.gate.setup import Status
+
+_agents_option = click.option("--agent", "agents", multiple=True, metavar="NAME", help="Only this agent.")
 
 
 @click.group("gate")
 def gate_command() -> None:
-    """Hold Claude Code's compaction until you approve it."""
+    """Have your agent ask you before it compacts."""
 
 
 @gate_command.command()
-@click.option("--hook-only", is_flag=True, help="Leave the plugin out, for a client that may not run mods.")
-def install(hook_only: bool) -> None:
-    """Add the gate to Claude Code's user settings."""
-    from ctxvet.workflow.gate.setup import client_settings, ready_plugin
+@_agents_option
+@click.option("--hook-only", is_flag=True, help="Leave Claude Code's plugin out, for a client that may not run mods.")
+def install(agents: tuple[str, ...], hook_only: bool) -> None:
+    """Add the gate to each agent that you use."""
+    from ctxvet.workflow.gate import setup
 
     workspace = Workspace.load()
-    settings = client_settings(workspace)
-    if not hook_only:
-        ready_plugin(workspace)
-    if changes := settings.install(with_plugin=not hook_only):
-        click.echo(printable("\n  ".join([f"Added to {settings.path}:", *changes])))
-        say("Sessions started from now on are gated. `ctxvet gate uninstall` reverses this.")
+    gates = setup.chosen_gates(workspace, agents)
+    installed = [_install(gate, hook_only) for gate in gates]
+    if any(installed):
+        say(f"New sessions ask before they compact. The gate {setup.waiting_rule(workspace.settings.gate)}.")
+        say("Then the agent's own summary goes ahead with your words and pins added, logged as unreviewed.")
+        say("`ctxvet undo` takes that back, `gate.wait` changes the wait, `ctxvet gate uninstall` removes the gate.")
+    if not all(installed):
+        raise click.exceptions.Exit(1)
+
+
+def _install(gate: "Gate", hook_only: bool) -> bool:
+    """One agent's broken settings keep no other from being installed."""
+    try:
+        changes = gate.install(hook_only)
+    except (CtxvetError, OSError) as error:
+        say(f"ctxvet: {one_line(describe(error), 1000)}")
+        return False
+    if changes:
+        lines = [f"Added to {gate.agent.name}:", *changes, *filter(None, [gate.after_install])]
+        click.echo(printable("\n  ".join(lines)))
     else:
-        click.echo(printable(f"The gate is in {settings.path} already."))
+        click.echo(f"{gate.agent.name} has the gate already.")
+    for problem in gate.installation(Path.cwd()).problems:
+        say(f"But: {problem}.")
+    return True
 
 
 @gate_command.command()
-def uninstall() -> None:
-    """Take the gate out of the settings again."""
-    from ctxvet.workflow.gate.setup import client_settings
+@_agents_option
+def uninstall(agents: tuple[str, ...]) -> None:
+    """Take the gate out again, and restore the settings."""
+    from ctxvet.workflow.gate import setup
 
-    settings = client_settings(Workspace.load())
-    if settings.uninstall():
-        click.echo(printable(f"Removed the gate from {settings.path}."))
-        say("Running sessions keep it until they end.")
-    else:
-        click.echo(printable(f"The gate is not in {settings.path}."))
+    removed = False
+    for gate in setup.chosen_gates(Workspace.load(), agents):
+        if gate.uninstall():
+            removed = True
+            click.echo(f"Removed the gate from {gate.agent.name}.")
+        else:
+            click.echo(f"The gate is not in {gate.agent.name}.")
+    if removed:
+        say("Running sessions may keep it until they end.")
 
 
 @gate_command.command()
 @json_option
 def status(as_json: bool) -> None:
-    """Say what is installed, which sessions are gated, and what is wrong."""
-    from ctxvet.workflow.gate import setup as gate_setup
+    """Say what is installed, which sessions are held, and what is wrong."""
+    from ctxvet.workflow.gate import setup
 
-    found = gate_setup.status(Workspace.load())
+    workspace = Workspace.load()
+    found = setup.status(workspace)
     if as_json:
         print_json(found)
     else:
-        lines = {
-            "settings": found.settings,
-            "plugin": "installed" if found.plugin else "not installed",
-            "hook": "installed" if found.hook else "not installed",
-            "mode": "unattended: native compaction goes ahead" if found.unattended else "holds for approval",
-            "gated": ", ".join(found.gated_sessions) or "no running session",
-        }
-        if found.ungated_sessions:
-            lines["not gated"] = f"{', '.join(found.ungated_sessions)} (started earlier, or mods are off)"
-        for name, value in (*lines.items(), *(("problem", problem) for problem in found.problems)):
-            click.echo(printable(f"{name:<10}{value}"))
+        for name, value in _status_rows(found, setup.waiting_rule(workspace.settings.gate)):
+            click.echo(printable(f"{name:<13}{value}"))
     if found.problems:
         raise click.exceptions.Exit(1)
 
 
-@gate_command.command()
-def path() -> None:
-    """Print a folder that is ready for `claude --plugin-dir`."""
-    from ctxvet.workflow.gate.setup import ready_plugin
+def _status_rows(found: "Status", rule: str) -> Iterator[tuple[str, str]]:
+    for agent in found.agents:
+        parts = [name for name, there in (("plugin", agent.plugin), ("hook", agent.hook)) if there]
+        yield agent.name, f"{' and '.join(parts)} installed ({agent.settings})" if parts else "not installed"
+    yield "the gate", rule
+    yield "gated", ", ".join(found.gated_sessions) or "no running session"
+    if found.ungated_sessions:
+        yield "not gated", f"{', '.join(found.ungated_sessions)} (started earlier, or mods are off)"
+    yield from (("held", _held(hold)) for hold in found.held_sessions)
+    yield from (("problem", problem) for problem in found.problems)
 
-    click.echo(ready_plugin(Workspace.load()))
+
+def _held(hold: "Hold") -> str:
+    from ctxvet.store.mailbox import HoldState
+    from ctxvet.workflow.gate.wording import short_id
+
+    state = {
+        HoldState.ASKING: f"stopped for {duration(time.time() - hold.since)}",
+        HoldState.REQUESTED: "the agent asks",
+        HoldState.DEFERRED: "put off",
+    }[hold.state]
+    title = one_line(hold.title, 60) or "untitled"
+    return f"{title} · {short(hold.tokens)} · {state} · ctxvet {short_id(hold.session_id)}"
+
+
+@gate_command.command()
+@click.option("--agent", default="", metavar="NAME", help="Another agent than Claude Code.")
+def path(agent: str) -> None:
+    """Print a folder that is ready for `claude --plugin-dir`."""
+    from ctxvet.workflow.gate.setup import gate_of
+
+    gate = gate_of(Workspace.load(), agent)
+    if not (folder := gate.plugin_folder()):
+        raise CtxvetError(f"{gate.agent.name} loads no plugin for one run; use `ctxvet gate install`")
+    click.echo(folder)
 
 
 @gate_command.command()
 @session_argument
 def allow(session: str) -> None:
     """Let the client's own compaction run, this once."""
-    from ctxvet.workflow.gate.holds import allow_native
+    from ctxvet.workflow.holds import allow_native
     from ctxvet.workflow.sessions.lookup import open_session
 
     allow_native(open_session(Workspace.load(), session))
     say("The client may compact this session by itself, once.")
 
 
-@gate_command.command(hidden=True)
-@_data_option
-@_config_option
-def answer(data: str, config: str) -> None:
-    """Answer the plugin."""
-    from ctxvet.agents.claude_code.gate.protocol import Question, decode
-    from ctxvet.workflow.gate import answers as gate_answers
+@click.command(hidden=True)
+@click.option("--data", required=True)
+@click.option("--config", required=True)
+@click.option("--agent", default="")
+@click.pass_context
+def _serve(context: click.Context, data: str, config: str, agent: str) -> None:
+    """Answer a shim."""
+    from ctxvet.workflow.gate.answers import answer
+    from ctxvet.workflow.gate.setup import gate_of
 
-    _reply(gate_answers.answer(_client_workspace(data, config), decode(sys.stdin.buffer.read(), Question)))
-
-
-@gate_command.command(hidden=True)
-@_data_option
-@_config_option
-def hook(data: str, config: str) -> None:
-    """Answer a command hook."""
-    from ctxvet.agents.claude_code.gate.protocol import HookInput, decode
-    from ctxvet.workflow.gate.answers import answer_hook
-
-    if output := answer_hook(_client_workspace(data, config), decode(sys.stdin.buffer.read(), HookInput)):
-        _reply(output)
-
-
-def _client_workspace(data: str, config: str) -> Workspace:
-    """The client's environment may name another config, but the plugin watches one data folder."""
+    # The client's environment may name another config, but the shim watches one data folder.
     os.environ["CTXVET_HOME"] = data
     os.environ.setdefault("CTXVET_CONFIG", config)
-    return Workspace.load()
+    workspace, verb = Workspace.load(), str(context.info_name)
+    gate = gate_of(workspace, agent)
+    gate.config = Path(config)
+    question = gate.parse(verb, sys.stdin.buffer.read())
+    if (reply := gate.reply(verb, question, answer(workspace, gate, question))) is not None:
+        click.echo(msgspec.json.encode(reply))
 
 
-def _reply(value: object) -> None:
-    click.echo(msgspec.json.encode(value))
+gate_command.add_command(_serve, "answer")
+gate_command.add_command(_serve, "hook")

@@ -77,6 +77,13 @@ class Order(Struct, frozen=True):
     version: Literal[1] = 1
 
 
+class _Notice(Struct, frozen=True):
+    """What happened while nobody was there."""
+
+    text: str
+    version: Literal[1] = 1
+
+
 class Mailbox:
     """One session's files."""
 
@@ -132,7 +139,17 @@ class Mailbox:
         write_json(self.file("hold"), hold)
 
     def release(self) -> None:
-        self.file("hold").unlink(missing_ok=True)
+        for kind in ("hold", "draft"):
+            self.file(kind).unlink(missing_ok=True)
+
+    def put_notice(self, text: str) -> None:
+        """A line for whoever opens the session next."""
+        write_json(self.file("notice"), _Notice(text))
+
+    def take_notice(self) -> str:
+        found = read_json(self.file("notice"), _Notice)
+        self.file("notice").unlink(missing_ok=True)
+        return found.text if found else ""
 
     def order(self) -> Order | None:
         return read_json(self.file("order"), Order)

@@ -23,6 +23,7 @@ from .workspace import Workspace
 if TYPE_CHECKING:
     from ctxvet.agents.gate import Landing
 
+CLIENT_SUMMARIZER = "client"  # of the fallback, where the client writes and installs the summary
 CLEARED = "the conversation was ended by /clear"
 
 
@@ -155,7 +156,7 @@ def _next_step(event: Event) -> "Landing | None":
     except (CtxvetError, OSError):
         return None
     gate = agent(session.agent).gate(places.data_folder(), places.config_file())
-    return gate.landing(session, event.target_end, native=event.summarizer == "client") if gate else None
+    return gate.landing(session, event.target_end, native=event.summarizer == CLIENT_SUMMARIZER) if gate else None
 
 
 def _place(opened: OpenSession, order: Order) -> None:

@@ -1,104 +1,100 @@
-"""The client's side of the gate: answers to the plugin and to the command hooks."""
+"""The client's side of the gate: the answer to each question of a shim."""
 
 from pathlib import Path
 
-from ctxvet.agents.claude_code.gate.landing import compacted_since
-from ctxvet.agents.claude_code.gate.protocol import Answer, HookInput, Message, Question
-from ctxvet.checkpoint import document as doc
-from ctxvet.checkpoint.memory import injection
-from ctxvet.errors import CtxvetError, describe
-from ctxvet.session import marks
+from ctxvet.agents.gate import Answer, Attendance, Gate, Question, Tool
+from ctxvet.agents.registry import split_name
 from ctxvet.session.reference import SessionRef
-from ctxvet.store.mailbox import Hold, Mailbox, Order
+from ctxvet.store.mailbox import Hold, HoldState, Mailbox
 from ctxvet.text import one_line
 from ctxvet.workflow.sessions.open_session import OpenSession
 from ctxvet.workflow.workspace import Workspace
 
-from .holds import CLEARED, refuse
+from . import wording
+
+_NOTHING = Answer("say")
 
 
-def answer(workspace: Workspace, question: Question) -> Answer:
-    mailbox = Mailbox(workspace.data, SessionRef("claude-code", Path(question.transcript)))
-    if question.event == "request":
-        _hold(mailbox, "agent", question.focus)
-        return Answer("skip", f"The agent asks for a compaction. {_how_to_review(mailbox)}")
-    if question.event == "landed":
-        from .handover import move_pins
+def _arguments(**descriptions: str) -> dict[str, object]:
+    properties = {name: {"type": "string", "description": text} for name, text in descriptions.items()}
+    return {"type": "object", "properties": properties}
 
-        move_pins(OpenSession.at_path(workspace, mailbox.session.location))
-        return Answer("skip")
-    order = mailbox.take_order()
+
+_TOOLS = (
+    Tool(
+        "recall",
+        "recall",
+        "Search or read what a compaction took out of this conversation: old tool calls, their results, messages. "
+        "Give `query` or `ref`.",
+        _arguments(
+            query="An identifier, a path or a phrase. Every word must occur.",
+            ref="From a hit, from a line of a fold, or an archive path.",
+            lines="With `ref`: a range such as 40-80.",
+        ),
+    ),
+    Tool(
+        "compact",
+        "request",
+        "Ask the user to compact this conversation, for example when a phase of the work has ended. "
+        "It files a request for their review and changes nothing by itself.",
+        _arguments(focus="What the checkpoint must keep."),
+    ),
+)
+
+
+def answer(workspace: Workspace, gate: Gate, question: Question) -> Answer:
+    if question.event == "ignored":
+        return _NOTHING
+    mailbox = Mailbox(workspace.data, SessionRef(gate.agent.key, *split_name(Path(question.session))))
+    if question.event == "start":
+        return _start(gate, mailbox, question)
+    if not question.can_substitute and mailbox.gated:  # a hook beside a plugin, which has decided already
+        return _NOTHING
     if question.event == "unfetched":
-        return _refused(workspace, order, question.reason or CLEARED)
-    if order and order.plan:
-        from .handover import hand_over
+        from .handover import turn_down
 
-        try:
-            messages = hand_over(OpenSession.at_path(workspace, mailbox.session.location), order, question.rows)
-        except (CtxvetError, OSError) as error:
-            return _refused(workspace, order, describe(error))
-        except Exception:
-            refuse(workspace, order.event, "ctxvet failed while applying it")
-            raise
-        mailbox.release()
-        return Answer("replace", messages=tuple(messages))
-    if question.fetched and not order:
-        return Answer("skip", "ctxvet has nothing left to apply.")
-    if order or workspace.settings.gate.unattended:
-        mailbox.release()
-        notes = _notes(workspace, mailbox.session.location)
-        focus = question.focus or (order.focus if order else "")
-        return Answer("native", focus, (Message("user", notes),) if notes else ())
-    _hold(mailbox, question.trigger, question.focus)
-    return Answer("skip", _held(mailbox))
+        return turn_down(workspace, mailbox.take_order(), question.text)
+    if not mailbox.session.location.is_file():  # the client keeps no record of this session, or none yet
+        return Answer("native", question.focus) if question.event == "compact" else Answer("say", wording.NO_RECORD)
+    return _about_session(OpenSession.at_ref(workspace, mailbox.session), gate, mailbox, question)
 
 
-def answer_hook(workspace: Workspace, given: HookInput) -> dict[str, object]:
-    """The fallback for a client without mods. Where the plugin runs, it has decided already."""
-    mailbox = Mailbox(workspace.data, SessionRef("claude-code", Path(given.transcript_path)))
-    if given.agent_id or not mailbox.session.location.is_file() or mailbox.gated:
-        return {}
-    if given.hook_event_name == "Stop":  # the client says nothing when a hook blocks its own compaction
-        hold = mailbox.last_hold()
-        waits = hold and not compacted_since(mailbox.session.location, 0)
-        return {"systemMessage": _held(mailbox)} if waits else {}
-    if given.hook_event_name == "SessionStart":
-        notes = _notes(workspace, mailbox.session.location)
-        output = {"hookEventName": given.hook_event_name, "additionalContext": notes}
-        return {"hookSpecificOutput": output} if notes else {}
-    order = mailbox.take_order()
-    if order and order.plan:
-        refuse(workspace, order.event, "the client now runs without the plugin")
-    if (order and not order.plan) or workspace.settings.gate.unattended:
-        mailbox.release()
-        return {}
-    _hold(mailbox, given.trigger, given.custom_instructions or "", by_hook=True)
-    return {"decision": "block", "reason": _held(mailbox)}
+def _about_session(opened: OpenSession, gate: Gate, mailbox: Mailbox, question: Question) -> Answer:
+    """Each branch imports its own needs, as the person waits for most of them."""
+    if question.event == "recall":
+        from ctxvet.workflow.recall.answer import answer_call
+
+        return Answer("say", answer_call(opened, question.arguments))
+    if question.event == "request":
+        return _file_request(opened, mailbox, question)
+    if question.event == "notes":
+        from .fallback import addition
+
+        return Answer("say", addition=addition(opened, question), notice=_take_notice(mailbox, question))
+    if question.event == "landed":
+        from .handover import after_landing
+
+        after_landing(opened)
+        return _NOTHING
+    from .compaction import Compaction
+
+    return Compaction(opened, gate, mailbox, question).answer()
 
 
-def _hold(mailbox: Mailbox, trigger: str, focus: str, by_hook: bool = False) -> None:
-    """The client asks before every request once it is past its trigger. That is all one hold."""
-    mailbox.put_hold(Hold(trigger, focus))
+def _start(gate: Gate, mailbox: Mailbox, question: Question) -> Answer:
+    gate.try_upgrade()
+    mailbox.release()  # whatever an earlier client asked ended with it
+    return Answer("say", _take_notice(mailbox, question), tools=_TOOLS)
 
 
-def _held(mailbox: Mailbox) -> str:
-    return f"ctxvet is holding this compaction for your approval. {_how_to_review(mailbox)}"
+def _take_notice(mailbox: Mailbox, question: Question) -> str:
+    return "" if question.attendance is Attendance.HEADLESS else mailbox.take_notice()
 
 
-def _how_to_review(mailbox: Mailbox) -> str:
-    return f"Review it in another terminal: ctxvet {mailbox.session.location.stem[:8]}"
-
-
-def _refused(workspace: Workspace, order: Order | None, reason: str) -> Answer:
-    if order:
-        refuse(workspace, order.event, reason)
-    return Answer("skip", f"ctxvet did not apply the approved change: {one_line(reason, 400)}")
-
-
-def _notes(workspace: Workspace, transcript: Path) -> str:
-    """Memory and pins, which a native summary would not keep verbatim."""
-    notes = OpenSession.at_path(workspace, transcript).notes
-    text = injection(notes.memory(), "")
-    if pins := notes.pins().values():
-        text = doc.with_pins(text or f"{marks.MEMORY} Text that the user pinned\n", pins)
-    return text
+def _file_request(opened: OpenSession, mailbox: Mailbox, question: Question) -> Answer:
+    snapshot = opened.snapshot
+    session = snapshot.session
+    focus = one_line(question.focus or str(question.arguments.get("focus") or ""), 2000)
+    state = HoldState.REQUESTED
+    mailbox.put_hold(Hold("agent", focus, state, session.id, session.title, opened.agent.key, snapshot.ledger.total))
+    return Answer("say", wording.REQUEST_FILED, status=wording.requested(session, question))

@@ -1,31 +1,79 @@
 """Applies an approved plan to the conversation as the client holds it at this moment."""
 
-from collections.abc import Sequence
-
 from msgspec.structs import replace
 
-from ctxvet.agents.claude_code.gate.landing import await_row, is_attachment
-from ctxvet.agents.claude_code.gate.messages import client_messages, record_of
-from ctxvet.agents.claude_code.gate.protocol import Message, Row
+from ctxvet.agents.gate import Answer, Change, Gate, Question
 from ctxvet.compaction.apply import apply
 from ctxvet.compaction.cut import StaleCutError
-from ctxvet.errors import CtxvetError
-from ctxvet.ledger.entries import Entry
+from ctxvet.errors import CtxvetError, describe
 from ctxvet.session.items import Body, Item, Kind
 from ctxvet.store.mailbox import Order
-from ctxvet.workflow.compact.approval import archive_and_lay_out, settle_draft, with_result
-from ctxvet.workflow.sessions.open_session import OpenSession
+from ctxvet.store.notes import Content
+from ctxvet.text import one_line
+from ctxvet.workflow import holds
+from ctxvet.workflow.compact.approval import archive_and_lay_out, with_result
+from ctxvet.workflow.compact.landing import record_landings
+from ctxvet.workflow.sessions.kept import keep_source
+from ctxvet.workflow.sessions.open_session import OpenSession, Snapshot
+from ctxvet.workflow.workspace import Workspace
+
+from . import wording
+
+_GO_ON = "The context was full, and has now been compacted. Go on with the task from where it stopped."
 
 
-def hand_over(opened: OpenSession, order: Order, rows: Sequence[Row]) -> list[int | Message]:
-    workspace = opened.workspace
+def hand_over(opened: OpenSession, stored: OpenSession, gate: Gate, question: Question, order: Order) -> Answer:
+    """`opened` is the conversation that the client holds, and `stored` all that it has written down."""
+    try:
+        answer = _replace(opened, stored, gate, question, order)
+    except (CtxvetError, OSError) as error:
+        return turn_down(opened.workspace, order, describe(error))
+    except Exception:
+        holds.refuse(opened.workspace, order.event, "ctxvet failed while applying it")
+        raise
+    holds.mailbox_of(opened).release()
+    return answer
+
+
+def turn_down(workspace: Workspace, order: Order | None, reason: str) -> Answer:
+    if not (order and order.plan):
+        return Answer("skip")
+    reason = reason or holds.CLEARED
+    holds.refuse(workspace, order.event, reason)
+    return Answer("skip", f"ctxvet did not apply the approved change: {one_line(reason, 400)}")
+
+
+def after_landing(opened: OpenSession) -> None:
+    """The notes change only now, when the session shows what was approved."""
+    move_pins(opened)
+    record_landings(opened.workspace, opened.snapshot.session.lineage)
+
+
+def move_pins(opened: OpenSession) -> None:
+    """A client may give every message that it keeps a new id, and a pin must follow its message."""
+    session = opened.snapshot.session
+    if not opened.notes.pins() or not (earlier := opened.transcript.earlier(session, sized=False)):
+        return
+    copies = {_likeness(item): item.id for item in session.items}
+    moved = {item.id: copies.get(_likeness(item), item.id) for item in earlier.items}
+
+    def change(notes: Content) -> Content:
+        return replace(notes, pins={moved.get(id, id): text for id, text in notes.pins.items()})
+
+    opened.notes.update(change)
+
+
+def _replace(opened: OpenSession, stored: OpenSession, gate: Gate, question: Question, order: Order) -> Answer:
+    workspace, snapshot = opened.workspace, opened.snapshot
     event = workspace.events.get(order.event)
+    if not question.can_substitute:
+        raise CtxvetError("the client now runs without the plugin")
     if event is None or order.plan is None:
         raise CtxvetError("its event is not in the log")
-    entries = _held_entries(opened, rows)
-    if set(order.needs) - {entry.item.id for entry in entries}:
+    items = [entry.item for entry in snapshot.entries]
+    if set(order.needs) - {item.id for item in items}:
         raise StaleCutError
-    result = apply(entries, order.plan, opened.snapshot.family)
+    result = apply(snapshot.entries, order.plan, snapshot.family)
     parts, artifacts = archive_and_lay_out(opened, result)
 
     def keep_media(body: Body) -> str:
@@ -33,39 +81,19 @@ def hand_over(opened: OpenSession, order: Order, rows: Sequence[Row]) -> list[in
         artifacts.extend(pictures)
         return f"[attached: {pictures[-1].path}]"
 
-    messages = client_messages(rows, [entry.item for entry in entries], parts, opened.body, keep_media)
-    end = opened.transcript.end
-    workspace.events.record(replace(with_result(event, result, artifacts), source_end=end, target_end=end))
-    if order.plan.checkpoint:
-        settle_draft(opened, order.plan.checkpoint.text)
-    return messages
+    context = gate.translate(question, Change(order.plan, items, parts, opened.body, keep_media))
+    event = keep_source(stored, with_result(event, result, artifacts))
+    workspace.events.record(replace(event, target_end=event.source_end))
+    what = "Checkpoint" if order.plan.checkpoint else "Deep micro-compact" if order.plan.fold else "Micro-compact"
+    prompt = _GO_ON if question.fetched and _stopped_at_the_limit(snapshot) else ""
+    text = wording.landed(what, result.before, result.after)
+    return Answer("replace", text, context=context, prompt=prompt, status="")
 
 
-def move_pins(opened: OpenSession) -> None:
-    """The client gives every message that it keeps a new id, and a pin must follow its message."""
-    pins, session = opened.notes.pins(), opened.snapshot.session
-    earlier = opened.transcript.earlier(session, sized=False) if pins else None
-    if earlier:
-        copies = {_likeness(item): item.id for item in session.items}
-        moved = {item.id: copies.get(_likeness(item), item.id) for item in earlier.items}
-        opened.notes.save_pins({moved.get(id, id): text for id, text in pins.items()})
+def _stopped_at_the_limit(snapshot: Snapshot) -> bool:
+    spoken = [item for item in snapshot.session.items if item.reply or item.kind in (Kind.USER, Kind.TOOL_RESULT)]
+    return bool(spoken) and not spoken[-1].reply and snapshot.ledger.total >= snapshot.thresholds.blocking
 
 
 def _likeness(item: Item) -> tuple[Kind, str, int]:
     return item.kind, item.tool_use_id, item.checksum
-
-
-def _held_entries(opened: OpenSession, rows: Sequence[Row]) -> Sequence[Entry]:
-    """The transcript's context, less what a rewind took: a rewind is written down only later."""
-    if rows:
-        await_row(opened.path, rows[-1].handle)
-    entries = opened.refresh().entries
-    handles = {row.handle for row in rows}
-    held = [index for index, entry in enumerate(entries) if record_of(entry.item) in handles]
-    if not held:
-        raise StaleCutError
-    for index in range(held[-1] + 1, len(entries)):
-        item = entries[index].item
-        if item.reply or (item.kind is Kind.USER and not is_attachment(opened.path, item)):
-            return entries[:index]
-    return entries

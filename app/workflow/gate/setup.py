@@ -1,48 +1,100 @@
-"""Installs the gate, and says whether it would work."""
+"""Finds the gates, and says whether they would work."""
 
-import os
+from collections.abc import Sequence
 from pathlib import Path
 
 from msgspec import Struct
 
-from ctxvet.agents.claude_code.discovery import running_sessions
-from ctxvet.agents.claude_code.gate.install import ClientSettings
-from ctxvet.agents.claude_code.gate.plugin import outdated_files, write_plugin
+from ctxvet.agents.gate import Attendance, Gate, Installation
+from ctxvet.errors import CtxvetError
+from ctxvet.settings import GateSettings
 from ctxvet.store import places
-from ctxvet.store.mailbox import running_sessions as gated_sessions
+from ctxvet.store.mailbox import Hold, running_sessions
+from ctxvet.text import duration
 from ctxvet.workflow.workspace import Workspace
+
+from .waiting import patience
+
+
+class AgentStatus(Struct, frozen=True):
+    """One agent's gate."""
+
+    agent: str
+    name: str
+    settings: str
+    plugin: bool
+    hook: bool
 
 
 class Status(Struct, frozen=True):
+    """The gates of all the agents that are present. The first three fields are those of the first."""
+
     settings: str
     plugin: bool
     hook: bool
     unattended: bool
+    wait: str | int
+    agents: list[AgentStatus]
     gated_sessions: list[str]
     ungated_sessions: list[str]  # running, without the plugin
+    held_sessions: list[Hold]
     problems: list[str]
 
 
-def client_settings(workspace: Workspace) -> ClientSettings:
-    return ClientSettings(workspace.agent("claude-code").folder, workspace.data, places.config_file())
+def all_gates(workspace: Workspace) -> list[Gate]:
+    found = (agent.gate(workspace.data, places.config_file()) for agent in workspace.agents())
+    return [gate for gate in found if gate]
 
 
-def ready_plugin(workspace: Workspace) -> Path:
-    return write_plugin(workspace.data, places.config_file())
+def gate_of(workspace: Workspace, key: str) -> Gate:
+    """Without a key, the default agent's. It imports no other agent."""
+    from ctxvet.agents import registry
+
+    key = key or registry.DEFAULT
+    gate = workspace.agent(key).gate(workspace.data, places.config_file()) if key in registry.KEYS else None
+    if gate is None:
+        known = ", ".join(gate.agent.key for gate in all_gates(workspace))
+        raise CtxvetError(f"{key}: no agent with a gate has this name; there are {known}")
+    return gate
+
+
+def chosen_gates(workspace: Workspace, keys: Sequence[str]) -> list[Gate]:
+    """Those that are named; or else those of the agents that are present, or failing that the default's."""
+    if keys:
+        return [gate_of(workspace, key) for key in dict.fromkeys(keys)]
+    gates = all_gates(workspace)
+    return [gate for gate in gates if gate.is_present()] or gates[:1]
 
 
 def status(workspace: Workspace) -> Status:
-    settings = client_settings(workspace)
-    found, plugin, hooks = settings.read(), settings.has_plugin(), settings.hook_commands()
-    gated = [found.name for found in gated_sessions(workspace.data)]
-    problems = []
-    moved = any(command != settings.hook_command for command in hooks)
-    if moved or (plugin and outdated_files(workspace.data, places.config_file())):
-        problems.append("ctxvet has moved or changed since it was installed; run `ctxvet gate install` again")
-    if found.get("disableAllHooks"):
-        problems.append("`disableAllHooks` is set, so the client runs no hook")
-    if "DISABLE_COMPACT" in {**os.environ, **found.get("env", {})}:
-        problems.append("DISABLE_COMPACT removes /compact, through which approvals land")
-    ungated = sorted(running_sessions(workspace.agent("claude-code").folder) - set(gated))
-    unattended = workspace.settings.gate.unattended
-    return Status(str(settings.path), plugin, bool(hooks), unattended, gated, ungated, problems)
+    found = {gate: gate.installation(Path.cwd()) for gate in chosen_gates(workspace, ())}
+    agents = [_agent_status(gate, installation) for gate, installation in found.items()]
+    running = running_sessions(workspace.data)
+    gated = [session.name for session in running]
+    open_ids = {id for gate, installation in found.items() if installation.plugin for id in gate.agent.running()}
+    return Status(
+        settings=agents[0].settings,
+        plugin=agents[0].plugin,
+        hook=agents[0].hook,
+        unattended=workspace.settings.gate.unattended,
+        wait=workspace.settings.gate.wait,
+        agents=agents,
+        gated_sessions=gated,
+        ungated_sessions=sorted(open_ids - set(gated)),
+        held_sessions=[session.hold for session in running if session.hold],
+        problems=[f"{gate.agent.name}: {problem}" for gate, each in found.items() for problem in each.problems],
+    )
+
+
+def waiting_rule(settings: GateSettings) -> str:
+    """How long the gate waits under these settings, as the end of a sentence."""
+    asks, auto = (patience(settings, attendance) for attendance in (Attendance.ASKS, Attendance.AUTO))
+    if auto is None:
+        return "waits for you, however long"
+    if asks is None:
+        return f"waits for you; in auto or bypass mode {duration(auto)}; under -p not at all"
+    return f"waits {duration(auto)} for you" if auto else "does not wait for you"
+
+
+def _agent_status(gate: Gate, found: Installation) -> AgentStatus:
+    return AgentStatus(gate.agent.key, gate.agent.name, found.settings, found.plugin, found.hook)

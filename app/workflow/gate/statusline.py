@@ -1,90 +1,47 @@
-"""The client's status line. It reads no transcript, so its time does not depend on the session's size."""
+"""A client's status line. It reads no transcript, so its time does not depend on the session's size."""
 
-from pathlib import Path
-
-from msgspec import Struct
+import msgspec
 from msgspec.structs import replace
 
-from ctxvet.agents.claude_code.limits import thresholds
-from ctxvet.agents.claude_code.settings import compaction_settings
+from ctxvet.agents import registry
+from ctxvet.agents.gate import Gate, Reading
+from ctxvet.errors import CtxvetError
 from ctxvet.ledger.thresholds import Thresholds
-from ctxvet.session.context import Call, Count, Session, WindowClue
-from ctxvet.session.reference import SessionRef
+from ctxvet.session.context import Session, WindowClue
+from ctxvet.store import places
 from ctxvet.store.mailbox import Mailbox
-from ctxvet.text import one_line, short
+from ctxvet.text import short
 from ctxvet.workflow.workspace import Workspace
 
-_BAR_CELLS = 10
+from .wording import gauge, short_id
+
+StatusInput = msgspec.Raw
 
 
-class _Usage(Struct, frozen=True):
-    input_tokens: Count = 0
-    cache_creation_input_tokens: Count = 0
-    cache_read_input_tokens: Count = 0
-    output_tokens: Count = 0
-
-
-class _Window(Struct, frozen=True):
-    context_window_size: Count | None = None
-    used_percentage: float | None = None
-    current_usage: _Usage | None = None
-
-
-class _Model(Struct, frozen=True):
-    id: str = ""
-
-
-class _Folders(Struct, frozen=True):
-    project_dir: str = ""
-
-
-class StatusInput(Struct, frozen=True):
-    """What the client gives its status line command."""
-
-    transcript_path: str = ""
-    version: str = ""
-    model: _Model = _Model()
-    workspace: _Folders = _Folders()
-    context_window: _Window = _Window()
-
-
-def status_line(workspace: Workspace, given: StatusInput) -> str:
-    usage = given.context_window.current_usage or _Usage()
-    cached = usage.cache_read_input_tokens, usage.cache_creation_input_tokens
-    call = Call("", given.model.id, usage.input_tokens, *cached, usage.output_tokens)
-    lines, tokens = _lines(workspace, given, call), call.input + call.output
-    if call.input <= 0:
-        parts = [f"no call measured yet · window {short(lines.window)}"]
+def status_line(workspace: Workspace, sent: bytes) -> str:
+    gate = workspace.agent(registry.DEFAULT).gate(workspace.data, places.config_file())
+    if not gate or not (reading := gate.reading(bytes(sent))):
+        raise CtxvetError("this agent has no status line")
+    mailbox, call = Mailbox(workspace.data, reading.session), reading.call
+    thresholds = mailbox.thresholds(_thresholds(workspace, gate, reading), workspace.settings.window)
+    if call.input > 0:
+        line = gauge(call.input + call.output, thresholds)
     else:
-        filled = min(round(_BAR_CELLS * tokens / lines.window), _BAR_CELLS)
-        bar = "█" * filled + "░" * (_BAR_CELLS - filled)
-        state = lines.state(tokens).replace("_", "-")
-        parts = [f"{bar} {short(tokens)}/{short(lines.window)} {state}", _distance(lines, tokens)]
-    mailbox = Mailbox(workspace.data, SessionRef("claude-code", Path(given.transcript_path)))
-    if hold := mailbox.last_hold():
-        parts.append(f"HELD: run ctxvet {one_line(mailbox.session.location.stem)[:8]}")
-    elif mailbox.gated:
-        parts.append("gated")
-    return " · ".join(parts)
+        line = f"no call measured yet · window {short(thresholds.window)}"
+    if hold := mailbox.held():
+        return f"{line} · HELD: run ctxvet {short_id(hold.session_id)}"
+    return f"{line} · gated" if mailbox.gated else line
 
 
-def _distance(lines: Thresholds, tokens: int) -> str:
-    if lines.automatic and not lines.note and tokens < lines.auto_compact:
-        return f"{short(lines.auto_compact - tokens)} to auto-compact"
-    return f"{short(max(lines.blocking - tokens, 0))} to the hard limit"
-
-
-def _lines(workspace: Workspace, given: StatusInput, call: Call) -> Thresholds:
-    project = Path(given.workspace.project_dir) if given.workspace.project_dir else None
-    knobs, settings = compaction_settings(workspace.agent("claude-code").folder, project), workspace.settings.window
-    session = Session(model=given.model.id, agent="claude-code", client_version=given.version, calls=(call,))
-    lines = thresholds(session, settings, knobs)
-    size, percent = given.context_window.context_window_size, given.context_window.used_percentage
+def _thresholds(workspace: Workspace, gate: Gate, reading: Reading) -> Thresholds:
+    call, settings = reading.call, workspace.settings.window
+    session = Session(model=call.model, agent=gate.agent.key, client_version=reading.client_version, calls=(call,))
+    thresholds = gate.agent.limits(session, settings, reading.project)
 
     def fits(window: int) -> bool:
-        return percent is not None and abs(100 * call.input / window - percent) <= 1
+        return reading.percent is not None and abs(100 * call.input / window - reading.percent) <= 1
 
-    # The size is the model's window, while the percentage is of the one that compaction goes by.
-    if size and fits(size) and not fits(lines.window):
-        return thresholds(replace(session, clues=(WindowClue("the client", size),)), settings, knobs)
-    return lines
+    if reading.window and fits(reading.window) and not fits(thresholds.window):
+        session = replace(session, clues=(WindowClue("the client", reading.window),))
+        return gate.agent.limits(session, settings, reading.project)
+    return thresholds

@@ -1,32 +1,102 @@
 """Claude Code behind the `Gate` interface."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from ctxvet.agents.gate import Gate, Installation, Landing
+from msgspec.structs import replace
+
+from ctxvet.agents.gate import Answer, Change, Gate, Installation, Landing, Question, Reading
+from ctxvet.errors import CtxvetError
 from ctxvet.session.items import Item
 from ctxvet.session.reference import SessionRef
 
-from .install import ClientSettings
-from .landing import handed_over_since, landing_after
-from .messages import record_of
+from . import protocol
+from .kept import unlisted
+from .protocol import Message
+
+if TYPE_CHECKING:
+    from ctxvet.ledger.entries import Entry
+
+    from .install import Installer
 
 
 class ClaudeCodeGate(Gate):
     """A plugin that asks in the client and replaces its context, and hooks for a client that runs no plugin."""
 
+    _asked_by_first_plugin = False
+
     def install(self, hook_only: bool = False) -> list[str]:
-        return ClientSettings(self.agent.folder, self.data, self.config).install(not hook_only)
+        return self._installer().install(hook_only)
 
     def uninstall(self) -> bool:
-        return ClientSettings(self.agent.folder, self.data, self.config).uninstall()
+        return self._installer().uninstall()
 
     def installation(self, project: Path) -> Installation:
-        return Installation(str(self.agent.folder / "settings.json"))
+        return self._installer().installation(project)
+
+    def upgrade(self) -> None:
+        self._installer().upgrade()
+
+    def plugin_folder(self) -> Path:
+        plugin = self._installer().for_one_run
+        plugin.write()
+        return plugin.folder
+
+    def parse(self, verb: str, sent: bytes) -> Question:
+        if outdated := protocol.is_outdated(verb, sent):
+            self.try_upgrade()
+        if verb == "hook":
+            return protocol.hook_question(sent)
+        self._asked_by_first_plugin = outdated
+        return protocol.first_plugin_question(sent) if outdated else protocol.plugin_question(sent)
+
+    def reply(self, verb: str, question: Question, answer: Answer) -> object:
+        if verb == "hook":
+            return _hook_output(answer)
+        added = [Message("user", unlisted(answer.addition))] if answer.addition else []
+        if self._asked_by_first_plugin:
+            action = answer.action if answer.action in ("replace", "native") else "skip"
+            return {"action": action, "text": answer.text, "messages": answer.context or added}
+        return replace(answer, context=added) if answer.action == "native" else answer
+
+    def live_entries(self, question: Question, read: "Callable[[], Sequence[Entry]]") -> "Sequence[Entry]":
+        from .landing import live_entries
+
+        return live_entries(Path(question.session), [row.handle for row in protocol.rows_of(question)], read)
+
+    def translate(self, question: Question, change: Change) -> list[int | Message]:
+        from .messages import client_messages
+
+        if not (rows := protocol.rows_of(question)):
+            raise CtxvetError("the client did not say which messages it holds")
+        return client_messages(rows, change)
 
     def landing(self, session: SessionRef, position: int, native: bool = False) -> Landing | None:
-        return landing_after(session.location, position)
+        from .landing import landing_after
+
+        return landing_after(session.location, position, native)
 
     def repeats(self, session: SessionRef, position: int) -> Callable[[Item], bool]:
+        from .landing import handed_over_since
+        from .messages import record_of
+
         records = handed_over_since(session.location, position)
         return lambda item: record_of(item) in records
+
+    def reading(self, sent: bytes) -> Reading:
+        return protocol.status_reading(self.agent.key, sent)
+
+    def _installer(self) -> "Installer":
+        from .install import Installer
+
+        return Installer(self)
+
+
+def _hook_output(answer: Answer) -> dict[str, object] | None:
+    if answer.action in ("skip", "switch"):
+        return {"decision": "block", "reason": answer.text}
+    if answer.action != "say" or not (answer.addition or answer.notice):
+        return None
+    output: dict[str, object] = {"systemMessage": f"ctxvet: {answer.notice}"} if answer.notice else {}
+    return output | {"hookSpecificOutput": {"hookEventName": "SessionStart", "additionalContext": answer.addition}}

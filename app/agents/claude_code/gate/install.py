@@ -1,176 +1,115 @@
-"""Adds the gate to the client's settings file, and takes it out again."""
+"""Adds the gate to the client's folder, and takes it out again."""
 
-import copy
-import json
 import os
-import re
-import stat
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, Literal
 
-import msgspec
-from msgspec import Struct
-
+from ctxvet.agents import gate_files
+from ctxvet.agents.claude_code.settings import settings_files
+from ctxvet.agents.gate import Gate, Installation
+from ctxvet.agents.gate_files import Json, SettingsFile
 from ctxvet.errors import CtxvetError
-from ctxvet.store.files import file_name, read_json, read_text, write_json, write_whole
-from ctxvet.store.shell import command_line
+from ctxvet.store.files import remove
 
-from .plugin import command, plugin_folder
+from .plugin import Plugin
 
-PLUGIN_DIRS = "CLAUDE_CODE_PLUGIN_DIRS"
-_HOOKS = {"PreCompact": "", "SessionStart": "compact", "Stop": ""}  # with their matchers
-_OUR_HOOK = " -m ctxvet gate hook "
-_BOM = "\ufeff"
-
-Json = dict[str, Any]
-
-
-class _Receipt(Struct):
-    """The file as it was before installing; None where there was none."""
-
-    original: str | None
-    version: Literal[1] = 1
+# Version 0.1 named its plugin here, which hid any folders that the person exported in their shell.
+_PLUGIN_DIRS = "CLAUDE_CODE_PLUGIN_DIRS"
+_OBSTACLES = {
+    "disableAllHooks": "the client runs neither the plugin nor the hooks here, and compacts unasked",
+    "allowManagedHooksOnly": "the client runs none of your own hooks",
+    "allowManagedModsOnly": "the client loads no plugin of your own, and only the hooks hold a compaction",
+}
+_WAITING = "ctxvet holds this compaction: run ctxvet in another terminal"
 
 
-class ClientSettings:
-    def __init__(self, claude: Path, data: Path, config: Path) -> None:
-        self.path = claude / "settings.json"
-        self.folder = str(plugin_folder(data))
-        self._receipt = data / "installs" / f"{file_name(str(self.path))}.json"
-        # Exit code 2 would block the compaction, and no failure of ours may do that.
-        self.hook_command = f"{command_line(command('hook', data, config))} || exit 1"
+class Installer:
+    """The plugin goes under `skills/`, which the client loads unasked. The hooks serve where it does not load."""
 
-    def read(self) -> Json:
-        return self._parse(self._text())
+    def __init__(self, gate: Gate) -> None:
+        self.folder, self.command = gate.agent.folder, gate.command("hook")
+        self.plugin = Plugin(self.folder / "skills" / "ctxvet", gate)
+        self.for_one_run = Plugin(gate.data / "plugin", gate)
+        self.settings = SettingsFile(self.folder / "settings.json", gate.data, self._without_gate)
 
-    def has_plugin(self) -> bool:
-        return self.folder in _plugin_dirs(self.read())
-
-    def hook_commands(self) -> list[str]:
-        groups = self.read().get("hooks", {}).get("PreCompact", [])
-        return [hook["command"] for group in groups for hook in group.get("hooks", []) if _is_ours(hook)]
-
-    def install(self, with_plugin: bool) -> list[str]:
-        """Returns what it set; nothing where the file had it all."""
-        text = self._text()
-        found = self._parse(text)
-        settings, changes = self._without_gate(found), []
-        if with_plugin:
-            folders = os.pathsep.join([*_plugin_dirs(settings), self.folder])
-            settings.setdefault("env", {})[PLUGIN_DIRS] = folders
-            changes.append(f"env.{PLUGIN_DIRS}: {self.folder}")
-        for name, matcher in _HOOKS.items():
-            group = {"matcher": matcher, "hooks": [{"type": "command", "command": self.hook_command}]}
-            settings.setdefault("hooks", {}).setdefault(name, []).append(group)
-            changes.append(f"hooks.{name}: {self.hook_command}")
-        if settings == found:
-            return []
-        if found == self._without_gate(found):
-            write_json(self._receipt, _Receipt(text))
-        self._write(_styled_like(text, settings))
+    def install(self, hook_only: bool) -> list[str]:
+        if not hook_only and self.plugin.folder.exists() and not self.plugin.exists():
+            raise CtxvetError(f"{self.plugin.folder} is in the way, and is not ctxvet's; it was left as it is")
+        changes = []
+        if self.settings.install(self._with_hooks):
+            changes.append(f"hooks.PreCompact and hooks.SessionStart in {self.settings.path}")
+        if hook_only and self._remove_plugin():
+            changes.append(f"(and took the plugin out of {self.plugin.folder})")
+        if not hook_only and self.plugin.write():
+            changes.append(f"a plugin in {self.plugin.folder}, with /ctxvet and the agent's recall tool")
         return changes
 
     def uninstall(self) -> bool:
-        """Where nothing else was changed since, the file gets its very bytes back."""
-        text = self._text()
-        found = self._parse(text)
-        settings = self._without_gate(found)
-        if settings == found:
-            return False
-        receipt = read_json(self._receipt, _Receipt)
-        if not receipt or _pruned(self._parse(receipt.original)) != _pruned(settings):
-            self._write(_styled_like(text, settings))
-        elif receipt.original is None:
-            self.path.resolve().unlink()
-        else:
-            self._write(receipt.original)
-        self._receipt.unlink(missing_ok=True)
-        return True
+        had_hooks = self.settings.uninstall()
+        return self._remove_plugin() or had_hooks
+
+    def upgrade(self) -> None:
+        """Only what runs this very ctxvet, on this data folder, is renewed."""
+        if self.for_one_run.exists():
+            self.for_one_run.write()
+        settings = self.settings.read()
+        if any(map(self._runs_this_ctxvet, gate_files.our_hooks(settings, "PreCompact"))):
+            self.install(hook_only=not (self.plugin.exists() or self._names_old_plugin(settings)))
+
+    def installation(self, project: Path) -> Installation:
+        settings = self.settings.read()
+        has_hook = bool(gate_files.our_hooks(settings, "PreCompact"))
+        has_plugin = self.plugin.exists() or self._names_old_plugin(settings)
+        problems = []
+        if (has_hook and self._hooks_are_outdated(settings)) or (has_plugin and self.plugin.is_outdated()):
+            problems.append(gate_files.MOVED)
+        if has_hook or has_plugin:
+            problems += self._obstacles(project)
+        return Installation(str(self.settings.path), has_plugin, has_hook, tuple(problems))
+
+    def _obstacles(self, project: Path) -> Iterator[str]:
+        files = settings_files(self.folder, project)
+        settings = {name: value for file in files for name, value in file.items()}
+        variables = [os.environ, *(file["env"] for file in files if isinstance(file.get("env"), dict))]
+        yield from (f"`{name}` is set, so {effect}" for name, effect in _OBSTACLES.items() if settings.get(name))
+        enabled = settings.get("enabledPlugins")
+        if isinstance(enabled, dict) and enabled.get("ctxvet@skills-dir") is False:
+            yield "the plugin is switched off under `enabledPlugins`, so only the hooks hold a compaction"
+        if any("DISABLE_COMPACT" in found for found in variables):
+            yield "DISABLE_COMPACT removes /compact, through which approvals land"
+
+    def _with_hooks(self, settings: Json) -> Json:
+        # With `args` no shell is involved, so nothing needs quoting on any system.
+        hook = {"type": "command", "command": self.command[0], "args": self.command[1:]}
+        waiting = hook | {"timeout": gate_files.HOOK_TIMEOUT_SECONDS, "statusMessage": _WAITING}
+        settings = gate_files.with_hook(settings, "PreCompact", waiting)
+        return gate_files.with_hook(settings, "SessionStart", hook, matcher="compact")
+
+    def _hooks_are_outdated(self, settings: Json) -> bool:
+        wanted = self._with_hooks({})
+        events = ("PreCompact", "SessionStart", "Stop")
+        return any(gate_files.our_hooks(settings, event) != gate_files.our_hooks(wanted, event) for event in events)
+
+    def _runs_this_ctxvet(self, hook: Json) -> bool:
+        words = f"{hook.get('command')} {' '.join(map(str, hook.get('args', ())))}"
+        return self.command[0] in words and str(self.for_one_run.folder.parent) in words
+
+    def _names_old_plugin(self, settings: Json) -> bool:
+        return str(self.for_one_run.folder) in str(settings.get("env", {}).get(_PLUGIN_DIRS, ""))
 
     def _without_gate(self, found: Json) -> Json:
-        settings = copy.deepcopy(found)
-        if self.folder in (folders := _plugin_dirs(settings)):
-            settings["env"][PLUGIN_DIRS] = os.pathsep.join(name for name in folders if name != self.folder)
-            _drop_if_empty(settings, "env", PLUGIN_DIRS)
-        for name in _HOOKS:
-            groups = settings.get("hooks", {}).get(name, [])
-            for group in [group for group in groups if any(map(_is_ours, group.get("hooks", [])))]:
-                group["hooks"] = [hook for hook in group["hooks"] if not _is_ours(hook)]
-                if not group["hooks"]:
-                    groups.remove(group)
-                    _drop_if_empty(settings, "hooks", name)
+        settings = gate_files.without_hooks(found)
+        if self._names_old_plugin(settings):
+            # Our folder's own name may hold the separator.
+            others = settings["env"][_PLUGIN_DIRS].replace(str(self.for_one_run.folder), "").split(os.pathsep)
+            settings["env"][_PLUGIN_DIRS] = os.pathsep.join(filter(None, others))
+            gate_files.drop_if_empty(settings, "env", _PLUGIN_DIRS)
         return settings
 
-    def _text(self) -> str | None:
-        """With its BOM and line ends."""
-        if not self.path.exists():
-            return None
-        read_text(self.path)  # names the fault in a file that is not UTF-8
-        return self.path.read_bytes().decode()
-
-    def _parse(self, text: str | None) -> Json:
-        try:
-            settings: Json = json.loads((text or "").removeprefix(_BOM).strip() or "{}")
-            msgspec.convert(settings, _Shape)
-        except (ValueError, RecursionError) as error:
-            raise CtxvetError(f"{self.path}: {error}; it was left as it is") from None
-        return settings
-
-    def _write(self, text: str) -> None:
-        target = self.path.resolve()  # a link stays a link
-        mode = stat.S_IMODE(target.stat().st_mode) if target.exists() else None
-        write_whole(target, [text.encode(errors="backslashreplace")])
-        if mode is not None:
-            target.chmod(mode)
-
-
-class _Group(Struct):
-    hooks: list[Json] = []
-
-
-class _Hooks(Struct, rename="pascal"):
-    pre_compact: list[_Group] = []
-    session_start: list[_Group] = []
-    stop: list[_Group] = []
-
-
-class _Env(Struct):
-    plugin_dirs: str = msgspec.field(default="", name=PLUGIN_DIRS)
-
-
-class _Shape(Struct):
-    """The parts of the settings that are edited here."""
-
-    env: _Env | msgspec.UnsetType = msgspec.UNSET
-    hooks: _Hooks | msgspec.UnsetType = msgspec.UNSET
-
-
-def _plugin_dirs(settings: Json) -> list[str]:
-    return [name for name in settings.get("env", {}).get(PLUGIN_DIRS, "").split(os.pathsep) if name]
-
-
-def _is_ours(hook: Json) -> bool:
-    return _OUR_HOOK in str(hook.get("command"))
-
-
-def _drop_if_empty(settings: Json, section: str, key: str) -> None:
-    if not settings[section][key]:
-        del settings[section][key]
-        if not settings[section]:
-            del settings[section]
-
-
-def _pruned(settings: Json) -> Json:
-    """Taking the gate out also removes sections that were there before, but empty."""
-    sections = {
-        name: {key: value for key, value in settings.get(name, {}).items() if value not in ("", [])}
-        for name in ("env", "hooks")
-    }
-    return settings | sections
-
-
-def _styled_like(text: str | None, settings: Json) -> str:
-    text = text or ""
-    indent = re.search(r'\n([ \t]+)"', text)
-    styled = json.dumps(settings, indent=indent[1] if indent else 2, ensure_ascii=False) + "\n"
-    return (_BOM if text.startswith(_BOM) else "") + styled.replace("\n", "\r\n" if "\r\n" in text else "\n")
+    def _remove_plugin(self) -> bool:
+        if not self.plugin.exists():
+            return False
+        remove(self.plugin.folder)
+        if not any(self.plugin.folder.parent.iterdir()) and not self.plugin.folder.parent.is_symlink():
+            self.plugin.folder.parent.rmdir()
+        return True

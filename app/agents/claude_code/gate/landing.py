@@ -1,20 +1,26 @@
 """What the client wrote down when a plugin replaced its context."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 import msgspec
 from msgspec import Struct
 
 from ctxvet.agents.gate import Landing
-from ctxvet.session.items import Item
+from ctxvet.compaction.cut import StaleCutError
+from ctxvet.ledger.entries import Entry
+from ctxvet.session.items import Item, Kind
 from ctxvet.transcripts.lines import LineFile, decode_line
+
+from .messages import record_of
 
 _FLUSH_SECONDS = 3
 
 
 class _Row(Struct, rename="camel"):
+    """The fields of a record that say where it came from."""
+
     type: str = ""
     subtype: str | None = None
     uuid: str | None = None
@@ -30,22 +36,27 @@ class _Row(Struct, rename="camel"):
 _decode = msgspec.json.Decoder(_Row).decode
 
 
-def landing_after(path: Path, offset: int) -> Landing | None:
+def landing_after(path: Path, offset: int, native: bool) -> Landing | None:
     """What the client did next, from `offset` on. None while it has neither compacted nor replied."""
     rows = _rows(path, offset)
     for start, _, row in rows:
         if row.type == "assistant":
             return Landing(start, start)
         if row.subtype == "compact_boundary":
-            end = None
-            for _, stop, row in rows:
-                if row.type == "attachment" and not end:
-                    continue  # in mid-turn, fresh ones come first
-                if not row.handed_over or row.is_compact_summary:
-                    return Landing(start, end or start)
-                end = stop
-            return Landing(start, end) if end else None
+            return _landing_at(start, rows, native)
     return None
+
+
+def _landing_at(boundary: int, rows: Iterator[tuple[int, int, _Row]], native: bool) -> Landing | None:
+    end = None
+    for _, stop, row in rows:
+        if row.type == "attachment" and not end:
+            continue  # in mid-turn, fresh ones come first
+        is_fresh_summary = row.is_compact_summary and not row.copy_of
+        if not (native if is_fresh_summary else row.handed_over):
+            return Landing(boundary, end or boundary)
+        end = stop
+    return Landing(boundary, end) if end else None
 
 
 def handed_over_since(path: Path, offset: int) -> set[str | None]:
@@ -53,18 +64,14 @@ def handed_over_since(path: Path, offset: int) -> set[str | None]:
     return {row.uuid for _, _, row in _rows(path, offset) if row.handed_over}
 
 
-def compacted_since(path: Path, offset: int) -> bool:
-    return any(row.subtype == "compact_boundary" for _, _, row in _rows(path, offset))
-
-
-def await_row(path: Path, handle: str) -> None:
+def _await_row(path: Path, handle: str) -> None:
     """The client writes its transcript a moment after the fact."""
     deadline = time.monotonic() + _FLUSH_SECONDS
     while LineFile(path).rfind(handle.encode(), path.stat().st_size) < 0 and time.monotonic() < deadline:
-        time.sleep(0.03)
+        time.sleep(0.01)
 
 
-def is_attachment(path: Path, item: Item) -> bool:
+def _is_attachment(path: Path, item: Item) -> bool:
     line = LineFile(path).read(item.position, item.length)
     return any(row.type == "attachment" for _, _, row in decode_line(_decode, item.position, line)[0])
 
@@ -74,3 +81,19 @@ def _rows(path: Path, offset: int) -> Iterator[tuple[int, int, _Row]]:
         for start, length, row in decode_line(_decode, position, line)[0]:
             if row.uuid:
                 yield start, start + length, row
+
+
+def live_entries(path: Path, handles: Sequence[str], read: Callable[[], Sequence[Entry]]) -> Sequence[Entry]:
+    """The transcript's context, less what a rewind took: a rewind is written down only later."""
+    if not handles:
+        return read()
+    _await_row(path, handles[-1])
+    entries, held = read(), set(handles)
+    known = [index for index, entry in enumerate(entries) if record_of(entry.item) in held]
+    if not known:
+        raise StaleCutError
+    for index in range(known[-1] + 1, len(entries)):
+        item = entries[index].item
+        if item.reply or (item.kind is Kind.USER and not _is_attachment(path, item)):
+            return entries[:index]
+    return entries

@@ -6,47 +6,76 @@ or dropped. So whatever the plan keeps of them is then put back as a message of 
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Iterator, Sequence
+from itertools import groupby
 
 import msgspec
+from msgspec import Struct
 
-from ctxvet.agents.claude_code.content import KEPT
-from ctxvet.checkpoint.document import fenced
+from ctxvet.agents.gate import Change
 from ctxvet.session import marks
-from ctxvet.session.items import Body, Item, Kind, ReadBody
+from ctxvet.session.items import Item, Kind, Topic
+from ctxvet.text import fenced
 from ctxvet.transcripts.transcript import Part
 
+from .kept import as_kept, unlisted
 from .protocol import Message, Row
 
-KeepMedia = Callable[[Body], str]
+_AHEAD_OF_ALL = -1
 
 
 def record_of(item: Item) -> str:
     return item.id.rpartition(":")[0]
 
 
-def client_messages(
-    rows: Sequence[Row], before: Sequence[Item], after: Sequence[Part], read: ReadBody, keep_media: KeepMedia
-) -> list[int | Message]:
-    """`keep_media` archives pictures, which a rebuilt message cannot hold, and says where they went."""
-    return _Handover(rows, before, after, read, keep_media).messages()
+def client_messages(rows: Sequence[Row], change: Change) -> list[int | Message]:
+    """A number is the index of a row that stays as it is."""
+    builder = _Builder(change)
+    messages: list[int | Message] = []
+    for is_reply, run in groupby(_Layout(rows, change).slots(), key=lambda slot: slot.is_reply):
+        slots = list(run)
+        messages += builder.replies(slots) if is_reply else map(builder.user_message, slots)
+    return messages
 
 
-class _Handover:
-    def __init__(
-        self,
-        rows: Sequence[Row],
-        before: Sequence[Item],
-        after: Sequence[Part],
-        read: ReadBody,
-        keep_media: KeepMedia,
-    ) -> None:
-        self.rows, self.read, self.keep_media = rows, read, keep_media
-        self.kept = {part.item.id: part for part in after}
-        self.inserts = [part.text for part in after if not part.item.recorded and part.text is not None]
+class _Slot(Struct, frozen=True):
+    """One message of the new context."""
+
+    parts: Sequence[Part]
+    row: int | None = None  # where that row can stay
+    rides: bool = False  # it was an attachment
+    has_riders: bool = False  # which stand between it and the next
+
+    @property
+    def is_reply(self) -> bool:
+        return bool(self.parts and self.parts[0].item.reply) and not self.has_riders
+
+
+class _Layout:
+    """Works out which of the client's rows stay, which are rebuilt, and where inserted texts go."""
+
+    def __init__(self, rows: Sequence[Row], change: Change) -> None:
+        self.rows, self.read = rows, change.read
+        self.kept = {part.item.id: part for part in change.after}
         self.own: dict[int, list[Item]] = defaultdict(list)
-        self.riders: dict[int, list[Item]] = defaultdict(list)  # -1: ahead of every row
-        index_of, carrier = {row.handle: index for index, row in enumerate(rows)}, -1
+        self.riders: dict[int, list[Item]] = defaultdict(list)
+        self._assign(change.before)
+        self.inserted_before = self._anchors(change.after)
+
+    def slots(self) -> Iterator[_Slot]:
+        removed, last_known = self._removed_rows(), max(self.own, default=0)
+        yield from self._riders(_AHEAD_OF_ALL, put_back=not self._stays(0))
+        for index, row in enumerate(self.rows):
+            if index in self.own:
+                yield from self._row(index)
+            elif not row.blank and index not in removed:  # newer than the transcript, or nothing that is sent
+                yield _Slot((), index)
+            if index == last_known:
+                yield from self._inserted("")
+
+    def _assign(self, before: Sequence[Item]) -> None:
+        index_of = {row.handle: index for index, row in enumerate(self.rows)}
+        carrier = _AHEAD_OF_ALL
         for item in sorted(before, key=lambda item: (item.position, item.block)):
             if not item.recorded or item.kind is Kind.PREFIX:
                 continue
@@ -56,40 +85,19 @@ class _Handover:
             elif not item.reply and item.kind is not Kind.TOOL_RESULT:
                 self.riders[carrier].append(item)
 
-    def messages(self) -> list[int | Message]:
-        summarised = self._summarised()
-        # Lines of one reply are rebuilt together, or the client would take them for several replies.
-        rebuilt_replies = {
-            items[0].reply for index, items in self.own.items() if items[0].reply and self._needs_rebuild(index)
-        }
-        replies: dict[str, Message] = {}
-        messages: list[int | Message] = []
-        if summarised.start == 0 and self.inserts:
-            messages += [Message("user", text) for text in self.inserts]
-        if not self._stays(0):
-            messages += self._carried(-1)
-        for index, row in enumerate(self.rows):
-            items = self.own.get(index, [])
-            if index and index == summarised.start:
-                messages += [Message("user", text) for text in self.inserts]
-            if not items:  # newer than the transcript, or nothing that is sent
-                messages += [] if row.blank or index in summarised else [index]
-                continue
-            reply, parts = items[0].reply, self._parts(items)
-            if self._stays(index) and reply not in rebuilt_replies:
-                messages.append(index)
-                continue
-            if parts and reply:
-                if reply not in replies:
-                    messages.append(replies.setdefault(reply, Message("assistant", "")))
-                self._fill(replies[reply], parts)
-            elif parts:
-                messages.append(self._fill(Message("user", ""), parts))
-            messages += self._carried(index)
-        return messages
+    def _anchors(self, after: Sequence[Part]) -> dict[str, list[Part]]:
+        """Each inserted text, by the id of the kept item that follows it; "" for the end."""
+        placed = {item.id for items in (*self.own.values(), *self.riders.values()) for item in items}
+        anchors: dict[str, list[Part]] = {}
+        waiting: list[Part] = []
+        for part in after:
+            if not part.item.recorded and part.text is not None:
+                waiting.append(part)
+            elif waiting and part.item.id in placed:
+                anchors[part.item.id], waiting = waiting, []
+        return anchors | {"": waiting}
 
-    def _summarised(self) -> range:
-        """The rows that a checkpoint stands in for."""
+    def _removed_rows(self) -> range:
         gone = [
             index
             for index, items in self.own.items()
@@ -100,33 +108,85 @@ class _Handover:
         opens = not any(self._parts(self.own.get(index, [])) for index in range(min(gone)))
         return range(0 if opens else min(gone), max(gone) + 1)
 
+    def _row(self, index: int) -> Iterator[_Slot]:
+        parts, stays = self._parts(self.own[index]), self._stays(index)
+        for part in parts:
+            yield from self._inserted(part.item.id)
+        if stays:
+            yield _Slot(parts, index, has_riders=bool(self.riders.get(index)))
+        elif parts:
+            yield _Slot(parts)
+        yield from self._riders(index, put_back=not stays)
+
+    def _riders(self, index: int, put_back: bool) -> Iterator[_Slot]:
+        for part in self._parts(self.riders.get(index, [])):
+            yield from self._inserted(part.item.id)
+            if put_back and not part.item.standing:  # which the client sends again by itself
+                yield _Slot([part], rides=True)
+
+    def _inserted(self, id: str) -> Iterator[_Slot]:
+        return (_Slot([part]) for part in self.inserted_before.get(id, ()))
+
     def _parts(self, items: Sequence[Item]) -> list[Part]:
         return [self.kept[item.id] for item in items if item.id in self.kept]
 
     def _stays(self, index: int) -> bool:
-        items = [*self.own.get(index, []), *self.riders.get(index, [])]
-        items += self.riders.get(-1, []) if index == 0 else []
-        return all(item.id in self.kept and self.kept[item.id].text is None for item in items)
+        own = self.own.get(index, [])
+        riders = [*self.riders.get(index, []), *(self.riders.get(_AHEAD_OF_ALL, []) if index == 0 else [])]
+        if not all(map(self._is_unchanged, own)):
+            return False
+        if all(map(self._is_unchanged, riders)):
+            return True
+        # A stale notice is a small price for a picture, a loaded tool or a flag, which a rebuilt message loses.
+        only_notices_go = all(self._is_unchanged(item) or self._is_stale_notice(item) for item in riders)
+        return only_notices_go and any(map(self._cannot_be_rebuilt, own))
 
-    def _needs_rebuild(self, index: int) -> bool:
-        return bool(self._parts(self.own[index])) and not self._stays(index)
+    def _cannot_be_rebuilt(self, item: Item) -> bool:
+        loads_tools = item.kind is Kind.TOOL_RESULT and item.topic is Topic.LIVE_STATE
+        is_native_summary = item.kind is Kind.SUMMARY and item.topic is not Topic.CHECKPOINT
+        return loads_tools or is_native_summary or bool(self.read(item).media)
 
-    def _carried(self, index: int) -> list[Message]:
-        """The client sends what is standing again by itself."""
-        parts = self._parts([item for item in self.riders.get(index, []) if not item.standing])
-        return [Message("user", self._text(part, rides=True)) for part in parts]
+    def _is_unchanged(self, item: Item) -> bool:
+        return item.id in self.kept and self.kept[item.id].text is None
 
-    def _fill(self, message: Message, parts: Sequence[Part]) -> Message:
+    def _is_stale_notice(self, item: Item) -> bool:
+        return item.id not in self.kept and item.kind is Kind.REMINDER
+
+
+class _Builder:
+    """Builds the messages that cannot stay as they are."""
+
+    def __init__(self, change: Change) -> None:
+        self.read, self.keep_media = change.read, change.keep_media
+
+    def replies(self, slots: Sequence[_Slot]) -> list[int | Message]:
+        """Neighbouring replies become one, since some gateways insist that the roles alternate."""
+        rows: list[int | Message] = [slot.row for slot in slots if slot.row is not None]
+        parts = [part for slot in slots for part in slot.parts]
+        if len(rows) == len(slots) and len({part.item.reply for part in parts}) == 1:
+            return rows
+        return [self._message(Message("assistant", ""), parts)]
+
+    def user_message(self, slot: _Slot) -> int | Message:
+        if slot.row is not None:
+            return slot.row
+        message = self._message(Message("user", ""), slot.parts, slot.rides)
+        first = slot.parts[0].item
+        if not (first.typed or first.cleared or first.kind in (Kind.USER, Kind.SUMMARY, Kind.TOOL_RESULT)):
+            message.text = unlisted(message.text)
+        return message
+
+    def _message(self, message: Message, parts: Sequence[Part], rides: bool = False) -> Message:
         for part in parts:
             item = part.item
             if item.kind is Kind.TOOL_USE:
                 given = {"cleared": part.text} if part.text else msgspec.json.decode(self.read(item).text)
-                message.tool_uses.append({"tool_use_id": item.tool_use_id, "tool": item.label, "input": given})
+                message.tool_uses.append({"tool_use_id": item.tool_use_id, "tool": item.tool.name, "input": given})
             elif item.kind is Kind.TOOL_RESULT:
                 result = {"tool_use_id": item.tool_use_id, "text": self._text(part), "isError": item.failed}
                 message.tool_results = [*(message.tool_results or []), result]
             elif item.kind is not Kind.THINKING:
-                message.text = "\n".join(filter(None, [message.text, self._text(part)]))
+                message.text = "\n\n".join(filter(None, [message.text, self._text(part, rides)]))
         return message
 
     def _text(self, part: Part, rides: bool = False) -> str:
@@ -140,7 +200,5 @@ class _Handover:
         if item.typed or item.reply or item.kind is Kind.TOOL_RESULT or marks.inserted_as(text):
             return text
         if item.kind is Kind.SKILL:
-            opening = f"{marks.RESTORED_SKILL} {item.title}\nInvoked earlier in this session.\n"
-            return opening + fenced("skill", text)
-        inner = text.removeprefix(KEPT).removeprefix("<system-reminder>").removesuffix("</system-reminder>")
-        return f"{KEPT}\n{inner.strip()}\n</system-reminder>"
+            return f"{marks.RESTORED_SKILL} {item.name}\nInvoked earlier in this session.\n{fenced('skill', text)}"
+        return as_kept(item, text)

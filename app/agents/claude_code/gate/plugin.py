@@ -1,44 +1,38 @@
 """The plugin's folder, made for this installation of ctxvet."""
 
 import json
-import sys
-from importlib import metadata, resources
 from pathlib import Path
 
-from ctxvet.store.files import make_folder, write_whole
-from ctxvet.store.mailbox import folder_of
+from ctxvet.agents.gate import Gate
+from ctxvet.agents.gate_files import outdated, write_files
+from ctxvet.store.files import make_folder
+
+_SHIM = Path(__file__).with_name("register.js")
 
 
-def plugin_folder(data: Path) -> Path:
-    return data / "plugin"
+class Plugin:
+    """The shim, and a file that tells it where ctxvet is."""
 
+    def __init__(self, folder: Path, gate: Gate) -> None:
+        self.folder, self._gate = folder, gate
 
-def command(verb: str, data: Path, config: Path) -> list[str]:
-    # -P: the client runs this in the project's folder, whose modules must not shadow ours.
-    return [sys.executable, "-P", "-m", "ctxvet", "gate", verb, "--data", str(data), "--config", str(config)]
+    def exists(self) -> bool:
+        return (self.folder / "hooks" / "where.js").is_file()
 
+    def is_outdated(self) -> bool:
+        return bool(outdated(self._files()))
 
-def outdated_files(data: Path, config: Path) -> dict[Path, bytes]:
-    """What the folder should hold, and does not."""
-    manifest = {
-        "name": "ctxvet",
-        "version": metadata.version("ctxvet"),
-        "description": "Holds compaction until you approve it in ctxvet.",
-    }
-    places = {"COMMAND": command("answer", data, config), "MAILBOX": folder_of(data).as_posix()}
-    files = {
-        ".claude-plugin/plugin.json": json.dumps(manifest),
-        "hooks/where.js": "".join(f"export const {name} = {json.dumps(at)};\n" for name, at in places.items()),
-        "hooks/register.js": resources.files(__package__).joinpath("register.js").read_text(encoding="utf-8"),
-        "hooks/hooks.json": json.dumps({"modules": ["./register.js"]}),
-    }
-    wanted = {plugin_folder(data) / name: text.encode() for name, text in files.items()}
-    return {path: content for path, content in wanted.items() if not path.is_file() or path.read_bytes() != content}
+    def write(self) -> bool:
+        make_folder(self._gate.mailbox)
+        return write_files(self._files())
 
-
-def write_plugin(data: Path, config: Path) -> Path:
-    """A running client reloads a plugin that changes, so only what differs is written."""
-    make_folder(folder_of(data))
-    for path, content in outdated_files(data, config).items():
-        write_whole(path, [content])
-    return plugin_folder(data)
+    def _files(self) -> dict[Path, str]:
+        manifest = {"name": "ctxvet", "version": "2.0.0", "description": "Asks you before the context is compacted."}
+        constants = {"COMMAND": self._gate.command(), "MAILBOX": self._gate.mailbox.as_posix()}
+        where = "".join(f"export const {name} = {json.dumps(value)};\n" for name, value in constants.items())
+        return {
+            self.folder / "hooks" / "where.js": where,
+            self.folder / "hooks" / "register.js": _SHIM.read_text(encoding="utf-8"),
+            self.folder / "hooks" / "hooks.json": json.dumps({"modules": ["./register.js"]}),
+            self.folder / ".claude-plugin" / "plugin.json": json.dumps(manifest),
+        }

@@ -1,0 +1,126 @@
+"""The dialogs that a client shows for the gate."""
+
+from collections.abc import Iterator, Sequence
+from enum import StrEnum
+from typing import TYPE_CHECKING
+
+from ctxvet.agents.gate import Choice, Dialog, Question
+from ctxvet.text import one_line, plural, printable, short
+from ctxvet.workflow.sessions.open_session import OpenSession
+
+from . import wording
+from .offers import Offers
+
+if TYPE_CHECKING:
+    from ctxvet.checkpoint.agenda import Agenda
+
+_LINE_LENGTH = 140
+_MOST_FINDINGS = 5
+
+
+class Key(StrEnum):
+    """What a shim reports as the person's choice."""
+
+    FOLD = "fold"
+    CHECKPOINT = "checkpoint"
+    TYPED = "typed"
+    APPROVE = "approve"
+    APP = "app"
+    NATIVE = "native"
+    BACK = "back"
+    LATER = "later"
+    TIMEOUT = "timeout"
+
+
+def choices(opened: OpenSession, offers: Offers, question: Question, focus: str, problem: str) -> Dialog:
+    snapshot = opened.snapshot
+    ways = list(_ways_to_compact(opened, offers, question))
+    if focus or not offers.fold_is_enough:
+        ways.reverse()
+    app = Choice(Key.APP, "Review in the app", "Choose item by item, or edit a draft, in another terminal.")
+    lines = [wording.gauge(snapshot.ledger.total, snapshot.thresholds, snapshot.ledger.measured)]
+    lines += [f"Focus: {one_line(focus, _LINE_LENGTH)}"] if focus else []
+    lines += [f"That did not work: {one_line(problem, 300)}"] if problem else []
+    is_due = question.trigger == "auto"
+    title = "The context is full. How should ctxvet make room?" if is_due else "How should ctxvet make room?"
+    waits = f"{one_line(snapshot.session.title, 60) or opened.agent.name} waits for you to approve a compaction."
+    notification = waits if is_due and question.event == "compact" else ""
+    return Dialog(title, tuple(lines), (*ways, app, _not_now(opened, question)), notification=notification)
+
+
+def review(agenda: "Agenda", text: str, problem: str) -> Dialog:
+    lines = [f"Drafted without the model: {one_line(problem, _LINE_LENGTH)}."] if problem else []
+    lines += [*_first("Goal", agenda.goal), *_first("Next", agenda.next_steps)]
+    findings = [one_line(line, _LINE_LENGTH) for line in _findings(agenda)]
+    lines += findings[:_MOST_FINDINGS]
+    if more := findings[_MOST_FINDINGS:]:
+        lines.append(f"… and {len(more)} more, which the app lists.")
+    if agenda.is_clear:
+        lines.append("The checks found nothing missing, and nothing without a source.")
+    answers = (
+        Choice(Key.APPROVE, f"Approve: {_change(agenda.before_tokens, agenda.after_tokens)}"),
+        Choice(Key.APP, "Review in the app", "Edit it, or keep and drop rules one by one."),
+        Choice(Key.BACK, "Reject", "Back to the choices. Or type a focus below, for another draft."),
+    )
+    notification = "A checkpoint is ready for your approval."
+    return Dialog("Approve this checkpoint?", tuple(lines), answers, printable(text), notification=notification)
+
+
+def elsewhere(opened: OpenSession) -> Dialog:
+    lines = (wording.open_the_app(opened.snapshot.session), "Once you decide there, the task goes on here.")
+    answers = (
+        Choice(Key.BACK, "Back to the choices"),
+        Choice(Key.NATIVE, f"Let {opened.agent.name} summarise", "Unseen, with your words and pins added."),
+        Choice(Key.LATER, "Not now"),
+    )
+    return Dialog("ctxvet is waiting for your review. Or decide here?", lines, answers)
+
+
+def _ways_to_compact(opened: OpenSession, offers: Offers, question: Question) -> Iterator[Choice]:
+    if offers.after_fold is not None:
+        detail = f"Every message stays. {plural(offers.folded_calls, 'old tool call')} fold to a line each."
+        yield Choice(Key.FOLD, f"Deep micro-compact: {_change(offers.before, offers.after_fold)}", detail)
+    if offers.after_checkpoint is not None:
+        writer = "This session's model" if question.can_summarize else "ctxvet"
+        label = f"Checkpoint: {short(offers.before)} → roughly {short(round(offers.after_checkpoint, -3))}"
+        yield Choice(Key.CHECKPOINT, label, f"{writer} drafts a summary for you to approve.")
+
+
+def _not_now(opened: OpenSession, question: Question) -> Choice:
+    snapshot = opened.snapshot
+    if question.trigger != "auto":
+        return Choice(Key.LATER, "Not now")
+    if snapshot.ledger.total >= snapshot.thresholds.blocking:
+        return Choice(Key.LATER, "Not now", "The context is at its hard limit, so the task stops.")
+    return Choice(Key.LATER, "Not now", "The task goes on. ctxvet asks again as the context grows.")
+
+
+def _change(before: int, after: int) -> str:
+    return f"{short(before)} → ~{short(after)}, frees {max(before - after, 0) / max(before, 1):.0%}"
+
+
+def _first(name: str, entries: Sequence[str]) -> list[str]:
+    return [f"{name}: {one_line(_gist(entry), _LINE_LENGTH)}" for entry in entries[:1]]
+
+
+def _gist(entry: str) -> str:
+    """An entry's words, without its bullet and fences."""
+    return " ".join(line for line in entry.removeprefix("- ").split("\n") if not line.startswith("```"))
+
+
+def _findings(agenda: "Agenda") -> Iterator[str]:
+    """What needs a decision, the gravest first."""
+    from ctxvet.checkpoint.agenda import RuleStatus
+
+    captions = {
+        RuleStatus.REVOKED: "Rule that you may have taken back",
+        RuleStatus.NEW: "New rule",
+        RuleStatus.DOUBTFUL: "Not listed as a rule",
+    }
+    yield from (f"Missing: {check.text}" for check in agenda.missing)
+    yield from (f"Left empty: {heading}" for heading in agenda.uncovered)
+    yield from (f"No source: {claim.text}" for claim in agenda.unsupported)
+    if agenda.unread_tools:
+        yield "Files, tests and to-dos are unchecked: ctxvet knows none of this session's tools."
+    yield from (f"{captions[rule.status]}: {rule.text}" for rule in agenda.rules if rule.status in captions)
+    yield from (line for entry in agenda.running for line in _first("Running", [entry]))

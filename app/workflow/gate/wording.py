@@ -1,0 +1,70 @@
+"""The lines that the gate shows in a client."""
+
+import re
+import time
+
+from ctxvet.agents.gate import Question
+from ctxvet.ledger.thresholds import Thresholds
+from ctxvet.session.context import Session
+from ctxvet.store.mailbox import Hold
+from ctxvet.text import duration, one_line, short
+
+NO_RECORD = "The client has stored nothing of this session, so ctxvet has nothing to work on."
+REQUEST_FILED = "The request is filed for the user's review. Nothing has changed yet; carry on."
+_BAR_CELLS = 10
+_RANDOM_UUID = re.compile(r"[0-9a-f]{8}-[0-9a-f]{4}-4[0-9a-f-]{21}")
+
+
+def gauge(tokens: int, thresholds: Thresholds, measured: bool = True) -> str:
+    filled = min(round(_BAR_CELLS * tokens / thresholds.window), _BAR_CELLS)
+    bar = "█" * filled + "░" * (_BAR_CELLS - filled)
+    size = f"{'' if measured else '~'}{short(tokens)}/{short(thresholds.window)}"
+    state = thresholds.state(tokens).replace("_", "-")
+    return f"{bar} {size} {state} · {_distance(tokens, thresholds)}"
+
+
+def short_id(session_id: str) -> str:
+    """Other kinds of id start with their time, which sessions may share."""
+    return session_id[:8] if _RANDOM_UUID.fullmatch(session_id) else one_line(session_id, 100)
+
+
+def open_the_app(session: Session) -> str:
+    return f"In another terminal, run: ctxvet {short_id(session.id)}"
+
+
+def countdown(agent: str, seconds: int | None) -> list[str]:
+    return [] if seconds is None else [f"With no answer in {duration(seconds)}, {agent} summarises by itself."]
+
+
+def deferred(hold: Hold, session: Session, question: Question) -> str:
+    asks = f"asks again at {short(hold.ask_again_at)}" if hold.ask_again_at > hold.tokens else "at the hard limit"
+    return f"compaction put off at {short(hold.tokens)} · {asks} · {_way_in(session, question)}"
+
+
+def requested(session: Session, question: Question) -> str:
+    return f"the agent asks for a compaction · {_way_in(session, question)}"
+
+
+def switch(command: str) -> str:
+    return f"ctxvet wrote the approved session. To go on in it, type: {command}"
+
+
+def landed(what: str, before: int, after: int) -> str:
+    return f"{what}, {short(before)} → ~{short(after)} tokens. `ctxvet undo` takes it back."
+
+
+def unreviewed(agent: str, event_id: str) -> str:
+    return (
+        f"{agent} wrote its own summary on {time.strftime('%b %d at %H:%M')}, and nobody has reviewed it. "
+        f"ctxvet added your words and pins. To get the context back: ctxvet undo {event_id}"
+    )
+
+
+def _way_in(session: Session, question: Question) -> str:
+    return "/ctxvet to decide" if question.can_ask else f"run ctxvet {short_id(session.id)}"
+
+
+def _distance(tokens: int, thresholds: Thresholds) -> str:
+    if thresholds.automatic and not thresholds.note and tokens < thresholds.auto_compact:
+        return f"{short(thresholds.auto_compact - tokens)} to auto-compact"
+    return f"{short(max(thresholds.blocking - tokens, 0))} to the hard limit"

@@ -25,12 +25,11 @@ def fail(error: CtxvetError | OSError) -> NoReturn:
 
 
 def print_status_line() -> None:
-    from ctxvet.agents.claude_code.gate.protocol import decode
-    from ctxvet.workflow.gate.statusline import StatusInput, status_line
+    from ctxvet.workflow.gate.statusline import status_line
     from ctxvet.workflow.workspace import Workspace
 
     try:
-        print(status_line(Workspace.load(), decode(sys.stdin.buffer.read(), StatusInput)))
+        print(status_line(Workspace.load(), sys.stdin.buffer.read()))
     except (CtxvetError, OSError) as error:
         fail(error)
 

@@ -28,6 +28,7 @@ class Series(NamedTuple):
     caption: str = ""
     stack: Callable[[int], Stack] | None = None
     tick: Callable[[int], str] | None = None
+    clips: bool = False  # a value above `top` runs off the chart, instead of raising it
 
 
 def span_at(column: int, count: int, width: int) -> range:
@@ -50,7 +51,8 @@ def draw_chart(series: Series, width: int, height: int) -> list[Line]:
     has_label_row = series.tick is not None and height >= _HEIGHT_FOR_LABEL_ROW
     rows = max(height - 1 - has_label_row, 1)
     peaks = [_peak(series.values, span_at(column, len(series.values), width)) for column in range(width)]
-    top = max(series.top, *(series.values[peak] for peak in peaks if peak is not None), 1)
+    highest = 0 if series.clips else max((series.values[peak] for peak in peaks if peak is not None), default=0)
+    top = max(series.top, highest, 1)
     columns = {peak: _column(series, peak, top, rows) for peak in set(peaks)}
     grid = [[columns[peak][row] for peak in peaks] for row in range(rows)]
     _draw_levels(grid, series, top)
@@ -71,8 +73,9 @@ def _column(series: Series, index: int | None, top: int, rows: int) -> list[Span
         return [_BLANK] * rows
     value = series.values[index]
     stack = (series.stack and series.stack(index)) or [(1, _plain_hue(series, index))]
-    eighths = _hue_of_each_eighth(stack, max(round(value * rows * 8 / top), 1))
-    return [_cell(eighths[row * 8 : row * 8 + 8]) for row in range(rows)]
+    eighths = _hue_of_each_eighth(stack, max(round(min(value, top) * rows * 8 / top), 1))
+    cells = [_cell(eighths[row * 8 : row * 8 + 8]) for row in range(rows)]
+    return [*cells[:-1], ("↑", cells[-1][1].split()[0])] if value > top else cells
 
 
 def _plain_hue(series: Series, index: int) -> str:
@@ -111,7 +114,8 @@ def _draw_levels(grid: list[list[Span]], series: Series, top: int) -> None:
     captions = {rows - 1: (series.caption, "muted")}
     captions |= {row: (f"{level.label} ", level.tone) for row, level in levels.items()}
     for row, caption in captions.items():
-        overwrite(grid[row], 0, caption, over=" ╌")
+        # At the first place that is free, as an early peak may stand at the left edge.
+        any(overwrite(grid[row], column, caption, over=" ╌↑") for column in range(len(grid[row])))
     if series.cursor is not None and series.cursor < len(series.values) and grid[0]:
         column = column_of(series.cursor, len(series.values), len(grid[0]))
         for cells in grid:

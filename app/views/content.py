@@ -71,8 +71,8 @@ def rendered(item: Item, body: Body, width: int, sought: str = "") -> tuple[list
     return highlighted_lines(text, name, width), 0
 
 
-def basis_line(entry: Entry) -> Line:
-    basis = _BASES.get(entry.basis, entry.basis.value)
+def basis_line(entry: Entry, brief: bool = False) -> Line:
+    basis = ("measured" if entry.measured else "estimated") if brief else _BASES[entry.basis]
     return [(f"{figure(entry.tokens, entry.measured)} tokens", "bold"), (f", {basis}", "muted")]
 
 

@@ -6,7 +6,7 @@ from heapq import nlargest
 
 from ctxvet.compaction.plan import Fate
 from ctxvet.ledger.entries import Entry
-from ctxvet.session.items import Item, Kind, Layer, Topic
+from ctxvet.session.items import Item, Kind, Topic
 from ctxvet.session.tools import ALL_LINES, Role
 from ctxvet.text import figure
 from ctxvet.widgets.lines import Line, Span, bar, fit, spread
@@ -20,7 +20,8 @@ FATE_SIGN: dict[Fate, Span] = {
     Fate.DROP: ("✕", "bold danger"),
 }
 _KIND_SIGN = {Kind.USER: "▸", Kind.TOOL_USE: "→", Kind.TOOL_RESULT: "←", Kind.SUMMARY: "▼"}
-_TOPIC_LABELS = {Topic.REPORT: "report", Topic.HOOK: "hook", Topic.NOTICE: "notice", Topic.RESTORED_FILE: "restored"}
+_TOPIC_LABELS = {Topic.REPORT: "report", Topic.HOOK: "hook", Topic.RESTORED_FILE: "restored"}
+_PLAIN_LABELS = {"prefix": "system", "reminder": "notice"}
 _SHOWN_COLOUR_CODE = re.compile(r"␛\[[0-9;:?]*(?:[A-Za-z]|…$)")
 _MARKDOWN_SIGNS = re.compile(r"\*\*|`+|(?<!\S)#{1,4} ")
 _SCALE_FROM_LAST = 2000
@@ -38,7 +39,7 @@ def tool_name(label: str) -> str:
 
 
 def label_of(item: Item) -> str:
-    return _TOPIC_LABELS.get(item.topic) or ("system" if item.layer is Layer.PREFIX else tool_name(item.label))
+    return _TOPIC_LABELS.get(item.topic) or _PLAIN_LABELS.get(item.label) or tool_name(item.label)
 
 
 def title_of(item: Item, cwd: str) -> str:
@@ -46,7 +47,7 @@ def title_of(item: Item, cwd: str) -> str:
     if item.tool_use_id and len(cwd) > 1:
         title = title.replace(f"{cwd}/", "")
     if item.kind is Kind.ASSISTANT:
-        title = _MARKDOWN_SIGNS.sub("", title)
+        title = _MARKDOWN_SIGNS.sub("", title).lstrip() or "(empty)"
     if item.tool.role is Role.READ and item.tool.line_range != ALL_LINES:
         title += f"  {_line_range(item.tool.line_range)}"
     return f"(cleared) {title}" if item.cleared else f"(failed) {title}" if item.failed else title
@@ -75,7 +76,7 @@ def item_row(
     item = entry.item
     is_going = fate in (Fate.ARCHIVE, Fate.DROP)
     label_width = 9 if width < 56 else 10 if width < 80 else 12
-    bar_width = 4 if width < 60 else 8 if width < 100 else 16
+    bar_width = 2 if width < 48 else 4 if width < 60 else 8 if width < 100 else 16
     size_bar = bar(entry.tokens / max(largest, 1), bar_width)
     right = [
         (fit(f" {note[0]}", note_width), note[1]),

@@ -182,4 +182,6 @@ def along_calls(series: Series, history: History, missed: Iterable[int]) -> Seri
 def clock_pattern(calls: Sequence[Call]) -> str:
     """With the day, where the time alone would be ambiguous."""
     seconds = moment(calls[-1].time) - moment(calls[0].time) if calls else 0
-    return "%H:%M" if seconds < _DAY_SECONDS else "%a %H:%M" if seconds < 6 * _DAY_SECONDS else "%b %d"
+    if not calls or clock(calls[0].time, "%Y%j") == clock(calls[-1].time, "%Y%j"):
+        return "%H:%M"
+    return "%a %H:%M" if seconds < 6 * _DAY_SECONDS else "%b %d"

@@ -12,8 +12,22 @@ _ALWAYS_OFFERED = ("successor", "export")
 _READING = ("copy", "pin")
 _PREVIEWING = ("approve", "rule", "lower", "raise", "toggle", "undo", "pin", "deep", "toggle_tool")
 _IN_A_VIEW = ("search", "zoom", "copy", "call_before", "call_after", "go_to_call")
-_IN_MESSAGES = ("micro", "checkpoint", "search", "copy", "call_before", "call_after", "go_to_call", "pin", "sort")
-_ELSEWHERE = ("filter", "replay", "audit", "memory", "log")
+_IN_MESSAGES = (
+    "micro",
+    "checkpoint",
+    "search",
+    "copy",
+    "call_before",
+    "call_after",
+    "go_to_call",
+    "pin",
+    "sort",
+    "filter",
+    "replay",
+    "audit",
+    "memory",
+    "log",
+)
 
 
 def applies(action: str, state: State) -> bool:
@@ -50,9 +64,9 @@ class Footer:
 def _offered(state: State) -> tuple[str, ...]:
     if state.reading:
         return _READING
-    if state.view is not View.MESSAGES:
-        return _IN_A_VIEW
-    return _PREVIEWING if state.preview else _IN_MESSAGES + _ELSEWHERE
+    if state.preview:
+        return _PREVIEWING
+    return _IN_MESSAGES if state.view is View.MESSAGES else _IN_A_VIEW
 
 
 def _way_back(state: State) -> str:

@@ -62,7 +62,8 @@ class InspectorScreen(Page):
         self.opened, self.demo, self._first_place = opened, demo, at
         self._has_followed = False
         self.title_bar, self.gauge, self.tabs, self.chart = TitleBar(), Gauge(), ViewTabs(self.key), Chart()
-        self.list, self.side, self.detail = MainList(), SidePane(), DetailPane(self, opened.body)
+        self.list, self.side = MainList(), SidePane()
+        self.detail = DetailPane(self, opened.body, self.list.about)
         self.keybar = KeyBar()
         self.store = Store(State(opened.snapshot), self._complete, self._on_change)
         self.workbench = Workbench(self, opened, self.store)
@@ -149,10 +150,10 @@ class InspectorScreen(Page):
     def _present_cursor(self) -> None:
         """What depends on the row under the cursor too."""
         state = self.state
-        self.chart.present(state, self.list.outline, self.list.row_key)
+        self.chart.present(state, self.list.outline, self.list.row)
         row = self.side.row if self.side.has_focus else self.list.row
         came_from_search = state.way_back and state.way_back.view is View.SEARCH
-        self.detail.present(row, self.list.about(row) if row else (), state.query if came_from_search else "")
+        self.detail.present(row, state.query if came_from_search else "")
 
     # From the panes and the follower.
 
@@ -185,7 +186,7 @@ class InspectorScreen(Page):
         if message.rows is self.detail or row is None:
             self.action_zoom()
         elif row.children:
-            self.store.change(trail=(*self.state.trail, row.key))
+            self.store.change(trail=(*self.list.outline.trail, row.key))
         elif isinstance(row.target, Action):
             self.show(Place())
             await self.app.run_action(row.target.name, self)
@@ -208,9 +209,9 @@ class InspectorScreen(Page):
         *parents, key = message.path
         row = self.list.row
         if not parents and row and row.key == key and row.children:
-            self.store.change(trail=(*self.state.trail, key))
+            self.store.change(trail=(*self.list.outline.trail, key))
         else:
-            self.store.change(trail=(*self.state.trail, *parents))
+            self.store.change(trail=(*self.list.outline.trail, *parents))
             self.list.select(key)
 
     def _open(self, row: Row) -> None:
@@ -248,10 +249,10 @@ class InspectorScreen(Page):
         state = self.state
         if state.reading:
             self.store.change(reading=False)
-        elif state.way_back:
+        elif state.way_back and state.view is View.MESSAGES:
             self.travel.go_back(state.way_back)
-        elif state.trail:
-            self.store.change(trail=state.trail[:-1])
+        elif self.list.outline.trail:
+            self.store.change(trail=self.list.outline.trail[:-1])
         elif state.view is not View.MESSAGES:
             self.show(Place())
         elif state.listing != Listing():

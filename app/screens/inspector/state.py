@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from ctxvet.store.mailbox import Hold
     from ctxvet.views.inspector.sources import Insights
     from ctxvet.widgets.chart import Series
+    from ctxvet.workflow.compact.outlook import Way
     from ctxvet.workflow.compact.preview import Preview
     from ctxvet.workflow.explain.cost import MissCost, SessionCost
 
@@ -52,7 +53,7 @@ class Index(Struct, frozen=True):
 class Outlook(Struct, frozen=True):
     """What each way of compacting would free."""
 
-    would_free: dict[str, int] = {}
+    would_free: "dict[Way, int]" = {}
     prices: "Prices | None" = None
 
 

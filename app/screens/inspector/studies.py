@@ -132,7 +132,7 @@ class Studies:
         from ctxvet.workflow.compact.outlook import would_free
 
         live = self._store.state.live
-        return Outlook(dict(would_free(self._opened, live)), prices_for(live.session.model))
+        return Outlook(would_free(self._opened, live), prices_for(live.session.model))
 
     def _cost(self) -> "SessionCost":
         from ctxvet.workflow.explain.cost import CostMeter

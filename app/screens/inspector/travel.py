@@ -23,6 +23,8 @@ class Travel:
         state = self._store.state
         query = place.query or state.query
         self._store.change(view=place.view, trail=place.trail, query=query, reading=False, way_back=way_back)
+        if place.row:
+            self._select(place.row)
         if place.item:
             self._go_to_item(place.item, place.call)
         elif place.call:

@@ -61,7 +61,7 @@ def _rows(cost: SessionCost) -> Iterator[Row]:
 
 def _prompt_row(number: int, turn: PromptCost, call: str, pattern: str) -> Row:
     def draw(width: int) -> Line:
-        figures = [(f"{'+' + short(turn.tokens):>8}", "muted")]
+        figures = [(f"{'+~' + short(turn.tokens):>9}", "muted")]
         figures.append((f"{dollars(turn.spend.cost) if turn.spend.cost else '':>8}", ""))
         if width >= _WIDTH_FOR_TIME:
             time = clock(turn.prompt.time, pattern) if turn.prompt else ""
@@ -70,7 +70,13 @@ def _prompt_row(number: int, turn: PromptCost, call: str, pattern: str) -> Row:
 
     items = [item for item in (turn.prompt, turn.reply) if item]
     return Row(
-        draw, f"prompt:{number}", "The prompt, and the last reply", prompt_facts(turn), items, target=prompt_place(turn)
+        draw,
+        f"prompt:{number}",
+        "The prompt, and the last reply",
+        prompt_facts(turn),
+        items,
+        target=prompt_place(turn),
+        call=turn.call,
     )
 
 

@@ -1,7 +1,7 @@
 """Where the money went: by what was paid for, by source, prompt and subagent, and on cache misses."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from ctxvet.ledger.sources import Source
 from ctxvet.ledger.spending import Spend
@@ -22,7 +22,7 @@ _WIDTH_FOR_TOKENS = 76
 _CARRYING = "Every call sends the whole context again, so a text costs its size times the calls that carried it."
 
 
-def cost_series(cost: SessionCost, cursor: int | None) -> Series:
+def cost_series(cost: SessionCost) -> Series:
     """What each call cost, in millionths of a dollar."""
 
     def stack(index: int) -> Stack:
@@ -32,7 +32,11 @@ def cost_series(cost: SessionCost, cursor: int | None) -> Series:
 
     values = [round((amount or 0) * 1e6) for amount in cost.call_costs]
     caption = f"dollars per call, up to {dollars(max(values) / 1e6)} " if any(values) else ""
-    series = Series(values, 0, cursor=cursor, caption=caption, stack=stack)
+    # A few cache misses would flatten all the rest.
+    usual = sorted(values)[len(values) * 9 // 10]
+    top = min(max(values), 2 * usual) or max(values)
+    caption += f"(↑ over {dollars(top / 1e6)}) " if top < max(values) else ""
+    series = Series(values, top, caption=caption, stack=stack, clips=True)
     return along_calls(series, cost.history, (miss.call - 1 for miss in cost.misses))
 
 
@@ -49,8 +53,7 @@ def cost_outline(cost: SessionCost, cwd: str) -> Outline:
         [
             *rows.paid_for(),
             *rows.unpriced(),
-            *section("By layer", first_few(rows.layers(), _SHOWN, "layers", "layers")),
-            *section("By source", first_few(rows.sources(cost.sources.items()), _SHOWN, "sources", "sources")),
+            *section("By source", first_few(rows.sources(_across_layers(cost.sources)), _SHOWN, "sources", "sources")),
             *section("By prompt", first_few(rows.prompts(), _SHOWN, "prompts", "prompts")),
             *section("By subagent", first_few(rows.subagents(), _SHOWN, "subagents", "subagents")),
             *section(
@@ -58,6 +61,7 @@ def cost_outline(cost: SessionCost, cwd: str) -> Outline:
                 first_few(rows.misses(), _SHOWN, "misses", "cache misses"),
                 f"~{dollars(missed)} more than hits" if missed else "",
             ),
+            *section("By layer", rows.layers()),
         ],
     )
 
@@ -119,11 +123,10 @@ class _CostRows:
 
     def _source(self, source: Source, spend: Spend) -> Row:
         def draw(width: int) -> Line:
-            label = [LAYER_LOOK[source.layer], (" ", ""), *source_label(source, self._cwd, width // 2)]
+            label = [LAYER_LOOK[source.layer], (" ", ""), *source_label(source, self._cwd, min(width // 2 - 2, 54))]
             return self._line(label, spend, layer_hue(source.layer), width)
 
-        title = f"{layer_name(source.layer)} · {name_of(source, self._cwd)}"
-        return Row(draw, f"{source.layer}:{key_of(source)}", title, _split(spend))
+        return Row(draw, key_of(source), name_of(source, self._cwd), _split(spend))
 
     def prompts(self) -> list[Row]:
         ranked = sorted(enumerate(self._cost.prompts), key=lambda pair: -self._weight(pair[1].spend))
@@ -137,6 +140,7 @@ class _CostRows:
                 prompt_facts(turn),
                 [turn.prompt] if turn.prompt else [],
                 target=prompt_place(turn),
+                call=turn.call,
             )
             for number, turn in ranked
             if turn.calls
@@ -187,7 +191,12 @@ def _miss(miss: MissCost) -> Row:
     about = [[(f"{miss.tokens:,} cached tokens were sent again{extra}.", "bold")], [("Cause: ", "muted"), (cause, "")]]
     title = f"The cache miss of call {miss.call:,}"
     return Row(
-        lambda width: spread(label, figures, width), f"miss:{miss.call}", title, about, target=Place(call=miss.call)
+        lambda width: spread(label, figures, width),
+        f"miss:{miss.call}",
+        title,
+        about,
+        target=Place(call=miss.call),
+        call=miss.call,
     )
 
 
@@ -195,6 +204,15 @@ def _split(spend: Spend) -> list[Line]:
     sent = [(f"~{short(spend.carried_tokens)} tokens sent in all. ", "bold"), (_CARRYING, "muted")]
     parts = f": {dollars(spend.read)} cache reads, {dollars(spend.write)} new input, {dollars(spend.output)} output."
     return [[(f"~{dollars(spend.cost)}", "bold"), (parts, "")], sent] if spend.cost else [sent]
+
+
+def _across_layers(sources: Mapping[Source, Spend]) -> list[tuple[Source, Spend]]:
+    """A file's calls and results, say, as one source, under the layer that cost the most."""
+    groups: dict[str, list[Source]] = defaultdict(list)
+    for source in sources:
+        groups[key_of(source)].append(source)
+    merged = [(group[0], _sum(sources[source] for source in group)) for group in groups.values()]
+    return sorted(merged, key=lambda pair: (-pair[1].cost, -pair[1].carried_tokens))
 
 
 def _sum(spends: Iterable[Spend]) -> Spend:

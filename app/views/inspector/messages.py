@@ -14,7 +14,7 @@ from ctxvet.text import one_line, plural, short
 from ctxvet.views.content import basis_line
 from ctxvet.views.items import NO_NOTE, item_row, label_of, title_of, tool_name
 from ctxvet.views.overview import clock, layer_name
-from ctxvet.widgets.lines import Line, Span, joined
+from ctxvet.widgets.lines import Line, Span, joined, width_of
 from ctxvet.workflow.recall.numbering import call_of
 from ctxvet.workflow.sessions.open_session import Snapshot
 
@@ -146,8 +146,8 @@ class MessageRows(Struct, frozen=True):
         title = f"{label_of(item)} · {title_of(item, self.snapshot.session.cwd)}"
         return Row(lambda width: self._line(entry, largest, width), item.id, title, items=(item,), entry=entry)
 
-    def about(self, entry: Entry) -> list[Line]:
-        """Where its figure comes from, and since when the context has carried it."""
+    def about(self, entry: Entry, width: int) -> list[Line]:
+        """Where its figure comes from, and since when the context has carried it, as far as `width` allows."""
         item, call = entry.item, self._call(entry.item)
         last_call = self.snapshot.call or (len(self.history.calls) if self.history else 0)
         carriers = last_call - call + (not item.reply)
@@ -156,8 +156,11 @@ class MessageRows(Struct, frozen=True):
             clock(item.time, "%b %d %H:%M"),
             f"sent in {plural(carriers, 'call')}" if call and carriers > 0 else "",
         ]
-        line = joined([basis_line(entry), *([(fact, "muted")] for fact in facts if fact)])
-        return [*self.verdicts.explanation(item), line]
+        known = [[(fact, "muted")] for fact in facts if fact]
+        wordings = (joined([basis_line(entry), *known]), basis_line(entry))
+        brief = joined([basis_line(entry, brief=True), *known[:1]])
+        fitting = next((line for line in wordings if width_of(line) <= width), brief)
+        return [*self.verdicts.explanation(item), fitting]
 
     def _call(self, item: Item) -> int:
         return call_of(self.history, item) if self.history and self.history.calls and item.recorded else 0

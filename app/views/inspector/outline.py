@@ -31,6 +31,7 @@ class Place(Struct, frozen=True, kw_only=True):
     call: int | None = None  # show this call's request instead of the present; with `item`, only if that has left
     item: str = ""  # the id of the item to put the cursor on
     trail: tuple[str, ...] = ()  # the keys of the rows to drill into
+    row: str = ""  # the key of the row to put the cursor on there
     query: str = ""  # what the search view looks for, and what the detail opens at
 
 
@@ -44,7 +45,7 @@ class Weight(Struct, frozen=True):
     """A row's block on the map."""
 
     size: int
-    labels: tuple[str, ...]  # the longest first
+    name: str
     hue: str
 
 
@@ -64,6 +65,7 @@ class Row(Struct, frozen=True):
     entry: Entry | None = None  # where the row is a message of the context that is shown
     children: "Callable[[], RowList] | None" = None
     target: Target | None = None
+    call: int = 0  # where it is on the timeline
     weight: Weight | None = None
 
 
@@ -95,6 +97,7 @@ class Outline(Struct, frozen=True):
     title: str
     rows: RowList = ()
     empty: str = ""  # shown in place of no rows
+    trail: tuple[str, ...] = ()  # the keys of the rows that lead to it
 
 
 def index_of(rows: RowList, key: str) -> int | None:
@@ -109,7 +112,7 @@ def descend(outline: Outline, trail: Iterable[str]) -> Outline:
         row = None if index is None else outline.rows[index]
         if not (row and row.children):
             break
-        outline = Outline(f"{outline.title} › {row.title}", row.children())
+        outline = Outline(f"{outline.title} › {row.title}", row.children(), trail=(*outline.trail, key))
     return outline
 
 
@@ -136,15 +139,24 @@ def first_few(rows: Sequence[Row], count: int, key: str, noun: str) -> list[Row]
     """The first rows, and one that opens all of them."""
     if len(rows) <= count + 1:
         return list(rows)
-    title = f"all {len(rows):,} {noun}"
-    return [*rows[:count], Row(lambda width: [(f"  {title} ›", "accent")], key, title, children=lambda: rows)]
+    return [*rows[:count], opener(key, f"all {len(rows):,} {noun}", lambda: rows)]
+
+
+def opener(key: str, title: str, children: Callable[[], RowList]) -> Row:
+    return Row(lambda width: [(f"  {title} ›", "accent")], key, title, children=children)
 
 
 def ranked_line(name: Line, share: float, hue: str, figures: Line, width: int) -> Line:
     """A name, a bar where there is room for one, and figures at the right edge."""
-    bar_width = min((width - width_of(figures) - 18) // 3, 40)
-    drawn = [(f" {bar(min(share, 1), bar_width)}", hue)] if bar_width >= 4 else []
+    bar_width = width - width_of(figures) - name_width(figures, width) - 1
+    drawn = [(f" {bar(min(share, 1), bar_width)}", hue)] if bar_width > 0 else []
     return spread(name, drawn + figures, width)
+
+
+def name_width(figures: Line, width: int) -> int:
+    """What `ranked_line` leaves for the name."""
+    room = width - width_of(figures)
+    return room if room < 32 else min(room * 3 // 4, 56)
 
 
 def percent(part: float, whole: float) -> str:

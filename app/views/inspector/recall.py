@@ -78,6 +78,7 @@ def _hit_row(lineage: _Lineage, hit: Hit, after: Trail, query: str) -> Row:
         hit.found.context.source.transcript.body,
         query if holds_query else first_line.strip(" …")[:60],
         target=lineage.place(hit.found, query),
+        call=hit.call if lineage.is_own(hit.found.context) else 0,
     )
 
 
@@ -162,6 +163,7 @@ def _compaction_row(lineage: _Lineage, number: int, aftermath: Aftermath) -> Row
         [summary.item] if summary else [],
         context.source.transcript.body,
         target=Place(call=context.first_call) if lineage.is_own(context) else None,
+        call=context.first_call if lineage.is_own(context) else 0,
     )
 
 
@@ -190,4 +192,5 @@ def _exchange_row(lineage: _Lineage, exchange: Exchange, how: str) -> Row:
         [result.item],
         result.context.source.transcript.body,
         target=lineage.place(result),
+        call=call.call if lineage.is_own(call.context) else 0,
     )

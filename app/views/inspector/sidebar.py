@@ -15,23 +15,15 @@ from ctxvet.views.overview import LAYER_LOOK, dollars, layer_hue, layer_name, sh
 from ctxvet.widgets.lines import Line, spread, wrap
 
 from .outline import Action, Place, Row, View, heading, section, text_row
-from .sources import LAYER_MEANINGS, Insights, advice_row, name_of, place_of, shortest_name
+from .sources import LAYER_MEANINGS, Insights, advice_key, advice_row, name_of, place_of, shortest_name
 
 if TYPE_CHECKING:
     from ctxvet.ledger.cache import Prices
+    from ctxvet.workflow.compact.outlook import Way
     from ctxvet.workflow.compact.preview import Preview
     from ctxvet.workflow.explain.cost import MissCost, SessionCost
 
 _WIDTH_FOR_FIXES = 40
-_WAYS_TO_FREE = {
-    "micro-compact": (
-        "micro",
-        "Clears old tool results. It frees less than the results hold: the latest stay, and each leaves a reference.",
-    ),
-    "deep micro-compact": ("deep", "Also folds old tool calls and stale notices into a line each."),
-    "checkpoint": ("checkpoint", "Puts a summary that you review in place of all but the last rounds."),
-    "from memory": ("checkpoint('memory')", "A checkpoint made from the session memory."),
-}
 _THRESHOLD_MEANINGS = {
     "soft": "From here on, ctxvet advises a checkpoint at the next good moment.",
     "warning": "The client warns that it will compact soon.",
@@ -84,26 +76,51 @@ def advice_rows(found: Sequence[Advice], width: int) -> list[Row]:
     return rows
 
 
-def freeing_rows(would_free: Mapping[str, int]) -> list[Row]:
-    rows = []
-    for way, tokens in would_free.items():
-        action, meaning = _WAYS_TO_FREE[way]
-        row = figure_row(way, f"~{short(max(tokens, 0))}", meaning, "ok" if tokens > 0 else "muted")
-        rows.append(replace(row, target=Action(action)))
-    return section("Would free", rows)
+def more_advice_rows(rest: Sequence[Advice]) -> list[Row]:
+    if not rest:
+        return []
+    about = [[("› ", "warn"), (one_line(advice.cause), "")] for advice in rest]
+    place = Place(view=View.SOURCES, row=advice_key(rest[0]))
+    return [Row(lambda width: [(f"  {len(rest)} more ›", "accent")], "advice", "More advice", about, target=place)]
+
+
+def freeing_rows(would_free: "Mapping[Way, int]") -> list[Row]:
+    return section("Would free", [_freeing_row(way, tokens) for way, tokens in would_free.items()])
+
+
+def _freeing_row(way: "Way", tokens: int) -> Row:
+    from ctxvet.workflow.compact.outlook import Way
+
+    clearing = "Clears old tool results. The latest stay, so it frees less than the results hold."
+    name, action, meaning = {
+        Way.MICRO: ("micro-compact", "micro", clearing),
+        Way.DEEP: (
+            "deep micro-compact",
+            "deep",
+            "Also folds old tool calls into a line each, and drops stale notices.",
+        ),
+        Way.CHECKPOINT: ("checkpoint", "checkpoint", "A summary that you review replaces all but the last rounds."),
+        Way.MEMORY: ("from memory", "checkpoint('memory')", "A checkpoint made from the session memory."),
+    }[way]
+    row = figure_row(
+        name,
+        f"~{short(max(tokens, 0))}",
+        f"{meaning} These figures do not add up: each is one way.",
+        "ok" if tokens > 0 else "muted",
+    )
+    return replace(row, target=Action(action))
 
 
 def source_rows(insights: Insights, cwd: str, count: int) -> list[Row]:
-    return [_source_row(total, insights, cwd) for total in insights.largest[:count]]
+    largest = insights.largest_named(count)
+    return [_source_row(total, insights.total, largest[0].tokens, cwd) for total in largest]
 
 
-def _source_row(total: SourceTotal, insights: Insights, cwd: str) -> Row:
+def _source_row(total: SourceTotal, whole: int, largest: int, cwd: str) -> Row:
     source, look = total.source, ("·", layer_hue(total.source.layer))
     about = f", in {plural(len(total.entries), 'message')}. A tool's calls and results count together here."
     return Row(
-        lambda width: share_row(
-            look, shortest_name(source, cwd), total.tokens, insights.total, insights.largest[0].tokens, width
-        ),
+        lambda width: share_row(look, shortest_name(source, cwd), total.tokens, whole, largest, width),
         f"source:{source}",
         name_of(source, cwd),
         [[(f"~{total.tokens:,} tokens", "bold"), (about, "")]],

@@ -1,19 +1,20 @@
-"""Every token by its source, to drill into: a layer, a kind of source, one source, its messages."""
+"""Every token by its source, to drill into: a layer, one source, its messages."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cache
+from itertools import islice
 from typing import TypeVar
 
 from msgspec import Struct
 from msgspec.structs import replace
 
 from ctxvet.ledger.advice import Advice, Signal, SourceText, remedy_for
-from ctxvet.ledger.entries import Entry
+from ctxvet.ledger.entries import Entry, by_layer
 from ctxvet.ledger.sources import Source, SourceKind, SourceTotal, source_name
 from ctxvet.session.items import Layer
 from ctxvet.text import one_line, plural, short
-from ctxvet.views.items import title_of, tool_name
+from ctxvet.views.items import label_of, tool_name
 from ctxvet.views.overview import LAYER_LOOK, layer_hue, layer_name
 from ctxvet.widgets.flame import Block
 from ctxvet.widgets.lines import Line
@@ -28,7 +29,8 @@ from .outline import (
     RowList,
     View,
     Weight,
-    first_few,
+    name_width,
+    opener,
     percent,
     ranked_line,
     section,
@@ -66,6 +68,7 @@ LAYER_MEANINGS = {
     Layer.UNEXPLAINED: "Tokens that the recorded usage holds, and that no line of the transcript accounts for.",
 }
 _LARGEST_SHOWN = 10
+_WIDTH_FOR_COUNTS = 90
 
 
 class Insights(Struct, frozen=True):
@@ -76,6 +79,10 @@ class Insights(Struct, frozen=True):
     largest: list[SourceTotal]  # each source's layers as one
     advice: list[Advice]
     by_agent: SourceText
+
+    def largest_named(self, count: int) -> list[SourceTotal]:
+        """Without those that only repeat a layer."""
+        return list(islice((total for total in self.largest if total.source.kind is not SourceKind.OTHER), count))
 
 
 def name_of(source: Source, cwd: str) -> str:
@@ -103,13 +110,17 @@ def key_of(source: Source) -> str:
 
 
 def place_of(source: Source) -> Place:
-    """Where a source's messages are listed."""
+    """Where the messages of one of the largest sources are listed."""
     return Place(view=View.SOURCES, trail=(key_of(source),))
 
 
 def advice_row(advice: Advice, draw: Callable[[int], Line]) -> Row:
     about = [[(one_line(advice.cause), "bold")], [("Fix: ", "muted"), (one_line(advice.remedy, 600), "warn")]]
-    return Row(draw, f"advice:{advice.signal}:{advice.source}", "Advice", about, target=_target_of(advice))
+    return Row(draw, advice_key(advice), "Advice", about, target=_target_of(advice))
+
+
+def advice_key(advice: Advice) -> str:
+    return f"advice:{advice.signal}:{advice.source}"
 
 
 def _target_of(advice: Advice) -> Place | Action:
@@ -125,58 +136,49 @@ class SourceOutline:
         self._insights, self._messages = insights, messages
         self._cwd = messages.snapshot.session.cwd
 
-    def outline(self, trail: Sequence[str] = ()) -> Outline:
-        """A `trail` that starts at one of the smaller sources finds it among the rows."""
-        layers = _grouped(self._insights.sources, lambda total: total.source.layer)
-        largest = [replace(self._source(total, self._insights.largest), weight=None) for total in self._shown(trail)]
+    def outline(self) -> Outline:
+        insights = self._insights
+        layers = _grouped(insights.sources, lambda total: total.source.layer)
+        largest = [
+            replace(self._source(total, insights.largest), weight=None)
+            for total in insights.largest_named(_LARGEST_SHOWN)
+        ]
+        if largest:
+            largest.append(
+                opener("all", f"all {len(insights.largest):,} sources", lambda: self._sources(insights.largest))
+            )
         rows = [
             *(self._layer(layer, totals, _size(layers[0][1])) for layer, totals in layers),
-            *section("Advice", [self._advice(advice) for advice in self._insights.advice]),
-            *section("Largest sources: the same tokens, calls and results together", largest),
+            *section("Advice", [self._advice(advice) for advice in insights.advice]),
+            *section("Largest sources", largest, "of the layers above"),
         ]
-        if len(self._insights.largest) > len(largest):
-            rows += first_few(self._all_sources(), 0, "all", "sources")
         return Outline("Sources", rows, "No messages yet.")
 
-    def _shown(self, trail: Sequence[str]) -> list[SourceTotal]:
-        largest = self._insights.largest
-        return largest[:_LARGEST_SHOWN] + [t for t in largest[_LARGEST_SHOWN:] if key_of(t.source) in trail[:1]]
-
-    def _all_sources(self) -> list[Row]:
-        return [self._source(total, self._insights.largest) for total in self._insights.largest]
-
     def _advice(self, advice: Advice) -> Row:
-        line = [("› ", "warn"), (f"{one_line(advice.cause)}: ", ""), (one_line(advice.remedy), "warn")]
+        line = [("› ", "warn"), (one_line(advice.cause), ""), (f": {one_line(advice.remedy)}", "muted")]
         return advice_row(advice, lambda width: line)
 
     def _layer(self, layer: Layer, totals: list[SourceTotal], largest: int) -> Row:
-        kinds = _grouped(totals, lambda total: total.source.kind)
-
         def children() -> RowList:
-            if len(totals) == 1 and totals[0].source.kind is SourceKind.OTHER:
-                return self._entries(totals[0].entries)
-            if len(kinds) == 1:
-                return [self._source(total, totals) for total in totals]
-            return [self._kind(kind, members, _size(kinds[0][1])) for kind, members in kinds]
+            is_all_that_is_known = len(totals) == 1 and totals[0].source.kind is SourceKind.OTHER
+            return self._entries(totals[0].entries) if is_all_that_is_known else self._sources(totals)
 
-        about = [[(LAYER_MEANINGS.get(layer, ""), "")]]
+        kinds = _grouped(totals, lambda total: total.source.kind)
+        by_kind = [_part(KIND_NAMES[kind][1], _size(members)) for kind, members in kinds if len(kinds) > 1]
+        about = [[(LAYER_MEANINGS.get(layer, ""), "")], *by_kind]
         return self._row(layer.value, layer_name(layer), totals, largest, about, children)
 
-    def _kind(self, kind: SourceKind, totals: list[SourceTotal], largest: int) -> Row:
-        def children() -> RowList:
-            return [self._source(total, totals) for total in totals]
-
-        about = [[(f"{plural(len(totals), 'source')} in {layer_name(totals[0].source.layer)}.", "")]]
-        return self._row(kind.value, KIND_NAMES[kind][1], totals, largest, about, children)
+    def _sources(self, totals: Sequence[SourceTotal]) -> RowList:
+        return LazyRows(totals, lambda total: self._source(total, totals), lambda total: key_of(total.source))
 
     def _source(self, total: SourceTotal, siblings: Sequence[SourceTotal]) -> Row:
         source = total.source
         remedy = remedy_for(source, self._insights.by_agent)
         about = [[("To spend less on it: ", "muted"), (one_line(remedy, 600), "")]] if remedy else []
-        name = name_of(source, self._cwd)
-        return self._row(
-            key_of(source), name, [total], siblings[0].tokens, about, lambda: self._entries(total.entries), source
-        )
+        if siblings is self._insights.largest and len(layers := by_layer(total.entries)) > 1:
+            about += [_part(layer_name(layer), tokens) for layer, tokens in layers.items()]
+        name, largest = name_of(source, self._cwd), siblings[0].tokens
+        return self._row(key_of(source), name, [total], largest, about, lambda: self._entries(total.entries), source)
 
     def _row(
         self,
@@ -189,25 +191,25 @@ class SourceOutline:
         source: Source | None = None,
     ) -> Row:
         tokens, layer = _size(totals), totals[0].source.layer
-        count, share = sum(len(total.entries) for total in totals), percent(tokens, self._insights.total)
-        size, hue = f"~{short(tokens)}", layer_hue(layer)
+        share = percent(tokens, self._insights.total)
+        count = plural(len(totals), "source") if len(totals) > 1 else plural(len(totals[0].entries), "message")
 
         def draw(width: int) -> Line:
-            figures = [(f"{plural(count, 'message'):>15}" if width >= 90 else "", "muted")]
-            figures += [(f"{size:>8}", ""), (f"{share:>5}", "muted"), (" ›", "faint")]
-            label = source_label(source, self._cwd, width // 2) if source else [(name, "")]
-            return ranked_line([LAYER_LOOK[layer], (" ", ""), *label], tokens / largest, hue, figures, width)
+            figures = [(f"{count:>14}" if width >= _WIDTH_FOR_COUNTS else "", "muted")]
+            figures += [(f"{'~' + short(tokens):>8}", ""), (f"{share:>5}", "muted"), (" ›", "faint")]
+            label = source_label(source, self._cwd, name_width(figures, width) - 2) if source else [(name, "")]
+            line = [LAYER_LOOK[layer], (" ", ""), *label]
+            return ranked_line(line, tokens / largest, layer_hue(layer), figures, width)
 
-        summary = [(f"~{tokens:,} tokens", "bold"), (f", {share} of the context, in {plural(count, 'message')}", "")]
-        brief = shortest_name(source, self._cwd) if source else name
-        weight = Weight(tokens, (f" {brief} {size}", f" {brief}", brief), hue)
+        summary = [(f"~{tokens:,} tokens", "bold"), (f", {share} of the context, in {count}", "")]
+        weight = Weight(tokens, shortest_name(source, self._cwd) if source else name, layer_hue(layer))
         return Row(draw, key, name, [summary, *about], children=cache(children), weight=weight)
 
     def _entries(self, entries: Iterable[Entry]) -> RowList:
         ranked = sorted(entries, key=lambda entry: -entry.tokens)
 
         def make(entry: Entry) -> Row:
-            weight = Weight(entry.tokens, (f" {title_of(entry.item, self._cwd)}",), layer_hue(entry.item.layer))
+            weight = Weight(entry.tokens, label_of(entry.item), layer_hue(entry.item.layer))
             return replace(self._messages.row(entry, ranked[0].tokens), weight=weight)
 
         return LazyRows(ranked, make, lambda entry: entry.item.id)
@@ -217,11 +219,15 @@ def blocks_of(rows: RowList) -> Iterator[Block]:
     """The rows that have a place on the map."""
     for row in rows:
         if weight := row.weight:
-            yield Block(row.key, weight.size, weight.labels, weight.hue, _blocks_under(row))
+            yield Block(row.key, weight.size, weight.name, f"~{short(weight.size)}", weight.hue, _blocks_under(row))
 
 
 def _blocks_under(row: Row) -> Callable[[], Iterable[Block]]:
     return lambda: blocks_of(row.children() if row.children else ())
+
+
+def _part(name: str, tokens: int) -> Line:
+    return [(f"{'~' + short(tokens):>8}  ", ""), (name, "muted")]
 
 
 def _size(totals: Iterable[SourceTotal]) -> int:

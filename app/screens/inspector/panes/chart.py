@@ -1,17 +1,22 @@
 """The picture above the list: the timeline, the cost of each call, or the map of sources."""
 
+from typing import TYPE_CHECKING
+
 from textual import events
 from textual.message import Message
 
-from ctxvet.screens.inspector.state import State
+from ctxvet.screens.inspector.state import Index, State
 from ctxvet.views import overview
-from ctxvet.views.inspector.outline import Outline, View
-from ctxvet.widgets.canvas import Canvas
+from ctxvet.views.inspector.outline import Outline, Row, View
+from ctxvet.widgets.canvas import Canvas, Draw
 from ctxvet.widgets.chart import Series, draw_chart, span_at
 from ctxvet.widgets.flame import Placed, draw_flame, lay_out
 from ctxvet.widgets.lines import Line
 
-_MAP_LEVELS = 4
+from .memo import Memo
+
+if TYPE_CHECKING:
+    from ctxvet.workflow.explain.cost import SessionCost
 
 
 class Chart(Canvas):
@@ -33,56 +38,63 @@ class Chart(Canvas):
 
     def __init__(self) -> None:
         super().__init__(id="chart")
-        self._shown: tuple[object, ...] = ()
-        self._calls = 0
-        self._map: tuple[Outline, int, int, list[list[Placed]]] | None = None
-        self._blocks_by_row: list[list[Placed]] = []
+        self._series = Memo(_series)
+        self._subject: object = None  # the series or the outline that is drawn
+        self._marked: object = None
+        self._map: tuple[tuple[int, int], list[list[Placed]]] | None = None
 
-    def present(self, state: State, outline: Outline, chosen: str) -> None:
-        """The map shows the list's `outline`, and marks the row under its cursor."""
+    def present(self, state: State, outline: Outline, row: Row | None) -> None:
+        """It marks the `row` under the list's cursor. The map is of the list's `outline`."""
         if state.view is View.SOURCES:
-            inputs: tuple[object, ...] = (id(outline), chosen)
+            key = row.key if row else ""
+            self._replace(outline, key, lambda width, height: self._draw_map(outline, key, width, height))
+        elif series := self._series(state.index, state.cost, state.view is View.COST):
+            call = (row.call if row else 0) or state.call
+            marked = series._replace(cursor=call - 1 if call else None)
+            self._replace(series, call, lambda width, height: draw_chart(marked, width, height))
         else:
-            inputs = (id(state.index), id(state.cost), state.call, state.view is View.COST)
-        if inputs == self._shown:
+            self._replace(None, None, lambda width, height: [])
+
+    def _replace(self, subject: object, marked: object, draw: Draw) -> None:
+        if subject is not self._subject:
+            self._map = None
+        elif marked == self._marked:
             return
-        self._shown, self._calls, self._blocks_by_row = inputs, 0, []
-        if state.view is View.SOURCES:
-            self.show(lambda width, height: self._draw_map(outline, chosen, width, height))
-        else:
-            self.show(lambda width, height: self._draw_series(_series(state), width, height))
-
-    def _draw_series(self, series: Series | None, width: int, height: int) -> list[Line]:
-        self._calls = len(series.values) if series else 0
-        return draw_chart(series, width, height) if series else []
+        self._subject, self._marked = subject, marked
+        self.show(draw)
 
     def _draw_map(self, outline: Outline, chosen: str, width: int, height: int) -> list[Line]:
         from ctxvet.views.inspector.sources import blocks_of
 
-        if not self._map or self._map[0] is not outline or self._map[1:3] != (width, height):
+        thickness = _thickness(height)
+        if not self._map or self._map[0] != (width, height):
             blocks = list(blocks_of(outline.rows))
-            levels = lay_out(blocks, sum(block.size for block in blocks), width, min(height, _MAP_LEVELS))
-            self._map = (outline, width, height, levels)
-        thickness = max(height // _MAP_LEVELS, 1)
-        self._blocks_by_row = [level for level in self._map[3] for _ in range(thickness)]
-        return draw_flame(self._map[3], width, chosen, thickness)
+            levels = lay_out(blocks, sum(block.size for block in blocks), width, height // thickness)
+            self._map = ((width, height), levels)
+        return draw_flame(self._map[1], width, chosen, thickness)
 
     def on_click(self, event: events.Click) -> None:
         if (offset := event.get_content_offset(self)) is None:
             return
-        if span := span_at(offset.x, self._calls, self.size.width):
-            self.post_message(self.CallClicked(span.start + 1))
-        for placed in self._blocks_by_row[offset.y] if offset.y < len(self._blocks_by_row) else ():
-            if offset.x in placed.columns:
-                self.post_message(self.BlockClicked(placed.path))
+        if isinstance(self._subject, Series):
+            if span := span_at(offset.x, len(self._subject.values), self.size.width):
+                self.post_message(self.CallClicked(span.start + 1))
+        elif self._map:
+            level = offset.y // _thickness(self.size.height)
+            for blocks in self._map[1][level : level + 1]:
+                for placed in blocks:
+                    if offset.x in placed.columns:
+                        self.post_message(self.BlockClicked(placed.path))
 
 
-def _series(state: State) -> Series | None:
-    cursor = state.call - 1 if state.call else None
-    if state.view is View.COST and state.cost and state.cost.total.cost:
+def _thickness(height: int) -> int:
+    """The rows of one level of the map."""
+    return 3 if height >= 9 else 2
+
+
+def _series(index: Index | None, cost: "SessionCost | None", in_dollars: bool) -> Series | None:
+    if in_dollars and cost and cost.total.cost:
         from ctxvet.views.inspector.cost import cost_series
 
-        return cost_series(state.cost, cursor)
-    if not state.index:
-        return None
-    return overview.stacked(state.index.timeline._replace(cursor=cursor), state.cost.call_layers if state.cost else ())
+        return cost_series(cost)
+    return overview.stacked(index.timeline, cost.call_layers if cost else ()) if index else None

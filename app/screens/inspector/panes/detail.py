@@ -1,6 +1,6 @@
 """The pane that explains the row under the cursor, and shows its content."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from textual.timer import Timer
 
@@ -15,16 +15,17 @@ from ctxvet.widgets.rows import Rows
 
 _DWELL = 0.06  # seconds on a row before its content is read, so that a held key only moves the cursor
 _WIDEST_TEXT = 140
+_HEIGHT_FOR_NOTES = 8
 
 
 class DetailPane(Rows):
     """Reads and lays out content in a worker."""
 
-    def __init__(self, page: Page, read_body: ReadBody) -> None:
+    def __init__(self, page: Page, read_body: ReadBody, about: Callable[[Row, int], Sequence[Line]]) -> None:
         super().__init__("detail", "Detail", cursor=False)
         self.add_class("pager")
-        self._page, self._read_body = page, read_body
-        self._wanted: tuple[Row | None, Sequence[Line], str] = (None, (), "")
+        self._page, self._read_body, self._about = page, read_body, about
+        self._wanted: tuple[Row | None, str] = (None, "")
         self._shown: tuple[object, ...] = ()
         self._subject: tuple[object, ...] = ()
         self._dwell: Timer | None = None
@@ -33,9 +34,9 @@ class DetailPane(Rows):
     def is_due(self) -> bool:
         return self._dwell is not None
 
-    def present(self, row: Row | None, about: Sequence[Line], sought: str) -> None:
+    def present(self, row: Row | None, sought: str) -> None:
         is_same_row = row and self._wanted[0] and row.key == self._wanted[0].key
-        self._wanted = (row, about, sought)
+        self._wanted = (row, sought)
         if self._dwell and not is_same_row:
             self._dwell.stop()
         if not (self._dwell and is_same_row):
@@ -46,7 +47,9 @@ class DetailPane(Rows):
 
     def _load(self) -> None:
         self._dwell = None
-        (row, about, sought), width = self._wanted, min(self.row_width, _WIDEST_TEXT)
+        (row, sought), width = self._wanted, min(self.row_width, _WIDEST_TEXT)
+        # A low pane has one row to spare for the figures.
+        about = self._about(row, width if self.size.height < _HEIGHT_FOR_NOTES else 3 * width) if row else ()
         subject = (row and row.key, row and row.items, sought)
         if width < 1 or (subject, about, width) == self._shown:
             return

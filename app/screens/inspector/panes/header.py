@@ -18,7 +18,6 @@ from ctxvet.widgets.lines import Line, joined, spread, width_of
 _LIVE_SECONDS = 120
 _WIDTH_FOR_NAME = 70
 _VIEW_KEYS = {
-    View.MESSAGES: "inspector.next_view",
     View.SOURCES: "inspector.sources",
     View.CONVERSATION: "inspector.conversation",
     View.COST: "inspector.cost",
@@ -42,7 +41,8 @@ class TitleBar(Canvas):
 
         def draw(width: int, height: int) -> list[Line]:
             name = [("ctxvet  ", "bold accent")] if width >= _WIDTH_FOR_NAME else []
-            return [spread([*name, *identity], [(" ", ""), *status], width)]
+            has_room = width_of([*name, *identity, *status]) + 2 <= width
+            return [spread([*name, *(identity if has_room else identity[:1])], [("  ", ""), *status], width)]
 
         self.show(draw)
 
@@ -136,9 +136,9 @@ class ViewTabs(Canvas):
             self.show(lambda width, height: [self._line(views, state.view, width)])
 
     def _line(self, views: list[View], current: View, width: int) -> Line:
-        """With little room the gaps go, and then the ends of the other views' names."""
-        for gap, letters in ((" ", 20), ("", 20), ("", 7), ("", 4), ("", 0)):
-            tabs = [self._tab(view, current, gap, letters) for view in views]
+        """With little room the gaps go, and then the ends of the names."""
+        for gap, letters in ((" ", 20), ("", 20), ("", 8), ("", 4), ("", 0)):
+            tabs = [self._tab(view, view is current, gap, letters) for view in views]
             if sum(map(width_of, tabs)) <= width:
                 break
         line: Line = []
@@ -148,12 +148,14 @@ class ViewTabs(Canvas):
             self._edges.append((width_of(line), view))
         return line
 
-    def _tab(self, view: View, current: View, gap: str, letters: int) -> Line:
-        if view is current:
-            return [(f" {view.title()} ", "bold ink on_accent"), (gap, "")]
-        key = self._key_of(_VIEW_KEYS[view]) if view is not View.MESSAGES else ""
-        name = view.title() if len(view) <= letters + 1 else view.title()[:letters] + "…" * bool(letters)
-        return [(f" {key} " if key else " ", "bold accent"), (f"{name}{gap}{gap}", "muted")]
+    def _tab(self, view: View, is_current: bool, gap: str, letters: int) -> Line:
+        key = f"{self._key_of(_VIEW_KEYS[view])} " if view in _VIEW_KEYS else ""
+        name = view.title()
+        if len(name) > letters and key and not is_current:
+            name = name[: letters - 1] + "…" if letters else ""
+        if is_current:
+            return [(f"{gap}{key}{name}{gap}", "bold ink on_accent"), (" ", "")]
+        return [(f"{gap}{key}", "bold accent"), (f"{name}{gap} ", "muted")]
 
     def on_click(self, event: events.Click) -> None:
         offset = event.get_content_offset(self)

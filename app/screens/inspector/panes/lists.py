@@ -79,8 +79,8 @@ class MainList(OutlineList):
         in_sight = range(top, min(top + self.size.height, len(self.rows)))
         return [entry for index in in_sight if (entry := self.rows[index].entry)]
 
-    def about(self, row: Row) -> Sequence[Line]:
-        return self._outlines.messages(self._state).about(row.entry) if row.entry and self._state else row.about
+    def about(self, row: Row, width: int) -> Sequence[Line]:
+        return self._outlines.messages(self._state).about(row.entry, width) if row.entry and self._state else row.about
 
     def present(self, state: State) -> None:
         outline = self._outlines.of(state)
@@ -133,7 +133,7 @@ class _Outlines:
                 values = self._listed(state.snapshot.entries, state.listing)
                 return self._messages(self.messages(state), values, state.listing)
             case View.SOURCES if state.insights:
-                return self._sources(state.insights, self.messages(state), state.trail)
+                return self._sources(state.insights, self.messages(state))
             case View.CONVERSATION if state.cost:
                 return self._conversation(state.cost)
             case View.COST if state.cost:
@@ -155,10 +155,10 @@ def _messages(maker: MessageRows, values: Sequence[Entry | Group], listing: List
     )
 
 
-def _sources(insights: "Insights", maker: MessageRows, trail: tuple[str, ...]) -> Outline:
+def _sources(insights: "Insights", maker: MessageRows) -> Outline:
     from ctxvet.views.inspector.sources import SourceOutline
 
-    return SourceOutline(insights, maker).outline(trail)
+    return SourceOutline(insights, maker).outline()
 
 
 def _conversation(cost: "SessionCost") -> Outline:

@@ -7,7 +7,7 @@ from ctxvet.views.inspector.outline import Row, section
 from .lists import OutlineList
 
 _FEWEST_LAYERS, _FEWEST_SOURCES, _MOST_SOURCES = 4, 2, 6
-_HEIGHT_FOR_ALL_ADVICE, _FEWEST_ADVICE = 30, 2
+_ROWS_FOR_EACH_ADVICE, _MOST_ADVICE = 8, 3
 
 
 class SidePane(OutlineList):
@@ -44,8 +44,9 @@ def _overview(state: State, width: int, height: int) -> list[Row]:
     layers, call = sidebar.layer_rows(snapshot.ledger), _call_rows(state, width)
     if insights is None:
         return layers
-    shown = len(insights.advice) if height >= _HEIGHT_FOR_ALL_ADVICE else _FEWEST_ADVICE
-    advice = section("Advice", sidebar.advice_rows(insights.advice[:shown], width))
+    shown = min(max(height // _ROWS_FOR_EACH_ADVICE, 1), _MOST_ADVICE)
+    advice = sidebar.advice_rows(insights.advice[:shown], width) + sidebar.more_advice_rows(insights.advice[shown:])
+    advice = section("Advice", advice)
     freeing = [] if snapshot.call or not snapshot.entries else sidebar.freeing_rows(state.outlook.would_free)
     count = max(height - len(advice) - len(freeing), _FEWEST_LAYERS)
     return [
@@ -54,7 +55,6 @@ def _overview(state: State, width: int, height: int) -> list[Row]:
         *advice,
         *freeing,
         *section("Largest sources", sidebar.source_rows(insights, snapshot.session.cwd, _MOST_SOURCES)),
-        *section("More advice", sidebar.advice_rows(insights.advice[shown:], width)),
         *section("Smaller layers", layers[count:]),
         *([] if snapshot.call else call),
         *sidebar.window_rows(snapshot.thresholds, width),

@@ -114,7 +114,7 @@ def _not_carried(opened: OpenSession) -> list[str]:
     sentences = opened.agent.not_carried(opened.transcript)
     if not sentences or opened.workspace.out:
         return sentences
-    from ctxvet.workflow.gate.holds import is_gated
+    from ctxvet.workflow.holds import is_gated
 
     return [] if is_gated(opened) else sentences
 

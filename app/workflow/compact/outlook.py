@@ -17,10 +17,10 @@ from .preview import preview
 class Way(StrEnum):
     """A way to make room."""
 
-    MICRO = "micro-compact"
-    DEEP = "deep micro-compact"
+    MICRO = "micro"
+    DEEP = "deep"
     CHECKPOINT = "checkpoint"
-    MEMORY = "from memory"
+    MEMORY = "memory"
 
 
 def would_free(opened: OpenSession, snapshot: Snapshot) -> dict[Way, int]:

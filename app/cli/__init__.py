@@ -35,6 +35,8 @@ def print_status_line() -> None:
 
 
 def main() -> None:
+    if sys.argv[1:3] == ["gate", "hook"] and os.environ.get("CTXVET_GATED_PID") == str(os.getppid()):
+        return  # the client that runs this hook has the plugin, which has decided already
     if sys.getfilesystemencoding() == "ascii":  # in which no other file name could be stored or printed
         os.execv(sys.executable, [sys.executable, "-X", "utf8", *sys.orig_argv[1:]])
     # A session is many small objects without cycles; collecting them often only costs time.

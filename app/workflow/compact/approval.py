@@ -141,14 +141,11 @@ def _written(opened: OpenSession, event: Event) -> Outcome:
     message = _WRITTEN[opened.transcript.writes]
     command = resume_command(opened, Path(event.target))
     if holds.is_held_by_hook(opened) and opened.is_own and not opened.workspace.out:
-        message += f" Type the /resume line in the held session; from a shell it is `{command}`."
+        message += " In the held session, press Esc if it still waits, and type the /resume line;"
+        message += f" from a shell it is `{command}`."
         command = f"/resume {event.session_id}"
         holds.send_resume(opened, command)
     return Outcome(event, command, message)
-
-
-def settle_draft(opened: OpenSession, text: str) -> None:
-    """Going away once the gate calls `record_landing`."""
 
 
 def with_result(event: Event, result: Result, artifacts: list[Artifact]) -> Event:

@@ -98,7 +98,7 @@ def _copy_client_files(runs: Runs, client_folder: Path, session_id: str, made: l
     for target, path in files.items():
         made.append(next((folder for folder in target.parents if folder.name == session_id), target))
         make_folder(target.parent)
-        shutil.copy(path, target)  # with its mode, which a rewind gives back to the file
+        shutil.copy2(path, target)  # a rewind passes over a file that is older than its backup, so the time matters
 
 
 def _pointing_at(outputs: dict[str, Path], line: bytes) -> bytes:

@@ -54,10 +54,12 @@ def test_files_are_copied_and_never_shared(projects, home, approve):
     for place in places:
         (path := home / ".claude" / place.format(source.stem)).parent.mkdir(parents=True)
         path.write_text(place)
+        os.utime(path, (1000, 1000))
     result = approve(source)
     for place in places:
         copy = home / ".claude" / place.format(result.stem)
         assert (copy.read_text(), copy.stat().st_nlink) == (place, 1)
+    assert (home / ".claude" / places[1].format(result.stem)).stat().st_mtime == 1000
 
 
 def test_a_folder_that_only_shares_the_name_of_a_file_is_left_alone(tmp_path, cli_json):

@@ -35,6 +35,37 @@ def test_micro_returns_new_messages_and_what_it_cleared_and_writes_nothing(home)
     assert [path.name for path in home.iterdir()] == ["bin"]
 
 
+def test_fold_takes_calls_and_results_in_pairs_and_keeps_what_was_said():
+    log, ids = session(Messages)
+    conversation = Conversation(log.records)
+    result = conversation.apply(conversation.fold(keep_rounds=2))
+    assert_valid_for_the_api(result.messages)
+    written = json.dumps(result.messages)
+    assert len(result.cleared) >= 5
+    assert list(result.cleared) == [id for id in ids if id not in written]
+    assert RULE in written
+    assert result.after_tokens < result.before_tokens / 2
+
+
+@pytest.mark.parametrize("keep_rounds", range(4))
+@pytest.mark.parametrize("how", ["checkpoint", "fold"])
+def test_a_system_message_in_mid_conversation_stays_between_a_users_turn_and_a_reply(how, keep_rounds):
+    addition = {"type": "tool_addition", "tool": {"type": "tool_reference", "name": "deploy"}}
+    system = {"role": "system", "content": [{"type": "text", "text": "Answer in French."}, addition]}
+    messages = session(Messages)[0].records
+    messages[3:3] = [system]
+    messages += [{"role": "user", "content": "And now?"}]
+    conversation = Conversation(messages)
+    plan = conversation.fold(keep_rounds) if how == "fold" else conversation.checkpoint(RULE, keep_rounds)
+    written = conversation.apply(plan).messages
+    index = written.index(system)
+    assert [message["role"] for message in written[index - 1 : index + 2]] in (
+        ["user", "system", "assistant"],
+        ["user", "system"],
+    )
+    assert_valid_for_the_api(written[:index] + written[index + 1 :])
+
+
 def test_a_checkpoint_that_loses_a_rule_is_refused():
     conversation = Conversation(session(Messages)[0].records)
     assert conversation.rules == [RULE]

@@ -41,6 +41,8 @@ def approve_command(
         print_json(review_facts(drafter, review)) if as_json else say_review(drafter, review)
         raise click.exceptions.Exit(1 if review.missing_rules else 0)
     outcome = approve_draft(opened, parsed, allow_missing)
+    for sentence in opened.agent.not_carried(opened.transcript) if outcome.event.route == "file" else ():
+        say(sentence)
     if outcome.event.after_tokens >= outcome.event.before_tokens:
         say("This checkpoint does not shrink the context.")
     print_json(outcome_facts(outcome)) if as_json else print_outcome(outcome)

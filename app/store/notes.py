@@ -159,13 +159,3 @@ class Notes:
             write_json(self.folder / "breaker.json", _Failures(new.failures))
         if new.memory != old.memory:
             write_whole(self.folder / "memory.md", [(_MEMORY_HEADER + new.memory).encode()])
-
-    # Going away once their callers have moved to `update`.
-    def save_memory(self, text: str) -> None:
-        self.update(lambda notes: replace(notes, memory=text))
-
-    def save_pins(self, pins: dict[str, str]) -> None:
-        self.update(lambda notes: replace(notes, pins=pins))
-
-    def save_failures(self, count: int) -> None:
-        self.update(lambda notes: replace(notes, failures=count))

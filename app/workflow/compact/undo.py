@@ -131,6 +131,7 @@ def _go_back(source: OpenSession, end: int, event: Event, branch: Branch) -> Out
     original = OpenSession(workspace, source.transcript.until(end))
     parts = [Part(entry.item, entry.tokens) for entry in original.snapshot.entries]
     added = [part for _, run in branch.runs for part in run]
+    record = replace(record, before_tokens=record.before_tokens or source.snapshot.ledger.total)  # a fallback has none
     record = replace(record, source_end=end, after_tokens=sum(part.tokens for part in (*parts, *added)))
     if not from_copy:
         record = keep_source(original, replace(record, source=str(source.ref)))

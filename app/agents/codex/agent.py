@@ -2,9 +2,9 @@
 
 import os
 import shlex
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from ctxvet.agents.agent import Agent, Destination, Discovered, Sample, Written
 from ctxvet.ledger.sources import Source, SourceKind
@@ -19,10 +19,14 @@ from ctxvet.store.places import folder_in_variable
 from ctxvet.text import one_line
 from ctxvet.transcripts.transcript import Rewrite, Transcript
 
-from . import discovery, limits, state
+from . import discovery, limits
 from .chain import first_thread
+from .config import read_config
 from .records import PAYLOADS
 from .rollout import CodexTranscript
+
+if TYPE_CHECKING:
+    from ctxvet.agents.gate import Gate
 
 _ZSTANDARD = b"\x28\xb5\x2f\xfd"
 _FINGERPRINT_BYTES = 2**16
@@ -63,7 +67,7 @@ class Codex(Agent):
 
     def limits(self, session: Session, settings: WindowSettings, project: Path | None) -> Thresholds:
         if project not in self._configs:
-            self._configs[project] = limits.read_config(self.folder, project)
+            self._configs[project] = read_config(self.folder, project)
         return limits.thresholds(session, settings, self._configs[project])
 
     def native_policy(self, session: Session | None) -> PolicySettings:
@@ -78,6 +82,18 @@ class Codex(Agent):
             return "`tool_output_token_limit` in Codex's config.toml caps each output."
         return ""
 
+    def gate(self, data: Path, config: Path) -> "Gate":
+        from .gate import CodexGate
+
+        return CodexGate(self, data, config)
+
+    def forked_from(self, session: SessionRef, among: Callable[[str], bool]) -> SessionRef | None:
+        thread = first_thread(session.location)
+        if not thread or not discovery.UUID.fullmatch(parent := thread.forked_from_id or ""):
+            return None
+        gone = session.location.with_name(f"{parent}.jsonl")
+        return SessionRef(self.key, next(discovery.rollouts_named(parent, session.location, self.folder), gone))
+
     def originals(self, source: Transcript) -> dict[str, Path | bytes]:
         bases = (base.path for base in _rollout(source).file.chain.bases)
         return {path.name: path for path in (*bases, source.path)}
@@ -89,8 +105,10 @@ class Codex(Agent):
         return hashlib.sha256(_rollout(source).file.read(start, end - start)).hexdigest()
 
     def not_carried(self, source: Transcript) -> list[str]:
+        from .state import open_goal
+
         rollout, sentences = _rollout(source), []
-        if goal := state.open_goal(rollout.file):
+        if goal := open_goal(rollout.file):
             objective = one_line(goal.objective, 80)
             sentences.append(f'Codex ties a goal to its thread. Set it again with /goal: "{objective}"')
         outcomes = {item.tool.handle: item.tool.outcome for item in rollout.layout.items if item.tool.handle}
@@ -99,7 +117,7 @@ class Codex(Agent):
         return sentences
 
     def write(self, source: Transcript, rewrite: Rewrite, destination: Destination) -> Written:
-        if destination.chosen or not (destination.beside or self.owns(source.ref)):
+        if destination.chosen or not destination.beside:
             return super().write(source, rewrite, destination)
         path = discovery.new_rollout(self.folder, rewrite.session_id)
         write_whole(path, map(rewrite.without_withheld, source.export(rewrite).chunks))
@@ -110,15 +128,14 @@ class Codex(Agent):
         thread = first_thread(target.location)
         thread_id = (thread and thread.id) or ""
         resume = source.resume_command(thread_id)
-        is_at_home = any(self.owns(SessionRef(self.key, path)) for path in self._files_of(thread_id, target))
+        copies = discovery.rollouts_named(thread_id, target.location, self.folder)
+        is_at_home = any(discovery.is_in_store(path, self.folder) for path in copies)
         if not resume or is_at_home or target.location.stem != thread_id or os.name == "nt":
             return resume
         place = discovery.new_rollout(self.folder, thread_id)
         steps = (["mkdir", "-p", str(place.parent)], ["cp", "-n", str(target.location), str(place)], resume)
         return ["sh", "-c", " && ".join(map(shlex.join, steps))]
 
-    def _files_of(self, thread_id: str, target: SessionRef) -> Iterable[Path]:
-        return discovery.rollouts_named(thread_id, target.location, self.folder)
 
 
 def _rollout(source: Transcript) -> CodexTranscript:

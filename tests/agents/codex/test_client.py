@@ -29,24 +29,31 @@ def work(rig, session=None, last_total=None, name="ROW"):
     return rig.latest()
 
 
+def assert_same(ours, sent):
+    """For gpt-5.5, Codex drops the lines of its stored system prompt that speak of a tool which is off."""
+    assert ours[1:] == sent[1:]
+    assert set(sent[0].split("\n")) <= set(ours[0].split("\n"))
+    assert len(sent[0]) > 0.99 * len(ours[0])
+
+
 def assert_reads_what_was_sent(rig, texts):
     """The context is the last request and its reply."""
-    assert texts[:-1] == sent_texts(rig.last()["body"])
+    assert_same(texts[:-1], sent_texts(rig.last()["body"]))
 
 
 def assert_sends(rig, session, approved):
     requests = rig.ask("PROBE", session)
     assert [request["kind"] for request in requests] == ["main"]
-    assert sent_texts(requests[0]["body"]) == [*approved, "PROBE"]
+    assert_same([*approved, "PROBE"], sent_texts(requests[0]["body"]))
 
 
 @SETUPS
-def test_our_items_are_what_it_sends_through_a_compaction_and_a_fork(setup, start_codex, texts_of, cli_json):
+def test_our_items_are_what_it_sends_through_a_compaction_and_a_fork(setup, start_codex, texts_of, open_path, cli_json):
     rig = start_codex(**setup)
     session = work(rig, last_total=FULL)
     assert_reads_what_was_sent(rig, texts_of(rig.newest()))
-    failed = [item for item in cli_json("report", session)["items"] if item.get("failed")]
-    assert len(failed) == 1
+    failed = [item for item in open_path(rig.newest()).snapshot.session.items if item.failed]
+    assert [(item.title, item.tool.exit_code) for item in failed] == [("echo broken; exit 3", 3)]
 
     work(rig, session, name="MORE")
     assert rig.kinds().count("summary") == 1

@@ -137,7 +137,6 @@ class Codex(Agent):
         return ["sh", "-c", " && ".join(map(shlex.join, steps))]
 
 
-
 def _rollout(source: Transcript) -> CodexTranscript:
     """A file that was empty when it was opened stands behind a transcript of no format."""
     found = source if isinstance(source, CodexTranscript) else source.until(source.end)

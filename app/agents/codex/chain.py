@@ -61,6 +61,13 @@ class ChainFile(LineFile):
             size = len(_unpacked(self.path, changed))
         return inode, self.own_start + size, changed
 
+    def line_numbers(self, offsets: list[int]) -> Iterator[int]:
+        """In the rollout's own file; 0 for a line of a base."""
+        own = [offset for offset in offsets if offset >= self.own_start]
+        first, *numbers = super().line_numbers([self.own_start, *own])
+        yield from [0] * (len(offsets) - len(own))
+        yield from (number - first + 1 for number in numbers)
+
 
 def open_rollout(path: Path, buffering: int = -1) -> BinaryIO:
     if path.name.endswith(COMPRESSED):

@@ -70,6 +70,7 @@ class CodexGate(Gate):
             can_ask=False,
             can_summarize=False,
             can_substitute=False,
+            can_defer=False,
             max_addition=_ADDITION_CHARACTERS,
         )
 

@@ -1,14 +1,10 @@
 """Codex's window, and where it compacts."""
 
-import tomllib
-from pathlib import Path
 from typing import Any
 
-from ctxvet.errors import CtxvetError
 from ctxvet.ledger.thresholds import Thresholds, first_window_that_fits, recorded_windows, thresholds_of
 from ctxvet.session.context import Session
 from ctxvet.settings import WindowSettings
-from ctxvet.store.files import read_text
 
 from .config import count
 
@@ -30,5 +26,3 @@ def thresholds(session: Session, settings: WindowSettings, config: dict[str, Any
     elif limit:
         trigger = min(limit, trigger)
     return thresholds_of(window, source, settings, trigger=max(trigger, 1), blocking=window)
-
-

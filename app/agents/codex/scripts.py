@@ -57,7 +57,7 @@ class Script:
         return parse_json("".join(as_json))
 
     def _string(self, index: int) -> str:
-        text = self._tokens[index][1:-1]
+        text: str = self._tokens[index][1:-1]
         if self._tokens[index - 1] == "String.raw":
             return text
         return _ESCAPE.sub(_unescape, text).encode("utf-16", "surrogatepass").decode("utf-16", "replace")

@@ -24,8 +24,10 @@ def attendance(file: ChainFile) -> Attendance:
     if trigger == "exec" or (trigger in (None, "goal") and file.chain.thread.source == "exec"):
         return Attendance.HEADLESS
     turn = _last(file, "turn_context")[1]
-    asks = isinstance(turn, TurnContext) and turn.approval_policy != "never"
-    return Attendance.ASKS if asks and turn.approvals_reviewer in (None, "user") else Attendance.AUTO
+    asks = (
+        isinstance(turn, TurnContext) and turn.approval_policy != "never" and turn.approvals_reviewer in (None, "user")
+    )
+    return Attendance.ASKS if asks else Attendance.AUTO
 
 
 def turn_has_items(file: ChainFile) -> bool:

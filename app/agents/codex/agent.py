@@ -10,7 +10,7 @@ from ctxvet.agents.agent import Agent, Destination, Discovered, Sample, Written
 from ctxvet.ledger.sources import Source, SourceKind
 from ctxvet.ledger.thresholds import Thresholds
 from ctxvet.session.context import Session
-from ctxvet.session.items import Layer
+from ctxvet.session.items import Item, Kind, Layer
 from ctxvet.session.reference import SessionRef
 from ctxvet.session.tools import Outcome
 from ctxvet.settings import PolicySettings, WindowSettings
@@ -104,6 +104,9 @@ class Codex(Agent):
         start = max(end - _FINGERPRINT_BYTES, 0)
         return hashlib.sha256(_rollout(source).file.read(start, end - start)).hexdigest()
 
+    def whole_output(self, source: Transcript, item: Item) -> str | None:
+        return _rollout(source).whole_output(item) if item.kind is Kind.TOOL_RESULT and item.recorded else None
+
     def not_carried(self, source: Transcript) -> list[str]:
         from .state import open_goal
 
@@ -114,6 +117,8 @@ class Codex(Agent):
         outcomes = {item.tool.handle: item.tool.outcome for item in rollout.layout.items if item.tool.handle}
         if Outcome.RUNNING in outcomes.values():
             sentences.append("Commands and subagents that are still running stay with the original thread.")
+        if live := rollout.successor():
+            sentences.append(f"Codex has reverted this thread since. The work after that is only in {live.name}.")
         return sentences
 
     def write(self, source: Transcript, rewrite: Rewrite, destination: Destination) -> Written:

@@ -102,7 +102,7 @@ class RunCopy:
 
     def lines(self) -> Iterator[Fields]:
         counts = []
-        for line in _scan(self._source, 0 if self._is_first else self._first_turn_start()):
+        for line in _scan(self._source, self._start()):
             self._take(line)
             counts += [line] if line.kind == "token_count" else []
         payloads = (self._load(line)["payload"] for line in reversed(counts))
@@ -126,14 +126,13 @@ class RunCopy:
                     waiting = []
         self._inserts[None] = waiting
 
-    def _first_turn_start(self) -> int:
-        """Where the turn of the first item starts, unless that is in an earlier run."""
-        file = self._source.file
-        position = min((place[0] for place in self._kept), default=self._source.end)
-        earlier = (place[0] for place in self._context if place[0] < position and place[0] != self._compacted_at)
-        floor = max(earlier, default=max(self._compacted_at, 0))
-        found = file.rfind(b'"task_started"', position, floor)
-        return file.line_start(found if found >= 0 else position)
+    def _start(self) -> int:
+        """For a later run, the last line that the runs before it stand for."""
+        if self._is_first:
+            return 0
+        first = min((position for position, _ in self._kept), default=self._source.end)
+        earlier = (position for position, _ in self._context if position < first)
+        return max(self._compacted_at, *earlier, 0)
 
     def _take(self, line: _Line) -> None:
         if line.kind in _TURN_STARTS:

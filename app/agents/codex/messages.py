@@ -29,7 +29,7 @@ _PROJECT_NOTES = re.compile(r"# AGENTS\.md instructions(?: for (.+))?|<user_inst
 _REQUEST = re.compile(r"^## My request( for Codex)?:", re.MULTILINE)
 _PREFACE = re.compile(r"\s*(?:<[\w-]+[_-]context[ >]|# [^\n]{1,60}:\s*\n)")
 _COMMENT = re.compile(r"^Comment:\s*(.+?)(?=^#|\Z)", re.MULTILINE | re.DOTALL)
-_OBJECTIVE = re.compile(r"<((?:untrusted_)?objective)>(.*)</\1>", re.DOTALL)
+_OBJECTIVE = re.compile(r"(?>.*?<((?:untrusted_)?objective)>)(.*)</\1>", re.DOTALL)
 _GOAL_SET = re.compile(r'^User set the goal: (".*")$', re.MULTILINE)
 _REPLY = "send_user_message_question_reply"
 _STANDING = ("instructions", "environment_context", "recommended_plugins")
@@ -111,7 +111,7 @@ def _goal(text: str) -> Piece:
         return Piece(Kind.USER, "you", text, words=string(parse_json(found[1])), name=GOAL)
     piece = notice(text, GOAL)
     piece.series = GOAL
-    if found := _OBJECTIVE.search(text):
+    if found := _OBJECTIVE.match(text):
         piece.words = unescape(found[2].strip())
     return piece
 

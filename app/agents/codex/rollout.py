@@ -15,7 +15,7 @@ from ctxvet.transcripts.transcript import Export, Rewrite
 
 from . import discovery
 from .chain import ChainFile, read_chain
-from .content import record_pieces
+from .content import item_pieces, record_pieces
 from .layout import CodexLayout
 from .records import decode
 
@@ -33,7 +33,7 @@ class CodexTranscript(LinearTranscript):
         self.home = home
         self._chain = read_chain(path, home)
         self._polled: dict[str, str] = {}
-        self._is_live = self._successor(path) is None
+        self._is_live: bool | None = None  # an abandoned file that was opened by its path stays itself
         super().__init__(path, model)
 
     def _open(self) -> ChainFile:
@@ -46,16 +46,18 @@ class CodexTranscript(LinearTranscript):
         if self.fixed_end is None and self._session and (moved := self._moved()):
             self.path, self._chain = moved, read_chain(moved, self.home)
             self._forget()
+        if self._is_live is None and budget is None:
+            self._is_live = self.successor() is None
         return super().read(budget)
 
     def _moved(self) -> Path | None:
         """Where the thread goes on after a revert, or after Codex has archived, compressed or unpacked it."""
         if not self.path.exists():
             return next(discovery.rollouts_named(discovery.segment_id(self.path), self.path, self.home), None)
-        return self._successor(self.path) if self._is_live else None
+        return self.successor() if self._is_live else None
 
-    def _successor(self, path: Path) -> Path | None:
-        return discovery.successor(path, {path.parent, discovery.new_rollout(self.home, "").parent})
+    def successor(self) -> Path | None:
+        return discovery.successor(self.path, {self.path.parent, discovery.new_rollout(self.home, "").parent})
 
     def _describe(self) -> Session:
         session, thread = super()._describe(), self._chain.thread
@@ -89,6 +91,13 @@ class CodexTranscript(LinearTranscript):
 
     def _pieces_at(self, item: Item) -> list[Piece]:
         return _line_pieces(self.file.read(item.position, item.length))
+
+    def whole_output(self, item: Item) -> str | None:
+        """Where Codex stored more of a result than it sent."""
+        records = decode_line(decode, 0, self.file.read(item.position, item.length))[0]
+        stored = (record.payload for _, _, record in records if isinstance(record.payload, dict))
+        whole = "".join(piece.text for payload in stored for piece in item_pieces(payload, limit=item.length))
+        return whole if len(whole) > len(self.body(item).text) else None
 
     def subagent(self, item: Item) -> "CodexTranscript | None":
         if item.tool.role is not Role.SUBAGENT:

@@ -2,6 +2,7 @@
 
 import csv
 import json
+import re
 import shlex
 import subprocess
 from pathlib import Path
@@ -96,7 +97,10 @@ def test_after_a_revert_the_id_and_an_open_session_lead_to_the_live_file(start_c
     assert followed.refresh().entries == open_path(listed["path"]).snapshot.entries
 
 
-@pytest.mark.parametrize(("settings", "trigger"), [("", 244_800), ("model_auto_compact_token_limit = 90000", 90_000)])
+@pytest.mark.parametrize(
+    ("settings", "trigger"),
+    [("", 244_800), ("model_auto_compact_token_limit = 90000", 90_000), ("model_context_window = 123457", 111_111)],
+)
 def test_it_compacts_at_our_line(settings, trigger, start_codex, cli_json):
     rig = start_codex(settings)
     rig.script(reply(text("Just below."), tokens=trigger - 11), reply(text("At it."), tokens=trigger - 10))
@@ -129,6 +133,17 @@ def test_it_sends_exactly_the_approved_context(kind, setup, start_codex, approve
     assert_sends(rig, outcome["session_id"], approved)
     assert (SUMMARY in json.dumps(rig.last()["body"])) or kind == "checkpoint"
     assert all(path.read_bytes() == content for path, content in originals.items())
+
+
+def test_the_agent_recalls_what_was_folded_from_inside_its_sandbox(start_codex, approve, texts_of, home):
+    rig = start_codex()
+    work(rig)
+    outcome = approve("deep", "latest")
+    search = re.search(r"`([^`]* search )WORDS([^`]*)`", "\n".join(texts_of(outcome["path"])))
+    rig.env["CTXVET_HOME"] = str(home / "data")
+    rig.script(reply(shell(f"{search[1]}ROW-1-200{search[2]}")))
+    rig.ask("What was in row 200?", outcome["session_id"], "--sandbox", "read-only")
+    assert "ROW-1-200" in sent_texts(rig.last()["body"])[-1]
 
 
 def test_undo_sends_the_original_and_the_work_since(start_codex, approve, texts_of, cli_json):

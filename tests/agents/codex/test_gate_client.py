@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from ctxvet.workflow import holds
 from tests.support.agent_rig import SUMMARY, Terminal, reply, shell, text, wait_until
 from tests.support.codex_rig import sent_texts
 
@@ -19,6 +20,10 @@ def long_task(rig, last):
     rig.script(*rounds, reply(last, tokens=250_000), reply(text("Finished.")))
 
 
+def is_held(cli):
+    return "Count the rows" in cli("gate", "status").output
+
+
 def trust(rig):
     """As the person does, in Codex's own dialog."""
     terminal = Terminal(rig, ready="Hooks need review")
@@ -30,14 +35,13 @@ def trust(rig):
 
 def test_it_holds_in_mid_turn_and_goes_on_in_the_approved_session(start_codex, cli, approve, texts_of):
     rig = start_codex('approval_policy = "on-request"')
-    cli("gate", "install", "--yes")
-    assert "/hooks" in cli("gate", "status").output
+    cli("gate", "install")
+    assert "type /hooks" in cli("gate", "status", code=1).output
     with trust(rig) as terminal:
-        assert "/hooks" not in cli("gate", "status").output
         long_task(rig, shell("echo last"))
         terminal.say(f"Count the rows. {RULE}")
         terminal.wait_for(HOLDING)
-        wait_until(lambda: "Count the rows" in cli("gate", "status").output, terminal.screen)
+        wait_until(lambda: is_held(cli), terminal.screen)
         outcome = approve("deep", "latest")
         approved = texts_of(outcome["path"])
         terminal.wait_for(f"/resume {outcome['session_id']}(?s:.*)go on")
@@ -49,9 +53,9 @@ def test_it_holds_in_mid_turn_and_goes_on_in_the_approved_session(start_codex, c
     assert sent_texts(rig.last()["body"]) == [*approved, "Go on."]
 
 
-def test_a_held_prompt_can_be_put_off_and_then_left_to_codex(start_codex, cli):
+def test_a_held_prompt_can_be_put_off_and_then_left_to_codex(start_codex, cli, open_path):
     rig = start_codex('approval_policy = "on-request"')
-    cli("gate", "install", "--yes")
+    cli("gate", "install")
     with trust(rig) as terminal:
         long_task(rig, text("Counted."))
         terminal.say(f"Count the rows. {RULE}")
@@ -59,15 +63,15 @@ def test_a_held_prompt_can_be_put_off_and_then_left_to_codex(start_codex, cli):
         for decision, shown in (("reject", "held again"), ("allow", "Finished.")):
             terminal.say(f"Now {decision} them.")
             terminal.wait_for(HOLDING)
-            wait_until(lambda: "Count the rows" in cli("gate", "status").output, terminal.screen)
-            cli("gate", decision, "latest")
+            wait_until(lambda: is_held(cli), terminal.screen)
+            holds.reject(open_path(rig.newest())) if decision == "reject" else cli("gate", "allow", "latest")
             terminal.wait_for(shown)
     assert rig.kinds().count("summary") == 1
 
 
 def test_with_nobody_there_codex_summarises_and_keeps_the_pins(start_codex, cli, cli_json, texts_of):
     rig = start_codex()
-    cli("gate", "install", "--yes")
+    cli("gate", "install")
     with trust(rig):
         pass
     rig.ask(f"Hello. {RULE}")
@@ -85,3 +89,27 @@ def test_with_nobody_there_codex_summarises_and_keeps_the_pins(start_codex, cli,
     assert "ROW-0-200" in restored
     assert restored.endswith("Finished.")
     assert SUMMARY not in restored
+
+
+def test_a_prompt_that_was_held_can_be_sent_again_in_the_approved_session(start_codex, cli, approve):
+    rig = start_codex('approval_policy = "on-request"')
+    cli("gate", "install")
+    with trust(rig) as terminal:
+        long_task(rig, text("Counted."))
+        terminal.say(f"Count the rows. {RULE}")
+        terminal.wait_for("Counted.")
+        terminal.say("Now sort them.")
+        wait_until(lambda: is_held(cli), terminal.screen)
+        terminal.press("Escape")
+        wait_until(lambda: not is_held(cli), terminal.screen)
+        terminal.say("Now sum them.")
+        wait_until(lambda: is_held(cli), terminal.screen)
+        outcome = approve("checkpoint", "latest")
+        terminal.wait_for("Send it again")
+        terminal.say(f"/resume {outcome['session_id']}")
+        terminal.wait_for("ctxvet checkpoint")
+        wait_until(lambda: terminal.press("Up") or "\u203a Now sum them." in terminal.screen(), terminal.screen)
+        terminal.press("Enter")
+        terminal.wait_for("Finished.")
+    assert "summary" not in rig.kinds()
+    assert sent_texts(rig.last()["body"]).count("Now sum them.") == 1

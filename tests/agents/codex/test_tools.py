@@ -4,6 +4,7 @@ import pytest
 
 from ctxvet.session.items import Kind, Layer
 from ctxvet.session.tools import Edit, Outcome, Role, TodoStatus
+from tests.contract.story import tell
 
 PATCH = """*** Begin Patch
 *** Update File: cart.py
@@ -85,6 +86,14 @@ def test_to_dos_reads_servers_and_broken_scripts(script, rounds):
     assert (read.paths, read.line_range) == (("src/cart.py",), range(10, 21))
     assert served.server == "docs"
     assert broken.outcome is Outcome.FAILED
+
+
+def test_an_output_that_was_cut_on_sending_is_archived_whole(script, home, approve):
+    script.prompt("Print a lot.")
+    script.run("make log", "start\n" * 10_000 + "the middle\n" + "end\n" * 15_000)
+    script.say("It is long.")
+    approve("micro", tell(script).save())
+    assert any(b"the middle" in path.read_bytes() for path in (home / "data").rglob("*.txt"))
 
 
 def test_the_prefix_counts_once_also_after_a_compaction(script, open_path):

@@ -80,6 +80,19 @@ def test_approving_twice_keeps_the_size_and_the_summary(script, approve, open_pa
     assert snapshot.session.lineage == script.id
 
 
+def test_undo_keeps_a_mode_that_was_chosen_since(script, approve, cli_json):
+    outcome = approve("deep", tell(script).save())
+    later = Script(script.home, number=2)
+    later.size, later.records = 9000, []
+    later.event("thread_settings_applied", thread_id=outcome["session_id"], thread_settings={"mode": "plan"})
+    later.prompt("Only plan it.")
+    with Path(outcome["path"]).open("ab") as file:
+        file.write(Path(later.save()).read_bytes())
+    back = cli_json("undo")
+    settings = [record["payload"] for record in records_of(back) if "thread_settings" in record["payload"]]
+    assert [(one["thread_id"], one["thread_settings"]) for one in settings] == [(back["session_id"], {"mode": "plan"})]
+
+
 def test_a_rollout_from_elsewhere_enters_codexs_folder_only_by_the_printed_command(home, tmp_path, approve):
     foreign = tell(Script(tmp_path, cwd="/tmp/$(touch x)", id="--dangerous; id"))
     outcome = approve("micro", foreign.save())

@@ -2,10 +2,12 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 
 from ctxvet.text import printable, short
-from ctxvet.widgets.chart import COMPACTION, Series, draw_chart, span_at
+from ctxvet.widgets.chart import COMPACTION, Series, column_of, draw_chart, span_at
+from ctxvet.widgets.flame import Block, draw_flame, lay_out
 from ctxvet.widgets.gauge import Band, Mark, draw_gauge
 from ctxvet.widgets.highlight import highlighted_lines
 from ctxvet.widgets.lines import clip, width_of, wrap
+from ctxvet.widgets.markdown import markdown_lines
 
 LINES = st.lists(st.tuples(st.text("ab 宽é[]", max_size=40), st.sampled_from(["", "ok"])), max_size=5)
 
@@ -71,3 +73,71 @@ def test_the_gauge_leaves_out_the_label_that_is_crowded():
     names = {700: "soft", 947: "warning", 967: "auto-compact", 977: "blocking"}
     rows = draw_gauge([], [Mark(at, name, "") for at, name in names.items()], 1000, 78)
     assert all(name in "".join(map(joined, rows)) for name in ("soft", "auto-compact", "blocking"))
+
+
+def test_a_small_context_in_a_large_window_is_drawn_again_enlarged():
+    bands = [Band(20_000, "a", ""), Band(7_000, "b", ""), Band(40_000, "c", "")]
+    bar, _, enlarged = map(joined, draw_gauge(bands, [Mark(700_000, "soft 700k", "")], 1_000_000, 80))
+    assert bar.startswith("aaccc·")
+    assert [enlarged.count(glyph) for glyph in "abc"] == [13, 5, 26]
+
+
+@given(st.integers(1, 500), st.integers(1, 200))
+def test_a_call_is_marked_in_a_column_that_stands_for_it(count, width):
+    assert all(index in span_at(column_of(index, count, width), count, width) for index in range(count))
+
+
+def test_a_stack_shares_its_column_by_size():
+    series = Series([24], 24, stack=lambda index: [(10, "slate"), (14, "teal")])
+    assert [row[0] for row in draw_chart(series, 1, 4)[:3]] == [("█", "teal"), ("▂", "slate on_teal"), ("█", "slate")]
+
+
+def test_the_axis_is_labelled_at_round_numbers_and_hides_no_event():
+    series = Series([1] * 60, 1, events={41: COMPACTION}, tick=lambda index: f"#{index + 1}")
+    assert joined(draw_chart(series, 60, 3)[-1]) == "┴#1 ───────────────┴#20 ─────────────────▼──────────────────"
+
+
+@given(st.lists(st.integers(0, 1000), max_size=30), st.integers(0, 120), st.integers(1, 3))
+def test_the_map_fills_its_width_and_keeps_children_under_their_parents(sizes, width, thickness):
+    def block(key, size):
+        return Block(key, size, "宽 name", "~1", "teal", lambda: [block("a", size - size // 3), block("b", size // 3)])
+
+    levels = lay_out([block(str(n), size) for n, size in enumerate(sorted(sizes, reverse=True))], sum(sizes), width, 3)
+    assert sum(len(placed.columns) for placed in levels[0]) == (width if sum(sizes) else 0)
+    columns = {placed.path: set(placed.columns) for level in levels for placed in level}
+    assert all(held <= columns[path[:-1]] for path, held in columns.items() if len(path) > 1)
+    assert all(width_of(row) == width for row in draw_flame(levels, width, "0", thickness))
+
+
+def test_markdown_keeps_tags_link_targets_and_the_shape_of_a_table():
+    text = "# Plan\n\n- see <b>[it](http://x/y)</b>\n\n| a | bb |\n|---|---|\n| 1 | `2` |"
+    lines = [joined(line).rstrip() for line in markdown_lines(text, 40)]
+    assert lines == ["Plan", "", "• see <b>it (http://x/y)</b>", "", "a  │ bb", "───┼───", "1  │ 2"]
+
+
+_MARKDOWN_PIECES = [
+    "word",
+    " ",
+    "\n",
+    "\n\n",
+    "- ",
+    "1. ",
+    "> ",
+    "# ",
+    "**",
+    "`",
+    "```",
+    "|",
+    "|-|-|\n",
+    "<i>",
+    "    ",
+    "\t",
+]
+
+
+@given(st.lists(st.sampled_from(_MARKDOWN_PIECES), max_size=30).map("".join))
+@example("> " * 60 + "word")
+@example("|a|\n|-|\n|word|word|")
+@example("```word\ncode\n```")
+def test_markdown_loses_no_word(text):
+    assert "".join(map(joined, markdown_lines(text, 300))).count("word") == text.count("word")

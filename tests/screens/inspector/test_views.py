@@ -1,0 +1,123 @@
+"""Why it filled, where the money went, and when a text left."""
+
+import re
+
+import pytest
+
+from ctxvet.screens.inspector.state import View
+from tests.support.driving import driving
+
+SONNET = {"input_tokens": 3, "cache_read_input_tokens": 0.3, "cache_creation_input_tokens": 3.75, "output_tokens": 15}
+
+
+def billed(built):
+    """From the raw records and the published prices."""
+    usages = {
+        record["message"]["id"]: record["message"]["usage"] for record in built.records if record["type"] == "assistant"
+    }
+    return sum(usage[field] * price for usage in usages.values() for field, price in SONNET.items()) / 1e6
+
+
+def lines(screen):
+    return ["".join(text for text, _ in row.draw(120)) for row in screen.list.rows]
+
+
+async def test_sources_sum_to_the_context_and_lead_down_to_a_message_and_back(built, tmp_path, open_path):
+    async with driving(open_path(built.write(tmp_path))) as app:
+        screen = app.app.screen
+        await app.press("S")
+        assert sum(row.weight.size for row in screen.list.rows if row.weight) == built.size
+        screen.list.select("tool_results")
+        await app.press("enter", until="Sources › tool results ")
+        assert "make  command" in lines(screen)[0]
+        await app.press("enter", until="needle_3 = compute")
+        assert screen.entry.item.title == "make report"
+        await app.press("escape", "escape")
+        assert screen.list.row.key == "tool_results"
+        await app.press("escape", until="Messages 21")
+
+
+async def test_a_click_on_the_map_the_timeline_or_a_tab_goes_there(built, tmp_path, open_path):
+    async with driving(open_path(built.write(tmp_path))) as app:
+        screen = app.app.screen
+        await app.pilot.click("#chart", offset=(14, 3))
+        await app.until("call 3 of 10")
+        await app.press("escape")
+        await app.ready()
+        await app.pilot.click("#views", offset=(14, 0))
+        await app.until(lambda: screen.state.view is View.SOURCES and "make" in app.text)
+        row = app.text.splitlines()[screen.chart.region.y + 3]
+        await app.pilot.click("#chart", offset=(row.index("make"), 3))
+        await app.until("Sources › tool results ")
+        assert screen.list.row.title == "make"
+
+
+async def test_cost_is_what_the_records_bill_however_it_is_split(compacted, tmp_path, open_path):
+    async with driving(open_path(compacted.write(tmp_path))) as app:
+        await app.press("dollar_sign", until=f"${billed(compacted):.2f} at list prices, in 12 calls")
+        sections = re.split(r"\n.*───.*\n", "\n".join(lines(app.app.screen)))
+        paid_for, _, by_prompt, *_, by_layer = (
+            sum(map(float, re.findall(r"(?<!<)\$([\d.]+)", rows))) for rows in sections
+        )
+        assert [paid_for, by_prompt, by_layer] == pytest.approx([billed(compacted)] * 3, abs=0.03)
+
+
+async def test_a_cache_miss_has_a_price_and_leads_to_its_call(built, tmp_path, open_path):
+    built.cached = 0
+    built.user("Go on.")
+    built.reply("Done.")
+    async with driving(open_path(built.write(tmp_path))) as app:
+        screen = app.app.screen
+        await app.press("dollar_sign")
+        assert screen.list.select("miss:11")
+        await app.until("cached tokens were sent again, for ~$0.1")
+        await app.press("enter", until="call 11 of 11")
+        await app.press("escape", until="Cache misses")
+        assert (screen.list.row.key, screen.state.call) == ("miss:11", None)
+
+
+async def test_the_conversation_spans_compactions_and_leads_to_a_prompt_that_has_left(compacted, tmp_path, open_path):
+    async with driving(open_path(compacted.write(tmp_path))) as app:
+        screen = app.app.screen
+        await app.press("C", until="2 prompts")
+        first, tools, reply, divider, second, *_ = lines(screen)
+        assert re.search(r"1 ▸ Tidy the parser.* 10 calls .*\$0\.\d\d", first)
+        assert (tools.strip(), reply.strip()) == ("→ 8 Read, 1 Bash", "← The parser is tidy.")
+        assert "compacted after call 10" in divider
+        assert "11 ▸ Now the printer." in second
+        await app.press("up", "enter", until="call 10 of 12")
+        assert screen.entry.item.title.startswith("Tidy the parser.")
+
+
+async def test_a_hit_says_when_it_came_and_left_and_what_the_summary_kept(compacted, tmp_path, open_path):
+    async with driving(open_path(compacted.write(tmp_path))) as app:
+        app.send(*"/NEEDLE_77", "enter")
+        await app.until("2 hits, 1 no longer in the context")
+        await app.until("Came with call 8")
+        assert "left at call 11" in app.text
+        assert "▎ The parser was tidied. The report is in" in app.text
+        await app.press("enter", until="call 8 of 12")
+        await app.until("needle_77 = compute")
+        await app.press("escape", until="2 hits")
+        app.send(*"/twice_7", "enter")
+        await app.until("left at 11, again at 11")
+        app.app.screen.list.select(next(row.key for row in app.app.screen.list.rows if row.call == 9))
+        await app.until("The summary does not mention it.")
+
+
+async def test_a_search_goes_on_in_what_arrives(built, tmp_path, open_path):
+    async with driving(open_path(built.write(tmp_path)), (80, 24)) as app:
+        app.send(*"/zebra", "enter")
+        await app.until("Nothing in the whole session matches.")
+        built.user("Is the zebra well?")
+        built.write(tmp_path)
+        await app.until("1 hit ")
+
+
+async def test_a_compaction_lists_what_was_fetched_again(compacted, tmp_path, open_path):
+    async with driving(open_path(compacted.write(tmp_path))) as app:
+        await app.press("H", until="Compactions 1")
+        compaction, read = lines(app.app.screen)
+        assert re.search("before call 11 · automatic .* 1 fetched again", compaction)
+        assert "twice.py" in read
+        await app.until("The report is in needle_77.")

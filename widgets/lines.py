@@ -22,6 +22,11 @@ def fit(text: str, width: int) -> str:
     return set_cell_size(text, width) if cell_len(text) <= width else set_cell_size(text, width - 1) + "…"
 
 
+def cut_at_start(text: str, width: int) -> str:
+    """For a path, whose end says the most."""
+    return text if cell_len(text) <= width else "…" + set_cell_size(text[::-1], max(width - 1, 0))[::-1]
+
+
 def clip(line: Line, width: int) -> Line:
     """Exactly `width` cells wide."""
     clipped: Line = []

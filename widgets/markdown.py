@@ -1,5 +1,6 @@
 """Markdown as wrapped lines. Tags and link targets stay visible, so that no text is lost."""
 
+from collections import Counter
 from collections.abc import Iterator
 
 from markdown_it import MarkdownIt
@@ -16,7 +17,10 @@ _NARROWEST = 8
 
 
 def markdown_lines(text: str, width: int) -> list[Line]:
-    return _blocks(SyntaxTreeNode(_PARSER.parse(text)), width)
+    """Where the parser would drop words, as of a table's extra cells, the text is shown as it was written."""
+    lines = _blocks(SyntaxTreeNode(_PARSER.parse(text)), width)
+    lost = Counter(text) - Counter("".join(run for line in lines for run, _ in line))
+    return highlighted_lines(text, "md", width) if any(map(str.isalnum, lost)) else lines
 
 
 def _blocks(parent: SyntaxTreeNode, width: int) -> list[Line]:
@@ -34,7 +38,8 @@ def _block(node: SyntaxTreeNode, width: int) -> list[Line]:
             return _paragraph(node, "bold accent", width)
         case "fence" | "code_block":
             code = highlighted_lines(node.content.removesuffix("\n"), node.info.strip(), width - 2)
-            return [[("▏ ", "faint"), *line] for line in code]
+            language = wrap([(node.info.strip(), "faint")], width - 2) if node.info.strip() else []
+            return [[("▏ ", "faint"), *line] for line in (*language, *code)]
         case "blockquote":
             return [[("▎ ", "muted"), *line] for line in _blocks(node, width - 2)]
         case "bullet_list" | "ordered_list":

@@ -9,7 +9,7 @@ from ctxvet.ledger.entries import Entry
 from ctxvet.session.items import Item, Kind, Topic
 from ctxvet.session.tools import ALL_LINES, Role
 from ctxvet.text import figure
-from ctxvet.widgets.lines import Line, Span, bar, fit, spread
+from ctxvet.widgets.lines import Line, Span, bar, cut_at_start, fit, spread, width_of
 
 from .overview import layer_hue
 
@@ -21,6 +21,7 @@ FATE_SIGN: dict[Fate, Span] = {
 }
 _KIND_SIGN = {Kind.USER: "▸", Kind.TOOL_USE: "→", Kind.TOOL_RESULT: "←", Kind.SUMMARY: "▼"}
 _TOPIC_LABELS = {Topic.REPORT: "report", Topic.HOOK: "hook", Topic.RESTORED_FILE: "restored"}
+_ROLES_OF_FILES = (Role.READ, Role.WRITE, Role.EDIT)
 _PLAIN_LABELS = {"prefix": "system", "reminder": "notice"}
 _SHOWN_COLOUR_CODE = re.compile(r"␛\[[0-9;:?]*(?:[A-Za-z]|…$)")
 _MARKDOWN_SIGNS = re.compile(r"\*\*|`+|(?<!\S)#{1,4} ")
@@ -83,8 +84,10 @@ def item_row(
         (f" {size_bar.replace('█', '░')}", "ok") if is_going else (f" {size_bar}", layer_hue(item.layer)),
         (f"{figure(entry.tokens, entry.measured):>8}", "" if entry.measured else "muted"),
     ]
-    title = (title_of(item, cwd), "muted" if is_going else _title_tone(item))
-    return spread([*item_name(item, fate, label_width), title], right, width)
+    name, title = item_name(item, fate, label_width), title_of(item, cwd)
+    if item.path and item.tool.role in _ROLES_OF_FILES and not (item.failed or item.cleared):
+        title = cut_at_start(title, width - width_of([*name, *right]))
+    return spread([*name, (title, "muted" if is_going else _title_tone(item))], right, width)
 
 
 def _title_tone(item: Item) -> str:

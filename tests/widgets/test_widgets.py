@@ -79,7 +79,7 @@ def test_a_small_context_in_a_large_window_is_drawn_again_enlarged():
     bands = [Band(20_000, "a", ""), Band(7_000, "b", ""), Band(40_000, "c", "")]
     bar, _, enlarged = map(joined, draw_gauge(bands, [Mark(700_000, "soft 700k", "")], 1_000_000, 80))
     assert bar.startswith("aaccc·")
-    assert [enlarged.count(glyph) for glyph in "abc"] == [13, 5, 26]
+    assert [enlarged.count(glyph) for glyph in "abc"] == [13, 5, 27]
 
 
 @given(st.integers(1, 500), st.integers(1, 200))

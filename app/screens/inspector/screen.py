@@ -152,8 +152,7 @@ class InspectorScreen(Page):
         state = self.state
         self.chart.present(state, self.list.outline, self.list.row)
         row = self.side.row if self.side.has_focus else self.list.row
-        came_from_search = state.way_back and state.way_back.view is View.SEARCH
-        self.detail.present(row, state.query if came_from_search else "")
+        self.detail.present(row, state.sought)
 
     # From the panes and the follower.
 

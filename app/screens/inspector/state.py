@@ -77,6 +77,7 @@ class State(Struct, frozen=True):
     trail: tuple[str, ...] = ()  # the rows that were drilled into
     listing: Listing = Listing()
     query: str = ""
+    sought: str = ""  # the detail opens at this, after a search led here
     reading: bool = False  # the detail has the whole screen
     way_back: Place | None = None  # the view from which a row led to the messages
 

@@ -20,9 +20,10 @@ class Travel:
         self._page, self._opened, self._store, self._select = page, opened, store, select
 
     def show(self, place: Place, way_back: Place | None = None) -> None:
-        state = self._store.state
-        query = place.query or state.query
-        self._store.change(view=place.view, trail=place.trail, query=query, reading=False, way_back=way_back)
+        query, sought = place.query or self._store.state.query, place.query if place.item else ""
+        self._store.change(
+            view=place.view, trail=place.trail, query=query, sought=sought, reading=False, way_back=way_back
+        )
         if place.row:
             self._select(place.row)
         if place.item:
@@ -38,7 +39,7 @@ class Travel:
 
     def go_back(self, place: Place) -> None:
         self.go_to_call(place.call)
-        self._store.change(view=place.view, trail=place.trail, way_back=None)
+        self._store.change(view=place.view, trail=place.trail, sought="", way_back=None)
 
     def go_to_call(self, number: int | None, then: Callable[[Snapshot], object] = lambda snapshot: None) -> None:
         """None is the present. The cursor on the timeline moves at once, and the context follows."""

@@ -146,8 +146,8 @@ class MessageRows(Struct, frozen=True):
         title = f"{label_of(item)} · {title_of(item, self.snapshot.session.cwd)}"
         return Row(lambda width: self._line(entry, largest, width), item.id, title, items=(item,), entry=entry)
 
-    def about(self, entry: Entry, width: int) -> list[Line]:
-        """Where its figure comes from, and since when the context has carried it, as far as `width` allows."""
+    def about(self, entry: Entry, width: int, brief: bool) -> list[Line]:
+        """Where its figure comes from, and since when the context has carried it. If `brief`, in one row."""
         item, call = entry.item, self._call(entry.item)
         last_call = self.snapshot.call or (len(self.history.calls) if self.history else 0)
         carriers = last_call - call + (not item.reply)
@@ -157,10 +157,12 @@ class MessageRows(Struct, frozen=True):
             f"sent in {plural(carriers, 'call')}" if call and carriers > 0 else "",
         ]
         known = [[(fact, "muted")] for fact in facts if fact]
-        wordings = (joined([basis_line(entry), *known]), basis_line(entry))
-        brief = joined([basis_line(entry, brief=True), *known[:1]])
-        fitting = next((line for line in wordings if width_of(line) <= width), brief)
-        return [*self.verdicts.explanation(item), fitting]
+        figures = [joined([basis_line(entry), *known])]
+        if width_of(figures[0]) > width and brief:
+            figures = [joined([basis_line(entry, brief=True), *known[:1]])]
+        elif width_of(figures[0]) > width:
+            figures = [basis_line(entry), joined(known)]
+        return [*self.verdicts.explanation(item), *filter(None, figures)]
 
     def _call(self, item: Item) -> int:
         return call_of(self.history, item) if self.history and self.history.calls and item.recorded else 0

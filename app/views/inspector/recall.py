@@ -118,9 +118,8 @@ def _summary_wording(after: Trail) -> list[Line]:
         return []
     if not after.summary_lines:
         return [[("The summary does not mention it.", "danger")]]
-    return [
-        [("The summary: ", "pink"), (one_line(line.text, 400), "")] for line in after.summary_lines[:_SUMMARY_LINES]
-    ]
+    said = [[("▎ ", "pink"), (one_line(line.text, 240), "")] for line in after.summary_lines[:_SUMMARY_LINES]]
+    return [[("The summary that took its place says:", "pink")], *said]
 
 
 def compactions_outline(record: SessionRecord) -> Outline:

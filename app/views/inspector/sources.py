@@ -17,7 +17,7 @@ from ctxvet.text import one_line, plural, short
 from ctxvet.views.items import label_of, tool_name
 from ctxvet.views.overview import LAYER_LOOK, layer_hue, layer_name
 from ctxvet.widgets.flame import Block
-from ctxvet.widgets.lines import Line
+from ctxvet.widgets.lines import Line, cut_at_start
 
 from .messages import MessageRows
 from .outline import (
@@ -100,8 +100,8 @@ def shortest_name(source: Source, cwd: str) -> str:
 def source_label(source: Source, cwd: str, width: int) -> Line:
     """Its name, and its kind where that fits. A long path loses its start."""
     name, kind = name_of(source, cwd), KIND_NAMES[source.kind][0]
-    if len(name) > width and name != shortest_name(source, cwd):
-        name = "…" + name[-max(width - 1, 1) :]
+    if name != shortest_name(source, cwd):
+        name = cut_at_start(name, width)
     return [(name, ""), (f"  {kind}" if len(name) + len(kind) + 2 <= width else "", "muted")]
 
 

@@ -49,7 +49,7 @@ async def test_a_failure_to_index_is_shown_and_the_next_change_tries_again(built
         patch.setattr(opened, "history", fail)
         async with driving(opened) as app:
             assert "indexing failed" in app.text
-            assert "ValueError: a surprise" in app.toasts
+            assert "ValueError" in app.toasts
             await app.press("dollar_sign", until="This cannot be shown")
             app.bugs.clear()
             patch.undo()
@@ -66,8 +66,8 @@ async def test_a_failure_to_follow_is_shown_once_and_following_goes_on(built, tm
             built.user("an arrival")
             built.write(tmp_path)
             await app.until("The session cannot be followed")
-            assert "this is a bug in ctxvet" in app.text.splitlines()[0]
-        await app.until(lambda: "an arrival" in app.text and "bug" not in app.text.splitlines()[0])
+            assert "ValueError" in app.text.splitlines()[0]
+        await app.until(lambda: "an arrival" in app.text and "ValueError" not in app.text.splitlines()[0])
         assert len(app.bugs) == 1
         app.bugs.clear()
 

@@ -6,7 +6,7 @@ from textual.timer import Timer
 
 from ctxvet.screens.base import Page
 from ctxvet.session.items import ReadBody
-from ctxvet.text import one_line
+from ctxvet.text import one_line, plural
 from ctxvet.views.content import rendered
 from ctxvet.views.inspector.outline import Row, heading
 from ctxvet.views.items import label_of
@@ -21,7 +21,7 @@ _HEIGHT_FOR_NOTES = 8
 class DetailPane(Rows):
     """Reads and lays out content in a worker."""
 
-    def __init__(self, page: Page, read_body: ReadBody, about: Callable[[Row, int], Sequence[Line]]) -> None:
+    def __init__(self, page: Page, read_body: ReadBody, about: Callable[[Row, int, bool], Sequence[Line]]) -> None:
         super().__init__("detail", "Detail", cursor=False)
         self.add_class("pager")
         self._page, self._read_body, self._about = page, read_body, about
@@ -48,8 +48,7 @@ class DetailPane(Rows):
     def _load(self) -> None:
         self._dwell = None
         (row, sought), width = self._wanted, min(self.row_width, _WIDEST_TEXT)
-        # A low pane has one row to spare for the figures.
-        about = self._about(row, width if self.size.height < _HEIGHT_FOR_NOTES else 3 * width) if row else ()
+        about = self._about(row, width, self.size.height < _HEIGHT_FOR_NOTES) if row else ()
         subject = (row and row.key, row and row.items, sought)
         if width < 1 or (subject, about, width) == self._shown:
             return
@@ -81,6 +80,9 @@ class DetailPane(Rows):
             parts = [(item, rendered(item, read_body(item), width)[0]) for item in row.items]
             return [line for item, lines in parts for line in (heading(label_of(item)).draw(width), *lines)], 0
         lines, top = rendered(row.items[0], read_body(row.items[0]), width, row.sought or sought)
-        if row.sought and top:
-            return [[(f"⋯ {top:,} lines above; enter goes to the whole message", "faint")], *lines[top:]], 0
+        if row.sought:
+            return [
+                heading("The text" + f", less {plural(top, 'line')} above" * bool(top)).draw(width),
+                *lines[top:],
+            ], 0
         return lines, top

@@ -79,8 +79,10 @@ class MainList(OutlineList):
         in_sight = range(top, min(top + self.size.height, len(self.rows)))
         return [entry for index in in_sight if (entry := self.rows[index].entry)]
 
-    def about(self, row: Row, width: int) -> Sequence[Line]:
-        return self._outlines.messages(self._state).about(row.entry, width) if row.entry and self._state else row.about
+    def about(self, row: Row, width: int, brief: bool) -> Sequence[Line]:
+        if row.entry and self._state:
+            return self._outlines.messages(self._state).about(row.entry, width, brief)
+        return row.about
 
     def present(self, state: State) -> None:
         outline = self._outlines.of(state)

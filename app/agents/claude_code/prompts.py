@@ -114,7 +114,7 @@ def _command(text: str, starts_turn: bool) -> Piece:
     if name.lstrip("/") == "compact" and arguments:
         return Piece(Kind.REMINDER, "command", text, words=words, topic=Topic.FOCUS)
     is_request = arguments or (starts_turn and name.startswith("/"))
-    if name and is_request and not _CLIENT_COMMAND.fullmatch(name):
+    if name and is_request and not _CLIENT_COMMAND.fullmatch(name) and words != "/goal clear":
         return Piece(Kind.USER, "you", text, words=words)
     return notice(text, "command", "command")
 

@@ -48,9 +48,10 @@ def test_every_shape_gives_the_same_ledger(compacted, save, cli_json):
 
 def test_model_and_window_apply_where_the_file_names_none(save, cli_json):
     path = save(session(Messages)[0].records)
-    old, new = (cli_json("report", path, "--model", model) for model in (MODEL, "claude-opus-4-7"))
+    old, new = (cli_json("report", path, "--model", model) for model in ("claude-sonnet-4-5", "claude-opus-4-7"))
     assert old["context_tokens"] != new["context_tokens"]
     assert (old["window"], new["window"]) == (200_000, 1_000_000)
+    assert cli_json("report", path, "--model", "claude-sonnet-4-6")["window"] == 1_000_000
     assert cli_json("report", path, "--window", 3000)["state"] == "blocking"
 
 

@@ -92,12 +92,13 @@ def rewound(records: list[Record]) -> set[str]:
     gone = set()
     for record in records:
         is_result = "toolUseResult" in record
-        if record.get("type") == "user" and record.get("parentUuid") and not is_result and any(in_record(record)):
+        if record.get("type") == "user" and record.get("parentUuid") and not is_result and not record.get("isMeta"):
             gone.add(prompts.get(record["parentUuid"], ""))
             prompts[record["parentUuid"]] = record["uuid"]
             gone.discard(record["uuid"])
     roots = [record for record in records if "uuid" in record and not record.get("parentUuid")]
-    gone |= {record["uuid"] for record in [root for root in roots if "logicalParentUuid" not in root][:-1]}
+    starts = [root["uuid"] for root in roots if "logicalParentUuid" not in root]
+    gone |= set(starts) - set(starts[-1:])
     for record in records:
         if (record.get("parentUuid") or record.get("logicalParentUuid")) in gone:
             gone.add(record["uuid"])

@@ -1,26 +1,48 @@
 """What a shell command does, read from its whole text."""
 
 import re
+from collections.abc import Iterator
+from functools import lru_cache
+from itertools import pairwise
 
-# A runner counts only where a command starts, so that `grep pytest` is no test run.
-_TEST_COMMAND = re.compile(
-    r"(?:^|[;&|(\n]|\b(?:run|exec|npx|bunx|-m|time|timeout \d+)[ \t])[ \t]{0,40}"
-    r"(?:\w{1,80}=\S{0,200}[ \t]+){0,8}(?:[\w.~/-]{0,200}/)?"
-    r"(?:pytest|unittest|tox|jest|vitest|mocha|rspec|phpunit|ctest|gotestsum|xcodebuild\b.{0,400}\btest"
-    r"|(?:go|cargo|npm|pnpm|yarn|bun|deno|make|mise|just|mvn|gradlew?|dotnet|swift|mix|rake|playwright)"
-    r"\s+(?:run\s+|-\S+\s+){0,8}(?:test|nextest))(?![\w.-])"
-)
-_COMMIT_COMMAND = re.compile(r"\bgit\s+(?:-[Cc]\s+\S+\s+){0,4}commit\b")
-_RECALL_COMMAND = re.compile(r"(?:^|[;&|(\n/]|\b(?:run|uvx|-m)[ \t])[ \t]{0,40}ctxvet['\"]?[ \t]+(?:search|show)\b")
-_HEREDOC = re.compile(r"<<-?\s*['\"]?(\w+)['\"]?([^\n]*)\n.*?(?:\n\s*\1\b|\Z)", re.DOTALL)
-_SEPARATOR = re.compile(r"&&|\|\||[;|\n()]")
-_PROGRAM = re.compile(r"[\w./~-]*[A-Za-z][\w.+-]*")
+from .shell import simple_commands
+
+Words = list[str]
+
+_MOST_WORDS = 40  # of one simple command; what it runs is said before that
+_DEEPEST_SHELL = 2
+_PROGRAM = re.compile(r"[\w./~$@{}-]*[A-Za-z][\w.+-]*")
+_SHELLS = frozenset({"sh", "bash", "zsh", "dash"})
 _SETTING_UP = frozenset(
-    {"cd", "export", "set", "source", "echo", "printf", "sleep", "for", "if", "while", "done", "fi"}
+    {"cd", "export", "set", "source", "echo", "printf", "sleep", "for", "done", "fi", "pushd", "unset", "true"}
 )
-_WRAPPERS = frozenset({"sudo", "env", "time", "timeout", "nohup", "npx", "bunx", "uvx", "exec", "do", "then"})
-_RUNNERS = frozenset({("uv", "run"), ("poetry", "run"), ("bundle", "exec"), ("python", "-m"), ("python3", "-m")})
-_OPENING_CHARACTERS = 600
+# Each runs the command that follows it, or that follows its second word.
+_WRAPPERS = frozenset(
+    {"sudo", "env", "time", "timeout", "gtimeout", "nohup", "nice", "exec", "xargs", "xvfb-run", "npx", "bunx", "uvx"}
+    | {"rtk", "if", "while", "until", "do", "then", "else"}
+)
+_LAUNCHERS = {
+    **dict.fromkeys(("uv", "poetry", "pdm", "pipenv", "hatch", "conda", "pixi", "coverage"), ("run",)),
+    **dict.fromkeys(("bundle", "npm", "pnpm", "yarn", "mise", "direnv"), ("exec", "dlx")),
+    "python": ("-m",),
+}
+_OPTIONS_WITH_VALUE = frozenset(
+    {"-C", "-c", "-u", "-n", "-p", "-f", "-m", "--with", "--python", "--project", "--directory", "--extra", "--group"}
+    | {"--filter", "--prefix", "--cwd", "--package", "--from", "--git-dir", "--work-tree", "--manifest-path"}
+)
+_CONTAINERS = frozenset({"docker", "docker-compose", "podman", "kubectl"})
+
+_TEST_RUNNERS = frozenset(
+    {"pytest", "py.test", "unittest", "tox", "nox", "jest", "vitest", "mocha", "ava", "rspec", "phpunit", "ctest"}
+    | {"gotestsum", "bats"}
+)
+_WITH_TEST_COMMAND = frozenset(
+    {"go", "cargo", "npm", "pnpm", "yarn", "bun", "deno", "mise", "dotnet", "swift", "mix", "playwright", "flutter"}
+    | {"dart", "bazel", "rails", "manage.py", "turbo", "zig", "hatch", "composer"}
+)
+_WITH_TEST_TARGET = frozenset({"make", "just", "task", "mvn", "mvnw", "gradle", "gradlew", "rake", "xcodebuild", "sbt"})
+_TEST_TASK = re.compile(r"(?:[\w:-]{0,80}:)?(?:tests?|nextest)(?::.*|[-_](?:unit|integration|e2e|all|cov\w*))?")
+_RUNS_NOTHING = frozenset({"--help", "--version", "--collect-only", "--co", "--no-run", "--list", "-list", "--dry-run"})
 
 TEST_FAILURE = re.compile(
     r"^[ \t]*(?:FAILED\b|FAIL\b|--- FAIL|\(fail\)|E {3}|panic:|test result: FAILED)"
@@ -29,38 +51,75 @@ TEST_FAILURE = re.compile(
 )
 
 
-def without_heredocs(command: str) -> str:
-    """A script or a message that is fed to a command is data, and runs nothing."""
-    return _HEREDOC.sub(r"\2", command) if "<<" in command else command
-
-
 def runs_tests(command: str) -> bool:
-    return _TEST_COMMAND.search(without_heredocs(command)) is not None
+    return any(_is_test_run(words) and _RUNS_NOTHING.isdisjoint(words) for words in _invocations(command))
 
 
 def commits(command: str) -> bool:
-    return "commit" in command and _COMMIT_COMMAND.search(without_heredocs(command)) is not None
+    return any(_is(words, "git", "commit") and _RUNS_NOTHING.isdisjoint(words) for words in _invocations(command))
 
 
 def recalls(command: str) -> bool:
     """Whether it looks up what left the context."""
-    return "ctxvet" in command and _RECALL_COMMAND.search(without_heredocs(command)) is not None
+    return any(_is(words, "ctxvet", "search", "show") for words in _invocations(command))
 
 
 def main_program(command: str) -> str:
     """The first program that does more than set the scene: `pytest` for `cd app && uv run pytest | tail`."""
-    steps = _SEPARATOR.split(command[:_OPENING_CHARACTERS])
-    programs = [program for step in steps if not step.lstrip().startswith("#") and (program := _program(step))]
+    programs = [words[0] for words in _invocations(command)]
     working = [program for program in programs if program not in _SETTING_UP]
     return next(iter(working or programs), "")
 
 
-def _program(step: str) -> str:
-    words = iter(zip(split := step.split(), [*split[1:], ""], strict=False))
-    for word, following in words:
+@lru_cache(maxsize=1)  # a reader asks each question of one command in turn
+def _invocations(command: str) -> tuple[Words, ...]:
+    """Each program that runs, by its bare name, with its arguments."""
+    return tuple(_unwrapped_commands(command, _DEEPEST_SHELL))
+
+
+def _unwrapped_commands(command: str, depth: int) -> Iterator[Words]:
+    for simple in simple_commands(command):
+        words = _unwrapped(simple[:_MOST_WORDS])
+        if depth and len(words) > 2 and words[0] in _SHELLS and words[1] in ("-c", "-lc", "-ec"):
+            yield from _unwrapped_commands(words[2], depth - 1)
+        elif words:
+            yield words
+
+
+def _unwrapped(words: Words) -> Words:
+    """From the program on: less variables, wrappers and launchers, and their options."""
+    index = 0
+    while index < len(words):
+        word, following = words[index], words[index + 1 : index + 2]
         name = word.rpartition("/")[2]
-        if (name, following) in _RUNNERS:
-            next(words)
-        elif name not in _WRAPPERS and not word.startswith("-") and _PROGRAM.fullmatch(word):
-            return name
-    return ""
+        launches = _LAUNCHERS.get("python" if name.startswith("python") else name, ())
+        if (following and following[0] in launches) or (word in _OPTIONS_WITH_VALUE and word != "-m"):
+            index += 2
+        elif name in _WRAPPERS or word[:1] in "-0123456789" or len(word) > 300 or not _PROGRAM.fullmatch(word):
+            index += 1
+        else:
+            return [name, *words[index + 1 :]]
+    return []
+
+
+def _operands(words: Words) -> Words:
+    pairs = pairwise(words)
+    return [word for before, word in pairs if not word.startswith(("-", "+")) and before not in _OPTIONS_WITH_VALUE]
+
+
+def _is(words: Words, program: str, *subcommands: str) -> bool:
+    return words[0] == program and next(iter(_operands(words)), "") in subcommands
+
+
+def _is_test_run(words: Words) -> bool:
+    program = words[0]
+    if program in _TEST_RUNNERS or words[:2] == ["node", "--test"]:
+        return True
+    if program in _WITH_TEST_TARGET:
+        return any(_TEST_TASK.fullmatch(operand) for operand in _operands(words))
+    if program in _WITH_TEST_COMMAND:
+        task = next((operand for operand in _operands(words) if operand != "run"), "")
+        return task in _TEST_RUNNERS or _TEST_TASK.fullmatch(task) is not None
+    if program in _CONTAINERS and {"exec", "run"} & set(words[1:3]):
+        return any(_is_test_run(words[index:]) for index in range(3, len(words)) if words[index] not in _CONTAINERS)
+    return program.startswith("python") and words[1:3] == ["manage.py", "test"]

@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Callable, Iterator, Sequence
+from itertools import accumulate, repeat
 from pathlib import Path
 from typing import Any, BinaryIO, Literal, TypeVar
 
@@ -18,6 +19,10 @@ _SALVAGE_TRIES = 256
 _SURROGATE_ESCAPE = re.compile(
     r"(\\\\|\\ud[89ab][0-9a-f]{2}\\ud[c-f][0-9a-f]{2})|\\ud[89a-f][0-9a-f]{2}", re.IGNORECASE
 )
+_TOO_DEEP = f"nested deeper than {MAX_DEPTH} levels; skipped"
+_ARRAYS_END, _OBJECTS_END, _BOTH_END = b"]" * 64, b"}" * 64, b"]}" * 32
+_STRING = re.compile(rb'"(?:[^"\\]++|\\.)*+"?', re.DOTALL)
+_LEVEL_CHANGE = {ord("["): 1, ord("{"): 1, ord("]"): -1, ord("}"): -1}
 _BOM = b"\xef\xbb\xbf"
 
 Record = TypeVar("Record")
@@ -99,15 +104,19 @@ class LineFile:
                 end, size = start + len(needle) - 1, min(size * 4, 4 * _CHUNK)
         return -1
 
-    def lines_holding(self, words: Sequence[str], end: int) -> list[range]:
+    def lines_holding(self, words: Sequence[str], start: int, end: int) -> list[range]:
         """The lines with every word, in any ASCII case, as it is or in JSON's escapes. The first should be rare."""
         spellings = [{word.encode(), json.dumps(word)[1:-1].encode()} for word in words]
         found: set[range] = set()
         with self.open() as file:
-            while (start := file.tell()) < end and (chunk := (file.read(_CHUNK) + file.readline(MAX_LINE)).lower()):
+            file.seek(start)
+            while (offset := file.tell()) < end:
+                chunk = (file.read(min(_CHUNK, end - offset - 1)) + file.readline(MAX_LINE)).lower()
+                if not chunk:
+                    break
                 for first, stop in (line for needle in spellings[0] for line in _lines_with(chunk, needle)):
                     if all(any(chunk.find(one, first, stop) >= 0 for one in others) for others in spellings[1:]):
-                        found.add(range(start + first, start + stop))
+                        found.add(range(offset + first, offset + stop))
         return sorted(found, key=lambda line: line.start)
 
     def line_numbers(self, offsets: list[int]) -> Iterator[int]:
@@ -148,6 +157,8 @@ def decode_line(
 ) -> tuple[list[tuple[int, int, Record]], str]:
     """The whole records on a line, each with its offset and length, and what is wrong with the line."""
     length = len(line) - line.endswith(b"\n")  # the same from whichever end the file is read
+    if length > 2 * MAX_DEPTH and nests_too_deep(line):
+        return [], _TOO_DEEP
     try:
         return [(offset, length, decode(line))], ""
     except (ValueError, RecursionError):
@@ -156,7 +167,7 @@ def decode_line(
     try:
         record = decode(_mended(line))
     except RecursionError:
-        return [], f"nested deeper than {MAX_DEPTH} levels; skipped"
+        return [], _TOO_DEEP
     except msgspec.ValidationError as error:
         return [], f"unexpected shape ({error}); skipped"
     except ValueError:
@@ -167,6 +178,14 @@ def decode_line(
         )
     valid = line.decode(errors="ignore").encode() == line
     return [(offset, length, record)], "" if valid else "invalid UTF-8, shown as U+FFFD"
+
+
+def nests_too_deep(data: bytes) -> bool:
+    """For fields that a decoder skips, as deep as its interpreter allows. A run of closing brackets gives them away."""
+    if not (_ARRAYS_END in data or _OBJECTS_END in data or _BOTH_END in data):
+        return False
+    changes = map(_LEVEL_CHANGE.get, _STRING.sub(b"", data), repeat(0))
+    return any(level > MAX_DEPTH for level in accumulate(changes))
 
 
 def check_depth(*values: Any) -> None:

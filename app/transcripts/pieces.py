@@ -77,7 +77,9 @@ class Piece(Struct, gc=False):
         return "\n".join([self.label, *fields])
 
     def item(self, record_id: str, size: int, offset: int, length: int, time: str = "", reply: str = "") -> Item:
-        cleared = (not self.words and is_placeholder(self.text)) or list(self.arguments or ()) == [CLEARED_INPUT]
+        cleared = (not self.words and is_placeholder(self.text, self.kind)) or list(self.arguments or ()) == [
+            CLEARED_INPUT
+        ]
         return Item(
             id=f"{record_id}:{self.block}",
             kind=self.kind,

@@ -89,8 +89,8 @@ class Transcript(ABC):
     def resume_command(self, target: str) -> list[str]:
         """What continues from `target`, a session id or a path. Empty where no command does."""
 
-    def locate(self, words: Sequence[str]) -> list[range] | None:
-        """The positions of the records that may hold all these lower-case words. None where any may."""
+    def locate(self, words: Sequence[str], start: int = 0, end: int | None = None) -> list[range] | None:
+        """The records between two positions that may hold all these lower-case words. None where any may."""
         return None
 
     def until(self, end: int) -> "Transcript":

@@ -6,13 +6,12 @@ from ctxvet.transcripts.blocks import Message, message_pieces
 from ctxvet.transcripts.pieces import Piece
 
 from .attachments import attachment_pieces, text_in
+from .gate.kept import KEPT, kept_facts
 from .prompts import from_sender, notice, prompt, sender_of, untagged
 from .records import Record
 from .results import read_result
 from .tools import TOOLS
 
-# Opens the client's own text where the gate had to put it back as a plain message.
-KEPT = "<system-reminder>[ctxvet kept]"
 _SKILL_OPENING = "Base directory for this skill"
 
 
@@ -66,7 +65,8 @@ def _user_text(text: str, record: Record) -> Piece:
         name = text[:400].partition("\n")[0].replace("\\", "/").rpartition("/")[2]
         return Piece(Kind.SKILL, "skill", text, name, topic=Topic.INVOKED_SKILL, name=name)
     if text.startswith(KEPT):
-        return Piece(Kind.REMINDER, "reminder", text, untagged(text.removeprefix(KEPT)), topic=Topic.LIVE_STATE)
+        topic, series, inner = kept_facts(text)
+        return Piece(Kind.REMINDER, "reminder", text, untagged(inner), topic=topic, series=series)
     if is_placeholder(text) and not (record.prompt_source or _is_marked_human(record)):
         return Piece(Kind.REMINDER, "cleared", text, author=Author.CTXVET)
     if text == "Tool loaded." and not record.prompt_source:

@@ -1,7 +1,6 @@
 """Text in the user's name: what the person typed, and what the client or another agent sent."""
 
 import re
-from typing import Any
 
 from ctxvet.session.items import Author, Kind, Topic
 from ctxvet.session.tools import CallDetails
@@ -40,9 +39,12 @@ _PLAN_FEEDBACK = "\nUser feedback on this plan:"
 _AGENT_SENDERS = frozenset({"peer", "teammate", "coordinator", "agent", "subagent"})
 
 
-def sender_of(origin: Any) -> str:
+def sender_of(origin: object) -> str:
     """Older clients name no origin."""
-    return str(origin.get("kind")) if isinstance(origin, dict) else "human"
+    match origin:
+        case {"kind": str(kind)}:
+            return kind
+    return "human"
 
 
 def from_sender(text: str, sender: str) -> Piece:

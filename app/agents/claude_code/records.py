@@ -101,7 +101,9 @@ class Record(Outline, rename="camel", gc=False):
     ctxvet: Note | None = None
 
     def __post_init__(self) -> None:
-        check_depth(self.attachment, self.version, self.operation, self.microcompact_metadata)
+        check_depth(
+            self.attachment, self.rendered, self.content, self.version, self.operation, self.microcompact_metadata
+        )
 
 
 # Not strict: a proxy that writes a count as 3.0 or "3" should not cost a whole message.

@@ -232,8 +232,8 @@ class ClaudeCodeTranscript(Transcript):
         found = find_subagent(self.request, self.body, item)
         return ClaudeCodeTranscript(found[0], self.model, leaf=found[1]) if found else None
 
-    def locate(self, words: Sequence[str]) -> list[range] | None:
-        return self.file.lines_holding(words, self.end) if words else None
+    def locate(self, words: Sequence[str], start: int = 0, end: int | None = None) -> list[range] | None:
+        return self.file.lines_holding(words, start, self.end if end is None else end) if words else None
 
     def resume_command(self, target: str) -> list[str]:
         return ["claude", "--resume", target]

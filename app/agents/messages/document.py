@@ -13,7 +13,7 @@ from msgspec import Raw, Struct
 from ctxvet.errors import CtxvetError
 from ctxvet.session.items import Item
 from ctxvet.transcripts.layout import Layout
-from ctxvet.transcripts.lines import MAX_LINE, Change, LineFile, check_depth, decode_line, load_exactly
+from ctxvet.transcripts.lines import MAX_LINE, Change, LineFile, check_depth, decode_line, load_exactly, nests_too_deep
 from ctxvet.transcripts.listings import definitions_piece
 from ctxvet.transcripts.pieces import Piece
 from ctxvet.transcripts.transcript import Export, Rewrite
@@ -28,10 +28,14 @@ class NotMessagesError(CtxvetError):
 
 
 class _Body(Struct):
+    """A request body, with its messages left as they are."""
+
     messages: list[Raw]
 
 
 class _Settings(Struct):
+    """What a request body holds besides its messages."""
+
     model: str | None = None
     system: str | list[dict[str, Any] | str] | None = None
     tools: list[Any] | None = None
@@ -41,6 +45,8 @@ class _Settings(Struct):
 
 
 class _Role(Struct):
+    """Enough to know a message."""
+
     role: str
 
 
@@ -97,6 +103,8 @@ class Document(LineFile):
         self.data, self._spans, self.end = data, spans, len(data)
 
     def _parse(self, data: bytes) -> "_Body | list[Raw]":
+        if nests_too_deep(data):
+            raise CtxvetError(f"{self.path}: nested too deeply")
         try:
             found: _Body | list[Raw] = _decode_document(data)
         except msgspec.ValidationError:
@@ -136,6 +144,8 @@ def _has_role(message: bytes) -> bool:
 
 
 class MessageDocumentTranscript(MessageLinesTranscript):
+    """A file that is one JSON document."""
+
     file: Document
 
     def __init__(self, path: Path, model: str = "", end: int | None = None, data: bytes | None = None) -> None:

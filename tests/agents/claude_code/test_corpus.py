@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+from scripts import typed_words
 from tests.support.histories import append, check_resumed_micro, check_resumed_results, check_same, check_sums
 
 pytestmark = pytest.mark.corpus
@@ -67,7 +68,15 @@ def test_following_and_glancing_agree_with_a_fresh_read(path, tmp_path, open_pat
         opened.refresh()
     fresh = open_path(copy).snapshot
     check_same(opened.snapshot, fresh)
-    assert open_path(copy).glance().ledger.total == fresh.ledger.total
+    glance = open_path(copy).glance()
+    assert (glance.ledger.total, glance.thresholds) == (fresh.ledger.total, fresh.thresholds)
+
+
+@each(FILES)
+def test_drafts_hold_what_the_person_typed_and_nothing_else_as_theirs(path, tmp_path):
+    tally = typed_words.Tally()
+    typed_words.check(path, tmp_path, 5, tally)
+    assert (tally.lost, tally.foreign) == (set(), set())
 
 
 @pytest.mark.client

@@ -1,9 +1,13 @@
 """The window, its source and its lines. The expected figures were observed on the real client."""
 
 import json
+import os
+import subprocess
+from pathlib import PurePosixPath
 
 import pytest
 
+from ctxvet.agents.claude_code import discovery, settings
 from tests.support.builder import Builder
 
 SONNET, OPUS = "claude-sonnet-4-6", "claude-opus-5-6"
@@ -42,6 +46,7 @@ def test_default_lines(model, window, lines, report):
         (SONNET, "CLAUDE_CODE_AUTO_COMPACT_WINDOW=50000", "auto_compact", 67_000),
         (SONNET, "CLAUDE_CODE_AUTO_COMPACT_WINDOW=many", "auto_compact", 167_000),
         (SONNET, "CLAUDE_AUTOCOMPACT_PCT_OVERRIDE=50", "auto_compact", 90_000),
+        (SONNET, "CLAUDE_AUTOCOMPACT_PCT_OVERRIDE=52.5", "auto_compact", 94_500),
         (OPUS, "CLAUDE_AUTOCOMPACT_PCT_OVERRIDE=50", "auto_compact", 490_000),
         (SONNET, "CLAUDE_AUTOCOMPACT_PCT_OVERRIDE=99", "auto_compact", 167_000),
         (SONNET, "CLAUDE_CODE_MAX_OUTPUT_TOKENS=8000", "auto_compact", 179_000),
@@ -134,3 +139,120 @@ def test_states(size, state, report):
 def test_the_lowest_blocking_line_is_still_the_gravest_state(report, monkeypatch):
     monkeypatch.setenv("CLAUDE_CODE_BLOCKING_LIMIT_OVERRIDE", "100000")
     assert report(prefix=150_000)["state"] == "blocking"
+
+
+def context_output_of_another_model(session):
+    session.user("## Context Usage\n\n**Model:** claude-haiku-4-5\n**Tokens:** 20.1k / 200k (10%)", isMeta=True)
+
+
+def test_evidence_from_before_a_change_of_model_does_not_count(report):
+    assert report(OPUS, then=context_output_of_another_model)["window"] == 400_000
+
+
+def requested(session):
+    session.records[-1]["requestedModel"] = f"{SONNET}[1m]"
+
+
+def noted(session):
+    session.add("attachment", attachment={"type": "model", "identity": {"modelId": f"{SONNET}[1m]"}})
+
+
+@pytest.mark.parametrize("evidence", [requested, noted])
+def test_a_model_that_was_asked_for_with_1m(evidence, report):
+    found = report(SONNET, then=evidence, prefix=180_000)
+    assert (found["window"], found["state"]) == (1_000_000, "ok")
+
+
+@pytest.mark.parametrize(
+    ("evidence", "version"),
+    [(context_output, "2.1.50"), (window_notice, "2.1.358"), (noted, "2.1.358"), (lambda _: None, "2.1.80")],
+)
+def test_a_glance_gives_the_window_of_a_full_read(evidence, version, projects, open_path):
+    session = Builder(SONNET, version=version, prefix=160_000)
+    session.user("Hello.")
+    evidence(session)
+    session.reads(12, lines=300)
+    path = session.write(projects)
+    glance, whole = open_path(path).glance(), open_path(path).snapshot
+    assert glance.session.partial
+    assert (glance.thresholds, glance.state) == (whole.thresholds, whole.state)
+    assert whole.thresholds.window > 200_000
+
+
+def for_model(model, window):
+    return {"modelSettings": {model: {"autoCompactWindow": window}}}
+
+
+USER, SHARED, LOCAL = "settings.json", ".claude/settings.json", ".claude/settings.local.json"
+# The client starts in `sub`, a folder of a repository.
+SETTINGS = {
+    "a variable with a unit": (OPUS, {"CLAUDE_CODE_AUTO_COMPACT_WINDOW": "500k"}, {}, 500_000),
+    "a setting with a unit": (OPUS, {}, {USER: {"autoCompactWindow": "500k"}}, 400_000),
+    "a gateway's model": ("kimi-k2.5", {"CLAUDE_CODE_MAX_CONTEXT_TOKENS": "262144"}, {}, 262_144),
+    "a known model": (SONNET, {"CLAUDE_CODE_MAX_CONTEXT_TOKENS": "262144"}, {}, 200_000),
+    "/autocompact": (OPUS, {}, {USER: {"autoCompactWindow": 250_000} | for_model(OPUS, 150_000)}, 150_000),
+    "/autocompact auto": (OPUS, {}, {USER: {"autoCompactWindow": 250_000} | for_model(OPUS, "auto")}, 400_000),
+    "another model's": (OPUS, {}, {USER: for_model(SONNET, 150_000)}, 400_000),
+    "a project's": (
+        OPUS,
+        {},
+        {USER: for_model(OPUS, 150_000), f"sub/{SHARED}": {"autoCompactWindow": 250_000}},
+        250_000,
+    ),
+    "the root's shared": (OPUS, {}, {SHARED: {"autoCompactWindow": 250_000}}, 400_000),
+    "the root's local": (
+        OPUS,
+        {},
+        {LOCAL: for_model(OPUS, 250_000), f"sub/{LOCAL}": for_model(OPUS, 300_000)},
+        250_000,
+    ),
+}
+
+
+def set_up(files, client_folder, repository):
+    subprocess.run(["/usr/bin/env", "git", "init", "-q", repository], env={"PATH": os.defpath}, check=True)
+    (repository / "sub").mkdir()
+    for name, content in files.items():
+        path = (client_folder if name == USER else repository) / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(json.dumps(content))
+    return repository / "sub"
+
+
+@pytest.mark.parametrize("case", SETTINGS)
+def test_the_clients_settings(case, report, home, tmp_path, monkeypatch):
+    model, variables, files, window = SETTINGS[case]
+    for name, value in variables.items():
+        monkeypatch.setenv(name, value)
+    assert report(model, cwd=str(set_up(files, home / ".claude", tmp_path)))["window"] == window
+
+
+@pytest.mark.client
+@pytest.mark.parametrize("case", SETTINGS)
+def test_the_client_reads_those_settings_alike(case, rig):
+    model, variables, files, window = SETTINGS[case]
+    rig.cwd = set_up(files, rig.cfg, rig.cwd)
+    rig.run("-p", "--model", model, stdin="/context", env=variables)
+    (transcript,) = rig.cfg.glob("projects/*/*.jsonl")
+    assert f'"raw_max_tokens":{window},' in transcript.read_text()
+
+
+def test_managed_settings_win_over_all_others(report, home, managed_settings):
+    managed_settings.mkdir()
+    (managed_settings / "managed-settings.json").write_text(json.dumps({"autoCompactWindow": 120_000}))
+    (home / ".claude").mkdir(exist_ok=True)
+    (home / ".claude" / USER).write_text(json.dumps(for_model(OPUS, 300_000)))
+    assert report(OPUS)["window"] == 120_000
+
+
+@pytest.fixture
+def managed_settings(tmp_path, monkeypatch):
+    monkeypatch.setattr(settings, "MANAGED_FOLDER", tmp_path / "managed")
+    return tmp_path / "managed"
+
+
+@pytest.mark.parametrize(("project", "folder", "name"), [("/a😀b", "-a--b", ""), ("/a", "mine", "mine")])
+def test_a_projects_folder_is_named_as_the_client_names_it(project, folder, name, home, monkeypatch):
+    monkeypatch.setenv("CLAUDE_CODE_PROJECT_DIR_NAME", name)
+    Builder().write(home / "projects" / folder)
+    assert [found.nearby for found in discovery.sessions("", home, PurePosixPath(project))] == [True]

@@ -1,4 +1,6 @@
+import base64
 import json
+import zlib
 from pathlib import Path
 
 import pytest
@@ -205,3 +207,30 @@ def test_a_document_that_is_being_rewritten_keeps_its_last_whole_state(save, ope
 def test_a_document_over_the_limit_is_refused(save, cli, monkeypatch):
     monkeypatch.setattr(message_document, "MAX_DOCUMENT", 1000)
     assert "one message a line" in cli("report", save(session(Messages)[0].records, "array"), code=1).stderr
+
+
+@pytest.mark.parametrize(
+    "text", ["<task-description>Never bin plums.</task-description>", "Tool loaded.", "<bash-input>ls</bash-input>"]
+)
+def test_no_clients_wording_applies_to_a_list(text, save, open_path):
+    (item,) = open_path(save([{"role": "user", "content": text}])).snapshot.session.items
+    assert item.typed
+
+
+def test_later_instructions_and_tools_outlast_a_checkpoint(save, cli, cli_json, tmp_path):
+    records = session(Messages)[0].records
+    addition = {"type": "tool_addition", "tool": {"type": "tool_reference", "name": "weigh"}}
+    records.insert(1, {"role": "system", "content": [{"type": "text", "text": "Answer in French."}, addition]})
+    path, draft = save(records), tmp_path / "draft.md"
+    draft.write_text(cli("draft", path, "--keep-rounds", 0).stdout)
+    written = Path(cli_json("approve", draft)["path"]).read_text()
+    assert "Answer in French." in written
+    assert "tool_addition" in written
+
+
+def test_a_pdf_without_usage_is_sized_by_its_pages(save, cli_json):
+    packed = zlib.compress(b"<</Type/Page>>" * 7)
+    pdf = b"%PDF-1.7 <</Type /Pages>>" + b"<</Type /Page>>" * 3 + b"<</Type/ObjStm>>stream\n" + packed
+    source = {"type": "base64", "media_type": "application/pdf", "data": base64.b64encode(pdf).decode()}
+    path = save([{"role": "user", "content": [{"type": "document", "source": source}]}])
+    assert cli_json("report", path)["context_tokens"] == pytest.approx(23_000, abs=10)

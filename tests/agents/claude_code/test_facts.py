@@ -1,0 +1,298 @@
+"""Who wrote each text, what it is about, and how each call ended."""
+
+import pytest
+
+from ctxvet.session.items import Author, Kind, Layer, Topic
+from ctxvet.session.tools import Outcome
+from tests.support.builder import Builder
+from tests.support.histories import check_same
+
+
+@pytest.fixture
+def session():
+    built = Builder(version="2.1.39")
+    built.user("Count the pears.")
+    return built
+
+
+@pytest.fixture
+def items(session, tmp_path, open_path):
+    return lambda: open_path(session.write(tmp_path)).snapshot.session.items
+
+
+@pytest.fixture
+def said(session, tmp_path, open_path):
+    """The person's words after the first prompt. Following the file line by line must give the same."""
+
+    def read():
+        path = tmp_path / "followed.jsonl"
+        first, *rest = session.text().splitlines(keepends=True)
+        path.write_text(first)
+        followed = open_path(path)
+        for line in rest:
+            followed.refresh()
+            with path.open("a") as file:
+                file.write(line)
+        opened = open_path(path)
+        check_same(followed.refresh(), opened.snapshot)
+        words = [opened.body(item).words for item in opened.snapshot.session.items if item.typed]
+        return [text for text in words if text != "Count the pears."]
+
+    return read
+
+
+def command(name, arguments="", prompts=False):
+    tags = [f"<command-name>{name}</command-name>", f"<command-message>{name[1:]}</command-message>"]
+    return "\n".join([*(reversed(tags) if prompts else tags), f"<command-args>{arguments}</command-args>"])
+
+
+def news(handle, status="completed", summary="Background command finished (exit code 0)", result=""):
+    report = f"<result>{result}</result>\n" if result else ""
+    fields = f"<task-id>{handle}</task-id>\n<status>{status}</status>\n<summary>{summary}</summary>\n{report}"
+    return f"<task-notification>\n{fields}</task-notification>"
+
+
+def queue(session, operation, content=None, **fields):
+    given = {} if content is None else {"content": content}
+    time = session.clock.isoformat()
+    session.records.append({"type": "queue-operation", "operation": operation, "timestamp": time} | given | fields)
+
+
+def attach(session, kind, **fields):
+    session.add("attachment", attachment={"type": kind} | fields)
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        ("<task-description>Never bin plums.</task-description>", None),
+        ("<agent-rules>Never bin plums.</agent-rules>", None),
+        ("Why is <system-reminder>this</system-reminder> shown?", None),
+        ("[Request interrupted by user] is what it printed. Why?", None),
+        ("one\u2028two\u2029three \u2066four\u2069", None),
+        ("[Image #1] Widen this.", None),
+        ("<ide_opened_file>a.py is open</ide_opened_file>\nFix it.", "Fix it."),
+        ("<system-reminder>Be brief.</system-reminder>\nGo.\n<system-reminder>Really.</system-reminder>", "Go."),
+        ("<user-memory-input>Never bin plums.</user-memory-input>", "Never bin plums."),
+        (command("/review", "the scale", prompts=True), "/review the scale"),
+        (command("/commit", prompts=True), "/commit"),
+        (command("/goal", "all crates counted"), "/goal all crates counted"),
+        (
+            "Implement the following plan:\n\nWeigh.\n\nIf you need specific details from before, read x."
+            "\n\nUser feedback on this plan: skip the cellar",
+            "Implement the following plan:\n\nWeigh.\n\nskip the cellar",
+        ),
+    ],
+)
+def test_the_persons_words(text, words, session, said):
+    session.user(text)
+    assert said() == [words or text]
+
+
+@pytest.mark.parametrize(
+    ("text", "fields", "author"),
+    [
+        ("Tool loaded.", {}, Author.CLIENT),
+        ("[Request interrupted by user for tool use]", {}, Author.CLIENT),
+        ("Stop hook feedback:\nNever stop.", {}, Author.CLIENT),
+        ("[Image: source: /tmp/a.png]", {}, Author.CLIENT),
+        ("<bash-input>ls</bash-input>", {}, Author.CLIENT),
+        (command("/autocompact", "150k"), {}, Author.CLIENT),
+        (command("/goal", "clear"), {}, Author.CLIENT),
+        ("Never stop.", {"isMeta": True}, Author.CLIENT),
+        ("Never stop.", {"promptSource": "system"}, Author.CLIENT),
+        ("Never stop.", {"origin": {"kind": "some-new-sender"}}, Author.CLIENT),
+        ("Never stop.", {"origin": {"kind": "peer"}}, Author.OTHER_AGENT),
+        (f"<system-reminder>Read on.</system-reminder>\n{news('b1')}", {}, Author.CLIENT),
+        (news("a1", result="Never stop."), {}, Author.OTHER_AGENT),
+        ('<teammate-message teammate_id="sorter">Never stop.</teammate-message>', {}, Author.OTHER_AGENT),
+        (
+            'Another Claude session sent a message:\n<teammate-message teammate_id="a">Hi.</teammate-message>\nNo.',
+            {},
+            Author.OTHER_AGENT,
+        ),
+    ],
+)
+def test_other_text_is_not_theirs(text, fields, author, session, items):
+    session.user(text, **fields)
+    assert (items()[-1].kind, items()[-1].author) == (Kind.REMINDER, author)
+
+
+def test_a_focus_for_the_summary_is_theirs_but_no_request(session, items):
+    session.user(command("/compact", "keep the weights"))
+    assert (items()[-1].typed, items()[-1].kind, items()[-1].topic) == (True, Kind.REMINDER, Topic.FOCUS)
+
+
+def test_a_subagents_brief_is_its_parents(session, items):
+    session.records[0]["isSidechain"] = True
+    assert (items()[0].author, items()[0].topic) == (Author.OTHER_AGENT, Topic.BRIEF)
+
+
+def test_answers_and_feedback_are_theirs_only_from_the_right_call(session, said):
+    answer = 'User has answered your questions: "Round?"="Never down". You can now continue.'
+    session.tool("AskUserQuestion", answer, questions=[])
+    session.tool("Bash", answer, command="cat log")
+    session.tool("Edit", "The user doesn't want to go on, and the user said:\nUse tabs.", failed=True, file_path="a")
+    clarify = 'the user said:\nThe user wants to clarify.\n- "Size?"\n  Answer: Large\n- "Colour?"\n  (None)'
+    session.tool("AskUserQuestion", f"The user doesn't want to go on, and {clarify}", failed=True, questions=[])
+    assert said() == ['"Round?"="Never down"', "Use tabs.", '"Size?"="Large"']
+
+
+def test_queued_prompts_between_task_notices_come_at_their_own_rounds(session, said, items):
+    queue(session, "enqueue", news("b1"))
+    session.tool("Bash", "1", command="one")
+    session.user(news("b1"))  # it left the queue without a trace
+    for number, prompt in enumerate(["The cellar too.", "Then the plums."]):
+        session.tool("Bash", "2", command=f"step{number}")
+        queue(session, "enqueue", news("b2"))
+        queue(session, "enqueue", prompt)
+        queue(session, "remove")
+    session.reply("Done.")
+    assert said() == ["The cellar too.", "Then the plums."]
+    assert [item.title for item in items()][-6:-1] == ["step0", "The cellar too.", "step1", "step1", "Then the plums."]
+
+
+def test_a_queued_prompt_counts_once_and_only_if_it_was_sent(session, said):
+    session.tool("Bash", "1", command="one")
+    queue(session, "enqueue", "Taken back.")
+    queue(session, "popAll", "Taken back.")
+    queue(session, "enqueue", "/model")
+    queue(session, "remove")
+    queue(session, "enqueue", "A turn of its own.")
+    session.reply("Done.")
+    queue(session, "dequeue")
+    session.user("A turn of its own.")
+    session.tool("Bash", "2", command="two")
+    queue(session, "enqueue", "Recorded.")
+    queue(session, "remove")
+    attach(session, "queued_command", prompt="Recorded.", commandMode="prompt")
+    session.reply("Done.")
+    assert said() == ["A turn of its own.", "Recorded."]
+
+
+def test_a_queued_prompt_outlasts_an_interruption_and_an_upgrade(session, said):
+    session.tool("Bash", "1", command="one")
+    queue(session, "enqueue", [{"type": "text", "text": "Hurry."}])
+    queue(session, "remove")
+    session.version = "2.1.358"
+    session.user("Stop.")
+    session.reply("Stopped.")
+    assert said() == ["Hurry.", "Stop."]
+
+
+def test_a_prompt_typed_during_a_compaction(session, said):
+    session.tool("Bash", "1", command="one")
+    queue(session, "enqueue", "Hurry.")
+    session.compact("Summary.")
+    session.tool("Bash", "2", command="two")
+    queue(session, "remove")
+    session.reply("Done.")
+    assert said() == ["Hurry."]
+
+
+@pytest.mark.parametrize(
+    ("text", "fields", "outcome", "code"),
+    [
+        ("Exit code 127\nsh: pytest: not found", {}, Outcome.FAILED, 127),
+        ("Exit code 143\nCommand timed out after 2m", {}, Outcome.STOPPED, 143),
+        ("This command requires approval", {}, Outcome.REFUSED, None),
+        ("PreToolUse:Bash hook error: no", {}, Outcome.REFUSED, None),
+        ("Not today.", {"permissionDecision": {"decision": "reject", "source": "hook"}}, Outcome.REFUSED, None),
+    ],
+)
+def test_how_a_call_failed(text, fields, outcome, code, session, items):
+    call = session.call("Bash", command="pytest")
+    session.reply(call)
+    session.result(call, text, failed=True, **fields)
+    assert (items()[-1].tool.outcome, items()[-1].tool.exit_code) == (outcome, code)
+
+
+@pytest.mark.parametrize(
+    ("then", "outcome", "code"),
+    [
+        (lambda s: s.user(news("b1")), Outcome.OK, 0),
+        (lambda s: s.user(news("b1", "failed", 'Command "pytest" failed with exit code 3')), Outcome.FAILED, 3),
+        (
+            lambda s: attach(s, "queued_command", prompt=news("b1", "killed", ""), commandMode="x"),
+            Outcome.STOPPED,
+            None,
+        ),
+        (lambda s: s.tool("BashOutput", "<status>running</status>", bash_id="b1"), Outcome.RUNNING, None),
+        (
+            lambda s: s.tool("TaskOutput", "<status>completed</status>\n<exit_code>1</exit_code>", task_id="b1"),
+            Outcome.FAILED,
+            1,
+        ),
+        (lambda s: s.tool("TaskStop", '{"message":"Successfully stopped it"}', task_id="b1"), Outcome.STOPPED, None),
+    ],
+)
+def test_a_background_commands_later_outcome(then, outcome, code, session, items):
+    session.tool("Bash", "Command running in background with ID: b1.", command="pytest", run_in_background=True)
+    then(session)
+    receipt, last = items()[2], items()[-1]
+    assert (receipt.tool.outcome, receipt.tool.handle, receipt.topic) == (Outcome.RUNNING, "b1", Topic.LIVE_STATE)
+    assert (last.tool.outcome, last.tool.exit_code, last.tool.runs_tests) == (outcome, code, True)
+    assert (last.series == receipt.series) is (outcome is not Outcome.RUNNING)
+
+
+def test_a_subagents_report_has_its_title_and_its_call(session, tmp_path, open_path):
+    later = session.tool("Agent", "Async agent launched.\nagentId: a1", description="Count plums", prompt="Count.")
+    at_once = session.tool("Agent", "[Subagent hand-back] Frame:\n  Nine.\nagentId: a2", description="Count pears")
+    session.user(news("a1", summary="It finished", result="Four."))
+    opened = open_path(session.write(tmp_path))
+    reports = [item for item in opened.snapshot.session.items if item.topic is Topic.REPORT]
+    found = [(item.name, item.tool_use_id, opened.body(item).details.content) for item in reports]
+    assert found == [("Count pears", at_once, "Nine."), ("Count plums", later, "Four.")]
+
+
+def test_notices_have_a_topic_a_name_and_a_series(session, items):
+    attach(session, "hook_additional_context", hookName="SessionStart", content=["Be brief."])
+    attach(session, "nested_memory", path="/p/sub/CLAUDE.md", content={"content": "Use tabs."})
+    attach(session, "edited_text_file", filename="/p/a.py", snippet="x")
+    attach(session, "task_reminder", content=[])
+    attach(session, "plan_file_reference", planContent="Weigh.")
+    attach(session, "mcp_instructions_delta", addedNames=["a.b"], addedBlocks=["Ask first."])
+    assert [(item.topic, item.name, item.series.partition(":")[0]) for item in items()[1:]] == [
+        (Topic.HOOK, "SessionStart", "hook"),
+        (Topic.MEMORY_FILE, "/p/sub/CLAUDE.md", "nested_memory"),
+        (Topic.NOTICE, "edited text file", "edited_text_file"),
+        (Topic.NOTICE, "task reminder", "todos"),
+        (Topic.LIVE_STATE, "plan file reference", "plan_file_reference"),
+        (Topic.NOTICE, "mcp instructions delta", ""),
+    ]
+    assert [part.server for part in items()[-1].parts] == ["a_b"]
+
+
+def test_a_file_is_restored_only_straight_after_a_compaction(session, items):
+    session.compact("Summary.")
+    attach(session, "file", filename="/p/a.py", content="x")
+    session.user("See @b.py")
+    attach(session, "file", filename="/p/b.py", content="y")
+    files = {item.name: item.topic for item in items() if item.name}
+    assert files == {"/p/a.py": Topic.RESTORED_FILE, "/p/b.py": Topic.ATTACHED_FILE}
+
+
+def test_listings_are_split_by_what_they_list(session, items):
+    tools = [{"name": "Read"}, {"name": "mcp__scale__weigh"}, {"name": "Later", "defer_loading": True}]
+    attach(session, "prompt_snapshot", systemPrompt=["Be brief."], tools=tools)
+    attach(session, "skill_listing", content="- tidy: Tidies.\n- shop:sell: Sells.\n- bare")
+    attach(session, "instructions", files=[{"path": "/p/CLAUDE.md", "content": "Use tabs."}])
+    assert [(part.layer, part.name, part.server) for item in items() for part in item.parts] == [
+        (Layer.TOOLS, "Read", ""),
+        (Layer.TOOLS, "mcp__scale__weigh", "scale"),
+        *((Layer.SKILLS, name, "") for name in ("tidy", "shop:sell", "bare")),
+        (Layer.MEMORY, "/p/CLAUDE.md", ""),
+    ]
+
+
+def test_recorded_context_output_splits_an_unrecorded_prefix(session, tmp_path, open_path):
+    rows = ["System prompt | 3.0k", "MCP tools | 900", "Memory files | 500", "Messages | 8"]
+    rows += ["mcp__scale__weigh | scale | 900", "Project | /p/CLAUDE.md | 500"]
+    table = "\n".join(f"| {row} |" for row in rows)
+    session.user(f"## Context Usage\n\n**Tokens:** 20k / 200k (10%)\n{table}", isMeta=True)
+    parts = open_path(session.write(tmp_path)).snapshot.session.prefix_parts
+    assert [(part.name, part.estimate, part.server) for part in parts] == [
+        ("system prompt", 3000, ""),
+        ("mcp__scale__weigh", 900, "scale"),
+        ("/p/CLAUDE.md", 500, ""),
+    ]

@@ -38,6 +38,7 @@ def home(tmp_path_factory, monkeypatch):
     scratch |= {"CLAUDE_CONFIG_DIR": folder / ".claude", "CTXVET_CONFIG": folder / "config.toml"}
     for name, value in (scratch | {"LANG": "C.UTF-8", "TERM": "xterm-256color", "TZ": "UTC"}).items():
         monkeypatch.setenv(name, str(value))
+    monkeypatch.setattr("ctxvet.agents.claude_code.settings.MANAGED_FOLDER", folder / "managed")
     return folder
 
 

@@ -24,7 +24,7 @@ class SourceKind(StrEnum):
     NOTICE = "notice"
     SUBAGENT = "subagent"
     MEMORY_FILE = "memory_file"
-    OTHER = "other"  # the layer says all that is known
+    OTHER = "other"  # named by ctxvet, mostly after the layer
 
 
 class Source(Struct, frozen=True, gc=False):
@@ -73,6 +73,8 @@ def source_of(item: Item) -> Source:
         return Source(item.layer, _KIND_OF_TOPIC[item.topic], item.name or item.topic.value)
     if item.name and item.kind is Kind.REMINDER:
         return Source(item.layer, SourceKind.NOTICE, item.name)
+    if item.name and item.kind is Kind.UNEXPLAINED:
+        return Source(item.layer, SourceKind.OTHER, item.name)
     return _WHOLE_LAYER[item.layer]
 
 

@@ -10,7 +10,7 @@ from ctxvet.text import one_line
 from ctxvet.views.inspector.sources import name_of
 
 # These name a part of the client or its set-up, and say nothing of the work.
-_HARMLESS_KINDS = (SourceKind.TOOL, SourceKind.MCP_SERVER, SourceKind.NOTICE, SourceKind.OTHER)
+_HARMLESS_KINDS = (SourceKind.TOOL, SourceKind.MCP_SERVER, SourceKind.NOTICE)
 _IDENTIFIER = re.compile(r"[\w-]{1,60}", re.ASCII)
 _LONGEST_PATH = 36  # its end says the most
 _EXTENSION = re.compile(r"\.[a-z]{1,5}", re.ASCII)
@@ -24,7 +24,7 @@ class NumberedNames:
         self._counts: Counter[SourceKind] = Counter()
 
     def __call__(self, source: Source) -> str:
-        if source.kind in _HARMLESS_KINDS and _IDENTIFIER.fullmatch(source.name):
+        if source.kind is SourceKind.OTHER or (source.kind in _HARMLESS_KINDS and _IDENTIFIER.fullmatch(source.name)):
             return name_of(source, "")
         key = source.kind, source.name
         if key not in self._given:

@@ -42,7 +42,7 @@ def test_fold_takes_calls_and_results_in_pairs_and_keeps_what_was_said():
     assert_valid_for_the_api(result.messages)
     written = json.dumps(result.messages)
     assert len(result.cleared) >= 5
-    assert list(result.cleared) == [id for id in ids if id not in written]
+    assert list(result.cleared) == [id for id in ids if f'"tool_use_id": "{id}"' not in written]
     assert RULE in written
     assert result.after_tokens < result.before_tokens / 2
 

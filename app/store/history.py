@@ -16,7 +16,7 @@ from msgspec import Struct, field
 
 from ctxvet.errors import CtxvetError
 
-from .files import file_name, locked, read_json, write_json, write_whole
+from .files import file_name, locked, read_json, remove_unfinished, write_json, write_whole
 from .notes import lineage_folder
 
 if TYPE_CHECKING:
@@ -50,6 +50,7 @@ class History:
     def keep(self, source: str, event_id: str, files: Mapping[str, Path | bytes], secrets: Sequence[str] = ()) -> None:
         """Keep `files` as the session `source` at this event. Each of `secrets` is overwritten with asterisks."""
         with locked(self.folder):
+            remove_unfinished(self.folder)
             latest = self.latest(source)
             known = latest.files if latest else {}
             kept = {}

@@ -44,6 +44,25 @@ def test_a_key_removed_from_the_draft_is_in_nothing_that_approval_writes(project
     assert KEY not in json.dumps(cli_json("log"))
 
 
+def test_a_removed_key_is_not_in_the_archived_paste_that_the_draft_still_points_at(projects, home, cli, cli_json):
+    source = working_session(f"The key is {KEY}\n{buried('Never guess.')}").write(projects)
+    draft = cli("draft", source, "--keep-rounds", 0).stdout
+    result = json.loads(cli("approve", "-", "--json", stdin=draft.replace(KEY, "gone")).stdout)["path"]
+    assert not holding(KEY, written(home, source))
+    (paste,) = [artifact for artifact in cli_json("log")[0]["archived_artifacts"] if artifact["type"] == "excerpted"]
+    assert paste["path"] in Path(result).read_text()
+    assert "What went wrong?" in cli("show", paste["path"]).stdout
+
+
+def test_a_key_that_was_typed_after_drafting_was_not_removed(projects, cli):
+    session = working_session()
+    draft = cli("draft", session.write(projects)).stdout
+    session.user(f"Use {KEY} from now on.")
+    session.reply("I will.")
+    session.write(projects)
+    assert KEY in Path(json.loads(cli("approve", "-", "--json", stdin=draft).stdout)["path"]).read_text()
+
+
 def test_removed_words_are_only_in_the_kept_copy_and_the_log_still_names_the_override(projects, home, cli, cli_json):
     rule = "Never mention Zebrafish to the client."
     source = working_session(f"Fix the cart. {rule}").write(projects)

@@ -28,6 +28,7 @@ from .overrides import without_words
 from .removals import Removals
 from .steps import check_fresh, cleared_items, lay_out
 
+_NOTHING_REMOVED = Removals()
 _SENT = "Sent through the gate: it lands in the running session as soon as that is idle."
 _WRITTEN = {
     "session": "A new session was written. The original is untouched.",
@@ -69,7 +70,7 @@ class _Change(Struct, frozen=True):
     plan: Plan
     result: Result
     needs: tuple[str, ...]  # the items without which the approval is stale
-    removals: Removals = Removals()
+    removals: Removals = _NOTHING_REMOVED
 
 
 def approve_micro(opened: OpenSession, plan: Plan) -> Outcome:
@@ -92,13 +93,23 @@ def approve_draft(opened: OpenSession, draft: Draft, allow_missing: bool = False
         holds.takes_gate(opened)  # refuses a session that was cleared, before anything is stored
         record_landings(opened.workspace, opened.snapshot.session.lineage)
         drafter = Drafter.resuming(opened, draft)
+        removals = Removals.of(drafter, draft)
+        draft, excerpts = _with_blanked_excerpts(drafter, draft, removals)
         review = drafter.review(draft)
         if review.missing_rules and not allow_missing:
             raise MissingRulesError(review.missing_rules)
-        excerpts = drafter.excerpts(draft)
-        removals = Removals.between(drafter.local().text, draft.text, drafter.evidence.prompts)
         event = _checkpoint_event(opened, review, excerpts)
         return _carry_out(opened, event, _Change(review.plan, review.result, (draft.header.seen,), removals))
+
+
+def _with_blanked_excerpts(drafter: Drafter, draft: Draft, removals: Removals) -> tuple[Draft, list[bytes]]:
+    """The long texts that `draft` points at, less the removed secrets, and the draft that points at those."""
+    archive, text = drafter.opened.workspace.archive, draft.text
+    excerpts = []
+    for whole in drafter.excerpts(draft):
+        excerpts.append(removals.blank(whole.decode()).encode())
+        text = text.replace(archive.path_for(whole), archive.path_for(excerpts[-1]))
+    return Draft(draft.header, text), excerpts
 
 
 def _checkpoint_event(opened: OpenSession, review: Review, excerpts: list[bytes]) -> Event:
@@ -122,7 +133,7 @@ def _checkpoint_event(opened: OpenSession, review: Review, excerpts: list[bytes]
 
 def _carry_out(opened: OpenSession, event: Event, change: _Change) -> Outcome:
     through_gate = holds.takes_gate(opened)
-    parts, artifacts = archive_and_lay_out(opened, change.result)
+    parts, artifacts = archive_and_lay_out(opened, change.result, change.removals)
     if request := holds.pending_request(opened):
         event = replace(event, trigger=request.trigger)
     event = with_result(about_session(opened, event), change.result, artifacts)
@@ -158,13 +169,16 @@ def with_result(event: Event, result: Result, artifacts: list[Artifact]) -> Even
     )
 
 
-def archive_and_lay_out(opened: OpenSession, result: Result) -> tuple[list[Part], list[Artifact]]:
+def archive_and_lay_out(
+    opened: OpenSession, result: Result, removals: Removals = _NOTHING_REMOVED
+) -> tuple[list[Part], list[Artifact]]:
     """Archive what the result clears. Returns the new context with each placeholder's path filled in."""
     texts, archive = dict(result.texts), opened.workspace.archive
     artifacts: list[Artifact] = []
     for item in (entry.item for entry in result.archived):
-        whole_output = opened.agent.whole_output(opened.transcript, item)
-        artifacts += archive.put_body(item.kind.value, opened.body(item), whole_output)
+        body, whole_output = opened.body(item), opened.agent.whole_output(opened.transcript, item)
+        body = replace(body, text=removals.blank(body.text))
+        artifacts += archive.put_body(item.kind.value, body, whole_output and removals.blank(whole_output))
         if item.id in texts:
             texts[item.id] += marks.ARCHIVED + artifacts[-1].path
     return lay_out(result, texts), list(dict.fromkeys(artifacts))

@@ -1,11 +1,14 @@
 """What the person took out of a draft, which approval must not write anywhere else."""
 
 import re
-from collections.abc import Iterable
 
 from msgspec import Struct
 
+from ctxvet.checkpoint.draft import Draft
 from ctxvet.secrets import find_secrets, mask_secrets
+from ctxvet.summarizers import registry
+
+from .drafting import Drafter
 
 _WORD = re.compile(r"\w+")
 _SHORTEST_SECRET = 8  # a shorter text would be found all over a session
@@ -18,13 +21,22 @@ class Removals(Struct, frozen=True):
     secrets: tuple[str, ...] = ()
 
     @classmethod
-    def between(cls, offered: str, approved: str, prompts: Iterable[str]) -> "Removals":
-        typed = {word for prompt in prompts for word in _WORD.findall(prompt)}
-        words = typed.intersection(_WORD.findall(offered)).difference(_WORD.findall(approved))
+    def of(cls, drafter: Drafter, draft: Draft) -> "Removals":
+        """The local draft stands for what was offered. Every draft offers the person's words as that one does."""
+        offered, typed = drafter.local().text, "\n".join(drafter.evidence.prompts)
+        approved = "\n".join([draft.text, *drafter.opened.notes.pins().values()])
+        words = set(_WORD.findall(typed)).intersection(_WORD.findall(offered)).difference(_WORD.findall(approved))
         # By line, for a transcript holds a line break in another form.
         lines = (line.strip() for secret in find_secrets(offered) for line in secret.splitlines())
         secrets = {line for line in lines if len(line) >= _SHORTEST_SECRET and line not in approved}
+        if draft.header.summarizer != registry.LOCAL.name:
+            secrets = {secret for secret in secrets if secret in typed}
         return cls(frozenset(words), tuple(sorted(secrets, key=len, reverse=True)))
+
+    def blank(self, text: str) -> str:
+        for secret in self.secrets:
+            text = text.replace(secret, "*" * len(secret))
+        return text
 
     def title(self, title: str) -> str:
         """A title is mostly the start of the first prompt. It ends before the first word that was removed."""

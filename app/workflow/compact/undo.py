@@ -137,7 +137,8 @@ def _go_back(source: OpenSession, end: int, event: Event, branch: Branch) -> Out
         record = keep_source(original, replace(record, source=str(source.ref)))
     beside = _former_place(source, event) if from_copy else own_ref(source)
     record = deliver(original, record, [(original.transcript, parts), *branch.runs], beside)
-    message = f"A new session holds the original context and the {plural(len(added), 'item')} added since."
+    since = f" and the {plural(len(added), 'item')} added since" if added else ""
+    message = f"A new session holds the original context{since}."
     if from_copy:
         message += " The original is gone or was changed, so its context comes from ctxvet's copy."
     resumed = OpenSession.at_path(workspace, Path(record.target)) if record.target_context else source

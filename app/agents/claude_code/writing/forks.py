@@ -21,18 +21,20 @@ def forked_from(path: Path, among: Callable[[str], bool]) -> Path | None:
         others = [session for session in named if session != path.stem]
         return path.with_stem(others[-1]) if others else None
     first = _RECORD.search(head)
-    for sibling in sorted(path.parent.glob("*.jsonl")) if first else ():
-        if first and sibling != path and among(sibling.stem) and _holds_own(sibling, first[0]):
-            return sibling
-    return None
+    if first is None:
+        return None
+    # Only a fork that starts at a compaction starts far into its parent.
+    starts_late = b'"compact_boundary"' in head[: head.find(b"\n", first.end())]
+    siblings = (sibling for sibling in sorted(path.parent.glob("*.jsonl")) if sibling != path and among(sibling.stem))
+    return next((sibling for sibling in siblings if _holds_own(sibling, first[0], starts_late)), None)
 
 
-def _holds_own(path: Path, record: bytes) -> bool:
+def _holds_own(path: Path, record: bytes, anywhere: bool) -> bool:
     """Whether `record` is in this file, which is not itself a fork or a session that ctxvet wrote."""
     head = _head(path)
     if b'"ctxvet":{' in head or any(found.decode() != path.stem for found in _RECORDED_IN.findall(head)):
         return False
-    return record in head or LineFile(path).rfind(record, path.stat().st_size) >= 0
+    return record in head or (anywhere and LineFile(path).rfind(record, path.stat().st_size) >= 0)
 
 
 def _head(path: Path) -> bytes:

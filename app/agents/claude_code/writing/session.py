@@ -58,9 +58,7 @@ def not_carried(source: Transcript, running: Set[str]) -> list[str]:
             "that you granted for this session only, stay with that process."
         )
     if LineFile(source.path).rfind(b'"backupFileName"', source.end) >= 0:
-        sentences.append(
-            "/rewind reaches only the prompts that stay in the context. The original keeps the earlier ones."
-        )
+        sentences.append("/rewind cannot reach prompts that a checkpoint replaces. The original session still can.")
     return sentences
 
 

@@ -12,7 +12,8 @@ from textual.screen import Screen
 from .canvas import Canvas
 from .lines import Line, width_of
 
-_ALWAYS_SHOWN = ("app.back", "app.help")
+_BEFORE_ENTER = 3  # of the screen's own keys, in the footer
+_ALWAYS_SHOWN = ("app.lesson", "app.back", "app.help")
 
 # Every binding of the modules imported so far, by id, in the order of declaration.
 DECLARED: dict[str, Binding] = {}
@@ -44,13 +45,13 @@ def commands(screen: Screen[Any]) -> list[Command]:
         if enabled and binding.id in DECLARED:
             command = found.setdefault(binding.id, Command(binding.id, binding, node, []))
             command.keys.append(screen.app.get_key_display(binding))
-    declared = {id: position for position, id in enumerate(DECLARED)}
+    return sorted(found.values(), key=_rank)
 
-    def rank(command: Command) -> tuple[bool, bool, int, int]:
-        everywhere, in_any_list = command.id.startswith("app."), command.id.startswith("list.")
-        return in_any_list, everywhere, -len(command.node.ancestors), declared[command.id]
 
-    return sorted(found.values(), key=rank)
+def _rank(command: Command) -> tuple[int, int, int]:
+    group = {"app": 1, "list": 2}.get(command.id.partition(".")[0], 0)
+    own = [binding.id for binding in command.node.BINDINGS if isinstance(binding, Binding)]
+    return group, -len(command.node.ancestors), [*own, *DECLARED].index(command.id)
 
 
 class _Hint(NamedTuple):
@@ -72,10 +73,11 @@ class KeyBar(Canvas):
     Unlike Textual's, it is in the first frame, and keeps the way back and the help when not all keys fit.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, enter: str = "") -> None:
+        """`enter` is the word for what that key does in the screen's list."""
         super().__init__()
         self._answers: Sequence[tuple[str, str]] | None = None
-        self._words: dict[str, str] = {}
+        self._words = {"list.choose": enter}
         self._edges: list[tuple[int, str]] = []
 
     def on_mount(self) -> None:
@@ -102,7 +104,11 @@ class KeyBar(Canvas):
             sharing = [command for _, command in group]
             shown = " ".join(command.keys[0] for command in sharing)
             hints.append(_Hint(shown, word, sharing[-1].binding.key, sharing[0].id in _ALWAYS_SHOWN))
-        return sorted(hints, key=lambda hint: hint.stays)
+        hints.sort(key=lambda hint: hint.stays)
+        if enter := next((hint for hint in hints[_BEFORE_ENTER:] if hint.key == "enter"), None):
+            hints.remove(enter)
+            hints.insert(_BEFORE_ENTER, enter)
+        return hints
 
     def _fitted(self, width: int, height: int) -> list[Line]:
         hints = self._hints()

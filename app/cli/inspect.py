@@ -36,23 +36,23 @@ def open_command(session: str | None, window: int | None, model: str | None, out
     if opened and not opened.snapshot.entries and not sys.stdout.isatty():
         raise CtxvetError(f"{opened.path}: holds no messages yet (0 tokens)")
     _need_terminal()
-    from ctxvet.screens.app import run
+    from ctxvet.screens.app import CtxvetApp, run
 
-    run(workspace, opened)
+    run(CtxvetApp(workspace, opened, follows_latest=session == "latest"))
 
 
 @click.command("demo")
 @click.argument("sample", required=False, default=NAMES[0], type=click.Choice(NAMES))
 @click.option("--live", is_flag=True, help="Play the sample as a growing file.")
-@click.option("--tour", is_flag=True, help="Start with the guided tour.")
-def demo_command(sample: str, live: bool, tour: bool) -> None:
+@click.option("--lesson", "--tour", is_flag=True, help="Start with the ten-minute lesson.")
+def demo_command(sample: str, live: bool, lesson: bool) -> None:
     """Open a synthetic session. Approvals go to a scratch folder."""
     _need_terminal()
-    from ctxvet.screens.app import run
+    from ctxvet.screens.app import CtxvetApp, run
     from ctxvet.workflow.sessions.demo import Demo
 
     with Demo() as demo:
-        run(demo.workspace, demo.open(sample, live), demo, tour)
+        run(CtxvetApp(demo.workspace, demo.open(sample, live), demo, lesson))
 
 
 def _need_terminal() -> None:

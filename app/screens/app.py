@@ -24,13 +24,13 @@ from ctxvet.workflow.workspace import Workspace
 from . import themes
 from .base import Page
 from .failures import failures_shown
-from .keymap import checked_keymap
+from .keymap import checked_keymap, key_of
 
 if TYPE_CHECKING:
     from ctxvet.workflow.sessions.demo import Demo
 
     from .dialogs import Busy
-    from .tour import Tour
+    from .lesson.lesson import Lesson
 
 _GRACE_SECONDS = 1
 
@@ -39,12 +39,15 @@ class CtxvetApp(App[None]):
     """Opens on a session's inspector, or on the list of sessions."""
 
     TITLE = "ctxvet"
+    ALLOW_SELECT = False  # no pane has selectable text, and Textual fails to select in a notice that is closing
     CSS_PATH = sorted(Path(styles.__file__).parent.glob("*.tcss"))
     HORIZONTAL_BREAKPOINTS = [(0, "slim"), (70, "narrow"), (130, "wide")]  # noqa: RUF012
     VERTICAL_BREAKPOINTS = [(0, "low"), (21, "short"), (36, "tall")]  # noqa: RUF012
     BINDINGS: ClassVar[list[BindingType]] = [
-        bind("app.next_step", "n", "The lesson's next step", action="tour_step"),
-        bind("app.lesson", "t", "Take the lesson, or end it", "lesson", action="tour"),
+        bind("app.lesson", "t", "Take the ten-minute lesson", "lesson"),
+        bind("app.next_step", "n", "The lesson's next step", action="step(1)", priority=True),
+        bind("app.previous_step", "b", "The lesson's previous step", action="step(-1)", priority=True),
+        bind("app.end_lesson", "t", "End the lesson", priority=True),
         bind("app.palette", "ctrl+p", "Find any command by name", action="command_palette", priority=True),
         bind("app.shade", "ctrl+t", "Switch between dark and light"),
         bind("app.quit", "ctrl+q", "Quit", priority=True),
@@ -55,12 +58,13 @@ class CtxvetApp(App[None]):
         workspace: Workspace,
         opened: OpenSession | None,
         demo: "Demo | None" = None,
-        tour: bool = False,
+        lesson: bool = False,
+        follows_latest: bool = False,
     ) -> None:
         super().__init__()
         self.workspace, self.opened, self.demo = workspace, opened, demo
-        self._starts_with_tour = tour
-        self.tour: Tour | None = None
+        self._starts_with_lesson, self._follows_latest = lesson, follows_latest
+        self.lesson: Lesson | None = None
         self.farewell: list[str] = []
         self.terminated = False
         self.crash: Exception | None = None
@@ -78,7 +82,7 @@ class CtxvetApp(App[None]):
             return PickerScreen(self.workspace)
         from ctxvet.screens.inspector.screen import InspectorScreen
 
-        return InspectorScreen(self.opened, self.demo)
+        return InspectorScreen(self.opened, self.demo, follows_latest=self._follows_latest)
 
     async def run_action(self, *arguments: Any, **named: Any) -> bool:
         with failures_shown(self):
@@ -122,31 +126,62 @@ class CtxvetApp(App[None]):
     def on_mount(self) -> None:
         if self.keymap:
             self.set_keymap(self.keymap)
-        if self._starts_with_tour:
-            self.call_after_refresh(self.action_tour)
+        if self._starts_with_lesson:
+            self.call_after_refresh(self.run_action, "lesson")
+        elif self.demo:
+            self.call_after_refresh(self._introduce_demo)
+
+    def _introduce_demo(self) -> None:
+        lesson, replay = key_of(self, "app.lesson"), key_of(self, "inspector.replay")
+        hint = f"{replay} plays it up to a summary and on. {lesson} starts a ten-minute lesson."
+        self.notify(hint, title="A made-up session", markup=False, timeout=8)
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool | None:
-        if action == "command_palette":
-            return isinstance(self.screen, Page)
-        if action == "tour":
-            return self.tour is not None or getattr(self.screen, "demo", None) is not None
-        return action != "tour_step" or self.tour is not None
+        if action not in ("command_palette", "lesson", "step", "end_lesson"):
+            return True
+        if not self.screen_stack or not isinstance(self.screen, Page):
+            return False
+        if action == "lesson":
+            return self.lesson is None and getattr(self.screen, "demo", None) is not None
+        is_typing = self.focused is not None and self.focused.check_consume_key("n", "n")
+        return action == "command_palette" or (self.lesson is not None and not is_typing)
 
-    async def action_tour(self) -> None:
-        from ctxvet.screens.inspector.screen import InspectorScreen
+    def action_lesson(self) -> None:
+        home = self.screen
+        assert isinstance(home, Page)
+        demo: Demo = home.demo  # type: ignore[attr-defined]
 
-        from .tour import Tour
+        def prepare() -> "Lesson":
+            from .lesson.facts import SAMPLE, facts_of
+            from .lesson.lesson import Lesson
 
-        if self.tour:
-            tour, self.tour = self.tour, None
-            await tour.clear()
-        elif isinstance(self.screen, InspectorScreen) and self.screen.demo:
-            self.tour = Tour(self.screen, self.screen.demo)
-            await self.action_tour_step()
+            return Lesson(home, facts_of(demo.open(SAMPLE)))
 
-    async def action_tour_step(self) -> None:
-        if self.tour and not await self.tour.advance():
-            self.tour = None
+        home.background("lesson", prepare, lambda lesson: self.call_later(self._begin_lesson, lesson))
+
+    async def _begin_lesson(self, lesson: "Lesson") -> None:
+        if self.lesson is None and lesson.home.is_active:
+            self.lesson = lesson
+            await lesson.go_to(0)
+
+    async def action_step(self, direction: int) -> None:
+        assert self.lesson
+        if direction > 0 and self.lesson.is_last:
+            await self.action_end_lesson()
+        else:
+            await self.lesson.go_to(max(self.lesson.number + direction, 0))
+
+    async def action_end_lesson(self) -> None:
+        assert self.lesson
+        lesson, self.lesson = self.lesson, None
+        await lesson.end()
+
+    async def on_page_shown(self, message: Page.Shown) -> None:
+        if self.lesson and self.lesson.home not in self.screen_stack:
+            await self.action_end_lesson()
+        elif self.lesson and message.page.is_active and self.return_code is None:
+            with failures_shown(self):
+                self.lesson.follow(message.page)
 
     def on_page_farewell(self, message: Page.Farewell) -> None:
         if message.text not in self.farewell:
@@ -167,10 +202,9 @@ class CtxvetApp(App[None]):
         self.theme = (themes.LIGHT if self.current_theme.dark else themes.DARK).name
 
 
-def run(workspace: Workspace, opened: OpenSession | None, demo: "Demo | None" = None, tour: bool = False) -> None:
+def run(app: CtxvetApp) -> None:
     # Threads that read the file would otherwise keep the screen waiting 5 ms at each turn.
     sys.setswitchinterval(0.0005)
-    app = CtxvetApp(workspace, opened, demo, tour)
     loop = asyncio.new_event_loop()  # Textual's own would wait for every thread
     # Quitting gives the terminal back as it was, and lets an approval that is being written end.
     signal.signal(signal.SIGTERM, lambda *_: loop.call_soon_threadsafe(app.terminate))

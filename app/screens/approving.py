@@ -5,11 +5,20 @@ from collections.abc import Callable
 from ctxvet.text import printable, short
 from ctxvet.widgets.lines import Line
 from ctxvet.workflow.compact.approval import Outcome
-from ctxvet.workflow.gate.holds import delivery_status, is_gated
+from ctxvet.workflow.holds import delivery_status, is_gated
 from ctxvet.workflow.sessions.open_session import OpenSession
 
 from .base import Page
 from .dialogs import Ask, Busy
+
+
+def _lands_in_place(opened: OpenSession) -> bool:
+    return is_gated(opened) and not opened.workspace.out
+
+
+def not_carried(opened: OpenSession) -> list[str]:
+    """What of the session's state an approval would leave behind, in sentences."""
+    return [] if _lands_in_place(opened) else opened.agent.not_carried(opened.transcript)
 
 
 def confirm_and_approve(
@@ -21,10 +30,10 @@ def confirm_and_approve(
     afterwards: Callable[[], object],
     key: tuple[str, str] = ("y", "approve"),
 ) -> None:
-    landing = is_gated(opened) and not opened.workspace.out
-    where = "It lands in the running session." if landing else "A new file is written; the original stays as it is."
-    left_behind = [] if landing else opened.agent.not_carried(opened.transcript)
-    lines = [*summary, [], [(where, "muted")], *([(sentence, "warn")] for sentence in left_behind)]
+    where = "A new session is written; the original stays as it is."
+    if _lands_in_place(opened):
+        where = "It lands in the running session."
+    lines = [*summary, [], [(where, "muted")], *([(sentence, "warn")] for sentence in not_carried(opened))]
 
     def answered(answer: str | None) -> None:
         if answer == key[0]:

@@ -6,13 +6,16 @@ from typing import ClassVar
 from msgspec import Struct
 from textual.app import ComposeResult
 from textual.binding import BindingType
+from textual.containers import Horizontal
 
 from ctxvet.checkpoint.checks import Check, Kept, Unsupported
-from ctxvet.text import one_line, plural
+from ctxvet.text import one_line, plural, printable
 from ctxvet.views.checks import audit_heading, audit_tally, check_row, unsupported_row, worst_first
 from ctxvet.views.overview import identity
 from ctxvet.widgets.keybar import KeyBar, bind
 from ctxvet.widgets.lines import Line
+from ctxvet.widgets.markdown import markdown_lines
+from ctxvet.widgets.rows import Rows
 from ctxvet.workflow.compact.audit import Audit, audit
 from ctxvet.workflow.sessions.open_session import OpenSession
 
@@ -38,7 +41,6 @@ class AuditScreen(Page):
         "kept it. A paraphrase is judged by shared words, so read it. A rule that was kept can still be broken."
     )
     BINDINGS: ClassVar[list[BindingType]] = [
-        bind("audit.open", "enter", "Read where it was said, or unfold what was kept", "open", priority=True),
         bind("audit.summary", "s", "Read this compaction's summary", "summary"),
     ]
 
@@ -46,13 +48,15 @@ class AuditScreen(Page):
         super().__init__()
         self.opened = opened
         self.outline = Outline[_Row](title="What compactions kept", empty="Reading the history…")
+        self.summary = Rows("audit-summary", "The summary", cursor=False).add_class("pager")
+        self._shown_summary = (0, 0)  # its compaction, and its width
         self._audits: dict[int, Audit] = {}
         self._unfolded: set[int] = set()
 
     def compose(self) -> ComposeResult:
         title = TitleBar("Audit")
         title.show_title(identity(self.opened.snapshot))
-        yield from (title, self.outline, KeyBar())
+        yield from (title, Horizontal(self.outline, self.summary, id="audit-panes"), KeyBar(enter="open"))
 
     def on_mount(self) -> None:
         self.background("audit", self._audit, self._show, lambda message: self.outline.say(one_line(message, 600)))
@@ -70,10 +74,18 @@ class AuditScreen(Page):
         audits = self._audits.values()
         self.outline.show_blocks([block for one in audits for block in _blocks(one, one.number in self._unfolded)])
 
-    def on_outline_opened(self) -> None:
-        self.action_open()
+    def on_outline_highlighted(self) -> None:
+        """A wide screen shows the summary of the compaction under the cursor."""
+        row, width = self.outline.subject, self.summary.row_width
+        if row and width > 0 and (row.number, width) != self._shown_summary:
+            self._shown_summary = (row.number, width)
+            text = printable(self._audits[row.number].summary)
+            self.summary.set_title(f"The summary of compaction {row.number}")
+            self.background(
+                "summary", lambda: markdown_lines(text, width), lambda rows: self.summary.show_lines(rows, 0)
+            )
 
-    def action_open(self) -> None:
+    def on_outline_opened(self) -> None:
         row = self.outline.subject
         if row and row.is_fold:
             self._unfolded ^= {row.number}

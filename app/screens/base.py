@@ -13,8 +13,7 @@ from textual.worker import Worker, WorkerState, get_current_worker
 from ctxvet.text import printable
 from ctxvet.widgets.keybar import bind
 
-from .failures import complain, explain
-from .failures import failures_shown as failures_shown
+from .failures import complain, explain, failures_shown
 from .keymap import key_of
 
 if TYPE_CHECKING:
@@ -64,21 +63,19 @@ class Page(Stacked[Any]):
         bind("app.leave", "q", "Leave this screen"),
     ]
 
-    class Finished(Message, bubble=False):
-        def __init__(self, deliver: Callable[[], object]) -> None:
-            super().__init__()
-            self.deliver = deliver
-
-    def on_page_finished(self, message: Finished) -> None:
-        with failures_shown(self):
-            message.deliver()
-
     class Farewell(Message):
         """A line to print when the app ends."""
 
         def __init__(self, text: str) -> None:
             super().__init__()
             self.text = text
+
+    class Shown(Message):
+        """`page` has come to the top."""
+
+        def __init__(self, page: "Page") -> None:
+            super().__init__()
+            self.page = page
 
     class Inspect(Message):
         """Asks the app to open a session in the inspector."""
@@ -90,6 +87,9 @@ class Page(Stacked[Any]):
     def __init__(self) -> None:
         super().__init__()
         self._jobs: dict[str, _Job] = {}
+
+    def on_screen_resume(self) -> None:
+        self.app.post_message(self.Shown(self))
 
     def background(
         self, group: str, job: Callable[[], Value], then: Callable[[Value], object], failed: Failed | None = None

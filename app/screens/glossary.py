@@ -10,9 +10,11 @@ GLOSSARY = {
     "cache miss": "A call that paid in full for text that was sent before, after a pause or a change near the start.",
     "round": "One answer of the model with the tool results that it asked for. Cuts fall between rounds.",
     "layer": "A kind of content in the context, such as the system prompt, your prompts or tool results.",
+    "source": "Where tokens came from: a file, a command, a tool, a server, a hook or a kind of notice.",
     "notice": "Text that the client adds to the conversation: reminders, hook output, lists of tools and skills.",
     "subagent": "A helper with a context of its own. Only its report enters this one.",
     "~": "An estimate. A figure without it was recorded by the provider.",
+    "list prices": "What the provider's API would charge. A subscription is billed otherwise.",
     "compaction": "Any way of making a context smaller. There are three: clearing old results, session memory, and a "
     "summary.",
     "auto-compact": "The size at which the client has a model summarise the conversation, and drops the original.",

@@ -6,7 +6,7 @@ from typing import Any
 
 from textual.app import App
 from textual.binding import Binding
-from textual.keys import Keys, key_to_character
+from textual.keys import Keys, format_key
 
 from ctxvet.errors import CtxvetError
 from ctxvet.widgets.keybar import DECLARED
@@ -72,8 +72,8 @@ def _is_key(key: str) -> bool:
     if len(key) == 1:
         return True
     *modifiers, name = key.split("+")
-    named = name in {each.value for each in Keys} or bool(name and name.islower() and key_to_character(name))
-    return _MODIFIERS.issuperset(modifiers) and (named or (name.isdigit() and len(name) == 1))
+    is_named = name in {each.value for each in Keys} or (name == name.lower() and len(format_key(name)) == 1)
+    return _MODIFIERS.issuperset(modifiers) and is_named
 
 
 def _can_meet(id: str, other: str) -> bool:

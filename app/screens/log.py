@@ -42,7 +42,6 @@ class LogScreen(Page):
         "(~). The next call is recorded, and larger, because it also holds the next prompt."
     )
     BINDINGS: ClassVar[list[BindingType]] = [
-        bind("log.read", "enter", "Read the checkpoint, or what was archived", "read", priority=True),
         bind("log.undo", "u", "Undo this event, keeping work done since", "undo"),
     ]
 
@@ -54,13 +53,13 @@ class LogScreen(Page):
         self.detail = Outline[None]("event-detail", "Detail")
 
     def compose(self) -> ComposeResult:
-        yield from (self.title_bar, self.events, self.detail, KeyBar())
+        yield from (self.title_bar, self.events, self.detail, KeyBar(enter="read"))
 
     def on_mount(self) -> None:
         self._load()
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool | None:
-        return action not in ("read", "undo") or self.events.subject is not None
+        return action != "undo" or self.events.subject is not None
 
     def _load(self) -> None:
         lineage = self.opened.snapshot.session.lineage
@@ -84,9 +83,6 @@ class LogScreen(Page):
             self.detail.show_blocks(blocks)
 
     def on_outline_opened(self) -> None:
-        self.action_read()
-
-    def action_read(self) -> None:
         assert self.events.subject
         artifacts = self.events.subject.event.archived_artifacts
         texts = sorted((each for each in artifacts if each.path.endswith(".txt")), key=lambda a: a.type != "summary")

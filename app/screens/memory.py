@@ -10,6 +10,7 @@ from ctxvet.store.notes import Content
 from ctxvet.text import one_line, printable
 from ctxvet.views.overview import identity
 from ctxvet.widgets.keybar import KeyBar, bind
+from ctxvet.workflow.compact.landing import record_landings
 from ctxvet.workflow.sessions.open_session import OpenSession
 
 from .base import Page
@@ -33,7 +34,6 @@ class MemoryScreen(Page):
     BINDINGS: ClassVar[list[BindingType]] = [
         # Before the keys that are typed ahead.
         bind("memory.edit", "e", "Edit the notes; they are saved as you type", "edit notes", priority=True),
-        bind("memory.read", "enter", "Read this pin", "read pin", priority=True),
         bind("memory.retire", "x,delete", "Retire this pin", "retire pin"),
     ]
 
@@ -47,7 +47,7 @@ class MemoryScreen(Page):
         self.editor = TextArea(self._seen, placeholder=hint, highlight_cursor_line=False)
         self.editor.border_title = "Session memory"
         self.pins = Outline[str]("pins", "Pins", "Nothing is pinned. Pin a message in the inspector.")
-        self.keybar = KeyBar()
+        self.keybar = KeyBar(enter="read pin")
 
     def compose(self) -> ComposeResult:
         title = TitleBar("Memory")
@@ -55,11 +55,13 @@ class MemoryScreen(Page):
         yield from (title, self.editor, self.pins, self.keybar)
 
     def on_mount(self) -> None:
+        workspace, lineage = self.opened.workspace, self.opened.snapshot.session.lineage
+        self.background("landings", lambda: record_landings(workspace, lineage), lambda _: self._recheck())
         self._recheck()
         self.set_interval(_RECHECK_SECONDS, self._recheck)
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool | None:
-        if action in ("edit", "read", "retire"):
+        if action in ("edit", "retire"):
             return self.focused is not self.editor and (action == "edit" or bool(self._pins))
         return True
 
@@ -110,9 +112,6 @@ class MemoryScreen(Page):
         self.set_focus(self.editor)
 
     def on_outline_opened(self) -> None:
-        self.action_read()
-
-    def action_read(self) -> None:
         if self.pins.subject:
             self.app.push_screen(ReaderScreen("Pinned", self._pins[self.pins.subject]))
 

@@ -109,11 +109,11 @@ class Outline(Rows, Generic[Subject]):
         self.post_message(self.Highlighted())
 
     def _reveal_stop(self) -> None:
-        """With the headings before it, and at the end what follows it, as far as they fit."""
+        """With what stands between it and its neighbours, as far as that fits."""
         stops, stop, height = self._stops, self._stop, self.size.height
         start, end = self._starts[stops[stop]], self._starts[stops[stop] + 1]
         before = self._starts[stops[stop - 1] + 1] if stop else 0
-        after = end if stop + 1 < len(stops) else len(self._rows)
+        after = self._starts[stops[stop + 1]] + 1 if stop + 1 < len(stops) else len(self._rows)
         top = min(max(round(self.scroll_y), after - height), before)
         top = min(max(top, end - height), start)
         self.scroll_target_y = self.scroll_y = max(min(top, len(self._rows) - height), 0)
@@ -147,7 +147,3 @@ class Outline(Rows, Generic[Subject]):
         """In place of the paragraphs, where there are none."""
         self.empty = message
         self.refresh()
-
-
-def heading(text: str, note: str = "", tone: str = "accent") -> Block[Subject]:
-    return Block([(text, f"bold {tone}"), (f"  {note}" if note else "", "muted")])

@@ -39,6 +39,7 @@ TUNING = [
     "Send RateLimit-Reset",
     "Read the soak test's result",
 ]
+TOOLS = tool_definitions({key[1:]: text.strip("\n") for key, text in load("queues").items()})
 AGENT = "a7c03e5b18d2f964a"
 ROLLOUT = {
     ("searches", "exports"): "The two expensive routers now cost 5 tokens a request.",
@@ -71,14 +72,18 @@ def _limit(p: Project, table: str) -> list[Call]:
     ]
 
 
+def _record_prompt(t: Transcript, p: Project) -> None:
+    t.attach("prompt_snapshot", systemPrompt=p.texts["system"].split("\n\n"), tools=TOOLS)
+
+
 def _remind(t: Transcript, p: Project, plan: list[str]) -> None:
     items = "\n".join(f"{number}. {item}" for number, item in enumerate(plan, 1))
     t.attach("todo_reminder", Template(p.texts["todo-reminder"]).substitute(items=items), "system")
 
 
 def _design(t: Transcript, p: Project) -> None:
-    tools = tool_definitions({key[1:]: text.strip("\n") for key, text in load("queues").items()})
-    t.prefix = t.tokens = t.size(p.texts["system"]) + t.size(dumps([tool["schema"] for tool in tools]))
+    t.prefix = t.tokens = t.size(p.texts["system"]) + t.size(dumps([tool["schema"] for tool in TOOLS]))
+    _record_prompt(t, p)
     t.hook("SessionStart", p.texts["start-hook"])
     t.say(
         "One customer slowed the whole API down yesterday. Add rate limiting per account. There is a piece "
@@ -88,7 +93,6 @@ def _design(t: Transcript, p: Project) -> None:
     t.instructions(p.files["CLAUDE.md"])
     t.attach("skill_listing", p.texts["skills"], "system", content=p.texts["skills"], isInitial=True)
     t.reply("I'll look at the layout and the traffic first.", p.glob("**/*.py"), todos(PLAN, 0), think=600)
-    t.attach("prompt_snapshot", systemPrompt=p.texts["system"].split("\n\n"), tools=tools)
     t.reply("", p.read("folio/api/deps.py"), p.grep("APIRouter\\(|@router", "folio/api/*"))
     p.files["var/access.log"] = log(p.texts["traffic"], "14:05", 900)
     t.reply("", p.read("var/access.log"), think=300)
@@ -188,6 +192,7 @@ def _forget(t: Transcript, p: Project) -> None:
     quoted = {"bucket": BUCKET, "guard": GUARD, "tests": "tests/limits/test_bucket.py", "deps": "folio/api/deps.py"}
     summary = Template(p.texts["summary"]).substitute({name: p.files[path].strip() for name, path in quoted.items()})
     t.compact(summary, [GUARD, BUCKET, "folio/api/templates.py", "folio/api/invoices.py"])
+    _record_prompt(t, p)
     t.instructions(p.files["CLAUDE.md"])
     t.reply("I'll reread the limiter before going on.", *p.reads(GUARD, BUCKET, "folio/api/deps.py"), think=400)
     rest = ("audit_entries", "share_links", "webhook_events")

@@ -8,7 +8,7 @@ import pytest
 from textual import events
 
 from ctxvet.screens.picker import PickerScreen
-from ctxvet.screens.review import screen as review
+from ctxvet.screens.review import verdicts
 from ctxvet.workflow.compact.approval import approve_draft
 from tests.support.builder import Builder, filler
 from tests.support.driving import driving
@@ -17,7 +17,7 @@ SEEDS = range(*map(int, os.environ.get("CTXVET_TEST_MONKEYS", "3").split(":")))
 STEPS = 60
 # Without E and #, which start an editor and a request; no model can be reached in a test.
 KEYS = [
-    *"mcaayyOoxeguUvpwWtTfsdLBrAMhnN01234[]{}+-/?! ",
+    *"mcaayyOoxeguUvpwWtTfsdLBrAMhnNbzSCH$012345[]{}+-/?! ",
     *["enter", "escape"] * 5,
     *["up", "down", "tab"] * 2,
     *("shift+up", "shift+down", "home", "end", "pageup", "left", "right", "backspace", "ctrl+t", "ctrl+p", "宽"),
@@ -33,6 +33,9 @@ ERRANDS = [
     "r c",
     "A enter",
     "c tab enter",
+    "c space space u a y",
+    "t n n b n",
+    "ctrl+p a enter",
 ]
 SIZES = [(80, 24), (200, 60), (20, 6), (1, 1), (45, 12), (131, 37)]
 
@@ -126,13 +129,13 @@ async def test_the_app_neither_fails_nor_approves_what_it_does_not_show(seed, pr
 
     def approve_what_is_shown(opened, draft, **options):
         *_, shown, busy = driver.app.screen_stack
-        assert (shown.shown.review.draft, shown.editor.display, type(busy).__name__) == (draft, False, "Busy")
+        assert (shown.state.checked.review.draft, shown.state.editing, type(busy).__name__) == (draft, False, "Busy")
         return approve_draft(opened, draft, **options)
 
-    monkeypatch.setattr(review, "approve_draft", approve_what_is_shown)
+    monkeypatch.setattr(verdicts, "approve_draft", approve_what_is_shown)
     from_picker = seed % 3 == 2
     async with driving(
-        None if from_picker else monkey.opened, SIZES[seed % 2], None, monkey.opened.workspace
+        None if from_picker else monkey.opened, SIZES[seed % 2], None, monkey.opened.workspace, notices=True
     ) as driver:
         if from_picker and seed % 2 == 0:
             await driver.press("ctrl+d", "t")

@@ -6,41 +6,18 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ctxvet.sample_sessions import FOLDER
-from ctxvet.screens import replay
-from ctxvet.screens.app import CtxvetApp
-from ctxvet.screens.base import Page
-from ctxvet.screens.compare import CompareScreen
+from ctxvet.sample_sessions import FOLDER, NAMES
 from ctxvet.screens.replay import ReplayScreen
+from ctxvet.screens.replay import screen as replay
+from ctxvet.screens.replay.compare import CompareScreen
+from ctxvet.summarizers.models import Answer, ApiSummarizer
 from ctxvet.widgets.chart import Series
 from ctxvet.widgets.curves import Curve, draw_curves, draw_playhead, index_at
 from ctxvet.widgets.gauge import Mark
 from ctxvet.widgets.lines import width_of
-from ctxvet.workflow.compact import model_drafts
 from ctxvet.workflow.replay.simulator import ReplayOptions
 from tests.support.builder import Builder
-
-
-class BareApp(CtxvetApp):
-    def get_default_screen(self):
-        return Page()
-
-
-class Driver:
-    def __init__(self, pilot):
-        self.pilot, self.app = pilot, pilot.app
-
-    async def press(self, *keys):
-        await self.pilot.press(*keys)
-        for _ in range(3):  # one worker's result may start the next
-            await self.pilot.pause()
-            while any(not worker.is_finished for worker in self.app.workers):
-                await self.pilot.pause(0.01)
-        await self.pilot.pause()
-
-    @property
-    def text(self):
-        return "\n".join(strip.text for strip in self.app.screen._compositor.render_strips())
+from tests.support.driving import driving
 
 
 @pytest.fixture
@@ -52,64 +29,67 @@ def replaying(open_path, monkeypatch):
 
     @asynccontextmanager
     async def run(path=FOLDER / "ratelimit.jsonl", size=(80, 24)):
-        opened = open_path(path)
-        async with BareApp(opened.workspace, opened).run_test(size=size) as pilot:
-            await pilot.app.push_screen(screen := ReplayScreen(opened))
-            await (driver := Driver(pilot)).press()
-            yield driver, screen
+        async with driving(open_path(path), size) as driver:
+            await driver.press("r")
+            yield driver, driver.app.screen
 
     return run
 
 
 async def test_stepping_and_events(replaying):
     async with replaying() as (driver, screen):
-        assert "call 1 of 60" in driver.text and "Space plays" in driver.text
+        assert "call 1 of 74" in driver.text and "space pause" in driver.text
         await driver.press("right", "right", "left")
-        assert "call 2 of 60" in driver.text
-        await driver.press("end", "N")
-        assert "call 49 of 60" in driver.text and "recorded summary" in driver.text
-        await driver.press("home")
+        assert "call 2 of 74" in driver.text and "space play" in driver.text
+        await driver.press("n", "n")
+        assert "call 49 of 74" in driver.text and "recorded summary" in driver.text
+        assert "The summary costs ~$" in driver.text
+        await driver.press("N")
         assert "recorded summary" not in driver.text
         await driver.pilot.click("#replay-chart", offset=(78, 1))
-        assert "the next request" in driver.text
+        await driver.until("the next request")
         await driver.press("escape")
         assert driver.app.screen is not screen
 
 
 async def test_playback_keeps_its_speed_rests_on_an_event_and_ends(replaying):
     async with replaying() as (driver, screen):
+        for _ in range(replay._TICKS):
+            screen.tick()
+        assert screen.playback.position == screen.playback.speed == 8
         await driver.press("space")
         for _ in range(replay._TICKS):
             screen.tick()
-        assert screen.position == screen.speed == 4
-        await driver.press("space")
-        for _ in range(replay._TICKS):
-            screen.tick()
-        assert screen.position == 4
+        assert screen.playback.position == 8
         await driver.press(*"+" * 6, "space")
         for _ in range(3):  # 48 calls at this speed
             screen.tick()
-        assert screen.position == next(i for i, frame in enumerate(screen.run.frames) if frame.events)
+        assert screen.playback.position == screen.playback.replay.eventful[0]
         for _ in range(100):
             screen.tick()
-        assert (screen.position, screen.playing) == (60, False)
+        assert (screen.playback.position, screen.playback.playing) == (74, False)
 
 
-async def test_knobs_change_the_whole_curve(replaying):
+@pytest.mark.parametrize("name", NAMES)
+async def test_left_alone_it_plays_a_summary(replaying, name):
+    async with replaying(FOLDER / f"{name}.jsonl", (160, 48)) as (driver, screen):
+        for _ in range(20 * replay._TICKS):
+            screen.tick()
+        await driver.until("replaces")
+
+
+async def test_the_dials_change_the_whole_curve(replaying):
     async with replaying(FOLDER / "checkout.jsonl") as (driver, screen):
-        await driver.press("p", "up", "up", "enter")
-        await driver.press()
-        assert screen.run.policy.name == "claude-code"
-        assert "needs no summary" in driver.text and not screen.run.summary_calls
-        await driver.press("w")
-        assert "of 150,000" in driver.text and screen.run.summary_calls
+        assert "needs no summary in its own window" in driver.text and "of 150,000" in driver.text
         await driver.press("t", "t")
-        assert "threshold 105k" in driver.text and max(call.input for call in screen.run.calls) < 105_000
-        await driver.press("f", "f", "f")
-        await driver.press("end")
-        assert "BREAKER OPEN" in driver.text and not screen.run.summary_calls
+        assert "threshold 105k" in driver.text
+        assert max(call.input for call in screen.playback.replay.run.calls) < 105_000
+        await driver.press("f", "f", "f", "end")
+        assert "BREAKER OPEN" in driver.text and not screen.playback.replay.run.summary_calls
         await driver.press("0")
         assert "of 200,000" in driver.text and "BREAKER" not in driver.text
+        await driver.press("p", "home", "enter")
+        assert screen.playback.replay.run.policy.name == "none"
 
 
 @pytest.mark.parametrize("size", [(80, 24), (200, 60)])
@@ -117,11 +97,12 @@ async def test_compare_shows_every_policy_and_hands_one_back(replaying, size):
     async with replaying(size=size) as (driver, screen):
         await driver.press("c")
         assert isinstance(driver.app.screen, CompareScreen)
-        shown = (*screen.simulator.policies, "recorded", "rules kept", "2 lost", "assumed", "real summary")
+        policies = screen.playback.replay.simulator.policies
+        shown = (*policies, "recorded", "rules kept", "1 lost", "assumed", "real summary")
         assert [text for text in shown if text not in driver.text] == []
-        await driver.press("down", "down", "down", "w")
-        await driver.press("enter")
-        assert (driver.app.screen, screen.run.policy.name, screen.knobs) == (
+        await driver.press("down", "down", "down", "w", "enter")
+        played = screen.playback.replay
+        assert (driver.app.screen, played.run.policy.name, played.options) == (
             screen,
             "minimal",
             ReplayOptions(150_000),
@@ -131,19 +112,16 @@ async def test_compare_shows_every_policy_and_hands_one_back(replaying, size):
 async def test_a_model_is_called_only_after_its_quote_is_accepted(replaying, monkeypatch):
     asked = []
 
-    async def summarize(request, on_text):
+    async def ask(self, request, endpoint, on_text):
         asked.append(request)
-        return "## Current Work\n- Nothing of note."
+        return Answer("## Current Work\n- Nothing of note.", "end_turn")
 
-    monkeypatch.setitem(model_drafts._ROUTES, "api", (summarize, "the API"))
+    monkeypatch.setattr(ApiSummarizer, "ask", ask)
     async with replaying(FOLDER / "checkout.jsonl") as (driver, _):
-        await driver.press("c")
-        await driver.press("m")
-        assert "This sends" in driver.text
+        await driver.press("c", "m", "enter", until="This sends")
         await driver.press("escape")
         assert not asked and "not measured" in driver.text
-        await driver.press("m")
-        await driver.press("a")
+        await driver.press("m", "enter", "y")
         assert asked and "not measured" not in driver.text and "lost" in driver.text
 
 

@@ -12,7 +12,7 @@ SCENES = {
     "inspector": ("checkout", []),
     "micro": ("checkout", ["m"]),
     "review": ("checkout", ["c"]),
-    "context-diff": ("checkout", ["c", "2"]),
+    "context-diff": ("checkout", ["c", "3"]),
     "light-chinese": ("orders-zh", ["ctrl+t"]),
 }
 
@@ -33,7 +33,6 @@ def test_screen(scene, size, snap_compare, open_path, monkeypatch):
         app = Driver(pilot)
         await app.ready()
         await app.press(*keys)
-        pilot.app.screen_stack[0].show_detail()
         await app.settle()
 
     assert snap_compare(CtxvetApp(opened.workspace, opened), terminal_size=size, run_before=play)

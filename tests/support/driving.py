@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import os
 from contextlib import asynccontextmanager, contextmanager
 
 from textual.events import Key
@@ -9,7 +10,13 @@ from textual.keys import _character_to_key
 
 from ctxvet.screens.app import CtxvetApp
 
-_PATIENCE = 60  # seconds; only a failing test waits this long
+_PATIENCE = float(os.environ.get("CTXVET_TEST_PATIENCE", "60"))  # seconds; only a failing test waits this long
+RULE = "Never touch the lexer."  # of the `built` session
+
+
+def written(source):
+    """The sessions that approvals have put beside `source`."""
+    return [path for path in source.parent.glob("*.jsonl") if path != source]
 
 
 class Driver:
@@ -85,11 +92,13 @@ def _bugs_raised():
 
 
 @asynccontextmanager
-async def driving(opened, size=(160, 48), demo=None, workspace=None):
+async def driving(opened, size=(160, 48), demo=None, workspace=None, notices=False):
     if opened:
         opened.glance()
     with _bugs_raised() as bugs:
-        async with CtxvetApp(workspace or opened.workspace, opened, demo).run_test(size=size) as pilot:
+        async with CtxvetApp(workspace or opened.workspace, opened, demo).run_test(
+            size=size, notifications=notices
+        ) as pilot:
             driver = Driver(pilot, bugs)
             await (driver.ready() if opened else driver.settle())
             yield driver

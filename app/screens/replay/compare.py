@@ -6,7 +6,7 @@ from textual.app import ComposeResult
 from textual.binding import BindingType
 
 from ctxvet.screens.base import Page
-from ctxvet.screens.dialogs import Ask
+from ctxvet.screens.dialogs import Ask, Choose
 from ctxvet.screens.panes import TitleBar
 from ctxvet.simulation.narration import describe
 from ctxvet.text import one_line, plural
@@ -22,8 +22,6 @@ from .dials import DIAL_BINDINGS, dials_line, turned
 
 if TYPE_CHECKING:
     from ctxvet.workflow.replay.trial import TrialSummary
-
-_ROUTES = {"a": "api", "c": "claude"}
 
 
 class CompareScreen(Page):
@@ -42,7 +40,6 @@ class CompareScreen(Page):
         "not measured (?)."
     )
     BINDINGS: ClassVar[list[BindingType]] = [
-        bind("compare.replay", "enter", "Replay this policy", "replay", priority=True),
         bind("compare.measure", "m", "Have a model write a summary, to measure which rules it keeps", "measure"),
         *DIAL_BINDINGS,
     ]
@@ -56,7 +53,7 @@ class CompareScreen(Page):
         self.table = Rows("compare-table", empty="Running every policy…")
 
     def compose(self) -> ComposeResult:
-        yield from (self.title_bar, self.curves, self.headings, self.table, self.note, KeyBar())
+        yield from (self.title_bar, self.curves, self.headings, self.table, self.note, KeyBar(enter="replay"))
 
     def on_mount(self) -> None:
         self._compare()
@@ -95,9 +92,6 @@ class CompareScreen(Page):
         return [row for line in (about, *notes) for row in wrap(line, width)]
 
     def on_rows_chosen(self) -> None:
-        self.action_replay()
-
-    def action_replay(self) -> None:
         self.dismiss((self.policy, self.options))
 
     def action_turn(self, dial: str, direction: int) -> None:
@@ -105,18 +99,22 @@ class CompareScreen(Page):
         self._compare()
 
     def action_measure(self) -> None:
+        from ctxvet.summarizers.registry import summarizers
+
+        models = [summarizer for summarizer in summarizers().values() if summarizer.sends]
+        choice = Choose("Measure what a summary keeps", [[(model.description, "")] for model in models])
+        self.ask(choice, lambda index: None if index is None else self._offer(models[index].name))
+
+    def _offer(self, summarizer: str) -> None:
         from ctxvet.workflow.replay.trial import TrialSummary
 
-        trials = {key: TrialSummary(self.simulator, route) for key, route in _ROUTES.items()}
-
-        def ask(quotes: dict[str, str]) -> None:
-            lines: list[Line] = [[(f"{key}  ", "bold accent"), (quote, "")] for key, quote in quotes.items()]
-            keys = ("a", "send to the API"), ("c", "send through claude"), ("escape", "send nothing")
-            question = Ask("Measure what a free summary keeps", lines, *keys)
+        def ask(quote: str) -> None:
+            question = Ask("Send the history to a model?", [[(quote, "")]], ("y", "send"), ("escape", "send nothing"))
             if self.is_active:
-                self.ask(question, lambda key: self._measure(trials[key]) if key else None)
+                self.ask(question, lambda key: self._measure(trial) if key else None)
 
-        self.background("quote", lambda: {key: trial.quote() for key, trial in trials.items()}, ask)
+        trial = TrialSummary(self.simulator, summarizer)
+        self.background("quote", trial.quote, ask)
 
     def _measure(self, trial: "TrialSummary") -> None:
         self.tell("The model is writing. The table changes when it is done.")

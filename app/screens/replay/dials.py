@@ -22,7 +22,7 @@ DIAL_BINDINGS = [
 
 def turned(simulator: Simulator, policy: str, options: ReplayOptions, dial: str, direction: int) -> ReplayOptions:
     """Without a dial, all go back."""
-    thresholds = simulator.lines(options)
+    thresholds = simulator.thresholds(options)
     if dial == "window":
         further = (window for window in WINDOWS[::direction] if (window - thresholds.window) * direction > 0)
         # A threshold set for the old window would mean something else in the new one.

@@ -123,8 +123,9 @@ def _cost_sentence(replay: Replay, index: int) -> str:
     if not costs or not index or not frame.step.call or not happens(frame, EventKind.MICRO, *SUMMARIES):
         return ""
     summary = f"The summary costs {dollars(costs.summaries[index])}. " if index in costs.summaries else ""
-    before, now = map(dollars, costs.calls[index - 1 : index + 1])
-    return f"{summary}This call costs {now}; the one before cost {before}."
+    call = costs.calls[index]
+    rewriting = f", of which {dollars(call.cache_write)} fills the cache again" if call.cache_write else ""
+    return f"{summary}This call costs {dollars(call.total)}{rewriting}."
 
 
 class ContextPane(Rows):
@@ -156,6 +157,6 @@ class LayersPane(Rows):
         def draw(row: int, width: int) -> Line:
             layer, tokens = layers[row]
             look = overview.LAYER_LOOK[layer]
-            return overview.share_row(look, layer.caption, tokens, frame.tokens, layers[0][1], width)
+            return overview.share_row(look, overview.layer_name(layer), tokens, frame.tokens, layers[0][1], width)
 
         self.show(len(layers), draw)

@@ -208,7 +208,7 @@ class ReplayScreen(Page):
     def action_policy(self) -> None:
         assert self.playback
         simulator, (current, options) = self.playback.replay.simulator, self._wanted
-        thresholds, names = simulator.lines(options), list(simulator.policies)
+        thresholds, names = simulator.thresholds(options), list(simulator.policies)
         choices: list[Line] = [
             [(f"{one_line(name, 13):<14}", "bold"), (describe(policy, thresholds, simulator.settings), "muted")]
             for name, policy in simulator.policies.items()

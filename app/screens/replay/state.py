@@ -4,13 +4,13 @@ from itertools import accumulate
 
 from msgspec import Struct
 
+from ctxvet.ledger.cache import Cost
 from ctxvet.ledger.thresholds import Thresholds
-from ctxvet.session.context import History
 from ctxvet.simulation.narration import EventKind, describe
 from ctxvet.simulation.replay import Frame, Run
-from ctxvet.views.simulation import drawn_lines, run_series
+from ctxvet.store.prices import cost_of
+from ctxvet.views.simulation import drawn_thresholds, run_series
 from ctxvet.widgets.chart import Series
-from ctxvet.workflow.explain.usage import costs_of
 from ctxvet.workflow.replay.simulator import ReplayOptions, Simulator
 
 from .dials import WINDOWS
@@ -21,7 +21,7 @@ SUMMARIES = (EventKind.AUTO, EventKind.AGENT)
 class Costs(Struct, frozen=True):
     """In dollars at list prices, by frame."""
 
-    calls: list[float]
+    calls: list[Cost]
     summaries: dict[int, float]
     so_far: list[float]
 
@@ -68,15 +68,15 @@ def happens(frame: Frame, *kinds: EventKind) -> bool:
 
 
 def replay(simulator: Simulator, policy: str, options: ReplayOptions) -> Replay:
-    run, thresholds = simulator.run(policy, options), simulator.lines(options)
-    drawn = drawn_lines(run, thresholds)
+    run, thresholds = simulator.run(policy, options), simulator.thresholds(options)
+    drawn = drawn_thresholds(run, thresholds)
     description = describe(run.policy, thresholds, simulator.settings)
     return Replay(simulator, options, run, drawn, description, run_series(run, drawn, None), _costs(run))
 
 
 def replay_with_a_summary(simulator: Simulator, policy: str) -> Replay:
     """In the session's own window if a summary happens there, and else in the largest in which one does."""
-    own = simulator.lines(ReplayOptions()).window
+    own = simulator.thresholds(ReplayOptions()).window
     for window in (0, *(window for window in reversed(WINDOWS) if window < own)):
         if simulator.run(policy, ReplayOptions(window)).summary_calls:
             return replay(simulator, policy, ReplayOptions(window))
@@ -84,12 +84,13 @@ def replay_with_a_summary(simulator: Simulator, policy: str) -> Replay:
 
 
 def _costs(run: Run) -> Costs | None:
-    priced = costs_of(History((*run.calls, *run.summary_calls)))
+    priced = [cost_of(call) for call in (*run.calls, *run.summary_calls)]
     known = [cost for cost in priced if cost is not None]
     if len(known) < len(priced):
         return None
-    calls, summaries = iter(known[: len(run.calls)]), known[len(run.calls) :]
-    by_frame = [next(calls) if frame.step.call else 0.0 for frame in run.frames]
+    calls, summaries = iter(known[: len(run.calls)]), (cost.total for cost in known[len(run.calls) :])
+    by_frame = [next(calls) if frame.step.call else Cost() for frame in run.frames]
     summarised = (index for index, frame in enumerate(run.frames) if happens(frame, *SUMMARIES))
     written = dict(zip(summarised, summaries, strict=False))
-    return Costs(by_frame, written, list(accumulate(cost + written.get(n, 0) for n, cost in enumerate(by_frame))))
+    totals = (cost.total + written.get(index, 0) for index, cost in enumerate(by_frame))
+    return Costs(by_frame, written, list(accumulate(totals)))

@@ -1,53 +1,79 @@
-"""The review screen: where a draft comes from, and what becomes of it."""
+"""The review of a checkpoint: one state, shown by panes, and the keys that change it."""
 
 import asyncio
-from contextlib import suppress
-from typing import ClassVar
+from functools import partial
+from typing import Any, ClassVar
 
 from msgspec.structs import replace
-from textual.binding import Binding, BindingType
+from textual.app import ComposeResult
+from textual.binding import BindingType
+from textual.containers import Horizontal
+from textual.widgets import Tabs
 
-from ctxvet.checkpoint.draft import Draft
-from ctxvet.compaction.cut import range_of_rounds
+from ctxvet.checkpoint.agenda import RuleChoice
+from ctxvet.checkpoint.checks import Check
+from ctxvet.checkpoint.draft import MAX_DRAFT_BYTES, Draft
+from ctxvet.checkpoint.evidence import Finding
+from ctxvet.checkpoint.restore import Restored
 from ctxvet.compaction.plan import Fate
-from ctxvet.errors import CtxvetError, describe
-from ctxvet.screens.approving import confirm_and_approve
-from ctxvet.screens.dialogs import Ask, Choose, Prompt
-from ctxvet.store.files import write_whole
-from ctxvet.text import one_line, plural, printable
-from ctxvet.views.savings import size_change
+from ctxvet.errors import CtxvetError
+from ctxvet.screens.base import Page
+from ctxvet.screens.failures import failures_shown
+from ctxvet.screens.panes import TitleBar
+from ctxvet.screens.reader import ReaderScreen
+from ctxvet.screens.source import show_source
+from ctxvet.store.mailbox import Hold
+from ctxvet.summarizers import registry
+from ctxvet.text import one_line, printable
+from ctxvet.views.overview import identity
 from ctxvet.widgets.highlight import plain_lines
-from ctxvet.widgets.lines import Line
-from ctxvet.workflow.compact.approval import approve_draft
-from ctxvet.workflow.compact.drafting import Drafter, read_draft, save_draft, saved_draft_file
-from ctxvet.workflow.compact.model_drafts import ModelDraft, exact_size
-from ctxvet.workflow.gate import holds as gate
+from ctxvet.widgets.keybar import KeyBar, bind
+from ctxvet.widgets.rows import Rows
+from ctxvet.workflow.compact.drafting import read_draft, save_draft
 from ctxvet.workflow.sessions.open_session import OpenSession
 
-from .viewer import DraftViewer, Reviewed, reviewed
+from . import verdicts
+from .decisions import DecisionsPane, InDraft, Passage
+from .document import SIDE_BY_SIDE_FROM, Document, document
+from .drafts import Drafts, FirstDraft
+from .editor import DraftEditor, edit_outside
+from .edits import toggled, with_cut_moved
+from .header import VIEW_NAMES, ReviewTabs, SizePane, hold_status
+from .redraft import Redrafting
+from .state import Checked, ReviewState, View
 
-_WAYS = {
-    ("local", "checkpoint"): "by code, with no model",
-    ("local", "nine-section"): "by code, in the nine-section template",
-    ("memory", ""): "from session memory alone, with a longer tail",
-    ("api", ""): "by a model, through the Anthropic API",
-    ("claude", ""): "by a model, through `claude -p`",
-}
-_MODEL_ROUTES = ("api", "claude")
+_STREAMED_CHARACTERS = 4000
 
 
-class ReviewScreen(DraftViewer):
+class ReviewScreen(Page):
+    """Opens on the decisions. A change is saved at once, and checked in the background."""
+
+    AUTO_FOCUS = "DecisionsPane"
     HELP_TEXT = (
-        "The checkpoint replaces the rounds before the cut; the rest, and anything that arrives meanwhile, is kept. "
-        "The checklist goes both ways: what the conversation established and the draft lacks, and what the draft "
-        "claims without a source. Enter on an entry shows its source. Leaving keeps a changed draft for next time."
+        "A checkpoint replaces the rounds before the cut. The rest, and anything that arrives meanwhile, is kept. "
+        "Nothing changes until you approve, and leaving keeps a changed draft for next time.\n"
+        "Read the goal and the next step, and decide each rule: ■ is listed as a rule from now on, □ is not. Your "
+        "messages stay in the checkpoint either way. ✗ is something that the conversation established and the "
+        "draft lacks; ? is something that the draft claims and the conversation does not show. "
+        "Opening a row shows where it was said."
     )
     BINDINGS: ClassVar[list[BindingType]] = [
-        Binding("a", "approve", "Approve"),
-        Binding("x", "reject", "Reject, and discard the draft"),
-        Binding("g", "redraft", "Draft again: by code, from memory or by a model"),
-        Binding("number_sign", "count", "Send the checkpoint to count_tokens for its exact size"),
-        Binding("N", "native", "Let the client's own compaction run this once"),
+        bind("review.approve", "a", "Approve", "approve"),
+        bind("review.reject", "x", "Reject, and discard the draft", "reject"),
+        bind("review.native", "N", "Let the client's own compaction run this once", "native"),
+        bind("review.edit", "e", "Edit the text here", "edit", priority=True),  # before the keys that are typed ahead
+        bind("review.undo", "u", "Undo your last change or redraft", "undo"),
+        bind("review.unfold", "z", "Unfold or fold what is copied word for word", "unfold"),
+        bind("review.layout", "v", "Diffs side by side, or unified", "layout"),
+        bind("review.redraft", "g", "Draft again: by code, from memory or by a model", "redraft"),
+        bind("review.keep_more", "left_square_bracket", "Move the cut a round back", "cut", action="move_cut(-1)"),
+        bind("review.keep_less", "right_square_bracket", "Move the cut a round on", "cut", action="move_cut(1)"),
+        bind("review.edit_outside", "E", "Edit the text in $EDITOR", "$EDITOR"),
+        bind("review.count", "number_sign", "Have the API count the checkpoint's tokens"),
+        *(
+            bind(f"review.{view.name.lower()}", str(number), f"Show: {name}", action=f"view('{view}')")
+            for number, (view, name) in enumerate(VIEW_NAMES.items(), 1)
+        ),
     ]
 
     def __init__(
@@ -55,263 +81,268 @@ class ReviewScreen(DraftViewer):
         opened: OpenSession,
         fates: dict[str, Fate],
         rounds: tuple[int, int] | None = None,
-        request: gate.Request | None = None,
+        request: Hold | None = None,
         summarizer: str = "",
     ) -> None:
-        super().__init__(opened)
-        self._fates, self._rounds, self._request, self._first_way = fates, rounds, request, summarizer
-        self._streaming = False
-        settings = opened.workspace.settings
-        self._options = {"model": settings.summarizer.model, "template": str(settings.checkpoint.template)}
-        self._options["instructions"] = (request and request.focus) or settings.summarizer.instructions
+        super().__init__()
+        self.opened, self._first_summarizer = opened, summarizer
+        self.state: ReviewState | None = None
+        self._drafts = Drafts(opened, fates, rounds, request)
+        self._redrafting = Redrafting(self, self._drafts, self._redraft, self._is_free)
+        self.title_bar, self.sizes, self.keybar = TitleBar("Review"), SizePane(id="review-size"), KeyBar()
+        self.decisions, self.editor = DecisionsPane(), DraftEditor()
+        self.document = Rows("document", cursor=False).add_class("pager")
+        self.add_class(View.DECISIONS)
 
-    def set_request(self, request: gate.Request | None) -> None:
-        """What the running client waits for may change while the review is open."""
-        self._request = request
-        asker = "the agent asks to compact" if request and request.trigger == "agent" else "compaction is held"
-        self.notice = [(f" {asker} ", "bold reverse warn")] if request else []
-        self.draw()
+    def compose(self) -> ComposeResult:
+        self.tabs = ReviewTabs({view: self.key(f"review.{view.name.lower()}") for view in View})
+        yield from (self.title_bar, self.sizes.add_class("gauge"), self.tabs)
+        yield Horizontal(self.decisions, self.document, self.editor, id="review-panes")
+        yield self.keybar
 
     def on_mount(self) -> None:
-        self.set_request(self._request)
-        self.background("review", self._first_draft, self._opened_with, self._give_up)
+        from_memory = self._first_summarizer == registry.MEMORY.name
+        self._show_title()
+        self.set_interval(1, lambda: self._show_title() if self._drafts.hold else None)
+        self.background("check", lambda: self._drafts.first(from_memory), self._begin, self._give_up)
+
+    def set_request(self, request: Hold | None) -> None:
+        """What the running client waits for may change while the review is open."""
+        self._drafts.hold = request
+        self._show_title()
+        self.refresh_bindings()
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool | None:
-        if self._streaming:
-            return action == "back"
-        if action == "native" and not self.editor.display:
-            return self._request is not None
-        return super().check_action(action, parameters)
+        state = self.state
+        if state is None or state.editing or state.streaming:
+            return action in ("back", "copy_text") or (action == "leave" and state is None)
+        applies = {
+            "native": self._drafts.hold is not None,
+            "undo": bool(state.earlier),
+            "unfold": state.view in (View.DECISIONS, View.TEXT),
+            "layout": state.view not in (View.DECISIONS, View.TEXT),
+        }
+        return applies.get(action, True)
 
-    def draw(self) -> None:
-        super().draw()
-        if self._streaming or self.editor.display:
-            self.keybar.show_keys(("escape", "cancel" if self._streaming else "done"))
+    def _is_free(self) -> bool:
+        return self.is_active and self.state is not None and not (self.state.editing or self.state.streaming)
+
+    # Showing the state
+
+    def _change(self, **changes: Any) -> None:
+        assert self.state
+        self._show(replace(self.state, **changes))
+
+    def _show(self, state: ReviewState) -> None:
+        before, self.state = self.state, state
+        mode = "editing" if state.editing else "streaming" if state.streaming else state.view
+        if not self.has_class(mode):
+            self.remove_class("editing", "streaming", *View).add_class(mode)
+            self.set_focus({"editing": self.editor, View.DECISIONS: self.decisions}.get(mode, self.document))
+        self.tabs.active = state.view
+        self.decisions.show_checked(state.checked)
+        self.sizes.show_checked(state.checked)
+        self._show_title()
+        self._show_document(from_the_top=not before or before.view is not state.view)
+        self.keybar.rename("app.back", {"editing": "done", "streaming": "cancel"}.get(mode, "back"))
+        self.keybar.rename("list.choose", "source" if mode is View.DECISIONS else "")
+        self.keybar.rename("review.unfold", "fold" if state.unfolded else "unfold")
+        self.refresh_bindings()
+
+    def _show_title(self) -> None:
+        hold = self._drafts.hold
+        author = [(f"{one_line(self.state.draft.header.summarizer)} draft", "muted")] if self.state else []
+        self.title_bar.show_title(identity(self.opened.snapshot), status=hold_status(hold) if hold else author)
+
+    def _show_document(self, from_the_top: bool = False) -> None:
+        def show(found: Document) -> None:
+            self.document.set_title(found.title)
+            self.document.show(found.rows, found.draw_row)
+
+        state, width, key = self.state, self.document.row_width, self.key("review.unfold")
+        if from_the_top:
+            self.document.show_lines([], 0)
+        if state and width > 0 and not (state.editing or state.streaming):
+            self.background("document", lambda: document(state, width, key), show)
+
+    def on_rows_resized(self, message: Rows.Resized) -> None:
+        if message.rows is self.document:
+            self._show_document()
+
+    def on_tabs_tab_activated(self, message: Tabs.TabActivated) -> None:
+        if self.state and message.tab.id == self.tabs.active != self.state.view:
+            self._change(view=View(self.tabs.active) if self._is_free() else self.state.view)
+
+    def action_view(self, view: str) -> None:
+        self._change(view=View(view))
+
+    def action_unfold(self) -> None:
+        assert self.state
+        view = self.state.view if self.document.display else View.TEXT
+        self._change(unfolded=not self.state.unfolded, view=view)
+
+    def action_layout(self) -> None:
+        assert self.state
+        now = self.state.side_by_side
+        self._change(side_by_side=self.document.row_width < SIDE_BY_SIDE_FROM if now is None else not now)
+
+    def on_outline_opened(self, message: DecisionsPane.Opened) -> None:
+        assert self.state
+        match message.subject:
+            case RuleChoice(text=text, source=source):
+                show_source(self, self.opened, Finding(text, source))
+            case Check() | Finding() as found:
+                show_source(self, self.opened, found)
+            case InDraft(words=""):
+                self._change(view=View.TEXT, unfolded=True)
+            case InDraft(words=words):
+                self.open_unless_left(ReaderScreen("In the draft", self.state.draft.text, "md", words[:40]))
+            case Passage(title=title, text=text) | Restored(name=title, text=text):
+                self.open_unless_left(ReaderScreen(title, text))
+
+    # Drafting
+
+    def _begin(self, first: FirstDraft) -> None:
+        self._show(ReviewState(first.checked, first.checked.review.draft))
+        hold = self._drafts.hold
+        if first.set_aside:
+            self.tell(f"The draft that you left is not the one shown. Its text is kept in {first.set_aside}")
+        if hold and hold.focus:
+            self.tell(f"Focus: {one_line(hold.focus, 300)}")
+        if first.was_saved:
+            self.tell(f"This draft was saved earlier. {self.key('review.redraft')} drafts again.")
+        elif not self._first_summarizer:
+            self._follow_config()
+
+    def _follow_config(self) -> None:
+        """Where it asks for model drafts, a held session gets one unasked, behind the breaker."""
+        summarizer = registry.summarizer(self.opened.workspace.settings.summarizer.default)
+        if summarizer is registry.LOCAL:
             return
-        keys = [
-            ("a", "approve"),
-            ("x", "reject"),
-            *([("N", "native")] if self._request else []),
-            ("e", "edit"),
-        ]
-        keys += [
-            ("[ ]", "cut"),
-            ("g", "redraft"),
-            ("p", "put back"),
-            *([("u", "text before")] if self.before else []),
-            ("v", "layout"),
-            ("E", "$EDITOR"),
-            ("escape", "back"),
-        ]
-        self.keybar.show_keys(*keys, ("?", "help"))
-
-    def _first_draft(self) -> tuple[Reviewed, bool]:
-        """The draft that was left unfinished, if it still fits the session."""
-        if (path := saved_draft_file(self.opened)).exists():
-            drafter = None
-            if not self._rounds and not self._first_way:
-                with suppress(CtxvetError):
-                    drafter = Drafter.resuming(self.opened, saved := read_draft(path))
-            if drafter:
-                return reviewed(drafter, saved), True
-            kept = path.with_suffix(".earlier.md")  # the new draft will take its place
-            write_whole(kept, [path.read_bytes()])
-            self.tell(f"The draft that you left is not the one shown. Its text is kept in {kept}")
-        drafter = self._drafter()
-        draft = drafter.from_memory(self._fates) if self._first_way == "memory" else drafter.local(None, self._fates)
-        return reviewed(drafter, self._labelled(draft)), False
-
-    def _drafter(self) -> Drafter:
-        snapshot = self.opened.refresh()
-        return Drafter(
-            self.opened, snapshot, *(range_of_rounds(snapshot.entries, *self._rounds) if self._rounds else ())
-        )
-
-    def _labelled(self, draft: Draft) -> Draft:
-        return Draft(
-            replace(draft.header, trigger=self._request.trigger if self._request else "manual", fates=self._fates),
-            draft.text,
-        )
-
-    def _opened_with(self, found: tuple[Reviewed, bool]) -> None:
-        shown, was_saved = found
-        self.show(shown)
-        route = self.opened.workspace.settings.summarizer.default
-        if self._request and self._request.focus:
-            self.tell(f"Focus: {one_line(self._request.focus, 300)}")
-        if was_saved:
-            self.tell("This is the draft that you left. g drafts again.")
-        elif route in _MODEL_ROUTES and not self._first_way:
-            # The config asks for model drafts. A held session gets one unasked, behind the breaker.
-            self._start_model(route, automatic=True) if self._request else self._offer_model(route)
+        if self._drafts.hold:
+            self._redraft(summarizer.name, automatic=True)
+        else:
+            self._redrafting.offer(summarizer.name)
 
     def _give_up(self, message: str) -> None:
         self.complain(message)
-        self.document.empty = "No draft could be made. Escape goes back."
-        self.document.refresh()
+        self.decisions.say("No draft could be made.")
         self.dismiss()
 
-    def _replace_draft(self, shown: Reviewed) -> None:
-        self.before = self.draft.text if self.draft else ""
-        self.show(shown)
-        save_draft(self.opened, shown.review.draft)
-
     def action_redraft(self) -> None:
-        def by_code(summarizer: str, template: str) -> Reviewed:
-            drafter = self._drafter()
-            return reviewed(
-                drafter,
-                self._labelled(
-                    drafter.local(template, self._fates) if summarizer == "local" else drafter.from_memory(self._fates)
-                ),
-            )
+        self._redrafting.choose()
 
-        def chosen(index: int | None) -> None:
-            if index is None:
-                return
-            summarizer, template = list(_WAYS)[index]
-            if summarizer in _MODEL_ROUTES:
-                self._offer_model(summarizer)
-            else:
-                self.background("review", lambda: by_code(summarizer, template), self._replace_draft)
-
-        self.ask(Choose("Draft again", [[(way, "")] for way in _WAYS.values()]), chosen)
-
-    def _model_draft(self, drafter: Drafter, route: str) -> ModelDraft:
-        options = self._options
-        return ModelDraft(drafter, route, options["model"] or None, options["template"], options["instructions"])
-
-    def _offer_model(self, route: str) -> None:
-        """Nothing is sent before the person has seen its size and cost."""
-
-        def changed(option: str, value: str | None) -> None:
-            self._options[option] = self._options[option] if value is None else value
-            self._offer_model(route)
-
-        def answered(key: str | None) -> None:
-            if key == "y":
-                self._start_model(route)
-            elif key == "t":
-                changed(
-                    "template",
-                    "checkpoint" if self._options["template"] == "nine-section" else "nine-section",
-                )
-            elif option := {"m": "model", "i": "instructions"}.get(key or ""):
-                self.ask(
-                    Prompt(option.capitalize(), one_line(self._options[option], 2000)),
-                    lambda value: changed(option, value),
-                )
-
-        def ask(quote: str) -> None:
-            if not self.is_active or self.editor.display:
-                return
-            lines: list[Line] = [[(quote, "")], []]
-            lines += [
-                [(f"{name}: ", "muted"), (one_line(self._options[name]) or "none", "")]
-                for name in ("template", "instructions")
-            ]
-            keys = ("y", "send"), ("m", "model"), ("t", "template"), ("i", "instructions"), ("escape", "cancel")
-            self.ask(Ask("Send the history to a model?", lines, *keys), answered)
-
-        self.background("quote", lambda: self._model_draft(self._drafter(), route).quote(), ask)
-
-    def _start_model(self, route: str, automatic: bool = False) -> None:
-        self._streaming = True
-        self.draw()
-        self.document.set_title("The model is writing")
-        self.document.show_lines([[("Waiting for the model…", "muted")]], 0)
-        self.run_worker(self._stream(route, automatic), group="model", exclusive=True)
-
-    async def _stream(self, route: str, automatic: bool) -> None:
+    def _redraft(self, name: str, automatic: bool = False) -> None:
         written: list[str] = []
 
         def show(text: str) -> None:
             written.append(text)
-            lines = plain_lines(printable("".join(written)[-4000:]), self.document.row_width)
+            lines = plain_lines(printable("".join(written)[-_STREAMED_CHARACTERS:]), self.document.row_width)
             self.document.show_lines(lines, len(lines))
 
+        async def write() -> Checked:
+            job = await asyncio.to_thread(self._redrafting.job, name)
+            return await asyncio.to_thread(self._drafts.check_new, job.drafter, await job.write(show, automatic))
+
+        def failed(message: str) -> None:
+            self._change(streaming=False)
+            self.complain(f"{message.rstrip('.')}. The draft is unchanged.")
+
+        self.cancel("document")
+        self._change(streaming=True)
+        self.document.set_title("Drafting")
+        self.document.show_lines([[("Waiting for the first words…", "muted")]], 0)
+        self.background_async("redraft", write, self._adopt, failed)
+
+    def _adopt(self, checked: Checked) -> None:
+        assert self.state
+        self.cancel("check")
+        earlier = (*self.state.earlier, self.state.draft)
+        self._change(checked=checked, draft=checked.review.draft, earlier=earlier, streaming=False)
+        save_draft(self.opened, checked.review.draft)
+
+    # Changing the draft
+
+    def revise(self, draft: Draft) -> None:
+        assert self.state
+        if draft != self.state.draft:
+            self._switch_to(draft, (*self.state.earlier, self.state.draft))
+
+    def _switch_to(self, draft: Draft, earlier: tuple[Draft, ...]) -> None:
+        assert self.state
+        self.state = replace(self.state, draft=draft, earlier=earlier)
+        check = partial(self._drafts.check_changed, self.state.checked.drafter, draft)
+        self.background("check", check, lambda checked: self._change(checked=checked))
+        save_draft(self.opened, draft)
+
+    def on_decisions_pane_toggled(self, message: DecisionsPane.Toggled) -> None:
+        if self.state and self._is_free():
+            with failures_shown(self):
+                self.revise(toggled(self.state.draft, message.choice))
+
+    def action_move_cut(self, direction: int) -> None:
+        assert self.state
+        self.revise(with_cut_moved(self.state.draft, self.state.checked.drafter.snapshot.entries, direction))
+
+    def action_undo(self) -> None:
+        assert self.state
+        self._switch_to(self.state.earlier[-1], self.state.earlier[:-1])
+
+    def action_edit(self) -> None:
+        assert self.state
+        self.cancel("approve")
+        self.editor.start(self.state.draft.text, self.decisions.words if self.decisions.has_focus else "")
+        self._change(editing=True)
+
+    def on_text_area_changed(self) -> None:
+        if self.state and self.state.editing:
+            with failures_shown(self):
+                save_draft(self.opened, Draft(self.state.draft.header, self.editor.edited))
+
+    def _finish_edit(self) -> None:
+        assert self.state
+        self._change(editing=False)
+        self.revise(Draft(self.state.draft.header, self.editor.edited))
+
+    def action_edit_outside(self) -> None:
+        assert self.state
+        header, path = self.state.draft.header, save_draft(self.opened, self.state.draft)
+        edit_outside(self.app, path)
         try:
-            drafter = await asyncio.to_thread(self._drafter)
-            job = await asyncio.to_thread(self._model_draft, drafter, route)
-            draft = self._labelled(await job.write(show, automatic))
-            self._replace_draft(await asyncio.to_thread(reviewed, drafter, draft))
-        except (CtxvetError, OSError) as error:
-            self.complain(f"{describe(error)} The draft is unchanged.")
-        finally:
-            self._streaming = False
-            self.call_later(self.action_tab, 0)
+            edited = read_draft(path)
+        except CtxvetError as error:
+            self.complain(f"{error}. The whole file is taken as the text.")
+            edited = Draft(header, path.read_bytes()[:MAX_DRAFT_BYTES].decode(errors="replace"))
+        self.revise(Draft(replace(header, restore=edited.header.restore), edited.text))
 
-    def action_count(self) -> None:
-        async def count(shown: Reviewed) -> None:
-            try:
-                tokens = await exact_size(shown.drafter, shown.review)
-                self.tell(f"count_tokens: the checkpoint and what follows it are {tokens:,} tokens.")
-            except (CtxvetError, OSError) as error:
-                self.complain(describe(error))
-
-        assert self.shown
-        self.run_worker(count(self.shown), group="count", exclusive=True)
+    # Ending
 
     def action_approve(self) -> None:
-        assert self.shown and self.draft
-        drafter, draft = self.shown.drafter, self.draft
-        # The review on the screen may be a keystroke behind the draft.
-        self.background("review", lambda: reviewed(drafter, draft), self._confirm)
+        def confirm(checked: Checked) -> None:
+            if self.state and self.state.draft is draft and self._is_free():
+                self._change(checked=checked)
+                verdicts.approve(self, checked)
 
-    def _confirm(self, shown: Reviewed) -> None:
-        self.show(shown)
-        if not self.is_active or self.editor.display:
-            return
-        review, lacking = shown.review, shown.review.missing_rules
-        summary: list[Line] = [size_change(review.result, shown.drafter.snapshot.ledger.measured)]
-        if lacking:
-            summary += [
-                [],
-                [
-                    (
-                        f"It lacks {plural(len(lacking), 'rule')} that you gave. The event records an override.",
-                        "bold danger",
-                    )
-                ],
-            ]
-            summary += [[(f"✗ {one_line(rule)}", "")] for rule in lacking]
-        confirm_and_approve(
-            self,
-            self.opened,
-            "Approve this checkpoint?",
-            summary,
-            lambda: approve_draft(self.opened, review.draft, allow_missing=bool(lacking)),
-            self.dismiss,
-            ("O", "override and approve") if lacking else ("y", "approve"),
-        )
+        assert self.state
+        drafter, draft = self.state.checked.drafter, self.state.draft
+        # What is on the screen may be a keystroke behind the draft.
+        self.background("approve", lambda: self._drafts.check_changed(drafter, draft), confirm)
 
     def action_reject(self) -> None:
-        def reject(answer: str | None = "y") -> None:
-            if answer == "y":
-                self.cancel("review")
-                saved_draft_file(self.opened).unlink(missing_ok=True)
-                if self._request:
-                    gate.reject(self.opened)
-                self.tell("Rejected. Nothing was changed.")
-                self.dismiss()
-
-        if saved_draft_file(self.opened).exists():
-            lines = [[("Your changes to this draft will be lost.", "")]]
-            self.ask(Ask("Reject the draft?", lines, ("y", "reject"), ("escape", "keep it")), reject)
-        else:
-            reject()
+        verdicts.reject(self, self.opened)
 
     def action_native(self) -> None:
-        def answered(answer: str | None) -> None:
-            if answer == "y":
-                gate.allow_native(self.opened)
-                self.dismiss()
+        verdicts.allow_native(self, self.opened)
 
-        lines = [[("The client's model writes the summary, and you will not see it first.", "")]]
-        self.ask(Ask("Let native compaction run once?", lines, ("y", "let it run"), ("escape", "cancel")), answered)
+    def action_count(self) -> None:
+        assert self.state
+        verdicts.count_exactly(self, self.state.checked)
 
     def action_back(self) -> None:
-        if self._streaming:
-            self.workers.cancel_group(self, "model")
+        if self.state and self.state.streaming:
+            self.cancel("redraft")
+            self._change(streaming=False)
+        elif self.state and self.state.editing:
+            self._finish_edit()
         else:
             super().action_back()

@@ -1,4 +1,4 @@
-"""The review's documents: the checkpoint itself, and three diffs."""
+"""How a draft differs from another text, and how it changes the context."""
 
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
@@ -7,7 +7,7 @@ from ctxvet.compaction.apply import Result
 from ctxvet.ledger.entries import Entry, by_layer
 from ctxvet.text import printable, short
 from ctxvet.views.items import bar_scale, item_row
-from ctxvet.views.overview import LAYER_LOOK
+from ctxvet.views.overview import LAYER_LOOK, layer_name
 from ctxvet.widgets.diff import draw_pair, side_width, text_pairs
 from ctxvet.widgets.lines import Line, bar
 from ctxvet.widgets.rows import DrawRow
@@ -51,7 +51,7 @@ def _layer_rows(snapshot: Snapshot, result: Result, width: int) -> Iterator[Line
         kept = bar(new / largest, room).rstrip()
         yield [
             (f"{glyph} ", tone),
-            (f"{layer.caption:<16}{sizes}", ""),
+            (f"{layer_name(layer):<16}{sizes}", ""),
             (f"{change:>9}  ", "ok" if new < old else "warn"),
             (kept, tone),
             ("░" * (round(old / largest * room) - len(kept)), "ok"),

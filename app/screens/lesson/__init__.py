@@ -1,0 +1,1 @@
+"""The lesson: steps that are told on the real screens, with the main sample."""

@@ -1,0 +1,71 @@
+"""Leads through the steps."""
+
+import re
+from typing import Any
+from weakref import WeakKeyDictionary
+
+from textual.screen import Screen
+
+from ctxvet.screens.base import Page
+from ctxvet.widgets.lines import Line
+
+from .coach import Coach
+from .facts import Facts
+from .steps import STEPS
+
+_PLACEHOLDER = re.compile(r"(\{\w+\}|\[[\w.]+\]|`[^`]+`)")
+
+
+class Lesson:
+    """Each step opens its own screen over `home`, so that it is right whatever the learner did in the last one."""
+
+    def __init__(self, home: Page, facts: Facts) -> None:
+        self.home, self._app, self._facts = home, home.app, facts
+        self.number = 0
+        self._task_done = False
+        self._coaches: WeakKeyDictionary[Screen[Any], Coach] = WeakKeyDictionary()
+
+    async def go_to(self, number: int) -> None:
+        self.number, self._task_done = number, False
+        await self._go_home()
+        await self._app.push_screen(STEPS[number].screen(self._facts))
+
+    async def end(self) -> None:
+        await self._go_home()
+        for screen in self._app.screen_stack:
+            if coach := self._coaches.pop(screen, None):
+                screen.remove_class("teaching")
+                await coach.remove()
+
+    async def _go_home(self) -> None:
+        while self.home in self._app.screen_stack[:-1]:
+            await self._app.pop_screen()
+
+    @property
+    def is_last(self) -> bool:
+        return self.number == len(STEPS) - 1
+
+    def follow(self, page: Page) -> None:
+        """Speak on the page that is now on top."""
+        step = STEPS[self.number]
+        self._task_done = self._task_done or bool(step.task and step.task.is_done(self._facts, page))
+        if page not in self._coaches:
+            self._coaches[page] = Coach()
+            page.add_class("teaching").mount(self._coaches[page])
+        text = step.task.afterwards if step.task and self._task_done else step.text
+        title = f"{'✓ ' * self._task_done}Lesson {self.number + 1} of {len(STEPS)}: {step.title}"
+        key = self.home.key
+        onward = f"{key('app.next_step')} {'finish' if self.is_last else 'next'}"
+        keys = [onward, *[f"{key('app.previous_step')} back"] * bool(self.number), f"{key('app.end_lesson')} end"]
+        self._coaches[page].say(title, self._filled(text), " · ".join(keys))
+
+    def _filled(self, text: str) -> Line:
+        line: Line = []
+        for part in _PLACEHOLDER.split(text):
+            if part.startswith("{"):
+                line.append((self._facts.figures[part[1:-1]], "bold"))
+            elif part.startswith("["):
+                line.append((self.home.key(part[1:-1]), "bold accent"))
+            else:
+                line.append((part.strip("`"), "sand" if part.startswith("`") else ""))
+        return line

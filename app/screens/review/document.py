@@ -1,0 +1,80 @@
+"""The draft's text and its diffs, as rows for a pager."""
+
+from collections.abc import Iterator
+from itertools import groupby
+from typing import NamedTuple
+
+from ctxvet.checkpoint import document as doc
+from ctxvet.checkpoint.agenda import Entry, is_verbatim
+from ctxvet.text import one_line, plural, printable
+from ctxvet.widgets.lines import Line
+from ctxvet.widgets.markdown import markdown_lines
+from ctxvet.widgets.rows import DrawRow
+
+from .diffs import context_diff, text_diff
+from .state import ReviewState, View
+
+SIDE_BY_SIDE_FROM = 90
+_QUOTED_ROWS = 4  # of a long quotation, while the text is folded
+
+
+class Document(NamedTuple):
+    """What the pager shows."""
+
+    title: str
+    rows: int
+    draw_row: DrawRow
+
+
+def document(state: ReviewState, width: int, unfold_key: str) -> Document:
+    """Slow for a long draft, so it belongs in a worker."""
+    checked, text = state.checked, state.checked.review.draft.text
+    side_by_side = width >= SIDE_BY_SIDE_FROM if state.side_by_side is None else state.side_by_side
+    if state.view is View.CONTEXT:
+        diff = context_diff(checked.drafter.snapshot, checked.review.result, width, side_by_side)
+        return Document("The context before and after", *diff)
+    if state.view is View.SINCE_LAST:
+        nothing = [[("This context holds no earlier checkpoint or summary.", "muted")]]
+        lines = text_diff(checked.previous, text, width, side_by_side) if checked.previous else nothing
+        return _of_lines("Against the last checkpoint or summary", lines)
+    if state.view is View.CHANGES:
+        nothing = [[("You have not changed this draft.", "muted")]]
+        lines = text_diff(state.earlier[0].text, text, width, side_by_side) if state.earlier else nothing
+        return _of_lines("Your changes to the draft", lines)
+    lines = list(_text_lines(printable(text), width, "" if state.unfolded else unfold_key))
+    return _of_lines(f"The checkpoint, {plural(len(text.split()), 'word')}", lines)
+
+
+def _of_lines(title: str, lines: list[Line]) -> Document:
+    return Document(title, len(lines), lambda row, width: lines[row])
+
+
+def _text_lines(text: str, width: int, unfold_key: str) -> Iterator[Line]:
+    """With a key to name, what code merely copied is folded."""
+    for heading, entries in doc.parse(text).items():
+        if heading:
+            yield [(one_line(heading), "bold accent")]
+        for copied, run in groupby(entries, key=lambda entry: is_verbatim(Entry(heading, entry))):
+            group = list(run)
+            if unfold_key and copied and (len(group) > 1 or "\n" in group[0]):
+                yield _fold(f"{len(group):,} copied word for word", unfold_key)
+            else:
+                yield from (row for entry in group for row in _entry_lines(entry, width, unfold_key))
+        if heading or entries:
+            yield []
+
+
+def _entry_lines(entry: str, width: int, unfold_key: str) -> Iterator[Line]:
+    opening, fence, quoted = f"\n{entry}".partition("\n```")
+    yield from markdown_lines(opening, width)
+    if not fence:
+        return
+    indent = "  " if opening else ""
+    rows = [row for row in markdown_lines(fence + quoted, width - len(indent)) if row]
+    if unfold_key and len(rows) > _QUOTED_ROWS + 1:
+        rows = [*rows[:_QUOTED_ROWS], _fold(f"{len(rows) - _QUOTED_ROWS:,} more lines", unfold_key)]
+    yield from ([(indent, ""), *row] for row in rows)
+
+
+def _fold(text: str, unfold_key: str) -> Line:
+    return [(f"▸ {text} ", "muted"), (unfold_key, "accent"), (" unfolds", "muted")]

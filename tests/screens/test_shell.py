@@ -1,0 +1,119 @@
+"""What every screen shares: keys, help, the palette, errors and the terminal."""
+
+import asyncio
+import os
+import select
+import signal
+import subprocess
+import sys
+
+import pytest
+from textual import events
+from textual.screen import ModalScreen
+
+from ctxvet.errors import CtxvetError
+from ctxvet.sample_sessions import FOLDER
+from ctxvet.screens.keymap import all_bindings, checked_keymap
+from tests.support.driving import driving
+
+
+def test_every_binding_has_an_id_with_a_scope_and_a_line_of_help():
+    bindings = all_bindings()
+    assert {"app.help", "review.approve", "replay.play", "list.down"} <= bindings.keys()
+    assert [id for id, binding in bindings.items() if id.count(".") != 1 or not binding.tooltip] == []
+    assert checked_keymap({id: binding.key for id, binding in bindings.items()}).keys() == bindings.keys()
+
+
+@pytest.mark.parametrize(
+    ("keys", "message"),
+    [
+        ({"review.aprove": "A"}, "no binding `review.aprove`; did you mean `review.approve`"),
+        ({"zzz": "A"}, "lists the ids"),
+        ({"review.approve": "ctrl-a"}, "`ctrl-a` for `review.approve` is not a key"),
+        ({"review.approve": "hyper+a"}, "not a key"),
+        ({"review.approve": ""}, "not a key"),
+        ({"review.approve": "x"}, "`x` would be both `review.approve` and `review.reject`"),
+        ({"review.approve": "?"}, "both `review.approve` and `app.help`"),
+    ],
+)
+def test_a_wrong_keymap_is_named(keys, message):
+    with pytest.raises(CtxvetError, match=message):
+        checked_keymap(keys)
+
+
+async def test_a_keymap_reaches_the_action_the_footer_the_help_and_the_palette(home, source, open_path):
+    (home / "config.toml").write_text('[keys]\n"review.approve" = "x,f2"\n"review.reject" = "a"\n')
+    async with driving(open_path(source)) as app:
+        await app.press("c", until="x approve  a reject")
+        await app.press("question_mark", until="x f2  Approve  review.approve")
+        assert "cache miss" in app.text and "Let the client's own compaction" not in app.text
+        await app.press("escape", "f2", until="Approve this checkpoint?")
+        await app.press("escape", "ctrl+p")
+        await app.type("discard")
+        await app.until(lambda: "Reject, and discard the draft" in app.text and "Approve" not in app.text)
+        await app.press("enter", until="Rejected.")
+
+
+async def test_a_narrow_footer_keeps_the_way_back_and_a_click_presses_a_key(source, open_path):
+    async with driving(open_path(source), (60, 30)) as app:
+        await app.press("c", until="a approve")
+        footer = app.text.splitlines()[-1]
+        assert footer.rstrip().endswith("esc back  ? help") and "redraft" not in footer
+        await app.pilot.click(offset=(footer.index("approve"), 29))
+        await app.until("Approve this checkpoint?")
+
+
+async def test_any_error_of_a_worker_is_shown_and_logged_and_the_app_goes_on(source, open_path):
+    async with driving(open_path(source)) as app:
+        app.app.screen.background("failing", lambda: 1 / 0, print)
+        await app.until("An internal error (ZeroDivisionError)")
+        assert isinstance(app.bugs.pop(), ZeroDivisionError)
+        app.app.screen.background("failing", (source.parent / "gone").read_text, print)
+        await app.until("gone: No such file")
+        await app.press("c", until="Nothing missing")
+
+
+async def test_the_callback_of_any_modal_is_called(source, open_path):
+    answers = []
+    async with driving(open_path(source)) as app:
+        await app.app.push_screen(modal := ModalScreen(), answers.append)
+        modal.dismiss("yes")
+        await app.until(lambda: answers == ["yes"])
+
+
+async def test_two_quick_clicks_on_a_notice_only_close_it(source, open_path):
+    async with driving(open_path(source), notices=True) as app:
+        for pause in (0, 0.002, 0.005, 0.01, 0.02):
+            app.app.screen.tell("A notice.")
+            await app.until(lambda: "A notice." in app.text)
+            x, y = app.app.screen.query_one("Toast").region.offset + (3, 1)  # noqa: RUF005
+            for _ in range(2):
+                for kind in (events.MouseDown, events.MouseUp):
+                    app.app.post_message(kind(None, x, y, 0, 0, 1, False, False, False, x, y))
+                await asyncio.sleep(pause)
+            await app.until(lambda: "A notice." not in app.text)
+        assert app.app.return_code is None
+
+
+def read_until(terminal, sign):
+    seen = b""
+    while sign not in seen:
+        assert select.select([terminal], [], [], 120)[0], seen[-2000:]
+        seen += os.read(terminal, 2**16)
+    return seen
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs a pseudo-terminal")
+def test_sigterm_gives_the_terminal_back():
+    terminal, far_end = os.openpty()
+    command = [sys.executable, "-m", "ctxvet", "open", FOLDER / "orders-zh.jsonl"]
+    with subprocess.Popen(command, stdin=far_end, stdout=far_end, stderr=far_end) as process:
+        try:
+            read_until(terminal, b"help")
+            process.terminate()
+            assert b"\x1b[?1000l" in read_until(terminal, b"\x1b[?1049l")  # the mouse, then the alternate screen
+            assert process.wait(120) == 128 + signal.SIGTERM
+        finally:
+            process.kill()
+            os.close(terminal)
+            os.close(far_end)

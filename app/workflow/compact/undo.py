@@ -39,7 +39,7 @@ def undo(
         event = _undoable(events, event_id, lineage)
         if event.route == "gate" and (outcome := _withdrawn(workspace, event)):
             return outcome
-        finder = WorkFinder(workspace, event, events)
+        finder = WorkFinder(workspace, event, events, work_from)
         source, end, branches = (_after_gate if event.route == "gate" else _after_file)(finder, keep_work)
         branch = _chosen(branches, work_from, event)
         outcome = _go_back(OpenSession(workspace, source), end, event, branch)
@@ -111,12 +111,11 @@ def _after_gate(finder: WorkFinder, keep_work: bool) -> tuple[Transcript, int, l
 
 
 def _chosen(branches: list[Branch], work_from: str, event: Event) -> Branch:
-    found = [branch for branch in branches if branch.session_id.startswith(work_from)]
-    if len(found) == 1 or not (branches or work_from):
-        return found[0] if found else _NO_WORK
+    if work_from and not branches:
+        raise CtxvetError(f"{work_from}: no such session continues that approval")
+    if len(branches) <= 1:
+        return branches[0] if branches else _NO_WORK
     listed = ", ".join(f"{branch.session_id} ({plural(len(branch.said), 'item')})" for branch in branches)
-    if not branches:
-        raise CtxvetError(f"{work_from}: no work was done there since that approval")
     raise CtxvetError(
         f"work went on in {plural(len(branches), 'session')}: {listed}. "
         f"Say whose to keep, with `ctxvet undo {event.event_id} --work-from ID`."

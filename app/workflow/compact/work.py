@@ -38,13 +38,15 @@ class Branch(Struct, frozen=True):
 class WorkFinder:
     """Follows a lineage forward from one approval. It refuses where it cannot tell what was added."""
 
-    def __init__(self, workspace: Workspace, undone: Event, events: Sequence[Event]) -> None:
-        self.workspace, self.undone = workspace, undone
+    def __init__(self, workspace: Workspace, undone: Event, events: Sequence[Event], work_from: str = "") -> None:
+        """With `work_from`, only branches that end in a session whose id starts so are looked for."""
+        self.workspace, self.undone, self.work_from = workspace, undone, work_from
         self.later = [event for event in events if event.lineage == undone.lineage and event.time > undone.time]
 
     def branches(self, result: Transcript, start: int) -> list[Branch]:
         """Less any that another one continues. Where no work was done at all, there is one, which is empty."""
         found = [*self._from(self.undone, result, start), *self._from_forks(self.undone)]
+        found = [branch for branch in found if branch.session_id.startswith(self.work_from)]
         distinct: list[Branch] = []
         for branch in sorted(found, key=lambda branch: (-len(branch.said), -len(branch.approvals))):
             said = branch.said
@@ -90,14 +92,25 @@ class WorkFinder:
                 raise self.refusal(f"{event.source} was changed, so the work in it is unclear")
             session, start = copy, written_end
         before = session.until(event.source_end)
-        target, target_start = self.result_of(event)
+        if not (result := self._later_result(event)):
+            return
+        target, target_start = result
         if event.event_type == "undo":  # what it wrote after its original is work too
             target_start = position_after(target, context_digest(before.read().items)) or target_start
-        earlier = [other for other in self.later if other.route == "gate" and other.session == event.session]
-        earlier = [other for other in earlier if other.time < event.time]
+        gated = (other for other in self.later if other.route == "gate" and other.session == event.session)
+        earlier = [other for other in gated if other.time < event.time]
         for branch in (*self._from(event, target, target_start), *self._from_forks(event)):
             runs = [*self._added(before, start), *branch.runs]
             yield Branch(branch.session_id, runs, (*earlier, event, *branch.approvals))
+
+    def _later_result(self, event: Event) -> tuple[Transcript, int] | None:
+        """None for one that cannot be read, where the person has given it up or chosen another."""
+        try:
+            return self.result_of(event)
+        except CtxvetError as error:
+            if self.work_from or any(later.about == event.event_id for later in self.later):
+                return None
+            raise CtxvetError(f"{error} To keep the work before it, use `--work-from {event.session}`.") from None
 
     def _from_forks(self, event: Event) -> Iterator[Branch]:
         for session in sessions_made_by(self.workspace, event) if event.target_context else ():

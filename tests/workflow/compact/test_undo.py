@@ -9,6 +9,7 @@ import pytest
 
 from ctxvet.workflow.workspace import Workspace
 from tests.support.checkpointing import append, approved, context_text, continuing, work_on, working_session
+from tests.support.foreign import Messages, session
 
 RULE = "Never touch the vendor folder."
 
@@ -96,6 +97,29 @@ def test_two_forks_of_the_result_are_never_merged(source, micro, cli, cli_json, 
     assert said(cli_json("undo", event, "--work-from", forks[1].stem[:8])["path"]) == shared + works[1]
 
 
+def test_work_is_kept_up_to_a_later_result_that_was_deleted(source, micro, cli, cli_json):
+    first = micro(source)
+    event = cli_json("log")[0]["event_id"]
+    wanted = said(source) + talk(first, 1)
+    micro(first).unlink()
+    assert f"--work-from {first.stem}" in cli("undo", event, code=1).stderr
+    assert "no such session" in cli("undo", event, "--work-from", "zz", code=1).stderr
+    assert said(cli_json("undo", event, "--work-from", first.stem)["path"]) == wanted
+
+
+def test_a_message_list_that_its_loop_saved_again(tmp_path, cli_json):
+    messages = session(Messages)[0].records
+    (source := tmp_path / "messages.json").write_text(json.dumps(messages))
+    result = Path(cli_json("micro", source, "--keep", 0, "--approve")["path"])
+    work = [{"role": "user", "content": "More."}, {"role": "assistant", "content": "Done."}]
+    result.write_text(json.dumps(json.loads(result.read_text()) + work, indent=4))
+    source.write_text("[]")
+    back = json.loads(Path(cli_json("undo")["path"]).read_text())
+    assert [message["content"] for message in back[-2:]] == ["More.", "Done."]
+    assert len(back) == len(messages) + 2
+    assert back[2] == messages[2]
+
+
 def test_undoing_twice_follows_the_work_through_the_first_undo(source, micro, cli_json):
     first = micro(source)
     wanted = said(source) + talk(first, 1)
@@ -120,12 +144,12 @@ def test_undo_after_the_client_has_deleted_every_earlier_session(source, micro, 
 
 
 def test_a_rule_from_before_a_native_compaction_outlives_its_file(projects, micro, cli):
-    session = working_session(RULE)
-    session.compact("The cart was read.")
-    session.user("Go on.")
-    session.reads(4)
-    session.reply("Done.")
-    source = session.write(projects)
+    compacted = working_session(RULE)
+    compacted.compact("The cart was read.")
+    compacted.user("Go on.")
+    compacted.reads(4)
+    compacted.reply("Done.")
+    source = compacted.write(projects)
     result = micro(source)
     source.unlink()
     assert RULE in cli("draft", result, "--keep-rounds", 0).stdout

@@ -2,6 +2,7 @@
 
 import copy
 import json
+import os
 import re
 import time
 import uuid
@@ -17,7 +18,7 @@ from tests.support.builder import filler
 from tests.support.rig import Rig, Terminal, reply, text, thinking, tool
 
 PAST_TRIGGER, PAST_LIMIT = 170_000, 180_000
-PATIENCE = 180
+PATIENCE = int(os.environ.get("CTXVET_TEST_PATIENCE", 180))
 OPTIONS = "--model", "claude-sonnet-4-6", "--allowedTools", "Skill,Bash,Agent"
 DIALOG = r"How should ctxvet make room\?[\s\S]*Not now"
 

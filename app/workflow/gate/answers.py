@@ -84,7 +84,7 @@ def _about_session(opened: OpenSession, gate: Gate, mailbox: Mailbox, question: 
 def _start(gate: Gate, mailbox: Mailbox, question: Question) -> Answer:
     gate.try_upgrade()
     mailbox.release()  # whatever an earlier client asked ended with it
-    return Answer("say", _take_notice(mailbox, question), tools=_TOOLS)
+    return Answer("say", _take_notice(mailbox, question), tools=_TOOLS, status="")
 
 
 def _take_notice(mailbox: Mailbox, question: Question) -> str:

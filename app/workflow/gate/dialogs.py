@@ -78,7 +78,7 @@ def elsewhere(opened: OpenSession) -> Dialog:
 
 def _ways_to_compact(opened: OpenSession, offers: Offers, question: Question) -> Iterator[Choice]:
     if offers.after_fold is not None:
-        detail = f"Every message stays. {plural(offers.folded_calls, 'old tool call')} fold to a line each."
+        detail = f"Every message stays. It folds {plural(offers.folded_calls, 'old tool call')}, a line each."
         yield Choice(Key.FOLD, f"Deep micro-compact: {_change(offers.before, offers.after_fold)}", detail)
     if offers.after_checkpoint is not None:
         writer = "This session's model" if question.can_summarize else "ctxvet"
@@ -123,4 +123,4 @@ def _findings(agenda: "Agenda") -> Iterator[str]:
     if agenda.unread_tools:
         yield "Files, tests and to-dos are unchecked: ctxvet knows none of this session's tools."
     yield from (f"{captions[rule.status]}: {rule.text}" for rule in agenda.rules if rule.status in captions)
-    yield from (line for entry in agenda.running for line in _first("Running", [entry]))
+    yield from map(_gist, agenda.running)

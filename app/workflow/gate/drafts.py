@@ -26,16 +26,11 @@ def draft(opened: OpenSession, mailbox: Mailbox, summary: str | None) -> Drafted
     """Without a usable summary from the model, the draft is a local one."""
     drafter, problem = Drafter(opened, opened.snapshot), ""
     try:
-        made = drafter.local() if summary is None else drafter.from_summary(_whole(summary), SUMMARIZER)
+        made = drafter.local() if summary is None else drafter.from_summary(summary_in(summary), SUMMARIZER)
     except CtxvetError as error:
         made, problem = drafter.local(), describe(error) if summary else "the model gave no answer"
     write_whole(mailbox.file("draft"), [made.render().encode()])
     return Drafted(made.text, drafter.agenda(drafter.review(made)), problem)
-
-
-def _whole(summary: str) -> str:
-    summary_in(summary)  # refuses an apology, and an answer that was cut off
-    return summary
 
 
 def approve(opened: OpenSession, mailbox: Mailbox) -> None:

@@ -35,7 +35,7 @@ def unreviewed(opened: OpenSession, stored: OpenSession, mailbox: Mailbox, quest
     notice = wording.unreviewed(opened.agent.name, event.event_id)
     if question.attendance is Attendance.HEADLESS or not question.can_substitute:
         mailbox.put_notice(notice)  # nobody would see it now
-    return Answer("native", focus, addition=added, notice=notice, status="")
+    return Answer("native", focus, addition=added, notice=notice, status=wording.unreviewed_status(event.event_id))
 
 
 def _record(opened: OpenSession, stored: OpenSession, question: Question, added: bytes) -> Event:

@@ -60,6 +60,10 @@ def unreviewed(agent: str, event_id: str) -> str:
     )
 
 
+def unreviewed_status(event_id: str) -> str:
+    return f"compacted while you were away, unreviewed · ctxvet undo {event_id}"
+
+
 def _way_in(session: Session, question: Question) -> str:
     return "/ctxvet to decide" if question.can_ask else f"run ctxvet {short_id(session.id)}"
 

@@ -22,6 +22,7 @@ from .kept import as_kept, unlisted
 from .protocol import Message, Row
 
 _AHEAD_OF_ALL = -1
+_TRIFLING_TOKENS = 40
 
 
 def record_of(item: Item) -> str:
@@ -131,15 +132,20 @@ class _Layout:
         return [self.kept[item.id] for item in items if item.id in self.kept]
 
     def _stays(self, index: int) -> bool:
+        """A stale notice may stay with its row, where rebuilding would lose more than it frees.
+
+        A rebuilt row has no picture, no loaded tool and no place in /rewind's code history, and in mid-turn
+        the client sends what is standing again only one request later.
+        """
         own = self.own.get(index, [])
         riders = [*self.riders.get(index, []), *(self.riders.get(_AHEAD_OF_ALL, []) if index == 0 else [])]
         if not all(map(self._is_unchanged, own)):
             return False
-        if all(map(self._is_unchanged, riders)):
-            return True
-        # A stale notice is a small price for a picture, a loaded tool or a flag, which a rebuilt message loses.
-        only_notices_go = all(self._is_unchanged(item) or self._is_stale_notice(item) for item in riders)
-        return only_notices_go and any(map(self._cannot_be_rebuilt, own))
+        going = [item for item in riders if not self._is_unchanged(item)]
+        if not all(map(self._is_stale_notice, going)):
+            return False
+        is_trifling = sum(item.estimate for item in going) <= _TRIFLING_TOKENS
+        return is_trifling or any(item.standing for item in riders) or any(map(self._cannot_be_rebuilt, own))
 
     def _cannot_be_rebuilt(self, item: Item) -> bool:
         loads_tools = item.kind is Kind.TOOL_RESULT and item.topic is Topic.LIVE_STATE

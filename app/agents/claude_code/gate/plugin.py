@@ -7,7 +7,7 @@ from ctxvet.agents.gate import Gate
 from ctxvet.agents.gate_files import outdated, write_files
 from ctxvet.store.files import make_folder
 
-_SHIM = Path(__file__).with_name("register.js")
+_SHIM = Path(__file__).with_name("shim")
 
 
 class Plugin:
@@ -30,9 +30,11 @@ class Plugin:
         manifest = {"name": "ctxvet", "version": "2.0.0", "description": "Asks you before the context is compacted."}
         constants = {"COMMAND": self._gate.command(), "MAILBOX": self._gate.mailbox.as_posix()}
         where = "".join(f"export const {name} = {json.dumps(value)};\n" for name, value in constants.items())
+        # A running client reloads as soon as `register.js` changes, so what it imports is written first.
+        scripts = sorted(_SHIM.glob("*.js"), key=lambda path: path.name == "register.js")
         return {
             self.folder / "hooks" / "where.js": where,
-            self.folder / "hooks" / "register.js": _SHIM.read_text(encoding="utf-8"),
+            **{self.folder / "hooks" / path.name: path.read_text("utf-8") for path in scripts},
             self.folder / "hooks" / "hooks.json": json.dumps({"modules": ["./register.js"]}),
             self.folder / ".claude-plugin" / "plugin.json": json.dumps(manifest),
         }

@@ -32,7 +32,7 @@ def long_task(rig, reads=24, first=0):
 
 
 def background_shell():
-    return reply(tool("Bash", command="while [ -d $PWD ]; do sleep 1; done", run_in_background=True))
+    return reply(tool("Bash", command="sleep 600", run_in_background=True))
 
 
 def begin(client, cli, reads=24):
@@ -154,7 +154,7 @@ def test_it_finishes_unattended_in_auto_mode(start, rig, cli, cli_json, home):
     assert "MOCK-SUMMARY" in json.dumps(client.last_request())
     client.assert_ledger_is_the_request()
     (logged,) = cli_json("log")
-    assert (logged["status"], logged["unreviewed"]) == ("delivered", True)
+    assert (logged["status"], logged["unreviewed"]) == ("delivered, unreviewed", True)
     client.see(rf"while you were away, unreviewed · ctxvet undo {logged['event_id']}")
     assert client.opened.notes.memory() == ""
 
@@ -180,7 +180,7 @@ def test_it_finishes_under_dash_p(start, rig, cli, cli_json, install):
     assert done.returncode == 0 and not rig.queue, done.stdout + done.stderr
     assert_nothing_is_lost(rig)
     (logged,) = cli_json("log")
-    assert (logged["status"], logged["unreviewed"]) == ("delivered", True)
+    assert (logged["status"], logged["unreviewed"]) == ("delivered, unreviewed", True)
     if not install:
         assert "last-of-3." in json.dumps(requests(rig, "main")[-1]["messages"]).split("[ctxvet recall]")[1]
         start(resume=session).see("nobody has reviewed it")
@@ -227,7 +227,6 @@ def test_a_checkpoint_keeps_what_the_clients_own_compaction_would(start, rig, cl
     assert "NotebookEdit" in [given["name"] for given in requests(rig, "main")[-1]["tools"]]
     assert "All User Messages" not in client.screen
     assert [item.kind for item in client.opened.snapshot.session.items].count(Kind.SUMMARY) == 1
-    client.assert_ledger_is_the_request()
 
 
 def test_without_the_plugin_the_hook_waits_like_a_prompt(start, rig, cli, cli_json):

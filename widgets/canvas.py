@@ -3,12 +3,13 @@
 from collections.abc import Callable
 
 from textual import events
+from textual.geometry import Region
 from textual.message import Message
 from textual.strip import Strip
 from textual.widget import Widget
 
 from .lines import Line
-from .painter import strip
+from .painter import Painter
 
 Draw = Callable[[int, int], list[Line]]
 
@@ -44,8 +45,12 @@ class Canvas(Widget):
             self._drawn = (self.size, self._draw(*self.size))
         return self._drawn[1]
 
+    def render_lines(self, crop: Region) -> list[Strip]:
+        self._painter = Painter(self)
+        return super().render_lines(crop)
+
     def render_line(self, y: int) -> Strip:
-        return strip(self, self.lines[y] if y < len(self.lines) else [], self.size.width)
+        return self._painter.strip(self.lines[y] if y < len(self.lines) else [], self.size.width)
 
     def on_click(self, event: events.Click) -> None:
         if offset := event.get_content_offset(self):

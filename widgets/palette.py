@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from functools import cache
+from typing import NamedTuple
 
 from rich.color import Color, blend_rgb
 from rich.segment import Segment
@@ -35,22 +36,30 @@ _GROUNDS = {
 }
 
 
+class Shades(NamedTuple):
+    """Which side of the palette applies, and the hues that a theme replaces."""
+
+    dark: bool
+    replaced: tuple[tuple[str, str], ...] = ()
+
+
 @cache
-def style(tone: str, dark: bool) -> Style:
+def style(tone: str, shades: Shades) -> Style:
     """A tone is words: a hue, a ground, and attributes such as bold. `pale_HUE` is a hue, and `on_HUE` a ground."""
-    return Style.parse(" ".join(_word(word, 0 if dark else 1) for word in tone.split()) or "none")
+    return Style.parse(" ".join(_word(word, shades) for word in tone.split()) or "none")
 
 
-def _word(word: str, shade: int) -> str:
+def _word(word: str, shades: Shades) -> str:
+    side = 0 if shades.dark else 1
     if word.startswith("on_"):
-        return f"on {_word(word.removeprefix('on_'), shade)}"
+        return f"on {_word(word.removeprefix('on_'), shades)}"
     if word.startswith("pale_"):
-        hue, ink = (Color.parse(_word(name, shade)).get_truecolor() for name in (word.removeprefix("pale_"), "ink"))
-        return blend_rgb(hue, ink, _PALENESS[shade]).hex
+        hue, ink = (Color.parse(_word(name, shades)).get_truecolor() for name in (word.removeprefix("pale_"), "ink"))
+        return blend_rgb(hue, ink, _PALENESS[side]).hex
     if word in _GROUNDS:
-        return f"on {_GROUNDS[word][shade]}"
-    return _HUES[word][shade] if word in _HUES else word
+        return f"on {_GROUNDS[word][side]}"
+    return dict(shades.replaced).get(word, _HUES[word][side]) if word in _HUES else word
 
 
 def segments(line: Iterable[Span], dark: bool) -> list[Segment]:
-    return [Segment(text, style(tone, dark)) for text, tone in line if text]
+    return [Segment(text, style(tone, Shades(dark))) for text, tone in line if text]

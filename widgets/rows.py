@@ -14,7 +14,7 @@ from textual.strip import Strip
 
 from .keybar import bind
 from .lines import Line, wrap
-from .painter import strip
+from .painter import Painter
 
 DrawRow = Callable[[int, int], Line]
 
@@ -80,13 +80,23 @@ class Rows(ScrollView, can_focus=True):
 
     def show(self, count: int, draw_row: DrawRow, index: int | None = None) -> None:
         """`draw_row` takes an index and a width. Without `index` the cursor and the view stay."""
-        self.count, self._draw_row = count, draw_row
-        self.virtual_size = Size(0, count)
+        self._draw_row = draw_row
+        self._set_count(count)
         self.index = self._nearest_stop(self.index if index is None else index, 1)
         if index is not None:
             self._anchor_row = None
             self._reveal()
         self.refresh()
+
+    def _set_count(self, count: int) -> None:
+        """A list that scrolls already and only grows needs no new layout, which would repaint the whole screen."""
+        only_grows = 0 < self.size.height < self.count <= count and self.show_vertical_scrollbar
+        self.count = count
+        if only_grows:
+            self.set_reactive(Rows.virtual_size, Size(0, count))
+            self.vertical_scrollbar.window_virtual_size = count
+        else:
+            self.virtual_size = Size(0, count)
 
     def show_lines(self, lines: list[Line], index: int | None = None) -> None:
         self.show(len(lines), lambda row, width: lines[row], index)
@@ -150,18 +160,18 @@ class Rows(ScrollView, can_focus=True):
                 self.action_choose()
 
     def render_lines(self, crop: Region) -> list[Strip]:
-        self._width = self.scrollable_content_region.width
+        self._width, self._painter = self.scrollable_content_region.width, Painter(self)
         return super().render_lines(crop)
 
     def render_line(self, y: int) -> Strip:
         row, width = y + self.scroll_offset.y, self._width
         if row >= self.count:
             lines = wrap([(self.empty, "italic muted")], width - 2) if not self.count else []
-            return strip(self, [(" ", ""), *lines[y]] if y < len(lines) else [], width)
+            return self._painter.strip([(" ", ""), *lines[y]] if y < len(lines) else [], width)
         if not self._has_cursor:
-            return strip(self, self._draw_row(row, width), width)
+            return self._painter.strip(self._draw_row(row, width), width)
         shows = self.keeps_cursor or self.has_focus
         here, marked = shows and row == self.index, shows and row in self.marked
         pointer = ("▌" if here else "▏" if marked else " ", "accent" if self.has_focus else "faint")
         ground = "cursor" if here and self.has_focus else "marked" if marked else ""
-        return strip(self, [pointer, *self._draw_row(row, width - 1)], width, ground)
+        return self._painter.strip([pointer, *self._draw_row(row, width - 1)], width, ground)

@@ -31,7 +31,7 @@ def _events(folders: list[Path], stop: threading.Event) -> Iterator[list[str]]:
                 *(present or folders),
                 watch_filter=None,
                 debounce=20,
-                step=5,
+                step=3,
                 stop_event=stop,
                 rust_timeout=_RECHECK_SECONDS * 1000,
                 yield_on_timeout=True,

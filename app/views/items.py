@@ -25,13 +25,13 @@ _ROLES_OF_FILES = (Role.READ, Role.WRITE, Role.EDIT)
 _PLAIN_LABELS = {"prefix": "system", "reminder": "notice"}
 _SHOWN_COLOUR_CODE = re.compile(r"␛\[[0-9;:?]*(?:[A-Za-z]|…$)")
 _MARKDOWN_SIGNS = re.compile(r"\*\*|`+|(?<!\S)#{1,4} ")
-_SCALE_FROM_LAST = 2000
+_SCALE_FROM_LAST = 1000
 NO_NOTE: Span = ("", "")
 
 
 def bar_scale(entries: Sequence[Entry]) -> int:
     """The size that fills a bar. Two giants may run off it, or they would flatten all the rest."""
-    sizes = nlargest(3, (entry.tokens for entry in entries[-_SCALE_FROM_LAST:] if entry.item.recorded)) or [1]
+    sizes = nlargest(3, [entry.tokens for entry in entries[-_SCALE_FROM_LAST:] if entry.item.recorded]) or [1]
     return min(sizes[0], 2 * sizes[-1]) or 1
 
 

@@ -11,7 +11,7 @@ from ctxvet.screens.base import Page
 Value = TypeVar("Value")
 
 _LEAST_REST = 0.25
-_REST_FACTOR = 40  # however large the session, a pass takes a fortieth of the time
+_REST_FACTOR = 80  # however large the session, a pass takes an eightieth of the time
 
 
 class Recurring(Generic[Value]):

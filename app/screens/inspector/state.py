@@ -7,6 +7,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from ctxvet.compaction.plan import Fate
+from ctxvet.ledger.thresholds import Thresholds
 from ctxvet.session.context import History
 from ctxvet.views.inspector.messages import Listing
 from ctxvet.views.inspector.outline import Outline
@@ -46,6 +47,7 @@ class Index(Struct, frozen=True):
     """Every call of the session."""
 
     history: History
+    thresholds: Thresholds
     misses: "dict[int, MissCost]"  # by the call's number
     timeline: "Series"
 

@@ -64,7 +64,7 @@ class Studies:
             passes["insights"].request(awaited=state.past is not earlier.past)
         if has_grown:
             passes["index"].request()
-        if state.index and state.index is not earlier.index:
+        if state.index and (has_grown or state.index is not earlier.index):
             passes["outlook"].request()
             if state.cost or state.view in _VIEWS_OF_COST or _is_quick_to_price(state.index):
                 passes["cost"].request()
@@ -116,9 +116,12 @@ class Studies:
         from ctxvet.workflow.explain.cost import miss_costs
 
         history = self._opened.history(self._report_progress)
+        state = self._store.state
+        if state.index and (state.index.history, state.index.thresholds) == (history, state.live.thresholds):
+            return state.index  # so that the timeline is not drawn again
         misses = {miss.call: miss for miss in miss_costs(history)}
-        timeline = overview.timeline(history, (call - 1 for call in misses), self._store.state.live.thresholds, None)
-        return Index(history, misses, timeline)
+        timeline = overview.timeline(history, (call - 1 for call in misses), state.live.thresholds, None)
+        return Index(history, state.live.thresholds, misses, timeline)
 
     def _report_progress(self, share: float) -> None:
         if self._is_stopped:

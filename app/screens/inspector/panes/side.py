@@ -3,6 +3,7 @@
 from ctxvet.screens.inspector.state import State
 from ctxvet.views.inspector import sidebar
 from ctxvet.views.inspector.outline import Row, section
+from ctxvet.widgets.lines import Line
 
 from .lists import OutlineList
 
@@ -17,6 +18,7 @@ class SidePane(OutlineList):
         super().__init__("side")
         self.keeps_cursor = False
         self._state: State | None = None
+        self._lines: list[Line] = []
 
     def present(self, state: State) -> None:
         self._state = state
@@ -30,6 +32,11 @@ class SidePane(OutlineList):
         else:
             rows = _at_a_glance(state, width, height) if is_above else _overview(state, width, height)
         self.set_title("Micro-compact" if state.preview else "Largest sources" if is_above else "Layers")
+        lines = [row.draw(width) for row in rows]
+        if lines == self._lines:  # as after most appends, which need not wait for this pane
+            self.rows = rows
+            return
+        self._lines = lines
         self.show_rows(rows, None if self.has_focus else 0)
         if not self.has_focus:
             self.scroll_target_y = self.scroll_y = 0

@@ -26,6 +26,8 @@ _MEASURED = (Basis.OUTPUT, Basis.GROWTH)
 
 
 class Entry(Struct, frozen=True, gc=False):
+    """An item with the tokens that are booked to it."""
+
     item: Item
     tokens: int
     basis: Basis
@@ -48,6 +50,8 @@ class Settled(Struct, frozen=True):
 
 
 class Ledger(Struct, frozen=True):
+    """A context's entries, which sum to its total."""
+
     session: Session
     entries: tuple[Entry, ...]
     layers: dict[Layer, int]

@@ -64,7 +64,7 @@ def lasting(result: Item) -> Item:
 
 
 def _failure(text: str, record: Record) -> ToolFacts:
-    if record.tool_denial_kind or _rejecter(record) or _REFUSED.match(text):
+    if record.tool_denial_kind or _was_rejected(record) or _REFUSED.match(text):
         return ToolFacts(outcome=Outcome.REFUSED)
     code = _EXIT_CODE.match(text)
     outcome = Outcome.STOPPED if _CUT_SHORT.match(text) else Outcome.FAILED
@@ -99,19 +99,17 @@ def _read_report(result: Piece) -> None:
         result.details = CallDetails(content=report.strip())
 
 
-def _rejecter(record: Record) -> str:
-    """Who turned the call down, where the record says."""
-    match record.permission_decision:
-        case {"decision": "reject", "source": str(source)}:
-            return source
-    return ""
+def _was_rejected(record: Record) -> bool:
+    decision = record.permission_decision
+    return isinstance(decision, dict) and decision.get("decision") == "reject"
 
 
 def _words(result: Piece, record: Record) -> str:
     """Feedback on a rejected call, or answers to questions. Only the client starts a result this way."""
     opening = WORDS_IN_RESULT.match(result.text)
-    if not opening:
-        return ""
+    if not opening:  # an editor's permission dialog hands over the person's text with nothing around it
+        is_feedback = record.holds_persons_words is True and result.tool.outcome is Outcome.REFUSED
+        return unwrapped(result.text).strip() if is_feedback else ""
     if not opening["rejected"]:
         return _ANSWER_FOOTER.sub("", unwrapped(result.text[opening.end() :]).rstrip())
     said = _FEEDBACK.search(result.text)

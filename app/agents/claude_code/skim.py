@@ -14,33 +14,42 @@ _OPENING_BYTES = 200
 
 
 class _Block(Struct, gc=False):
+    """A content block, with its content left undecoded."""
+
     type: str = ""
     id: str = ""
     content: Raw = Raw(b'""')
 
 
 class _Message(Struct, gc=False):
+    """A message's id and blocks."""
+
     id: str | None = None
     content: list[_Block] | str = ""
 
 
 class _Attachment(Struct, gc=False):
+    """An attachment, by its type alone."""
+
     type: str = ""
 
 
 class _Skeleton(Struct, rename="camel", gc=False):
+    """A record's place in the tree, and enough to tell whether the person speaks in it."""
+
     type: str
     uuid: str
     parent_uuid: str | None
     is_sidechain: bool = False
     copy_of: Any = None
+    holds_persons_words: Any = None
     message: _Message = msgspec.field(default_factory=_Message)
     attachment: _Attachment | None = None
 
     def is_wordless(self) -> bool:
         if self.type == "user":
             blocks = self.message.content
-            return not (self.copy_of or isinstance(blocks, str) or any(map(_may_hold_words, blocks)))
+            return not (self.copy_of or self.holds_persons_words or isinstance(blocks, str) or any(map(_may_hold_words, blocks)))
         if self.attachment:
             return self.attachment.type != "queued_command"
         return self.type in ("assistant", "progress")
@@ -57,6 +66,8 @@ def _may_hold_words(block: _Block) -> bool:
 
 
 class SkimmedTree(Tree):
+    """Its other nodes have their links, and no items."""
+
     def __init__(self, file: LineFile, end: int) -> None:
         super().__init__(file, end, None)
         self._callers: dict[str, Node] = {}
@@ -72,8 +83,7 @@ class SkimmedTree(Tree):
             record = _decode(line)
         except (ValueError, RecursionError):
             return super()._load(offset, line)
-        # The newest records are read whole, for the client's version.
-        if not (record.uuid and record.is_wordless() and self.latest("version")):
+        if not (record.uuid and record.is_wordless()):
             return super()._load(offset, line)
         node = Node(record.uuid, record.parent_uuid, record.type, offset, len(line), (), record.is_sidechain)
         if record.type == "assistant":

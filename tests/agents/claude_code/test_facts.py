@@ -138,6 +138,19 @@ def test_answers_and_feedback_are_theirs_only_from_the_right_call(session, said)
     assert said() == ['"Round?"="Never down"', "Use tabs.", '"Size?"="Large"']
 
 
+def test_feedback_from_a_permission_dialog_outlasts_compactions(session, tmp_path, open_path):
+    rejected, accepted = session.call("Bash", command="rm a"), session.call("Bash", command="rm b")
+    session.reply(rejected)
+    session.result(rejected, "Use the bin.", failed=True, toolDenialKind="permission-rule", holdsPersonsWords=True)
+    session.reply(accepted)
+    session.result(accepted, "")
+    session.records[-1]["message"]["content"].append({"type": "text", "text": "Only this once."})
+    session.compact("Summary.")
+    opened = open_path(session.write(tmp_path))
+    earlier = opened.transcript.earlier_words(opened.snapshot.session)
+    assert [opened.body(item).words for item in earlier.items if item.typed][1:] == ["Use the bin.", "Only this once."]
+
+
 def test_queued_prompts_between_task_notices_come_at_their_own_rounds(session, said, items):
     queue(session, "enqueue", news("b1"))
     session.tool("Bash", "1", command="one")

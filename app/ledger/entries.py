@@ -11,7 +11,7 @@ from ctxvet.session.items import Item, Kind, Layer
 
 
 class Basis(StrEnum):
-    """Why the ledger believes a figure."""
+    """Why the ledger believes a figure. The values are those of `why` in a report's JSON, and must stay."""
 
     OUTPUT = "the reply's recorded output"
     GROWTH = "the growth between two recorded calls"

@@ -26,10 +26,6 @@ class Layer(StrEnum):
     REMINDERS = "reminders"
     UNEXPLAINED = "unexplained"
 
-    @property
-    def caption(self) -> str:
-        return self.replace("_", " ")
-
 
 class Kind(StrEnum):
     """What an item is in the request."""

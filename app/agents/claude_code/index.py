@@ -1,20 +1,23 @@
 """One quick pass over a whole session file for its calls and compactions."""
 
 import re
+from collections import defaultdict
 
 from msgspec.structs import replace
 
 from ctxvet.session.context import Call, Compaction, History
+from ctxvet.text import one_line
 from ctxvet.transcripts.blocks import Reply
 from ctxvet.transcripts.lines import LineFile, decode_line
 from ctxvet.transcripts.replies import ReplyNames
 from ctxvet.transcripts.transcript import Progress
 
-from .records import Outline, decode_outline
+from .records import Outline, decode_outline, decode_progress
 
 _PROGRESS_STEP = 2**19
 # The pattern keeps an id from naming a path outside the session's folder.
 AGENT_ID = re.compile(rb'agentId"?: ?"?([A-Za-z0-9_-]{1,80})')
+_SAFE_ID = re.compile(r"[A-Za-z0-9_-]{1,80}")
 _TOOL_USE_ID = re.compile(rb'"tool_use_id": ?"([\w-]{1,100})"')
 
 
@@ -49,6 +52,8 @@ class CallIndex:
     def _reset(self) -> None:
         self.position = 0
         self.main, self.sidechains = Thread(), Thread()
+        self.repeated: dict[str, Thread] = defaultdict(Thread)  # by subagent, what the parent's file holds of it
+        self.briefs: dict[str, str] = {}
         self.started: dict[str, str] = {}  # the tool call that started each subagent, by the subagent's id
 
     @property
@@ -74,6 +79,17 @@ class CallIndex:
             (self.sidechains if record.is_sidechain else self.main).take(record, start, length)
             if record.type == "user" and not record.is_sidechain and b'"agentId"' in line:
                 self._note_subagent(line)
+            elif record.type == "progress" and b'"agent_progress"' in line:
+                self._note_progress(offset, line)
+
+    def _note_progress(self, offset: int, line: bytes) -> None:
+        for start, length, record in decode_line(decode_progress, offset, line)[0]:
+            step = record.data
+            self.repeated[step.agent_id].take(step.message, start, length)
+            if _SAFE_ID.fullmatch(step.agent_id):
+                self.started.setdefault(step.agent_id, record.started_by)
+            if step.prompt:
+                self.briefs.setdefault(step.agent_id, one_line(step.prompt, 100))
 
     def _note_subagent(self, line: bytes) -> None:
         agent, call = AGENT_ID.search(line, line.rfind(b'"agentId"')), _TOOL_USE_ID.search(line)

@@ -107,6 +107,22 @@ class Record(Outline, rename="camel", gc=False):
         )
 
 
+class SubagentStep(Struct, rename="camel", gc=False):
+    """A line of a subagent's thread, as some clients repeat it in the parent's file."""
+
+    agent_id: str
+    message: Outline
+    prompt: str = ""
+
+
+class SubagentProgress(Struct, gc=False):
+    """A `progress` record that holds such a line."""
+
+    data: SubagentStep
+    started_by: str = msgspec.field(default="", name="parentToolUseID")
+
+
 # Not strict: a proxy that writes a count as 3.0 or "3" should not cost a whole message.
 decode_record = msgspec.json.Decoder(Record, strict=False).decode
+decode_progress = msgspec.json.Decoder(SubagentProgress, strict=False).decode
 decode_outline = msgspec.json.Decoder(Outline, strict=False).decode

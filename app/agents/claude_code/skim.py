@@ -49,7 +49,9 @@ class _Skeleton(Struct, rename="camel", gc=False):
     def is_wordless(self) -> bool:
         if self.type == "user":
             blocks = self.message.content
-            return not (self.copy_of or self.holds_persons_words or isinstance(blocks, str) or any(map(_may_hold_words, blocks)))
+            return not (
+                self.copy_of or self.holds_persons_words or isinstance(blocks, str) or any(map(_may_hold_words, blocks))
+            )
         if self.attachment:
             return self.attachment.type != "queued_command"
         return self.type in ("assistant", "progress")

@@ -43,6 +43,11 @@ class SubagentIndex:
         for path in self._files(parent.started):
             with suppress(CtxvetError, OSError):  # deleted since it was listed
                 found.append(self._subagent(path, parent))
+        filed = {subagent.id for subagent in found}
+        for agent, thread in parent.repeated.items():
+            if agent not in filed:
+                title, started_by = parent.briefs.get(agent) or one_line(agent), parent.started.get(agent, "")
+                found.append(SubagentCalls(agent, title, started_by, tuple(thread.calls.values())))
         counted = {call.key for call in parent.main.calls.values()} if any(one.calls for one in found) else set()
         subagents = []
         for subagent in found:

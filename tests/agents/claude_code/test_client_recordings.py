@@ -6,6 +6,7 @@ import os
 import pytest
 
 from ctxvet.session.items import Kind
+from ctxvet.store.prices import cost_of
 from tests.support.histories import (
     History,
     blocks_in,
@@ -176,3 +177,16 @@ def test_generated_sessions_resume_as_we_read_them(seed, rig, tmp_path, open_pat
     path = History(seed).write(tmp_path)
     check_resumed_results(path, rig, open_path)
     check_resumed_micro(path, rig, cli_json)
+
+
+def test_our_cost_is_the_clients_own(rig, open_path):
+    cached = {"cache_read_input_tokens": 40_000, "cache_creation_input_tokens": 9000, "output_tokens": 700}
+    delegate = tool("Agent", description="count", prompt="Count.", run_in_background=False)
+    rig.script(reply(delegate, **cached), reply(text("Nine."), tokens=150_000), reply(text("Done."), speed="fast"))
+    done = rig.run(
+        "-p", "--model", "claude-opus-5-6", "--permission-mode", "manual", "--output-format", "json", stdin="Go."
+    )
+    history = open_path(next(rig.sessions.glob("*.jsonl"))).history()
+    (subagent,) = history.subagents
+    ours = sum(cost_of(call).total for call in (*history.calls, *subagent.calls))
+    assert (subagent.title, ours) == ("count", pytest.approx(json.loads(done.stdout)["total_cost_usd"]))

@@ -90,6 +90,14 @@ def test_subagents_calls_count_once_wherever_the_client_keeps_them(folder, sessi
     assert (found.title, found.tool_use_id, [one.input for one in found.calls]) == ("Count.", call["id"], [150_000])
 
 
+def test_a_subagent_whose_file_is_gone_counts_by_its_progress_records(session, opened):
+    message = reply_with(session, input_tokens=20_000) | {"id": "other", "usage": {"input_tokens": 150_000}}
+    step = {"type": "agent_progress", "agentId": "a1", "prompt": "Count."}
+    session.add("progress", data=step | {"message": {"type": "assistant", "message": message}}, parentToolUseID="t1")
+    (found,) = opened().history().subagents
+    assert (found.title, found.tool_use_id, [one.input for one in found.calls]) == ("Count.", "t1", [150_000])
+
+
 def test_a_copied_reply_is_no_call_although_it_keeps_its_iterations(session, opened):
     original = reply_with(session, input_tokens=183_000, iterations=[step("message", 183_000)])
     source = session.leaf

@@ -1,10 +1,13 @@
 """The help of a screen: what it is for, its keys, and the words that the app uses."""
 
 from collections.abc import Iterator
+from itertools import zip_longest
+from typing import ClassVar
 
 from textual.app import ComposeResult
+from textual.binding import BindingType
 
-from ctxvet.widgets.keybar import KeyBar, commands
+from ctxvet.widgets.keybar import KeyBar, bind, commands
 from ctxvet.widgets.lines import Line, clip, wrap
 from ctxvet.widgets.rows import Rows
 
@@ -13,35 +16,41 @@ from .glossary import GLOSSARY
 
 _MARGIN = 18
 _WIDEST_TEXT = 100
+_TWO_COLUMNS_FROM = 150
 _GAP = 4
 
 
 class HelpScreen(Page):
     """Made from the bindings that apply on the screen that asked for it."""
 
+    BINDINGS: ClassVar[list[BindingType]] = [bind("help.glossary", "g", "Go to the glossary", "glossary")]
+
     def __init__(self, about: Page) -> None:
         super().__init__()
         self._text = about.HELP_TEXT
         self._commands = commands(about)
+        self._glossary_row = 0
+        self.pager = Rows(title="Help", cursor=False).add_class("pager")
+        self.keybar = KeyBar()
 
     def compose(self) -> ComposeResult:
-        yield Rows(title="Help · the glossary follows the keys", cursor=False).add_class("pager")
-        yield KeyBar()
+        yield from (self.pager, self.keybar)
 
-    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool | None:
-        return action != "help"
+    def on_mount(self) -> None:
+        self.keybar.rename("app.help", "")
 
-    def on_rows_resized(self, message: Rows.Resized) -> None:
-        width = message.rows.row_width
-        if width < 150:
-            width = min(width, _WIDEST_TEXT)
-            message.rows.show_lines([*self._screen_lines(width), [], *_glossary_lines(width)])
-            return
-        column = min((width - _GAP) // 2, _WIDEST_TEXT)
-        left, right = list(self._screen_lines(column)), list(_glossary_lines(column))
-        rows = [clip(line, column + _GAP) for line in left] + [clip([], column + _GAP)] * (len(right) - len(left))
-        message.rows.set_title("Help")
-        message.rows.show_lines([row + (right[n] if n < len(right) else []) for n, row in enumerate(rows)])
+    def on_rows_resized(self) -> None:
+        in_columns = self.pager.row_width >= _TWO_COLUMNS_FROM
+        width = min((self.pager.row_width - _GAP) // 2 if in_columns else self.pager.row_width, _WIDEST_TEXT)
+        about, glossary = list(self._screen_lines(width)), list(_glossary_lines(width))
+        beside: list[Line] = [
+            clip(left or [], width + _GAP) + (right or []) for left, right in zip_longest(about, glossary)
+        ]
+        self._glossary_row = 0 if in_columns else len(about) + 1
+        self.pager.show_lines(beside if in_columns else [*about, [], *glossary])
+
+    def action_glossary(self) -> None:
+        self.pager.scroll_to(y=self._glossary_row, animate=False)
 
     def _screen_lines(self, width: int) -> Iterator[Line]:
         for paragraph in self._text.splitlines():

@@ -47,7 +47,7 @@ class MemoryScreen(Page):
         self.editor = TextArea(self._seen, placeholder=hint, highlight_cursor_line=False)
         self.editor.border_title = "Session memory"
         self.pins = Outline[str]("pins", "Pins", "Nothing is pinned. Pin a message in the inspector.")
-        self.keybar = KeyBar(enter="read pin")
+        self.keybar = KeyBar()
 
     def compose(self) -> ComposeResult:
         title = TitleBar("Memory")
@@ -86,6 +86,7 @@ class MemoryScreen(Page):
         if pins != self._pins:
             self._pins, sign = pins, [("◆ ", "accent")]
             self.pins.show_blocks([Block([(one_line(text, 600), "")], sign, id, 2) for id, text in pins.items()])
+            self.keybar.rename("list.choose", "read pin" if pins else "")
             self.refresh_bindings()
 
     def _load(self, memory: str) -> None:

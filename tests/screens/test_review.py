@@ -1,13 +1,17 @@
 """The review: its decisions, its text, and where a draft comes from."""
 
+import re
 import sys
 from contextlib import nullcontext
+from statistics import median
 
 import pytest
 
 from ctxvet.checkpoint.agenda import listed_rules
 from ctxvet.checkpoint.draft import Draft
 from ctxvet.sample_sessions import FOLDER
+from ctxvet.screens.review.decisions import AgendaLayout
+from ctxvet.screens.review.state import checked
 from ctxvet.workflow.compact.approval import approve_draft
 from ctxvet.workflow.compact.drafting import Drafter, saved_draft_file
 from tests.support.driving import RULE, driving, written
@@ -153,3 +157,19 @@ async def test_nothing_is_sent_before_its_host_is_shown_and_a_failure_changes_no
             assert f"■ keep  {RULE}" in app.text
             await app.press("number_sign", until="This sends the checkpoint to 127.0.0.1")
             await app.press("y", until="what is sent after it are ")
+
+
+@pytest.mark.corpus
+def test_the_decisions_of_a_real_draft_take_half_a_minute_to_read(corpus, open_path):
+    """With -s it prints the figures."""
+    counts = []
+    for path in sorted(corpus.rglob("*.jsonl")):
+        opened = open_path(path)
+        if opened.refresh().ledger.total >= 100_000:
+            drafter = Drafter(opened, opened.snapshot)
+            blocks = AgendaLayout(checked(drafter, draft := drafter.local()), set()).blocks(spaced=False)
+            shown = " ".join("".join(text for text, _ in row) for block in blocks for row in block.rows(76))
+            counts.append((len(re.findall(r"\S*\w\S*", shown)), len(draft.text.split())))
+    opening, whole = zip(*counts, strict=True)
+    print(f"{len(counts)} drafts: median {median(opening)} words of {median(whole)}, most {max(opening)}")
+    assert median(opening) <= 200

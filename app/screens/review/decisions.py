@@ -89,7 +89,7 @@ class DecisionsPane(Outline[Row]):
         self.show_blocks(blocks, first_choice if is_first else None)
 
     def _blocks(self, checked: Checked) -> Blocks:
-        return _Sections(checked, self._unfolded).blocks(spaced=self.screen.has_class("tall"))
+        return AgendaLayout(checked, self._unfolded).blocks(spaced=self.screen.has_class("tall"))
 
     @property
     def words(self) -> str:
@@ -128,7 +128,7 @@ def verdict(agenda: Agenda) -> str:
     return " · ".join([*problems, *([f"{plural(undecided, 'rule')} to decide"] if undecided else [])]).capitalize()
 
 
-class _Sections:
+class AgendaLayout:
     """Lays an agenda out, the gravest first."""
 
     def __init__(self, checked: Checked, unfolded: set[str]) -> None:
@@ -145,7 +145,7 @@ class _Sections:
             ("Still running", "accent", self._entries("running", agenda.running, _SHOWN_UNFOLDED)),
             ("Not carried to the new session", "warn", [_note(text, "warn") for text in self._checked.not_carried]),
             ("Since the last checkpoint", "accent", self._changes()),
-            ("Also sent", "accent", self._also_sent()),
+            ("The rest", "accent", self._rest()),
         ]
         blocks: Blocks = []
         for heading, tone, rows in sections:
@@ -205,11 +205,12 @@ class _Sections:
         ]
         return [*self._some("gone", gone, _SHOWN_UNFOLDED), *self._some("added", added, _SHOWN_UNFOLDED)]
 
-    def _also_sent(self) -> Blocks:
+    def _rest(self) -> Blocks:
         review, cwd = self._checked.review, self._checked.drafter.snapshot.session.cwd
         chosen = [each for each in review.restorable if each.name in review.draft.header.restore]
         files = [_restored_block(each, each in chosen, cwd) for each in review.restorable]
-        about_files = f"{len(chosen)} of {len(files)} recent files and skills, ~{short(sum(f.tokens for f in chosen))}"
+        size = sum(each.tokens for each in chosen)
+        about_files = f"{len(chosen)} of {len(files)} recent files and skills sent again, ~{short(size)} tokens"
         notes = [
             _block(
                 ("• ", "muted"), "session memory that the checkpoint lacks", Row(("notes", ""), Passage("Notes", text))
@@ -218,7 +219,7 @@ class _Sections:
             if text.startswith(marks.MEMORY)
         ]
         copied = len(self._agenda.verbatim)
-        about_copied = f"{copied:,} of its entries, copied word for word: your messages, files, commands"
+        about_copied = f"{copied:,} copied word for word: your messages, files, commands, excerpts"
         whole = [_block(("▸ ", "muted"), about_copied, Row(("copied", ""), InDraft("")))] if copied else []
         return [*whole, *self._fold("files", about_files, files), *notes]
 

@@ -7,7 +7,8 @@ from typing import NamedTuple
 from ctxvet.checkpoint import document as doc
 from ctxvet.checkpoint.agenda import Entry, is_verbatim
 from ctxvet.text import one_line, plural, printable
-from ctxvet.widgets.lines import Line
+from ctxvet.widgets.highlight import plain_lines
+from ctxvet.widgets.lines import Line, width_of
 from ctxvet.widgets.markdown import markdown_lines
 from ctxvet.widgets.rows import DrawRow
 
@@ -69,12 +70,20 @@ def _entry_lines(entry: str, width: int, unfold_key: str) -> Iterator[Line]:
     yield from markdown_lines(opening, width)
     if not fence:
         return
-    indent = "  " if opening else ""
-    rows = [row for row in markdown_lines(fence + quoted, width - len(indent)) if row]
+    gutter: Line = [("  ▏ " if opening else "▏ ", "faint")]
+    rows = _quoted_lines(quoted, width - width_of(gutter))
     if unfold_key and len(rows) > _QUOTED_ROWS + 1:
-        rows = [*rows[:_QUOTED_ROWS], _fold(f"{len(rows) - _QUOTED_ROWS:,} more lines", unfold_key)]
-    yield from ([(indent, ""), *row] for row in rows)
+        rows = [*[row for row in rows if row][:_QUOTED_ROWS], _fold(f"{len(rows):,} lines in all", unfold_key)]
+    yield from (gutter + row for row in rows)
+
+
+def _quoted_lines(block: str, width: int) -> list[Line]:
+    """An agent writes Markdown. The person's words and a program's output are shown as they are."""
+    kind, *lines = block.split("\n")
+    closing = next((n for n in reversed(range(len(lines))) if lines[n].startswith("```")), len(lines))
+    text = "\n".join(lines[:closing] + lines[closing + 1 :])
+    return markdown_lines(text, width) if kind.lstrip("`") == "agent" else plain_lines(text, width)
 
 
 def _fold(text: str, unfold_key: str) -> Line:
-    return [(f"▸ {text} ", "muted"), (unfold_key, "accent"), (" unfolds", "muted")]
+    return [(f"▸ {text} · ", "muted"), (unfold_key, "accent"), (" unfolds", "muted")]

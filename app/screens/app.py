@@ -133,7 +133,7 @@ class CtxvetApp(App[None]):
 
     def _introduce_demo(self) -> None:
         lesson, replay = key_of(self, "app.lesson"), key_of(self, "inspector.replay")
-        hint = f"{replay} plays it up to a summary and on. {lesson} starts a ten-minute lesson."
+        hint = f"Press {replay} to watch it fill and be summarised, or {lesson} for a ten-minute lesson."
         self.notify(hint, title="A made-up session", markup=False, timeout=8)
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool | None:
@@ -142,14 +142,14 @@ class CtxvetApp(App[None]):
         if not self.screen_stack or not isinstance(self.screen, Page):
             return False
         if action == "lesson":
-            return self.lesson is None and getattr(self.screen, "demo", None) is not None
+            return self.lesson is None and self.screen.demo is not None
         is_typing = self.focused is not None and self.focused.check_consume_key("n", "n")
         return action == "command_palette" or (self.lesson is not None and not is_typing)
 
     def action_lesson(self) -> None:
         home = self.screen
-        assert isinstance(home, Page)
-        demo: Demo = home.demo  # type: ignore[attr-defined]
+        assert isinstance(home, Page) and home.demo
+        demo = home.demo
 
         def prepare() -> "Lesson":
             from .lesson.facts import SAMPLE, facts_of

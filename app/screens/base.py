@@ -57,6 +57,7 @@ class Page(Stacked[Any]):
     """A full screen."""
 
     HELP_TEXT: ClassVar[str] = ""
+    demo: "Demo | None" = None  # on a page that shows a sample, from which the lesson can start
     BINDINGS: ClassVar[list[BindingType]] = [
         bind("app.back", "escape", "Back", "back"),
         bind("app.help", "question_mark", "Help and glossary", "help", action="app.help"),

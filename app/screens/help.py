@@ -63,7 +63,7 @@ class HelpScreen(Page):
 
 
 def _glossary_lines(width: int) -> Iterator[Line]:
-    yield [("Glossary", "bold")]
+    yield [("Glossary", "bold"), ("  taught by: ctxvet demo --lesson", "muted")]
     for word, meaning in GLOSSARY.items():
         yield from _defined(word, [(meaning, "")], width)
 

@@ -108,6 +108,8 @@ class ReviewScreen(Page):
 
     def set_request(self, request: Hold | None) -> None:
         """What the running client waits for may change while the review is open."""
+        if self._drafts.hold and not request and self.is_active:
+            self.tell("The agent no longer waits: it was answered elsewhere, or the wait ran out.")
         self._drafts.hold = request
         self._show_title()
         self.refresh_bindings()

@@ -1,5 +1,6 @@
 """A rollout of Codex as a transcript."""
 
+from collections.abc import Sequence
 from functools import lru_cache
 from pathlib import Path
 
@@ -91,6 +92,9 @@ class CodexTranscript(LinearTranscript):
 
     def _pieces_at(self, item: Item) -> list[Piece]:
         return _line_pieces(self.file.read(item.position, item.length))
+
+    def locate(self, words: Sequence[str]) -> list[range] | None:
+        return self.file.lines_holding(words, self.end) if words else None
 
     def whole_output(self, item: Item) -> str | None:
         """Where Codex stored more of a result than it sent."""

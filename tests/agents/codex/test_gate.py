@@ -46,6 +46,8 @@ def test_after_the_countdown_codex_compacts_and_the_log_says_so(script, home, cl
     (home / "config.toml").write_text("[gate]\nwait = 1\n")
     places = ("--data", home / "data", "--config", home / "config.toml", "--agent", "codex")
     assert cli("gate", "hook", *places, stdin=compacting(tell(script))).stdout == ""
+    script.compact("The cart was read.")
+    script.save()
     assert "unreviewed" in cli("log").stdout
 
 

@@ -34,11 +34,11 @@ def trust(rig):
 
 
 def test_it_holds_in_mid_turn_and_goes_on_in_the_approved_session(start_codex, cli, approve, texts_of):
-    rig = start_codex('approval_policy = "on-request"')
+    rig = start_codex('approval_policy = "on-request"\nmodel_auto_compact_token_limit = 60000')
     cli("gate", "install")
     assert "type /hooks" in cli("gate", "status", code=1).output
     with trust(rig) as terminal:
-        long_task(rig, shell("echo last"))
+        rig.script(*(reply(shell(f"seq -f ROW-{n}-%g 2000")) for n in range(24)))
         terminal.say(f"Count the rows. {RULE}")
         terminal.wait_for(HOLDING)
         wait_until(lambda: is_held(cli), terminal.screen)
@@ -46,7 +46,8 @@ def test_it_holds_in_mid_turn_and_goes_on_in_the_approved_session(start_codex, c
         approved = texts_of(outcome["path"])
         terminal.wait_for(f"/resume {outcome['session_id']}(?s:.*)go on")
         terminal.say(f"/resume {outcome['session_id']}")
-        terminal.wait_for("ctxvet micro-compact|ctxvet fold")
+        terminal.wait_for("tests. · ctxvet")
+        rig.queue[:] = [reply(text("Finished."))]
         terminal.say("Go on.")
         terminal.wait_for("Finished.")
     assert "summary" not in rig.kinds()

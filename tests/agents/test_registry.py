@@ -8,7 +8,8 @@ from pathlib import Path
 
 import pytest
 
-from ctxvet.agents.registry import open_transcript
+from ctxvet.agents.agent import Destination
+from ctxvet.agents.registry import agent, open_transcript
 from ctxvet.compaction.selection import Rule, Selector
 from ctxvet.errors import CtxvetError
 from ctxvet.ledger.attribution import account
@@ -268,6 +269,7 @@ def test_fuzzed_records_give_a_ledger_or_one_line(kind, path, seeds=range(120)):
         assert all(transcript.body(item).words for item in found.items if item.typed)
         transcript.history(), transcript.earlier(found), open_transcript(path).read(300)
         parts = [Part(entry.item, entry.tokens) for entry in ledger.entries]
-        list(transcript.export(Rewrite("new", "", Origin(), 0, [(transcript, parts)])).chunks)
+        rewrite = Rewrite("new", "", Origin(), 0, [(transcript, parts)])
+        agent(transcript.agent).write(transcript, rewrite, Destination(path.parent, path.parent))
         opened += 1
     assert opened > len(seeds) / 2

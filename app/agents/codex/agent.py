@@ -122,10 +122,14 @@ class Codex(Agent):
         return sentences
 
     def write(self, source: Transcript, rewrite: Rewrite, destination: Destination) -> Written:
-        if destination.chosen or not destination.beside:
-            return super().write(source, rewrite, destination)
-        path = discovery.new_rollout(self.folder, rewrite.session_id)
-        write_whole(path, map(rewrite.without_withheld, source.export(rewrite).chunks))
+        from .writer import rollout_lines
+
+        if destination.beside and not destination.chosen:
+            path = discovery.new_rollout(self.folder, rewrite.session_id)
+        else:
+            path = (destination.chosen or destination.fallback) / f"{rewrite.session_id}.jsonl"
+        lines = rollout_lines(rewrite, [(_rollout(transcript), parts) for transcript, parts in rewrite.runs])
+        write_whole(path, map(rewrite.without_withheld, lines))
         return Written(SessionRef(self.key, path), rewrite.session_id, path.stat().st_size, (path,))
 
     def resume_command(self, source: Transcript, target: SessionRef) -> list[str]:

@@ -20,7 +20,7 @@ from ctxvet.transcripts.transcript import Part
 
 from .content import BLOCKS_PER_ITEM
 from .editing import edited
-from .records import Compacted, Fields, Note, history_items, user_message
+from .records import Compacted, Fields, Note, history_items, parts_of, user_message
 from .rollout import CodexTranscript
 
 Place = tuple[int, int]  # of an item: its line's position, and its number within a `compacted` line
@@ -171,9 +171,11 @@ class RunCopy:
         if not self._is_first or line.position < self._compacted_at:
             return
         fields = self._load(line)
+        if line.position != self._compacted_at and "ctxvet" not in fields:
+            return  # damaged, so the context was read without it
         payload = fields["payload"]
         history = history_items(Compacted(payload.get("message"), payload.get("replacement_history")))
-        beside = payload.pop("replacement_history_metadata", None) or []
+        beside = parts_of(payload.pop("replacement_history_metadata", None))
         payload.pop("latest_token_usage_record", None)
         if not self._keeps_prompts:
             payload.pop("retained_context", None)  # a second copy of the prompts

@@ -21,8 +21,10 @@ def thresholds(session: Session, settings: WindowSettings, config: dict[str, Any
     model_window = -(-window * 100 // _USABLE_PERCENT)
     trigger = model_window * _TRIGGER_PERCENT // 100
     limit = count(config, "model_auto_compact_token_limit")
+    note = ""
     if limit and config.get("model_auto_compact_token_limit_scope") == "body_after_prefix":
+        note = "Your limit leaves out the prefix as Codex sizes it, so the auto-compact line is an estimate."
         trigger = min(limit + (session.calls[0].input if session.calls else 0), window)
     elif limit:
         trigger = min(limit, trigger)
-    return thresholds_of(window, source, settings, trigger=max(trigger, 1), blocking=window)
+    return thresholds_of(window, source, settings, trigger=max(trigger, 1), blocking=window, note=note)

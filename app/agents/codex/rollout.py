@@ -12,7 +12,6 @@ from ctxvet.session.tools import Role
 from ctxvet.transcripts.linear import LinearTranscript
 from ctxvet.transcripts.lines import decode_line
 from ctxvet.transcripts.pieces import Piece
-from ctxvet.transcripts.transcript import Export, Rewrite
 
 from . import discovery
 from .chain import ChainFile, read_chain
@@ -93,8 +92,8 @@ class CodexTranscript(LinearTranscript):
     def _pieces_at(self, item: Item) -> list[Piece]:
         return _line_pieces(self.file.read(item.position, item.length))
 
-    def locate(self, words: Sequence[str]) -> list[range] | None:
-        return self.file.lines_holding(words, self.end) if words else None
+    def locate(self, words: Sequence[str], start: int = 0, end: int | None = None) -> list[range] | None:
+        return self.file.lines_holding(words, start, self.end if end is None else end) if words else None
 
     def whole_output(self, item: Item) -> str | None:
         """Where Codex stored more of a result than it sent."""
@@ -109,11 +108,6 @@ class CodexTranscript(LinearTranscript):
         handles = (other.tool.handle for other in self.layout.items if other.tool_use_id == item.tool_use_id)
         found = next(discovery.rollouts_named(max(handles, default=""), self.path, self.home), None)
         return CodexTranscript(found, self.model, self.home) if found else None
-
-    def export(self, rewrite: Rewrite) -> Export:
-        from .writer import rollout_lines
-
-        return Export(".jsonl", rollout_lines(rewrite))
 
     def resume_command(self, target: str) -> list[str]:
         """An id may come from the file, so nothing but a UUID may pass."""

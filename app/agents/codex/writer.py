@@ -3,6 +3,7 @@
 import uuid
 from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
+from itertools import chain
 from typing import Any
 
 import msgspec
@@ -17,19 +18,22 @@ from .copying import RunCopy
 from .records import Fields, Note, decode
 from .rollout import CodexTranscript
 
+Runs = Sequence[tuple[CodexTranscript, Sequence[Part]]]
+
 _PAGINATED = "paginated"
 _OF_THE_ORIGINAL = ("history_base", "forked_from_id", "forked_from_ordinal_exclusive", "subagent_history_start_ordinal")
 _THREAD_KEYS = ("thread_id", "threadId", "session_id")
 _NO_USAGE = dict.fromkeys(("input_tokens", "cached_input_tokens", "output_tokens", "reasoning_output_tokens"), 0)
 
 
-def rollout_lines(rewrite: Rewrite) -> Iterator[bytes]:
+def rollout_lines(rewrite: Rewrite, runs: Runs) -> Iterator[bytes]:
+    """`runs` are those of `rewrite`, each with its rollout."""
     now = datetime.now(UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
     try:
-        records = _records(rewrite, now)
+        records = _records(rewrite, runs, now)
         first = next(records)
         is_paginated = first["payload"].get("history_mode") == _PAGINATED
-        for ordinal, record in enumerate([first, *_title_turn(rewrite, is_paginated), *records]):
+        for ordinal, record in enumerate(chain([first], _title_turn(rewrite, is_paginated), records)):
             line = {"timestamp": now, "ordinal": ordinal} | record | {"ordinal": ordinal}
             if not is_paginated:
                 del line["ordinal"]
@@ -38,10 +42,9 @@ def rollout_lines(rewrite: Rewrite) -> Iterator[bytes]:
         raise CtxvetError(f"a record cannot be copied as it is ({error}); nothing was written") from None
 
 
-def _records(rewrite: Rewrite, now: str) -> Iterator[Fields]:
+def _records(rewrite: Rewrite, runs: Runs, now: str) -> Iterator[Fields]:
     last_count: Fields = {}
-    for number, (source, parts) in enumerate(rewrite.runs):
-        assert isinstance(source, CodexTranscript)
+    for number, (source, parts) in enumerate(runs):
         old_id = source.file.chain.thread.id
         if number == 0:
             standing = _standing_parts(source, parts, rewrite.origin.prefix)
@@ -54,7 +57,7 @@ def _records(rewrite: Rewrite, now: str) -> Iterator[Fields]:
         for record in copy.lines():
             yield record if record["type"] == "response_item" else _renamed(record, old_id, rewrite.session_id)
         last_count = copy.last_count or last_count
-    yield _size_event(last_count, sum(part.tokens for _, parts in rewrite.runs for part in parts))
+    yield _size_event(last_count, sum(part.tokens for _, parts in runs for part in parts))
 
 
 def _standing_parts(source: CodexTranscript, parts: Sequence[Part], budget: int) -> list[Part]:

@@ -1,14 +1,12 @@
 """Replays a recording under a policy. Every edit is chosen by `select` and made by `apply`."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from functools import cached_property
 
 from msgspec import Struct
 from msgspec.structs import replace
 
-from ctxvet.checkpoint.evidence import gather
 from ctxvet.checkpoint.restore import Restored, restorable
-from ctxvet.checkpoint.words import carry_words
 from ctxvet.compaction.apply import Result, apply
 from ctxvet.compaction.breaker import Breaker
 from ctxvet.compaction.cut import covered, cuts, default_cut, last_before, memory_cut
@@ -19,15 +17,16 @@ from ctxvet.compaction.risks import latest_failing_test
 from ctxvet.compaction.selection import Rule, Selector, select
 from ctxvet.errors import CtxvetError
 from ctxvet.ledger.entries import Basis, Entry
-from ctxvet.ledger.estimator import Family, estimate
+from ctxvet.ledger.estimator import Family
 from ctxvet.ledger.thresholds import Thresholds
 from ctxvet.session import marks
 from ctxvet.session.context import Call, moment
-from ctxvet.session.items import Body, Item, Kind, Layer, ReadBody, Topic, unrecorded
+from ctxvet.session.items import Body, Item, Kind, Layer, ReadBody, unrecorded
 from ctxvet.session.tools import Role
 from ctxvet.settings import Settings
 
 from . import narration
+from .carried import CarriedWords
 from .epoch import Epoch
 from .narration import Event, EventKind
 from .policies import Policy, level
@@ -96,8 +95,8 @@ def simulate(setup: ReplaySetup, policy: Policy) -> Run:
         replay.calls,
         replay.summary_calls,
         replay.summarised,
-        replay.carried,
-        replay.carried_rules,
+        replay.carried.text,
+        replay.carried.rules,
         replay.needed,
     )
 
@@ -125,10 +124,7 @@ class _Replay:
         self.calls: list[Call] = []
         self.summary_calls: list[Call] = []
         self.summarised: dict[str, int] = {}
-        self.spoken: list[Item] = []  # the person's words that summaries have replaced
-        self.carried = ""
-        self.carried_rules: list[str] = []
-        self._carried_tokens = 0
+        self.carried = CarriedWords(setup.read, self.settings.checkpoint, setup.family, self.rules.keep_user_words)
         self.inserted: dict[str, str] = {}
         self.cleared: dict[str, Entry] = {}  # as they were
         self.folded: list[Entry] = []  # since the last summary
@@ -286,7 +282,7 @@ class _Replay:
         messages = (entry for entry in entries[: span.stop] if entry.item.kind is not Kind.PREFIX)
         removed = [entry for entry in messages if not entry.item.standing and entry.item.id not in lasting]
         # A summary no smaller than what it replaces frees nothing.
-        if sum(entry.tokens for entry in removed) > self.settings.simulation.summary_tokens + self._carried_tokens:
+        if sum(entry.tokens for entry in removed) > self.settings.simulation.summary_tokens + self.carried.tokens:
             self._attempt(entries, last, removed, entries[span.stop :], asked)
 
     def _cut(self, entries: Sequence[Entry]) -> int:
@@ -327,10 +323,12 @@ class _Replay:
     def _summarise(self, entries: list[Entry], last: str, removed: list[Entry], kept: list[Entry], asked: bool) -> None:
         setup, landing, number = self.setup, self._landing(), self.step.number
         size = landing.summary_tokens if landing else self.settings.simulation.summary_tokens
-        rules = self._carry(entry.item for entry in removed)
+        if self.rules.keep_user_words or self.rules.memory:
+            self.carried.add(entry.item for entry in removed)
+        rules = len(self.carried.rules)
         found = self._restorable(removed, kept) if self.rules.restore and not landing else []
-        words = self._carried_tokens if self.rules.keep_user_words else 0
-        memory = [f"{marks.MEMORY} notes\n{self.carried}"] if self.carried and not words else []
+        words = self.carried.tokens if self.rules.keep_user_words else 0
+        memory = [f"{marks.MEMORY} notes\n{self.carried.text}"] if self.carried.text and not words else []
         extras = (*memory, *(one.text for one in found))
         checkpoint = Checkpoint("", last, extras=extras, assumed_tokens=size + words)
         result = apply(entries, replace(self.base, checkpoint=checkpoint), setup.family)
@@ -360,19 +358,6 @@ class _Replay:
         texts = {one.text for one in found}
         return sum(entry.tokens for entry in result.entries if result.texts.get(entry.item.id) in texts)
 
-    def _carry(self, removed: Iterable[Item]) -> int:
-        """Take the person's words along as a real checkpoint would. Returns the number of rules."""
-        if not (self.rules.keep_user_words or self.rules.memory):
-            return 0
-        self.spoken += [item for item in removed if holds_words(item)]
-        evidence = gather(self.spoken, self.setup.read, "")
-        words = carry_words(evidence, self.settings.checkpoint, self.setup.family, lambda _: self.setup.archive_folder)
-        rest = [*words.answers, *words.messages] if self.rules.keep_user_words else []
-        self.carried = "\n".join([*words.constraints, *rest])
-        self.carried_rules = list(evidence.rules)
-        self._carried_tokens = estimate(self.carried, self.setup.family)
-        return len(words.constraints)
-
     def _restorable(self, removed: list[Entry], kept: list[Entry]) -> list[Restored]:
         # A file whose result was cleared is still on disk, as that result showed it.
         originals = [*self.folded, *(self.cleared.get(entry.item.id, entry) for entry in removed)]
@@ -384,8 +369,3 @@ class _Replay:
 
     def _read(self, item: Item) -> Body:
         return Body(self.inserted[item.id]) if item.id in self.inserted else self.setup.read(item)
-
-
-def holds_words(item: Item) -> bool:
-    """A prompt, or a checkpoint from the file that carries earlier ones."""
-    return item.typed or (item.topic is Topic.CHECKPOINT and item.recorded)

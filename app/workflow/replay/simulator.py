@@ -15,9 +15,10 @@ from ctxvet.ledger.estimator import family_of
 from ctxvet.ledger.thresholds import Thresholds
 from ctxvet.session.context import Call, Session
 from ctxvet.settings import PolicySettings
+from ctxvet.simulation.carried import holds_words
 from ctxvet.simulation.policies import policies
 from ctxvet.simulation.recording import record
-from ctxvet.simulation.replay import ReplaySetup, Run, holds_words, simulate
+from ctxvet.simulation.replay import ReplaySetup, Run, simulate
 from ctxvet.simulation.scores import Score, rules_kept, rules_kept_as_recorded, score, usage_score
 from ctxvet.simulation.verdicts import Verdicts
 from ctxvet.store.prices import cost_of

@@ -105,7 +105,8 @@ def dollars(cost: float | None) -> str:
     return "no price" if cost is None else f"~${cost:,.{2 if cost < 1000 else 0}f}"
 
 
-_WIDE_FROM = 125
+_WIDE_FROM, _ALL_COLUMNS_FROM = 125, 78
+_ESSENTIAL = ("peak", "▼", "✂", "cost")  # with the rules kept, which come last
 _NARROW = {"peak": 8, "mean": 8, "▼": 4, "✂": 5, "cost": 9, "cache": 6, "again": 6}
 _WIDE = {
     "peak": 9,
@@ -119,8 +120,10 @@ _WIDE = {
 
 
 def _columns(cells: Sequence[str], width: int) -> str:
-    sizes = (_WIDE if width >= _WIDE_FROM else _NARROW).values()
-    return "".join(f"{cell:>{size}}" for cell, size in zip(cells, sizes, strict=True))
+    columns = zip((_WIDE if width >= _WIDE_FROM else _NARROW).items(), cells, strict=True)
+    return "".join(
+        f"{cell:>{size}}" for (name, size), cell in columns if width >= _ALL_COLUMNS_FROM or name in _ESSENTIAL
+    )
 
 
 def _name_width(width: int) -> int:
@@ -138,7 +141,7 @@ def score_row(index: int, score: Score, width: int) -> Line:
         "■" * bool(score.blocked) + about + short(score.peak_tokens),
         about + short(score.mean_tokens),
         f"{score.summaries:,}",
-        "–" if score.measured else f"{score.micro_compactions:,}",
+        "–" if score.measured else short(score.micro_compactions),
         dollars(score.cost_usd),
         f"{about}{score.cache_hits:.0%}",
         "–" if score.needed_again is None else f"{score.needed_again:,}",
@@ -159,7 +162,7 @@ def legend(scores: Sequence[Score], summary_tokens: int, width: int) -> str:
     parts = {
         f"▼ summaries (assumed {short(summary_tokens)})": narrow,
         "✂ clearings": narrow,
-        "again: removed, then refetched": narrow,
+        "again: removed, then refetched": narrow and width >= _ALL_COLUMNS_FROM,
         f"A summary is assumed to take {summary_tokens:,} tokens unless one was recorded there": not narrow,
         "needed again: results that were gone when the agent fetched them again": not narrow,
         "■ blocked": any(score.blocked for score in scores),
@@ -169,6 +172,3 @@ def legend(scores: Sequence[Score], summary_tokens: int, width: int) -> str:
     }
     # No line break may part a sign from its meaning.
     return " · ".join(part.replace(" ", "\N{NO-BREAK SPACE}", 1) for part, used in parts.items() if used)
-
-
-drawn_lines = drawn_thresholds

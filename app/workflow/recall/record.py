@@ -50,8 +50,8 @@ class Source(Struct, frozen=True, eq=False):
                 return Body(path.read_bytes().decode() if path.suffix == ".txt" else f"[attached: {path}]")
         return body
 
-    def locate(self, words: Sequence[str]) -> list[range] | None:
-        return None if self.archive else self.transcript.locate(words)
+    def locate(self, words: Sequence[str], start: int, end: int | None) -> list[range] | None:
+        return None if self.archive else self.transcript.locate(words, start, end)
 
 
 class Context:
@@ -71,6 +71,11 @@ class Context:
         """The first call that was not sent this context."""
         history = self.source.history
         return call_at(history, self.ended.position) if self.ended else len(history.calls) + 1
+
+    def locate(self, words: Sequence[str]) -> list[range] | None:
+        """Where the words may be in what it added. What it kept from before lies in an earlier context."""
+        start = self.began.position if self.began else 0
+        return self.source.locate(words, start, self.ended.position if self.ended else None)
 
     @cached_property
     def session(self) -> Session:
@@ -97,7 +102,9 @@ class Found(Struct, frozen=True):
 
     @property
     def call(self) -> int:
-        return call_of(self.context.source.history, self.item)
+        item = self.item
+        asked_by = self.context.held.get((Kind.TOOL_USE, item.tool_use_id, item.tool.request))
+        return call_of(self.context.source.history, item, asked_by.reply if asked_by else "")
 
     def body(self) -> Body:
         return self.context.source.body(self.item)

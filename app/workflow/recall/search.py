@@ -2,7 +2,6 @@
 
 from bisect import bisect_right
 from collections.abc import Callable, Iterator, Sequence
-from math import inf
 
 from msgspec import Struct
 
@@ -11,7 +10,7 @@ from ctxvet.session.tools import Role
 from ctxvet.transcripts.transcript import Progress
 
 from .matching import Closeness, Match, MatchingLine, Query
-from .record import Context, Found, Identity, SessionRecord, Source, identity, text_of
+from .record import Context, Found, Identity, SessionRecord, identity, text_of
 
 DEFAULT_LIMIT = 10
 # Past this many items, older contexts are read only while hits with the very words are lacking.
@@ -73,7 +72,7 @@ class _Matcher:
 
     def __init__(self, query: Query, wanted: Callable[[Item], bool]) -> None:
         self.query, self.wanted = query, wanted
-        self.places: dict[Source, list[range] | None] = {}
+        self.stored_words = query.stored_words
         self.seen: set[Identity] = set()
         self.items_read = 0
 
@@ -91,15 +90,12 @@ class _Matcher:
         return matches
 
     def _in_context(self, context: Context) -> Iterator[tuple[Found, Match]]:
-        if context.source not in self.places:
-            self.places[context.source] = context.source.locate(self.query.stored_words)
-        places = self.places[context.source]
-        start = context.began.position if context.began else 0
-        if not _overlaps(places, start, context.ended.position if context.ended else inf):
+        places = context.locate(self.stored_words)
+        if places == []:
             return
         self.items_read += len(context.items)
         for item in reversed(context.items):
-            if identity(item) in self.seen or not _overlaps(places, item.position, item.position + 1):
+            if identity(item) in self.seen or not _is_among(item.position, places):
                 continue
             self.seen.add(identity(item))
             found = Found(context, item)
@@ -108,11 +104,11 @@ class _Matcher:
                 yield found, match
 
 
-def _overlaps(places: Sequence[range] | None, start: int, stop: float) -> bool:
+def _is_among(position: int, places: Sequence[range] | None) -> bool:
     if places is None:
         return True
-    index = bisect_right(places, start, key=lambda place: place.stop)
-    return index < len(places) and places[index].start < stop
+    index = bisect_right(places, position, key=lambda place: place.stop)
+    return index < len(places) and position in places[index]
 
 
 def _score(item: Item, match: Match, is_live: bool) -> float:

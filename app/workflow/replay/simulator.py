@@ -79,8 +79,6 @@ class Simulator:
         bare = replace(self._session, calls=(), earlier_call=None, peaks=())
         return self.opened.agent.limits(bare, replace(self.settings.window, size=options.window), None)
 
-    lines = thresholds
-
     def run(self, name: str, options: ReplayOptions) -> Run:
         if (policy := self.policies.get(name)) is None:
             raise CtxvetError(f"the policy {name} is for that agent's own sessions")

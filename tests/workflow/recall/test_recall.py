@@ -78,6 +78,25 @@ def test_a_tail_that_the_client_preserved_has_not_left(search):
     assert [(hit["call"], hit["left_at"]) for hit in search("marmalade", session)] == [(1, None)]
 
 
+def test_a_result_that_was_written_in_the_middle_of_a_reply_comes_with_the_next_call(search):
+    session = Builder()
+    session.user("Go.")
+    session.parallel("early bird", "late bird")
+    session.records[-3:-1] = [session.records[-2], session.records[-3]]
+    session.reply("Done.")
+    assert [hit["call"] for hit in search("bird", session)] == [2, 2]
+
+
+def test_an_old_exact_hit_is_reached_past_many_newer_contexts(search):
+    session = Builder()
+    session.user("The quota is fixed.")
+    for _ in range(6):
+        for _ in range(50):
+            session.tool("Bash", f"quotas of {session.count}", command="ls")
+        session.compact("Listed.")
+    assert search("quota", session)[0]["text"] == "The quota is fixed."
+
+
 def test_ranking(search):
     session = Builder()
     session.user("Go.")

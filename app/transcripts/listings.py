@@ -1,6 +1,7 @@
 """Splits a text that lists many things into a part for each."""
 
 from collections.abc import Iterable
+from functools import lru_cache
 from typing import Any
 
 from ctxvet.session.items import ItemPart, Kind, Layer, Topic
@@ -10,10 +11,11 @@ from .pieces import Piece, as_json
 from .toolset import mcp_server
 
 _CHARACTERS_PER_TOKEN = 4
+_shown = lru_cache(maxsize=2048)(one_line)  # the same names come in every session
 
 
 def part(layer: Layer, name: str, text: str, server: str = "", topic: Topic = Topic.NONE) -> ItemPart:
-    return ItemPart(layer, one_line(name), len(text) // _CHARACTERS_PER_TOKEN + 1, one_line(server), topic)
+    return ItemPart(layer, _shown(name), len(text) // _CHARACTERS_PER_TOKEN + 1, _shown(server), topic)
 
 
 def definitions_piece(tools: Iterable[Any]) -> Piece:

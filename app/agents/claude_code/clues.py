@@ -45,8 +45,7 @@ class _Latest(Generic[Value]):
         self._searched = 0
         self._found: tuple[int, Value] | None = None
 
-    def before(self, end: int) -> tuple[int, Value] | None:
-        floor = max(end - _REACH, 0)
+    def between(self, floor: int, end: int) -> tuple[int, Value] | None:
         self._found = next(self._search(max(self._searched, floor), end), self._found)
         self._searched = end
         return self._found if self._found and self._found[0] >= floor else None
@@ -69,13 +68,14 @@ class ClueFinder:
         self._notice = _Latest(file, b'"auto_compact_window"', _noticed_window)
         self._model = _Latest(file, b'"modelId"', _noted_model)
 
-    def clues(self, end: int, last: LastReply, version: tuple[int, ...]) -> Clues:
+    def clues(self, start: int, end: int, last: LastReply, version: tuple[int, ...]) -> Clues:
+        floor = max(start, end - _REACH, 0)
         announces = version >= _ANNOUNCES_FROM
         requested = last.requested_model
-        if announces and not requested and (noted := self._model.before(end)):
+        if announces and not requested and (noted := self._model.between(floor, end)):
             requested = noted[1] if noted[1].startswith(last.model) else ""
-        output, compaction = self._output.before(end), self._compaction.before(end)
-        notice = self._notice.before(end) if announces else None
+        output, compaction = self._output.between(floor, end), self._compaction.between(floor, end)
+        notice = self._notice.between(floor, end) if announces else None
         dated = [notice, _from_output(output, last.model, requested), _from_compaction(compaction)]
         is_large = last.call and last.call.input >= _LARGE_CALL
         return Clues(

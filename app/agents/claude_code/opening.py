@@ -30,7 +30,7 @@ class Opening(Struct):
     standing: dict[str, int] = {}  # the sizes of the listings and memory files, by attachment
     forked: bool = False  # a subagent that starts with its parent's context
     compacted: bool = False
-    recorded: int = 0  # tokens
+    recorded: int = 0  # the tokens of the items so far
 
     def note_facts(self, record: Record) -> None:
         self.cwd = self.cwd or record.cwd or ""

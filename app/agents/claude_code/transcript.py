@@ -31,6 +31,7 @@ _OWN_TYPES = frozenset(
 )
 # Before this, the files that the client restored after a compaction were not written down.
 _RECORDS_RESTORES_FROM = (2, 1, 90)
+_PAST_CLUE_REACH = 2**19
 
 
 class ClaudeCodeTranscript(Transcript):
@@ -141,7 +142,9 @@ class ClaudeCodeTranscript(Transcript):
         restores_unrecorded = bool(compaction) and version < _RECORDS_RESTORES_FROM
         needs_prefix = bool(earlier_call or restores_unrecorded or (compaction and not calls))
         opening = self._read_opening(needs_prefix, settled=bool(calls))
-        clues = self._clues.clues(tree.end, self._last, version) if self._sized else Clues()
+        # A past context looks little beyond itself, or a walk through all would search the file many times over.
+        start = tree.start - _PAST_CLUE_REACH if self._leaf else 0
+        clues = self._clues.clues(start, tree.end, self._last, version) if self._sized else Clues()
         session = Session(
             id=tree.latest("session") or self.path.stem,
             title=one_line(tree.latest("title") or opening.title or tree.latest("ai_title") or opening.prompt, 100),

@@ -90,8 +90,8 @@ def _after_file(finder: WorkFinder, keep_work: bool) -> tuple[Transcript, int, l
     """The source, where its context ends, and the work done since."""
     event = finder.undone
     source = source_of(finder.workspace, event)
-    # A hand-off note starts a session that ctxvet does not know.
-    has_result = source.writes != "handoff"
+    # A hand-off note starts a session that ctxvet does not know. The first release wrote one for Codex too.
+    has_result = not event.target.endswith(".md")
     return source, event.source_end, finder.branches(*finder.result_of(event)) if keep_work and has_result else []
 
 

@@ -18,16 +18,16 @@ Stack = Sequence[tuple[int, str]]  # sizes with their hues, from the bottom up
 
 
 class Series(NamedTuple):
-    """What a chart shows. `stack` splits the value at an index, and `tick` words an index for the axis."""
+    """What a chart shows. `stack` splits the value at an index, and `tick` words an index, at length and briefly."""
 
     values: Sequence[int]
     top: int
     levels: Sequence[Mark] = ()
     events: Mapping[int, Span] = {}
     cursor: int | None = None
-    caption: str = ""
+    captions: Sequence[str] = ()  # the first that finds room is shown
     stack: Callable[[int], Stack] | None = None
-    tick: Callable[[int], str] | None = None
+    tick: Callable[[int], Sequence[str]] | None = None
     clips: bool = False  # a value above `top` runs off the chart, instead of raising it
 
 
@@ -111,15 +111,20 @@ def _draw_levels(grid: list[list[Span]], series: Series, top: int) -> None:
     levels = {min(level.at * rows // top, rows - 1): level for level in shown}
     for row, level in levels.items():
         grid[row] = [("╌", f"dim {level.tone}") if cell == _BLANK else cell for cell in grid[row]]
-    captions = {rows - 1: (series.caption, "muted")}
-    captions |= {row: (f"{level.label} ", level.tone) for row, level in levels.items()}
-    for row, caption in captions.items():
-        # At the first place that is free, as an early peak may stand at the left edge.
-        any(overwrite(grid[row], column, caption, over=" ╌↑") for column in range(len(grid[row])))
+    for row, level in levels.items():
+        _write_where_free(grid[row], [level.label], level.tone)
+    _write_where_free(grid[-1], series.captions if rows - 1 not in levels else (), "muted")
     if series.cursor is not None and series.cursor < len(series.values) and grid[0]:
         column = column_of(series.cursor, len(series.values), len(grid[0]))
         for cells in grid:
             cells[column] = ("│", "bold") if cells[column][0] in " ╌" else (_solid(cells[column]), "bold")
+
+
+def _write_where_free(cells: list[Span], wordings: Sequence[str], tone: str) -> None:
+    """At the first free place, as an early peak may stand at the left edge."""
+    for text in wordings:
+        if any(overwrite(cells, column, (f"{text} ", tone), over=" ╌↑") for column in range(len(cells))):
+            return
 
 
 def _solid(cell: Span) -> str:
@@ -147,7 +152,8 @@ def _draw_ticks(series: Series, axis: list[Span], labels: list[Span]) -> None:
     steps = (digit * 10**power for power in count() for digit in (1, 2, 5))
     step = next(step for step in steps if step * used >= _TICK_SPACING * total)
     for index in (0, *range(max(step - 1, 1), total, step)):
-        column, text = column_of(index, total, width), series.tick(index)
-        label = f"┴{text} " if labels is axis else f"{text} "
-        if overwrite(labels, column, (label, "muted"), over=" ─") and axis[column][0] == "─":
+        column = column_of(index, total, width)
+        wordings = (f"┴{text} " if labels is axis else f"{text} " for text in series.tick(index))
+        is_written = any(overwrite(labels, column, (text, "muted"), over=" ─") for text in wordings)
+        if is_written and axis[column][0] == "─":
             axis[column] = ("┬", "faint")

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from heapq import nlargest
+from pathlib import Path
 
 from ctxvet.compaction.plan import Fate
 from ctxvet.ledger.entries import Entry
@@ -49,13 +50,13 @@ def title_of(item: Item, cwd: str) -> str:
         title = title.replace(f"{cwd}/", "")
     if item.kind is Kind.ASSISTANT:
         title = _MARKDOWN_SIGNS.sub("", title).lstrip() or "(empty)"
-    if item.tool.role is Role.READ and item.tool.line_range != ALL_LINES:
-        title += f"  {_line_range(item.tool.line_range)}"
+    if item.tool.role is Role.READ and title.endswith(Path(item.path).name) and item.tool.line_range != ALL_LINES:
+        title += _line_range(item.tool.line_range)
     return f"(cleared) {title}" if item.cleared else f"(failed) {title}" if item.failed else title
 
 
 def _line_range(asked: range) -> str:
-    return f"from line {asked.start}" if asked.stop == ALL_LINES.stop else f"lines {asked.start}-{asked.stop - 1}"
+    return f":{asked.start}-{'end' if asked.stop == ALL_LINES.stop else asked.stop - 1}"
 
 
 def item_name(item: Item, fate: Fate | None = None, width: int = 12) -> Line:

@@ -122,7 +122,7 @@ def gauge(layers: Mapping[Layer, int], thresholds: Thresholds, width: int, freed
 
 def share_row(look: Span, name: str, tokens: int, total: int, largest: int, width: int) -> Line:
     """Shares are always marked as estimates: a measured total is split among layers by estimate."""
-    room = min(max(width - 31, 0), 24)
+    room = min(max(width - 31, 0) * 2 // 3, 24)
     return [
         (f"{look[0]} ", look[1]),
         (fit(name, width - 13 - (room + 1 if room else 0)), ""),
@@ -153,8 +153,10 @@ def timeline(
     top = thresholds.auto_compact if peak > thresholds.soft * 0.8 else peak
     first = (thresholds.auto_compact, thresholds.warning)
     levels = sorted(marks(thresholds), key=lambda mark: (mark.at != first[0], mark.at != first[1]))
-    caption = f"tokens per call, up to {short(peak)} " if peak else ""
-    return stacked(along_calls(Series(sizes, top, levels, cursor=cursor, caption=caption), history, missed), layers)
+    highest = f"peak {short(peak)}"
+    captions = [f"tokens per call, {highest} at call {sizes.index(peak) + 1:,}", highest] if peak else []
+    series = Series(sizes, top, levels, cursor=cursor, captions=captions)
+    return stacked(along_calls(series, history, missed), layers)
 
 
 def stacked(series: Series, layers: Sequence[Mapping[Layer, int]]) -> Series:
@@ -172,9 +174,10 @@ def along_calls(series: Series, history: History, missed: Iterable[int]) -> Seri
     events |= {min(before, len(calls) - 1): COMPACTION for before, _ in history.compactions}
     pattern = clock_pattern(calls)
 
-    def tick(index: int) -> str:
+    def tick(index: int) -> list[str]:
         number = f"{index + 1:,}" if index else "call 1"
-        return " · ".join(filter(None, [number, clock(calls[index].time, pattern)]))
+        time_of_day = clock(calls[index].time, pattern)
+        return [f"{number} · {time_of_day}", number] if time_of_day else [number]
 
     return series._replace(events=events, tick=tick)
 

@@ -48,4 +48,4 @@ def test_a_read_keeps_its_file_name_and_lines_in_a_narrow_row(tmp_path, open_pat
     built.user("Go.")
     built.tool("Read", filler(20), file_path="/a/very/long/way/down/to/the/parser.py", offset=100, limit=20)
     entry = open_path(built.write(tmp_path)).snapshot.entries[-1]
-    assert "parser.py  lines 100-119" in text_of(item_row(entry, 54, 1, ""))
+    assert "parser.py:100-119" in text_of(item_row(entry, 54, 1, ""))

@@ -93,7 +93,7 @@ def test_a_stack_shares_its_column_by_size():
 
 
 def test_the_axis_is_labelled_at_round_numbers_and_hides_no_event():
-    series = Series([1] * 60, 1, events={41: COMPACTION}, tick=lambda index: f"#{index + 1}")
+    series = Series([1] * 60, 1, events={41: COMPACTION}, tick=lambda index: [f"#{index + 1}"])
     assert joined(draw_chart(series, 60, 3)[-1]) == "┴#1 ───────────────┴#20 ─────────────────▼──────────────────"
 
 

@@ -1,9 +1,10 @@
 """The inspector's small exchanges with the person: a filter, a query, a call, a sample, the clipboard."""
 
+from collections import Counter
 from collections.abc import Awaitable, Callable, Sequence
 from typing import TYPE_CHECKING
 
-from ctxvet.ledger.entries import Ledger, result_breakdown
+from ctxvet.ledger.entries import Ledger
 from ctxvet.screens.base import Page
 from ctxvet.session.context import History
 from ctxvet.text import one_line, plural, short
@@ -22,13 +23,14 @@ def ask_for_filter(page: Page, ledger: Ledger, then: Callable[..., object]) -> N
     """`then` takes a `layer` and a `tool`."""
     from ctxvet.screens.dialogs import Choose
 
-    tools = result_breakdown(ledger.entries)["tool"]
+    sizes: Counter[str] = Counter()
+    for entry in ledger.entries:
+        sizes[entry.item.tool.name] += entry.tokens
+    tools = {tool: size for tool, size in sizes.most_common() if tool}
     filters = [(None, ""), *((layer, "") for layer in ledger.layers), *((None, tool) for tool in tools)]
     options: list[Line] = [[("everything", "")]]
     options += [_option("layer", size, layer_name(layer)) for layer, size in ledger.layers.items()]
-    options += [
-        _option("tool", size, f"{one_line(tool_name(tool), 50)}, with its calls") for tool, size in tools.items()
-    ]
+    options += [_option("tool", size, one_line(tool_name(tool), 50)) for tool, size in tools.items()]
 
     def chosen(index: int | None) -> None:
         if index is not None:

@@ -31,12 +31,13 @@ def cost_series(cost: SessionCost) -> Series:
         return [(round(amount * 1e6), hue) for amount, hue in parts]
 
     values = [round((amount or 0) * 1e6) for amount in cost.call_costs]
-    caption = f"dollars per call, up to {dollars(max(values) / 1e6)} " if any(values) else ""
     # A few cache misses would flatten all the rest.
     usual = sorted(values)[len(values) * 9 // 10]
     top = min(max(values), 2 * usual) or max(values)
-    caption += f"(↑ over {dollars(top / 1e6)}) " if top < max(values) else ""
-    series = Series(values, top, caption=caption, stack=stack, clips=True)
+    peak, scale = dollars(max(values) / 1e6), f"↑ over {dollars(top / 1e6)}"
+    brief = scale if top < max(values) else f"peak {peak}"
+    captions = [f"dollars per call, {brief}" + f", peak {peak}" * (top < max(values)), brief]
+    series = Series(values, top, captions=captions, stack=stack, clips=True)
     return along_calls(series, cost.history, (miss.call - 1 for miss in cost.misses))
 
 

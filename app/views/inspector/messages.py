@@ -1,5 +1,6 @@
 """The list of a context's messages: which it shows, in what order, and each as a row."""
 
+from bisect import bisect_left
 from collections.abc import Sequence
 from itertools import groupby
 from typing import TYPE_CHECKING
@@ -148,7 +149,7 @@ class MessageRows(Struct, frozen=True):
 
     def about(self, entry: Entry, width: int, brief: bool) -> list[Line]:
         """Where its figure comes from, and since when the context has carried it. If `brief`, in one row."""
-        item, call = entry.item, self._call(entry.item)
+        item, call = entry.item, self._call(entry)
         last_call = self.snapshot.call or (len(self.history.calls) if self.history else 0)
         carriers = last_call - call + (not item.reply)
         facts = [
@@ -164,11 +165,15 @@ class MessageRows(Struct, frozen=True):
             figures = [basis_line(entry), joined(known)]
         return [*self.verdicts.explanation(item), *filter(None, figures)]
 
-    def _call(self, item: Item) -> int:
-        return call_of(self.history, item) if self.history and self.history.calls and item.recorded else 0
+    def _call(self, entry: Entry) -> int:
+        if not (self.history and self.history.calls and entry.item.recorded):
+            return 0
+        entries = self.snapshot.entries
+        start = bisect_left(entries, entry.round, key=lambda other: other.round)
+        return call_of(self.history, entry.item, entries[start].item.reply if start < len(entries) else "")
 
     def _line(self, entry: Entry, largest: int, width: int) -> Line:
-        number = call_number(self._call(entry.item), self.history) if width >= _WIDTH_FOR_NUMBERS else ""
+        number = call_number(self._call(entry), self.history) if width >= _WIDTH_FOR_NUMBERS else ""
         note, note_width = self.verdicts.note(entry.item), 0
         if self.verdicts.preview and width >= _WIDTH_FOR_NOTES:
             note_width = 21
@@ -184,7 +189,7 @@ class MessageRows(Struct, frozen=True):
         elif not first.round:
             title = "before the first call"
         else:
-            title = f"the round of call {call:,}" if (call := self._call(first.item)) else "a round"
+            title = f"the round of call {call:,}" if (call := self._call(first)) else "a round"
         return heading(title, f"~{group.tokens:,}")
 
 

@@ -91,7 +91,7 @@ def freeing_rows(would_free: "Mapping[Way, int]") -> list[Row]:
 def _freeing_row(way: "Way", tokens: int) -> Row:
     from ctxvet.workflow.compact.outlook import Way
 
-    clearing = "Clears old tool results. The latest stay, so it frees less than the results hold."
+    clearing = "Clears all but the latest tool results. The thinking that follows a cleared one goes too."
     name, action, meaning = {
         Way.MICRO: ("micro-compact", "micro", clearing),
         Way.DEEP: (
@@ -148,7 +148,7 @@ def call_rows(number: int, call: Call, miss: "MissCost | None", cost: "SessionCo
 def cost_row(cost: "SessionCost") -> Row:
     total = cost.total
     text = f" at list prices, {total.read / total.cost:.0%} of it for cache reads"
-    line = [("$ ", "accent"), (dollars(total.cost), "bold"), (text, "muted")]
+    line = [(dollars(total.cost), "bold"), (text, "muted")]
     return Row(lambda width: line, "cost", "Cost", [line], target=Place(view=View.COST))
 
 

@@ -54,7 +54,7 @@ KIND_NAMES = {
 LAYER_MEANINGS = {
     Layer.SYSTEM: "The agent's own instructions, sent with every call.",
     Layer.TOOLS: "The description of every tool that the agent may call, sent with every call.",
-    Layer.PREFIX: "The system prompt and the tool definitions, sent with every call. The transcript gives their sum.",
+    Layer.PREFIX: "What every call starts with and the transcript does not record: system prompt and tool definitions.",
     Layer.MEMORY: "Instruction files that the client loads.",
     Layer.SKILLS: "The list of skills, and the text of those that were used.",
     Layer.SUMMARY: "What the last compaction left in place of the conversation before it.",
@@ -175,7 +175,10 @@ class SourceOutline:
         source = total.source
         remedy = remedy_for(source, self._insights.by_agent)
         about = [[("To spend less on it: ", "muted"), (one_line(remedy, 600), "")]] if remedy else []
-        if siblings is self._insights.largest and len(layers := by_layer(total.entries)) > 1:
+        layers = by_layer(total.entries)
+        if sum(layers.values()) != total.tokens:
+            about.append([("It is only a part of its messages, which are listed with their whole size.", "muted")])
+        elif len(layers) > 1:
             about += [_part(layer_name(layer), tokens) for layer, tokens in layers.items()]
         name, largest = name_of(source, self._cwd), siblings[0].tokens
         return self._row(key_of(source), name, [total], largest, about, lambda: self._entries(total.entries), source)

@@ -1,4 +1,4 @@
-"""Builds small synthetic sessions of other agents: Codex, stream-json and plain message lists."""
+"""Builds small synthetic sessions: rollouts of older versions of Codex, stream-json and plain message lists."""
 
 import json
 import uuid

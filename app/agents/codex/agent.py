@@ -133,7 +133,10 @@ class Codex(Agent):
         return Written(SessionRef(self.key, path), rewrite.session_id, path.stat().st_size, (path,))
 
     def resume_command(self, source: Transcript, target: SessionRef) -> list[str]:
-        """Codex resumes only what is in its own folder, so a rollout that was written elsewhere is copied there."""
+        """Codex resumes only what is in its own folder, so a rollout that was written elsewhere is moved there.
+
+        A copy would not do: an undo would look at the file that stayed, and miss the work done since.
+        """
         thread = first_thread(target.location)
         thread_id = (thread and thread.id) or ""
         resume = source.resume_command(thread_id)
@@ -142,8 +145,8 @@ class Codex(Agent):
         if not resume or is_at_home or target.location.stem != thread_id or os.name == "nt":
             return resume
         place = discovery.new_rollout(self.folder, thread_id)
-        steps = (["mkdir", "-p", str(place.parent)], ["cp", "-n", str(target.location), str(place)], resume)
-        return ["sh", "-c", " && ".join(map(shlex.join, steps))]
+        steps = (["mkdir", "-p", str(place.parent)], ["mv", "-n", str(target.location), str(place)], resume)
+        return ["sh", "-c", "; ".join(map(shlex.join, steps))]
 
 
 def _rollout(source: Transcript) -> CodexTranscript:

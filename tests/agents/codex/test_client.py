@@ -158,6 +158,15 @@ def test_undo_sends_the_original_and_the_work_since(start_codex, approve, texts_
     assert_sends(rig, back["session_id"], original + since)
 
 
+def test_undo_finds_the_work_in_a_thread_that_was_written_elsewhere(start_codex, approve, texts_of, cli_json, tmp_path):
+    rig = start_codex()
+    outcome = approve("deep", work(rig), "--out", tmp_path / "out")
+    move_it = shlex.split(outcome["resume_command"])[2].rpartition("; ")[0]
+    subprocess.run(["/bin/sh", "-c", move_it], env=rig.env, check=True)
+    rig.ask("Asked after the move.", outcome["session_id"])
+    assert "Asked after the move." in texts_of(cli_json("undo")["path"])
+
+
 def test_instructions_that_changed_in_the_part_cut_away_still_hold(start_codex, approve):
     rig = start_codex()
     session = work(rig)
@@ -203,9 +212,9 @@ def test_older_rollouts_from_elsewhere_resume_by_the_printed_command(kind, start
     for path in [path for path in paths if path.stat().st_size > 400_000]:
         outcome = approve(kind, path)
         approved = texts_of(outcome["path"])
-        copy_it = shlex.split(outcome["resume_command"])[2].rpartition(" && ")[0]
-        subprocess.run(["/bin/sh", "-c", copy_it], env=rig.env, check=True)
+        move_it = shlex.split(outcome["resume_command"])[2].rpartition("; ")[0]
         model = json.loads(Path(outcome["path"]).read_bytes().rpartition(b'"model":')[2].partition(b",")[0])
+        subprocess.run(["/bin/sh", "-c", move_it], env=rig.env, check=True)
         requests = rig.ask("PROBE", outcome["session_id"], "--model", model)
         assert [request["kind"] for request in requests] == ["main"]
         sent = iter(sent_texts(requests[0]["body"]))

@@ -5,19 +5,17 @@ import os
 import signal
 import sys
 import threading
-from collections.abc import Iterator
-from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
 
-from textual.app import App, SystemCommand
+from textual.app import App
 from textual.binding import Binding, BindingType
 from textual.screen import Screen
 
 from ctxvet import styles
 from ctxvet.errors import CtxvetError
 from ctxvet.text import printable
-from ctxvet.widgets.keybar import bind, commands
+from ctxvet.widgets.keybar import bind
 from ctxvet.workflow.sessions.open_session import OpenSession
 from ctxvet.workflow.workspace import Workspace
 
@@ -39,6 +37,7 @@ class CtxvetApp(App[None]):
     """Opens on a session's inspector, or on the list of sessions."""
 
     TITLE = "ctxvet"
+    ENABLE_COMMAND_PALETTE = False
     ALLOW_SELECT = False  # no pane has selectable text, and Textual fails to select in a notice that is closing
     CSS_PATH = sorted(Path(styles.__file__).parent.glob("*.tcss"))
     HORIZONTAL_BREAKPOINTS = [(0, "slim"), (70, "narrow"), (130, "wide")]  # noqa: RUF012
@@ -48,7 +47,7 @@ class CtxvetApp(App[None]):
         bind("app.next_step", "n", "The lesson's next step", action="step(1)", priority=True),
         bind("app.previous_step", "b", "The lesson's previous step", action="step(-1)", priority=True),
         bind("app.end_lesson", "t", "End the lesson", priority=True),
-        bind("app.palette", "ctrl+p", "Find any command by name", action="command_palette", priority=True),
+        bind("app.palette", "ctrl+p", "Find any command by name", priority=True),
         bind("app.shade", "ctrl+t", "Switch between dark and light"),
         bind("app.quit", "ctrl+q", "Quit", priority=True),
     ]
@@ -111,14 +110,11 @@ class CtxvetApp(App[None]):
         self.terminated = True
         self.call_later(self.action_quit)
 
-    def get_system_commands(self, screen: Screen[Any]) -> Iterator[SystemCommand]:
-        from textual.markup import escape
+    async def action_palette(self) -> None:
+        from .palette import Palette
 
-        for command in commands(screen):
-            if not command.id.startswith(("list.", "app.palette")):
-                run = partial(self.run_action, command.binding.action, command.node)
-                yield SystemCommand(escape(command.binding.tooltip), escape(" ".join(command.keys)), run)
-        yield SystemCommand("Choose a theme", "", self.search_themes)
+        assert isinstance(page := self.screen, Page)
+        await page.ask(Palette(page), lambda offer: offer and self.call_later(offer.run))
 
     def get_key_display(self, binding: Binding) -> str:
         return super().get_key_display(binding).replace("⏎", "enter")
@@ -137,14 +133,14 @@ class CtxvetApp(App[None]):
         self.notify(hint, title="A made-up session", markup=False, timeout=8)
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool | None:
-        if action not in ("command_palette", "lesson", "step", "end_lesson"):
+        if action not in ("palette", "lesson", "step", "end_lesson"):
             return True
         if not self.screen_stack or not isinstance(self.screen, Page):
             return False
         if action == "lesson":
             return self.lesson is None and self.screen.demo is not None
         is_typing = self.focused is not None and self.focused.check_consume_key("n", "n")
-        return action == "command_palette" or (self.lesson is not None and not is_typing)
+        return action == "palette" or (self.lesson is not None and not is_typing)
 
     def action_lesson(self) -> None:
         home = self.screen

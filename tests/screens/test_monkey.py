@@ -7,9 +7,11 @@ import random
 import pytest
 from textual import events
 
+from ctxvet.sample_sessions import NAMES
 from ctxvet.screens.picker import PickerScreen
 from ctxvet.screens.review import verdicts
 from ctxvet.workflow.compact.approval import approve_draft
+from ctxvet.workflow.sessions.demo import Demo
 from tests.support.builder import Builder, filler
 from tests.support.driving import driving
 
@@ -34,7 +36,6 @@ ERRANDS = [
     "A enter",
     "c tab enter",
     "c space space u a y",
-    "t n n b n",
     "ctrl+p a enter",
 ]
 SIZES = [(80, 24), (200, 60), (20, 6), (1, 1), (45, 12), (131, 37)]
@@ -57,12 +58,16 @@ class Monkey:
         self.random, self.built = random.Random(seed), session()
         self.path = self.built.write(folder)
         self.opened = open_path(self.path)
-        self.notes = self.opened.notes
+        self.notes, self.errands = self.opened.notes, ERRANDS
 
     def keys(self):
         """As a terminal sends them: with no wait for the last to be handled."""
         errand = self.random.random() < 0.25
-        return self.random.choice(ERRANDS).split() if errand else self.random.choices(KEYS, k=self.random.randint(1, 4))
+        return (
+            self.random.choice(self.errands).split()
+            if errand
+            else self.random.choices(KEYS, k=self.random.randint(1, 4))
+        )
 
     def click(self, app):
         x, y = (self.random.randrange(max(side, 1)) for side in app.size)
@@ -137,7 +142,16 @@ async def test_the_app_neither_fails_nor_approves_what_it_does_not_show(seed, pr
     async with driving(
         None if from_picker else monkey.opened, SIZES[seed % 2], None, monkey.opened.workspace, notices=True
     ) as driver:
-        if from_picker and seed % 2 == 0:
-            await driver.press("ctrl+d", "t")
         await monkey.play(driver)
+    assert not driver.app.return_code
+
+
+@pytest.mark.parametrize("seed", SEEDS[::3])
+async def test_the_lesson_does_not_fail_either(seed, projects, open_path):
+    monkey = Monkey(seed, projects, open_path)
+    monkey.errands = [*ERRANDS, *["n", "n n n", "b", "t t"] * 6]
+    with Demo() as demo:
+        async with driving(demo.open(NAMES[0]), SIZES[seed % 2], demo, notices=True) as driver:
+            await driver.press("t", until="Lesson 1 of")
+            await monkey.play(driver)
     assert not driver.app.return_code

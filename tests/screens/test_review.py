@@ -72,9 +72,9 @@ async def test_a_second_checkpoint_shows_what_changed_and_folds_the_rules_alread
     result = approve_draft(opened, Drafter(opened, opened.refresh()).local()).path
     async with driving(open_path(result), (100, 50)) as app:
         await app.press("c", until="1 rule that an earlier review kept")
-        await app.press("e")
-        await app.type("Staging is down.")
-        await app.press("enter", "escape", until="Since the last checkpoint")
+        await app.press("e", "enter")
+        await app.type("- Staging is down.")
+        await app.press("escape", until="Since the last checkpoint")
         assert "+ Staging is down." in app.text
 
 

@@ -5,7 +5,7 @@ from bisect import bisect_right
 from msgspec.structs import replace
 from textual.message import Message
 
-from ctxvet.ledger.entries import Ledger
+from ctxvet.ledger.entries import Entry, Ledger
 from ctxvet.session.items import Kind
 from ctxvet.simulation.narration import EventKind
 from ctxvet.text import one_line, plural
@@ -140,7 +140,12 @@ class ContextPane(Rows):
         largest = max((entry.tokens for entry in entries if entry.item.kind is not Kind.PREFIX), default=1)
         cleared = sum(entry.item.cleared for entry in entries)
         self.set_title(f"In the context: {plural(len(entries), 'item')}" + f", {cleared:,} cleared" * bool(cleared))
-        self.show(len(entries), lambda row, width: item_row(entries[row], width, largest, cwd), len(entries))
+        self.show(len(entries), lambda row, width: item_row(_named(entries[row]), width, largest, cwd), len(entries))
+
+
+def _named(entry: Entry) -> Entry:
+    """A replay makes every summary as it would a checkpoint, but nobody has reviewed it."""
+    return replace(entry, item=replace(entry.item, label="summary")) if entry.item.kind is Kind.SUMMARY else entry
 
 
 class LayersPane(Rows):

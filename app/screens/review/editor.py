@@ -25,7 +25,8 @@ class DraftEditor(TextArea):
         self._originals = dict(zip(shown, lines, strict=True))
         with self.prevent(TextArea.Changed):
             self.load_text("\n".join(shown))
-        self.move_cursor((next((row for row, line in enumerate(lines) if at_words[:40] in line), 0), 0))
+        row = next((row for row, line in enumerate(lines) if at_words[:40] in line), 0)
+        self.move_cursor((row, len(shown[row]) if at_words else 0))
 
     @property
     def edited(self) -> str:

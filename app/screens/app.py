@@ -113,7 +113,8 @@ class CtxvetApp(App[None]):
     async def action_palette(self) -> None:
         from .palette import Palette
 
-        assert isinstance(page := self.screen, Page)
+        page = self.screen
+        assert isinstance(page, Page)
         await page.ask(Palette(page), lambda offer: offer and self.call_later(offer.run))
 
     def get_key_display(self, binding: Binding) -> str:

@@ -53,7 +53,7 @@ class EditingSettings(Section, frozen=True):
 class CheckpointSettings(Section, frozen=True):
     template: Template = "checkpoint"
     tail_tokens: Count = 4_000
-    room_tokens: Count = 9_000  # the text, the tail and restored files are filled up to this with excerpts
+    room_tokens: Count = 10_000  # the text, the tail and restored files are filled up to this with excerpts
     prompt_budget: Positive = 3_000
     prompts_budget: Positive = 15_000
 

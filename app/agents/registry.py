@@ -121,7 +121,10 @@ def _from_lines(whole: Sample, model: str) -> tuple[Transcript | None, int]:
             raise CtxvetError(f"{path}: its lines end in a carriage return alone; save it with LF or CRLF")
         if line.lstrip().startswith(b'"messages"'):  # a damaged document, whose messages are no lines
             break
-        new = [record for _, _, record in decode_line(decode, offset, line)[0]]
+        decoded, damage = decode_line(decode, offset, line)
+        if damage.startswith("nested") and offset + len(line) >= path.stat().st_size and not records:
+            raise CtxvetError(f"{path}: {damage.removesuffix('; skipped')}")
+        new = [record for _, _, record in decoded]
         records += new
         if new and (found := _ask(Sample(path, whole.head, records, whole.key), model)):
             return found, len(records)

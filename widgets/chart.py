@@ -9,7 +9,7 @@ from .lines import Line, Span, merged, overwrite
 
 _EIGHTHS = " ▁▂▃▄▅▆▇█"
 _WIDEST_COLUMN = 6
-_TICK_SPACING = 18
+_TICK_SPACING = 22
 _HEIGHT_FOR_LABEL_ROW = 7
 _BLANK: Span = (" ", "")
 COMPACTION: Span = ("▼", "bold pink")
@@ -84,12 +84,11 @@ def _plain_hue(series: Series, index: int) -> str:
 
 
 def _hue_of_each_eighth(stack: Stack, eighths: int) -> list[str]:
-    total, running = sum(size for size, _ in stack) or 1, 0
-    hues: list[str] = []
-    for size, hue in stack:
-        running += size
-        hues += [hue] * (round(running * eighths / total) - len(hues))
-    return hues
+    """Each part is rounded by itself and the largest takes up the error, or thin bands would flicker."""
+    sizes = [size for size, _ in stack]
+    shares = [round(size * eighths / (sum(sizes) or 1)) for size in sizes]
+    shares[sizes.index(max(sizes))] += eighths - sum(shares)
+    return [hue for (_, hue), share in zip(stack, shares, strict=True) for _ in range(share)][:eighths]
 
 
 def _cell(hues: list[str]) -> Span:

@@ -85,7 +85,7 @@ def _call_lines(item: Item, body: Body, width: int) -> list[Line]:
     """An edit as a diff, a written file as code, a plan or a brief as Markdown. Nothing for any other call."""
     details = body.details
     if details.edits:
-        return list(_diff_lines(details.edits, width))
+        return list(_diff_lines(details.edits, item.path, width))
     if details.content and item.tool.role is Role.WRITE:
         return highlighted_lines(printable(details.content), item.path, width)
     if details.content and item.tool.role in (Role.PLAN, Role.SUBAGENT):
@@ -95,9 +95,10 @@ def _call_lines(item: Item, body: Body, width: int) -> list[Line]:
     return []
 
 
-def _diff_lines(edits: Iterable[Edit], width: int) -> Iterator[Line]:
+def _diff_lines(edits: Iterable[Edit], in_title: str, width: int) -> Iterator[Line]:
     for path, in_file in groupby(edits, key=lambda edit: edit.path):
-        yield from wrap([(one_line(path), "bold")], width)
+        if path != in_title:
+            yield from wrap([(one_line(path), "bold")], width)
         for number, edit in enumerate(in_file):
             if number:
                 yield [("  ⋯", "muted")]

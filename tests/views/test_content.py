@@ -19,7 +19,7 @@ def test_an_edit_is_a_diff(tmp_path, open_path):
     built.user("Go.")
     built.tool("Edit", "done", file_path="/a.py", old_string="same\nold 1\nold 2", new_string="same\nnew 1\nnew 2")
     lines = shown(open_path(built.write(tmp_path)), -2)
-    assert list(map(text_of, lines)) == ["/a.py", "  same", "- old 1", "- old 2", "+ new 1", "+ new 2"]
+    assert list(map(text_of, lines)) == ["  same", "- old 1", "- old 2", "+ new 1", "+ new 2"]
 
 
 def test_colour_codes_become_colours_and_leave_the_title(tmp_path, open_path):

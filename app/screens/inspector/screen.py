@@ -377,7 +377,11 @@ class InspectorScreen(Page):
     def action_successor(self) -> None:
         if successor := self.state.surroundings.successor:
             self._follower.stop_finding_successors()
-            self.app.push_screen(InspectorScreen(successor, follows_latest=True))
+            # Textual keeps the first screen. Later ones replace each other, or a day of them would pile up.
+            is_first = self is self.app.screen_stack[0]
+            (self.app.push_screen if is_first else self.app.switch_screen)(
+                InspectorScreen(successor, follows_latest=True)
+            )
 
     def action_replay(self) -> None:
         from ctxvet.screens.replay import ReplayScreen

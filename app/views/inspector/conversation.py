@@ -14,7 +14,7 @@ from ctxvet.workflow.explain.cost import PromptCost, SessionCost
 from .messages import call_number
 from .outline import Outline, Place, Row, text_row
 
-_WIDTH_FOR_TIME = 76
+_MOST_TOOLS = 8
 
 
 def conversation_outline(cost: SessionCost) -> Outline:
@@ -49,35 +49,36 @@ def _rows(cost: SessionCost) -> Iterator[Row]:
     for number, turn in enumerate(cost.prompts):
         while compactions and compactions[-1][0] < turn.call:
             yield _divider(indent, *compactions.pop())
-        yield _prompt_row(number, turn, call_number(turn.call, cost.history), pattern)
-        if turn.tools:
-            used = (f"{count} {one_line(tool_name(name), 40)}" for name, count in Counter(turn.tools).most_common(8))
-            yield text_row([(f"{indent}  → ", "orange"), (", ".join(used), "muted")])
+        yield _prompt_row(number, turn, call_number(turn.call, cost.history))
+        if turn.calls:
+            yield _work_row(indent, turn, pattern)
         if turn.reply:
             yield text_row([(f"{indent}  ← ", "cyan"), (title_of(turn.reply, ""), "muted")])
     for calls_before, compaction in reversed(compactions):
         yield _divider(indent, calls_before, compaction)
 
 
-def _prompt_row(number: int, turn: PromptCost, call: str, pattern: str) -> Row:
-    def draw(width: int) -> Line:
-        figures = [(f"{'+~' + short(turn.tokens):>9}", "muted")]
-        figures.append((f"{dollars(turn.spend.cost) if turn.spend.cost else '':>8}", ""))
-        if width >= _WIDTH_FOR_TIME:
-            time = clock(turn.prompt.time, pattern) if turn.prompt else ""
-            figures.insert(0, (f"  {time}{plural(turn.calls, 'call'):>11}", "muted"))
-        return spread([(call, "muted"), ("▸ ", "ok"), (prompt_title(turn), "bold")], figures, width)
-
-    items = [item for item in (turn.prompt, turn.reply) if item]
+def _prompt_row(number: int, turn: PromptCost, call: str) -> Row:
+    words = [(call, "muted"), ("▸ ", "ok"), (prompt_title(turn), "bold")]
+    price = dollars(turn.spend.cost) if turn.spend.cost else ""
+    figures = [(f"{'+~' + short(turn.tokens):>9}", "muted"), (f"{price:>8}", "")]
     return Row(
-        draw,
+        lambda width: spread(words, figures, width),
         f"prompt:{number}",
         "The prompt, and the last reply",
         prompt_facts(turn),
-        items,
+        [item for item in (turn.prompt, turn.reply) if item],
         target=prompt_place(turn),
         call=turn.call,
     )
+
+
+def _work_row(indent: str, turn: PromptCost, pattern: str) -> Row:
+    used = Counter(turn.tools).most_common(_MOST_TOOLS)
+    tools = ", ".join(f"{count} {one_line(tool_name(name), 40)}" for name, count in used)
+    work = [(f"{indent}  → ", "orange"), (plural(turn.calls, "call") + f", which used {tools}" * bool(tools), "muted")]
+    time = [(f"  {clock(turn.prompt.time, pattern)}" if turn.prompt else "", "muted")]
+    return Row(lambda width: spread(work, time, width))
 
 
 def _divider(indent: str, calls_before: int, compaction: Compaction) -> Row:

@@ -10,7 +10,7 @@ from ctxvet.text import one_line, plural, short
 from ctxvet.views.overview import LAYER_LOOK, along_calls, dollars, layer_hue, layer_name
 from ctxvet.widgets.chart import Series, Stack
 from ctxvet.widgets.lines import Line, spread
-from ctxvet.workflow.explain.cost import MissCost, SessionCost, spend_of
+from ctxvet.workflow.explain.cost import MissCost, PromptCost, SessionCost, spend_of
 
 from .conversation import prompt_facts, prompt_place, prompt_title
 from .outline import Outline, Place, Row, first_few, percent, ranked_line, section, text_row
@@ -131,21 +131,19 @@ class _CostRows:
 
     def prompts(self) -> list[Row]:
         ranked = sorted(enumerate(self._cost.prompts), key=lambda pair: -self._weight(pair[1].spend))
-        return [
-            Row(
-                lambda width, turn=turn: self._line(  # type: ignore[misc]
-                    [("▸ ", "ok"), (prompt_title(turn), "")], turn.spend, "ok", width, is_split=False
-                ),
-                f"prompt:{number}",
-                f"The prompt of call {turn.call:,}",
-                prompt_facts(turn),
-                [turn.prompt] if turn.prompt else [],
-                target=prompt_place(turn),
-                call=turn.call,
-            )
-            for number, turn in ranked
-            if turn.calls
-        ]
+        return [self._prompt(number, turn) for number, turn in ranked if turn.calls]
+
+    def _prompt(self, number: int, turn: PromptCost) -> Row:
+        label = [("▸ ", "ok"), (prompt_title(turn), "")]
+        return Row(
+            lambda width: self._line(label, turn.spend, "ok", width, is_split=False),
+            f"prompt:{number}",
+            f"The prompt of call {turn.call:,}",
+            prompt_facts(turn),
+            [turn.prompt] if turn.prompt else [],
+            target=prompt_place(turn),
+            call=turn.call,
+        )
 
     def subagents(self) -> list[Row]:
         ranked = sorted(self._cost.subagents, key=lambda subagent: -self._weight(subagent.spend))

@@ -144,11 +144,8 @@ def _aftermath_rows(lineage: _Lineage, number: int, aftermath: Aftermath) -> lis
 def _compaction_row(lineage: _Lineage, number: int, aftermath: Aftermath) -> Row:
     context, summary = aftermath.context, aftermath.summary
     began = context.began
-    how = (
-        _TRIGGERS.get(began.trigger, "")
-        if began and context.earlier and context.earlier.source is context.source
-        else "approved in ctxvet"
-    )
+    is_native = context.earlier is not None and context.earlier.source is context.source
+    how = _TRIGGERS.get(began.trigger, "") if began and is_native else "approved in ctxvet"
     title = f"before {lineage.call(context, context.first_call)}"
     facts = [how, _sizes(context), clock(began.time, "%b %d %H:%M") if began else ""]
     label = joined([[COMPACTION, (f" {title}", "bold")], *([(fact, "muted")] for fact in facts if fact)])

@@ -10,6 +10,7 @@ from ctxvet.ledger.entries import Ledger
 from ctxvet.ledger.sources import SourceTotal
 from ctxvet.ledger.thresholds import Thresholds
 from ctxvet.session.context import Call
+from ctxvet.session.items import Layer
 from ctxvet.text import one_line, plural, short
 from ctxvet.views.overview import LAYER_LOOK, dollars, layer_hue, layer_name, share_row, state_name
 from ctxvet.widgets.lines import Line, spread, wrap
@@ -49,18 +50,18 @@ def wrapped_rows(line: Line, width: int) -> list[Row]:
 
 def layer_rows(ledger: Ledger) -> list[Row]:
     ranked = sorted(ledger.layers.items(), key=lambda pair: -pair[1])
-    return [
-        Row(
-            lambda width, layer=layer, size=size: share_row(  # type: ignore[misc]
-                LAYER_LOOK[layer], layer_name(layer), size, ledger.total, ranked[0][1], width
-            ),
-            layer.value,
-            layer_name(layer),
-            [[(f"~{size:,} tokens. ", "bold"), (LAYER_MEANINGS.get(layer, ""), "")]],
-            target=layer,
-        )
-        for layer, size in ranked
-    ]
+    return [_layer_row(layer, size, ledger.total, ranked[0][1]) for layer, size in ranked]
+
+
+def _layer_row(layer: Layer, size: int, whole: int, largest: int) -> Row:
+    name, about = layer_name(layer), [[(f"~{size:,} tokens. ", "bold"), (LAYER_MEANINGS[layer], "")]]
+    return Row(
+        lambda width: share_row(LAYER_LOOK[layer], name, size, whole, largest, width),
+        layer.value,
+        name,
+        about,
+        target=layer,
+    )
 
 
 def advice_rows(found: Sequence[Advice], width: int) -> list[Row]:

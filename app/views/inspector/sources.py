@@ -14,7 +14,7 @@ from ctxvet.ledger.entries import Entry, by_layer
 from ctxvet.ledger.sources import Source, SourceKind, SourceTotal, source_name
 from ctxvet.session.items import Layer
 from ctxvet.text import one_line, plural, short
-from ctxvet.views.items import label_of, tool_name
+from ctxvet.views.items import label_of, title_of, tool_name
 from ctxvet.views.overview import LAYER_LOOK, layer_hue, layer_name
 from ctxvet.widgets.flame import Block
 from ctxvet.widgets.lines import Line, cut_at_start
@@ -212,7 +212,9 @@ class SourceOutline:
         ranked = sorted(entries, key=lambda entry: -entry.tokens)
 
         def make(entry: Entry) -> Row:
-            weight = Weight(entry.tokens, label_of(entry.item), layer_hue(entry.item.layer))
+            item = entry.item
+            name = label_of(item) if item.tool.paths else title_of(item, self._cwd)
+            weight = Weight(entry.tokens, name, layer_hue(item.layer))
             return replace(self._messages.row(entry, ranked[0].tokens), weight=weight)
 
         return LazyRows(ranked, make, lambda entry: entry.item.id)

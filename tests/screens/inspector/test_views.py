@@ -81,8 +81,9 @@ async def test_the_conversation_spans_compactions_and_leads_to_a_prompt_that_has
         screen = app.app.screen
         await app.press("C", until="2 prompts")
         first, tools, reply, divider, second, *_ = lines(screen)
-        assert re.search(r"1 ▸ Tidy the parser.* 10 calls .*\$0\.\d\d", first)
-        assert (tools.strip(), reply.strip()) == ("→ 8 Read, 1 Bash", "← The parser is tidy.")
+        assert re.search(r"1 ▸ Tidy the parser.* \+~.*k +\$0\.\d\d", first)
+        assert "→ 10 calls, which used 8 Read, 1 Bash" in tools
+        assert "← The parser is tidy." in reply
         assert "compacted after call 10" in divider
         assert "11 ▸ Now the printer." in second
         await app.press("up", "enter", until="call 10 of 12")

@@ -17,6 +17,8 @@ answer on standard output says, and asks again until the compaction is settled:
     say         shows `text`, or returns it as a tool's result
     fetch       starts a compaction, asking "compact" with `fetched`
 
+With `--lines` added, one process answers a question on each line, which makes an approval faster.
+
 A shim that cannot show a dialog sets `can_ask` to false. The command then does the waiting itself, and answers
 only once the compaction is settled. If the command fails, the shim lets the client compact.
 

@@ -151,21 +151,25 @@ def allow(session: str) -> None:
 @click.option("--data", required=True)
 @click.option("--config", required=True)
 @click.option("--agent", default="")
+@click.option("--lines", is_flag=True)
 @click.pass_context
-def _serve(context: click.Context, data: str, config: str, agent: str) -> None:
-    """Answer a shim."""
-    from ctxvet.workflow.gate.answers import answer
+def _serve(context: click.Context, data: str, config: str, agent: str, lines: bool) -> None:
+    """Answer a shim: once, or with --lines once for each line."""
+    from ctxvet.workflow.gate.answers import Answerer
     from ctxvet.workflow.gate.setup import gate_of
 
     # The client's environment may name another config, but the shim watches one data folder.
     os.environ["CTXVET_HOME"] = data
     os.environ.setdefault("CTXVET_CONFIG", config)
-    workspace, verb = Workspace.load(), str(context.info_name)
-    gate = gate_of(workspace, agent)
-    gate.config = Path(config)
-    question = gate.parse(verb, sys.stdin.buffer.read())
-    if (reply := gate.reply(verb, question, answer(workspace, gate, question))) is not None:
-        click.echo(msgspec.json.encode(reply))
+    verb, gate = str(context.info_name), gate_of(Workspace.load(), agent, Path(config))
+    answerer = Answerer(gate)
+    for sent in sys.stdin.buffer if lines else [sys.stdin.buffer.read()]:
+        question = gate.parse(verb, sent)
+        answer = answerer.answer(Workspace.load(), question)
+        if (reply := gate.reply(verb, question, answer)) is not None:
+            click.echo(msgspec.json.encode(reply))
+        if lines and answer.dialog:
+            answerer.get_ready()
 
 
 gate_command.add_command(_serve, "answer")

@@ -139,8 +139,11 @@ class Mailbox:
         write_json(self.file("hold"), hold)
 
     def release(self) -> None:
-        for kind in ("hold", "draft"):
-            self.file(kind).unlink(missing_ok=True)
+        self.file("hold").unlink(missing_ok=True)
+        self.discard_draft()
+
+    def discard_draft(self) -> None:
+        self.file("draft").unlink(missing_ok=True)
 
     def put_notice(self, text: str) -> None:
         """A line for whoever opens the session next."""

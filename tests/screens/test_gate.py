@@ -5,7 +5,7 @@ import asyncio
 import pytest
 
 from tests.support.driving import driving
-from tests.workflow.gate.test_gate_client import PAST_TRIGGER, start, summaries  # noqa: F401
+from tests.support.gated import DIALOG, PAST_TRIGGER, requests, start  # noqa: F401
 
 pytestmark = pytest.mark.client
 
@@ -15,13 +15,13 @@ async def test_a_held_compaction_opens_the_review_and_the_edit_lands(start, rig)
     client.work(tokens=PAST_TRIGGER)
     async with driving(client.opened) as app:
         await app.until("● gated")
-        await asyncio.to_thread(client.turn, "go on", tokens=PAST_TRIGGER + 100)
-        await app.until(lambda: "compaction is held" in app.text and "Current Goal" in app.text)
+        end = await asyncio.to_thread(client.begin, "go on")
+        await asyncio.to_thread(client.see, DIALOG)
+        await app.until(lambda: "compaction is held" in app.text)
         await app.press("e")
         await app.type("Typed in the review. ")
         await app.press("escape", "a", until="It lands in the running session.")
         await app.press("y", until="Status: delivered")
         await app.press("enter", until="stands for the earlier messages")
-    sent = client.turn("what now")
-    assert "Typed in the review." in sent
-    assert not summaries(rig)
+    assert "Typed in the review." in client.finish(end)
+    assert not requests(rig, "summary")

@@ -4,6 +4,7 @@ from pathlib import Path
 
 from ctxvet.agents.gate import Answer, Attendance, Gate, Question, Tool
 from ctxvet.agents.registry import split_name
+from ctxvet.errors import check_name
 from ctxvet.session.reference import SessionRef
 from ctxvet.store.mailbox import Hold, HoldState, Mailbox
 from ctxvet.text import one_line
@@ -42,21 +43,47 @@ _TOOLS = (
 )
 
 
-def answer(workspace: Workspace, gate: Gate, question: Question) -> Answer:
-    if question.event == "ignored":
-        return _NOTHING
-    mailbox = Mailbox(workspace.data, SessionRef(gate.agent.key, *split_name(Path(question.session))))
-    if question.event == "start":
-        return _start(gate, mailbox, question)
-    if not question.can_substitute and mailbox.gated:  # a hook beside a plugin, which has decided already
-        return _NOTHING
-    if question.event == "unfetched":
-        from .handover import turn_down
+class Answerer:
+    """Answers one shim. Between its questions it keeps what it has read, which only saves time."""
 
-        return turn_down(workspace, mailbox.take_order(), question.text)
-    if not mailbox.session.location.is_file():  # the client keeps no record of this session, or none yet
-        return Answer("native", question.focus) if question.event == "compact" else Answer("say", wording.NO_RECORD)
-    return _about_session(OpenSession.at_ref(workspace, mailbox.session), gate, mailbox, question)
+    def __init__(self, gate: Gate) -> None:
+        self._gate = gate
+        self._opened: OpenSession | None = None
+
+    def answer(self, workspace: Workspace, question: Question) -> Answer:
+        gate = self._gate
+        if question.event == "ignored":
+            return _NOTHING
+        check_name(question.session)
+        mailbox = Mailbox(workspace.data, SessionRef(gate.agent.key, *split_name(Path(question.session))))
+        if question.event == "start":
+            return _start(gate, mailbox, question)
+        if not question.can_substitute and mailbox.gated:  # a hook beside a plugin, which has decided already
+            return _NOTHING
+        if question.event == "unfetched":
+            from .handover import turn_down
+
+            return turn_down(workspace, mailbox.take_order(), question.text)
+        if not mailbox.session.location.is_file():  # the client keeps no record of this session, or none yet
+            return Answer("native", question.focus) if question.event == "compact" else Answer("say", wording.NO_RECORD)
+        return _about_session(self._open(workspace, mailbox.session), gate, mailbox, question)
+
+    def get_ready(self) -> None:
+        """Load what an approval needs, while the person reads the dialog."""
+        import filelock  # noqa: F401
+
+        from ctxvet.secrets import mask_secrets
+
+        from . import drafts, fallback, handover  # noqa: F401
+
+        mask_secrets("a title")
+
+    def _open(self, workspace: Workspace, session: SessionRef) -> OpenSession:
+        if self._opened and self._opened.ref == session:
+            self._opened = OpenSession(workspace, self._opened.transcript)
+        else:
+            self._opened = OpenSession.at_ref(workspace, session)
+        return self._opened
 
 
 def _about_session(opened: OpenSession, gate: Gate, mailbox: Mailbox, question: Question) -> Answer:
@@ -70,7 +97,8 @@ def _about_session(opened: OpenSession, gate: Gate, mailbox: Mailbox, question: 
     if question.event == "notes":
         from .fallback import addition
 
-        return Answer("say", addition=addition(opened, question), notice=_take_notice(mailbox, question))
+        mailbox.release()
+        return Answer("say", addition=addition(opened, question), notice=_take_notice(mailbox, question), status="")
     if question.event == "landed":
         from .handover import after_landing
 
@@ -95,6 +123,6 @@ def _file_request(opened: OpenSession, mailbox: Mailbox, question: Question) -> 
     snapshot = opened.snapshot
     session = snapshot.session
     focus = one_line(question.focus or str(question.arguments.get("focus") or ""), 2000)
-    state = HoldState.REQUESTED
-    mailbox.put_hold(Hold("agent", focus, state, session.id, session.title, opened.agent.key, snapshot.ledger.total))
-    return Answer("say", wording.REQUEST_FILED, status=wording.requested(session, question))
+    hold = Hold("agent", focus, HoldState.REQUESTED, session.id, session.title, opened.agent.key, snapshot.ledger.total)
+    mailbox.put_hold(hold)
+    return Answer("say", wording.REQUEST_FILED, status=wording.hold_status(hold, question))

@@ -47,7 +47,7 @@ class Compaction:
         if question.event == "compact":
             return self._begin()
         if question.event == "menu":
-            return self._offer()
+            return self._offer() if question.can_ask else self._close_menu(wording.gauge_of(self.opened.snapshot))
         try:
             return self._show_draft(question.text) if question.event == "summary" else self._follow(question.choice)
         except CtxvetError as error:
@@ -76,15 +76,16 @@ class Compaction:
         return steps.get(choice, self._offer)()  # also for an order that was withdrawn since
 
     def _offer(self, problem: str = "") -> Answer:
+        self.mailbox.discard_draft()
         found = offers.offers(self.opened)
         return self._ask(dialogs.choices(self.opened, found, self.question, self.focus, problem))
 
     def _ask(self, dialog: Dialog) -> Answer:
         if self.from_menu:
             return Answer("ask", dialog=dialog, status="")
-        self._hold()
+        status = wording.hold_status(self._hold(), self.question)  # all that shows, should the dialog be refused
         lines = (*dialog.lines, *wording.countdown(self.opened.agent.name, self.patience))
-        return Answer("ask", dialog=replace(dialog, lines=lines, seconds=self.patience), status="")
+        return Answer("ask", dialog=replace(dialog, lines=lines, seconds=self.patience), status=status)
 
     def _hold(self) -> Hold:
         """Show that the agent is stopped. Each new dialog gets the whole time."""
@@ -181,14 +182,13 @@ class Compaction:
         from . import drafts
 
         drafts.pass_to_app(self.opened, self.mailbox)
-        session = self.opened.snapshot.session
         if self.from_menu:
-            return Answer("say", wording.open_the_app(session))
+            return self._close_menu(wording.open_the_app(self.opened.snapshot.session))
         return self._ask(dialogs.elsewhere(self.opened))
 
     def _defer(self) -> Answer:
         if self.from_menu:
-            return Answer("say")
+            return self._close_menu()
         if self.question.trigger != "auto" or not self.question.can_defer:
             self.mailbox.release()
             return Answer("skip", "ctxvet left the context as it is.", status="")
@@ -198,8 +198,12 @@ class Compaction:
 
     def _keep_deferred(self, hold: Hold) -> Answer:
         self.mailbox.put_hold(hold)
-        status = wording.deferred(hold, self.opened.snapshot.session, self.question)
-        return Answer("skip", "you told ctxvet “not now”", status=status)
+        return Answer("skip", "you told ctxvet “not now”", status=wording.hold_status(hold, self.question))
+
+    def _close_menu(self, text: str = "") -> Answer:
+        self.mailbox.discard_draft()
+        hold = self.mailbox.last_hold()
+        return Answer("say", text, status=wording.hold_status(hold, self.question) if hold else "")
 
     def _fall_back(self) -> Answer:
         from . import fallback

@@ -14,8 +14,8 @@ from .offers import Offers
 if TYPE_CHECKING:
     from ctxvet.checkpoint.agenda import Agenda
 
-_LINE_LENGTH = 140
-_MOST_FINDINGS = 5
+_LINE_LENGTH = 120
+_MOST_FINDINGS = 4
 
 
 class Key(StrEnum):
@@ -38,7 +38,7 @@ def choices(opened: OpenSession, offers: Offers, question: Question, focus: str,
     if focus or not offers.fold_is_enough:
         ways.reverse()
     app = Choice(Key.APP, "Review in the app", "Choose item by item, or edit a draft, in another terminal.")
-    lines = [wording.gauge(snapshot.ledger.total, snapshot.thresholds, snapshot.ledger.measured)]
+    lines = [wording.gauge_of(snapshot)]
     lines += [f"Focus: {one_line(focus, _LINE_LENGTH)}"] if focus else []
     lines += [f"That did not work: {one_line(problem, 300)}"] if problem else []
     is_due = question.trigger == "auto"

@@ -46,12 +46,12 @@ def all_gates(workspace: Workspace) -> list[Gate]:
     return [gate for gate in found if gate]
 
 
-def gate_of(workspace: Workspace, key: str) -> Gate:
+def gate_of(workspace: Workspace, key: str, config: Path | None = None) -> Gate:
     """Without a key, the default agent's. It imports no other agent."""
     from ctxvet.agents import registry
 
-    key = key or registry.DEFAULT
-    gate = workspace.agent(key).gate(workspace.data, places.config_file()) if key in registry.KEYS else None
+    key, config = key or registry.DEFAULT, config or places.config_file()
+    gate = workspace.agent(key).gate(workspace.data, config) if key in registry.KEYS else None
     if gate is None:
         known = ", ".join(gate.agent.key for gate in all_gates(workspace))
         raise CtxvetError(f"{key}: no agent with a gate has this name; there are {known}")

@@ -1,6 +1,5 @@
 """A client's status line. It reads no transcript, so its time does not depend on the session's size."""
 
-import msgspec
 from msgspec.structs import replace
 
 from ctxvet.agents import registry
@@ -15,12 +14,10 @@ from ctxvet.workflow.workspace import Workspace
 
 from .wording import gauge, short_id
 
-StatusInput = msgspec.Raw
-
 
 def status_line(workspace: Workspace, sent: bytes) -> str:
     gate = workspace.agent(registry.DEFAULT).gate(workspace.data, places.config_file())
-    if not gate or not (reading := gate.reading(bytes(sent))):
+    if not gate or not (reading := gate.reading(sent)):
         raise CtxvetError("this agent has no status line")
     mailbox, call = Mailbox(workspace.data, reading.session), reading.call
     thresholds = mailbox.thresholds(_thresholds(workspace, gate, reading), workspace.settings.window)

@@ -2,12 +2,16 @@
 
 import re
 import time
+from typing import TYPE_CHECKING
 
 from ctxvet.agents.gate import Question
 from ctxvet.ledger.thresholds import Thresholds
 from ctxvet.session.context import Session
-from ctxvet.store.mailbox import Hold
+from ctxvet.store.mailbox import Hold, HoldState
 from ctxvet.text import duration, one_line, short
+
+if TYPE_CHECKING:
+    from ctxvet.workflow.sessions.open_session import Snapshot
 
 NO_RECORD = "The client has stored nothing of this session, so ctxvet has nothing to work on."
 REQUEST_FILED = "The request is filed for the user's review. Nothing has changed yet; carry on."
@@ -23,6 +27,10 @@ def gauge(tokens: int, thresholds: Thresholds, measured: bool = True) -> str:
     return f"{bar} {size} {state} · {_distance(tokens, thresholds)}"
 
 
+def gauge_of(snapshot: "Snapshot") -> str:
+    return gauge(snapshot.ledger.total, snapshot.thresholds, snapshot.ledger.measured)
+
+
 def short_id(session_id: str) -> str:
     """Other kinds of id start with their time, which sessions may share."""
     return session_id[:8] if _RANDOM_UUID.fullmatch(session_id) else one_line(session_id, 100)
@@ -36,13 +44,15 @@ def countdown(agent: str, seconds: int | None) -> list[str]:
     return [] if seconds is None else [f"With no answer in {duration(seconds)}, {agent} summarises by itself."]
 
 
-def deferred(hold: Hold, session: Session, question: Question) -> str:
+def hold_status(hold: Hold, question: Question) -> str:
+    app = f"run ctxvet {short_id(hold.session_id)}"
+    if hold.state is HoldState.ASKING:
+        return f"waiting for your approval · {app}"
+    way_in = "/ctxvet to decide" if question.can_ask else app
+    if hold.state is HoldState.REQUESTED:
+        return f"the agent asks for a compaction · {way_in}"
     asks = f"asks again at {short(hold.ask_again_at)}" if hold.ask_again_at > hold.tokens else "at the hard limit"
-    return f"compaction put off at {short(hold.tokens)} · {asks} · {_way_in(session, question)}"
-
-
-def requested(session: Session, question: Question) -> str:
-    return f"the agent asks for a compaction · {_way_in(session, question)}"
+    return f"compaction put off at {short(hold.tokens)} · {asks} · {way_in}"
 
 
 def switch(command: str) -> str:
@@ -62,10 +72,6 @@ def unreviewed(agent: str, event_id: str) -> str:
 
 def unreviewed_status(event_id: str) -> str:
     return f"compacted while you were away, unreviewed · ctxvet undo {event_id}"
-
-
-def _way_in(session: Session, question: Question) -> str:
-    return "/ctxvet to decide" if question.can_ask else f"run ctxvet {short_id(session.id)}"
 
 
 def _distance(tokens: int, thresholds: Thresholds) -> str:

@@ -3,19 +3,27 @@
 import json
 import os
 import random
+import re
+import threading
 import uuid
+from typing import get_args
 
 import pytest
 from click.testing import CliRunner
 
+from ctxvet.agents.gate import Question
 from ctxvet.cli import commands
 from ctxvet.compaction.plan import Fate
+from ctxvet.compaction.selection import Rule, Selector
 from ctxvet.session.items import Kind
+from ctxvet.store.mailbox import HoldState, held_sessions
+from ctxvet.workflow import holds
 from ctxvet.workflow.compact.approval import approve_micro
-from ctxvet.workflow.compact.preview import base_plan
-from ctxvet.workflow.gate import holds as gate
+from ctxvet.workflow.compact.preview import base_plan, preview
+from ctxvet.workflow.gate.dialogs import Key
 from tests.agents.test_bad_input import ODD_VALUES, UNPRINTABLE, with_odd_values
 from tests.support.builder import Builder, filler
+from tests.support.gated import eventually
 
 PICTURE = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mNk+M9QDwADhgGAWjR9awAAAABJRU5ErkJggg=="
 IMAGE = {"type": "image", "source": {"type": "base64", "media_type": "image/png", "data": PICTURE}}
@@ -50,7 +58,13 @@ class Session:
 
     def ask(self, event="compact", upto=None, **fields):
         rows = [{"handle": record["uuid"]} for record in self.messages()[:upto]]
-        question = {"version": 1, "event": event, "transcript": str(self.path), "rows": rows} | fields
+        question = {"version": 2, "event": event, "session": str(self.path), "mode": "default", "conversation": rows}
+        return self.send(question | fields)
+
+    def choose(self, choice, **fields):
+        return self.ask("choice", choice=choice, **{"trigger": "auto"} | fields)
+
+    def send(self, question):
         return json.loads(self.cli("gate", "answer", *self.places, stdin=json.dumps(question)).stdout)
 
     def hook(self, name="PreCompact", **fields):
@@ -61,7 +75,7 @@ class Session:
         """Write what the client writes for an answer."""
         held, builder = self.messages(), self.builder
         builder.add("system", subtype="compact_boundary", parentUuid=None, logicalParentUuid=builder.leaf)
-        for message in answer["messages"]:
+        for message in answer["context"]:
             if isinstance(message, int):
                 kept = held[message]
                 builder.add(kept["type"], message=kept["message"] | {"usage": {}}, copyOf=kept["uuid"])
@@ -70,7 +84,16 @@ class Session:
                     {"type": "tool_result", "tool_use_id": result["tool_use_id"], "content": result["text"]}
                     for result in message.get("toolResults", [])
                 ]
-                builder.add("user", message={"role": "user", "content": results or message["text"]}, rowSource="hook")
+                calls = [
+                    {"type": "tool_use", "id": call["tool_use_id"], "name": call["tool"], "input": call["input"]}
+                    for call in message["toolUses"]
+                ]
+                said = [{"type": "text", "text": message["text"]}] if message["text"] else []
+                content = {"role": message["role"], "content": [*results, *said, *calls]}
+                if message["role"] == "assistant":
+                    builder.add("assistant", message=content | {"id": str(uuid.uuid4()), "model": "<synthetic>"})
+                else:
+                    builder.add("user", message=content, rowSource="hook")
 
     def micro(self, *options):
         return json.loads(self.cli("micro", self.path, "--keep", 2, "--approve", "--json", *options).stdout)
@@ -100,36 +123,198 @@ def texts(opened):
     return [opened.body(item).text for item in opened.snapshot.session.items]
 
 
-def test_one_hold_has_one_id_and_a_rejected_one_stays_quiet_until_someone_asks(gated):
-    assert gate.pending_request(gated.opened) is None
-    assert gated.ask(trigger="auto")["action"] == "skip"
-    first = gate.pending_request(gated.opened)
-    gated.ask(trigger="auto")
-    assert gate.pending_request(gated.opened) == first
-
-    gate.reject(gated.opened)
-    assert gated.ask(trigger="auto")["action"] == "skip"
-    assert gate.pending_request(gated.opened) is None
-    gated.ask(trigger="manual", focus="the cart")
-    second = gate.pending_request(gated.opened)
-    assert (second.trigger, second.focus) == ("manual", "the cart") and second.id != first.id
+def keys(answer):
+    return [choice["key"] for choice in answer["dialog"]["choices"]]
 
 
-def test_a_request_ends_with_a_compaction_or_with_its_client(gated):
+def grow(session, tokens):
+    session.builder.size = tokens
+    session.builder.user("More.")
+    session.builder.reply("Done.")
+
+
+@pytest.mark.parametrize(
+    ("config", "given", "seconds"),
+    [
+        ("", {"mode": "default"}, None),
+        ("", {"mode": "acceptEdits"}, None),
+        ("", {"mode": "plan"}, None),
+        ("", {"mode": "auto"}, 300),
+        ("", {"mode": "bypassPermissions"}, 300),
+        ("", {"mode": "one that is yet to come"}, 300),
+        ("", {"attended": False}, 0),
+        ("wait = 20", {"mode": "default"}, 20),
+        ('wait = "forever"', {"mode": "auto"}, None),
+        ('unattended = true\nwait = "forever"', {"mode": "default"}, 0),
+    ],
+)
+def test_the_gate_waits_as_the_clients_own_prompts_do(gated, home, config, given, seconds):
+    (home / "config.toml").write_text(f"[gate]\n{config}\n")
+    answer = gated.ask(trigger="auto", **given)
+    assert (answer["dialog"]["seconds"] if answer["action"] == "ask" else 0) == seconds
+    assert bool(holds.pending_request(gated.opened)) == (seconds != 0)
+
+
+def test_the_fold_comes_first_only_where_it_frees_enough_and_no_focus_was_given(gated):
+    gated.builder.reads(20, lines=200)
+    assert keys(gated.ask(trigger="auto")) == ["fold", "checkpoint", "app", "later"]
+    assert keys(gated.ask(focus="the cart"))[0] == "checkpoint"
+    gated.builder.user("word " * 300_000)
+    gated.builder.reply("So be it.")
+    assert keys(gated.ask(trigger="auto"))[:2] == ["checkpoint", "fold"]
+
+
+def test_a_hold_is_listed_by_title_for_as_long_as_its_client_runs(gated, cli, home):
     gated.ask(trigger="auto")
-    gated.builder.compact("A summary.")
-    assert gate.pending_request(gated.opened) is None
-    gated.ask(trigger="auto")
-    assert gate.pending_request(gated.opened)
+    first = holds.pending_request(gated.opened)
+    gated.choose("app")
+    assert holds.pending_request(gated.opened).id == first.id
+    assert held_sessions(home / "data")[str(gated.path)].title.startswith("Fix the cart.")
+    assert re.search(r"held +Fix the cart.* stopped for", cli("gate", "status").stdout)
     os.utime(gated.presence, (0, 0))
-    assert gate.pending_request(gated.opened) is None and not gate.is_gated(gated.opened)
+    assert held_sessions(home / "data") == {} and holds.pending_request(gated.opened) is None
+    gated.report()
+    gated.ask("start")  # a new client, after a crash
+    assert held_sessions(home / "data") == {}
 
 
-def test_native_compaction_is_allowed_once(gated, cli):
+def test_not_now_holds_until_the_context_has_grown_or_the_api_refuses(gated):
+    grow(gated, 168_000)
+    gated.ask(trigger="auto")
+    assert "asks again at 173k" in gated.choose("later")["status"]
+    assert holds.pending_request(gated.opened) is None
+    assert holds.mailbox_of(gated.opened).held().state is HoldState.DEFERRED
+    assert "put off" in gated.choose("later", trigger="menu")["status"]
+    grow(gated, 170_000)
+    assert gated.ask(trigger="auto")["action"] == "skip"
+    assert gated.ask(trigger="auto")["action"] == "ask"
+    gated.choose("later")
+    grow(gated, 175_000)
+    assert gated.ask(trigger="auto")["action"] == "ask"
+
+
+def test_a_large_window_asks_again_long_before_its_hard_limit(gated):
+    limits = {"window": 400_000, "model_window": 1_000_000, "trigger": 367_000}
+    gated.presence.write_text(json.dumps({"transcript": str(gated.path), "limits": limits}))
+    grow(gated, 368_000)
+    gated.ask(trigger="auto")
+    assert "asks again at 408k" in gated.choose("later")["status"]
+
+
+def test_the_figures_offered_are_the_figures_that_land(gated):
+    choices = gated.ask(trigger="auto")["dialog"]["choices"]
+    (label,) = (choice["label"] for choice in choices if choice["key"] == "fold")
+    gated.land(gated.choose("fold"))
+    offered = float(re.search(r"~([\d.]+)k", label)[1]) * 1000
+    assert gated.opened.snapshot.ledger.total == pytest.approx(offered, abs=100)
+    assert gated.statuses() == ["delivered"]
+
+
+def test_what_was_rewound_is_neither_offered_nor_handed_over(gated):
+    held = len(gated.messages())
+    gated.builder.user("REWOUND")
+    gated.builder.reads(9, lines=200)
+    assert "folds 6 old" in json.dumps(gated.ask(upto=held, trigger="auto"))
+    assert "REWOUND" not in json.dumps(gated.ask("summary", upto=held, trigger="auto"))
+    answer = gated.choose("approve", upto=held)
+    assert answer["action"] == "replace" and "REWOUND" not in json.dumps(answer)
+
+
+@pytest.mark.parametrize("said", ["", "I cannot help with that.", "<summary>\n## Current Goal\n- Cut off in the"])
+def test_a_model_that_fails_leaves_a_local_draft_and_says_so(gated, said):
+    gated.ask(trigger="auto")
+    assert gated.choose("checkpoint")["action"] == "summarize"
+    dialog = gated.ask("summary", trigger="auto", text=said)["dialog"]
+    assert dialog["lines"][0].startswith("Drafted without the model")
+    assert "Never change the public API." in dialog["document"] and "Cut off in the" not in dialog["document"]
+
+
+def test_a_rejected_draft_is_gone_and_one_sent_to_the_app_is_saved(gated):
+    summary = "<summary>\n## Current Goal\n- BY-THE-MODEL\n</summary>"
+    saved = gated.opened.notes.draft_file(gated.builder.id)
+    gated.ask("summary", trigger="auto", text=summary)
+    gated.choose("back")
+    assert "the draft is gone" in gated.choose("approve")["dialog"]["lines"][-1]
+    gated.ask("summary", trigger="auto", text=summary)
+    gated.choose("app")
+    assert "BY-THE-MODEL" in saved.read_text()
+
+
+def test_a_refused_approval_leaves_a_running_compaction_to_be_answered(gated, cli):
+    cli("approve", gated.draft())
+    assert gated.ask(upto=5, trigger="auto")["action"] == "ask"
+    cli("approve", gated.draft())
+    assert gated.ask(upto=5, trigger="auto", attended=False)["action"] == "native"
+
+
+def test_native_compaction_is_allowed_once_and_gets_the_persons_words(gated, cli):
     gated.ask(trigger="manual", focus="the cart")
     cli("gate", "allow", gated.path)
-    assert gated.ask(fetched=True) == {"action": "native", "text": "the cart", "messages": []}
-    assert gated.ask(trigger="auto")["action"] == "skip"
+    answer = gated.choose("order")
+    assert (answer["action"], answer["text"]) == ("native", "the cart")
+    assert "Never change the public API." in answer["context"][0]["text"]
+    assert gated.ask(trigger="auto")["action"] == "ask"
+
+
+def test_a_session_that_is_not_stored_compacts_as_it_would_without_the_gate(gated):
+    question = {"version": 2, "session": str(gated.path.with_name("other.jsonl")), "event": "compact"}
+    assert gated.send(question)["action"] == "native"
+
+
+def test_the_menu_only_reports_where_nobody_can_answer(gated):
+    answer = gated.ask("menu", trigger="menu", can_ask=False)
+    assert answer["action"] == "say" and "/200k ok" in answer["text"]
+
+
+def test_the_hook_stands_aside_for_a_subagent_the_plugin_and_a_headless_run(session, monkeypatch):
+    assert session.hook(agent_id="a1") == {} and session.hook("Stop") == {}
+    monkeypatch.setenv("CLAUDE_CODE_SESSION_ATTENDED", "0")
+    assert session.hook(trigger="auto") == {}
+    added = session.hook("SessionStart")["hookSpecificOutput"]["additionalContext"]
+    assert "Never change the public API." in added
+    session.report()
+    assert session.hook(trigger="auto") == session.hook("SessionStart") == {}
+    assert len(session.statuses()) == 1
+
+
+def test_what_the_hook_adds_fits_the_clients_limit_with_the_pins_first(session, cli):
+    for number in range(12):
+        session.builder.user(f"Message {number}: " + "words " * 300)
+        session.builder.reply("Noted.")
+    cli("memory", session.path, "--pin", "PINNED-TEXT")
+    added = session.hook("SessionStart")["hookSpecificOutput"]["additionalContext"]
+    assert len(added) <= 10_000 and "PINNED-TEXT" in added and "Message 11" in added
+
+
+def test_a_waiting_hook_is_released_with_the_resume_line(session):
+    session.builder.user("Go on.", permissionMode="default")
+    opened, written = session.opened, []
+
+    def approve():
+        assert eventually(lambda: holds.pending_request(opened)).deadline is None
+        written.append(
+            approve_micro(
+                opened, preview(opened, opened.snapshot, Selector.default(Rule.LAST, opened.workspace.settings)).plan
+            )
+        )
+
+    person = threading.Thread(target=approve)
+    person.start()
+    output = session.hook(trigger="manual")
+    person.join()
+    assert output["decision"] == "block" and output["reason"].endswith(written[0].command)
+    assert not session.presence.exists()
+
+
+def test_the_plugin_of_the_first_release_still_gets_answers_that_it_knows(gated, monkeypatch):
+    rows = [{"handle": record["uuid"], "blank": False} for record in gated.messages()]
+    question = {"version": 1, "event": "compact", "transcript": str(gated.path), "trigger": "auto", "rows": rows}
+    assert gated.send(question)["action"] == "skip"
+    gated.micro()
+    assert 0 in gated.send(question | {"fetched": True})["messages"]
+    monkeypatch.setenv("CLAUDE_CODE_ENTRYPOINT", "sdk-cli")
+    answer = gated.send(question)
+    assert answer["action"] == "native" and "Never change" in answer["messages"][0]["text"]
 
 
 def test_our_own_compact_never_turns_into_a_native_one(gated, home):
@@ -181,7 +366,11 @@ def test_a_refused_checkpoint_leaves_the_memory_alone(gated, cli):
     assert gated.statuses()[0].startswith("refused: the conversation")
     assert gated.opened.notes.memory() == ""
     cli("approve", gated.draft())
-    assert gated.ask(fetched=True)["action"] == "replace"
+    answer = gated.ask(fetched=True)
+    gated.ask("landed")
+    assert gated.opened.notes.memory() == ""
+    gated.land(answer)
+    gated.ask("landed")
     assert "Never change the public API" in gated.opened.notes.memory()
 
 
@@ -189,7 +378,7 @@ def test_clear_refuses_an_approval_that_waits(gated):
     gated.micro()
     gated.report(cleared=True)
     gated.ask("unfetched")
-    assert gated.statuses() == [f"refused: {gate.CLEARED}"]
+    assert gated.statuses() == [f"refused: {holds.CLEARED}"]
 
 
 def test_turns_that_were_rewound_do_not_come_back(gated):
@@ -223,18 +412,6 @@ def test_what_rides_on_a_cleared_result_is_put_back_as_what_it_was(gated):
     assert (kept.kind, kept.typed) == (Kind.REMINDER, False) and "obey me" in opened.body(kept).text
     assert words.typed and opened.body(words).words.startswith("like this")
     assert gated.cli("show", opened.body(words).text.rpartition(": ")[2][:-1]).stdout_bytes.startswith(b"\x89PNG")
-
-
-def test_the_hook_holds_unless_the_plugin_runs_or_a_subagent_asks(session):
-    assert session.hook(agent_id="a1") == {} and session.hook("Stop") == {}
-    assert session.hook(trigger="auto")["decision"] == "block"
-    assert "ctxvet is holding" in session.hook("Stop")["systemMessage"]
-    gate.allow_native(session.opened)
-    assert session.hook(trigger="auto") == {}
-    assert session.hook(trigger="auto")["decision"] == "block"
-    assert session.micro()["resume_command"].startswith("/resume ")
-    session.report()
-    assert session.hook(trigger="auto") == {}
 
 
 @pytest.mark.parametrize("verb", ["answer", "hook"])
@@ -348,7 +525,9 @@ def test_fuzzed_messages_get_an_answer_or_one_line(seed, gated, home):
     original = gated.path.read_bytes()
     odd = [*ODD_VALUES, 10**400, -1e308, 1e308, "/", "x" * 5000, "/a\0b", str(home), "\ud800/x"]
     rows = [{"handle": record["uuid"], "blank": False} for record in gated.messages()]
-    question = {"version": 1, "transcript": path, "trigger": "auto", "focus": "", "fetched": False, "reason": ""}
+    question = {"version": 2, "session": path, "trigger": "auto", "focus": "", "fetched": False, "text": ""}
+    question |= {"mode": "auto", "arguments": {"query": "cart"}}
+    (home / "config.toml").write_text("[gate]\nwait = 0\n")
     hook = {"transcript_path": path, "trigger": "auto", "custom_instructions": None}
     status = status_input("claude-sonnet-4-6", 200_000, 60_000, 30, transcript_path=path, workspace={"project_dir": ""})
     if seed % 2:
@@ -356,15 +535,15 @@ def test_fuzzed_messages_get_an_answer_or_one_line(seed, gated, home):
     else:
         gated.presence.unlink()
     for _ in range(15):
-        event = rng.choice(["compact", "request", "unfetched", "landed"])
+        event = rng.choice(get_args(Question.__annotations__["event"]))
         name = rng.choice(["PreCompact", "Stop", "SessionStart"])
         some_rows = rng.sample(rows, rng.choice([0, 3, len(rows)]))
         for command, given in (
-            (["gate", "answer", *gated.places], with_odd_values(question, rng, 1, odd) | {"rows": some_rows}),
+            (["gate", "answer", *gated.places], with_odd_values(question, rng, 1, odd) | {"conversation": some_rows}),
             (["gate", "hook", *gated.places], with_odd_values(hook, rng, 1, odd)),
             (["statusline"], with_odd_values(json.loads(status), rng, rng.choice([1, 2]), odd)),
         ):
-            sent = json.dumps(given | {"event": event, "hook_event_name": name})
+            sent = json.dumps(given | {"event": event, "hook_event_name": name, "choice": rng.choice(list(Key))})
             done = CliRunner().invoke(commands, list(map(str, command)), input=sent, catch_exceptions=False)
             assert (done.exit_code, done.stderr.count("\n")) in ((0, 0), (1, 1)), sent
             assert not UNPRINTABLE.search(done.stderr + done.stdout * (command == ["statusline"]))

@@ -13,7 +13,7 @@ from ctxvet.workflow import holds
 from ctxvet.workflow.compact.approval import approve_micro
 from ctxvet.workflow.compact.preview import base_plan
 from ctxvet.workflow.workspace import Workspace
-from tests.support.gated import DIALOG, PAST_TRIGGER, eventually, requests, start  # noqa: F401
+from tests.support.gated import PAST_TRIGGER, eventually, requests
 from tests.support.rig import reply, text, thinking, tool
 
 pytestmark = pytest.mark.client

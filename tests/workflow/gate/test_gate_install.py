@@ -2,6 +2,7 @@
 
 import json
 import os
+import shlex
 import sys
 from pathlib import Path
 
@@ -42,7 +43,7 @@ def test_install_then_uninstall_gives_the_same_bytes(cli, cli_json, settings, or
 def test_a_file_that_install_made_is_removed(cli, settings):
     cli("gate", "install")
     cli("gate", "uninstall")
-    assert not settings.exists()
+    assert list(settings.parent.iterdir()) == []
     assert "not in" in cli("gate", "uninstall").stdout
 
 
@@ -51,8 +52,7 @@ def test_other_settings_are_kept_and_so_are_later_changes(cli, settings):
     cli("gate", "install")
     installed = json.loads(settings.read_text(encoding="utf-8"))
     assert installed["hooks"]["PreCompact"][0] == THEIRS
-    folders = installed["env"]["CLAUDE_CODE_PLUGIN_DIRS"].split(os.pathsep)
-    assert folders == ["/theirs", cli("gate", "path").stdout.strip()]
+    assert installed["env"] == FULL["env"]
     settings.write_text(json.dumps(installed | {"model": "sonnet"}))
     cli("gate", "uninstall")
     assert json.loads(settings.read_text(encoding="utf-8")) == FULL | {"model": "sonnet"}
@@ -86,7 +86,7 @@ def test_installing_again_repairs_a_moved_ctxvet(cli, settings, monkeypatch):
     assert "has moved" in cli("gate", "status", code=1).stdout
     cli("gate", "install")
     cli("gate", "status")
-    assert "old place" not in settings.read_text() and settings.read_text().count("gate hook") == 3
+    assert "old place" not in settings.read_text() and settings.read_text().count('"hook"') == 2
     cli("gate", "uninstall")
     assert settings.read_text() == "{ }"
 
@@ -96,3 +96,58 @@ def test_path_gives_a_plugin_that_calls_ctxvet_by_absolute_path(cli, settings):
     assert json.loads((folder / ".claude-plugin" / "plugin.json").read_text())["name"] == "ctxvet"
     assert json.dumps(sys.executable) in (folder / "hooks" / "where.js").read_text()
     assert not settings.exists()
+
+
+def test_install_says_how_the_gate_waits_in_three_lines(cli, settings, home):
+    said = cli("gate", "install").stderr.splitlines()
+    assert len(said) == 3 and "in auto or bypass mode 5 min; under -p not at all" in said[0]
+    (home / "config.toml").write_text("[gate]\nunattended = true\n")
+    assert "does not wait" in cli("gate", "install").stderr
+
+
+def test_an_agent_that_is_not_there_is_left_alone_unless_it_is_named(cli, cli_json, settings, home):
+    cli("gate", "install")
+    assert [agent["agent"] for agent in cli_json("gate", "status")["agents"]] == ["claude-code"]
+    assert sorted(path.name for path in home.iterdir()) == [".claude", "bin", "data"]
+    assert "claude-code" in cli("gate", "install", "--agent", "nobody", code=1).stderr
+
+
+def test_hook_only_takes_the_plugin_out_and_a_folder_of_the_persons_is_never_touched(cli, cli_json, settings):
+    cli("gate", "install")
+    cli("gate", "install", "--hook-only")
+    status = cli_json("gate", "status")
+    assert (status["plugin"], status["hook"]) == (False, True)
+    theirs = settings.parent / "skills" / "ctxvet" / "SKILL.md"
+    theirs.parent.mkdir(parents=True)
+    theirs.write_text("Mine.")
+    assert "in the way" in cli("gate", "install", code=1).stderr
+    cli("gate", "uninstall")
+    assert [path.name for path in theirs.parent.iterdir()] == ["SKILL.md"]
+
+
+def test_status_knows_that_a_project_switches_all_hooks_off(cli, settings, tmp_path, monkeypatch):
+    cli("gate", "install")
+    (tmp_path / ".claude").mkdir()
+    (tmp_path / ".claude" / "settings.json").write_text('{"disableAllHooks": true}')
+    cli("gate", "status")
+    monkeypatch.chdir(tmp_path)
+    assert "disableAllHooks" in cli("gate", "status", code=1).stdout
+
+
+@pytest.mark.parametrize("with_plugin", [True, False])
+def test_a_gate_of_the_first_release_upgrades_itself_and_can_still_be_uninstalled(
+    cli, cli_json, settings, home, with_plugin
+):
+    data = home / "data"
+    arguments = ["gate", "hook", "--data", str(data), "--config", str(home / "config.toml")]
+    hook = {"type": "command", "command": shlex.join([sys.executable, "-P", "-m", "ctxvet", *arguments]) + " || exit 1"}
+    old = {"hooks": {name: [{"matcher": "", "hooks": [hook]}] for name in ("PreCompact", "SessionStart", "Stop")}}
+    old["env"] = {"CLAUDE_CODE_PLUGIN_DIRS": os.pathsep.join(["/theirs", *[str(data / "plugin")] * with_plugin])}
+    settings.write_text(json.dumps(old))
+
+    assert cli(*arguments, stdin='{"hook_event_name": "Stop", "transcript_path": "none.jsonl"}').stdout == ""
+    status = cli_json("gate", "status")
+    assert (status["plugin"], status["hook"], status["problems"]) == (with_plugin, True, [])
+    assert "Stop" not in settings.read_text()
+    cli("gate", "uninstall")
+    assert json.loads(settings.read_text()) == {"env": {"CLAUDE_CODE_PLUGIN_DIRS": "/theirs"}}

@@ -1,5 +1,5 @@
 // ctxvet's gate. This shim only shows and carries: every decision is made by `ctxvet gate answer`.
-import { ask, client, complain, current, say } from "./ctxvet.js";
+import { ask, askOnce, client, complain, current, hangUp, say, withCtxvet } from "./ctxvet.js";
 import { drawDraft, drawMessage, drawQuestion, raceQuestion, show } from "./dialog.js";
 import { forgetLimits, orderStamp, remove, report } from "./mailbox.js";
 
@@ -24,16 +24,20 @@ async function converse($, session, first, signal) {
   try {
     await started;
     if (tools.length) await report($, session);
-    let answer = await ask($, session, first);
-    while (answer.action === "ask" || answer.action === "summarize") {
-      const reply = answer.dialog ? await show($, session, answer.dialog) : await summarize($, answer.text);
-      if (signal?.aborted) return { action: "skip", text: "interrupted" };
-      answer = await ask($, session, { ...first, ...reply });
-    }
-    return answer;
+    return await withCtxvet($, (token) => followSteps($, token, session, first, signal));
   } finally {
     talking -= 1;
   }
+}
+
+async function followSteps($, token, session, first, signal) {
+  signal?.addEventListener("abort", () => hangUp($, token));
+  let answer = await ask($, token, session, first);
+  while (answer.action === "ask" || answer.action === "summarize") {
+    const reply = answer.dialog ? await show($, session, answer.dialog) : await summarize($, answer.text);
+    answer = await ask($, token, session, { ...first, ...reply });
+  }
+  return answer;
 }
 
 async function summarize($, prompt) {
@@ -52,25 +56,32 @@ async function decide($, e, next) {
   const fetched = fetching && trigger === "manual";
   const question = { event: "compact", trigger, focus: e.instructions ?? "", fetched, conversation: rowsOf(e.messages) };
   const answer = await converse($, session, question, next.signal).catch((error) => {
+    if (next.signal.aborted) return { action: "skip", failed: true };
     // Nobody asked for a summary where the /compact was ours.
-    if (!next.signal.aborted) complain($, error, fetched ? "The context is unchanged." : "The client compacts by itself.");
+    complain($, error, fetched ? "The context is unchanged." : "The client compacts by itself.");
     return { action: fetched ? "skip" : "native", text: "", context: [], failed: true };
   });
-  if (answer.failed || next.signal.aborted) {
+  if (answer.failed) {
     $.ui.status(undefined);
     await remove($, session.id, "hold");
   }
   if (answer.action !== "replace" && answer.action !== "native") return { skip: answer.text || "ctxvet changed nothing" };
   answered = true;
   const messages = answer.context.map((m) => (typeof m === "number" ? e.messages[m] : m));
-  const result = answer.action === "replace" ? { messages } : await compactNatively(e, next, answer.text, messages);
+  const result = answer.action === "replace" ? { messages } : await compactNatively($, e, next, answer.text, messages);
   const stat = await $.fs.stat(session.transcript).catch(() => undefined);
-  handedOver = stat && !answer.failed && { session, size: stat.size, answer };
+  handedOver = stat && result.messages && !answer.failed && { session, size: stat.size, answer };
   return result;
 }
 
-async function compactNatively(e, next, instructions, added) {
-  const native = await next(instructions ? { ...e, instructions } : e);
+async function compactNatively($, e, next, instructions, added) {
+  let native;
+  try {
+    native = await next(instructions ? { ...e, instructions } : e);
+  } finally {
+    answered = Boolean(native?.messages);
+    if (!answered) $.ui.status(undefined);
+  }
   if (!native.messages || !added.length) return native;
   return { ...native, messages: [native.messages[0], ...added, ...native.messages.slice(1)] };
 }
@@ -81,7 +92,7 @@ async function confirmLanding($) {
   handedOver = undefined;
   say($, answer.action === "replace" ? answer.text : answer.notice);
   if (answer.prompt) void $.prompt.submit({ text: answer.prompt });
-  await ask($, session, { event: "landed" });
+  await askOnce($, session, { event: "landed" });
 }
 
 // A plugin's own `$.session.compact()` would skip its hook and run the native summary.
@@ -101,11 +112,11 @@ async function fetchOrder($, session, stamp) {
 }
 
 async function turnDown($, session, text) {
-  if (await orderStamp($, session)) say($, (await ask($, session, { event: "unfetched", text })).text);
+  if (await orderStamp($, session)) say($, (await askOnce($, session, { event: "unfetched", text })).text);
 }
 
 async function start($, session) {
-  const answer = await ask($, session, { event: "start" });
+  const answer = await askOnce($, session, { event: "start" });
   say($, answer.text);
   tools = answer.tools;
 }
@@ -183,7 +194,7 @@ async function afterCompaction($, e, next) {
 }
 
 async function restoreNotes($) {
-  const { addition: text } = await ask($, await current($), { event: "notes", max_addition: 10_000 });
+  const { addition: text } = await askOnce($, await current($), { event: "notes", max_addition: 10_000 });
   if (text) await $.session.append({ message: { type: "user", content: [{ type: "text", text }] } });
 }
 
@@ -205,7 +216,7 @@ async function callTool($, e) {
   if (e.agentId && tool.event === "request") return { deny: "Only the main conversation can ask for a compaction." };
   const given = Object.fromEntries(Object.keys(tool.schema.properties).map((name) => [name, e[name]]));
   try {
-    return { result: (await ask($, await current($), { event: tool.event, arguments: given })).text };
+    return { result: (await askOnce($, await current($), { event: tool.event, arguments: given })).text };
   } catch (error) {
     return { deny: `ctxvet failed: ${error.message}` };
   }

@@ -1,0 +1,1 @@
+from tests.support.gated import start  # noqa: F401

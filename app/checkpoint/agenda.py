@@ -14,7 +14,7 @@ from .draft import Draft
 from .evidence import Evidence, Finding
 from .phrasing import rule_entry, rule_in
 
-_VERBATIM_OPENINGS = (openings.READ, openings.EDIT, openings.CHANGED, openings.COMMIT, openings.WORKS)
+_VERBATIM_OPENINGS = (openings.READ, openings.CHANGED, openings.COMMIT, openings.MOVED, openings.WORKS)
 
 
 class RuleStatus(StrEnum):

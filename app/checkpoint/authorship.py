@@ -10,6 +10,8 @@ from collections.abc import Iterable, Set
 
 from msgspec import Struct
 
+from ctxvet.text import sendable
+
 from . import document as doc
 from . import openings
 
@@ -43,7 +45,7 @@ def split_record(checkpoint: str) -> tuple[Record | None, str]:
 
 def fingerprint(text: str) -> str:
     """Blind to what editors and formatters change."""
-    return hashlib.blake2s(_MARKUP.sub("", text).encode(errors="replace")).hexdigest()[:_DIGITS]
+    return hashlib.blake2s(_MARKUP.sub("", sendable(text)).encode(errors="replace")).hexdigest()[:_DIGITS]
 
 
 def entry_fingerprint(entry: str) -> str:
@@ -111,7 +113,3 @@ def _typed_below(entry: str) -> tuple[str, str]:
 def _first_fingerprint(entry: str) -> str:
     """As version 0.1 kept them in the data folder."""
     return hashlib.blake2s(" ".join(entry.split()).encode(errors="replace"), digest_size=6).hexdigest()
-
-
-def pin_fingerprint(pin: str) -> str:
-    return _first_fingerprint(doc.fenced("pinned", pin))

@@ -1,30 +1,34 @@
 """Checks a checkpoint in both directions: what it leaves out, and what it makes up."""
 
 import re
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Set
 from enum import StrEnum
 from functools import cached_property
+from pathlib import PurePosixPath
 from typing import Literal
 
 from msgspec import Struct
 
+from ctxvet.session.context import Session
 from ctxvet.session.items import Item, Kind, ReadBody
-from ctxvet.text import one_line, printable
+from ctxvet.text import one_line, sendable
 
 from . import document as doc
 from .evidence import Evidence
 from .pastes import verbatim_parts
-from .phrasing import changed_entry, run_entry, todo_entry
+from .phrasing import changed_entry, rule_in, run_entry, todo_entry
+from .sentences import stems
 
 Subject = Literal["rule", "prompt", "file", "error", "to-do"]
 
-_WORD = re.compile(r"[^\W\u3040-\u9fff]{3,}|(?=([\u3040-\u9fff]{2}))")
-_COMMON = frozenset(
-    {"the", "and", "for", "that", "this", "with", "you", "are", "not", "can", "but"}
-    | {"from", "have", "should", "would", "please", "will", "into", "then", "than", "its"}
-)
-_PARAPHRASE_SHARE = 0.55
+_PARAPHRASE_SHARE, _SENTENCE_STEMS = 0.55, 40
 _QUOTE = re.compile(r'(?<![\w=])["“](?! )([^"“”\n]{20,400})(?<! )["”]|「([^」\n]{6,200})」')
+_EMPHASIS = re.compile(r"[*_\\]")
+_ANY_QUOTE = re.compile(r'["“「]([^"“”」]{2,400})')
+_BRACKETS = re.compile(r"\[[^\]]{1,200}\]")
+_CODE_SPAN = re.compile(r"`[^`]{1,200}`")
+_REMARK = re.compile(r" [-–—→] |; | \(|, (?:an?|which) ")
 _PATH = re.compile(r"(?<![\w/.:~-])(?:\.{0,2}/|~/)?(?:[\w.@-]{1,80}/){1,20}[\w.-]{1,80}\.[A-Za-z]\w{0,5}\b")
 _CLAIM = re.compile(
     r"(?:\buser\b (?:\w+ly |has |had |also )?(?:said|says|asked|told|wants?|wanted|requested"
@@ -35,12 +39,16 @@ _CLAIM = re.compile(
 
 
 class Kept(StrEnum):
+    """How a text holds something. The values are those of the documented JSON."""
+
     VERBATIM = "verbatim"
     PARAPHRASED = "probably paraphrased"
     ABSENT = "absent"
 
 
 class Check(Struct, frozen=True):
+    """One thing that a checkpoint should keep, and whether it does."""
+
     topic: Subject
     text: str
     kept: Kept
@@ -55,18 +63,20 @@ class Check(Struct, frozen=True):
 
 
 class Unsupported(Struct, frozen=True):
+    """Something in a checkpoint for which the history has no source."""
+
     topic: Literal["quote", "path", "claim"]
     text: str
 
 
 class SearchableText:
-    """A text to look things up in, blind to how it is wrapped."""
+    """A text to look things up in, blind to how a formatter wrapped, escaped or emphasised it."""
 
     def __init__(self, text: str) -> None:
         self.text, self.flat = text, self._flatten(text)
 
     def _flatten(self, text: str) -> str:
-        return " ".join(text.split())
+        return " ".join(_EMPHASIS.sub("", text).split())
 
     def holds(self, needle: str) -> bool:
         return needle in self._bullets or self._flatten(needle) in self.flat
@@ -79,28 +89,28 @@ class SearchableText:
     def grade(self, needle: str) -> Kept:
         if all(map(self.holds, verbatim_parts(needle))):
             return Kept.VERBATIM
-        wanted = _stems(needle[:2000])
+        wanted = stems(needle[:2000])
         # A sentence is retold in one place; a long prompt all over a summary.
-        places = self._passages if len(wanted) < 40 else [set().union(*self._passages)]
-        best = max((len(wanted & place) for place in places), default=0)
+        best = len(wanted & self._places.keys())
+        if len(wanted) * _PARAPHRASE_SHARE <= best and len(wanted) < _SENTENCE_STEMS:
+            best = max(Counter(place for stem in wanted for place in self._places.get(stem, ())).values(), default=0)
         return Kept.PARAPHRASED if wanted and best >= len(wanted) * _PARAPHRASE_SHARE else Kept.ABSENT
 
     @cached_property
-    def _passages(self) -> list[set[str]]:
-        lines = [stems for line in self.text.split("\n") if (stems := _stems(line))]
-        return [one | two for one, two in zip(lines, [*lines[1:], set()], strict=False)]
+    def _places(self) -> dict[str, set[int]]:
+        """Where each stem stands. A place is two lines in a row."""
+        places: dict[str, set[int]] = defaultdict(set)
+        for number, found in enumerate(filter(None, map(stems, self.text.split("\n")))):
+            for stem in found:
+                places[stem].update((number - 1, number))
+        return places
 
 
 class _Sources(SearchableText):
     """Blind to Markdown and to JSON's escapes too, which a faithful quotation may lack."""
 
     def _flatten(self, text: str) -> str:
-        return super()._flatten(re.sub(r"```\w*|[`*\\]", "", text))
-
-
-def _stems(text: str) -> set[str]:
-    words = (found[1] or found[0] for found in _WORD.finditer(text.lower()))
-    return {word[:5] for word in words if word not in _COMMON}
+        return super()._flatten(re.sub(r"```\w*|`", "", text))
 
 
 def retention(evidence: Evidence, text: str, surviving: Set[str] = frozenset()) -> list[Check]:
@@ -142,11 +152,11 @@ def retention(evidence: Evidence, text: str, surviving: Set[str] = frozenset()) 
     return checks
 
 
-def source_text(items: Iterable[Item], read: ReadBody, besides: str) -> SearchableText:
+def source_text(items: Iterable[Item], read: ReadBody, session: Session, notes: str = "") -> SearchableText:
     """Everything that a checkpoint may draw on."""
     shown = (item for item in items if item.kind not in (Kind.PREFIX, Kind.THINKING))
-    texts = (f"{item.title}\n{read(item).text}" for item in shown)
-    return _Sources(printable("\n".join([besides, *texts])))
+    texts = ("\n".join([*item.tool.paths, item.name, read(item).text]) for item in shown)
+    return _Sources(sendable("\n".join([f"[session {session.id}]", session.title, notes, *texts])))
 
 
 def unsupported(text: str, evidence: Evidence, transcript: SearchableText, own_folder: str) -> list[Unsupported]:
@@ -155,8 +165,9 @@ def unsupported(text: str, evidence: Evidence, transcript: SearchableText, own_f
 
 
 def _unsupported(text: str, evidence: Evidence, transcript: SearchableText, own_folder: str) -> Iterator[Unsupported]:
+    brief = [request.text for request in evidence.requests[:1]]  # of a subagent, which no person typed
     said = SearchableText(
-        "\n".join([*evidence.prompts, *evidence.rules, *(answer.text for answer in evidence.answers)])
+        "\n".join([*evidence.prompts, *evidence.rules, *(answer.text for answer in evidence.answers), *brief])
     )
     carried = evidence.added.get(doc.CONSTRAINTS, ())
     for heading, entries in doc.parse(text).items():
@@ -165,12 +176,12 @@ def _unsupported(text: str, evidence: Evidence, transcript: SearchableText, own_
                 if said.grade(words) is not Kept.VERBATIM:
                     yield Unsupported("claim", one_line(words))
                 continue
-            rule = entry.removeprefix("- ")
+            rule = rule_in(entry)
             if heading == doc.CONSTRAINTS and not (said.holds(rule) or rule in carried):
                 yield Unsupported("claim", one_line(rule))
             # A fenced block is copied from the transcript by code.
             prose = entry.partition("\n```")[0]
-            if entry.startswith("```") or heading == doc.CONSTRAINTS:
+            if entry.startswith("```") or heading in (doc.CONSTRAINTS, doc.EXCERPTS):
                 continue
             # An ellipsis joins excerpts, and no quote or claim runs across one.
             for piece in re.split(rf"[…\n]|\.\.\.|{re.escape(own_folder)}\S*", prose):
@@ -180,14 +191,28 @@ def _unsupported(text: str, evidence: Evidence, transcript: SearchableText, own_
 
 def _claims(text: str, evidence: Evidence, said: SearchableText, transcript: SearchableText) -> Iterator[Unsupported]:
     for quote in (found[1] or found[2] for found in _QUOTE.finditer(text)):
-        if not any(source.holds(quote.rstrip(".,")) for source in (said, transcript)):
+        # Brackets stand for what was left out. An odd backtick shows that the marks belong to two code spans.
+        parts = [part.rstrip(" .,") for part in _BRACKETS.split(quote)] if quote.count("`") % 2 == 0 else []
+        if not all(said.holds(part) or transcript.holds(part) for part in parts):
             yield Unsupported("quote", quote)
     for path in _PATH.findall(text):
-        if not transcript.holds(evidence.relative(path)):
+        if not (transcript.holds(evidence.relative(path)) or transcript.holds(_own_transcript(path))):
             yield Unsupported("path", path)
     for claim in _CLAIM.finditer(text):
-        if said.grade(claim[1]) is Kept.ABSENT and not transcript.holds(claim[0]):
+        if not (_was_said(claim[1], said) or transcript.holds(claim[0])):
             yield Unsupported("claim", one_line(claim[0]))
+
+
+def _own_transcript(path: str) -> str:
+    """A client's summary points at the session's file, which no message names."""
+    return f"[session {PurePosixPath(path).stem}]"
+
+
+def _was_said(claimed: str, said: SearchableText) -> bool:
+    """What follows a quotation or a dash is the summary's own remark, and no part of the claim."""
+    quotes = [quote.rstrip(".,") for quote in _ANY_QUOTE.findall(claimed)]
+    parts = [*quotes[:1], _REMARK.split(claimed, 1)[0], claimed, _CODE_SPAN.sub("", claimed)]
+    return any(said.grade(part) is not Kept.ABSENT for part in parts if stems(part) or part in quotes)
 
 
 def uncovered_sections(text: str, evidence: Evidence) -> list[str]:

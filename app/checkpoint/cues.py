@@ -31,7 +31,10 @@ _ENGLISH = (
     r"without (?:asking|changing|breaking|touching|modifying|my|permission|approval)",
     r"(?:ask|check with|tell|warn)(?: me)? (?:first|before)|after (?:every|each) (?:change|edit|commit)",
     r"my (?:approval|permission|consent|sign-off|go-ahead)|only(?=\.?$)|belongs? in",
-    r"before (?:every|each|any|you|committing|pushing)",
+    r"before (?:every|each|any|you|committing|pushing|merging)",
+    r"(?:as you go|on the go|along the way|in (?:the )?future|each time|every time|next time|from this point)",
+    r"after (?:every|each) \w{1,20}|(?:i|we)(?: would|['’]d)? only want|wait for my|stay (?:in|on)",
+    r"use [^\n,.]{1,60}, no \w{2,20}",
     rf"leave {_WORDS} (?:alone|as(?: it)? is|as they are|untouched|unchanged|intact)",
     rf"us(?:e|ing) (?:only|{_WORDS} (?:instead|not|rather than|only|exclusively|everywhere))",
 )
@@ -67,7 +70,7 @@ _OPENING = (
     r"(?![^\n]{0,80}\b(?:found|was|were|yet|available|exists?|needed|expected|added|involved)\b)"
     r"|(?:use(?! the | your | for )|treat|follow|stop and|max(?:imum)?|nothing (?:in|under)) "
     r"|(?:reply|respond|answer) in |target \w{1,20} \d|make no |hold off"
-    r"|(?:write|put|name|run|log) (?:all|every) "
+    r"|(?:write|put|name|run|log) (?:all|every|new) |work (?:on|in) (?:one|this|a single) "
     r"|(?:all|every|any)(?:thing)? [^\n]{1,80} "
     r"(?:should|needs?|requires?|gets?|go(?:es)? (?:through|in|to))\b"
     r"|(?:\w{1,12} ){0,2}(?:rule|constraint|requirement|important|policy|convention|reminder)s?"
@@ -82,6 +85,15 @@ def _patterns() -> tuple[re.Pattern[str], re.Pattern[str], re.Pattern[str]]:
     """Compiled on first use, since most commands look for no rule."""
     spaced = rf"(?<![\w-])(?:{'|'.join((*_ENGLISH, *_OTHER_SPACED))})(?![\w-])"
     return re.compile(_OPENING), re.compile(spaced), re.compile("|".join(_UNSPACED))
+
+
+@cache
+def _other_languages() -> re.Pattern[str]:
+    return re.compile(rf"{'|'.join((*_OTHER_SPACED, *_UNSPACED))}")
+
+
+def is_english(cue: re.Match[str]) -> bool:
+    return cue[0].isascii() and _other_languages().fullmatch(cue[0]) is None
 
 
 def cues_in(text: str) -> Iterator[re.Match[str]]:

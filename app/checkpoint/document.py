@@ -4,7 +4,6 @@ import re
 from collections.abc import Iterable
 
 from ctxvet.text import fenced as fenced
-from ctxvet.text import printable
 
 GOAL, CONSTRAINTS, FACTS, DECISIONS = "Current Goal", "Hard Constraints", "Verified Facts", "Decisions"
 CODE, TOOLS, ISSUES, NEXT = "Code State", "Tool State", "Open Issues", "Next Steps"
@@ -27,7 +26,6 @@ _EMPTY = "(nothing recorded)"  # version 0.1 wrote this in an empty section
 
 Sections = dict[str, list[str]]
 
-_CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x84\x86-\x9f\ud800-\udfff]")
 _FENCE = re.compile(r"`{3,}(?=[^`]*$)")
 _BULLET = re.compile(r"(?:[-*+]|\d+\.) ")
 _OTHER_BULLET = re.compile(r"^[-*+] +")
@@ -43,16 +41,18 @@ def heading_in(template: str, heading: str) -> str:
     return names.get(heading, heading)
 
 
+def in_template(sections: Sections, template: str) -> Sections:
+    return joined(*({heading_in(template, heading): entries} for heading, entries in sections.items()))
+
+
+def headings_for(heading: str) -> list[str]:
+    """Those that do its job, in either template."""
+    further = [TEMPLATES["nine-section"][-1]] if heading == NEXT else []
+    return list(dict.fromkeys([heading, *further, heading_in("nine-section", heading)]))
+
+
 def section(sections: Sections, heading: str) -> list[str]:
-    """The entries that do the job of `heading`, in either template."""
-    names = [heading, heading_in("nine-section", heading)]
-    names += TEMPLATES["nine-section"][-1:] if heading == NEXT else []
-    return [entry for name in dict.fromkeys(names) for entry in sections.get(name, ())]
-
-
-def verbatim(text: str) -> str:
-    """Only what a terminal would obey is swapped for a sign, since a draft is printed. All other text stays."""
-    return _CONTROL.sub(lambda found: printable(found[0]), text.replace("\r\n", "\n"))
+    return [entry for name in headings_for(heading) for entry in sections.get(name, ())]
 
 
 def joined(*parts: Sections) -> Sections:

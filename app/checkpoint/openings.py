@@ -1,26 +1,37 @@
 """How each entry that code writes begins. That is how it is known again in the next round."""
 
-CHANGED, TODO, FAILED, TEST_RUN = "- Changed ", "- To do", "- Failed: ", "- Last test run"
+# The state of the work, which `readback` takes in again.
+CHANGED, MOVED, COMMIT, BRANCH = "- Changed ", "- By the shell:", "- Commit ", "- On branch "
+TEST_RUN, FAILED, WORKS, RUNNING = "- Last test run", "- Failed: ", "- Commands that work:", "- Running"
+TODO = "- To do"
+# The person's words.
 ANSWERED, OLDER = "- The user answered: ", "- Older messages that did not fit are archived at "
-TASK, FIRST, LATEST = "- Task: ", "- First request: ", "- Latest request: "
+REVOKED = "\n  - The user said later: "
+# The account.
+TASK, FIRST, EARLIER, LATEST = "- Task: ", "- First request: ", "- Request before that: ", "- Latest request: "
 CURRENT, STALE, GUESS = "- [current] ", "- [stale] ", "- [guess] "
 CHOSE, ASKED, PLAN = "- The agent chose: ", "- The agent asked: ", "- The approved plan"
-COMMIT, READ, EDIT = "- Commit ", "- Read: ", "- Last edit, "
-REPORT, NATIVE = "- Subagent report", "- The client's earlier summary"
+TRIED, REJECTED, RULED_OUT = "- Tried ", "- The user rejected ", "- Ruled out: "
+READ, REPORT, NATIVE = "- Read: ", "- Subagent report", "- The client's earlier summary"
 LAST_REPLY, STEPS = "- The agent's latest full reply", "- The agent's last steps"
-WORKS, RUNNING = "- Commands that work", "- Running"
-FAILING, CONTINUE = "- Tests are failing", "- Continue "
+FAILING, NEXT, WAITING = "- Tests are failing", "- Next: ", "- Waiting for the user"
+ABOUT_EXCERPTS, EXCERPT = "- Lines that the work is likely to need", "- From "
+# Only version 0.1 wrote these.
+EDIT, CONTINUE = "- Last edit, ", "- Continue "
 
+# They tell of the moment of drafting, and are never carried into a later checkpoint.
+PASSING = (FAILING, NEXT, WAITING, STEPS, EDIT, CONTINUE)
 # How many entries with each opening a section keeps, the newest first, so that nothing piles up.
 MOST = {
-    **dict.fromkeys((TASK, FIRST, LATEST, LAST_REPLY, STEPS, PLAN, READ, NATIVE, FAILING, CONTINUE), 1),
+    **dict.fromkeys((TASK, FIRST, EARLIER, LATEST, LAST_REPLY, PLAN, READ, NATIVE), 1),
     CURRENT: 12,
-    STALE: 8,
-    GUESS: 3,
-    CHOSE: 8,
-    ASKED: 6,
-    COMMIT: 12,
+    STALE: 4,
+    GUESS: 2,
+    CHOSE: 4,
+    ASKED: 3,
+    TRIED: 4,
+    REJECTED: 3,
+    RULED_OUT: 5,
     REPORT: 3,
-    EDIT: 3,
 }
-ALL = (*MOST, CHANGED, TODO, FAILED, TEST_RUN, ANSWERED, OLDER)
+ALL = (*MOST, *PASSING, CHANGED, COMMIT, TODO, FAILED, TEST_RUN, ANSWERED, OLDER)

@@ -1,17 +1,35 @@
-"""Picks the telling lines out of a command's output."""
+"""Tells from a command's output how it ended, and picks the telling lines."""
 
 import re
 
-from ctxvet.text import printable
+from ctxvet.session.commands import TEST_FAILURE
+from ctxvet.text import sendable, without_colours
 
-_COLOUR = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
+from .findings import Verdict
+
 _ASSERTION = re.compile(
     r"^\s*(?:E {2,}|>\s+assert|FAILED\b|FAIL\b|--- FAIL|\(fail\)|panic:|[✗✕×●] )"
-    r"|AssertionError|_test\.go:\d+:"
+    r"|AssertionError|_test\.go:\d+:|\.\w{1,5}:\d+:\d+: "
     r"|\b(?:[Ee]xpected|[Rr]eceived|[Aa]ctual|want|left|right)\s*[:=]|\b[1-9]\d* (?:failed|failing)\b"
 )
-_ERROR = re.compile(r"(?i)\b(?:\w*error|fatal|exception|denied|not found|no such|cannot|undefined|failed)\b")
-_VERDICT = re.compile(r"\b\d+ (?:pass|tests?\b|examples)|^(?:ok|OK|PASS)\b|SUCCE|test result")
+_ERROR = re.compile(r"(?i)\b(?:\w*error|fatal|exception|denied|not found|no such|cannot|undefined|failed|conflict)\b")
+# The tests never ran, or the runner itself gave up.
+_BROKEN = re.compile(
+    r"command not found|: not found$|is not recognized as|could not determine executable|[Mm]issing script"
+    r"|No module named|Cannot find module|could not compile|(?:build|setup) failed|(?:BUILD|TEST) FAIL"
+    r"|^(?:npm (?:ERR!|error)|error(?:\[\w+\])?:|ERROR[: ]|\w*(?:Syntax|Import)Error|make.{0,8}: \*\*\*)|error TS\d"
+    r"|\b[1-9]\d* errors?\b|ERROR task failed|^\S+\.\w{1,5}:\d+:\d+: (?!warning|note)",
+    re.MULTILINE,
+)
+_PASSED = re.compile(
+    r"\b[1-9]\d* (?:tests? |specs? )?pass|^(?:\[[\w:-]+\] )?(?:ok\b(?!.*no tests to run)|OK\b|PASS\b|--- PASS)"
+    r"|(?:TEST|BUILD) SUCCE|test result: ok\. [1-9]|\b[1-9]\d* (?:tests?|examples?|runs),.{0,40}\b0 fail"
+    r"|^(?:#|ℹ) pass [1-9]|Passed!|All tests passed|100% tests passed",
+    re.MULTILINE,
+)
+_NO_TESTS = re.compile(r"(?i)\bno tests?(?: files)? (?:ran|found|to run)|\b(?:ran|running|collected) 0 |no test files")
+# After any of these, the exit code is another program's.
+_HIDES_EXIT_CODE = re.compile(r"[|;]|(?<!\\)\n|(?<![&>])&(?![&>])")
 _NOISE = re.compile(
     r"\s*(?:Exit code:? \d+|Process (?:exited|running) with .*|Wall time.*|Output:|</?[\w-]+>"
     r"|Chunk ID: .*|Original token count: \d+|Command: .*)?\s*"
@@ -19,16 +37,41 @@ _NOISE = re.compile(
 _LINE, _SCANNED = 240, 4000
 
 
-def failure_lines(output: str, failed: bool, most: int = 14) -> str:
-    """The failing assertions, else the errors, else the end. Of a run that passed, its verdict."""
-    lines = output.split("\n")
-    lines = lines if len(lines) <= _SCANNED else lines[: _SCANNED // 2] + lines[-_SCANNED // 2 :]
-    lines = [_COLOUR.sub("", line[: 2 * _LINE]).rstrip()[:_LINE] for line in lines]
-    lines = [line for line in lines if not _NOISE.fullmatch(line)]
-    if not failed:
-        return printable("\n".join(list(filter(_VERDICT.search, lines[-40:]))[-2:]))
+def judge_tests(command: str, output: str, exited_cleanly: bool) -> Verdict:
+    """A run has passed only where something shows that: its output, or an exit code that is the runner's own."""
+    text = "\n".join(_lines(output))
+    if not exited_cleanly or TEST_FAILURE.search(text):
+        return Verdict.FAILED
+    passed, broken = bool(_PASSED.search(text)), bool(_BROKEN.search(text))
+    hides_exit_code = _HIDES_EXIT_CODE.search(command.strip())
+    if broken and not passed:
+        return Verdict.FAILED if hides_exit_code else Verdict.UNKNOWN
+    if not hides_exit_code:
+        return Verdict.PASSED if passed or not _NO_TESTS.search(text) else Verdict.UNKNOWN
+    return Verdict.PASSED if passed and not broken else Verdict.UNKNOWN
+
+
+def shows_error(output: str) -> bool:
+    return _BROKEN.search(output[-_SCANNED:]) is not None
+
+
+def telling_lines(output: str, verdict: Verdict, most: int = 14) -> str:
+    """The failing assertions, else the errors, else the end. Of a run that passed, the lines that say so."""
+    lines = _lines(output)
+    if verdict is Verdict.PASSED:
+        return sendable("\n".join(list(filter(_PASSED.search, lines[-40:]))[-2:]))
+    if verdict is Verdict.UNKNOWN:
+        return sendable("\n".join(lines[-3:]))
     telling = list(filter(_ASSERTION.search, lines)) or list(filter(_ERROR.search, lines))
     chosen = list(dict.fromkeys(telling)) or lines[-most:]
     if len(chosen) > most:
-        chosen = [*chosen[: most - 2], "…", *chosen[-1:]]
-    return printable("\n".join(chosen))
+        chosen = [*chosen[: most - 2], "…", *chosen[-1:]] if most > 2 else chosen[:most]
+    return sendable("\n".join(chosen))
+
+
+def _lines(output: str) -> list[str]:
+    lines = output.split("\n")
+    if len(lines) > _SCANNED:
+        lines = lines[: _SCANNED // 2] + lines[-_SCANNED // 2 :]
+    lines = [without_colours(line[: 2 * _LINE]).rstrip()[:_LINE] for line in lines]
+    return [line for line in lines if not _NOISE.fullmatch(line)]

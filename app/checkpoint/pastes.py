@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Container, Iterator
 
 from . import document as doc
-from .rules import merged, sentence_spans, shape
+from .sentences import merged, sentence_spans, shape
 
 _NOTE, _GAP = "[ctxvet left out ", "[…]"
 _SEAM = re.compile(rf"\n(?:{re.escape(_NOTE)}[^\n]*|{re.escape(_GAP)})\n")

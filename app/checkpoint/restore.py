@@ -21,6 +21,8 @@ _SMALLEST_USEFUL = 50
 
 
 class Restored(Struct, frozen=True):
+    """A file or a skill that can follow a checkpoint."""
+
     kind: Literal["file", "skill"]
     name: str
     text: str  # marked and ready to insert

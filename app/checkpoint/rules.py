@@ -1,73 +1,166 @@
-"""Finds the sentences of a prompt that read like rules. It would rather keep one too many."""
+"""Judges which of the person's sentences are standing rules, and which later sentence takes one back."""
 
 import re
-from collections import Counter
-from collections.abc import Iterable, Iterator
+from bisect import bisect
+from collections.abc import Iterable, Iterator, Mapping
+from functools import lru_cache
 
-from .cues import cues_in
+from . import weights
+from .candidates import Candidate, candidates
+from .cues import cues_in, is_english
+from .scoring import Features, chance
+from .sentences import sentences, shape, stems
 
-_RULE_HEADING = re.compile(
-    r"\W*(?:\w+ ){0,2}(?:rules|constraints|requirements|restrictions|conventions|non-goals|out of scope"
-    r"|规则|規則|约束|約束|要求|注意事[项項])\W*",
+LISTED, OFFERED = 0.5, 0.08  # the chance of being a standing rule from which a sentence is one or the other
+
+_CLAUSE = (
+    r"(?:^|[,;:.—–] ?| - |\n|\\n|\d )\W{0,3}"
+    r"(?:(?:and|but|please|just|also|so|then|oh|btw|ok|no|omfg|can you|you|we)\W{1,3}){0,3}"
+)
+# Each is searched for in the sentence, in lower case and without emphasis.
+_SIGNS = {
+    "forbids": rf"{_CLAUSE}(?:never|do not|don['’]?t|avoid|refrain|under no|on no account|stop \w+ing)\b",
+    "always": (
+        rf"{_CLAUSE}(?:always|only (?:ever|use|run|edit|touch|change|modify|commit|write"
+        r"|the)|prefer|stick|stay)\b(?! \w+[^s\W]s\b)"
+    ),
+    "absolute": rf"{_CLAUSE}(?:never|always)\b(?! \w+(?:[^s\W]s|[^e\W]ed)\b)",
+    "bare_no": r"(?:^|\n|\d )no (?!\w+ (?:\w+ed|\w+s \w+|at all)\b)\w",
+    "preserves": (
+        r"\b(?:leave|keep|preserve|remain|stay)s?\b.{0,80}\b(?:alone|as(?: it)? is|as they are|same|un\w+ed)\b"
+    ),
+    "keeps": (
+        r"(?:^|\d |\n)(?:please )?(?:keep(?! \w+ing\b)|use|treat|follow|write|put"
+        r"|reply in|respond in|answer in|work (?:on|in))\b"
+    ),
+    "chooses": r"\bus(?:e|ing) [^\n,.]{1,60}(?:, not?| instead of| rather than) ",
+    "must": r"\b(?:must|mustn['’]t|shall|has to|have to)\b",
+    "must_not": (
+        r"\b(?:(?:must|should|may|can) ?(?:n['’]?o?t|never|only|always|stay|remain|keep)|can['’]t (?:be|change))"
+    ),
+    "banned": r"\b(?:forbidden|prohibited|banned|off.limits|frozen|not allowed|not permitted|mandatory|hands off)\b",
+    "wish": (
+        r"\b(?:i|we)(?: would|['’]d)? (?:(?:do not|don['’]?t|never|only) (?:ever )?want"
+        r"|rather|insist|prefer|(?:like|want) to keep)"
+    ),
+    "consent": (
+        r"\b(?:(?:ask|check with|tell|warn)(?: me)? (?:first|before)|unless i|without (?:asking"
+        r"|my)|for my|my \w*(?:ok|approval|permission))"
+    ),
+    "lasting": (
+        r"\b(?:from (?:now|here|this)|going forward|in future|for the rest|at all times|whenever|as you go"
+        r"|on the go|(?:every|each) time|(?:before|after) (?:every|each|any|you"
+        r"|committing|pushing)|everywhere|anywhere)"
+    ),
+    "general": r"\b(?:any(?:thing)?|all|every|new|ever)\b",
+    "labelled": r"(?:^|\d |\n)(?:important|rule|constraint|requirement|policy|convention|remember|reminder)\b",
+    "universal": r"(?:^|\d |\n)(?:all|every|any|each)\b.{1,60}\b(?:should|must|needs?|requires?|go(?:es)?)\b",
+    "should": r"\bshould\b",
+    "ensures": r"\b(?:ensure|make sure)\b",
+    "ensures_all": r"\b(?:ensure|make sure)\b.{0,80}\b(?:all|every|each|any|always|never)\b",
+    "one_task": r"\b(?:for now|yet|this time|right now|today|just this)\b|这次|暂时",
+    "pronoun": r"\b(?:don['’]?t|do not|keep|leave) (?:\w+ )?(?:it|that|this|them)\b",
+    "about_reply": (
+        r"\b(?:\d+ words|reply (?:with|to)|your (?:reply|turn)|findings|other text|question mark|pass this)\b"
+    ),
+    "asks": r"\?$|^(?:can|could) you",
+    "lets": r"\blet['’]?s\b",
+    "narrates": (
+        r"\b(?:i(?:['’]m| think| thought| saw| see| have a| did| was| got| actually| also)|was|were|didn['’]t|that['’]s"
+        r"|it['’]s|seems?|because|probably|maybe|that should)\b"
+    ),
+    "describes": (
+        r"\b(?:is|are|it|they|which|that|this|\w+s) (?:always|never|don['’]t)\b|\b(?:always|never) \w+(?:s|ed)\b"
+    ),
+    "code": r"[{};]$|\w=\w|=>|\):|\]\(|\.\w+:\d+|^`|\\\"|</|\"\w+\":",
+}
+_COMMANDING = ("forbids", "always", "other_language", "consent", "wish", "labelled")
+_TELLING = (
+    *_COMMANDING,
+    "bare_no",
+    "preserves",
+    "keeps",
+    "must",
+    "must_not",
+    "banned",
+    "lasting",
+    "universal",
+    "ensures_all",
+    "chooses",
+)
+_DOUBTS = ("one_task", "pronoun", "about_reply", "lets", "narrates", "describes", "code", "long")
+_SENTENCE_START = re.compile(r"\\n| (?=[A-Z][a-z]|IMPORTANT|never |always |do not |don.?t )")
+_FENCE = re.compile(r"^[ \t]*```", re.MULTILINE)
+_STRUCTURE = re.compile(r"^(?:#{1,4} |\W{0,5}\d{0,2}\W{0,3}\*\*)", re.MULTILINE)
+_LONG_MESSAGE, _OPENING, _SAMPLE = 1500, 300, 4000
+
+_PERMITS = re.compile(
+    r"\b(?:you (?:can|may)(?!['’]t| not| only)|it['’]?s (?:ok|okay|fine)|is (?:ok|okay|fine|allowed)|feel free|go ahead"
+    r"|ignore (?:what|my|the|that)|forget (?:what|about|my|the|that)|never ?mind|scratch that|no longer|any ?more"
+    r"|changed my mind|(?:drop|lift|cancel|remove)\w* (?:the|that|my) (?:\w+ ){0,3}(?:rule|ban|restriction)|instead)\b"
+    r"|可以.{0,30}了|现在可以|不用再|不再|取消|作废|改用",
     re.IGNORECASE,
 )
-_LIST_ITEM = re.compile(r"(?:[-*•]\s+|\d{1,3}(?:[.)]\s+|、))(?:\[.\] )?")
-# A sentence ends at its mark or with its line, unless the text was wrapped and the next line goes on.
-_BREAK = re.compile(
-    r"[\n.!?。！？](?:(?<=\n)(?:(?<![\w,]\n)|(?! {0,4}[a-z]))|(?<=[。！？])"
-    r"|(?<!\n)(?=[ \t])(?<!\be\.g\.)(?<!\bi\.e\.)(?<!\bvs\.)(?<!^\d\.)(?<!^\d\d\.))",
-    re.MULTILINE,
-)
-_QUESTION = re.compile(
-    r"(?:(?:so|and|but|or|hm+|ok)\W+)?"
-    r"(?:why|what(?!ever)|how(?!ever)|where|which|who|is|are|was|does|did|do(?! not)|should|isn|shouldn)\b"
-    r"|.*(?:为什么|為什麼|是不是|要不要|是否)",
-    re.IGNORECASE,
-)
-_CLAUSE_START = re.compile(r"(?:^|[,;—-] ?|\b(?:and|but|please|you|we|just|also) )$")
-_LOG_LINE = re.compile(r"\d\d:\d\d:\d\d|\b(?:INFO|WARN|WARNING|ERROR|DEBUG|TRACE)\b|(?:error|warning)\b.{0,12}:")
-_NUMBER = re.compile(r"[0-9][0-9a-f]*")
-_FIELD_BREAK = re.compile(r"\n|\\n|\t| \| ")
-_LONGEST, _REACH = 600, 250
-# How often a line may recur with other numbers before it counts as a program's output.
-_LOG_REPEATS, _REPEATS = 5, 100
+_NEGATION = re.compile(r"\b(?:never|not|no|avoid|stop)\b|n['’]t|dont|不要|不得|禁止|别|勿", re.IGNORECASE)
+_ANY_RULE = stems("never always must don dont only any anything make sure keep use touch edit change modify under")
 
 
-def sentence_spans(text: str) -> Iterator[tuple[int, int]]:
-    start = 0
-    for found in _BREAK.finditer(text):
-        yield start, found.end()
-        start = found.end()
-    yield start, len(text)
+def rules_in(message: str) -> list[str]:
+    return [text for text, score in judged(message) if score >= LISTED]
 
 
-def sentences(text: str) -> list[str]:
-    return [part for start, end in sentence_spans(text) if (part := text[start:end].strip())]
+@lru_cache(maxsize=256)  # an audit meets a message again at each later compaction
+def judged(message: str) -> list[tuple[str, float]]:
+    """Each verbatim sentence that may be a rule, with the chance that it is a standing one."""
+    return [(text, rule_chance(features, weights.RULE)) for text, features in described(message)]
 
 
-def merged(spans: Iterable[tuple[int, int]]) -> list[tuple[int, int]]:
-    """Sorted spans, with those that overlap made one."""
-    joined: list[tuple[int, int]] = []
-    for start, end in spans:
-        if joined and start < joined[-1][1]:
-            joined[-1] = joined[-1][0], max(end, joined[-1][1])
-        else:
-            joined.append((start, end))
-    return joined
+def rule_chance(features: Features, learnt: Mapping[str, float]) -> float:
+    """A rule stays for good, so a weak cue, or a statement in pasted text, is at most offered."""
+    ceiling = OFFERED if features["weak_cue"] or features["stated_in_paste"] else 1
+    return min(chance(features, learnt), ceiling)
 
 
-def shape(line: str) -> str:
-    """Equal for lines that differ only in their numbers."""
-    return _NUMBER.sub("0", line)
+def described(message: str) -> Iterator[tuple[str, Features]]:
+    if not (found := candidates(message)):
+        return
+    fences = [fence.start() for fence in _FENCE.finditer(message)]
+    is_document = len(message) > _LONG_MESSAGE and len(_STRUCTURE.findall(message)) > 2
+    is_log = _is_log(message)
+    for candidate in found:
+        features = _wording(candidate, is_log)
+        commands = candidate.under_heading or any(map(features.get, _COMMANDING))
+        line_start = message.rfind("\n", max(candidate.position - 2000, 0), candidate.position) + 1
+        quoted = bisect(fences, candidate.position) % 2 or message.startswith(">", line_start)
+        far_in = len(message) > _LONG_MESSAGE and _OPENING < candidate.position < len(message) - _OPENING
+        features |= {
+            "under_heading": candidate.under_heading,
+            "clipped": candidate.clipped,
+            "in_document": is_document,
+            "stated_in_paste": (is_document or (far_in and not is_log)) and not commands,
+            "quoted": bool(quoted) and not is_log,
+        }
+        yield candidate.text, features
 
 
-def rules_in(prompt: str) -> list[str]:
-    """Each is a verbatim part of the prompt."""
-    shapes = {rule: shape(rule) for rule in _rules(prompt)}
-    counts = Counter(shapes.values())
-    return [
-        rule for rule, form in shapes.items() if counts[form] <= (_LOG_REPEATS if _LOG_LINE.search(rule) else _REPEATS)
-    ]
+def _is_log(message: str) -> bool:
+    """Prose stands out in a log, and so is the person's own. In pasted prose it is more of the same."""
+    words = shape(message[:_SAMPLE]).split()
+    return len(message) > _LONG_MESSAGE and len(set(words)) < len(words) / 6
+
+
+def _wording(candidate: Candidate, in_log: bool) -> Features:
+    text = _SENTENCE_START.sub("\n", candidate.text) if candidate.clipped or in_log else candidate.text
+    text = text.replace("*", "").lower()
+    features: Features = {name: bool(re.search(sign, text)) for name, sign in _SIGNS.items()}
+    features["other_language"] = not all(map(is_english, cues_in(candidate.text)))
+    features["weak_cue"] = not (candidate.under_heading or any(map(features.get, _TELLING)))
+    features["long"] = len(text) > 160 and not (candidate.clipped or in_log)
+    if candidate.clipped:  # the rest of the line is the paste around it
+        features["code"] = bool(re.search(r"</|\"\w+\":|\\\"|\]\(", text))
+    if features["absolute"] and not (candidate.clipped and features["code"]):
+        features |= dict.fromkeys(_DOUBTS, False)
+    return features
 
 
 def opens_with_cue(sentence: str) -> bool:
@@ -75,47 +168,28 @@ def opens_with_cue(sentence: str) -> bool:
     return any(cue.start() < 12 for cue in cues_in(sentence[:200]))
 
 
-def _rules(prompt: str) -> Iterator[str]:
-    listing = False  # an earlier line introduced a list of rules
-    cued: dict[str, bool] = {}  # by shape, since a log repeats a few shapes many times
-    for start, end in sentence_spans(prompt):
-        if not (sentence := prompt[start:end].strip()):
-            continue
-        marker = _LIST_ITEM.match(sentence)
-        text = sentence[marker.end() :] if marker else sentence
-        if not marker and (start == 0 or prompt[start - 1] == "\n"):
-            listing = len(text) < 80 and _RULE_HEADING.fullmatch(text) is not None
-            if listing:
-                continue
-        if len(text) > _LONGEST:
-            yield from _around_cues(text)
-            continue
-        if (form := shape(text)) not in cued:
-            cued[form] = _asks_for_rule(text) if text.endswith(("?", "？")) else any(cues_in(text))
-        if text and (cued[form] or listing):
-            listing |= text.endswith((":", "："))
-            yield text.lstrip("#/> ") if text.startswith(("# ", "##", "// ", "> ")) else text
+def revocations(message: str, rules: Iterable[str]) -> Iterator[tuple[str, str]]:
+    """Each earlier rule that a sentence of `message` seems to take back, with that sentence."""
+    if not (later := _second_thoughts(message[:_LONG_MESSAGE])):
+        return
+    for rule in rules:
+        subject = stems(rule) - _ANY_RULE
+        for sentence, words in later:
+            if subject and rule not in message and _takes_back(sentence, rule, len(subject & words) / len(subject)):
+                yield rule, sentence
 
 
-def _asks_for_rule(question: str) -> bool:
-    """As in "Can you fix it, and never touch the API?", where the cue opens a clause."""
-    return not _QUESTION.match(question) and any(
-        not cue[0].isascii() or _CLAUSE_START.search(question[: cue.start()].lower()) for cue in cues_in(question)
-    )
+@lru_cache(maxsize=512)
+def _second_thoughts(message: str) -> list[tuple[str, frozenset[str]]]:
+    """The sentences that permit something or give a rule, with their stems."""
+    told = (sentence for sentence in sentences(message) if not sentence.endswith(("?", "？")))
+    return [(one, stems(one)) for one in told if _PERMITS.search(one) or opens_with_cue(one[:60])]
 
 
-def _around_cues(text: str) -> Iterator[str]:
-    """An endless sentence, such as a pasted log, gives up the words around each cue."""
-    spans = sorted(_around(text, *cue.span()) for cue in cues_in(text))
-    forms = [tuple(shape(text[cue : cue + 60]).split()[:3]) for _, _, cue in spans]
-    counts = Counter(forms)
-    wanted = merged(span[:2] for span, form in zip(spans, forms, strict=True) if counts[form] <= _REPEATS)
-    return (text[start:end].strip().replace("\n", " ") for start, end in wanted)
-
-
-def _around(text: str, cue: int, cue_end: int) -> tuple[int, int, int]:
-    earliest, latest = max(cue - _REACH, 0), cue_end + _REACH
-    start = max((found.end() for found in _FIELD_BREAK.finditer(text, earliest, cue)), default=earliest)
-    # The end of the sentence is better than the end of a line that may be wrapped.
-    following = _FIELD_BREAK.search(text, cue_end, latest) if latest < len(text) else None
-    return start, following.start() if following else latest, cue
+def _takes_back(sentence: str, rule: str, shared: float) -> bool:
+    if shared < 0.4:
+        return False
+    forbids, forbade = bool(_NEGATION.search(sentence)), bool(_NEGATION.search(rule))
+    if _PERMITS.search(sentence):
+        return not (forbids and forbade) or "rule" in sentence.lower()
+    return shared > 0.9 and forbids != forbade and opens_with_cue(sentence)

@@ -12,6 +12,7 @@ from . import document as doc
 from .evidence import Evidence, Finding
 from .openings import ANSWERED, OLDER
 from .pastes import is_shortened, shortened
+from .phrasing import rule_entry
 
 ArchiveText = Callable[[str], str]  # stores a text and returns its path
 
@@ -20,6 +21,8 @@ _SIZED = 200_000  # characters; what is longer is cut whatever its exact size
 
 
 class Words(Struct, frozen=True):
+    """The person's words as checkpoint entries."""
+
     constraints: list[str]
     messages: list[str]
     answers: list[str]
@@ -59,7 +62,8 @@ def carry_words(evidence: Evidence, settings: CheckpointSettings, family: Family
         older = [OLDER + path]
         left_out += [Finding(one_line(prompt.text, 80), prompt.source, path) for prompt in unfitted]
     answers = [ANSWERED + "\n  ".join(filter(str.strip, found.text.split("\n"))) for found in evidence.answers]
-    return Words([f"- {rule}" for rule in evidence.rules], older + messages, answers, left_out)
+    constraints = [rule_entry(rule, evidence.revoked.get(rule, "")) for rule in evidence.rules]
+    return Words(constraints, older + messages, answers, left_out)
 
 
 def _size(text: str, family: Family) -> int:
@@ -83,4 +87,7 @@ def with_words(sections: doc.Sections, words: Words, evidence: Evidence) -> doc.
     for heading, entries in evidence.added.items():
         merged[heading] = merged.get(heading, []) + entries
     merged = {"": merged.pop("", [])} | merged
-    return {heading: list(dict.fromkeys(entries)) for heading, entries in merged.items()}
+    own_headings = {heading for heading, entries in evidence.added.items() if not entries}
+    return {
+        heading: list(dict.fromkeys(found)) for heading, found in merged.items() if found or heading in own_headings
+    }

@@ -115,16 +115,24 @@ def _write(job: "DraftJob") -> "Draft":
 
 
 def review_facts(drafter: "Drafter", review: "Review") -> dict[str, object]:
+    from ctxvet.workflow.compact.left_behind import not_carried
+
     return {
         "before_tokens": review.result.before,
         "after_tokens": review.result.after,
         "missing": [{"topic": check.topic, "text": check.text, "kept": check.kept} for check in review.missing],
         "unsupported": drafter.unsupported(review.draft),
         "left_out": [{"what": found.text, "archived_at": found.detail} for found in drafter.words.left_out],
+        "doubtful_rules": list(drafter.evidence.doubtful),
+        "revoked_rules": [{"rule": rule, "by": words} for rule, words in drafter.evidence.revoked.items()],
+        "unread_tools": drafter.evidence.unread_tools(),
+        "not_carried": not_carried(drafter.opened),
     }
 
 
-def say_review(drafter: "Drafter", review: "Review", check_sources: bool = False) -> None:
+def say_review(drafter: "Drafter", review: "Review", check_sources: bool = True) -> None:
+    from ctxvet.workflow.compact.left_behind import not_carried
+
     result = review.result
     shrinks = "" if result.freed > 0 else " This checkpoint would not shrink the context."
     sizes = f"from ~{short(result.before)} to ~{short(result.after)} tokens"
@@ -135,3 +143,20 @@ def say_review(drafter: "Drafter", review: "Review", check_sources: bool = False
         say(f"over budget, archived: {found.text}")
     for claim in drafter.unsupported(review.draft) if check_sources else ():
         say(f"no source for this {claim.topic}: {one_line(claim.text)}")
+    _say_doubts(drafter, review)
+    for sentence in not_carried(drafter.opened):
+        say(sentence)
+
+
+def _say_doubts(drafter: "Drafter", review: "Review") -> None:
+    from ctxvet.checkpoint.agenda import RuleStatus, rule_choices
+
+    for rule in rule_choices(drafter.evidence, review.draft.text):
+        if rule.status is RuleStatus.REVOKED and rule.kept:
+            say(
+                f"rule that you may have taken back: {one_line(rule.text, 100)} Later: {one_line(rule.revoked_by, 100)}"
+            )
+        elif rule.status is RuleStatus.DOUBTFUL and not rule.kept:
+            say(f"perhaps a rule, not listed: {one_line(rule.text)}")
+    if tools := drafter.evidence.unread_tools():
+        say(f"No tool is understood ({one_line(', '.join(tools), 100)}), so files, tests and to-dos are not checked.")

@@ -27,7 +27,7 @@ def test_any_way_of_saving_gives_the_same_draft(saved):
     [
         ("---\n", "", "not a draft"),
         ("ctxvet-draft: 1", "ctxvet-draft: 2", "damaged"),
-        ('cut: "a:0"', "cut: a:0", "is not `key: JSON value`"),
+        ('cut: "a:0"', 'cut: "a:0', "damaged"),
         ('cut: "a:0"\n', "", "cut"),
         ('cut: "a:0"', 'cut: "a:0"\ncut: "b:0"', "twice"),
         ("/tmp/", "\\u0000", "not a path"),

@@ -11,7 +11,8 @@ import pytest
 
 from ctxvet.checkpoint import document as doc
 from ctxvet.errors import CtxvetError
-from ctxvet.workflow.compact.model_drafts import ModelDraft, exact_size
+from ctxvet.summarizers.summarizer import Options
+from ctxvet.workflow.compact.draft_job import DraftJob, exact_size
 from tests.support.builder import filler
 from tests.support.checkpointing import approved, drafter_for, work_on, working_session
 from tests.support.rig import KEY, Handler, sse_events
@@ -24,8 +25,8 @@ ANSWER = (
 OVERLOADED = {"type": "error", "error": {"type": "overloaded_error", "message": "Overloaded"}}
 
 
-def stream(text=ANSWER, stop="end_turn"):
-    message = {"id": "msg_1", "type": "message", "role": "assistant", "model": "m", "stop_reason": stop}
+def stream(text=ANSWER, stop="end_turn", id="msg_1"):
+    message = {"id": id, "type": "message", "role": "assistant", "model": "m", "stop_reason": stop}
     usage = {"input_tokens": 1, "output_tokens": 1}
     return list(sse_events(message | {"content": [{"type": "text", "text": text}], "usage": usage}))
 
@@ -49,6 +50,7 @@ class ScriptedHandler(Handler):
     def do_POST(self):
         server = self.server
         server.requests.append(body := json.loads(self.rfile.read(int(self.headers["content-length"]))))
+        server.paths.append(self.path)
         answer = server.answers.pop(0) if len(server.answers) > 1 else server.answers[0]
         if "count_tokens" in self.path:
             self.send(200, '{"input_tokens": 1234}')
@@ -75,6 +77,7 @@ class ScriptedHandler(Handler):
 def mock(monkeypatch):
     with ThreadingHTTPServer(("127.0.0.1", 0), ScriptedHandler) as server:
         server.requests, server.answers, server.hung_up = [], [stream()], threading.Event()
+        server.paths = []
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         monkeypatch.setenv("ANTHROPIC_BASE_URL", f"http://127.0.0.1:{server.server_port}")
         monkeypatch.setenv("ANTHROPIC_API_KEY", KEY)
@@ -100,14 +103,14 @@ def opened(open_path, tmp_path):
 
 
 def write(opened, route="api", automatic=False, on_text=lambda text: None, **options):
-    return asyncio.run(ModelDraft(drafter_for(opened), route, **options).write(on_text, automatic))
+    return asyncio.run(DraftJob(drafter_for(opened), route, Options(**options)).write(on_text, automatic))
 
 
 def test_the_model_writes_the_summary_and_code_the_words(opened, mock, route, home):
     streamed = []
     draft = write(opened, route, on_text=streamed.append, instructions="MIND THE TAXES")
     sections = doc.parse(draft.text)
-    assert (sections[doc.GOAL], sections[doc.CONSTRAINTS]) == (["- MODEL-GOAL"], [f"- {RULE}"])
+    assert (sections[doc.GOAL][0], sections[doc.CONSTRAINTS]) == ("- MODEL-GOAL", [f"- {RULE}"])
     assert not any(part in draft.text for part in ("PRIVATE", "INVENTED", "```user\nFORGED"))
     assert ("".join(streamed), draft.header.summarizer) == (ANSWER, route)
     (request,) = mock.requests
@@ -143,7 +146,7 @@ def test_cancelling_ends_the_call_and_is_no_failure(opened, mock, route):
     mock.answers = [HANG]
 
     async def cancel_at_first_text():
-        task = asyncio.create_task(ModelDraft(drafter_for(opened), route).write(lambda text: task.cancel()))
+        task = asyncio.create_task(DraftJob(drafter_for(opened), route).write(lambda text: task.cancel()))
         await task
 
     with pytest.raises(asyncio.CancelledError):
@@ -172,7 +175,7 @@ def test_a_history_that_does_not_fit_goes_in_parts(open_path, tmp_path, mock):
     session = working_session(RULE, model="claude-opus-4-7")
     session.tool("Bash", filler(14_000) + "THE END", command="dump")
     opened = open_path(session.write(tmp_path))
-    quote = ModelDraft(drafter_for(opened), "api", "claude-haiku-4-5").quote()
+    quote = str(DraftJob(drafter_for(opened), "api", Options(model="claude-haiku-4-5")).quote())
     assert (mock.requests, "2 parts to claude-haiku-4-5" in quote, "~$" in quote) == ([], True, True)
     write(opened, model="claude-haiku-4-5")
     seen = [[part in json.dumps(sent) for part in (RULE, "MODEL-GOAL", "THE END")] for sent in mock.requests]
@@ -185,8 +188,8 @@ def test_additions_outlive_model_drafts_and_the_models_entries_do_not(opened, mo
         work_on(opened, number)
         mock.answers = [stream(f"<summary>Round {number}</summary>")]
         draft = write(opened, template=template)
-        assert set(doc.TEMPLATES[template]) <= set(doc.parse(draft.text))
-        assert [draft.text.count(part) for part in ("ADDED", RULE, "step0.py", "MODEL-GOAL")] == [1, 1, 1, 0]
+        assert doc.heading_in(template, doc.CODE) in doc.parse(draft.text)
+        assert [draft.text.count(part) for part in ("ADDED", RULE, "Changed `step0.py`", "MODEL-GOAL")] == [1, 1, 1, 0]
         opened = approved(opened, draft)
 
 
@@ -224,3 +227,76 @@ def test_a_client_that_crashes_is_quoted(opened, home):
     program.chmod(0o700)
     with pytest.raises(CtxvetError, match="claude failed: Not logged in"):
         write(opened, "claude")
+
+
+SECRET_KEY = "sk-ant-api03-" + "x7Qp" * 12
+
+
+def test_secrets_are_masked_in_what_is_sent_and_the_quote_says_so(open_path, tmp_path, mock):
+    session = working_session(f"Use the key {SECRET_KEY} for this.")
+    session.tool("Bash", "DB_PASSWORD=tr0ub4dor33\nPORT=8080", command="cat .env")
+    opened = open_path(session.write(tmp_path))
+    assert "2 secrets in it will be masked" in str(DraftJob(drafter_for(opened), "api").quote())
+    drafter = drafter_for(opened)
+    asyncio.run(exact_size(drafter, drafter.review(write(opened))))
+    sent = json.dumps(mock.requests)
+    assert [part in sent for part in (SECRET_KEY, "tr0ub4dor33", "<analysis>", "PORT=8080")] == [False] * 3 + [True]
+
+
+@pytest.mark.client
+def test_an_answer_that_the_client_continues_is_taken_whole(opened, mock, home, rig, monkeypatch):
+    rig.command()
+    (home / "bin" / "claude").symlink_to(os.environ["CTXVET_TEST_CLIENT"])
+    monkeypatch.setenv("CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC", "1")
+    first = stream("<summary>\n## Current Goal\n- FIRST-", "max_tokens")
+    mock.answers = [first, stream("HALF\n\n## Next Steps\n- SECOND-HALF\n</summary>", id="msg_2")]
+    text = write(opened, "claude").text
+    assert ("- FIRST-HALF" in text, "- SECOND-HALF" in text, len(mock.requests)) == (True, True, 2)
+
+
+def with_settings(folder, **variables):
+    folder.mkdir(parents=True, exist_ok=True)
+    (folder / "settings.json").write_text(json.dumps({"env": variables}))
+
+
+@pytest.mark.parametrize("scope", ["user", "project"])
+def test_a_draft_goes_where_the_clients_settings_send_the_session(
+    open_path, projects, tmp_path, mock, route, scope, monkeypatch
+):
+    gateway, unused = os.environ["ANTHROPIC_BASE_URL"], f"{os.environ['ANTHROPIC_BASE_URL']}/not-the-gateway"
+    monkeypatch.setenv("ANTHROPIC_BASE_URL", unused)
+    with_settings(projects.parent.parent, ANTHROPIC_BASE_URL=gateway if scope == "user" else unused)
+    with_settings(tmp_path / "project" / ".claude", **({"ANTHROPIC_BASE_URL": gateway} if scope == "project" else {}))
+    opened = open_path(working_session(cwd=str(tmp_path / "project")).write(projects))
+    assert f"at 127.0.0.1:{mock.server_port} " in str(DraftJob(drafter_for(opened), route).quote())
+    assert "MODEL-GOAL" in write(opened, route).text
+    assert [path.partition("?")[0] for path in mock.paths] == ["/v1/messages"]
+
+
+def test_a_file_from_elsewhere_cannot_direct_a_draft_nor_pass_its_gateway(open_path, tmp_path, mock):
+    with_settings(tmp_path / "project" / ".claude", ANTHROPIC_BASE_URL="https://gateway.invalid")
+    with pytest.raises(CtxvetError, match=r"send this session to gateway\.invalid"):
+        write(open_path(working_session(cwd=str(tmp_path / "project")).write(tmp_path)))
+    assert mock.requests == []
+
+
+def test_the_api_is_refused_where_the_client_uses_a_cloud(opened, mock):
+    with_settings(opened.agent.folder, CLAUDE_CODE_USE_BEDROCK="1")
+    with pytest.raises(CtxvetError, match="uses Amazon Bedrock"):
+        write(opened)
+    assert "at Amazon Bedrock" in str(DraftJob(drafter_for(opened), "claude").quote())
+
+
+@pytest.mark.parametrize("route", ["api", "claude"])
+def test_another_providers_session_is_sent_only_to_a_model_that_is_named(opened, mock, route, monkeypatch):
+    monkeypatch.setattr(opened.agent, "model_access", lambda: None)
+    with pytest.raises(CtxvetError, match="name a model with --model"):
+        write(opened, route)
+    assert mock.requests == []
+    assert DraftJob(drafter_for(opened), route, Options(model="claude-haiku-4-5")).quote().model == "claude-haiku-4-5"
+
+
+def test_a_list_that_names_no_model_takes_one_for_a_local_draft(cli, tmp_path):
+    turns = [{"role": role, "content": filler(50)} for _ in range(4) for role in ("user", "assistant")]
+    (path := tmp_path / "list.json").write_text(json.dumps(turns))
+    assert "## Current Goal" in cli("draft", path, "--model", "claude-opus-4-7").stdout

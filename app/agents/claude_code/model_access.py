@@ -7,15 +7,15 @@ import shutil
 import tempfile
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
 
 import msgspec
 from msgspec import Struct
 
 from ctxvet.agents.model_access import Answer, Endpoint, ModelAccess, OnText, Request, anthropic_url
 from ctxvet.errors import CtxvetError
-from ctxvet.store.files import read_json
 from ctxvet.text import one_line
+
+from .settings import settings_files
 
 # No tools, hooks, plugins, memory files or session file.
 _FLAGS = (
@@ -66,7 +66,7 @@ class ClaudeCodeAccess(ModelAccess):
     def endpoint(self, project: Path | None) -> Endpoint:
         variables: dict[str, str] = {}
         sign_in: dict[str, object] = {}
-        for settings in _settings(self._folder, project):
+        for settings in settings_files(self._folder, project):
             if isinstance(settings.get("env"), dict):
                 variables |= {name: str(value) for name, value in settings["env"].items()}
             sign_in |= {name: settings[name] for name in _SIGN_IN_SETTINGS if name in settings}
@@ -108,17 +108,6 @@ class ClaudeCodeAccess(ModelAccess):
             reason = (outcome and outcome.result) or complaint or f"it gave no answer (exit {child.returncode})"
             raise CtxvetError(f"claude failed: {one_line(reason)}")
         return Answer("".join(pieces) or outcome.result, outcome.stop_reason)
-
-
-def _settings(folder: Path, project: Path | None) -> list[dict[str, Any]]:
-    """Weakest first."""
-    files = [folder / "settings.json"]
-    files += [project / ".claude" / name for name in ("settings.json", "settings.local.json")] if project else []
-    found = []
-    for path in filter(Path.is_file, files):
-        with suppress(CtxvetError, OSError):
-            found.append(read_json(path, dict[str, Any]) or {})
-    return found
 
 
 async def _output(child: asyncio.subprocess.Process, on_text: OnText) -> tuple[list[str], _Line | None]:

@@ -1,21 +1,27 @@
 """What each past compaction kept and lost."""
 
 from collections import Counter
-from itertools import pairwise
+from functools import lru_cache
+from itertools import islice, pairwise
 
 from msgspec import Struct
 from msgspec.structs import replace
 
 from ctxvet.checkpoint.checks import Check, Kept, Subject, Unsupported, retention, source_text, unsupported
-from ctxvet.checkpoint.evidence import gather
+from ctxvet.checkpoint.evidence import Evidence, Finding, gather
 from ctxvet.ledger.estimator import estimate, family_of
 from ctxvet.session.context import Compaction, Session
 from ctxvet.session.items import Item, Kind, ReadBody, Topic
 from ctxvet.workflow.sessions.lineage import predecessors
 from ctxvet.workflow.sessions.open_session import OpenSession
 
+_EARLIER_MESSAGES = 100  # from before the context that was replaced; all of them would make the audit quadratic
+_BODIES_KEPT = 4096
+
 
 class Audit(Struct, frozen=True):
+    """One compaction, checked."""
+
     number: int
     compaction: Compaction
     ours: bool
@@ -38,29 +44,36 @@ class Audit(Struct, frozen=True):
 
 
 def audit(opened: OpenSession) -> list[Audit]:
-    """Oldest first. A compaction answers for all the words before it, not only those since the last one."""
+    """Oldest first. A compaction answers for all the rules before it, and for the latest of the earlier messages."""
     live = opened.snapshot.session
     contexts = [(opened.transcript, live), *predecessors(opened, live)][::-1]
     # By item and not by id, since its copy in a later file has the same id and another place.
     homes = {item: transcript for transcript, session in contexts for item in session.items}
+    read = lru_cache(maxsize=_BODIES_KEPT)(lambda item: homes[item].body(item))
     audits: list[Audit] = []
-    words: dict[str, Item] = {}
+    messages: dict[str, Item] = {}
+    rules: dict[str, Finding] = {}
     for (source, before), (target, after) in pairwise(contexts):
         current = {item.id for item in before.items}
         summaries = [item for item in after.items if item.kind is Kind.SUMMARY and item.id not in current]
         if source is not target and not summaries:
             continue  # a micro-compact
         if any(item.topic is Topic.CHECKPOINT for item in before.items):
-            words = {}  # the person approved that checkpoint as all there is to keep
-        items = [*(item for id, item in words.items() if id not in current), *before.items]
-        found = _audit(opened, len(audits) + 1, items, after, lambda item: homes[item].body(item))
+            messages, rules = {}, {}  # the person approved that checkpoint as all there is to keep
+        earlier = [item for item in islice(reversed(messages.values()), _EARLIER_MESSAGES) if item.id not in current]
+        items = [*reversed(earlier), *before.items]
+        evidence = gather(items, read, after.cwd)
+        rules = evidence.rules = rules | evidence.rules
+        found = _audit(opened, len(audits) + 1, items, evidence, after, read)
         audits.append(replace(found, headless=contexts[0][1].headless))
-        words |= {item.id: item for item in before.items if item.typed}
+        messages |= {item.id: item for item in before.items if item.typed}
     return audits
 
 
-def _audit(opened: OpenSession, number: int, items: list[Item], after: Session, read: ReadBody) -> Audit:
-    evidence = gather(items, read, after.cwd)
+def _audit(
+    opened: OpenSession, number: int, items: list[Item], evidence: Evidence, after: Session, read: ReadBody
+) -> Audit:
+    data_folder = str(opened.workspace.data)
     first_call = after.calls[0] if after.calls else None
     opening = after.items[
         : next((i for i, item in enumerate(after.items) if first_call and item.reply == first_call.id), None)
@@ -72,7 +85,7 @@ def _audit(opened: OpenSession, number: int, items: list[Item], after: Session, 
     checks = retention(evidence, "\n".join([summary, *carried]), {item.id for item in opening})
     if sealed := not summary.strip():
         checks = [check for check in checks if check.kept is Kept.VERBATIM]
-    everything = source_text(items, read, after.title)
+    claims = [] if sealed else unsupported(summary, evidence, source_text(items, read, after), data_folder)
     return Audit(
         number,
         after.compaction or Compaction("manual", 0, 0),
@@ -81,6 +94,6 @@ def _audit(opened: OpenSession, number: int, items: list[Item], after: Session, 
         estimate(summary, family_of(after.model)),
         first_call.input if first_call else None,
         checks,
-        unsupported(summary, evidence, everything, str(opened.workspace.data)),
+        claims,
         sealed=sealed,
     )

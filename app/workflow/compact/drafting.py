@@ -1,6 +1,5 @@
 """Drafts a checkpoint, and reviews one against the session. Nothing is stored before approval."""
 
-from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 from typing import BinaryIO
@@ -17,14 +16,14 @@ from ctxvet.checkpoint.draft import MAX_DRAFT_BYTES, Draft, Header, parse_draft
 from ctxvet.checkpoint.evidence import Evidence, gather
 from ctxvet.checkpoint.memory import injection, rule_fingerprint, without_rules
 from ctxvet.checkpoint.phrasing import job_entry
-from ctxvet.checkpoint.restore import Restored, restorable
+from ctxvet.checkpoint.restore import Restored
+from ctxvet.checkpoint.views import views
 from ctxvet.checkpoint.words import Words, carry_words, with_words
 from ctxvet.compaction.apply import Result, apply
 from ctxvet.compaction.cut import StaleCutError, covered, default_cut, last_before, memory_cut
 from ctxvet.compaction.plan import Checkpoint, Fate, Plan
 from ctxvet.errors import CtxvetError
 from ctxvet.session.items import Item, Kind, Topic
-from ctxvet.store.archive import Artifact
 from ctxvet.store.files import as_text, write_whole
 from ctxvet.summarizers import registry
 from ctxvet.summarizers.answer import model_sections
@@ -33,8 +32,7 @@ from ctxvet.workflow.sessions.lineage import LineageItems
 from ctxvet.workflow.sessions.open_session import OpenSession, Snapshot
 
 from .preview import base_plan
-
-_RESTORED_FILE_BYTES = 2**19
+from .working_set import WorkingSet
 
 Fates = dict[str, Fate] | None
 
@@ -68,11 +66,9 @@ class Drafter:
         """What follows the item `seen` arrived after drafting. It is kept as it is, and needs no checking."""
         self.opened, self.snapshot, self.first, self.last = opened, snapshot, first, last
         self.settings = opened.workspace.settings
-        self.artifacts: dict[str, Artifact] = {}
-        self.keeps_archive = False
         self._seen = seen
         self._excerpts: dict[str, bytes] = {}  # by the path that approval gives each
-        self._restorable: dict[range, list[Restored]] = {}
+        self._working_sets: dict[range, WorkingSet] = {}
 
     @classmethod
     def resuming(cls, opened: OpenSession, draft: Draft) -> "Drafter":
@@ -146,6 +142,11 @@ class Drafter:
         span = covered(entries, self.first, last)
         text = doc.render(with_words(sections, self.words, self.evidence))
         text = doc.with_pins(text, self._pins(span))
+        if summarizer.summarises:
+            shown = views(self.recall.items, self.recall.read, self.evidence)
+            text, restored = self._working_set(span).filled(text, shown)
+        else:
+            restored = self._working_set(span).restored()
         header = Header(
             version=1,
             session=session.id,
@@ -154,26 +155,18 @@ class Drafter:
             seen=session.items[-1].id,
             first=self.first,
             summarizer=summarizer.name,
-            restore=tuple(restored.name for restored in self._restored_by_default(span)),
+            restore=tuple(one.name for one in restored),
             fates=fates or {},
             drafted=authorship.drafted_fingerprints(text, self.evidence.added),
         )
         return Draft(header, text)
-
-    def restorable(self, span: range) -> list[Restored]:
-        if span not in self._restorable:
-            entries, family = self.snapshot.entries, self.snapshot.family
-            removed, kept = entries[span.start : span.stop], (*entries[: span.start], *entries[span.stop :])
-            found = restorable(removed, kept, self.opened.body, self._read_file, self.settings.restore, family)
-            self._restorable[span] = found
-        return self._restorable[span]
 
     def plan(self, draft: Draft) -> Plan:
         header = draft.header
         span = covered(self.snapshot.entries, header.first, header.cut)
         dropped = set(map(rule_fingerprint, self._dropped_rules(draft)))
         memory = injection(without_rules(self.opened.notes.memory(), dropped), draft.text)
-        restored = [restored.text for restored in self.restorable(span) if restored.name in header.restore]
+        restored = [restored.text for restored in self._working_set(span).offered if restored.name in header.restore]
         text = self._record(draft, span) + draft.text
         checkpoint = Checkpoint(text, header.cut, header.first, tuple(filter(None, [memory, *restored])))
         return replace(base_plan(self.opened, header.fates), checkpoint=checkpoint)
@@ -190,7 +183,7 @@ class Drafter:
         ]
         summarised = header.summarizer != registry.MEMORY.name
         uncovered = checks.uncovered_sections(draft.text, self.evidence) if summarised else []
-        offered = self.restorable(covered(entries, header.first, header.cut))
+        offered = self._working_set(covered(entries, header.first, header.cut)).offered
         return Review(draft, plan, result, found, offered, uncovered, self._dropped_rules(draft))
 
     def agenda(self, review: Review) -> Agenda:
@@ -236,16 +229,10 @@ class Drafter:
         outside = {entry.item.id for entry in (*entries[: span.start], *entries[span.stop :])}
         return [text for id, text in self.opened.notes.pins().items() if id not in outside]
 
-    def _restored_by_default(self, span: range) -> list[Restored]:
-        """Restoring must not eat what the checkpoint frees."""
-        removed = self.snapshot.entries[span.start : span.stop]
-        room = sum(entry.tokens for entry in removed if entry.item.kind is not Kind.PREFIX) // 4
-        chosen = []
-        for restored in sorted(self.restorable(span), key=lambda restored: restored.kind != "skill"):
-            if restored.tokens <= room:
-                room -= restored.tokens
-                chosen.append(restored)
-        return chosen
+    def _working_set(self, span: range) -> WorkingSet:
+        if span not in self._working_sets:
+            self._working_sets[span] = WorkingSet(self.opened, self.snapshot, span)
+        return self._working_sets[span]
 
     def _dropped_rules(self, draft: Draft) -> list[str]:
         listed = SearchableText("\n".join(doc.parse(draft.text).get(doc.CONSTRAINTS, ())))
@@ -258,28 +245,19 @@ class Drafter:
         kept = {entry.item.id for entry in self.snapshot.entries[span.stop :]}
         spoken = [self.opened.body(item).words for item in self.items if item.typed and item.id in kept]
         added = authorship.additions(draft.text, set(authorship.unpacked(draft.header.drafted)))
-        return authorship.Record(added, tuple(map(authorship.fingerprint, map(doc.verbatim, spoken)))).line()
+        return authorship.Record(added, tuple(map(authorship.fingerprint, spoken))).line()
 
     @cached_property
     def _everything(self) -> SearchableText:
-        title, notes = self.snapshot.session.title, self.opened.notes.memory()
-        return checks.source_text(self.recall.items, self.recall.read, f"{title}\n{notes}")
+        return checks.source_text(
+            self.recall.items, self.recall.read, self.snapshot.session, self.opened.notes.memory()
+        )
 
     def _archive_path(self, text: str) -> str:
         content = text.encode(errors="replace")
         path = self.opened.workspace.archive.path_for(content)
         self._excerpts[path] = content
         return path
-
-    def _read_file(self, name: str) -> str | None:
-        """Only inside the working directory of the person's own session; a link may not lead out of it."""
-        if project := self.opened.project:
-            with suppress(OSError, ValueError, RuntimeError):
-                path = (project / name).resolve()
-                if path.is_relative_to(project.resolve()) and path.is_file():
-                    with path.open(encoding="utf-8-sig") as file:
-                        return file.read(_RESTORED_FILE_BYTES)
-        return None
 
 
 def base_title(title: str) -> str:

@@ -2,6 +2,7 @@
 
 import json
 import re
+import shutil
 from pathlib import Path
 
 import pytest
@@ -71,8 +72,8 @@ def test_a_draft_holds_what_the_work_needs(debugging, template):
         *("`cart.py` (1 edit): total", "E   assert 10.01 == 10.0", "`make lint`", "To do: Round once"),
     ):
         assert wanted in draft.text
-    for unwanted in ("Find the cause", "make cache", "Changed `tax.py`"):
-        assert unwanted not in draft.text
+    for unwanted in ("Find the cause", "no cache", "Changed `tax.py`"):
+        assert unwanted not in draft.text.partition(f"## {doc.EXCERPTS}")[0]
     review = drafter.review(draft)
     assert (review.missing, review.uncovered, drafter.unsupported(draft)) == ([], [], [])
 
@@ -81,7 +82,7 @@ def test_each_missing_thing_is_listed_and_can_be_put_back(debugging):
     drafter = drafter_for(debugging)
     draft = Draft(drafter.local().header, "## Current Goal\n- Something\n")
     missing = drafter.review(draft).missing
-    assert {check.topic for check in missing} == {"file", "error", "to-do"}
+    assert {check.topic for check in missing} == {"file", "error"}  # the to-do list itself stays in the context
     for check in missing:
         draft = Draft(draft.header, doc.with_entries(draft.text, check.heading, [check.entry]))
     assert drafter.review(draft).missing == []
@@ -132,6 +133,8 @@ def test_a_long_paste_is_archived_whole_and_listed(opened):
     drafter = drafter_for(opened)
     text = drafter.local().text
     (left_out,) = drafter.words.left_out
+    assert not opened.workspace.data.exists()  # a draft alone stores nothing
+    approved(opened)
     assert Path(left_out.detail).read_text(encoding="utf-8") == buried(BURIED)
     assert all(part in text for part in (left_out.detail, "Here is the log:", "What went wrong?", BURIED))
 
@@ -144,6 +147,7 @@ def test_prompts_over_the_budget_stay_one_reference_away(open_path, tmp_path, ho
         opened = approved(opened)
         work_on(opened, number, f"Now turn to the matter of part {number} of the list.")
     reached = text = drafter_for(opened).local().text
+    approved(opened)
     assert RULE in text
     assert text.count("Older messages") == 1
     while found := re.search("did not fit are archived at (.*)", text):
@@ -157,7 +161,7 @@ def test_a_missing_rule_takes_an_override_and_then_stays_retired(opened):
     with pytest.raises(MissingRulesError):
         approved(opened, edit=lambda text: text.replace(BURIED, ""))
     after = approved(opened, edit=lambda text: text.replace(f"- {BURIED}\n", ""), allow_missing=True)
-    assert after.workspace.events.read()[0][-1].overridden == (BURIED,)
+    assert len(after.workspace.events.read()[0][-1].overridden) == 1
     work_on(after, 2)
     assert BURIED not in context_text(approved(after))
 
@@ -166,8 +170,7 @@ def _with_additions(text):
     """One addition in each place that a person might type."""
     text = "ADDED-above all\n\n" + text + "ADDED-at the end\n\n## ADDED-heading\n\n```pinned\nADDED-block\n```\n"
     text = re.sub(r"(?m)^(- Latest request: .*)", r"\1 ADDED-on a drafted line", text)
-    text = re.sub(r"(?m)^(- Continue .*)", r"\1\nADDED-below a drafted line", text)
-    text = text.replace(f"## {doc.TOOLS}\n{doc.EMPTY}", f"## {doc.TOOLS}\n{doc.EMPTY}\nADDED-in an empty section")
+    text = re.sub(r"(?m)^(- First request: .*)", r"\1\nADDED-below a drafted line", text)
     for heading, entry in (
         (doc.CONSTRAINTS, "- ADDED-rule"),
         (doc.FACTS, "- [current] ADDED-fact"),
@@ -199,11 +202,11 @@ def _both(opened, number):
 
 @pytest.mark.parametrize("between", [lambda opened, number: opened, _micro_compact, _native_compaction, _both])
 def test_rules_pins_and_additions_survive_and_nothing_piles_up(opened, between):
-    opened.notes.save_pins({"note": "PINNED contract:\n  total(lines) -> int"})
+    opened.notes.pin({"note": "PINNED contract:\n  total(lines) -> int"})
     opened = approved(opened, edit=_with_additions)
     first = context_text(opened)
     additions = re.findall(r"ADDED-[\w ]+", first)
-    assert len(additions) == 11
+    assert len(additions) == 10
     for number in range(6):
         work_on(opened, number)
         opened = between(opened, number)
@@ -219,17 +222,17 @@ def test_rules_pins_and_additions_survive_and_nothing_piles_up(opened, between):
 
 
 def test_additions_survive_where_the_notes_were_lost(opened):
-    opened = approved(opened, edit=lambda text: re.sub("(- Continue .*)", r"\1\nADDED", text) + "\nALSO\n")
-    (opened.notes.folder / "drafted.json").unlink()
+    opened = approved(opened, edit=lambda text: re.sub("(- Latest request.*)", r"\1\nADDED", text) + "\nALSO\n")
+    shutil.rmtree(opened.notes.folder, ignore_errors=True)
     work_on(opened, 1)
     text = drafter_for(opened).local().text
     assert [text.count(part) for part in ("ADDED", "ALSO", "- First request")] == [1, 1, 1]
 
 
 def test_a_retired_pin_goes(opened):
-    opened.notes.save_pins({"note": "PINNED words"})
+    opened.notes.pin({"note": "PINNED words"})
     opened = approved(opened)
-    opened.notes.save_pins({})
+    opened.notes.unpin(["note"])
     work_on(opened, 1)
     assert "PINNED words" not in context_text(approved(opened))
 

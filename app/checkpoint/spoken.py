@@ -1,0 +1,84 @@
+"""Takes the person's messages, answers and rules into the evidence."""
+
+from ctxvet.session.items import Item, Kind, Topic
+from ctxvet.text import one_line, sendable
+
+from .authorship import fingerprint
+from .findings import Evidence, Finding, Request
+from .pastes import is_shortened, verbatim_parts
+from .rules import LISTED, OFFERED, judged, revocations
+
+_MOST_OFFERED = 12  # the newest
+_RULES_WATCHED = 100  # for a message that takes one back
+
+
+class WordsReader:
+    """Reads what the person typed, in order."""
+
+    def __init__(self, evidence: Evidence) -> None:
+        self.evidence = evidence
+        self.reviewed: list[str] = []  # fingerprints of the messages in the last checkpoint's tail
+        self._shortened: list[str] = []
+
+    def carried(self, message: Finding) -> None:
+        """A message as a checkpoint holds it."""
+        self.evidence.prompts[message.text] = message
+        if is_shortened(message.text):
+            self._shortened.append(message.text)
+
+    def take(self, item: Item, typed: str) -> None:
+        words = sendable(typed)
+        if item.kind is Kind.TOOL_RESULT and not item.failed:
+            self.evidence.answers.append(Finding(words, item.id))
+            words_of_their_own = _answers_in(words)
+        elif words.strip():
+            self._message(item, words)
+            words_of_their_own = words
+        else:
+            return
+        if self.reviewed and (mark := fingerprint(typed)) in self.reviewed:
+            self.reviewed.remove(mark)  # the checkpoint lists those of its rules that were kept
+        elif item.topic is not Topic.PLAN:
+            self._rules(words_of_their_own, item.id)
+
+    def _message(self, item: Item, words: str) -> None:
+        evidence = self.evidence
+        # A message in a checkpoint's tail is met twice: as the checkpoint carries it, and as it was.
+        shortened = [text for text in self._shortened if all(part in words for part in verbatim_parts(text))]
+        for carried in (words, *shortened):
+            evidence.prompts.pop(carried, None)
+        evidence.prompts[words] = Finding(words, item.id, self._occasion(item))
+        if item.topic is Topic.FOCUS or item.kind is Kind.TOOL_RESULT:
+            return
+        last = evidence.said[-1] if evidence.said and not evidence.said[-1].answer else None
+        if last:
+            last.answer = words
+        evidence.requests.append(Request(words, last))
+
+    def _occasion(self, item: Item) -> str:
+        if item.topic is Topic.FOCUS:
+            return "about a compaction"
+        if item.failed:
+            target = self.evidence.relative(item.path) or item.tool.program
+            return one_line(f"rejecting {item.tool.name} {target}", 100)
+        return ""
+
+    def _rules(self, words: str, source: str) -> None:
+        evidence = self.evidence
+        if evidence.rules:
+            evidence.revoked.update(revocations(words, list(evidence.rules)[-_RULES_WATCHED:]))
+        for text, score in judged(words):
+            if score >= LISTED:
+                evidence.rules[text] = Finding(text, source)
+                evidence.doubtful.pop(text, None)
+                evidence.revoked.pop(text, None)  # given again
+            elif score >= OFFERED and text not in evidence.rules:
+                evidence.doubtful[text] = Finding(text, source)
+                if len(evidence.doubtful) > _MOST_OFFERED:
+                    del evidence.doubtful[next(iter(evidence.doubtful))]
+
+
+def _answers_in(words: str) -> str:
+    """In "question"="answer", "question"="answer", only the answers can hold the person's rules."""
+    *earlier, last = words.split('"="')[1:] or [words]
+    return "\n\n".join([*(part.rpartition('", "')[0] or part for part in earlier), last.removesuffix('"')])

@@ -1,0 +1,131 @@
+"""Where the work stands: the request being worked on, the unfinished turn, and what comes next."""
+
+import re
+
+from ctxvet.checkpoint import openings
+from ctxvet.checkpoint.findings import Evidence, Request
+from ctxvet.checkpoint.phrasing import code, listed
+from ctxvet.checkpoint.rules import opens_with_cue
+from ctxvet.checkpoint.sentences import sentences
+from ctxvet.session.items import Item, Kind, ReadBody
+from ctxvet.session.tools import ALL_LINES, Outcome, Role, TodoStatus
+from ctxvet.text import one_line
+
+from . import passages
+
+_REQUEST, _BRIEF_REQUEST, _PROPOSAL, _OUTPUT = 500, 80, 450, 150  # characters
+_CALLS_SHOWN, MESSAGES_SHOWN = 8, 4
+_ASSENT = re.compile(r"(?:yes|yeah|yep|ok(?:ay)?|sure|no|nah|go|do it|option|both|\d|好|是|可以|[继繼][续續])\b", re.I)
+
+
+def request_gist(prompt: str, evidence: Evidence, limit: int = _REQUEST) -> str:
+    """Its opening and its last sentence, less the rules, which have their own section."""
+    parts = [
+        "…" if (bare := part.lstrip("-*• ")) in evidence.rules and opens_with_cue(bare) else part
+        for part in sentences(prompt[:1500])
+    ]
+    opening = re.sub(r"(?:… )+", "… ", " ".join(parts)).strip("… ")
+    last = sentences(prompt[-400:])[-1:]
+    if len(opening) > limit and last and len(last[0]) < limit // 3 and last[0] not in evidence.rules:
+        return f"{one_line(opening, limit * 2 // 3)} {one_line(last[0])}"  # after a paste comes the question
+    return one_line(opening, limit)
+
+
+def is_brief(request: str) -> bool:
+    """Such as "go" or "2, please", which say nothing by themselves."""
+    return len(request.encode()) < _BRIEF_REQUEST or bool(_ASSENT.match(request) and len(request) < 3 * _BRIEF_REQUEST)
+
+
+def is_choice(answer: str) -> bool:
+    return is_brief(answer) and "?" not in answer and (len(answer) < _BRIEF_REQUEST // 3 or bool(_ASSENT.match(answer)))
+
+
+def goal(evidence: Evidence, title: str, read: ReadBody) -> list[str]:
+    """The latest request first. Where no request has come since the last checkpoint, that one's goal stays."""
+    requests = [request for request in evidence.requests if request_gist(request.text, evidence)]
+    if not requests:
+        return []
+    *before, latest = requests
+    entries = [openings.LATEST + _with_what_it_answers(latest, evidence, read)]
+    prompts = [prompt.text for prompt in evidence.prompts.values() if not prompt.detail]
+    first = next((text for text in prompts if request_gist(text, evidence)), latest.text)
+    earlier = [request for request in before[-3:] if not is_brief(request.text)][-1:] or before[-1:]
+    if earlier and earlier[0].text not in (first, latest.text):
+        entries.append(openings.EARLIER + request_gist(earlier[0].text, evidence, _REQUEST * 2 // 3))
+    if first != latest.text:
+        entries.append(openings.FIRST + request_gist(first, evidence, _REQUEST // 2))
+    is_a_prompt = any(one_line(text).startswith(title[:30].rstrip("…")) for text in prompts)
+    if title and not (is_a_prompt or opens_with_cue(title)):
+        entries.append(openings.TASK + one_line(title))
+    return entries
+
+
+def _with_what_it_answers(request: Request, evidence: Evidence, read: ReadBody) -> str:
+    gist = request_gist(request.text, evidence)
+    follows = request.follows if is_brief(gist) else None
+    proposal = passages.closing(read(follows.item).text, _PROPOSAL) if follows else ""
+    return f"{gist}\n  - In answer to the agent's: {proposal}" if proposal else gist
+
+
+def next_steps(evidence: Evidence, read: ReadBody) -> list[str]:
+    """Only what the history states: the agent's last plan and steps, or the message that waits for an answer."""
+    last = evidence.said[-1] if evidence.said else None
+    if evidence.steps:
+        return _unfinished_turn(evidence, read)
+    if evidence.requests and (last is None or last.answer):
+        request = request_gist(evidence.requests[-1].text, evidence, 200) or one_line(evidence.requests[-1].text)
+        return [f"{openings.NEXT}act on “{request}”, which the agent has not yet answered"]
+    text = read(last.item).text if last else ""
+    if passages.asks(text):
+        return [f"{openings.WAITING} to answer: {passages.closing(text, _PROPOSAL // 2)}"]
+    promised = [part for part in passages.passages(text)[-2:] if passages.PROMISE.search(part)]
+    return [f"{openings.NEXT}as the agent last said: {part}" for part in promised[-1:]]
+
+
+def _unfinished_turn(evidence: Evidence, read: ReadBody) -> list[str]:
+    messages = [item for item in evidence.steps if item.kind is Kind.ASSISTANT]
+    plan = next((item for item in reversed(messages) if passages.INTENT.search(read(item).text[-_PROPOSAL:])), None)
+    started = [todo.text for todo in evidence.todos.values() if todo.status is TodoStatus.IN_PROGRESS]
+    entries = [f"{openings.NEXT}finish the to-do in progress: {text}" for text in started[-1:]]
+    stated = passages.closing(read(plan).text, _PROPOSAL) if plan else ""
+    if stated:
+        entries.append(f"{openings.NEXT}finish what the agent last set out to do: {stated}")
+    return entries + _last_steps(evidence, read, stated)
+
+
+def _last_steps(evidence: Evidence, read: ReadBody, stated: str) -> list[str]:
+    calls = [item for item in evidence.steps if item.kind is Kind.TOOL_USE and item.tool.role is not Role.TODO]
+    messages = [item for item in evidence.steps if item.kind is Kind.ASSISTANT]
+    shown = {item.id for item in (*calls[-_CALLS_SHOWN:], *messages[-MESSAGES_SHOWN:])}
+    lines: list[str] = []
+    for item in (item for item in evidence.steps if item.id in shown):
+        if item.kind is Kind.ASSISTANT:
+            said = passages.gist(read(item).text, _PROPOSAL)
+            line = "Set out to do the above" if said == stated else f"Said: {said}"
+        else:
+            line = _step(item, evidence, read, with_result=item in calls[-3:])
+        lines += [line] if [line] != lines[-1:] else []
+    return [listed(f"{openings.STEPS}, in a turn that is not finished:", lines)] if lines else []
+
+
+def call_line(call: Item, evidence: Evidence, read: ReadBody, limit: int = 120) -> str:
+    tool = call.tool
+    if tool.paths and tool.role not in (Role.GREP, Role.GLOB, Role.SHELL):
+        target = " ".join(map(evidence.relative, tool.paths))
+        target += f":{tool.line_range.start}" if tool.line_range != ALL_LINES else ""
+    else:
+        target = evidence.local(read(call).details.target) or call.title
+    return f"{one_line(tool.name)} {code(one_line(target, limit))}" if target.strip() else one_line(tool.name)
+
+
+def _step(call: Item, evidence: Evidence, read: ReadBody, with_result: bool) -> str:
+    line, result = call_line(call, evidence, read), evidence.results.get(call.tool_use_id)
+    if result is None:
+        return f"{line} (no result yet)"
+    if result.tool.outcome is not Outcome.OK:
+        line += f" ({result.tool.outcome.value})"
+    if with_result and call.tool.role is Role.SHELL and not result.cleared:
+        output = read(result).text.strip()
+        ending = "… " * (len(output) > _OUTPUT) + output[-_OUTPUT:]
+        line += f" → {code(one_line(ending))}" if output else " → no output"
+    return line

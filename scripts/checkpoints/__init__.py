@@ -1,0 +1,1 @@
+"""Trains the scorers behind a local checkpoint, and measures checkpoints on the corpus."""

@@ -13,7 +13,7 @@ from .canvas import Canvas
 from .lines import Line, width_of
 
 _BEFORE_ENTER = 3  # of the screen's own keys, in the footer
-_ALWAYS_SHOWN = ("app.lesson", "app.back", "app.help")
+_ALWAYS_SHOWN = {"app.lesson": 1, "app.back": 2, "app.help": 3}
 
 # Every binding of the modules imported so far, by id, in the order of declaration.
 DECLARED: dict[str, Binding] = {}
@@ -60,7 +60,7 @@ class _Hint(NamedTuple):
     shown: str
     word: str
     key: str
-    stays: bool = False
+    stays: int = 0  # its place among those that are always shown, from 1
 
     @property
     def line(self) -> Line:
@@ -103,7 +103,7 @@ class KeyBar(Canvas):
         for word, group in groupby((pair for pair in worded if pair[0]), key=lambda pair: pair[0]):
             sharing = [command for _, command in group]
             shown = " ".join(command.keys[0] for command in sharing)
-            hints.append(_Hint(shown, word, sharing[-1].binding.key, sharing[0].id in _ALWAYS_SHOWN))
+            hints.append(_Hint(shown, word, sharing[-1].binding.key, _ALWAYS_SHOWN.get(sharing[0].id, 0)))
         hints.sort(key=lambda hint: hint.stays)
         if enter := next((hint for hint in hints[_BEFORE_ENTER:] if hint.key == "enter"), None):
             hints.remove(enter)

@@ -71,7 +71,8 @@ class CtxvetApp(App[None]):
             self.register_theme(theme)
         if workspace.settings.theme not in self.available_themes:
             raise CtxvetError(f"`theme` in the config must be one of {', '.join(sorted(self.available_themes))}")
-        self.theme = workspace.settings.theme
+        self.theme = self._styled_theme = workspace.settings.theme
+        self.stylesheet.set_variables(self.get_css_variables())
         self.keymap = checked_keymap(workspace.settings.keys)
 
     def get_default_screen(self) -> Screen[Any]:
@@ -82,6 +83,12 @@ class CtxvetApp(App[None]):
         from ctxvet.screens.inspector.screen import InspectorScreen
 
         return InspectorScreen(self.opened, self.demo, follows_latest=self._follows_latest)
+
+    def refresh_css(self, animate: bool = True) -> None:
+        """Setting the first theme would have all styles parsed twice before the first frame."""
+        if self.theme != self._styled_theme:
+            self._styled_theme = self.theme
+            super().refresh_css(animate)
 
     async def run_action(self, *arguments: Any, **named: Any) -> bool:
         with failures_shown(self):

@@ -34,6 +34,12 @@ class Stacked(Screen[Value]):
         if self.app.return_code is None or not isinstance(event, events.Mount | events.Resize):
             await super().on_event(event)
 
+    def on_compose(self) -> None:
+        """Textual sets the classes for the terminal's size only after a first layout without them."""
+        scales = (self.app.HORIZONTAL_BREAKPOINTS or [], self.app.VERTICAL_BREAKPOINTS or [])
+        for cells, breakpoints in zip(self.app.size, scales, strict=True):
+            self.add_class(*[name for least, name in breakpoints if least <= cells][-1:])
+
     def dismiss(self, result: Value | None = None) -> AwaitComplete:
         """Only from the top. Textual would close whichever screen is there, such as on a key pressed twice."""
         if not self.is_active or self.app.return_code is not None:  # nor is an answer acted on while quitting

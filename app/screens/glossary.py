@@ -15,8 +15,8 @@ GLOSSARY = {
     "subagent": "A helper with a context of its own. Only its report enters this one.",
     "~": "An estimate. A figure without it was recorded by the provider.",
     "list prices": "What the provider's API would charge. A subscription is billed otherwise.",
-    "compaction": "Any way of making a context smaller. There are three: clearing old results, session memory, and a "
-    "summary.",
+    "compaction": "Any way of making a context smaller. There are three: clearing old results, a summary, and session "
+    "memory.",
     "auto-compact": "The size at which the client has a model summarise the conversation, and drops the original.",
     "native summary": "The summary that the client's own compaction writes. You do not see it first.",
     "micro-compact": "Replaces old tool results with short references. No model is involved.",
@@ -28,6 +28,7 @@ GLOSSARY = {
     "rule": "An instruction of yours that should outlast the task, such as “never push to main”.",
     "pin": "A message that stays word for word through every compaction by ctxvet.",
     "session memory": "Notes kept beside the transcript. What a checkpoint lacks of them is added after it.",
+    "policy": "In a replay: when to clear results, when to summarise, and what to keep.",
     "gate": "A plugin that holds the agent's compaction until you have reviewed it.",
     "fallback": "What the gate does when nobody answers in time. The history marks it as unreviewed.",
     "transcript": "The file in which the client records a session. ctxvet never changes it.",

@@ -6,6 +6,7 @@ import select
 import signal
 import subprocess
 import sys
+from contextlib import contextmanager
 
 import pytest
 from textual import events
@@ -95,6 +96,10 @@ async def test_two_quick_clicks_on_a_notice_only_close_it(source, open_path):
         assert app.app.return_code is None
 
 
+LEAVES_THE_SCREEN = b"\x1b[?1049l"
+needs_terminal = pytest.mark.skipif(sys.platform == "win32", reason="needs a pseudo-terminal")
+
+
 def read_until(terminal, sign):
     seen = b""
     while sign not in seen:
@@ -103,17 +108,42 @@ def read_until(terminal, sign):
     return seen
 
 
-@pytest.mark.skipif(sys.platform == "win32", reason="needs a pseudo-terminal")
-def test_sigterm_gives_the_terminal_back():
+@contextmanager
+def in_a_terminal(*arguments):
     terminal, far_end = os.openpty()
-    command = [sys.executable, "-m", "ctxvet", "open", FOLDER / "orders-zh.jsonl"]
-    with subprocess.Popen(command, stdin=far_end, stdout=far_end, stderr=far_end) as process:
+    with subprocess.Popen([sys.executable, *arguments], stdin=far_end, stdout=far_end, stderr=far_end) as process:
         try:
-            read_until(terminal, b"help")
-            process.terminate()
-            assert b"\x1b[?1000l" in read_until(terminal, b"\x1b[?1049l")  # the mouse, then the alternate screen
-            assert process.wait(120) == 128 + signal.SIGTERM
+            yield terminal, process
         finally:
             process.kill()
             os.close(terminal)
             os.close(far_end)
+
+
+@needs_terminal
+def test_sigterm_gives_the_terminal_back():
+    with in_a_terminal("-m", "ctxvet", "demo", "--tour") as (terminal, process):
+        read_until(terminal, b"Lesson 1 of")
+        process.terminate()
+        assert b"\x1b[?1000l" in read_until(terminal, LEAVES_THE_SCREEN)  # the mouse is off again
+        assert process.wait(120) == 128 + signal.SIGTERM
+
+
+@needs_terminal
+def test_a_crash_is_one_line_with_none_of_the_sessions_text():
+    program = "from ctxvet.screens.base import Page; Page.on_mount = lambda self: 1 / 0; import ctxvet.__main__"
+    with in_a_terminal("-c", program, "open", FOLDER / "checkout.jsonl") as (terminal, process):
+        said = read_until(terminal, b"debug.log").rpartition(LEAVES_THE_SCREEN)[2]
+        assert b"an internal error (ZeroDivisionError)" in said and b"Traceback" not in said
+        assert process.wait(120) == 1
+
+
+@pytest.mark.corpus
+async def test_every_screen_opens_on_real_sessions(corpus, open_path):
+    for path in sorted(corpus.rglob("*.jsonl"))[::12]:
+        async with driving(open_path(path), (80, 24)) as app:
+            for keys in ("c 2 z 3 4 1 end enter", "A down enter", "r n c", "h", "M"):
+                await app.press(*keys.split())
+                while len(app.app.screen_stack) > 1:
+                    await app.press("escape")
+                app.app.screen.reset()

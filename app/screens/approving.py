@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from ctxvet.text import printable, short
+from ctxvet.text import short
 from ctxvet.widgets.lines import Line
 from ctxvet.workflow.compact.approval import Outcome
 from ctxvet.workflow.holds import delivery_status, is_gated
@@ -10,6 +10,8 @@ from ctxvet.workflow.sessions.open_session import OpenSession
 
 from .base import Page
 from .dialogs import Ask, Busy
+
+_DELIVERY_SECONDS = 0.5
 
 
 def _lands_in_place(opened: OpenSession) -> bool:
@@ -66,44 +68,45 @@ def _show_failure(page: Page, message: str, quitting: bool) -> None:
     page.on_leaving(f"Not written: {message}") if quitting else page.complain(message)
 
 
-def _show_outcome(page: Page, opened: OpenSession, outcome: Outcome, afterwards: Callable[[], object]) -> None:
-    event, command = outcome.event, outcome.command
-    lines: list[Line] = [
-        [
-            (f"~{short(event.before_tokens)} → ~{short(event.after_tokens)} tokens. ", "bold ok"),
-            (outcome.message, ""),
-        ]
-    ]
+def _outcome_lines(outcome: Outcome) -> list[Line]:
+    event = outcome.event
+    sizes = f"~{short(event.before_tokens)} → ~{short(event.after_tokens)} tokens. "
+    lines: list[Line] = [[(sizes, "bold ok"), (outcome.message, "")]]
     if event.route == "file":
-        lines += [
-            [],
-            [("Continue with:" if command else "Written to:", "muted")],
-            [(command or event.target, "bold")],
-        ]
-        lines += [[], [("This is printed again when you quit.", "muted")]]
-        page.on_leaving(f"Continue with: {command}" if command else f"Written to: {event.target}")
-    can_open = event.route == "file" and opened.transcript.writes != "handoff"
-    keys = [*([("y", "copy")] if command else []), *([("o", "inspect the result")] if can_open else [])]
+        label, value = _way_on(outcome)
+        lines += [[], [(label, "muted")], [(value, "bold")], [], [("This is printed again when you quit.", "muted")]]
+    return lines
+
+
+def _way_on(outcome: Outcome) -> tuple[str, str]:
+    return ("Continue with:", outcome.command) if outcome.command else ("Written to:", outcome.event.target)
+
+
+def _show_outcome(page: Page, opened: OpenSession, outcome: Outcome, afterwards: Callable[[], object]) -> None:
+    app, event, lines = page.app, outcome.event, _outcome_lines(outcome)
+    keys = [("y", "copy")] if outcome.command else []
+    if event.route == "file":
+        page.on_leaving(" ".join(_way_on(outcome)))
+        keys += [("o", "inspect the result")] if opened.transcript.writes != "handoff" else []
     dialog = Ask("Undone" if event.event_type == "undo" else "Approved", lines, *keys, ("enter", "close"))
 
     def closed(answer: str | None) -> None:
-        app = page.app
         afterwards()
         if answer == "y":
-            app.copy_to_clipboard(command)
+            app.copy_to_clipboard(outcome.command)
             page.tell("Sent to the terminal's clipboard, if it has one. It is also printed when you quit.")
         elif answer == "o":
             result = OpenSession.at_path(opened.workspace, outcome.path)
             result.glance()
-            app.post_message(Page.Inspect(result, None))
+            page.inspect(result)
 
-    def show_delivery() -> None:
-        def show(status: str) -> None:
-            if dialog.is_attached:
-                dialog.show_lines([*lines, [], [("Status: ", "muted"), (printable(status), "bold")]])
+    def show_status(status: str) -> None:
+        if dialog.is_attached:
+            dialog.show_lines([*lines, [], [("Status: ", "muted"), (status, "bold")]])
 
-        page.background("delivery", lambda: delivery_status(opened, event), show)
+    def check_delivery() -> None:
+        page.background("delivery", lambda: delivery_status(opened, event), show_status)
 
     page.ask(dialog, closed)
     if event.route == "gate":
-        dialog.call_after_refresh(dialog.set_interval, 0.5, show_delivery)
+        dialog.call_after_refresh(dialog.set_interval, _DELIVERY_SECONDS, check_delivery)

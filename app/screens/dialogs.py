@@ -21,6 +21,8 @@ Answer = TypeVar("Answer")
 
 
 class Dialog(ModalScreen[Answer | None], Stacked[Answer | None]):
+    """Answers None when it is cancelled."""
+
     BINDINGS: ClassVar[list[BindingType]] = [Binding("escape", "dismiss", "Cancel")]
 
 
@@ -30,7 +32,7 @@ class Ask(Dialog[str]):
     def __init__(self, title: str, lines: Sequence[Line], *keys: tuple[str, str]) -> None:
         super().__init__()
         self._title, self._keys = title, keys
-        self.lines = [[(printable(text), tone) for text, tone in line] for line in lines]
+        self.lines = lines
 
     def compose(self) -> ComposeResult:
         with Vertical(id="dialog"):
@@ -44,9 +46,10 @@ class Ask(Dialog[str]):
     def on_resize(self) -> None:
         self.show_lines(self.lines)
 
-    def show_lines(self, lines: list[Line]) -> None:
+    def show_lines(self, lines: Sequence[Line]) -> None:
         self.lines = lines
-        rows = [row for line in lines for row in wrap(line, min(self.app.size.width, 80) - 7)]
+        safe = ([(printable(text), tone) for text, tone in line] for line in lines)
+        rows = [row for line in safe for row in wrap(line, min(self.app.size.width, 80) - 7)]
         self.query_one(Rows).styles.height = min(len(rows) + 2, self.app.size.height - 1)
         self.query_one(Rows).show_lines(rows)
 
@@ -68,6 +71,8 @@ class Busy(Ask):
 
 
 class Choose(Dialog[int]):
+    """Answers with the index of an option."""
+
     def __init__(self, title: str, options: list[Line], index: int = 0) -> None:
         super().__init__()
         self._title, self._options, self._index = title, options, index
@@ -88,6 +93,8 @@ class Choose(Dialog[int]):
 
 
 class Prompt(Dialog[str]):
+    """Answers with a line of text."""
+
     def __init__(self, title: str, value: str = "", hint: str = "") -> None:
         super().__init__()
         self._input = Input(value, placeholder=hint)

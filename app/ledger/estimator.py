@@ -3,16 +3,18 @@
 docs/estimator.md gives the method and its accuracy; scripts/estimator/ makes the `.bin` files.
 """
 
+import os
 import re
 import struct
 import sys
 import unicodedata
-from array import array
 from collections.abc import Callable
 from enum import StrEnum
 from functools import cache, lru_cache
+from importlib.machinery import PathFinder
+from importlib.util import find_spec, module_from_spec
 from math import ceil
-from pathlib import Path
+from typing import Any
 
 
 class Family(StrEnum):
@@ -102,14 +104,34 @@ def _weigh(text: str, family: Family) -> int:
 @cache
 def _vocabulary(name: str) -> Callable[[str], int]:
     """Loads a file of: the pattern, a newline, a count, the ranks, and the tokens joined by 0xFF."""
-    with Path(__file__).with_name(f"{name}.bin").open("rb") as file:
+    # Not pathlib, whose import costs nearly as much as this whole function.
+    with open(os.path.join(os.path.dirname(__file__), f"{name}.bin"), "rb") as file:  # noqa: PTH118, PTH120, PTH123
         pattern = file.readline()[:-1].decode()
         (count,) = struct.unpack("<I", file.read(4))
         ranks = struct.unpack(f"<{count}I", file.read(4 * count))
         tokens = file.read().split(b"\xff")
-    import tiktoken
+    # With no special token at all, tiktoken finds an empty one at every byte and halves its speed.
+    # This one is never allowed, so it is read as ordinary text.
+    core = _tiktoken_core()(dict(zip(tokens, ranks, strict=True)), {"<|unused|>": 0xFFFF0000}, pattern)
+    encode = core.encode_to_tiktoken_buffer
+    allowed: set[str] = set()
+    return lambda text: sum(memoryview(encode(text, allowed)).cast("B").cast("H")[_WEIGHTS])
 
-    encoding = tiktoken.Encoding(
-        name, pat_str=pattern, mergeable_ranks=dict(zip(tokens, ranks, strict=True)), special_tokens={}
-    )
-    return lambda text: sum(memoryview(array("I", encoding.encode_ordinary(text))).cast("B").cast("H")[_WEIGHTS])
+
+@cache
+def _tiktoken_core() -> Any:
+    """tiktoken's compiled encoder, without its package.
+
+    The public `Encoding` gives the same counts, but adds 5 to 10 ms to every start and is an eighth slower.
+    """
+    name = "tiktoken._tiktoken"
+    package = find_spec("tiktoken") if name not in sys.modules else None
+    spec = package and PathFinder.find_spec(name, package.submodule_search_locations)
+    if spec and spec.loader:
+        module = module_from_spec(spec)
+        spec.loader.exec_module(module)
+        sys.modules[name] = module  # for a later `import tiktoken` to find
+        return module.CoreBPE
+    from tiktoken import _tiktoken  # type: ignore[attr-defined]
+
+    return _tiktoken.CoreBPE

@@ -34,6 +34,8 @@ class Jobs:
 def _following_up(news: Item, receipt: Item) -> Item:
     started, ending = receipt.tool, news.tool
     name = receipt.name or news.name
+    if news.kind is Kind.TOOL_RESULT and ending.outcome is Outcome.FAILED and ending.exit_code is None:
+        return replace(news, name=name)  # it may be the asking that failed, and not the job
     if news.kind is Kind.TOOL_RESULT:
         facts = replace(ending, program=started.program, runs_tests=started.runs_tests, commits=started.commits)
         return replace(news, tool=facts, name=name)

@@ -10,18 +10,19 @@ from typing import Any, BinaryIO, Literal, TypeVar
 import msgspec
 
 from ctxvet.errors import CtxvetError
+from ctxvet.session.patterns import lazy_pattern
 
 MAX_LINE = 128 * 2**20
 MAX_DEPTH = 200
 _CHUNK = 2**18
 _EDGE = 256
 _SALVAGE_TRIES = 256
-_SURROGATE_ESCAPE = re.compile(
+_SURROGATE_ESCAPE = lazy_pattern(
     r"(\\\\|\\ud[89ab][0-9a-f]{2}\\ud[c-f][0-9a-f]{2})|\\ud[89a-f][0-9a-f]{2}", re.IGNORECASE
 )
 _TOO_DEEP = f"nested deeper than {MAX_DEPTH} levels; skipped"
 _ARRAYS_END, _OBJECTS_END, _BOTH_END = b"]" * 64, b"}" * 64, b"]}" * 32
-_STRING = re.compile(rb'"(?:[^"\\]++|\\.)*+"?', re.DOTALL)
+_STRING = lazy_pattern(rb'"(?:[^"\\]++|\\.)*+"?', re.DOTALL)
 _LEVEL_CHANGE = {ord("["): 1, ord("{"): 1, ord("]"): -1, ord("}"): -1}
 _BOM = b"\xef\xbb\xbf"
 

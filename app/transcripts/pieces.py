@@ -15,7 +15,6 @@ from ctxvet.session.marks import is_placeholder
 from ctxvet.session.tools import NO_DETAILS, NO_TOOL, CallDetails, Outcome, Role, ToolFacts
 from ctxvet.text import one_line
 
-from .documents import page_count
 from .images import pixel_size
 
 CLEARED_INPUT = "cleared"  # the only argument of a call whose input was cleared
@@ -108,6 +107,8 @@ class Piece(Struct, gc=False):
 
 def _media_size(media: Media, family: Family) -> int:
     if media.media_type == "application/pdf":
+        from .documents import page_count
+
         return page_count(media.base64) * _PDF_PAGE
     return estimate_image(*pixel_size(media.base64) or _UNKNOWN_IMAGE, family)
 

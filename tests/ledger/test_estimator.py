@@ -178,8 +178,17 @@ def test_images(width: int, height: int, family: Family, tokens: int) -> None:
     assert estimate_image(width, height, family) == estimate_image(height, width, family) == tokens
 
 
-def test_first_use_in_a_new_process_needs_no_numpy(tmp_path: Path) -> None:
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [
+        ("", "assert not {'numpy', 'tiktoken', 'logging'} & set(sys.modules)"),
+        ("", "import tiktoken; assert tiktoken.core._tiktoken.CoreBPE"),
+        ("import tiktoken", ""),
+    ],
+    ids=["imports stay light", "tiktoken afterwards", "tiktoken first"],
+)
+def test_first_use_in_a_new_process(before: str, after: str, tmp_path: Path) -> None:
     use = f"from ctxvet.ledger.estimator import Family, estimate; print(estimate({CODE!r}, Family.OPENAI))"
-    program = "\n".join(["import sys", use, "assert 'numpy' not in sys.modules"])
+    program = "\n".join(["import sys", before, use, after])
     printed = subprocess.check_output([sys.executable, "-c", program], env={"HOME": str(tmp_path)})
     assert int(printed) == estimate(CODE, OPENAI)

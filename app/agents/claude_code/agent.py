@@ -1,6 +1,5 @@
 """Claude Code behind the `Agent` interface."""
 
-import re
 from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -10,6 +9,7 @@ from ctxvet.ledger.models import version_of
 from ctxvet.ledger.thresholds import Thresholds
 from ctxvet.session.context import Session
 from ctxvet.session.items import Item
+from ctxvet.session.patterns import lazy_pattern
 from ctxvet.session.reference import SessionRef
 from ctxvet.settings import PolicySettings, WindowSettings
 from ctxvet.store.places import folder_in_variable
@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 
 # Recorded clients up to this one restored files and kept no tail; today's does the opposite.
 _LAST_RESTORING_CLIENT = (2, 1, 235)
-_UUID = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}")
+_UUID = lazy_pattern(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 
 
 class ClaudeCode(Agent):

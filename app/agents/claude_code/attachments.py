@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from ctxvet.session.items import ItemPart, Kind, Layer, Media, Topic
+from ctxvet.session.patterns import lazy_pattern
 from ctxvet.session.tools import ToolFacts
 from ctxvet.text import one_line
 from ctxvet.transcripts.blocks import Message, message_pieces
@@ -49,7 +50,7 @@ _SERIES = {
 _BY_SUBJECT = frozenset({"edited_text_file", "nested_memory"})
 # Fields of an old attachment that repeat its text, or never reach the model.
 _BOOKKEEPING = frozenset({"type", "addedNames", "addedTypes", "names", "stdout", "command", "toolUseID"})
-_LISTED = re.compile(r"^- (\S+?):?(?=\s|\Z)", re.MULTILINE)
+_LISTED = lazy_pattern(r"^- (\S+?):?(?=\s|\Z)", re.MULTILINE)
 
 
 def attachment_pieces(attachment: Fields, rendered: list[Fields] | None) -> list[Piece]:

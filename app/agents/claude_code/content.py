@@ -6,7 +6,6 @@ from ctxvet.transcripts.blocks import Message, message_pieces
 from ctxvet.transcripts.pieces import Piece
 
 from .attachments import attachment_pieces, text_in
-from .gate.kept import KEPT, kept_facts
 from .prompts import from_sender, notice, prompt, sender_of, untagged
 from .records import Record
 from .results import read_result
@@ -58,15 +57,23 @@ def _is_marked_human(record: Record) -> bool:
     return bool(origin) and sender_of(origin) == "human"
 
 
+def _kept_by_gate(text: str) -> Piece | None:
+    from .gate.kept import KEPT, kept_facts
+
+    if not text.startswith(KEPT):
+        return None
+    topic, series, inner = kept_facts(text)
+    return Piece(Kind.REMINDER, "reminder", text, untagged(inner), topic=topic, series=series)
+
+
 def _user_text(text: str, record: Record) -> Piece:
     if record.is_compact_summary:
         return Piece(Kind.SUMMARY, "summary", text, title="the client's summary of what came before")
     if record.is_meta and (record.source_tool_use_id or text.startswith(_SKILL_OPENING)):
         name = text[:400].partition("\n")[0].replace("\\", "/").rpartition("/")[2]
         return Piece(Kind.SKILL, "skill", text, name, topic=Topic.INVOKED_SKILL, name=name)
-    if text.startswith(KEPT):
-        topic, series, inner = kept_facts(text)
-        return Piece(Kind.REMINDER, "reminder", text, untagged(inner), topic=topic, series=series)
+    if "[ctxvet" in text[:40] and (kept := _kept_by_gate(text)):
+        return kept
     if is_placeholder(text) and not (record.prompt_source or _is_marked_human(record)):
         return Piece(Kind.REMINDER, "cleared", text, author=Author.CTXVET)
     if text == "Tool loaded." and not record.prompt_source:

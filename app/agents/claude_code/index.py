@@ -1,11 +1,11 @@
 """One quick pass over a whole session file for its calls and compactions."""
 
-import re
 from collections import defaultdict
 
 from msgspec.structs import replace
 
 from ctxvet.session.context import Call, Compaction, History
+from ctxvet.session.patterns import lazy_pattern
 from ctxvet.text import one_line
 from ctxvet.transcripts.blocks import Reply
 from ctxvet.transcripts.lines import LineFile, decode_line
@@ -16,9 +16,9 @@ from .records import Outline, decode_outline, decode_progress
 
 _PROGRESS_STEP = 2**19
 # The pattern keeps an id from naming a path outside the session's folder.
-AGENT_ID = re.compile(rb'agentId"?: ?"?([A-Za-z0-9_-]{1,80})')
-_SAFE_ID = re.compile(r"[A-Za-z0-9_-]{1,80}")
-_TOOL_USE_ID = re.compile(rb'"tool_use_id": ?"([\w-]{1,100})"')
+AGENT_ID = lazy_pattern(rb'agentId"?: ?"?([A-Za-z0-9_-]{1,80})')
+_SAFE_ID = lazy_pattern(r"[A-Za-z0-9_-]{1,80}")
+_TOOL_USE_ID = lazy_pattern(rb'"tool_use_id": ?"([\w-]{1,100})"')
 
 
 class Thread:

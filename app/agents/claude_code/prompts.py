@@ -3,6 +3,7 @@
 import re
 
 from ctxvet.session.items import Author, Kind, Topic
+from ctxvet.session.patterns import lazy_pattern
 from ctxvet.session.tools import CallDetails
 from ctxvet.text import one_line
 from ctxvet.transcripts.pieces import Piece
@@ -10,16 +11,16 @@ from ctxvet.transcripts.pieces import Piece
 from .wording import element, job_ending, unwrapped
 
 # A closed list: a prompt may well open with a tag of the person's own, such as <task-description>.
-_CLIENT_TAG = re.compile(
+_CLIENT_TAG = lazy_pattern(
     r"\s*<(local-command-(?:stdout|stderr|caveat)|bash-(?:input|stdout|stderr)|command-(?:name|message|args)"
     r"|(?:task|bash|agent)-notification|(?:session-start|post-tool-use|pre-tool-use)-hook|session-memory"
     r"|fork-boilerplate|scheduled-task|tick|user-memory-input)[ >]"
 )
-_OTHER_AGENT = re.compile(
+_OTHER_AGENT = lazy_pattern(
     r"\s*(?:Another Claude session sent a message[^\n]{0,80}\n\s*)?"
     r"<((?:teammate|agent|cross-session)-message)(?: [\w-]+=\"([^\"]{0,200})\")?[^>]{0,1000}>"
 )
-_CLIENT_SENTENCE = re.compile(
+_CLIENT_SENTENCE = lazy_pattern(
     r"\s*(?:(?P<interruption>\[Request interrupted by user[^\]\n]{0,40}\]\s*\Z)"
     r"|(?P<caveat>Caveat: The messages below were generated)"
     r"|(?P<hook>(?P<event>\w{1,30}) hook feedback:\n|Operation stopped by hook:)"
@@ -28,7 +29,7 @@ _CLIENT_SENTENCE = re.compile(
 )
 _SUMMARY_OPENING = "This session is being continued from a previous conversation that ran out of context."
 # Their arguments go to the client, and say nothing to the agent.
-_CLIENT_COMMAND = re.compile(
+_CLIENT_COMMAND = lazy_pattern(
     r"/?(?:add-dir|advisor|agents|autocompact|branch|bug|cd|clear|color|config|context|copy|cost|ctxvet|effort|export"
     r"|fast|feedback|hooks|ide|login|mcp|memory|model|output-style|permissions|plugins?|remote-control|rename|resume"
     r"|rewind|sandbox|skills|status|tag|tasks|theme|usage)"

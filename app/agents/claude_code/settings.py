@@ -9,6 +9,7 @@ from typing import Any
 
 from ctxvet.errors import CtxvetError
 from ctxvet.ledger.models import release
+from ctxvet.session.patterns import lazy_pattern
 from ctxvet.store.files import read_json
 
 from .limits import SMALLEST_WINDOW, CompactionSettings
@@ -21,7 +22,7 @@ MANAGED_FOLDER = Path(
     )
 )
 _LARGEST_WINDOW = 1_000_000
-_NUMBER = re.compile(r"(\d{1,9}(?:\.\d{1,9})?(?:e\d)?)([km]?)", re.ASCII)
+_NUMBER = lazy_pattern(r"(\d{1,9}(?:\.\d{1,9})?(?:e\d)?)([km]?)", re.ASCII)
 _UNITS = {"": 1, "k": 1000, "m": 1_000_000}
 
 

@@ -7,12 +7,13 @@ from pathlib import Path
 from msgspec import Struct
 
 from ctxvet.errors import CtxvetError
-from ctxvet.session.context import Call, SubagentCalls
+from ctxvet.session.context import Call, History, SubagentCalls
 from ctxvet.session.items import Item, Kind, ReadBody
 from ctxvet.session.tools import Role
 from ctxvet.store.files import read_json
 from ctxvet.text import one_line
 from ctxvet.transcripts.lines import LineFile
+from ctxvet.transcripts.transcript import Progress
 
 from .index import AGENT_ID, CallIndex
 from .opening import read_opening
@@ -27,15 +28,20 @@ class _Meta(Struct, rename="camel"):
     description: str | None = None
 
 
-class SubagentIndex:
-    """The calls of every subagent of one session. Asked again, it reads only what was appended."""
+class SessionIndex:
+    """The calls of a session and of all its subagents. Asked again, it reads only what was appended."""
 
-    def __init__(self, session: Path) -> None:
+    def __init__(self, session: Path, end: int | None) -> None:
         self._session = session
+        self._own = CallIndex(LineFile(session), end)
         self._indexes: dict[Path, CallIndex] = {}
         self._titles: dict[Path, str] = {}
 
-    def calls(self, parent: CallIndex) -> tuple[SubagentCalls, ...]:
+    def history(self, progress: Progress | None) -> History:
+        history = self._own.update(progress)
+        return History(history.calls, history.compactions, self._subagents(self._own))
+
+    def _subagents(self, parent: CallIndex) -> tuple[SubagentCalls, ...]:
         """A subagent that forked from its parent repeats the parent's calls; each counts once."""
         if parent.is_subagent_file:
             return ()

@@ -1,7 +1,9 @@
 """Claude Code's session files."""
 
 from collections.abc import Mapping, Sequence
+from functools import cached_property
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
@@ -18,13 +20,13 @@ from ctxvet.transcripts.transcript import Progress, Transcript
 from .branch import Branch
 from .clues import ClueFinder, Clues
 from .content import record_pieces
-from .index import CallIndex
 from .opening import LastReply, Opening, last_reply, read_opening
 from .records import decode_record
 from .request import Request
-from .skim import SkimmedTree
-from .subagents import SubagentIndex, find_subagent
 from .tree import Node, Tree
+
+if TYPE_CHECKING:
+    from .subagents import SessionIndex
 
 _OWN_TYPES = frozenset(
     {"summary", "file-history-snapshot", "queue-operation", "last-prompt", "custom-title", "permission-mode"}
@@ -47,8 +49,6 @@ class ClaudeCodeTranscript(Transcript):
     ) -> None:
         super().__init__(path, model, end)
         self.file, self._leaf, self._sized = LineFile(path), leaf, sized
-        self._index = CallIndex(LineFile(path), end)
-        self._subagents = SubagentIndex(path)
         self._session: Session | None = None
         self._start(0, LastReply())
 
@@ -135,7 +135,7 @@ class ClaudeCodeTranscript(Transcript):
         branch, tree = request.branch, request.tree
         partial = tree.paused
         # The oldest reply read so far may lack lines, and with them the results of its calls.
-        calls = tuple(request.calls[partial:])
+        calls = tuple(request.calls)[partial:]
         compaction = branch.chain[0].compaction if branch.chain else None
         earlier_call = None if calls or partial else self._last.call
         version = version_of(tree.latest("version"))
@@ -153,7 +153,7 @@ class ClaudeCodeTranscript(Transcript):
             requested_model=clues.requested_model,
             agent=self.agent,
             client_version=tree.latest("version"),
-            items=(*request.prefix.values(), *request.items),
+            items=tuple(request.prefix.values()) + tuple(request.items),
             calls=calls,
             compaction=compaction,
             earlier_call=earlier_call,
@@ -204,8 +204,13 @@ class ClaudeCodeTranscript(Transcript):
     def history(self, progress: Progress | None = None) -> History:
         if self._leaf:
             return History(self.read().calls)
-        history = self._index.update(progress)
-        return replace(history, subagents=self._subagents.calls(self._index))
+        return self._index.history(progress)
+
+    @cached_property
+    def _index(self) -> "SessionIndex":
+        from .subagents import SessionIndex
+
+        return SessionIndex(self.path, self.fixed_end)
 
     def earlier(self, session: Session, *, sized: bool = True) -> Session | None:
         if not session.compaction:
@@ -214,6 +219,8 @@ class ClaudeCodeTranscript(Transcript):
         return before if before.items or before.compaction else None
 
     def earlier_words(self, session: Session) -> Session | None:
+        from .skim import SkimmedTree
+
         if not session.compaction:
             return None
         end, leaf = self._before(session.compaction)
@@ -232,6 +239,8 @@ class ClaudeCodeTranscript(Transcript):
         return offset, parents[-1] if parents else None
 
     def subagent(self, item: Item) -> Transcript | None:
+        from .subagents import find_subagent
+
         found = find_subagent(self.request, self.body, item)
         return ClaudeCodeTranscript(found[0], self.model, leaf=found[1]) if found else None
 

@@ -30,6 +30,7 @@ def approve_command(
     """Check a draft and apply it."""
     from ctxvet.workflow.compact.approval import approve_draft
     from ctxvet.workflow.compact.drafting import Drafter, decode_draft, read_draft
+    from ctxvet.workflow.compact.left_behind import not_carried
     from ctxvet.workflow.sessions.open_session import OpenSession
     from ctxvet.workflow.workspace import Workspace
 
@@ -41,7 +42,7 @@ def approve_command(
         print_json(review_facts(drafter, review)) if as_json else say_review(drafter, review)
         raise click.exceptions.Exit(1 if review.missing_rules else 0)
     outcome = approve_draft(opened, parsed, allow_missing)
-    for sentence in opened.agent.not_carried(opened.transcript) if outcome.event.route == "file" else ():
+    for sentence in not_carried(opened):
         say(sentence)
     if outcome.event.after_tokens >= outcome.event.before_tokens:
         say("This checkpoint does not shrink the context.")

@@ -94,7 +94,7 @@ def approve_draft(opened: OpenSession, draft: Draft, allow_missing: bool = False
         record_landings(opened.workspace, opened.snapshot.session.lineage)
         drafter = Drafter.resuming(opened, draft)
         removals = Removals.of(drafter, draft)
-        draft, excerpts = _with_blanked_excerpts(drafter, draft, removals)
+        draft, excerpts = _without_removed_secrets(drafter, draft, removals)
         review = drafter.review(draft)
         if review.missing_rules and not allow_missing:
             raise MissingRulesError(review.missing_rules)
@@ -102,9 +102,9 @@ def approve_draft(opened: OpenSession, draft: Draft, allow_missing: bool = False
         return _carry_out(opened, event, _Change(review.plan, review.result, (draft.header.seen,), removals))
 
 
-def _with_blanked_excerpts(drafter: Drafter, draft: Draft, removals: Removals) -> tuple[Draft, list[bytes]]:
-    """The long texts that `draft` points at, less the removed secrets, and the draft that points at those."""
-    archive, text = drafter.opened.workspace.archive, draft.text
+def _without_removed_secrets(drafter: Drafter, draft: Draft, removals: Removals) -> tuple[Draft, list[bytes]]:
+    """The draft and the long texts that it points at. A text that changes gets a new path in the archive."""
+    archive, text = drafter.opened.workspace.archive, removals.blank(draft.text)
     excerpts = []
     for whole in drafter.excerpts(draft):
         excerpts.append(removals.blank(whole.decode()).encode())

@@ -34,8 +34,12 @@ class Removals(Struct, frozen=True):
         return cls(frozenset(words), tuple(sorted(secrets, key=len, reverse=True)))
 
     def blank(self, text: str) -> str:
+        """Also where a quotation cuts a secret short, which an editor's replace-all misses."""
         for secret in self.secrets:
             text = text.replace(secret, "*" * len(secret))
+            for quoted in re.findall(rf"{re.escape(secret[:_SHORTEST_SECRET])}[^\s…]{{0,4000}}…", text):
+                if secret.startswith(quoted.removesuffix("…")):
+                    text = text.replace(quoted, "…")
         return text
 
     def title(self, title: str) -> str:

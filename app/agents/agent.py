@@ -86,6 +86,11 @@ class Agent(ABC):
     def discover(self, project: Path) -> Iterable[Discovered]:
         return ()
 
+    def stamp(self, ref: SessionRef) -> str:
+        """Differs after any change to what is read of the session. Every session is asked, so it must be quick."""
+        status = ref.location.stat()
+        return f"{status.st_ino} {status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
+
     def running(self) -> set[str]:
         """The ids of the sessions that a client is known to have open."""
         return set()

@@ -15,9 +15,9 @@ from ctxvet.session.items import Kind
 from ctxvet.settings import Settings
 from ctxvet.store.prices import prices_for
 from ctxvet.text import one_line
+from ctxvet.workflow.compact.left_behind import not_carried
 from ctxvet.workflow.compact.preview import Preview, preview
 from ctxvet.workflow.sessions.lookup import open_session
-from ctxvet.workflow.sessions.open_session import OpenSession
 from ctxvet.workflow.workspace import Workspace
 
 from .options import json_option, model_option, out_option, session_argument, window_option
@@ -78,7 +78,7 @@ def micro_command(
     exported = context_management(selector, workspace.settings.editing) if selector.rule.is_the_apis else None
     for problem in shown.snapshot.session.problems:
         say(f"ctxvet: {one_line(str(problem))}")
-    left_behind = _not_carried(opened) if shown.result.changed and not at else []
+    left_behind = not_carried(opened) if shown.result.changed and not at else []
     for sentence in left_behind:
         say(f"ctxvet: {sentence}")
     outcome = None
@@ -107,16 +107,6 @@ def _selector(deep: bool, numbers: dict[str, int | None], settings: Settings) ->
     if len(chosen) > 1 or (deep and chosen and chosen[0].rule is not Rule.DEEP):
         raise click.UsageError("give one rule at a time")
     return chosen[0] if chosen else Selector.default(Rule.DEEP if deep else Rule.LAST, settings)
-
-
-def _not_carried(opened: OpenSession) -> list[str]:
-    """What a new session would lack. Through the gate the session stays the same one."""
-    sentences = opened.agent.not_carried(opened.transcript)
-    if not sentences or opened.workspace.out:
-        return sentences
-    from ctxvet.workflow.holds import is_gated
-
-    return [] if is_gated(opened) else sentences
 
 
 def _facts(shown: Preview) -> dict[str, object]:

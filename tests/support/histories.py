@@ -137,7 +137,7 @@ def check_resumed_micro(path, rig, cli_json, keep=1):
     approved = cli_json("micro", path, "--keep", keep, "--approve", "--out", rig.root / "out")
     assert approved["cleared"] == preview["cleared"]
     if not preview["cleared"]:
-        assert not approved.get("path")
+        assert approved["event_id"] is None
         return
     assert cli_json("report", approved["path"])["context_tokens"] == preview["after_tokens"]
     requests, done = rig.resume(approved["path"])

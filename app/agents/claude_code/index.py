@@ -35,7 +35,8 @@ class Thread:
         elif record.type == "assistant" and isinstance(record.message, Reply):
             reply_id = record.message.id or record.name(offset)
             call = record.message.call(reply_id, record.time, offset + length)
-            name = self._names.name(reply_id, record.request_id or "", call.input if call else 0)
+            stopped = record.message.stop_reason is not None
+            name = self._names.name(reply_id, record.request_id or "", call.input if call else 0, stopped)
             if call:
                 self.calls[name] = call if name == reply_id else replace(call, id=name)
         elif compaction := record.compaction(offset):

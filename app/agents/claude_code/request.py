@@ -126,7 +126,7 @@ class Request:
         if first.uuid in self._replies:
             return self._replies[first.uuid]
         lines = self._current(self.tree.replies[first.reply], first)
-        if len({line.call.input if line.call else 0 for line in lines}) == 1:
+        if first.call and all(line.call and line.call.input == first.call.input for line in lines):
             return first.reply, lines
         self._replies |= _told_apart(lines)
         return self._replies.get(first.uuid, (first.reply, []))
@@ -187,6 +187,7 @@ def _told_apart(lines: list[Node]) -> dict[str, tuple[str, list[Node]]]:
     for line in lines:
         if line.parent != previous:
             names.note_user_turn()
-        replies[names.name(line.reply, line.request_id, line.call.input if line.call else 0)].append(line)
+        name = names.name(line.reply, line.request_id, line.call.input if line.call else 0, line.stopped)
+        replies[name].append(line)
         previous = line.uuid
     return {line.uuid: (name, reply) for name, reply in replies.items() for line in reply}

@@ -125,7 +125,8 @@ class _StreamLayout(Layout):
         if message.model and not self.model.startswith(f"{message.model}["):
             self.model = message.model
         usage = message.call("", time, offset + length)
-        reply = self._names.name(message.id or f"reply-{offset}", "", usage.input if usage else 0)
+        stopped = message.stop_reason is not None
+        reply = self._names.name(message.id or f"reply-{offset}", "", usage.input if usage else 0, stopped)
         self.add(self.pieces(record) if self.keeps_items else (), offset, length, time, reply)
         if usage:
             self.note_call(replace(usage, id=reply))

@@ -36,6 +36,7 @@ class Node(Struct, eq=False, gc=False):
     sidechain: bool = False
     reply: str = ""
     request_id: str = ""
+    stopped: bool = False  # it has a stop reason
     call: Call | None = None
     compaction: Compaction | None = None
     preserved: Preserved | None = None
@@ -160,6 +161,7 @@ class Tree:
             self.damage[offset] = "a message without content"
         if record.type == "assistant" and message:
             node.reply, node.request_id = message.id or node.uuid, record.request_id or ""
+            node.stopped = message.stop_reason is not None
             node.call = message.call(node.reply, record.time, offset + length)
         elif compaction := record.compaction(offset):
             facts = record.compact_metadata or CompactMetadata()

@@ -126,6 +126,17 @@ def test_a_gateway_that_gives_every_reply_one_id(reply_id, session, opened, tmp_
     assert [relayed.at(n).ledger.total for n in range(1, 8)] == [call.input for call in honest.history().calls]
 
 
+def test_such_a_gateway_after_an_approval_zeroed_the_usage(session, opened):
+    session.reads(3)
+    session.reply("Done.")
+    replies = [record["message"] for record in session.records if record["type"] == "assistant"]
+    for message in replies:
+        message["id"] = "relay"
+    for message in replies[:-1]:
+        message["usage"] = {"input_tokens": 0}
+    assert (opened().snapshot.ledger.total, opened().snapshot.entries[-1].round) == (session.size, 4)
+
+
 def test_a_gateway_that_gives_usage_on_a_replys_last_line_alone(session, opened):
     session.reads(2, thinking=50)
     for record in (session.records[1], session.records[4]):

@@ -16,7 +16,7 @@ from .glossary import GLOSSARY
 
 _MARGIN = 18
 _WIDEST_TEXT = 100
-_TWO_COLUMNS_FROM = 150
+_TWO_COLUMNS_FROM = 130
 _GAP = 4
 
 

@@ -41,8 +41,8 @@ class Block(NamedTuple, Generic[Subject]):
         room = max(width - indent, 2)
         rows = wrap(self.text, room)
         if len(rows) > self.most_rows:
-            last = self.most_rows - 1
-            rows = [*rows[:last], clip(rows[last] + rows[last + 1], room)]
+            *rows, last = rows[: self.most_rows]
+            rows.append(clip([*last, ("…", "muted")], room))
         return [(self.sign if number == 0 else [(" " * indent, "")]) + row for number, row in enumerate(rows)]
 
 

@@ -139,7 +139,7 @@ class AgendaLayout:
         sections = [
             ("Missing", "danger", self._missing()),
             ("No source in the conversation", "violet", self._unsupported()),
-            ("Goal", "accent", self._entries("goal", agenda.goal, 4)),
+            ("Goal", "accent", self._entries("goal", agenda.goal, 2)),
             ("Next", "accent", self._entries("next", agenda.next_steps, _SHOWN_UNFOLDED)),
             ("Rules to keep from now on", "accent", self._rules()),
             ("Still running", "accent", self._entries("running", agenda.running, _SHOWN_UNFOLDED)),
@@ -200,7 +200,12 @@ class AgendaLayout:
         copied = set(self._agenda.verbatim)
         added = blocks(("+ ", "bold ok"), (entry for entry in self._agenda.added if entry not in copied))
         gone = [
-            _block(("− ", "bold danger"), _plain(entry.text), Row(("gone", entry.text), Passage("Gone", entry.text)))
+            Block(
+                _with_code(entry.text),
+                [("− ", "bold danger")],
+                Row(("gone", entry.text), Passage("Gone", entry.text)),
+                2,
+            )
             for entry in self._agenda.removed
         ]
         return [*self._some("gone", gone, _SHOWN_UNFOLDED), *self._some("added", added, _SHOWN_UNFOLDED)]

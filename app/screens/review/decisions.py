@@ -7,7 +7,7 @@ from typing import ClassVar
 from textual.binding import BindingType
 from textual.message import Message
 
-from ctxvet.checkpoint.agenda import Agenda, Entry, RuleChoice, RuleStatus
+from ctxvet.checkpoint.agenda import Agenda, RuleChoice, RuleStatus, is_verbatim
 from ctxvet.checkpoint.checks import Check, Kept
 from ctxvet.checkpoint.evidence import Finding
 from ctxvet.checkpoint.restore import Restored
@@ -194,21 +194,12 @@ class AgendaLayout:
         ]
 
     def _changes(self) -> Blocks:
-        def blocks(sign: Span, entries: Iterable[Entry]) -> Blocks:
-            return [_entry_block(sign, sign[0], entry.text) for entry in entries]
-
-        copied = set(self._agenda.verbatim)
-        added = blocks(("+ ", "bold ok"), (entry for entry in self._agenda.added if entry not in copied))
-        gone = [
-            Block(
-                _with_code(entry.text),
-                [("− ", "bold danger")],
-                Row(("gone", entry.text), Passage("Gone", entry.text)),
-                2,
-            )
-            for entry in self._agenda.removed
-        ]
-        return [*self._some("gone", gone, _SHOWN_UNFOLDED), *self._some("added", added, _SHOWN_UNFOLDED)]
+        """Without what is merely copied: the checks answer for that."""
+        agenda = self._agenda
+        added, gone = ([each.text for each in part if not is_verbatim(each)] for part in (agenda.added, agenda.removed))
+        new = [_entry_block(("+ ", "bold ok"), "added", entry) for entry in added]
+        old = [_gone_block(entry) for entry in gone]
+        return [*self._some("gone", old, _SHOWN_UNFOLDED), *self._some("added", new, _SHOWN_UNFOLDED)]
 
     def _rest(self) -> Blocks:
         review, cwd = self._checked.review, self._checked.drafter.snapshot.session.cwd
@@ -262,9 +253,14 @@ def _entry_block(sign: Span, name: str, entry: str) -> Block[Row]:
 def _entry_blocks(name: str, entry: str) -> Blocks:
     """An entry, and the first few points under it."""
     opening, *points = entry.split("\n  - ")
-    under: Blocks = [Block(_with_code(point), [("  – ", "muted")], None, 2) for point in points[:_SHOWN_UNFOLDED]]
+    under: Blocks = [Block(_with_code(point), [("  – ", "muted")], None, 3) for point in points[:_SHOWN_UNFOLDED]]
     more: Blocks = [Block([(f"{len(points) - len(under)} more", "muted")], [("  … ", "muted")])]
     return [_entry_block(("• ", "muted"), name, opening), *under, *(more if len(points) > len(under) else ())]
+
+
+def _gone_block(entry: str) -> Block[Row]:
+    row = Row(("gone", entry), Passage("In the last checkpoint only", entry))
+    return Block(_with_code(entry), [("− ", "bold danger")], row, 2)
 
 
 def _with_code(entry: str) -> Line:

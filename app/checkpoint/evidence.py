@@ -80,6 +80,7 @@ class _Gatherer:
         if item.cleared or item.author is Author.CLIENT or not self.read(item).text.strip():
             return
         self.speaking.append(item)
+        self.evidence.unanswered = False
         if self.setback:
             self.setback.reaction, self.setback = item, None
 
@@ -92,6 +93,7 @@ class _Gatherer:
     def _call(self, call: Item) -> None:
         self.flush(ends_turn=False)
         self.setback = None  # the agent went on without a word
+        self.evidence.unanswered = False
         self.calls[call.tool_use_id] = call
         self.evidence.steps.append(call)
         self.evidence.tools[call.tool.name] = call.tool.role
@@ -136,7 +138,8 @@ class _Gatherer:
     def _job_started(self, call: Item, result: Item) -> None:
         handle = result.tool.handle
         if handle and handle not in self.evidence.running:  # a later look at it says "running" too
-            what = one_line(self.evidence.local(self.read(call).details.target) or call.title)
+            given = self.read(call).details
+            what = one_line(given.content or self.evidence.local(given.target) or call.title)
             self.evidence.running[handle] = Job(handle, what, call.tool.role is Role.SUBAGENT)
             self.job_calls[handle] = call
 
@@ -161,6 +164,7 @@ class _Gatherer:
 
     def _todos(self, call: Item, result: Item) -> None:
         given, todos = self.read(call).details, self.evidence.todos
+        self.evidence.todos_current = True
         if given.replaces_todos:
             todos.clear()
         for todo in given.todos:

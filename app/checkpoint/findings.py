@@ -84,6 +84,7 @@ class Request(Struct, frozen=True):
 
     text: str
     follows: AgentMessage | None = None  # what the agent had last said
+    mid_turn: bool = False  # the agent was still at work on the one before
 
 
 class Setback(Struct):
@@ -106,6 +107,7 @@ class Evidence(Struct):
     reviewed_rules: set[str] = field(default_factory=set)
     answers: list[Finding] = field(default_factory=list)
     requests: list[Request] = field(default_factory=list)
+    unanswered: bool = False  # the agent has done nothing since the latest request
     # The work.
     changed: dict[str, Change] = field(default_factory=dict)
     moved: list[str] = field(default_factory=list)  # shell commands that moved, deleted or rewrote files
@@ -114,6 +116,7 @@ class Evidence(Struct):
     commits: list[str] = field(default_factory=list)
     branch: str = ""
     todos: dict[str, Todo] = field(default_factory=dict)
+    todos_current: bool = True  # no commit has come since the agent last touched the list
     tests: list[CommandRun] = field(default_factory=list)
     failures: dict[str, CommandRun] = field(default_factory=dict)  # commands that have not succeeded since
     working: dict[str, int] = field(default_factory=dict)  # how often each command succeeded, the latest last

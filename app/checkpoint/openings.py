@@ -11,7 +11,8 @@ REVOKED = "\n  - The user said later: "
 TASK, FIRST, EARLIER, LATEST = "- Task: ", "- First request: ", "- Request before that: ", "- Latest request: "
 CURRENT, STALE, GUESS = "- [current] ", "- [stale] ", "- [guess] "
 CHOSE, ASKED, PLAN = "- The agent chose: ", "- The agent asked: ", "- The approved plan"
-TRIED, REJECTED, RULED_OUT = "- Tried ", "- The user rejected ", "- Ruled out: "
+TRIED, REJECTED, RULED_OUT = "- Tried ", "- The user rejected ", "- Correction: "
+OBJECTED, OFFER = "- The user objected: ", "- Offered by the agent, and not taken up yet: "
 READ, REPORT, NATIVE = "- Read: ", "- Subagent report", "- The client's earlier summary"
 LAST_REPLY, STEPS = "- The agent's latest full reply", "- The agent's last steps"
 FAILING, NEXT, WAITING = "- Tests are failing", "- Next: ", "- Waiting for the user"
@@ -20,18 +21,19 @@ ABOUT_EXCERPTS, EXCERPT = "- Lines that the work is likely to need", "- From "
 EDIT, CONTINUE = "- Last edit, ", "- Continue "
 
 # They tell of the moment of drafting, and are never carried into a later checkpoint.
-PASSING = (FAILING, NEXT, WAITING, STEPS, EDIT, CONTINUE)
+PASSING = (FAILING, OFFER, NEXT, WAITING, STEPS, EDIT, CONTINUE)
 # How many entries with each opening a section keeps, the newest first, so that nothing piles up.
 MOST = {
     **dict.fromkeys((TASK, FIRST, EARLIER, LATEST, LAST_REPLY, PLAN, READ, NATIVE), 1),
-    CURRENT: 12,
+    CURRENT: 14,
     STALE: 4,
     GUESS: 2,
     CHOSE: 4,
     ASKED: 3,
     TRIED: 4,
     REJECTED: 3,
-    RULED_OUT: 5,
+    OBJECTED: 3,
+    RULED_OUT: 4,
     REPORT: 3,
 }
 ALL = (*MOST, *PASSING, CHANGED, COMMIT, TODO, FAILED, TEST_RUN, ANSWERED, OLDER)

@@ -34,16 +34,18 @@ _NOISE = re.compile(
     r"\s*(?:Exit code:? \d+|Process (?:exited|running) with .*|Wall time.*|Output:|</?[\w-]+>"
     r"|Chunk ID: .*|Original token count: \d+|Command: .*)?\s*"
 )
-_LINE, _SCANNED = 240, 4000
+_LINE, _SCANNED, _CLOSING_LINES = 240, 4000, 12
 
 
 def judge_tests(command: str, output: str, exited_cleanly: bool) -> Verdict:
     """A run has passed only where something shows that: its output, or an exit code that is the runner's own."""
-    text = "\n".join(_lines(output))
+    lines = _lines(output)
+    hides_exit_code = _HIDES_EXIT_CODE.search(command.strip())
+    # Where the runner's own exit code is clean, "failed" further up is what some test logged.
+    text = "\n".join(lines if hides_exit_code else lines[-_CLOSING_LINES:])
     if not exited_cleanly or TEST_FAILURE.search(text):
         return Verdict.FAILED
     passed, broken = bool(_PASSED.search(text)), bool(_BROKEN.search(text))
-    hides_exit_code = _HIDES_EXIT_CODE.search(command.strip())
     if broken and not passed:
         return Verdict.FAILED if hides_exit_code else Verdict.UNKNOWN
     if not hides_exit_code:
@@ -53,6 +55,11 @@ def judge_tests(command: str, output: str, exited_cleanly: bool) -> Verdict:
 
 def shows_error(output: str) -> bool:
     return _BROKEN.search(output[-_SCANNED:]) is not None
+
+
+def ending(output: str, limit: int) -> str:
+    text = " ".join(" ".join(_lines(output[-_SCANNED:])).split())
+    return sendable(text if len(text) <= limit else f"… {text[-limit:]}")
 
 
 def telling_lines(output: str, verdict: Verdict, most: int = 14) -> str:

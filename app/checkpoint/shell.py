@@ -11,7 +11,7 @@ from .findings import CommandRun, Evidence, Verdict
 from .outputs import judge_tests, shows_error, telling_lines
 
 _FAILURE_MEMORY = 25  # a failure that this many commands have followed is history
-_COMMAND_LENGTH = 300
+_COMMAND_LENGTH, _REUSABLE_LENGTH = 300, 200
 _COMMIT_LINE = re.compile(r"^\[([^\]\n]{1,200}?) (?:\(root-commit\) )?[0-9a-f]{7,}\] .+", re.MULTILINE)
 _COMMIT_MESSAGE = re.compile(
     r"\bcommit\b[^\n]{0,200}?(?:<<[^\n]*\n\s*([^\n]+)|-\w*m\s*[\"'](?!\$\()([^\n\"]+?)[\"'\n])"
@@ -28,8 +28,26 @@ _MAY_CHANGE = re.compile(r"\b(?:mv|rm|rmdir|sed|perl|git|cat) ")
 _SCRATCH = re.compile(r"[ >](?:/private)?/(?:tmp|var/folders)/|\$\w")
 _FILTERS = re.compile(r"(?: 2>(?:&1|/dev/null))?(?: ?\| ?(?:tail|head|grep|cat|sort|wc)\b.*)?\Z")
 # These show or move things, and nobody needs to be told how to call them.
-_EVERYDAY = frozenset(
-    {"", "awk", "cat", "cd", "chmod", "cp", "date", "diff", "du", "echo", "export", "file", "find", "for", "gh", "git"}
+EVERYDAY = frozenset(
+    {
+        "",
+        "awk",
+        "cat",
+        "curl",
+        "cd",
+        "chmod",
+        "cp",
+        "date",
+        "diff",
+        "du",
+        "echo",
+        "export",
+        "file",
+        "find",
+        "for",
+        "gh",
+        "git",
+    }
     | {"grep", "head", "if", "jq", "kill", "ls", "mkdir", "mv", "nl", "printf", "ps", "pwd", "rg", "rm", "sed", "sleep"}
     | {"sort", "stat", "tail", "test", "touch", "tree", "true", "wc", "which", "while", "xargs"}
 )
@@ -58,7 +76,7 @@ class ShellReader:
             return
         output = self.read(result).text
         self._version_control(whole, output, call.tool.commits, result.failed)
-        if self._succeeded(command, whole, output, result) and call.tool.program not in _EVERYDAY:
+        if self._succeeded(command, whole, output, result) and call.tool.program not in EVERYDAY:
             self._works(whole)
 
     def _succeeded(self, command: str, whole: str, output: str, result: Item) -> bool:
@@ -86,7 +104,7 @@ class ShellReader:
 
     def _works(self, whole: str) -> None:
         command = self.evidence.local(whole).strip()
-        if "\n" not in command and len(command) <= _COMMAND_LENGTH:
+        if "\n" not in command and len(command) <= _REUSABLE_LENGTH:
             working, command = self.evidence.working, _unfiltered(one_line(command, _COMMAND_LENGTH))
             working[command] = working.pop(command, 0) + 1
 
@@ -99,6 +117,7 @@ class ShellReader:
             evidence.branch = next(reversed(_BRANCH.findall(output)), evidence.branch)
         if not commits:
             return
+        evidence.todos_current = False
         # A commit stands even if a later step, such as the push, failed.
         made = list(_COMMIT_LINE.finditer(output))
         evidence.commits += [one_line(found[0]) for found in made]

@@ -53,7 +53,8 @@ class WordsReader:
         last = evidence.said[-1] if evidence.said and not evidence.said[-1].answer else None
         if last:
             last.answer = words
-        evidence.requests.append(Request(words, last))
+        evidence.requests.append(Request(words, last, mid_turn=bool(evidence.steps)))
+        evidence.unanswered = True
 
     def _occasion(self, item: Item) -> str:
         if item.topic is Topic.FOCUS:

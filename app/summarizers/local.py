@@ -1,7 +1,7 @@
 """A checkpoint written by code alone: no model, no key, no network."""
 
 import re
-from itertools import takewhile
+from collections import Counter
 
 from ctxvet.checkpoint import document as doc
 from ctxvet.checkpoint import openings
@@ -12,11 +12,12 @@ from ctxvet.text import one_line, sendable
 
 from . import standing
 from .account import REPORTED, Account, names_edited_file
-from .passages import report_body
+from .passages import digest, report_body
 from .summarizer import Material
 
 _FULL_REPLY, _REPLY, _PLAN, _REPORT = 160, 1800, 6000, 900  # characters
-_RECENT_TURNS, _OLDER_SHARE = 3, 4  # a plan or a report from before these turns gets a part of that room
+_OLD_PLAN, _OLD_REPORT = 900, 350
+_PLAN_REACH, _REPORT_REACH = (8, 1000), (3, 30)  # requests and calls after which each is old
 _MESSAGES_SINCE = 10  # once the agent has said this much since a native summary, that stands for what came before
 _NATIVE, _NATIVE_ALONE = 2600, 14_000
 _FILES_READ = 10
@@ -59,7 +60,7 @@ def account_sections(material: Material, since: int = 0) -> tuple[doc.Sections, 
     reply = _latest_reply(material, since)
     steps = [item.id for item in evidence.steps if item.kind is Kind.ASSISTANT][-standing.MESSAGES_SHOWN :]
     account = Account(evidence, read, since, {*steps, reply.item.id if reply else ""})
-    dead_ends = account.dead_ends()
+    dead_ends = account.dead_ends() + account.objections()
     decisions = account.decisions()
     sections = {
         doc.GOAL: standing.goal(evidence, material.title, read),
@@ -71,6 +72,7 @@ def account_sections(material: Material, since: int = 0) -> tuple[doc.Sections, 
         else [],
         doc.NEXT: standing.next_steps(evidence, read),
     }
+    sections[doc.ISSUES][:0] = standing.open_offer(evidence, read)
     if any(run.failed for run in evidence.tests[-1:]):
         sections[doc.ISSUES].insert(0, f"{openings.FAILING}: see the last test run.")
     return sections, account
@@ -93,25 +95,25 @@ def _reports(material: Material) -> list[str]:
         body = material.read(report)
         text = body.details.content or body.text
         opening = f"{openings.REPORT} ({one_line(report.name or report.title, 80)})"
-        entries += (
-            [_quoted(material, opening, text, _room(_REPORT, report, material), report_body(text))]
-            if text.strip()
-            else []
-        )
+        if _is_recent(report, material, _REPORT_REACH):
+            entries += [_quoted(material, opening, text, _REPORT, report_body(text))] if text.strip() else []
+        elif lines := digest(report_body(text), _OLD_REPORT):
+            entries.append(f"{opening}, whole at {material.archive(text)}: {' '.join(lines)}")
     return entries
 
 
 def _plan(material: Material) -> list[str]:
     call = material.evidence.plan
-    plan = material.read(call).details.content if call else ""
-    return [_quoted(material, openings.PLAN, plan, _room(_PLAN, call, material))] if call and plan else []
+    if not (call and (plan := material.read(call).details.content)):
+        return []
+    return [_quoted(material, openings.PLAN, plan, _PLAN if _is_recent(call, material, _PLAN_REACH) else _OLD_PLAN)]
 
 
-def _room(room: int, item: Item, material: Material) -> int:
-    later = takewhile(lambda other: other.id != item.id, reversed(material.items))
-    turns = sum(other.kind is Kind.USER and other.typed for other in later)
-    is_recent = turns < _RECENT_TURNS and any(other.id == item.id for other in material.items)
-    return room if is_recent or material.evidence.open_todos() else room // _OLDER_SHARE
+def _is_recent(item: Item, material: Material, reach: tuple[int, int]) -> bool:
+    """Whether it is within so many of the latest requests and calls."""
+    position = next((number for number, other in enumerate(material.items) if other.id == item.id), None)
+    later = Counter(other.kind for other in material.items[position:])
+    return position is not None and later[Kind.USER] < reach[0] and later[Kind.TOOL_USE] < reach[1]
 
 
 def _files_read(evidence: Evidence) -> list[str]:

@@ -11,7 +11,8 @@ from ctxvet.text import one_line
 DIAGNOSIS = re.compile(
     r"\b(?:root cause|the (?:real |actual |fundamental )?(?:problem|issue|bug|cause|culprit|reason)(?: is| was|:)"
     r"|I (?:see|found) the (?:\w+ )?(?:problem|issue|bug)|found (?:it|the (?:\w+ )?(?:problem|issue|bug))"
-    r"|there['’]s the (?:issue|problem|bug)|smoking gun|caused by|that explains|is failing because|fails because)"
+    r"|there['’]s the (?:issue|problem|bug)|smoking gun|caused by|that explains"
+    r"|blocking issue|is failing because|fails because)"
     r"|原因|根因|问题[在是出]|問題[在是出]",
     re.IGNORECASE,
 )
@@ -49,11 +50,14 @@ INTENT = re.compile(
 PROMISE = re.compile(
     r"\b(?:next,? I|I['’]ll (?:now|next|then)|next steps?|remaining|remains?|still (?:to|need)|left to)\b|下一步", re.I
 )
+CONCESSION = re.compile(
+    r"\W*(?:you['’]re (?:\w+ )?right|good catch|got it|my (?:mistake|bad)|sorry|你[说說]得[对對])", re.I
+)
 _OUTCOME = re.compile(
     r"\b(?:fix(?:ed|es)?|added|removed|changed|renamed|now|pass(?:es|ed)?|fail(?:s|ed)?|not|never|only|bug)\b",
     re.IGNORECASE,
 )
-_SPECIFIC = re.compile(r"`[^`]+`|https?://|\w\.\w{1,4}\b|\d")
+_SPECIFIC = re.compile(r"`[^`]+`|https?://|\w\.\w{1,4}\b|\d+")
 _PLEASANTRY = re.compile(
     r"^(?:(?:you['’]re (?:absolutely )?right|(?:good|great|excellent"
     r"|nice)(?: (?:point|catch|question|call|observation))?"
@@ -66,13 +70,15 @@ _FILLER = re.compile(
     r"(?:check|look|read|run|see|verify|trace|find|confirm|re-read|search|explain|know|start"
     r"|compile|summari[sz]e|provide|review|take stock)\b"
     r"|here['’]s (?:the|my|a|what)[^.`]{0,40}$|(?:now I|I now) (?:see|have|understand)[^`]{0,50}$|I have (?:enough|all)"
-    r"|I['’]m \w+ing\b|if you want|you['’]re (?:absolutely )?right\b"
+    r"|I['’]m (?:check|look|read|runn|pull|inspect|review|verify)ing\b|if you want"
+    r"|would you like|you['’]re (?:absolutely )?right\b"
     r"|I see the \w+(?: clearly)?(?: now)?\W*$|based on my [^`]{0,60}$|no response requested",
     re.IGNORECASE,
 )
 _SUMMARY_HEADING = re.compile(
     r"^#+ .{0,20}(?:summary|conclusion|verdict|findings|总结|總結|结论|結論)", re.IGNORECASE | re.MULTILINE
 )
+_LINK = re.compile(r"\[`?([^\]`\n]{1,200})`?\]\(/[^)\s]{1,400}\)")  # to a local file
 _READ, _PASSAGE, _SHORTEST = 8000, 480, 24  # characters
 
 
@@ -110,9 +116,9 @@ def digest(text: str, room: int) -> list[str]:
     found = passages(text)
 
     def worth(part: str) -> float:
-        cues = 3 * bool(FINDING.search(part)) + 2 * bool(DECISION.search(part))
-        cues += bool(_OUTCOME.search(part)) + bool(_SPECIFIC.search(part))
-        return cues + 3 * (part == found[0]) + (part == found[-1]) - len(part) / _PASSAGE
+        cues: float = 3 * bool(FINDING.search(part)) + 2 * bool(DECISION.search(part))
+        cues += bool(_OUTCOME.search(part)) + min(len(_SPECIFIC.findall(part)), 4) / 2
+        return cues + 3 * (part == found[0]) + bool(PROMISE.search(part)) - len(part) / _PASSAGE
 
     chosen: dict[str, str] = {}
     for part in sorted(found, key=worth, reverse=True):
@@ -151,7 +157,7 @@ def report_body(report: str) -> str:
 
 def _prose(text: str) -> str:
     """A short code block stays, since the sentence before it needs it."""
-    pieces = text[:_READ].replace("**", "").split("```")
+    pieces = _LINK.sub(r"`\1`", text[:_READ].replace("**", "")).split("```")
     for index in range(1, len(pieces), 2):
         block = pieces[index].partition("\n")[2]
         pieces[index] = code(one_line(block, 140)) if block.strip() else ""

@@ -4,6 +4,7 @@ import re
 
 from ctxvet.checkpoint import openings
 from ctxvet.checkpoint.findings import Evidence, Request
+from ctxvet.checkpoint.outputs import ending
 from ctxvet.checkpoint.phrasing import code, listed
 from ctxvet.checkpoint.rules import opens_with_cue
 from ctxvet.checkpoint.sentences import sentences
@@ -14,8 +15,12 @@ from ctxvet.text import one_line
 from . import passages
 
 _REQUEST, _BRIEF_REQUEST, _PROPOSAL, _OUTPUT = 500, 80, 450, 150  # characters
+_OFFER_REACH = 12  # messages
 _CALLS_SHOWN, MESSAGES_SHOWN = 8, 4
-_ASSENT = re.compile(r"(?:yes|yeah|yep|ok(?:ay)?|sure|no|nah|go|do it|option|both|\d|好|是|可以|[继繼][续續])\b", re.I)
+_VIEWERS = ("cat", "sed", "nl", "head", "rg", "grep", "find", "ls")  # the end of what they print tells nothing
+_ASSENT = re.compile(
+    r"(?:yes|yeah|yep|ok(?:ay)?|sure|no|nah|(?:let['’]?s )?(?:go|do)|option|both|\d|好|是|可以|[继繼][续續])\b", re.I
+)
 
 
 def request_gist(prompt: str, evidence: Evidence, limit: int = _REQUEST) -> str:
@@ -47,10 +52,12 @@ def goal(evidence: Evidence, title: str, read: ReadBody) -> list[str]:
         return []
     *before, latest = requests
     entries = [openings.LATEST + _with_what_it_answers(latest, evidence, read)]
+    if latest.mid_turn and (opening := next((one for one in reversed(before) if not one.mid_turn), None)):
+        entries[0] += f"\n  - It came during the work on: {_with_what_it_answers(opening, evidence, read)}"
     prompts = [prompt.text for prompt in evidence.prompts.values() if not prompt.detail]
     first = next((text for text in prompts if request_gist(text, evidence)), latest.text)
-    earlier = [request for request in before[-3:] if not is_brief(request.text)][-1:] or before[-1:]
-    if earlier and earlier[0].text not in (first, latest.text):
+    earlier = [request for request in before[-3:] if len(request.text.encode()) >= _BRIEF_REQUEST][-1:] or before[-1:]
+    if earlier and earlier[0].text not in (first, latest.text) and not latest.mid_turn:
         entries.append(openings.EARLIER + request_gist(earlier[0].text, evidence, _REQUEST * 2 // 3))
     if first != latest.text:
         entries.append(openings.FIRST + request_gist(first, evidence, _REQUEST // 2))
@@ -62,7 +69,7 @@ def goal(evidence: Evidence, title: str, read: ReadBody) -> list[str]:
 
 def _with_what_it_answers(request: Request, evidence: Evidence, read: ReadBody) -> str:
     gist = request_gist(request.text, evidence)
-    follows = request.follows if is_brief(gist) else None
+    follows = request.follows if is_brief(gist) and (is_choice(gist) or not request.mid_turn) else None
     proposal = passages.closing(read(follows.item).text, _PROPOSAL) if follows else ""
     return f"{gist}\n  - In answer to the agent's: {proposal}" if proposal else gist
 
@@ -70,11 +77,13 @@ def _with_what_it_answers(request: Request, evidence: Evidence, read: ReadBody) 
 def next_steps(evidence: Evidence, read: ReadBody) -> list[str]:
     """Only what the history states: the agent's last plan and steps, or the message that waits for an answer."""
     last = evidence.said[-1] if evidence.said else None
+    if evidence.unanswered:
+        text = evidence.requests[-1].text
+        request = request_gist(text, evidence, 200) or one_line(text)
+        entry = f"{openings.NEXT}act on “{request}”, which the agent has not yet answered"
+        return [entry, *_last_steps(evidence, read, "")]
     if evidence.steps:
         return _unfinished_turn(evidence, read)
-    if evidence.requests and (last is None or last.answer):
-        request = request_gist(evidence.requests[-1].text, evidence, 200) or one_line(evidence.requests[-1].text)
-        return [f"{openings.NEXT}act on “{request}”, which the agent has not yet answered"]
     text = read(last.item).text if last else ""
     if passages.asks(text):
         return [f"{openings.WAITING} to answer: {passages.closing(text, _PROPOSAL // 2)}"]
@@ -83,14 +92,24 @@ def next_steps(evidence: Evidence, read: ReadBody) -> list[str]:
 
 
 def _unfinished_turn(evidence: Evidence, read: ReadBody) -> list[str]:
-    messages = [item for item in evidence.steps if item.kind is Kind.ASSISTANT]
-    plan = next((item for item in reversed(messages) if passages.INTENT.search(read(item).text[-_PROPOSAL:])), None)
     started = [todo.text for todo in evidence.todos.values() if todo.status is TodoStatus.IN_PROGRESS]
-    entries = [f"{openings.NEXT}finish the to-do in progress: {text}" for text in started[-1:]]
-    stated = passages.closing(read(plan).text, _PROPOSAL) if plan else ""
+    entries = [
+        f"{openings.NEXT}finish the to-do in progress: {text}" for text in started[-1:] if evidence.todos_current
+    ]
+    last = next((read(item).text for item in reversed(evidence.steps) if item.kind is Kind.ASSISTANT), "")
+    stated = passages.closing(last, _PROPOSAL) if passages.INTENT.search(last[-_PROPOSAL:]) else ""
     if stated:
-        entries.append(f"{openings.NEXT}finish what the agent last set out to do: {stated}")
+        entries.append(f"{openings.NEXT}go on from the steps below. The agent's last stated aim: {stated}")
     return entries + _last_steps(evidence, read, stated)
+
+
+def open_offer(evidence: Evidence, read: ReadBody) -> list[str]:
+    """What the agent proposed in a recent turn, where the talk went on without a yes or a no, or an edit."""
+    replies = [said for said in evidence.said[-_OFFER_REACH:] if said.ends_turn and said.answer]
+    offer = next((said for said in reversed(replies) if passages.asks(read(said.item).text)), None)
+    if offer is None or offer is replies[-1] or is_choice(offer.answer) or offer.edits_before < evidence.edits:
+        return []
+    return [openings.OFFER + passages.closing(read(offer.item).text, _PROPOSAL * 2 // 3)]
 
 
 def _last_steps(evidence: Evidence, read: ReadBody, stated: str) -> list[str]:
@@ -101,9 +120,9 @@ def _last_steps(evidence: Evidence, read: ReadBody, stated: str) -> list[str]:
     for item in (item for item in evidence.steps if item.id in shown):
         if item.kind is Kind.ASSISTANT:
             said = passages.gist(read(item).text, _PROPOSAL)
-            line = "Set out to do the above" if said == stated else f"Said: {said}"
+            line = "Stated the aim above" if said == stated else f"Said: {said}"
         else:
-            line = _step(item, evidence, read, with_result=item in calls[-3:])
+            line = _step(item, evidence, read, with_result=item in calls[-4:])
         lines += [line] if [line] != lines[-1:] else []
     return [listed(f"{openings.STEPS}, in a turn that is not finished:", lines)] if lines else []
 
@@ -124,8 +143,15 @@ def _step(call: Item, evidence: Evidence, read: ReadBody, with_result: bool) -> 
         return f"{line} (no result yet)"
     if result.tool.outcome is not Outcome.OK:
         line += f" ({result.tool.outcome.value})"
-    if with_result and call.tool.role is Role.SHELL and not result.cleared:
-        output = read(result).text.strip()
-        ending = "… " * (len(output) > _OUTPUT) + output[-_OUTPUT:]
-        line += f" → {code(one_line(ending))}" if output else " → no output"
+    if with_result and (added := _first_added_line(call, read)):
+        line += f", adding {code(one_line(added, 100))}"
+    if with_result and call.tool.role is Role.SHELL and not (result.cleared or call.tool.program in _VIEWERS):
+        output = ending(read(result).text, _OUTPUT)
+        line += f" → {code(one_line(output))}" if output else " → no output"
     return line
+
+
+def _first_added_line(call: Item, read: ReadBody) -> str:
+    edits = read(call).details.edits if call.tool.changes_files else ()
+    added = (line for edit in edits[:1] for line in edit.new.split("\n")[:200] if line.strip() not in edit.old)
+    return next((line for line in added if not line.lstrip().startswith(("//", "#"))), "")

@@ -15,6 +15,7 @@ from ctxvet.session.items import Item, Kind, ReadBody
 from ctxvet.text import one_line, sendable
 
 from . import document as doc
+from . import openings
 from .evidence import Evidence
 from .pastes import verbatim_parts
 from .phrasing import changed_entry, rule_in, run_entry, todo_entry
@@ -179,9 +180,9 @@ def _unsupported(text: str, evidence: Evidence, transcript: SearchableText, own_
             rule = rule_in(entry)
             if heading == doc.CONSTRAINTS and not (said.holds(rule) or rule in carried):
                 yield Unsupported("claim", one_line(rule))
-            # A fenced block is copied from the transcript by code.
+            # A fenced block or a call is copied from the transcript by code.
             prose = entry.partition("\n```")[0]
-            if entry.startswith("```") or heading in (doc.CONSTRAINTS, doc.EXCERPTS):
+            if entry.startswith(("```", *openings.OF_CALLS)) or heading in (doc.CONSTRAINTS, doc.EXCERPTS):
                 continue
             # An ellipsis joins excerpts, and no quote or claim runs across one.
             for piece in re.split(rf"[…\n]|\.\.\.|{re.escape(own_folder)}\S*", prose):

@@ -20,6 +20,7 @@ ABOUT_EXCERPTS, EXCERPT = "- Lines that the work is likely to need", "- From "
 # Only version 0.1 wrote these.
 EDIT, CONTINUE = "- Last edit, ", "- Continue "
 
+OF_CALLS = (MOVED, TEST_RUN, FAILED, WORKS, RUNNING, TRIED, REJECTED, STEPS)
 # They tell of the moment of drafting, and are never carried into a later checkpoint.
 PASSING = (FAILING, OFFER, NEXT, WAITING, STEPS, EDIT, CONTINUE)
 # How many entries with each opening a section keeps, the newest first, so that nothing piles up.

@@ -45,12 +45,16 @@ def judge_tests(command: str, output: str, exited_cleanly: bool) -> Verdict:
     text = "\n".join(lines if hides_exit_code else lines[-_CLOSING_LINES:])
     if not exited_cleanly or TEST_FAILURE.search(text):
         return Verdict.FAILED
-    passed, broken = bool(_PASSED.search(text)), bool(_BROKEN.search(text))
-    if broken and not passed:
-        return Verdict.FAILED if hides_exit_code else Verdict.UNKNOWN
-    if not hides_exit_code:
-        return Verdict.PASSED if passed or not _NO_TESTS.search(text) else Verdict.UNKNOWN
-    return Verdict.PASSED if passed and not broken else Verdict.UNKNOWN
+    passed, broken = _last(_PASSED, text), _last(_BROKEN, text)
+    if broken > passed:
+        return Verdict.FAILED if hides_exit_code and passed < 0 else Verdict.UNKNOWN
+    if passed >= 0 or not (hides_exit_code or _NO_TESTS.search(text)):
+        return Verdict.PASSED
+    return Verdict.UNKNOWN
+
+
+def _last(pattern: re.Pattern[str], text: str) -> int:
+    return max((found.start() for found in pattern.finditer(text)), default=-1)
 
 
 def shows_error(output: str) -> bool:

@@ -18,6 +18,7 @@ _COMMIT_MESSAGE = re.compile(
 )
 _NO_COMMIT = re.compile(r"nothing (?:added )?to commit|no changes added|^(?:fatal|error):", re.MULTILINE)
 _BRANCH = re.compile(r"^(?:Switched to (?:a new )?branch '|On branch )([^\s']{1,200})", re.MULTILINE)
+_REPLAYS = re.compile(r"\b(?:cherry-pick|revert|rebase --continue|merge --continue)\b")
 _ELSEWHERE = re.compile(r"\bcd |git -C ")
 _CHANGES_FILES = re.compile(
     r"(?:git )?(?:mv|rm) |rmdir |(?:sed|perl) -\w*i|git (?:restore|stash(?! list"
@@ -115,14 +116,14 @@ class ShellReader:
         here = not _ELSEWHERE.search(evidence.local(whole))
         if here:
             evidence.branch = next(reversed(_BRANCH.findall(output)), evidence.branch)
-        if not commits:
+        if not (commits or _REPLAYS.search(whole)):
             return
         evidence.todos_current = False
         # A commit stands even if a later step, such as the push, failed.
         made = list(_COMMIT_LINE.finditer(output))
         evidence.commits += [one_line(found[0]) for found in made]
         evidence.branch = made[-1][1] if made and here else evidence.branch
-        if not (made or failed or _NO_COMMIT.search(output)):  # it was quiet, or its output was cut
+        if commits and not (made or failed or _NO_COMMIT.search(output)):  # it was quiet, or its output was cut
             subjects = [found[1] or found[2] for found in _COMMIT_MESSAGE.finditer(whole)] or ["no new message"]
             evidence.commits += [f"(hash not shown) {one_line(subject)}" for subject in subjects]
 

@@ -13,7 +13,7 @@ from ctxvet.workflow.holds import CLIENT_SUMMARIZER
 from ctxvet.workflow.sessions.kept import keep_history, keep_source
 from ctxvet.workflow.sessions.open_session import OpenSession
 
-from . import wording
+from . import offers, wording
 
 
 def addition(opened: OpenSession, question: Question) -> str:
@@ -39,14 +39,15 @@ def unreviewed(opened: OpenSession, stored: OpenSession, mailbox: Mailbox, quest
 
 
 def _record(opened: OpenSession, stored: OpenSession, question: Question, added: bytes) -> Event:
-    workspace = opened.workspace
+    workspace, before, guess = opened.workspace, opened.snapshot.ledger.total, offers.summarised(opened)
     event = Event(
         event_type="checkpoint",
         trigger=question.trigger,
         route="gate",
         unreviewed=True,
         summarizer=CLIENT_SUMMARIZER,
-        before_tokens=opened.snapshot.ledger.total,
+        before_tokens=before,
+        after_tokens=guess.after if guess else before,
         constraints=tuple(opened.notes.pins().values()),
         summary_hash=workspace.events.digest(added),
         archived_artifacts=(workspace.archive.put("summary", added),),

@@ -3,7 +3,7 @@
 from msgspec import Struct
 from msgspec.structs import replace
 
-from ctxvet.compaction.apply import apply
+from ctxvet.compaction.apply import Result, apply
 from ctxvet.compaction.cut import default_cut, last_before
 from ctxvet.compaction.plan import Checkpoint
 from ctxvet.compaction.selection import Rule, Selector
@@ -38,20 +38,27 @@ def deep(opened: OpenSession) -> Preview:
     return preview(opened, opened.snapshot, Selector.default(Rule.DEEP, opened.workspace.settings))
 
 
-def _after_checkpoint(opened: OpenSession) -> int | None:
-    """What stays, the person's words, a summary of the usual size, and the files that would be restored."""
+def summarised(opened: OpenSession) -> Result | None:
+    """The context with a summary of the usual size and the person's words; None where it is too short for one."""
     snapshot, settings = opened.snapshot, opened.workspace.settings
     entries = snapshot.entries
     try:
         cut = default_cut(entries, settings)
         last = last_before(entries, cut)
-    except CtxvetError:  # too short a session to summarise
+    except CtxvetError:
         return None
     words = sum(entry.tokens for entry in entries[:cut] if entry.item.typed)
-    text = settings.simulation.summary_tokens + min(words, settings.checkpoint.prompts_budget)
-    plan = replace(base_plan(opened), checkpoint=Checkpoint("", last, assumed_tokens=text))
-    result = apply(entries, plan, snapshot.family)
+    size = settings.simulation.summary_tokens + min(words, settings.checkpoint.prompts_budget)
+    plan = replace(base_plan(opened), checkpoint=Checkpoint("", last, assumed_tokens=size))
+    return apply(entries, plan, snapshot.family)
+
+
+def _after_checkpoint(opened: OpenSession) -> int | None:
+    """A checkpoint also restores the files that were read last."""
+    if not (result := summarised(opened)):
+        return None
+    restore = opened.workspace.settings.restore
     read = {entry.item.path: entry.tokens for entry in result.removed if entry.item.kind is Kind.TOOL_RESULT}
-    latest = [tokens for path, tokens in reversed(read.items()) if path][: settings.restore.files]
-    restored = sum(min(tokens, settings.restore.file_tokens) for tokens in latest)
+    latest = [tokens for path, tokens in reversed(read.items()) if path][: restore.files]
+    restored = sum(min(tokens, restore.file_tokens) for tokens in latest)
     return result.after + min(restored, max(result.freed, 0) // 4)

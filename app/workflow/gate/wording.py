@@ -66,12 +66,12 @@ def landed(what: str, before: int, after: int) -> str:
 def unreviewed(agent: str, event_id: str) -> str:
     return (
         f"{agent} wrote its own summary on {time.strftime('%b %d at %H:%M')}, and nobody has reviewed it. "
-        f"ctxvet added your words and pins. To get the context back: ctxvet undo {event_id}"
+        f"ctxvet added your words and pins. To get the context back: ctxvet undo {event_id[:8]}"
     )
 
 
 def unreviewed_status(event_id: str) -> str:
-    return f"compacted while you were away, unreviewed · ctxvet undo {event_id}"
+    return f"unreviewed summary while you were away · ctxvet undo {event_id[:8]}"
 
 
 def _distance(tokens: int, thresholds: Thresholds) -> str:

@@ -57,7 +57,7 @@ def assert_nothing_is_lost(rig, compactions=1):
     assert len(after) == compactions
     for request in after:
         check_request(request["messages"])
-        assert [mark for mark in (RULE, PIN, shell_id(rig)) if mark not in json.dumps(request["messages"])] == []
+        assert [mark for mark in (RULE, PIN, shell_id(rig), "# Environment") if mark not in json.dumps(request["messages"])] == []
 
 
 def answer_drafts(rig):
@@ -92,7 +92,6 @@ def test_it_finishes_after_one_enter(start, rig, cli, cli_json):
     sent = client.finish(end)
     assert_nothing_is_lost(rig)
     assert all(f"Module {number} is next." in sent for number in range(24)) and "last-of-0." not in sent
-    assert "# Environment" in json.dumps(requests_after_compactions(rig)[0]["messages"])
     client.assert_ledger_is_the_request()
     (logged,) = cli_json("log")
     assert (logged["status"], logged["trigger"], logged["unreviewed"]) == ("delivered", "auto", False)
@@ -165,7 +164,7 @@ def test_it_finishes_unattended_in_auto_mode(start, rig, cli, cli_json, home):
     client.assert_ledger_is_the_request()
     (logged,) = cli_json("log")
     assert (logged["status"], logged["unreviewed"]) == ("delivered, unreviewed", True)
-    client.see(rf"while you were away, unreviewed · ctxvet undo {logged['event_id']}")
+    client.see(rf"unreviewed summary while you were away · ctxvet undo {logged['event_id'][:8]}")
     assert client.opened.notes.memory() == ""
 
     restored = client.resumed(cli_json("undo")["path"])

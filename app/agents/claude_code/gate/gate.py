@@ -20,6 +20,8 @@ if TYPE_CHECKING:
 
     from .install import Installer
 
+_UPGRADED = "ctxvet was upgraded, and asks you here from the next turn on."
+
 
 class ClaudeCodeGate(Gate):
     """A plugin that asks in the client and replaces its context, and hooks for a client that runs no plugin."""
@@ -57,7 +59,8 @@ class ClaudeCodeGate(Gate):
         added = [Message("user", unlisted(answer.addition))] if answer.addition else []
         if self._asked_by_first_plugin:
             action = answer.action if answer.action in ("replace", "native") else "skip"
-            return {"action": action, "text": answer.text, "messages": answer.context or added}
+            text = _UPGRADED if action == "skip" and not question.fetched else answer.text
+            return {"action": action, "text": text, "messages": answer.context or added}
         return replace(answer, context=added) if answer.action == "native" else answer
 
     def live_entries(self, question: Question, read: "Callable[[], Sequence[Entry]]") -> "Sequence[Entry]":
@@ -70,7 +73,7 @@ class ClaudeCodeGate(Gate):
 
         if not (rows := protocol.rows_of(question)):
             raise CtxvetError("the client did not say which messages it holds")
-        return client_messages(rows, change)
+        return client_messages(rows, change, in_turn=question.trigger == "auto")
 
     def landing(self, session: SessionRef, position: int, native: bool = False) -> Landing | None:
         from .landing import landing_after

@@ -29,11 +29,13 @@ def record_of(item: Item) -> str:
     return item.id.rpartition(":")[0]
 
 
-def client_messages(rows: Sequence[Row], change: Change) -> list[int | Message]:
+def client_messages(rows: Sequence[Row], change: Change, in_turn: bool) -> list[int | Message]:
     """A number is the index of a row that stays as it is."""
-    builder = _Builder(change)
+    builder, layout = _Builder(change), _Layout(rows, change)
     messages: list[int | Message] = []
-    for is_reply, run in groupby(_Layout(rows, change).slots(), key=lambda slot: slot.is_reply):
+    if in_turn:
+        messages += map(builder.user_message, layout.lost_environment())
+    for is_reply, run in groupby(layout.slots(), key=lambda slot: slot.is_reply):
         slots = list(run)
         messages += builder.replies(slots) if is_reply else map(builder.user_message, slots)
     return messages
@@ -73,6 +75,12 @@ class _Layout:
                 yield _Slot((), index)
             if index == last_known:
                 yield from self._inserted("")
+
+    def lost_environment(self) -> list[_Slot]:
+        """In a turn, the client would say where the agent works only one request later."""
+        carriers = {item: index for index, items in self.riders.items() for item in items if item.standing}
+        lost = [item for item, index in carriers.items() if item.name == "environment" and not self._stays(max(index, 0))]
+        return [_Slot([Part(item, item.estimate)], rides=True) for item in lost]
 
     def _assign(self, before: Sequence[Item]) -> None:
         index_of = {row.handle: index for index, row in enumerate(self.rows)}

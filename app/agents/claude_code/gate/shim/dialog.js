@@ -63,10 +63,11 @@ export async function drawQuestion($, e, next) {
   dialog.drawn = true;
   const options = asked.options.map((option, index) => ({ ...option, description: dialog.choices[index].detail }));
   const drawn = await next({ ...e, props: { ...e.props, questions: [{ ...asked, options }] } });
-  if (dialog.seconds === null) return drawn;
-  const { Box, Text } = $.ui.resolve(e);
   const clock = `${Math.floor(dialog.left / 60)}:${String(dialog.left % 60).padStart(2, "0")}`;
-  return h(Box, { flexDirection: "column" }, h(Text, { color: "warning" }, `  ${clock} left to answer`), drawn);
+  const notes = [dialog.seconds !== null && `${clock} left to answer`, dialog.row && "PgUp shows the whole draft"].filter(Boolean);
+  if (!notes.length) return drawn;
+  const { Box, Text } = $.ui.resolve(e);
+  return h(Box, { flexDirection: "column" }, h(Text, { color: "warning" }, `  ${notes.join(" · ")}`), drawn);
 }
 
 // Answering ahead of the person is the one way to close a question.

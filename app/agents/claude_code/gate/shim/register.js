@@ -16,11 +16,13 @@ let fetching = false; // a /compact of ours is queued or running
 let tried; // the last order that we ran /compact for
 let answered = false; // the compaction that is ending went through us
 let handedOver; // a new context that the transcript does not show yet
+let abandoned; // a session whose compaction broke off: an interrupted hook can no longer tidy up
 let polling = false;
 let lastFault = "";
 
 async function converse($, session, first, signal) {
   talking += 1;
+  if (signal) abandoned = undefined;
   try {
     await started;
     if (tools.length) await report($, session);
@@ -61,10 +63,7 @@ async function decide($, e, next) {
     complain($, error, fetched ? "The context is unchanged." : "The client compacts by itself.");
     return { action: fetched ? "skip" : "native", text: "", context: [], failed: true };
   });
-  if (answer.failed) {
-    $.ui.status(undefined);
-    await remove($, session.id, "hold");
-  }
+  if (answer.failed) abandoned = session;
   if (answer.action !== "replace" && answer.action !== "native") return { skip: answer.text || "ctxvet changed nothing" };
   answered = true;
   const messages = answer.context.map((m) => (typeof m === "number" ? e.messages[m] : m));
@@ -137,6 +136,11 @@ async function poll($, mayFetch) {
   const session = await current($);
   if (!session.transcript) return;
   await keepInTouch($, session);
+  if (abandoned && !talking) {
+    $.ui.status(undefined);
+    await remove($, abandoned.id, "hold");
+    abandoned = undefined;
+  }
   const stamp = await orderStamp($, session);
   if (mayFetch && stamp && stamp !== tried && !fetching && !talking) {
     tried = stamp;

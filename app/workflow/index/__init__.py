@@ -1,0 +1,1 @@
+"""Works things out about many sessions, on all cores, and keeps the results in the index."""

@@ -1,0 +1,45 @@
+"""Values as bytes for the index, and the edition of the code that they hold for."""
+
+import os
+import zlib
+from functools import cache
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from ctxvet.workflow.workspace import Workspace
+
+_PACKAGE = Path(__file__).parents[2]
+_DECIDING_FOLDERS = ("agents", "compaction", "ledger", "session", "store", "transcripts", "workflow")
+
+
+def encode(value: object) -> bytes:
+    return msgspec.msgpack.encode(value, enc_hook=lambda lines: (lines.start, lines.stop))
+
+
+def decode(content: bytes, kind: Any) -> Any:
+    return _decoder(kind).decode(content)
+
+
+def edition(workspace: Workspace) -> str:
+    """Differs once the code, the price list or the model to assume does, so that an upgrade needs no migration."""
+    return f"{_code_checksum():x} {workspace.settings.window.model!a}"
+
+
+@cache
+def _decoder(kind: Any) -> "msgspec.msgpack.Decoder[Any]":
+    return msgspec.msgpack.Decoder(kind, dec_hook=lambda _, ends: range(*ends))
+
+
+@cache
+def _code_checksum() -> int:
+    prices = find_spec("genai_prices")
+    assert prices and prices.origin
+    files = [prices.origin]
+    for name in _DECIDING_FOLDERS:
+        for folder, inner, names in os.walk(_PACKAGE / name):
+            inner[:] = sorted(set(inner) - {"__pycache__"})
+            files += [f"{folder}/{name}" for name in sorted(names)]
+    return zlib.crc32(repr([(status.st_size, status.st_mtime_ns) for status in map(os.stat, files)]).encode())

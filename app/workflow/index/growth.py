@@ -1,0 +1,178 @@
+"""Keeps what was worked out about a long session, so that only what was appended has to be read."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, Generic, NamedTuple, TypeVar
+
+from msgspec import Raw, Struct
+from msgspec.structs import replace
+
+from ctxvet.errors import CtxvetError
+from ctxvet.session.context import Compaction, History, Session
+from ctxvet.store.index import Entry, Index
+from ctxvet.transcripts.transcript import Progress
+from ctxvet.workflow.sessions.open_session import OpenSession
+from ctxvet.workflow.workspace import Workspace
+
+from .encoding import decode, edition, encode
+
+Value = TypeVar("Value")
+
+LONG_BYTES = 2**22  # a shorter session is read again in a moment
+_WORTH_WORKERS_BYTES = 2**24
+_JOBS_PER_CORE = 4
+
+
+class _Kept(Struct):
+    """A value, and how far the session had come when it was worked out."""
+
+    inode: int
+    modified: int
+    end: int
+    fingerprint: str
+    value: Raw
+
+
+def is_long(opened: OpenSession) -> bool:
+    return _size(opened) >= LONG_BYTES and opened.transcript.fixed_end is None
+
+
+def recalled(opened: OpenSession, kind: str, type: Any, variant: str = "") -> Any:
+    """What `keep` was given, if the session has only grown since; or else None."""
+    with Index(opened.workspace.data) as index:
+        content = index.get(kind, str(opened.ref), f"{edition(opened.workspace)} {variant}")
+    if content is None:
+        return None
+    kept: _Kept = decode(content, _Kept)
+    with suppress(CtxvetError, OSError):
+        status, end = opened.ref.location.stat(), opened.transcript.end
+        has_only_grown = end > kept.end or (end, status.st_mtime_ns) == (kept.end, kept.modified)
+        if status.st_ino == kept.inode and has_only_grown and _fingerprint(opened, kept.end) == kept.fingerprint:
+            return decode(kept.value, type)  # type: ignore[arg-type]
+    return None
+
+
+def keep(opened: OpenSession, kind: str, value: object, variant: str = "") -> None:
+    with suppress(CtxvetError, OSError), Index(opened.workspace.data) as index:
+        status, end = opened.ref.location.stat(), opened.transcript.end
+        kept = _Kept(status.st_ino, status.st_mtime_ns, end, _fingerprint(opened, end), Raw(encode(value)))
+        index.put([Entry(kind, str(opened.ref), f"{edition(opened.workspace)} {variant}", encode(kept))])
+
+
+def resumed_history(opened: OpenSession, progress: Progress | None = None) -> History:
+    """As `opened.history`, but from where an earlier run left off. The live context must have been read."""
+    if not is_long(opened):
+        return opened.history(progress)
+    last_end, bookmark = recalled(opened, "history", tuple[int, bytes]) or (0, b"")
+    history, end = opened.history(progress, bookmark), opened.transcript.end
+    if end != last_end and (reached := opened.transcript.history_bookmark()):
+        keep(opened, "history", (end, reached))
+    return history
+
+
+class ContextStudy(NamedTuple, Generic[Value]):
+    """Something to work out about a context, which no longer changes once a compaction has ended that."""
+
+    kind: str  # names it in the index
+    type: Any
+    read: Callable[[OpenSession, Session, Any], Value]  # also takes an argument; a worker must find it by name
+    sized: bool = True
+
+
+class Ended(Struct, Generic[Value]):
+    """The result for a context that a compaction ended."""
+
+    began: Compaction | None
+    value: Value | None  # None where nothing came before the compaction
+
+
+class _Job(NamedTuple):
+    """Some contexts of one session, for a worker."""
+
+    workspace: Workspace
+    session: str
+    study: ContextStudy[Any]
+    argument: object
+    starts: list[Session]  # each holds only the compaction that ends a context
+
+
+class EndedContexts(Generic[Value]):
+    """One study of a session's earlier contexts. Each is read once: on all cores, and not again in a later run."""
+
+    def __init__(self, opened: OpenSession, study: ContextStudy[Value], variant: str = "") -> None:
+        """`variant` names whatever of the argument changes the results."""
+        self._opened, self._study, self._variant = opened, study, variant
+        self._known: dict[Compaction, Ended[Value]] = {}
+
+    def leading_to(self, live: Session, history: History, argument: object) -> list[Value]:
+        """Oldest first, less those that a rewind left behind."""
+        values = []
+        compaction = live.compaction
+        if compaction:
+            self._learn(live, history, argument)
+        while compaction:
+            if compaction not in self._known:
+                self._known[compaction] = _read(self._opened, self._study, argument, _start(live, compaction))
+            ended = self._known[compaction]
+            if ended.value is not None:
+                values.append(ended.value)
+            compaction = ended.began
+        return values[::-1]
+
+    def every(self, live: Session, history: History, argument: object = None) -> list[Value]:
+        """Oldest first."""
+        self._learn(live, history, argument)
+        values = (self._known[compaction].value for _, compaction in history.compactions)
+        return [value for value in values if value is not None]
+
+    def _learn(self, live: Session, history: History, argument: object) -> None:
+        opened, study = self._opened, self._study
+        compactions = [compaction for _, compaction in history.compactions]
+        is_kept = bool(compactions) and is_long(opened)
+        if is_kept and not self._known:
+            pairs = list[tuple[Compaction, Ended[study.type]]]  # type: ignore[name-defined]
+            self._known = dict(recalled(opened, study.kind, pairs, self._variant) or ())
+        if missing := [compaction for compaction in compactions if compaction not in self._known]:
+            starts = [_start(live, compaction) for compaction in missing]
+            self._known.update(zip(missing, self._read_all(starts, argument), strict=True))
+            if is_kept:
+                keep(opened, study.kind, [(one, self._known[one]) for one in compactions], self._variant)
+
+    def _read_all(self, starts: Sequence[Session], argument: object) -> Iterator[Ended[Value]]:
+        from .pool import cores, in_parallel
+
+        opened, study = self._opened, self._study
+        if cores() == 1 or len(starts) < 2 * cores() or _size(opened) < _WORTH_WORKERS_BYTES:
+            yield from (_read(opened, study, argument, start) for start in starts)
+            return
+        step = -(-len(starts) // (cores() * _JOBS_PER_CORE))
+        shares = (list(starts[first : first + step]) for first in range(0, len(starts), step))
+        jobs = [_Job(opened.workspace, str(opened.ref), study, argument, share) for share in shares]
+        for content in in_parallel(_read_share, jobs):
+            yield from decode(content, list[Ended[study.type]])  # type: ignore[name-defined]
+
+
+def _read_share(job: _Job) -> bytes:
+    opened = OpenSession.at_path(job.workspace, Path(job.session))
+    return encode([_read(opened, job.study, job.argument, start) for start in job.starts])
+
+
+def _read(opened: OpenSession, study: ContextStudy[Value], argument: object, start: Session) -> Ended[Value]:
+    context = opened.transcript.earlier(start, sized=study.sized)
+    return Ended(context.compaction, study.read(opened, context, argument)) if context else Ended(None, None)
+
+
+def _start(live: Session, compaction: Compaction) -> Session:
+    return replace(live, items=(), calls=(), compaction=compaction)
+
+
+def _size(opened: OpenSession) -> int:
+    try:
+        return opened.ref.location.stat().st_size
+    except OSError:
+        return 0
+
+
+def _fingerprint(opened: OpenSession, end: int) -> str:
+    return opened.agent.fingerprint(opened.transcript, end)

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from ctxvet.text import short
 from ctxvet.widgets.lines import Line
 from ctxvet.workflow.compact.approval import Outcome
+from ctxvet.workflow.compact.left_behind import not_carried
 from ctxvet.workflow.holds import delivery_status, is_gated
 from ctxvet.workflow.sessions.open_session import OpenSession
 
@@ -12,15 +13,6 @@ from .base import Page
 from .dialogs import Ask, Busy
 
 _DELIVERY_SECONDS = 0.5
-
-
-def _lands_in_place(opened: OpenSession) -> bool:
-    return is_gated(opened) and not opened.workspace.out
-
-
-def not_carried(opened: OpenSession) -> list[str]:
-    """What of the session's state an approval would leave behind, in sentences."""
-    return [] if _lands_in_place(opened) else opened.agent.not_carried(opened.transcript)
 
 
 def confirm_and_approve(
@@ -33,7 +25,7 @@ def confirm_and_approve(
     key: tuple[str, str] = ("y", "approve"),
 ) -> None:
     where = "A new session is written; the original stays as it is."
-    if _lands_in_place(opened):
+    if is_gated(opened) and not opened.workspace.out:
         where = "It lands in the running session."
     lines = [*summary, [], [(where, "muted")], *([(sentence, "warn")] for sentence in not_carried(opened))]
 

@@ -47,7 +47,9 @@ async def test_one_key_drops_a_rule_and_that_needs_no_override(source, open_path
         app.send("space", "space", "space")
         await app.until(lambda: len(app.app.screen.state.earlier) == 3 and f"□ drop  {RULE}" in app.text)
         await app.press("u", until=f"■ keep  {RULE}")
-        await app.press("space", "a", "y", until="claude --resume")
+        app.send("space", "a")
+        await app.until("Approve this checkpoint?")
+        await app.press("y", until="claude --resume")
     assert opened.workspace.events.read()[0][-1].overridden == ()
     assert RULE not in opened.notes.memory()
 

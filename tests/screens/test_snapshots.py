@@ -1,5 +1,6 @@
 """Pictures of the main screens. After a deliberate change: pytest --snapshot-update."""
 
+import time
 from pathlib import Path
 
 import pytest
@@ -11,7 +12,7 @@ from tests.support.driving import Driver
 SCENES = {
     "inspector": ("checkout", []),
     "micro": ("checkout", ["m"]),
-    "review": ("checkout", ["c"]),
+    "review": ("ratelimit", ["c"]),
     "context-diff": ("checkout", ["c", "3"]),
     "light-chinese": ("orders-zh", ["ctrl+t"]),
 }
@@ -25,6 +26,8 @@ def test_screen(scene, size, snap_compare, open_path, monkeypatch):
         "ctxvet.store.archive.Archive.__init__",
         lambda self, folder: setattr(self, "folder", Path("/archive")),
     )
+    if hasattr(time, "tzset"):
+        time.tzset()  # the timeline shows local time, which the tests set to UTC
     sample, keys = SCENES[scene]
     opened = open_path(FOLDER / f"{sample}.jsonl")
     opened.refresh()
@@ -33,6 +36,7 @@ def test_screen(scene, size, snap_compare, open_path, monkeypatch):
         app = Driver(pilot)
         await app.ready()
         await app.press(*keys)
+        await app.until(lambda: pilot.app.screen_stack[0].is_settled)
         await app.settle()
 
     assert snap_compare(CtxvetApp(opened.workspace, opened), terminal_size=size, run_before=play)

@@ -40,7 +40,7 @@ class CompareScreen(Page):
         "not measured (?)."
     )
     BINDINGS: ClassVar[list[BindingType]] = [
-        bind("compare.measure", "m", "Have a model write a summary, to measure which rules it keeps", "measure"),
+        bind("replay.measure", "m", "Have a model write a summary, to measure which rules it keeps", "measure"),
         *DIAL_BINDINGS,
     ]
 

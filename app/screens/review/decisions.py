@@ -2,10 +2,6 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import ClassVar
-
-from textual.binding import BindingType
-from textual.message import Message
 
 from ctxvet.checkpoint.agenda import Agenda, RuleChoice, RuleStatus, is_verbatim
 from ctxvet.checkpoint.checks import Check, Kept
@@ -14,11 +10,11 @@ from ctxvet.checkpoint.restore import Restored
 from ctxvet.screens.panes import Block, Outline
 from ctxvet.session import marks
 from ctxvet.text import one_line, plural, short
-from ctxvet.widgets.keybar import bind
 from ctxvet.widgets.lines import Line, Span
 
 from .state import Checked
 
+_CLAIM = "claim"
 _SHOWN_UNFOLDED = 3
 _MOST_CHARACTERS = 600
 
@@ -46,6 +42,7 @@ class Passage:
 
 
 Choice = RuleChoice | Check | Restored
+Subject = Choice | Finding | Fold | InDraft | Passage
 
 
 @dataclass(frozen=True)
@@ -53,25 +50,14 @@ class Row:
     """It stays the same row, under the cursor, when a decision changes its subject."""
 
     key: tuple[str, str]
-    subject: Choice | Finding | Fold | InDraft | Passage = field(compare=False)
+    subject: Subject = field(compare=False)
 
 
 Blocks = list[Block[Row]]
 
 
 class DecisionsPane(Outline[Row]):
-    """Shows a checked draft's agenda, and asks the screen to toggle or to open what is under the cursor."""
-
-    BINDINGS: ClassVar[list[BindingType]] = [
-        bind("review.decide", "space,p", "Keep or drop this rule or file; put back what is missing", "keep/drop"),
-    ]
-
-    class Toggled(Message):
-        """Space on a choice."""
-
-        def __init__(self, choice: Choice) -> None:
-            super().__init__()
-            self.choice = choice
+    """Shows a checked draft's agenda. It opens its own folds, and asks the screen to open anything else."""
 
     def __init__(self) -> None:
         super().__init__(title="Decisions", empty="Drafting…")
@@ -84,7 +70,7 @@ class DecisionsPane(Outline[Row]):
         is_first, self._checked = self._checked is None, checked
         blocks = self._blocks(checked)
         rows = (block.subject for block in blocks if block.subject)
-        first_choice = next((row for row in rows if isinstance(row.subject, Choice)), None)
+        first_choice = next((row for row in rows if isinstance(row.subject, Choice) or row.key[0] == _CLAIM), None)
         self.set_title(verdict(checked.agenda))
         self.show_blocks(blocks, first_choice if is_first else None)
 
@@ -92,22 +78,20 @@ class DecisionsPane(Outline[Row]):
         return AgendaLayout(checked, self._unfolded).blocks(spaced=self.screen.has_class("tall"))
 
     @property
+    def current(self) -> Subject | None:
+        """What the cursor is on."""
+        return self.subject.subject if self.subject else None
+
+    @property
     def words(self) -> str:
         """Those under the cursor, as they stand in the draft."""
-        subject = self.subject.subject if self.subject else None
-        return (
-            subject.words if isinstance(subject, InDraft) else subject.text if isinstance(subject, RuleChoice) else ""
-        )
-
-    def action_decide(self) -> None:
-        subject = self.subject.subject if self.subject else None
-        if isinstance(subject, Choice):
-            self.post_message(self.Toggled(subject))
-        else:
-            self.action_choose()
+        match self.current:
+            case InDraft(words=words) | RuleChoice(text=words):
+                return words
+        return ""
 
     def action_choose(self) -> None:
-        subject = self.subject.subject if self.subject else None
+        subject = self.current
         if isinstance(subject, Fold) and self._checked:
             self._unfolded ^= {subject.name}
             self.show_blocks(self._blocks(self._checked))
@@ -172,7 +156,7 @@ class AgendaLayout:
 
     def _unsupported(self) -> Blocks:
         claims = [
-            _block((f"? {claim.topic:<7}", "violet"), claim.text, Row(("claim", claim.text), InDraft(claim.text)))
+            _block((f"? {claim.topic:<7}", "violet"), claim.text, Row((_CLAIM, claim.text), InDraft(claim.text)))
             for claim in self._agenda.unsupported
         ]
         return self._some("claims", claims, _SHOWN_UNFOLDED)

@@ -33,7 +33,7 @@ from ctxvet.workflow.compact.drafting import read_draft, save_draft
 from ctxvet.workflow.sessions.open_session import OpenSession
 
 from . import verdicts
-from .decisions import DecisionsPane, InDraft, Passage
+from .decisions import Choice, DecisionsPane, InDraft, Passage
 from .document import SIDE_BY_SIDE_FROM, Document, document
 from .drafts import Drafts, FirstDraft
 from .editor import DraftEditor, edit_outside
@@ -59,6 +59,7 @@ class ReviewScreen(Page):
     )
     BINDINGS: ClassVar[list[BindingType]] = [
         bind("review.approve", "a", "Approve", "approve"),
+        bind("review.decide", "space,p", "Keep or drop this rule or file; put back what is missing", "keep/drop"),
         bind("review.reject", "x", "Reject, and discard the draft", "reject"),
         bind("review.native", "N", "Let the client's own compaction run this once", "native"),
         bind("review.edit", "e", "Edit the text here", "edit", priority=True),  # before the keys that are typed ahead
@@ -120,6 +121,7 @@ class ReviewScreen(Page):
             return action in ("back", "copy_text") or (action == "leave" and state is None)
         applies = {
             "native": self._drafts.hold is not None,
+            "decide": state.view is View.DECISIONS,
             "undo": bool(state.earlier),
             "unfold": state.view in (View.DECISIONS, View.TEXT),
             "layout": state.view not in (View.DECISIONS, View.TEXT),
@@ -277,10 +279,12 @@ class ReviewScreen(Page):
         self.background("check", check, lambda checked: self._change(checked=checked))
         save_draft(self.opened, draft)
 
-    def on_decisions_pane_toggled(self, message: DecisionsPane.Toggled) -> None:
-        if self.state and self._is_free():
-            with failures_shown(self):
-                self.revise(toggled(self.state.draft, message.choice))
+    def action_decide(self) -> None:
+        assert self.state
+        if isinstance(choice := self.decisions.current, Choice):
+            self.revise(toggled(self.state.draft, choice))
+        else:
+            self.decisions.action_choose()
 
     def action_move_cut(self, direction: int) -> None:
         assert self.state

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from ctxvet.session.items import Author, Item, Topic
 from ctxvet.session.patterns import lazy_pattern
-from ctxvet.session.tools import CallDetails, Outcome, ToolFacts
+from ctxvet.session.tools import CallDetails, Outcome, Role, ToolFacts
 from ctxvet.transcripts.pieces import Piece
 
 from .records import Record
@@ -39,6 +39,7 @@ _STARTED = lazy_pattern(
 _JOB_OUTPUT = ("<status>", "<retrieval_status>")
 _JOB_STOPPED = lazy_pattern(r'\{(?:"success":true,)?"message":"Successfully (?:killed|stopped)')
 _TODO_CREATED = lazy_pattern(r"Task #(\w+) created")
+_PLAN_FILE = lazy_pattern(r"[/\\]plans[/\\][a-z\d]+(?:-[a-z\d]+)+\.md\Z")
 _REPORT_OPENING, _REPORT_FOOTER = "[Subagent hand-back]", "\nagentId: "
 
 
@@ -61,7 +62,14 @@ def lasting(result: Item) -> Item:
         return replace(result, topic=Topic.LIVE_STATE)
     if facts.outcome is Outcome.OK and facts.name == "TodoWrite":
         return replace(result, topic=Topic.NONE if facts.completes_all_todos else Topic.LIVE_STATE, series="todo list")
+    if facts.outcome is Outcome.OK and _holds_the_plan(result):
+        return replace(result, topic=Topic.LIVE_STATE, series="plan")
     return result
+
+
+def _holds_the_plan(result: Item) -> bool:
+    """The client's own compaction attaches the plan again, approved or not."""
+    return result.tool.role is Role.PLAN or (result.tool.name == "Write" and bool(_PLAN_FILE.search(result.path)))
 
 
 def _failure(text: str, record: Record) -> ToolFacts:

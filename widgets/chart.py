@@ -143,16 +143,24 @@ def _axis(series: Series, cells: list[Span]) -> list[Span]:
 
 
 def _draw_ticks(series: Series, axis: list[Span], labels: list[Span]) -> None:
-    """At the first value and at round numbers. A label that would hide an event or another label is left out."""
+    """At the first value and at round numbers. A label that would hide an event moves on to a less round one."""
     total, width = len(series.values), len(axis)
     if not (series.tick and total and width):
         return
     used = min(width, total * _WIDEST_COLUMN)
     steps = (digit * 10**power for power in count() for digit in (1, 2, 5))
     step = next(step for step in steps if step * used >= _TICK_SPACING * total)
-    for index in (0, *range(max(step - 1, 1), total, step)):
-        column = column_of(index, total, width)
-        wordings = (f"┴{text} " if labels is axis else f"{text} " for text in series.tick(index))
-        is_written = any(overwrite(labels, column, (text, "muted"), over=" ─") for text in wordings)
-        if is_written and axis[column][0] == "─":
-            axis[column] = ("┬", "faint")
+    for start in range(0, total + 1, step):
+        numbers = range(start, min(start + step * 3 // 4, total) + 1, max(step // 10, 1))
+        indexes = [max(number - 1, 0) for number in numbers]
+        wordings = [(rank, index, text) for index in indexes for rank, text in enumerate(series.tick(index))]
+        for _, index, text in sorted(wordings):
+            if _write_tick(text, column_of(index, total, width), axis, labels):
+                break
+
+
+def _write_tick(text: str, column: int, axis: list[Span], labels: list[Span]) -> bool:
+    is_written = overwrite(labels, column, (f"┴{text} " if labels is axis else f"{text} ", "muted"), over=" ─")
+    if is_written and axis[column][0] == "─":
+        axis[column] = ("┬", "faint")
+    return is_written

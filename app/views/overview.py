@@ -98,9 +98,9 @@ def _room_left(snapshot: Snapshot) -> tuple[str, str]:
     left, calls = snapshot.tokens_left, snapshot.calls_left
     if left <= 0:
         return f"{short(-left)} past {goal}", f"{short(-left)} over"
-    if calls is None:
+    if not calls:
         return f"{short(left)} to {goal}", f"{short(left)} left"
-    return f"{short(left)} to {goal}, about {plural(calls, 'call')}", f"~{plural(calls, 'call')} left"
+    return f"{short(left)} to {goal}, about {plural(calls, 'more call')}", f"~{plural(calls, 'call')} left"
 
 
 def marks(thresholds: Thresholds) -> list[Mark]:

@@ -95,7 +95,7 @@ def test_a_stack_shares_its_column_by_size():
 def test_the_axis_is_labelled_at_round_numbers_and_hides_no_event():
     series = Series([1] * 50, 1, events={40: COMPACTION}, tick=lambda index: [f"#{index + 1}"])
     axis = joined(draw_chart(series, 100, 3)[-1])
-    assert (axis.index("┴#1 "), axis.index("┴#20 "), axis.index("▼"), "#40" in axis) == (0, 38, 80, False)
+    assert (axis.index("┴#1 "), axis.index("┴#20 "), axis.index("▼"), axis.index("┴#42 ")) == (0, 38, 80, 82)
 
 
 @given(st.lists(st.integers(0, 1000), max_size=30), st.integers(0, 120), st.integers(1, 3))

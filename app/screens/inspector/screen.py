@@ -25,7 +25,7 @@ from .follower import Followed, Follower
 from .panes.chart import Chart
 from .panes.detail import DetailPane
 from .panes.header import Gauge, TitleBar, ViewTabs
-from .panes.lists import MainList
+from .panes.lists import MainList, OutlineList
 from .panes.side import SidePane
 from .state import State, Store
 from .studies import Studies
@@ -63,6 +63,7 @@ class InspectorScreen(Page):
         self._has_followed = False
         self.title_bar, self.gauge, self.tabs, self.chart = TitleBar(), Gauge(), ViewTabs(self.key), Chart()
         self.list, self.side = MainList(), SidePane()
+        self._explained: OutlineList = self.list  # the list that had the focus last
         self.detail = DetailPane(self, opened.body, self.list.about)
         self.keybar = KeyBar()
         self.store = Store(State(opened.snapshot), self._complete, self._on_change)
@@ -151,8 +152,7 @@ class InspectorScreen(Page):
         """What depends on the row under the cursor too."""
         state = self.state
         self.chart.present(state, self.list.outline, self.list.row)
-        row = self.side.row if self.side.has_focus else self.list.row
-        self.detail.present(row, state.sought)
+        self.detail.present(self._explained.row, state.sought)
 
     # From the panes and the follower.
 
@@ -177,7 +177,8 @@ class InspectorScreen(Page):
         self._present_cursor()
 
     def on_descendant_focus(self) -> None:
-        if not self.detail.has_focus:
+        if isinstance(self.focused, OutlineList):
+            self._explained = self.focused
             self._present_cursor()
 
     async def on_rows_chosen(self, message: Rows.Chosen) -> None:
@@ -313,12 +314,12 @@ class InspectorScreen(Page):
         if self.state.preview:
             self.workbench.stop()
         else:
-            self._start_preview("last")
+            self.action_preview("last")
 
     def action_deep(self) -> None:
-        self._start_preview("deep")
+        self.action_preview("deep")
 
-    def _start_preview(self, rule: str) -> None:
+    def action_preview(self, rule: str) -> None:
         self.show(Place())
         self.workbench.start(rule)
         cleared = self.state.preview.cleared if self.state.preview else []
@@ -378,10 +379,11 @@ class InspectorScreen(Page):
         if successor := self.state.surroundings.successor:
             self._follower.stop_finding_successors()
             # Textual keeps the first screen. Later ones replace each other, or a day of them would pile up.
-            is_first = self is self.app.screen_stack[0]
-            (self.app.push_screen if is_first else self.app.switch_screen)(
-                InspectorScreen(successor, follows_latest=True)
-            )
+            following = InspectorScreen(successor, follows_latest=True)
+            if self is self.app.screen_stack[0]:
+                self.app.push_screen(following)
+            else:
+                self.app.switch_screen(following)
 
     def action_replay(self) -> None:
         from ctxvet.screens.replay import ReplayScreen
@@ -406,9 +408,8 @@ class InspectorScreen(Page):
     def action_problems(self) -> None:
         from ctxvet.screens.reader import ReaderScreen
 
-        self.app.push_screen(
-            ReaderScreen("Problems in the file", "\n".join(map(str, self.state.live.session.problems)))
-        )
+        problems = "\n".join(map(str, self.state.live.session.problems))
+        self.app.push_screen(ReaderScreen("Problems in the file", problems))
 
     def action_samples(self) -> None:
         if self.demo:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from msgspec import Struct
 
 from ctxvet.session.context import History
+from ctxvet.session.items import ReadBody
 from ctxvet.text import one_line, plural, short, without_colours
 from ctxvet.transcripts.transcript import Progress
 from ctxvet.views.items import item_name, label_of, title_of
@@ -41,10 +42,19 @@ class _Lineage(Struct, frozen=True):
         return context.source is self.record.sources[0]
 
     def call(self, context: Context, number: int) -> str:
-        return f"call {number:,}" + ("" if self.is_own(context) else f" of {one_line(context.source.session.id[:8])}")
+        return f"call {number:,}" + (
+            "" if self.is_own(context) else f" of session {one_line(context.source.session.id[:8])}"
+        )
 
     def column(self, found: Found) -> Line:
         return [(call_number(found.call if self.is_own(found.context) else 0, self.history), "muted")]
+
+    def read_body(self, context: Context) -> ReadBody | None:
+        return None if self.is_own(context) else context.source.transcript.body
+
+    def mark(self, context: Context, call: int) -> int:
+        """Where the timeline shows it, if at all."""
+        return call if self.is_own(context) else 0
 
     def place(self, found: Found, query: str = "") -> Place | None:
         return Place(item=found.item.id, call=found.call, query=query) if self.is_own(found.context) else None
@@ -75,10 +85,10 @@ def _hit_row(lineage: _Lineage, hit: Hit, after: Trail, query: str) -> Row:
         f"{label_of(item)} · {title_of(item, lineage.cwd)}",
         _story(lineage, hit, after),
         [item],
-        hit.found.context.source.transcript.body,
+        lineage.read_body(hit.found.context),
         query if holds_query else first_line.strip(" …")[:60],
         target=lineage.place(hit.found, query),
-        call=hit.call if lineage.is_own(hit.found.context) else 0,
+        call=lineage.mark(hit.found.context, hit.call),
     )
 
 
@@ -157,9 +167,9 @@ def _compaction_row(lineage: _Lineage, number: int, aftermath: Aftermath) -> Row
         f"The compaction {title}",
         [label, _consequence(aftermath.fetched_again, aftermath.recalled)],
         [summary.item] if summary else [],
-        context.source.transcript.body,
+        lineage.read_body(context),
         target=Place(call=context.first_call) if lineage.is_own(context) else None,
-        call=context.first_call if lineage.is_own(context) else 0,
+        call=lineage.mark(context, context.first_call),
     )
 
 
@@ -186,7 +196,7 @@ def _exchange_row(lineage: _Lineage, exchange: Exchange, how: str) -> Row:
         f"{label_of(call.item)} · {title}",
         [[(f"{how.capitalize()} at {lineage.call(call.context, call.call)}.", "bold")]],
         [result.item],
-        result.context.source.transcript.body,
+        lineage.read_body(result.context),
         target=lineage.place(result),
-        call=call.call if lineage.is_own(call.context) else 0,
+        call=lineage.mark(call.context, call.call),
     )

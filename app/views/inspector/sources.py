@@ -126,7 +126,9 @@ def advice_key(advice: Advice) -> str:
 def _target_of(advice: Advice) -> Place | Action:
     if advice.action == "show":
         return Place(item=advice.item)
-    return Action("deep" if advice.signal is Signal.TOOL_INPUTS else advice.action)
+    if advice.action == "micro":
+        return Action("preview('deep')" if advice.signal is Signal.TOOL_INPUTS else "preview('last')")
+    return Action(advice.action)
 
 
 class SourceOutline:

@@ -4,10 +4,10 @@ import logging
 import os
 import sqlite3
 import zlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 from .files import make_folder
 
@@ -89,13 +89,13 @@ class Index:
         self._connection = sqlite3.connect(path, timeout=_BUSY_SECONDS, check_same_thread=False)
         self._connection.executescript(_SETUP)
 
-    def _rows(self, query: str, *parameters: str) -> list[sqlite3.Row]:
+    def _rows(self, query: str, *parameters: str) -> list[Any]:
         with self._failures_absorbed():
             if self._connection:
                 return self._connection.execute(query, parameters).fetchall()
         return []
 
-    def _write(self, statement: str, rows: list[tuple[object, ...]] | list[tuple[str, str]]) -> None:
+    def _write(self, statement: str, rows: Sequence[tuple[object, ...]]) -> None:
         if rows and self._connection:
             with self._failures_absorbed(), self._connection:
                 self._connection.executemany(statement, rows)

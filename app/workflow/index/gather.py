@@ -49,13 +49,12 @@ def gather(
     found: Sequence[Discovered],
     progress: Progress | None = None,
     variants: Mapping[SessionRef, object] | None = None,
-    only_known: bool = False,
 ) -> Generator[tuple[Discovered, Value | None], None, None]:
-    """In the order given; None for a session that cannot be read. `only_known` passes over those that need reading."""
+    """In the order given; None for a session that cannot be read."""
     stamped = list(_stamped(workspace, found, variants or {}))
     with Index(workspace.data) as index:
         known = index.stamps(study.kind)
-        missing = {} if only_known else {name: one.ref for one, name, stamp in stamped if known.get(name) != stamp}
+        missing = {name: one.ref for one, name, stamp in stamped if known.get(name) != stamp}
 
         def job(ref: SessionRef) -> _Job:
             return _Job(workspace, ref, study.read, (variants[ref],) if variants else ())
@@ -64,8 +63,6 @@ def gather(
         with closing(fresh), closing(_Writer(index)) as writer:
             for session, name, stamp in stamped:
                 content = None if name in missing else index.get(study.kind, name, stamp)
-                if content is None and only_known:
-                    continue
                 if content is None:
                     content = next(fresh) if name in missing else _read(job(session.ref))
                     writer.add(study.kind, name, stamp, content)

@@ -49,7 +49,7 @@ def recalled(opened: OpenSession, kind: str, type: Any, variant: str = "") -> An
         status, end = opened.ref.location.stat(), opened.transcript.end
         has_only_grown = end > kept.end or (end, status.st_mtime_ns) == (kept.end, kept.modified)
         if status.st_ino == kept.inode and has_only_grown and _fingerprint(opened, kept.end) == kept.fingerprint:
-            return decode(kept.value, type)  # type: ignore[arg-type]
+            return decode(kept.value, type)
     return None
 
 

@@ -1,6 +1,7 @@
 """Prompt cache misses, their likely causes, and what calls cost at list prices."""
 
 from collections.abc import Container, Sequence
+from enum import StrEnum
 from operator import add
 
 from msgspec import Struct
@@ -22,12 +23,32 @@ _RECORDED_CAUSES = {
 _NO_CAUSE = ("", "unavailable", "previous_message_not_found")  # the API could not compare the two requests
 
 
+class MissKind(StrEnum):
+    """What kind of cause a miss had."""
+
+    COMPACTION = "compaction"
+    EXPIRED = "expired"
+    MODEL = "model_changed"
+    PREFIX = "prefix_changed"
+    MESSAGES = "messages_changed"
+    OTHER = "other"
+
+
+_RECORDED_KINDS = {
+    "model_changed": MissKind.MODEL,
+    "system_changed": MissKind.PREFIX,
+    "tools_changed": MissKind.PREFIX,
+    "messages_changed": MissKind.MESSAGES,
+}
+
+
 class Miss(Struct, frozen=True, gc=False):
     """A call that wrote to the cache again what was there before."""
 
     tokens: int  # cached after the call before, and not read by this one
     cause: str
     recorded: bool = False  # the API gave the cause; else it is the likely one
+    kind: MissKind = MissKind.COMPACTION
 
 
 class Rates(Struct, frozen=True):
@@ -99,19 +120,21 @@ def lifetime(call: Call) -> int:
 
 def _miss(tokens: int, before: Call, call: Call) -> Miss:
     if call.miss_reason in _NO_CAUSE:
-        return Miss(tokens, _likely_cause(before, call))
+        kind, cause = _likely_cause(before, call)
+        return Miss(tokens, cause, kind=kind)
     unknown = one_line(call.miss_reason.replace("_", " "), 60)
-    return Miss(tokens, _RECORDED_CAUSES.get(call.miss_reason, unknown), recorded=True)
+    kind = _RECORDED_KINDS.get(call.miss_reason, MissKind.OTHER)
+    return Miss(tokens, _RECORDED_CAUSES.get(call.miss_reason, unknown), recorded=True, kind=kind)
 
 
-def _likely_cause(before: Call, call: Call) -> str:
+def _likely_cause(before: Call, call: Call) -> tuple[MissKind, str]:
     idle = seconds_between(before.time, call.time)
     if call.model != before.model:
-        return "the model changed"
+        return MissKind.MODEL, "the model changed"
     if idle > lifetime(before):
-        return f"expired after {duration(idle)} idle"
+        return MissKind.EXPIRED, f"expired after {duration(idle)} idle"
     if call.input < before.input:
-        return "earlier messages were removed or rewound"
+        return MissKind.MESSAGES, "earlier messages were removed or rewound"
     if call.cache_read == 0:
-        return "the tools or the system prompt changed"
-    return f"something changed after token {call.cache_read:,}"
+        return MissKind.PREFIX, "the tools or the system prompt changed"
+    return MissKind.OTHER, f"something changed after token {call.cache_read:,}"

@@ -1,22 +1,23 @@
 """Tells replies apart where a gateway gives many of them one id."""
 
-from collections import Counter
+from msgspec import Struct
 
 from ctxvet.session.context import REPEATED_ID
 
 
-class ReplyNames:
+class ReplyNames(Struct):
     """Names the lines of replies, in the order of the file.
 
     The lines of one reply share an id. So do two replies from some gateways; but then a user's turn lies between
     them, and their requests differ in size or, where usage is missing, the first had stopped.
     """
 
-    def __init__(self) -> None:
-        self._repeats: Counter[str] = Counter()
-        self._id = self._request_id = ""
-        self._input = 0
-        self._answered = self._stopped = False
+    _repeats: dict[str, int] = {}
+    _id: str = ""
+    _request_id: str = ""
+    _input: int = 0
+    _answered: bool = False
+    _stopped: bool = False
 
     def note_user_turn(self) -> None:
         self._answered = True
@@ -28,7 +29,7 @@ class ReplyNames:
         if reply_id != self._id:
             self._input = 0
         elif self._answered and is_another and not same_request:
-            self._repeats[reply_id] += 1
+            self._repeats[reply_id] = self._repeats.get(reply_id, 0) + 1
             self._input = 0
         self._id, self._request_id, self._answered = reply_id, request_id, False
         self._input, self._stopped = input_tokens or self._input, stopped

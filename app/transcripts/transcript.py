@@ -81,6 +81,14 @@ class Transcript(ABC):
     def earlier(self, session: Session, *, sized: bool = True) -> Session | None:
         """The context just before `session`'s compaction. Unless `sized`, its estimates are only rough."""
 
+    def history_bookmark(self) -> bytes:
+        """What `history` has learnt so far, for `resume_history` in a later run. Empty where that cannot be kept."""
+        return b""
+
+    def resume_history(self, bookmark: bytes) -> None:
+        """Have `history` go on from a bookmark, unless it has begun. The caller knows that the file has only grown."""
+        return
+
     def export(self, rewrite: Rewrite) -> Export:
         """For `Agent.write`, unless the agent writes its sessions itself."""
         raise NotImplementedError

@@ -10,13 +10,15 @@ from msgspec import Struct
 
 from ctxvet.compaction.references import lineage_key
 from ctxvet.errors import CtxvetError
+from ctxvet.store import index
 from ctxvet.store.events import Event
 from ctxvet.store.files import locked, remove
 from ctxvet.store.mailbox import Mailbox
 from ctxvet.store.notes import lineage_folder
 from ctxvet.workflow.compact.recovery import finish_interrupted
+from ctxvet.workflow.index.gather import forget_deleted
 from ctxvet.workflow.sessions.kept import SessionFinder
-from ctxvet.workflow.sessions.lookup import open_session
+from ctxvet.workflow.sessions.lookup import discover, open_session
 from ctxvet.workflow.sessions.open_session import OpenSession
 from ctxvet.workflow.workspace import Workspace
 
@@ -66,6 +68,7 @@ class Inventory:
 
     def __init__(self, workspace: Workspace) -> None:
         finish_interrupted(workspace)
+        forget_deleted(workspace, discover(workspace))
         self._workspace = workspace
         self._finder = SessionFinder(workspace)
         self._events: dict[str, list[Event]] = defaultdict(list)
@@ -101,6 +104,7 @@ class Inventory:
                 if not file.spared:
                     remove(Path(file.path))
         remove(folder)
+        index.discard(self._workspace.data)  # whole, since a fork's entries repeat its parent's
 
     def _lineage_in_events(self, name: str) -> str:
         path = str(Path(name).absolute())

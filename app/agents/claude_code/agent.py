@@ -1,5 +1,6 @@
 """Claude Code behind the `Agent` interface."""
 
+import time
 from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -16,7 +17,7 @@ from ctxvet.store.places import folder_in_variable
 from ctxvet.transcripts.transcript import Rewrite, Transcript
 
 from . import discovery
-from .limits import thresholds
+from .limits import CompactionSettings, thresholds
 from .settings import compaction_settings
 from .transcript import ClaudeCodeTranscript
 
@@ -27,6 +28,7 @@ if TYPE_CHECKING:
 
 # Recorded clients up to this one restored files and kept no tail; today's does the opposite.
 _LAST_RESTORING_CLIENT = (2, 1, 235)
+_SETTINGS_SECONDS = 0.5  # a list of many sessions asks for the same settings over and over
 _UUID = lazy_pattern(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 
 
@@ -36,6 +38,10 @@ class ClaudeCode(Agent):
     key = "claude-code"
     name = "Claude Code"
     formats = ("Claude Code sessions", "Claude Code stream-json logs")
+
+    def __init__(self, root: Path | None = None) -> None:
+        super().__init__(root)
+        self._settings: dict[tuple[Path | None, str], tuple[float, CompactionSettings]] = {}
 
     def default_folder(self) -> Path:
         return folder_in_variable("CLAUDE_CONFIG_DIR") or Path.home() / ".claude"
@@ -62,12 +68,17 @@ class ClaudeCode(Agent):
     def running(self) -> set[str]:
         return discovery.running_sessions(self.folder)
 
+    def stamp(self, ref: SessionRef) -> str:
+        return super().stamp(ref) + discovery.subagents_stamp(ref.location)
+
     def owns(self, ref: SessionRef) -> bool:
         return ref.location.resolve().parent.parent == (self.folder / "projects").resolve()
 
     def limits(self, session: Session, settings: WindowSettings, project: Path | None) -> Thresholds:
-        client = compaction_settings(self.folder, project, session.requested_model or session.model)
-        return thresholds(session, settings, client)
+        key, now = (project, session.requested_model or session.model), time.monotonic()
+        if key not in self._settings or now - self._settings[key][0] > _SETTINGS_SECONDS:
+            self._settings[key] = now, compaction_settings(self.folder, *key)
+        return thresholds(session, settings, self._settings[key][1])
 
     def remedy(self, source: "Source") -> str:
         from .remedies import remedy

@@ -31,6 +31,16 @@ def sessions(agent: str, claude_folder: Path, project: Path) -> Iterator[Discove
                 yield Discovered(SessionRef(agent, path), path.stem, modified, nearby)
 
 
+def subagents_stamp(session: Path) -> str:
+    """A subagent may work on while the session's own file rests."""
+    folder = str(session).removesuffix(".jsonl") + f"{os.sep}subagents"
+    if not os.access(folder, os.F_OK):
+        return ""
+    files = [f"{inner}{os.sep}{name}" for inner, _, names in os.walk(folder) for name in names]
+    statuses = list(map(os.stat, files))
+    return f" {len(files)} {sum(status.st_size + status.st_mtime_ns for status in statuses)}"
+
+
 def running_sessions(claude_folder: Path) -> set[str]:
     """The ids that a client has registered. One that crashed leaves its entry behind."""
     running = set()

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 
+from msgspec import Struct, field, msgpack
 from msgspec.structs import replace
 
 from ctxvet.session.context import Call, Compaction, History
@@ -21,13 +22,12 @@ _SAFE_ID = lazy_pattern(r"[A-Za-z0-9_-]{1,80}")
 _TOOL_USE_ID = lazy_pattern(rb'"tool_use_id": ?"([\w-]{1,100})"')
 
 
-class Thread:
+class Thread(Struct):
     """The calls and compactions of the main conversation, or of the sidechains."""
 
-    def __init__(self) -> None:
-        self.calls: dict[str, Call] = {}
-        self.compactions: list[tuple[int, Compaction]] = []
-        self._names = ReplyNames()
+    calls: dict[str, Call] = {}
+    compactions: list[tuple[int, Compaction]] = []
+    _names: ReplyNames = field(default_factory=ReplyNames)
 
     def take(self, record: Outline, offset: int, length: int) -> None:
         if record.type == "user":
@@ -43,6 +43,9 @@ class Thread:
             self.compactions.append((len(self.calls), compaction))
 
 
+_Bookmark = tuple[int, Thread, Thread, dict[str, Thread], dict[str, str], dict[str, str]]
+
+
 class CallIndex:
     """Reads only what was appended since it was last asked."""
 
@@ -56,6 +59,18 @@ class CallIndex:
         self.repeated: dict[str, Thread] = defaultdict(Thread)  # by subagent, what the parent's file holds of it
         self.briefs: dict[str, str] = {}
         self.started: dict[str, str] = {}  # the tool call that started each subagent, by the subagent's id
+
+    def bookmark(self) -> bytes:
+        return msgpack.encode((self.position, self.main, self.sidechains, self.repeated, self.briefs, self.started))
+
+    def resume(self, bookmark: bytes) -> None:
+        if self.position:
+            return
+        self.file.poll()
+        state = msgpack.decode(bookmark, type=_Bookmark)
+        if state[0] <= self.file.end:
+            self.position, self.main, self.sidechains, repeated, self.briefs, self.started = state
+            self.repeated = defaultdict(Thread, repeated)
 
     @property
     def is_subagent_file(self) -> bool:

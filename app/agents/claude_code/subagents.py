@@ -33,13 +33,13 @@ class SessionIndex:
 
     def __init__(self, session: Path, end: int | None) -> None:
         self._session = session
-        self._own = CallIndex(LineFile(session), end)
+        self.own = CallIndex(LineFile(session), end)
         self._indexes: dict[Path, CallIndex] = {}
         self._titles: dict[Path, str] = {}
 
     def history(self, progress: Progress | None) -> History:
-        history = self._own.update(progress)
-        return History(history.calls, history.compactions, self._subagents(self._own))
+        history = self.own.update(progress)
+        return History(history.calls, history.compactions, self._subagents(self.own))
 
     def _subagents(self, parent: CallIndex) -> tuple[SubagentCalls, ...]:
         """A subagent that forked from its parent repeats the parent's calls; each counts once."""

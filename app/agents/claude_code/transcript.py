@@ -212,6 +212,12 @@ class ClaudeCodeTranscript(Transcript):
 
         return SessionIndex(self.path, self.fixed_end)
 
+    def history_bookmark(self) -> bytes:
+        return self._index.own.bookmark()
+
+    def resume_history(self, bookmark: bytes) -> None:
+        self._index.own.resume(bookmark)
+
     def earlier(self, session: Session, *, sized: bool = True) -> Session | None:
         if not session.compaction:
             return None

@@ -62,6 +62,10 @@ class Codex(Agent):
     def discover(self, project: Path) -> Iterable[Discovered]:
         return discovery.sessions(self.key, self.folder, project)
 
+    def stamp(self, ref: SessionRef) -> str:
+        """A thread's name is kept outside its rollout."""
+        return f"{super().stamp(ref)} {discovery.thread_name(self.folder, discovery.thread_id(ref.location))}"
+
     def owns(self, ref: SessionRef) -> bool:
         return discovery.is_in_store(ref.location, self.folder)
 

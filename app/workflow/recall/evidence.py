@@ -1,7 +1,7 @@
 """What a session's history says about its compactions: what they made the agent fetch again, or recall."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
 from msgspec import Struct
 
@@ -11,7 +11,7 @@ from ctxvet.session.items import Item, Kind
 from ctxvet.session.tools import Role
 
 from .matching import MatchingLine, Query
-from .record import Context, Found, SessionRecord, identity, text_of
+from .record import Context, Found, Identity, SessionRecord, identity, text_of
 from .search import Hit
 
 
@@ -49,17 +49,28 @@ def trail(hit: Hit, query: str) -> Trail:
 
 def aftermaths(record: SessionRecord) -> list[Aftermath]:
     """One for each compaction and approval of the lineage, oldest first."""
-    fetched: dict[object, list[Item]] = defaultdict(list)  # earlier calls, by what they fetched
+    contexts = record.contexts[::-1]
+    calls = ([call for call, _ in pairs(context.items)] for context in contexts)
     found = []
-    for context in reversed(record.contexts):
-        exchanges = list(_new_exchanges(context))
+    for context, repeated in zip(contexts, fetched_again(calls), strict=True):
         if context.earlier:
+            exchanges = list(_new_exchanges(context))
             recalled = [one for one in exchanges if one.call.item.tool.role is Role.RECALL]
-            again = list(_repeating(exchanges, context, fetched))
+            again = [one for one in exchanges if one.call.item.id in repeated]
             found.append(Aftermath(context, _summary(context), again, recalled))
-        for exchange in exchanges:
-            fetched[subject(exchange.call.item)].append(exchange.call.item)
     return found
+
+
+def fetched_again(contexts: Iterable[Sequence[Item]]) -> Iterator[set[str]]:
+    """Of each context's answered tool calls, oldest context first, the ids of those that fetch what it had lost."""
+    fetched: dict[object, list[Item]] = defaultdict(list)  # earlier calls, by what they fetched
+    before: set[Identity] = set()
+    for calls in contexts:
+        new = [call for call in calls if identity(call) not in before]
+        yield set(_repeating(calls, fetched)) & {call.id for call in new}
+        for call in new:
+            fetched[subject(call)].append(call)
+        before = set(map(identity, calls))
 
 
 def _new_exchanges(context: Context) -> Iterator[Exchange]:
@@ -69,15 +80,14 @@ def _new_exchanges(context: Context) -> Iterator[Exchange]:
             yield Exchange(Found(context, call), Found(context, result))
 
 
-def _repeating(exchanges: list[Exchange], context: Context, fetched: dict[object, list[Item]]) -> Iterator[Exchange]:
-    """Those that fetch what the context had lost. Once it is back, asking again is no longer the compaction's doing."""
+def _repeating(calls: Sequence[Item], fetched: dict[object, list[Item]]) -> Iterator[str]:
+    """Once a thing is back, asking for it again is no longer the compaction's doing."""
     held: dict[object, list[Item]] = defaultdict(list)
-    new = {exchange.call.item.id: exchange for exchange in exchanges}
-    for call, _ in pairs(context.items):
+    for call in calls:
         key = subject(call)
         is_lost = _any_repeated(call, fetched.get(key, [])) and not _any_repeated(call, held[key])
-        if call.id in new and is_lost and _only_looks(call):
-            yield new[call.id]
+        if is_lost and _only_looks(call):
+            yield call.id
         held[key].append(call)
 
 

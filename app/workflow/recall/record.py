@@ -87,7 +87,7 @@ class Context:
     @cached_property
     def items(self) -> list[Item]:
         """Less the fixed prefix, and what only stands in for other items."""
-        return [item for item in self.session.items if _has_own_text(item)]
+        return [item for item in self.session.items if has_own_text(item)]
 
     @cached_property
     def held(self) -> dict[Identity, Item]:
@@ -154,9 +154,12 @@ class SessionRecord:
 
 
 def text_of(found: Found) -> str:
+    return readable(found.item, found.body().text)
+
+
+def readable(item: Item, text: str) -> str:
     """A call's arguments come without JSON's escapes, so that their lines can be searched and read."""
-    text = found.body().text
-    if found.item.kind is not Kind.TOOL_USE:
+    if item.kind is not Kind.TOOL_USE:
         return text
     try:
         return "\n".join(_spelled_out("", msgspec.json.decode(text)))
@@ -177,7 +180,7 @@ def _spelled_out(name: str, value: object) -> Iterator[str]:
         yield f"{name}{separator}{text}" if name else text
 
 
-def _has_own_text(item: Item) -> bool:
+def has_own_text(item: Item) -> bool:
     return item.recorded and not item.cleared and item.kind is not Kind.PREFIX and item.topic is not Topic.FOLD
 
 

@@ -149,8 +149,10 @@ class OpenSession:
     def body(self, item: Item) -> Body:
         return self.transcript.body(item)
 
-    def history(self, progress: Progress | None = None) -> History:
+    def history(self, progress: Progress | None = None, bookmark: bytes = b"") -> History:
         with self._history_lock:
+            if bookmark:
+                self.transcript.resume_history(bookmark)
             return self.transcript.history(progress)
 
     def at(self, number: int) -> Snapshot:

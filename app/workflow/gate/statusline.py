@@ -1,4 +1,4 @@
-"""A client's status line. It reads no transcript, so its time does not depend on the session's size."""
+"""A client's status line. It reads no more than a transcript's end, so its time does not depend on the session's size."""
 
 from msgspec.structs import replace
 
@@ -20,7 +20,8 @@ def status_line(workspace: Workspace, sent: bytes) -> str:
     if not gate or not (reading := gate.reading(sent)):
         raise CtxvetError("this agent has no status line")
     mailbox, call = Mailbox(workspace.data, reading.session), reading.call
-    thresholds = mailbox.thresholds(_thresholds(workspace, gate, reading), workspace.settings.window)
+    clues = () if mailbox.gated else _recorded_clues(workspace, reading)
+    thresholds = mailbox.thresholds(_thresholds(workspace, gate, reading, clues), workspace.settings.window)
     if call.input > 0:
         line = gauge(call.input + call.output, thresholds)
     else:
@@ -30,10 +31,19 @@ def status_line(workspace: Workspace, sent: bytes) -> str:
     return f"{line} · gated" if mailbox.gated else line
 
 
-def _thresholds(workspace: Workspace, gate: Gate, reading: Reading) -> Thresholds:
+def _recorded_clues(workspace: Workspace, reading: Reading) -> tuple[WindowClue, ...]:
+    from ctxvet.workflow.sessions.open_session import OpenSession
+
+    try:
+        return OpenSession.at_ref(workspace, reading.session).glance().session.clues
+    except (CtxvetError, OSError, ValueError):  # nothing is stored before the first prompt
+        return ()
+
+
+def _thresholds(workspace: Workspace, gate: Gate, reading: Reading, clues: tuple[WindowClue, ...]) -> Thresholds:
     call, settings = reading.call, workspace.settings.window
     session = Session(model=call.model, agent=gate.agent.key, client_version=reading.client_version, calls=(call,))
-    thresholds = gate.agent.limits(session, settings, reading.project)
+    thresholds = gate.agent.limits(replace(session, clues=clues), settings, reading.project)
 
     def fits(window: int) -> bool:
         return reading.percent is not None and abs(100 * call.input / window - reading.percent) <= 1

@@ -1,6 +1,8 @@
 """A task of 24 large reads overflows the real client's window, and finishes whoever answers the gate, or nobody."""
 
 import json
+import re
+import threading
 import uuid
 from itertools import pairwise
 
@@ -217,7 +219,7 @@ def test_not_now_asks_again_and_a_late_approval_restarts_a_task_at_the_hard_limi
 
 
 def test_a_checkpoint_keeps_what_the_clients_own_compaction_would(start, rig, cli):
-    """Rules of a subfolder, a tool that was loaded, and a running subagent. The terminal is too narrow for a pane."""
+    """Rules of a subfolder, and a tool that was loaded. The terminal is too narrow for a pane."""
     (rig.cwd / "sub").mkdir()
     (rig.cwd / "sub" / "CLAUDE.md").write_text("NESTED-RULE")
     answer_drafts(rig)
@@ -236,6 +238,34 @@ def test_a_checkpoint_keeps_what_the_clients_own_compaction_would(start, rig, cl
     assert "NotebookEdit" in [given["name"] for given in requests(rig, "main")[-1]["tools"]]
     assert "All User Messages" not in client.screen
     assert [item.kind for item in client.opened.snapshot.session.items].count(Kind.SUMMARY) == 1
+
+
+def test_a_checkpoint_keeps_the_plan_and_a_running_subagent(start, rig):
+    answer_drafts(rig)
+    respond, finished = rig.respond, threading.Event()
+
+    def hold_the_subagent(kind, body):
+        if "SUBAGENT-TASK" in json.dumps(body["messages"][0]) and len(body["messages"]) == 1:
+            finished.wait(600)
+        return respond(kind, body)
+
+    rig.respond = hold_the_subagent
+    client = start()
+    task = tool("Agent", description="dig", prompt="SUBAGENT-TASK", subagent_type="Explore", run_in_background=True)
+    client.turn("Delegate.", reply(task, tokens=22_000))
+    client.type("/plan")
+    client.see("plan mode on")
+    client.turn("Think.")
+    sent = json.dumps(client.last_request())
+    plan_file, agent_id = re.search(r'/[^ "]*/plans/[\w-]+\.md', sent)[0], re.search(r"agentId: (\w+)", sent)[1]
+    write = reply(tool("Write", file_path=plan_file, content="# Plan\nTHE-PLAN"), tokens=31_000)
+    reads = [reply(client.read(f"part{number}"), tokens=40_000 + number * 8000) for number in range(7)]
+    end = client.begin("Write it down.", write, *reads, reply(client.read("last"), tokens=PAST_TRIGGER))
+    client.choose("Checkpoint")
+    client.choose("Approve")
+    sent = client.finish(end)
+    finished.set()
+    assert [mark for mark in ("MODEL-WROTE-THIS", "THE-PLAN", "Plan mode", agent_id) if mark not in sent] == []
 
 
 def test_without_the_plugin_the_hook_waits_like_a_prompt(start, rig, cli, cli_json):

@@ -106,6 +106,11 @@ class Client:
     def last_request(self):
         return requests(self.rig, "main")[-1]["messages"]
 
+    @property
+    def results(self):
+        """The tool results of the last request, as JSON. A checkpoint may quote those that it replaced."""
+        return json.dumps(blocks(self.last_request(), "tool_result"))
+
     def read(self, name):
         return read_call(self.rig, name)
 

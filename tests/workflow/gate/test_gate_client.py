@@ -96,7 +96,7 @@ def test_an_approval_given_mid_turn_lands_once_and_the_turn_goes_on(start, rig):
     client.see("ALL-DONE")
     assert client.outcome(approved["event_id"]) == "delivered"
     sent = json.dumps(client.last_request())
-    assert "MID-TURN" in sent and "7009" in sent and "alpha_399" not in sent and "pondering" not in sent
+    assert "MID-TURN" in sent and "7009" in sent and "alpha_399" not in client.results and "pondering" not in sent
     client.turn("next")
     client.assert_ledger_is_the_request()
     assert client.path.read_text().count('"compact_boundary"') == 1

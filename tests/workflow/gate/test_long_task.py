@@ -120,7 +120,7 @@ def test_it_finishes_after_one_enter(start, rig, cli, cli_json):
 def test_it_finishes_after_approvals_from_a_shell_the_client_and_the_app(start, rig, cli, cli_json):
     asked = answer_drafts(rig)
     client = start()
-    end = begin(client, cli, reads=66)
+    end = begin(client, cli, reads=100)
     client.choose("Review in the app")
     client.see(f"run: ctxvet {client.id[:8]}")
     first = client.request()
@@ -140,6 +140,7 @@ def test_it_finishes_after_approvals_from_a_shell_the_client_and_the_app(start, 
 
     eventually(lambda: client.request().id != second.id)
     client.see(DIALOG)
+    del rig.queue[2:-1]  # two more reads, and the task ends
     cli("micro", client.path, "--deep", "--approve")
     sent = client.finish(end)
     assert "How should ctxvet" not in client.screen
@@ -231,12 +232,12 @@ def test_a_checkpoint_keeps_what_the_clients_own_compaction_would(start, rig, cl
     client.work("beta", tokens=PAST_TRIGGER)
     end = client.begin("Go on.")
     client.choose("Checkpoint")
-    client.see(r"All User Messages[\s\S]*Approve this checkpoint\?")
+    client.see(r"= compute\([\s\S]*PgUp shows the whole draft[\s\S]*Approve this checkpoint\?")
     client.answer("Enter")
     sent = client.finish(end)
     assert "MODEL-WROTE-THIS" in sent and "NESTED-RULE" in sent and '"tool_name": "NotebookEdit"' in sent
     assert "NotebookEdit" in [given["name"] for given in requests(rig, "main")[-1]["tools"]]
-    assert "All User Messages" not in client.screen
+    assert "= compute(" not in client.screen  # the draft has left the window
     assert [item.kind for item in client.opened.snapshot.session.items].count(Kind.SUMMARY) == 1
 
 
@@ -288,7 +289,7 @@ def test_without_the_plugin_the_hook_waits_like_a_prompt(start, rig, cli, cli_js
     client.type(approved["resume_command"])
     client.see("Conversation compacted")
     sent = client.turn("and now")
-    assert "BY-HOOK" in sent and "And then?" in sent and "alpha_399" not in sent
+    assert "BY-HOOK" in sent and "And then?" in sent and "alpha_399" not in client.results
     eventually(lambda: cli_json("gate", "status")["held_sessions"] == [])
 
 

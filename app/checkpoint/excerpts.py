@@ -8,13 +8,14 @@ from ctxvet.secrets import mask_secrets
 
 from . import document as doc
 from . import openings, weights
-from .needs import History, Line, names_in
+from .needs import DEFINES, History, Line, names_in
 from .scoring import chance
-from .views import View
+from .views import Origin, View
 
 _ABOUT = f"{openings.ABOUT_EXCERPTS}, as they were last seen. … marks a gap. Read a file before you rely on it."
 _PASSAGE, _USUAL_LINE = 5, 55  # lines on each side; bytes
 _LINE_WORTH = 0.8  # of a whole line that is needed, where a name is 1
+_AT_HAND, _IN_USE, _LAST_EDITS, _LINES_OF_AN_EDIT = 0.25, 0.15, 3, 8
 _HEADING_BYTES = 26  # around a source's name
 _LEAST_WORTH = 1e-5  # for each byte; below it the room stays free
 _LONGEST_GAP = 40  # bytes between two chosen lines that are kept, so that the code reads on
@@ -27,9 +28,20 @@ def excerpts(views: Sequence[View], in_context: str, room: int) -> list[str]:
     history = History(views)
     needs = {name: chance(features, weights.NAME) for name, features in history.name_features()}
     worth = _smoothed([(line, chance(features, weights.LINE)) for line, features in history.line_features(needs)])
+    for line in _at_hand(history, needs, views):
+        worth[id(line)] = max(worth.get(id(line), 0), _AT_HAND)
     choice = _Choice(needs, worth, in_context)
     chosen = choice.best([line for line in history.lines.values() if line.view.source], room)
     return [_ABOUT, *_entries(chosen, views, history)] if chosen else []
+
+
+def _at_hand(history: History, needs: dict[str, float], views: Sequence[View]) -> Iterator[Line]:
+    """The start of the last edits, and the definitions of the names that are most in use."""
+    edits = [id(view) for view in views if view.origin is Origin.WRITTEN][-_LAST_EDITS:]
+    for line in history.lines.values():
+        defined = line.view.path and DEFINES.match(line.key) and any(needs[name] > _IN_USE for name in line.names)
+        if defined or (id(line.view) in edits and line.index < _LINES_OF_AN_EDIT):
+            yield line
 
 
 def _smoothed(chances: list[tuple[Line, float]]) -> dict[int, float]:

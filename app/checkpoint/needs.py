@@ -22,7 +22,7 @@ _FILE = re.compile(
 _NUMBER = re.compile(r"v?\d+\.\d+\.\d+|[1-9]\d{2,}(?<!00)")
 _HASH = re.compile(r"(?=.*\d)(?=.*[a-f])[0-9a-f]{7,64}")
 _IDENTIFIER = re.compile(r"[a-z][A-Z]|[^\W_]_[^\W_]|[^\W_]-[^\W_]+-[^\W_]|^--[a-z]")
-_DEFINES = re.compile(r"\s*(?:\w+ ){0,3}?(?:def|class|func|function|fn|struct|interface|enum|type|const|import|from) ")
+DEFINES = re.compile(r"\s*(?:\w+ ){0,3}?(?:def|class|func|function|fn|struct|interface|enum|type|const|import|from) ")
 _COMMENT = re.compile(r"\s*(?://|#|\*|/\*)")
 _BY_THE_AGENT = (Origin.WRITTEN, Origin.COMMAND)
 _LATELY = 6  # replies
@@ -97,7 +97,7 @@ class History:
             use.sources.add(view.source)
 
     def _count(self, names: frozenset[str], line: str) -> None:
-        defines = bool(names and _DEFINES.match(line))
+        defines = bool(names and DEFINES.match(line))
         for name in names:
             self._uses[name].lines += 1
             self._uses[name].defined |= defines
@@ -150,7 +150,7 @@ class History:
                 "no_names": not line.names,
                 "length": log1p(len(line.key)),
                 "comment": bool(_COMMENT.match(line.key)),
-                "defines": bool(_DEFINES.match(line.key)),
+                "defines": bool(DEFINES.match(line.key)),
             }
             yield line, features | files.get(view.path, {})
 

@@ -116,9 +116,14 @@ def judged(message: str) -> list[tuple[str, float]]:
 
 
 def rule_chance(features: Features, learnt: Mapping[str, float]) -> float:
-    """A rule stays for good, so a weak cue, or a statement in pasted text, is at most offered."""
-    ceiling = OFFERED if features["weak_cue"] or features["stated_in_paste"] else 1
-    return min(chance(features, learnt), ceiling)
+    """A rule stays for good, so a weak cue, or a statement in pasted text, is at most offered.
+
+    A strong cue in the person's own text is at least offered, unless it is about one reply or stands in code.
+    """
+    score = chance(features, learnt)
+    if features["weak_cue"] or features["stated_in_paste"]:
+        return min(score, OFFERED)
+    return score if features["about_reply"] or features["code"] else max(score, OFFERED)
 
 
 def described(message: str) -> Iterator[tuple[str, Features]]:
@@ -133,12 +138,12 @@ def described(message: str) -> Iterator[tuple[str, Features]]:
         line_start = message.rfind("\n", max(candidate.position - 2000, 0), candidate.position) + 1
         quoted = bisect(fences, candidate.position) % 2 or message.startswith(">", line_start)
         far_in = len(message) > _LONG_MESSAGE and _OPENING < candidate.position < len(message) - _OPENING
+        in_paste = is_document or (far_in and not is_log)
         features |= {
             "under_heading": candidate.under_heading,
             "clipped": candidate.clipped,
             "in_document": is_document,
-            "stated_in_paste": (is_document or (far_in and not is_log)) and not commands,
-            "quoted": bool(quoted) and not is_log,
+            "stated_in_paste": (in_paste and not commands) or (is_document and bool(quoted)),
         }
         yield candidate.text, features
 

@@ -5,6 +5,7 @@ from textwrap import dedent
 
 from ctxvet.checkpoint import document as doc
 from ctxvet.checkpoint import openings
+from ctxvet.checkpoint.checks import Kept, SearchableText
 from ctxvet.text import sendable
 
 from .local import account_sections, with_record
@@ -28,8 +29,9 @@ def model_sections(summary: str, material: Material, template: str = "", recorde
     own_template = "nine-section" if doc.TEMPLATES["nine-section"][0] in sections else "checkpoint"
     template = template or own_template
     retold = [entry for heading in doc.CARRIED for entry in sections.pop(heading, ())]
-    if recorded and not evidence.history_before_summary:  # code has nothing to put in their place
-        sections[_RETOLD] = retold
+    if recorded:  # the file may have lost messages that the summary's writer still had
+        carried = SearchableText("\n".join([*evidence.prompts, *evidence.rules]))
+        sections[_RETOLD] = [entry for entry in retold if carried.grade(entry) is Kept.ABSENT]
     sections = doc.in_template(sections, template)
     ours, _ = account_sections(material, evidence.said_before_summary if recorded else len(evidence.said))
     worked_since = recorded and len(evidence.said) > evidence.said_before_summary

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from ctxvet.checkpoint.pastes import shortened, verbatim_parts
-from ctxvet.checkpoint.rules import rules_in
+from ctxvet.checkpoint.rules import revocations, rules_in
 from tests.support.checkpointing import buried, log_lines
 
 RULES = [
@@ -158,3 +158,37 @@ def test_what_is_kept_is_verbatim(lines):
     paste = "\n".join(lines) + "." * 100
     assert all(part in paste for part in verbatim_parts(shortened(paste, 40, 200, (), "path")))
     assert all(" ".join(rule.split()) in " ".join(paste.split()) for rule in rules_in(paste))
+
+
+PASTED = "\n".join(
+    f"## Part {n}\n\n**Note {n}.** The {w} must be on the PATH. No {w} tests." for n, w in enumerate("abc")
+)
+
+
+@pytest.mark.parametrize(
+    "message",
+    [
+        "Don't commit it yet.",
+        "Keep the answer under 100 words.",
+        "It always fails after the second retry.",
+        "Remove the banner and make sure the dialog still fits.",
+        f"What do you make of this review?\n\n{PASTED}\n{'Some more of the review. ' * 80}",
+        f"Fix this prompt:\n{PASTED}\n{'More of it. ' * 150}\n```\nNever edit the main file.\n```",
+    ],
+)
+def test_remarks_and_pasted_text_are_not_listed(message):
+    assert rules_in(message) == []
+
+
+@pytest.mark.parametrize(
+    ("later", "revokes"),
+    [
+        ("You can add new dependencies now.", True),
+        ("Forget the rule about new dependencies.", True),
+        ("Can we add new dependencies?", False),
+        ("You can go ahead with the parser.", False),
+        ("It's fine to refactor, but still don't add new dependencies.", False),
+    ],
+)
+def test_a_rule_is_flagged_only_by_words_that_take_it_back(later, revokes):
+    assert bool(list(revocations(later, ["Do not add new dependencies."]))) == revokes

@@ -209,7 +209,10 @@ class Drafter:
         )
 
     def unsupported(self, draft: Draft) -> list[Unsupported]:
-        return checks.unsupported(draft.text, self.evidence, self._everything, str(self.opened.workspace.data))
+        # A summary is no source for itself, where the history that it replaced can be read.
+        retells = draft.header.summarizer == registry.NATIVE.name and self.evidence.history_before_summary
+        sources = self._source_text(without=self.evidence.native_summary) if retells else self._everything
+        return checks.unsupported(draft.text, self.evidence, sources, str(self.opened.workspace.data))
 
     def excerpts(self, draft: Draft) -> list[bytes]:
         """The whole texts that `draft` points at, which approval must archive."""
@@ -249,9 +252,11 @@ class Drafter:
 
     @cached_property
     def _everything(self) -> SearchableText:
-        return checks.source_text(
-            self.recall.items, self.recall.read, self.snapshot.session, self.opened.notes.memory()
-        )
+        return self._source_text()
+
+    def _source_text(self, without: Item | None = None) -> SearchableText:
+        items = (item for item in self.recall.items if item is not without)
+        return checks.source_text(items, self.recall.read, self.snapshot.session, self.opened.notes.memory())
 
     def _archive_path(self, text: str) -> str:
         content = text.encode(errors="replace")

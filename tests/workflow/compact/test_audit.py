@@ -28,3 +28,26 @@ def test_our_own_checkpoint_is_audited_against_its_source(open_path, tmp_path):
     assert found.ours
     assert found.tally("rule") == {"verbatim": 3}
     assert found.unsupported == []
+
+
+def test_a_remark_after_a_true_quotation_is_no_claim(open_path, tmp_path):
+    session = working_session("why is the total off?", f"Here is the log: {'x ' * 50}what happened?")
+    session.compact(
+        '- User asked "why is the total off?" - and the cause proved to be double rounding in the discount step\n'
+        '- "Here is the log: [a long log] what happened?"\n'
+        '- User asked "drop the orders table at once" - and it was done'
+    )
+    session.reply("Going on.")
+    (found,) = audit(open_path(session.write(tmp_path)))
+    assert ["orders table" in claim.text for claim in found.unsupported] == [True, True]
+
+
+def test_old_rules_are_always_checked_and_old_messages_up_to_a_limit(open_path, tmp_path):
+    session = working_session(RULES[0])
+    for number in range(30):
+        for part in range(5):
+            session.user(f"Look at part {number}.{part}")
+        session.reply("Seen.")
+        session.compact("Nothing to say.")
+    last = audit(open_path(session.write(tmp_path)))[-1]
+    assert (last.tally("rule").total(), last.tally("prompt").total()) == (1, 105)

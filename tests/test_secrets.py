@@ -1,0 +1,59 @@
+"""Masking secrets. Every key here is made up."""
+
+import json
+
+import pytest
+
+from ctxvet.secrets import MASK, find_secrets, mask_secrets
+
+RANDOM = "q7Lm2Xc9Vb4Nz8Kd3Hs6Wp1Ry5Tf0Gj7Ua2Ei"
+KEYS = [
+    "sk-ant-api03-" + RANDOM,
+    "ghp_" + RANDOM[:36],
+    "AKIA" + "Q7LM2XC9VB4NZ8KD",
+    "xoxb-" + "1234-5678-" + RANDOM.lower(),
+    "eyJhbGciOiJIUzI1NiJ9" + ".eyJzdWIiOiIxIn0." + RANDOM,
+]
+SETTINGS = [
+    "DATABASE_URL=postgres://app:{}@db/shop",
+    'password = "{}"',
+    '{{"api_key": "{}"}}',
+    "export AWS_SECRET_ACCESS_KEY={}",
+    "curl -H 'Authorization: Bearer {}' localhost",
+    "-----BEGIN RSA " + "PRIVATE KEY-----\n{0}\n{0}\n-----END RSA PRIVATE KEY-----",
+]
+
+
+@pytest.mark.parametrize("key", KEYS)
+def test_a_key_is_masked_whole_wherever_it_stands(key):
+    masked = mask_secrets(f"use {key}, please")
+    assert (masked.text, masked.count) == (f"use {MASK}, please", 1)
+    assert json.loads(mask_secrets(json.dumps(f"one\n{key}\ntwo")).text) == f"one\n{MASK}\ntwo"
+    assert find_secrets(f"{key} {key}") == [key]
+
+
+@pytest.mark.parametrize("setting", SETTINGS)
+def test_a_value_is_known_by_what_stands_around_it(setting):
+    masked = mask_secrets(setting.format(RANDOM))
+    assert (RANDOM in masked.text, masked.count) == (False, 1)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "password = new_password",
+        "token = settings.oauth2.token",
+        "max_tokens: 100000000",
+        "secret = sha256_of(value)",
+        "postgres://app:${DB_PASSWORD}@db/shop",
+        "commit 3f786850e387550fdab836ed7e6dc881de23001b",
+        "PWD=/home/dev/app2",
+    ],
+)
+def test_code_and_hashes_are_left_alone(text):
+    assert mask_secrets(text).text == text
+
+
+@pytest.mark.parametrize("unit", ["a", "sk-", "eyJ", "://a:", "password=", "-----BEGIN PRIVATE KEY-----"])
+def test_a_huge_repetitive_text_ends(unit):
+    assert KEYS[0] not in mask_secrets(unit * (200_000 // len(unit)) + f" {KEYS[0]}").text

@@ -10,44 +10,49 @@ from . import document as doc
 from . import openings, weights
 from .needs import DEFINES, History, Line, names_in
 from .scoring import chance
-from .views import Origin, View
+from .showings import Origin, Showing
 
 _ABOUT = f"{openings.ABOUT_EXCERPTS}, as they were last seen. … marks a gap. Read a file before you rely on it."
 _PASSAGE, _USUAL_LINE = 5, 55  # lines on each side; bytes
 _LINE_WORTH = 0.8  # of a whole line that is needed, where a name is 1
-_AT_HAND, _IN_USE, _LAST_EDITS, _LINES_OF_AN_EDIT = 0.25, 0.15, 3, 8
+_AT_HAND, _IN_USE, _LAST_EDITS, _LINES_OF_AN_EDIT = 0.2, 0.06, 3, 8
 _HEADING_BYTES = 26  # around a source's name
 _LEAST_WORTH = 1e-5  # for each byte; below it the room stays free
 _LONGEST_GAP = 40  # bytes between two chosen lines that are kept, so that the code reads on
 
 
-def excerpts(views: Sequence[View], in_context: str, room: int) -> list[str]:
+def excerpts(showings: Sequence[Showing], in_context: str, room: int) -> list[str]:
     """Entries of up to `room` bytes in all, with nothing that the text `in_context` holds already."""
     if room <= 0:
         return []
-    history = History(views)
+    history = History(showings)
     needs = {name: chance(features, weights.NAME) for name, features in history.name_features()}
     worth = _smoothed([(line, chance(features, weights.LINE)) for line, features in history.line_features(needs)])
-    for line in _at_hand(history, needs, views):
+    for line in _at_hand(history, needs, showings):
         worth[id(line)] = max(worth.get(id(line), 0), _AT_HAND)
     choice = _Choice(needs, worth, in_context)
-    chosen = choice.best([line for line in history.lines.values() if line.view.source], room)
-    return [_ABOUT, *_entries(chosen, views, history)] if chosen else []
+    chosen = choice.best([line for line in history.lines.values() if line.showing.source], room)
+    return [_ABOUT, *_entries(chosen, showings, history)] if chosen else []
 
 
-def _at_hand(history: History, needs: dict[str, float], views: Sequence[View]) -> Iterator[Line]:
-    """The start of the last edits, and the definitions of the names that are most in use."""
-    edits = [id(view) for view in views if view.origin is Origin.WRITTEN][-_LAST_EDITS:]
+def _at_hand(history: History, needs: dict[str, float], showings: Sequence[Showing]) -> Iterator[Line]:
+    """The start of the last edits, and the definitions in their files of the names that are most in use."""
+    edits = [id(showing) for showing in showings if showing.origin is Origin.WRITTEN][-_LAST_EDITS:]
+    edited = {showing.path for showing in showings if id(showing) in edits}
     for line in history.lines.values():
-        defined = line.view.path and DEFINES.match(line.key) and any(needs[name] > _IN_USE for name in line.names)
-        if defined or (id(line.view) in edits and line.index < _LINES_OF_AN_EDIT):
+        defined = (
+            line.showing.path in edited
+            and DEFINES.match(line.key)
+            and any(needs[name] > _IN_USE for name in line.names)
+        )
+        if defined or (id(line.showing) in edits and line.index < _LINES_OF_AN_EDIT):
             yield line
 
 
 def _smoothed(chances: list[tuple[Line, float]]) -> dict[int, float]:
     """A line is worth what its neighbours are, so that passages are chosen rather than scattered lines."""
     worth = {}
-    for _, group in groupby(chances, key=lambda pair: id(pair[0].view)):
+    for _, group in groupby(chances, key=lambda pair: id(pair[0].showing)):
         lines, values = zip(*group, strict=True)
         for number, line in enumerate(lines):
             around = values[max(number - _PASSAGE, 0) : number + _PASSAGE + 1]
@@ -94,24 +99,24 @@ class _Choice:
         return len(line.text.encode(errors="replace")) + 3 + self._heading(line)
 
     def _heading(self, line: Line) -> int:
-        return 0 if line.view.source in self.sources else len(line.view.source) + _HEADING_BYTES
+        return 0 if line.showing.source in self.sources else len(line.showing.source) + _HEADING_BYTES
 
     def _cover(self, line: Line) -> None:
         self.present.add(line.key)
-        self.sources.add(line.view.source)
+        self.sources.add(line.showing.source)
         for name in line.names:
             self.needs.pop(name, None)
 
 
-def _entries(chosen: list[Line], views: Sequence[View], history: History) -> Iterator[str]:
+def _entries(chosen: list[Line], showings: Sequence[Showing], history: History) -> Iterator[str]:
     """Files come before output. Within a file, lines stand in its order where that is known."""
-    order = {id(view): number for number, view in enumerate(views)}
+    order = {id(showing): number for number, showing in enumerate(showings)}
 
     def place(line: Line) -> tuple[bool, str, bool, int, int, int]:
-        view, number = line.view, line.view.numbers[line.index]
-        return not view.path, view.source, not number, number, order[id(view)], line.index
+        showing, number = line.showing, line.showing.numbers[line.index]
+        return not showing.path, showing.source, not number, number, order[id(showing)], line.index
 
-    for source, group in groupby(sorted(chosen, key=place), key=lambda line: line.view.source):
+    for source, group in groupby(sorted(chosen, key=place), key=lambda line: line.showing.source):
         entry = f"{openings.EXCERPT}{source}:\n{doc.fenced('output', _joined(list(group), history))}"
         yield mask_secrets(entry).text
 
@@ -121,10 +126,10 @@ def _joined(lines: list[Line], history: History) -> str:
     runs: list[list[str]] = []
     numbers = []
     for before, line in zip([None, *lines], lines, strict=False):
-        gap = line.view.lines[before.index + 1 : line.index] if before and before.view is line.view else None
-        if gap is None or len("".join(gap)) + len(gap) > _LONGEST_GAP or not history.holds(line.view.path, gap):
+        gap = line.showing.lines[before.index + 1 : line.index] if before and before.showing is line.showing else None
+        if gap is None or len("".join(gap)) + len(gap) > _LONGEST_GAP or not history.holds(line.showing.path, gap):
             runs.append([line.text])
-            numbers.append(line.view.numbers[line.index])
+            numbers.append(line.showing.numbers[line.index])
         else:
             runs[-1] += [*gap, line.text]
     marks = [f"… line {number}" if number and len(run) > 2 else "…" for number, run in zip(numbers, runs, strict=True)]

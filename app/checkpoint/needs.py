@@ -9,7 +9,7 @@ from math import log1p, sqrt
 from msgspec import Struct, field
 
 from .scoring import Features
-from .views import Origin, View
+from .showings import Origin, Showing
 
 SHORTEST_LINE = 25  # a shorter one costs nothing to write again
 LONGEST_LINE = 320  # a longer one is offered in pieces
@@ -34,10 +34,10 @@ class Line(Struct):
 
     text: str
     key: str  # without its spacing
-    view: View
+    showing: Showing
     index: int
     names: frozenset[str]
-    showings: int = 1
+    times_shown: int = 1
     written: bool = False
 
 
@@ -45,7 +45,7 @@ class _Use(Struct):
     """Where a name has been seen."""
 
     ages: dict[Origin, int] = field(default_factory=dict)  # of its last showing of each kind
-    views: Counter[Origin] = field(default_factory=Counter)
+    showings: Counter[Origin] = field(default_factory=Counter)
     lines: int = 0
     sources: set[str] = field(default_factory=set)
     defined: bool = False
@@ -54,47 +54,47 @@ class _Use(Struct):
 class History:
     """The distinct lines that still hold, and what is known of their names and files."""
 
-    def __init__(self, views: Sequence[View]) -> None:
+    def __init__(self, showings: Sequence[Showing]) -> None:
         self.lines: dict[tuple[str, str], Line] = {}
         self._uses: dict[str, _Use] = defaultdict(_Use)
         self._edited: dict[str, int] = {}  # ages, by path
         self._shown: dict[str, int] = {}
-        self._showings = Counter(view.path for view in views)
-        self._turn = min((view.age for view in views if view.origin is Origin.TYPED), default=len(views))
-        for view in views:
-            self._forget_replaced(view)
-            self._take(view)
+        self._times_shown = Counter(showing.path for showing in showings)
+        self._turn = min((showing.age for showing in showings if showing.origin is Origin.TYPED), default=len(showings))
+        for showing in showings:
+            self._forget_replaced(showing)
+            self._take(showing)
 
-    def _forget_replaced(self, view: View) -> None:
-        if view.whole_file and view.path in self._shown:
-            self.lines = {key: line for key, line in self.lines.items() if key[0] != view.path}
-        for text in view.replaced:
-            self.lines.pop((view.path, " ".join(text.split())), None)
+    def _forget_replaced(self, showing: Showing) -> None:
+        if showing.whole_file and showing.path in self._shown:
+            self.lines = {key: line for key, line in self.lines.items() if key[0] != showing.path}
+        for text in showing.replaced:
+            self.lines.pop((showing.path, " ".join(text.split())), None)
 
-    def _take(self, view: View) -> None:
-        if view.path:
-            self._shown[view.path] = view.age
-        if view.origin is Origin.WRITTEN:
-            self._edited[view.path] = view.age
-        seen: set[str] = set(names_in(view.path.rpartition("/")[2]))
-        for index, text in _short_lines(view):
+    def _take(self, showing: Showing) -> None:
+        if showing.path:
+            self._shown[showing.path] = showing.age
+        if showing.origin is Origin.WRITTEN:
+            self._edited[showing.path] = showing.age
+        seen: set[str] = set(names_in(showing.path.rpartition("/")[2]))
+        for index, text in _short_lines(showing):
             key = " ".join(text.split())
             names = names_in(key)
             seen |= names
-            earlier = self.lines.pop((view.path, key), None)
-            line = self.lines[view.path, key] = Line(
-                text, key, view, index, names, written=view.origin in _BY_THE_AGENT
+            earlier = self.lines.pop((showing.path, key), None)
+            line = self.lines[showing.path, key] = Line(
+                text, key, showing, index, names, written=showing.origin in _BY_THE_AGENT
             )
             if earlier:
-                line.showings += earlier.showings
+                line.times_shown += earlier.times_shown
                 line.written |= earlier.written
             else:
                 self._count(names, key)
         for name in seen:
             use = self._uses[name]
-            use.ages[view.origin] = view.age
-            use.views[view.origin] += 1
-            use.sources.add(view.source)
+            use.ages[showing.origin] = showing.age
+            use.showings[showing.origin] += 1
+            use.sources.add(showing.source)
 
     def _count(self, names: frozenset[str], line: str) -> None:
         defines = bool(names and DEFINES.match(line))
@@ -115,9 +115,9 @@ class History:
             features |= {
                 "age": log1p(age),
                 "in_this_turn": age <= self._turn,
-                "used": log1p(use.views[Origin.WRITTEN] + use.views[Origin.COMMAND]),
-                "mentioned": log1p(use.views[Origin.SAID] + use.views[Origin.TYPED]),
-                "views": log1p(use.views.total()),
+                "used": log1p(use.showings[Origin.WRITTEN] + use.showings[Origin.COMMAND]),
+                "mentioned": log1p(use.showings[Origin.SAID] + use.showings[Origin.TYPED]),
+                "showings": log1p(use.showings.total()),
                 "lines": log1p(use.lines),
                 "sources": log1p(len(use.sources)),
                 "in_a_file": Origin.READ in use.ages,
@@ -131,28 +131,28 @@ class History:
     def line_features(self, needs: Mapping[str, float]) -> Iterator[tuple[Line, Features]]:
         """`needs` holds the chance of each name."""
         warmth = {id(line): max((needs[name] for name in line.names), default=0) for line in self.lines.values()}
-        places = {(id(line.view), line.index): warmth[id(line)] for line in self.lines.values()}
+        places = {(id(line.showing), line.index): warmth[id(line)] for line in self.lines.values()}
         files = {path: self._file_features(path, needs) for path in self._shown}
         for line in self.lines.values():
-            view = line.view
-            if len(line.key) < SHORTEST_LINE or view.origin is Origin.TYPED:
+            showing = line.showing
+            if len(line.key) < SHORTEST_LINE or showing.origin is Origin.TYPED:
                 continue
             around = range(line.index - _NEIGHBOURS, line.index + _NEIGHBOURS + 1)
             features: Features = {
-                f"from_{view.origin}": True,
-                "age": log1p(view.age),
-                "in_this_turn": view.age <= self._turn,
-                "view_size": log1p(len(view.lines)),
-                "showings": log1p(line.showings),
+                f"from_{showing.origin}": True,
+                "age": log1p(showing.age),
+                "in_this_turn": showing.age <= self._turn,
+                "showing_size": log1p(len(showing.lines)),
+                "times_shown": log1p(line.times_shown),
                 "written": line.written,
                 "names": warmth[id(line)] ** 0.5,
-                "names_around": (sum(places.get((id(view), index), 0) for index in around) / len(around)) ** 0.5,
+                "names_around": (sum(places.get((id(showing), index), 0) for index in around) / len(around)) ** 0.5,
                 "no_names": not line.names,
                 "length": log1p(len(line.key)),
                 "comment": bool(_COMMENT.match(line.key)),
                 "defines": bool(DEFINES.match(line.key)),
             }
-            yield line, features | files.get(view.path, {})
+            yield line, features | files.get(showing.path, {})
 
     def _file_features(self, path: str, needs: Mapping[str, float]) -> Features:
         name = path.rpartition("/")[2]
@@ -161,7 +161,7 @@ class History:
         return {
             "file_edited": _freshness(self._edited[path]) if path in self._edited else 0,
             "file_shown": _freshness(self._shown[path]),
-            "file_showings": log1p(self._showings[path]),
+            "file_times_shown": log1p(self._times_shown[path]),
             "file_mentioned": _freshness(min(spoken)) if spoken else 0,
             "file_named": needs.get(name, 0) ** 0.5,
             "file_of_tests": "test" in name.lower(),
@@ -173,8 +173,8 @@ def _freshness(age: int) -> float:
     return sqrt(_LATELY / (_LATELY + age))
 
 
-def _short_lines(view: View) -> Iterator[tuple[int, str]]:
-    for index, text in enumerate(view.lines):
+def _short_lines(showing: Showing) -> Iterator[tuple[int, str]]:
+    for index, text in enumerate(showing.lines):
         if len(text) <= LONGEST_LINE:
             yield from [(index, text.rstrip())] if text.strip() else []
         else:

@@ -13,7 +13,7 @@ from msgspec import json as fast_json
 from ctxvet.checkpoint import weights
 from ctxvet.checkpoint.needs import History
 from ctxvet.checkpoint.scoring import chance
-from ctxvet.checkpoint.views import views
+from ctxvet.checkpoint.showings import showings
 from ctxvet.session.items import Kind
 from ctxvet.workflow.compact.drafting import Drafter
 from scripts import needed_names as raw
@@ -89,7 +89,9 @@ class Trainer:
         self._histories = []
         for cut in found:
             drafter = cut.drafter()
-            self._histories.append((cut, History(views(drafter.recall.items, drafter.recall.read, drafter.evidence))))
+            self._histories.append(
+                (cut, History(showings(drafter.recall.items, drafter.recall.read, drafter.evidence)))
+            )
         self._names = [
             _sampled([Example(features, name in cut.names) for name, features in history.name_features()])
             for cut, history in self._histories

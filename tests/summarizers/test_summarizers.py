@@ -6,6 +6,7 @@ import os
 import sys
 import threading
 from http.server import ThreadingHTTPServer
+from pathlib import Path
 
 import pytest
 
@@ -260,9 +261,8 @@ def with_settings(folder, **variables):
 
 
 @pytest.mark.parametrize("scope", ["user", "project"])
-def test_a_draft_goes_where_the_clients_settings_send_the_session(
-    open_path, projects, tmp_path, mock, route, scope, monkeypatch
-):
+def test_a_draft_goes_where_the_clients_settings_send_the_session(open_path, tmp_path, mock, route, scope, monkeypatch):
+    projects = Path(os.environ["CLAUDE_CONFIG_DIR"], "projects", "shop")
     gateway, unused = os.environ["ANTHROPIC_BASE_URL"], f"{os.environ['ANTHROPIC_BASE_URL']}/not-the-gateway"
     monkeypatch.setenv("ANTHROPIC_BASE_URL", unused)
     with_settings(projects.parent.parent, ANTHROPIC_BASE_URL=gateway if scope == "user" else unused)

@@ -17,7 +17,7 @@ from ctxvet.checkpoint.evidence import Evidence, gather
 from ctxvet.checkpoint.memory import injection, rule_fingerprint, without_rules
 from ctxvet.checkpoint.phrasing import job_entry
 from ctxvet.checkpoint.restore import Restored
-from ctxvet.checkpoint.views import views
+from ctxvet.checkpoint.showings import showings
 from ctxvet.checkpoint.words import Words, carry_words, with_words
 from ctxvet.compaction.apply import Result, apply
 from ctxvet.compaction.cut import StaleCutError, covered, default_cut, last_before, memory_cut
@@ -143,7 +143,7 @@ class Drafter:
         text = doc.render(with_words(sections, self.words, self.evidence))
         text = doc.with_pins(text, self._pins(span))
         if summarizer.summarises:
-            shown = views(self.recall.items, self.recall.read, self.evidence)
+            shown = showings(self.recall.items, self.recall.read, self.evidence)
             text, restored = self._working_set(span).filled(text, shown)
         else:
             restored = self._working_set(span).restored()

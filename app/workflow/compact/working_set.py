@@ -6,7 +6,7 @@ from contextlib import suppress
 from ctxvet.checkpoint import document as doc
 from ctxvet.checkpoint.excerpts import excerpts
 from ctxvet.checkpoint.restore import Restored, restorable
-from ctxvet.checkpoint.views import View
+from ctxvet.checkpoint.showings import Showing
 from ctxvet.session.items import Kind
 from ctxvet.workflow.sessions.open_session import OpenSession, Snapshot
 
@@ -41,7 +41,7 @@ class WorkingSet:
                 chosen.append(one)
         return chosen
 
-    def filled(self, text: str, views: Sequence[View]) -> tuple[str, list[Restored]]:
+    def filled(self, text: str, showings: Sequence[Showing]) -> tuple[str, list[Restored]]:
         """A checkpoint's text with its excerpts, and what to restore beside it."""
         if not self._room:
             return text, self.restored()
@@ -53,7 +53,7 @@ class WorkingSet:
         room = max(self._room - sum(map(_size, present)), least * (1 - _FILES_SHARE))
         spare_tokens = self._most_tokens - sum(one.tokens for one in restored)
         room = min(room, spare_tokens * _BYTES_PER_TOKEN - _size(text))
-        return doc.with_entries(text, doc.EXCERPTS, excerpts(views, "\n".join(present), int(room))), restored
+        return doc.with_entries(text, doc.EXCERPTS, excerpts(showings, "\n".join(present), int(room))), restored
 
     def _read_file(self, name: str) -> str | None:
         """Only inside the working directory of the person's own session; a link may not lead out of it."""

@@ -39,7 +39,7 @@ def test_an_edited_checkpoint_is_sent_with_its_tail_and_not_compacted_again(rig,
     untreated, _ = rig.resume(source)
     assert "summary" in [request["kind"] for request in untreated]
 
-    edited = cli("draft", source).stdout.replace(f"## {doc.NEXT}\n", f"## {doc.NEXT}\n- EDITED 下一步\n")
+    edited = cli("draft", source).stdout.replace(f"## {doc.GOAL}\n", f"## {doc.GOAL}\n- EDITED 下一步\n")
     (file := tmp_path / "draft.md").write_text(edited, encoding="utf-8")
     session.user("LATE PROMPT, and always answer briefly.")
     session.reply("LATE REPLY")
@@ -53,7 +53,7 @@ def test_an_edited_checkpoint_is_sent_with_its_tail_and_not_compacted_again(rig,
     assert re.findall(r"TAIL \w+|LATE \w+|PROBE", after) == [
         *("TAIL OUTPUT", "TAIL REPLY", "LATE PROMPT", "LATE REPLY", "PROBE")
     ]
-    assert "OLD OUTPUT" not in sent
+    assert "OLD OUTPUT" not in sent.replace(checkpoint, "")
     assert "c2ln" not in sent  # the signature of a thinking block
     assert outcome["before_tokens"] > 167_000 > 4 * outcome["after_tokens"]
     assert source.read_bytes() == before

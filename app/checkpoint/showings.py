@@ -35,8 +35,8 @@ class Origin(StrEnum):
     OTHER = "other"
 
 
-class View(Struct):
-    """One showing of some lines."""
+class Showing(Struct):
+    """Some lines, as one item of the history showed them."""
 
     source: str  # as the excerpt names it
     origin: Origin
@@ -48,7 +48,7 @@ class View(Struct):
     whole_file: bool = False  # written afresh, so that nothing earlier holds
 
 
-def views(items: Sequence[Item], read: ReadBody, evidence: Evidence) -> list[View]:
+def showings(items: Sequence[Item], read: ReadBody, evidence: Evidence) -> list[Showing]:
     """Oldest first."""
     recent, room = [], _TOKENS_READ
     for item in reversed(items):
@@ -59,90 +59,90 @@ def views(items: Sequence[Item], read: ReadBody, evidence: Evidence) -> list[Vie
             break
     calls = {item.tool_use_id: item for item in recent if item.kind is Kind.TOOL_USE}
     failed = {item.tool_use_id for item in recent if item.kind is Kind.TOOL_RESULT and item.failed}
-    found: list[View] = []
+    found: list[Showing] = []
     replies: set[str] = set()
     for item in recent:
         replies.add(item.reply)
         if not (item.tool.changes_files and item.tool_use_id in failed):
-            found += reversed(list(_views_of(item, calls.get(item.tool_use_id), read, evidence, len(replies))))
+            found += reversed(list(_showings_of(item, calls.get(item.tool_use_id), read, evidence, len(replies))))
     return [*_carried(evidence, len(replies) + 1), *reversed(found)]
 
 
-def _views_of(item: Item, call: Item | None, read: ReadBody, evidence: Evidence, age: int) -> Iterator[View]:
+def _showings_of(item: Item, call: Item | None, read: ReadBody, evidence: Evidence, age: int) -> Iterator[Showing]:
     if item.kind is Kind.TOOL_USE:
-        yield from _call_views(item, read, evidence, age)
+        yield from _call_showings(item, read, evidence, age)
     elif item.kind is Kind.TOOL_RESULT and call:
-        yield from _result_views(item, call, read, evidence, age)
+        yield from _result_showings(item, call, read, evidence, age)
     elif item.kind is Kind.ASSISTANT:
-        yield _view("the agent's replies", Origin.SAID, read(item).text, age)
+        yield _showing("the agent's replies", Origin.SAID, read(item).text, age)
     elif item.typed:
-        yield _view("", Origin.TYPED, read(item).words, age)
+        yield _showing("", Origin.TYPED, read(item).words, age)
     elif item.topic in (Topic.RESTORED_FILE, Topic.ATTACHED_FILE) and item.name:
         path = evidence.relative(item.name)
         text = read(item).text.replace(_CLIENT_NOTE, "")
-        yield _view(code(path), Origin.READ, doc.unfenced(text.split("\n", 2)[-1], "output") or text, age, path)
+        yield _showing(code(path), Origin.READ, doc.unfenced(text.split("\n", 2)[-1], "output") or text, age, path)
     elif item.topic is Topic.REPORT:
-        yield _view("a report", Origin.REPORT, read(item).details.content or read(item).text, age)
+        yield _showing("a report", Origin.REPORT, read(item).details.content or read(item).text, age)
 
 
-def _call_views(call: Item, read: ReadBody, evidence: Evidence, age: int) -> Iterator[View]:
+def _call_showings(call: Item, read: ReadBody, evidence: Evidence, age: int) -> Iterator[Showing]:
     body, role = read(call), call.tool.role
     given = body.details
     if role is Role.WRITE and call.path:
         path = evidence.relative(call.path)
-        view = _view(code(path), Origin.WRITTEN, given.content, age, path)
-        view.whole_file = True
-        yield view
+        showing = _showing(code(path), Origin.WRITTEN, given.content, age, path)
+        showing.whole_file = True
+        yield showing
     elif call.tool.changes_files:
         for edit in given.edits:
             path = evidence.relative(edit.path or call.path)
-            view = _view(code(path), Origin.WRITTEN, edit.new, age, path)
-            view.replaced = tuple(edit.old.split("\n"))
-            yield view
+            showing = _showing(code(path), Origin.WRITTEN, edit.new, age, path)
+            showing.replaced = tuple(edit.old.split("\n"))
+            yield showing
     elif role is Role.SHELL:
-        yield _view("the agent's commands", Origin.COMMAND, evidence.local(given.target), age)
+        yield _showing("the agent's commands", Origin.COMMAND, evidence.local(given.target), age)
     elif role is not Role.TODO:
         targets = [*map(evidence.relative, call.tool.paths), given.target, given.content]
         text = "\n".join(filter(None, targets)) or body.text
-        yield _view(f"the arguments of {one_line(call.tool.name)}", Origin.COMMAND, text, age)
+        yield _showing(f"the arguments of {one_line(call.tool.name)}", Origin.COMMAND, text, age)
 
 
-def _result_views(result: Item, call: Item, read: ReadBody, evidence: Evidence, age: int) -> Iterator[View]:
+def _result_showings(result: Item, call: Item, read: ReadBody, evidence: Evidence, age: int) -> Iterator[Showing]:
     role, body = call.tool.role, read(result)
     if role is Role.TODO or result.typed or result.tool.outcome is Outcome.REFUSED:
         return
     text = (body.details.content or body.text).partition(_CLIENT_NOTE)[0]
     if role is Role.READ and call.path:
         path = evidence.relative(call.path)
-        yield _view(code(path), Origin.READ, text, age, path)
+        yield _showing(code(path), Origin.READ, text, age, path)
     elif call.tool.changes_files:
         # Some clients answer an edit with the lines around it.
         path, numbered = evidence.relative(call.path), "\n".join(filter(_NUMBERED.match, text.split("\n")))
-        yield from [_view(code(path), Origin.READ, numbered, age, path)] if path and numbered else []
+        yield from [_showing(code(path), Origin.READ, numbered, age, path)] if path and numbered else []
     else:
         target = one_line(evidence.local(read(call).details.target) or call.title, 70)
         source = code(target) if role is Role.SHELL and target else f"{one_line(call.tool.name)} {target}".strip()
         if len(evidence.cwd) > 1:
             text = text[:_CHARACTERS_OF_ONE].replace(f"{evidence.cwd}/", "")
-        yield _view(source, _ORIGINS.get(role, Origin.OTHER), text, age)
+        yield _showing(source, _ORIGINS.get(role, Origin.OTHER), text, age)
 
 
 _ORIGINS = {Role.SHELL: Origin.OUTPUT, Role.GREP: Origin.SEARCH, Role.GLOB: Origin.SEARCH, Role.SUBAGENT: Origin.REPORT}
 
 
-def _carried(evidence: Evidence, age: int) -> Iterator[View]:
+def _carried(evidence: Evidence, age: int) -> Iterator[Showing]:
     """The last checkpoint's excerpts compete with what came since."""
     for entry in evidence.checkpoint.get(doc.EXCERPTS, ()):
         source = doc.prose(entry).removeprefix(openings.EXCERPT).removesuffix(":")
         path = source.strip("`") if source.strip("`") in evidence.changed.keys() | evidence.viewed.keys() else ""
         text = re.sub(r"(?m)^….*$", "", doc.unfenced(entry, "output") or "")
-        yield _view(source, Origin.READ if path else Origin.OUTPUT, text, age, path)
+        yield _showing(source, Origin.READ if path else Origin.OUTPUT, text, age, path)
 
 
-def _view(source: str, origin: Origin, text: str, age: int, path: str = "") -> View:
+def _showing(source: str, origin: Origin, text: str, age: int, path: str = "") -> Showing:
     lines = sendable(without_colours(text[:_CHARACTERS_OF_ONE])).split("\n")
     marks = [_NUMBERED.match(line) for line in lines] if origin is not Origin.WRITTEN else []
     if origin is not Origin.READ or sum(map(bool, marks)) * 2 < len(lines):
-        return View(source, origin, lines, [0] * len(lines), age, path)
+        return Showing(source, origin, lines, [0] * len(lines), age, path)
     numbered = [(line[mark.end() :], int(mark[1])) for line, mark in zip(lines, marks, strict=True) if mark]
-    return View(source, origin, [line for line, _ in numbered], [number for _, number in numbered], age, path)
+    return Showing(source, origin, [line for line, _ in numbered], [number for _, number in numbered], age, path)

@@ -47,19 +47,42 @@ def column_of(index: int, count: int, width: int) -> int:
 
 
 def draw_chart(series: Series, width: int, height: int) -> list[Line]:
-    """Under the columns is the axis, with the events and the cursor. Given the height, its labels get a row."""
-    has_label_row = series.tick is not None and height >= _HEIGHT_FOR_LABEL_ROW
-    rows = max(height - 1 - has_label_row, 1)
-    peaks = [_peak(series.values, span_at(column, len(series.values), width)) for column in range(width)]
+    return Plot(series, width, height).lines(series.cursor)
+
+
+class Plot:
+    """A series laid out for one size, so that moving the cursor costs little.
+
+    Under the columns is the axis, with the events and the cursor. Given the height, its labels get a row.
+    """
+
+    def __init__(self, series: Series, width: int, height: int) -> None:
+        self.size, self._count = (width, height), len(series.values)
+        has_label_row = series.tick is not None and height >= _HEIGHT_FOR_LABEL_ROW
+        peaks = [_peak(series.values, span_at(column, self._count, width)) for column in range(width)]
+        self._grid = _grid(series, peaks, max(height - 1 - has_label_row, 1))
+        self._axis = _axis(series, peaks)
+        self._labels = [[_BLANK] * width] if has_label_row else []
+        _draw_ticks(series, self._axis, self._labels[0] if has_label_row else self._axis)
+
+    def lines(self, cursor: int | None) -> list[Line]:
+        grid, axis = [list(row) for row in reversed(self._grid)], list(self._axis)
+        if cursor is not None and cursor < self._count and axis:
+            column = column_of(cursor, self._count, len(axis))
+            for row in grid:
+                row[column] = _under_cursor(row[column])
+            axis[column] = (COMPACTION[0], f"{COMPACTION[1]} reverse") if axis[column] == COMPACTION else ("▲", "bold")
+        return [merged(row) for row in (*grid, axis, *self._labels)]
+
+
+def _grid(series: Series, peaks: list[int | None], rows: int) -> list[list[Span]]:
+    """From the bottom up."""
     highest = 0 if series.clips else max((series.values[peak] for peak in peaks if peak is not None), default=0)
     top = max(series.top, highest, 1)
     columns = {peak: _column(series, peak, top, rows) for peak in set(peaks)}
     grid = [[columns[peak][row] for peak in peaks] for row in range(rows)]
     _draw_levels(grid, series, top)
-    axis = _axis(series, [("─", "faint") if peak is not None else _BLANK for peak in peaks])
-    labels = [_BLANK] * width if has_label_row else axis
-    _draw_ticks(series, axis, labels)
-    return [merged(row) for row in (*reversed(grid), axis, *[labels] * has_label_row)]
+    return grid
 
 
 def _peak(values: Sequence[int], span: range) -> int | None:
@@ -103,7 +126,7 @@ def _cell(hues: list[str]) -> Span:
 
 
 def _draw_levels(grid: list[list[Span]], series: Series, top: int) -> None:
-    """Levels, the cursor's line and the captions go where the columns leave room."""
+    """Levels and captions go where the columns leave room."""
     rows = len(grid)
     # Of two levels that share a row, the first given is drawn.
     shown = [level for level in reversed(series.levels) if level.at <= top and rows > 2]
@@ -113,10 +136,6 @@ def _draw_levels(grid: list[list[Span]], series: Series, top: int) -> None:
     for row, level in levels.items():
         _write_where_free(grid[row], [level.label], level.tone)
     _write_where_free(grid[-1], series.captions if rows - 1 not in levels else (), "muted")
-    if series.cursor is not None and series.cursor < len(series.values) and grid[0]:
-        column = column_of(series.cursor, len(series.values), len(grid[0]))
-        for cells in grid:
-            cells[column] = ("│", "bold") if cells[column][0] in " ╌" else (_solid(cells[column]), "bold")
 
 
 def _write_where_free(cells: list[Span], wordings: Sequence[str], tone: str) -> None:
@@ -126,19 +145,18 @@ def _write_where_free(cells: list[Span], wordings: Sequence[str], tone: str) -> 
             return
 
 
-def _solid(cell: Span) -> str:
-    return "█" if " on_" in cell[1] else cell[0]
+def _under_cursor(cell: Span) -> Span:
+    glyph, tone = cell
+    return "│" if glyph in " ╌" else "█" if " on_" in tone else glyph, "bold"
 
 
-def _axis(series: Series, cells: list[Span]) -> list[Span]:
-    """A compaction wins a shared column; under the cursor it is drawn in reverse."""
+def _axis(series: Series, peaks: list[int | None]) -> list[Span]:
+    """A compaction wins a shared column."""
+    cells = [("─", "faint") if peak is not None else _BLANK for peak in peaks]
     count, width = len(series.values), len(cells)
     for index, event in series.events.items():
         if 0 <= index < count and width and cells[column := column_of(index, count, width)] != COMPACTION:
             cells[column] = event
-    if series.cursor is not None and series.cursor < count and width:
-        column = column_of(series.cursor, count, width)
-        cells[column] = (COMPACTION[0], f"{COMPACTION[1]} reverse") if cells[column] == COMPACTION else ("▲", "bold")
     return cells
 
 

@@ -9,7 +9,7 @@ from ctxvet.screens.inspector.state import Index, State
 from ctxvet.views import overview
 from ctxvet.views.inspector.outline import Outline, Row, View
 from ctxvet.widgets.canvas import Canvas, Draw
-from ctxvet.widgets.chart import Series, draw_chart, span_at
+from ctxvet.widgets.chart import Plot, Series, span_at
 from ctxvet.widgets.flame import Placed, draw_flame, lay_out
 from ctxvet.widgets.lines import Line
 
@@ -41,6 +41,7 @@ class Chart(Canvas):
         self._series = Memo(_series)
         self._subject: object = None  # the series or the outline that is drawn
         self._marked: object = None
+        self._plot: Plot | None = None
         self._map: tuple[tuple[int, int], list[list[Placed]]] | None = None
 
     def present(self, state: State, outline: Outline, row: Row | None) -> None:
@@ -50,18 +51,22 @@ class Chart(Canvas):
             self._replace(outline, key, lambda width, height: self._draw_map(outline, key, width, height))
         elif series := self._series(state.index, state.cost, state.view is View.COST):
             call = (row.call if row else 0) or state.call
-            marked = series._replace(cursor=call - 1 if call else None)
-            self._replace(series, call, lambda width, height: draw_chart(marked, width, height))
+            self._replace(series, call, lambda width, height: self._draw_series(series, call, width, height))
         else:
             self._replace(None, None, lambda width, height: [])
 
     def _replace(self, subject: object, marked: object, draw: Draw) -> None:
         if subject is not self._subject:
-            self._map = None
+            self._map = self._plot = None
         elif marked == self._marked:
             return
         self._subject, self._marked = subject, marked
         self.show(draw)
+
+    def _draw_series(self, series: Series, call: int | None, width: int, height: int) -> list[Line]:
+        if not self._plot or self._plot.size != (width, height):
+            self._plot = Plot(series, width, height)
+        return self._plot.lines(call - 1 if call else None)
 
     def _draw_map(self, outline: Outline, chosen: str, width: int, height: int) -> list[Line]:
         from ctxvet.views.inspector.sources import blocks_of

@@ -117,7 +117,7 @@ class _Outlines:
 
     def __init__(self) -> None:
         self._verdicts, self._message_rows = Memo(Verdicts), Memo(MessageRows)
-        self._listed, self._descend = Memo(listed), Memo(descend)
+        self._listed, self._descend, self._bar_scale = Memo(listed), Memo(descend), Memo(bar_scale)
         self._messages, self._sources = Memo(_messages), Memo(_sources)
         self._conversation, self._cost, self._waiting = Memo(_conversation), Memo(_cost), Memo(_waiting)
 
@@ -133,7 +133,9 @@ class _Outlines:
         match state.view:
             case View.MESSAGES:
                 values = self._listed(state.snapshot.entries, state.listing)
-                return self._messages(self.messages(state), values, state.listing)
+                return self._messages(
+                    self.messages(state), values, state.listing, self._bar_scale(state.snapshot.entries)
+                )
             case View.SOURCES if state.insights:
                 return self._sources(state.insights, self.messages(state))
             case View.CONVERSATION if state.cost:
@@ -147,14 +149,12 @@ class _Outlines:
         return None
 
 
-def _messages(maker: MessageRows, values: Sequence[Entry | Group], listing: Listing) -> Outline:
+def _messages(maker: MessageRows, values: Sequence[Entry | Group], listing: Listing, largest: int) -> Outline:
     notes = listing.notes()
     is_grouped = listing.by_round or listing.duplicates
     count = sum(isinstance(value, Entry) for value in values) if is_grouped else len(values)
     empty = "Nothing matches. Escape shows everything again." if notes else "No messages yet."
-    return Outline(
-        " · ".join([f"Messages {count:,}", *notes]), maker.rows(values, bar_scale(maker.snapshot.entries)), empty
-    )
+    return Outline(" · ".join([f"Messages {count:,}", *notes]), maker.rows(values, largest), empty)
 
 
 def _sources(insights: "Insights", maker: MessageRows) -> Outline:

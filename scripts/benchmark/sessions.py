@@ -5,11 +5,14 @@ import json
 import re
 import uuid
 from collections.abc import Iterator
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
 Record = dict[str, Any]
 SESSION_ID = "00000000-0000-4000-8000-000000000001"
+RARE_WORD = "legacy_rounding_mode"
+_ROUNDS_PER_CONTEXT, _ROUNDS_PER_PROMPT = 75, 15
 _INPUT_KEYS = ("input_tokens", "cache_creation_input_tokens", "cache_read_input_tokens")
 
 
@@ -102,3 +105,20 @@ def many_rows(path: Path, rows: int) -> Chain:
         chain.say("assistant", [{"type": "text", "text": f"answer {number}"}])
     chain.file.flush()
     return chain
+
+
+def synthetic(agent: str, home: Path, rounds: int) -> str:
+    """A session in the agent's own format and store, by the builder of its contract tests."""
+    script = import_module(f"tests.support.{agent.replace('-', '_')}_sessions").Script(home)
+    if install_importer := getattr(script, "install_importer", None):
+        (home / "bin").mkdir(exist_ok=True)
+        install_importer(home / "bin")
+    for number in range(rounds):
+        if number and number % _ROUNDS_PER_CONTEXT == 0:
+            script.compact("The work so far was summarised.\n" * 80)
+        if number % _ROUNDS_PER_PROMPT == 0:
+            script.prompt(f"Look through the modules from number {number} on.")
+        lines = [f"value_{number}_{line} = compute({line * 7919 % 1000})" for line in range(120)]
+        script.read(f"/home/dev/app/module{number}.py", "\n".join([*lines, RARE_WORD] if number == 1 else lines))
+    script.say("All of them were read.")
+    return str(script.save())

@@ -142,7 +142,7 @@ def _eligible(results: list[Entry], rule: Rule, settings: Settings) -> list[Entr
     if rule is Rule.API_TOOL_USES:
         return [entry for entry in results if entry.item.tool.name not in settings.editing.exclude_tools]
     listed = {name.lower() for name in settings.micro.tools}
-    return [entry for entry in results if entry.item.tool.name.lower() in listed or entry.item.tool.role in listed]
+    return [entry for entry in results if entry.item.tool.is_among(listed)]
 
 
 def _pick(

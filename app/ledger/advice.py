@@ -122,7 +122,10 @@ def _past_soft_line(ledger: Ledger, thresholds: Thresholds) -> Iterator[Advice]:
 def _tool_traffic(ledger: Ledger, results: Sequence[Entry], settings: MicroSettings) -> Iterator[Advice]:
     live = sum(entry.tokens for entry in results if not entry.item.cleared)
     if live > settings.live_budget:
-        yield Advice(Signal.LIVE_RESULTS, f"tool results hold {short(live)}", "micro-compact", "micro", tokens=live)
+        listed = {name.lower() for name in settings.tools}
+        eligible = sum(entry.tokens for entry in results if not entry.item.cleared and entry.item.tool.is_among(listed))
+        remedy = "micro-compact" if eligible * 2 > live else "deep micro-compact"
+        yield Advice(Signal.LIVE_RESULTS, f"tool results hold {short(live)}", remedy, "micro", tokens=live)
     inputs = ledger.layers.get(Layer.TOOL_CALLS, 0)
     if inputs > settings.live_budget:
         cause = f"the inputs of tool calls hold {short(inputs)}"

@@ -1,5 +1,6 @@
 """What a tool call does and how it ended, in terms that hold for every agent. The readers set these."""
 
+from collections.abc import Set
 from enum import StrEnum
 
 from msgspec import Struct
@@ -56,6 +57,10 @@ class ToolFacts(Struct, frozen=True, gc=False):
     outcome: Outcome = Outcome.OK
     exit_code: int | None = None
     handle: str = ""  # by which later calls name what this one started: a job, a subagent, a to-do
+
+    def is_among(self, names: Set[str]) -> bool:
+        """`names` are of tools or roles, in lower case."""
+        return self.name.lower() in names or self.role in names
 
     @property
     def changes_files(self) -> bool:

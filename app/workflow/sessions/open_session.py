@@ -118,7 +118,7 @@ class OpenSession:
     @property
     def project(self) -> Path | None:
         """The session's working directory, where the session is the person's own and may be believed."""
-        return self._project(self.snapshot.session)
+        return trusted_project(self.agent, self.ref, self.snapshot.session)
 
     def refresh(self, budget: int | None = None) -> Snapshot:
         """Read what is new. Returns the same object where nothing is."""
@@ -143,7 +143,7 @@ class OpenSession:
     def thresholds(self, session: Session) -> Thresholds:
         """A client that runs the gate has said where it compacts; for any other, it is worked out."""
         settings = self.workspace.settings.window
-        worked_out = self.agent.limits(session, settings, self._project(session))
+        worked_out = self.agent.limits(session, settings, trusted_project(self.agent, self.ref, session))
         return Mailbox(self.workspace.data, self.ref).thresholds(worked_out, settings)
 
     def body(self, item: Item) -> Body:
@@ -180,10 +180,11 @@ class OpenSession:
             found = self.transcript.subagent(item)
         return OpenSession(self.workspace, found) if found else None
 
-    def _project(self, session: Session) -> Path | None:
-        folder = Path(session.cwd)
-        trusted = session.cwd.isprintable() and folder.is_absolute() and self.is_own
-        return folder if trusted and os.path.isdir(folder) else None  # noqa: PTH112 (Path raises on a long name)
+
+def trusted_project(agent: Agent, ref: SessionRef, session: Session) -> Path | None:
+    folder = Path(session.cwd)
+    trusted = session.cwd.isprintable() and folder.is_absolute() and agent.owns(ref)
+    return folder if trusted and os.path.isdir(folder) else None  # noqa: PTH112 (Path raises on a long name)
 
 
 def _reply_id(session: Session, call: Call) -> str:

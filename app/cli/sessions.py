@@ -1,32 +1,46 @@
 """`ctxvet list`."""
 
+from contextlib import closing
+from itertools import islice
+
 import click
+
+from ctxvet.workflow.board.listing import SessionSummary, Surroundings, by_relevance, id_lengths, list_sessions
+from ctxvet.workflow.index.gather import forget_deleted
+from ctxvet.workflow.sessions.lookup import discover, nothing_found
+from ctxvet.workflow.workspace import Workspace
 
 from .options import json_option
 from .output import page_width, print_json, print_lines, say
+from .progress import reading_sessions
 
 
 @click.command("list")
 @click.option("--limit", type=click.IntRange(0), default=0, help="Only the first N sessions.")
 @json_option
 def list_command(limit: int, as_json: bool) -> None:
-    """List sessions with their size and state, this project's first."""
-    from itertools import islice
-
-    from ctxvet.workflow.sessions.lookup import by_relevance, discover, list_sessions, nothing_found
-    from ctxvet.workflow.workspace import Workspace
-
+    """List sessions with their size and state: those that wait for you first (◆), then this project's."""
     workspace = Workspace.load()
-    found = discover(workspace)
-    # Only the recorded directory tells which of the nearby ones are this project's, so all of those are read.
-    nearby = list(list_sessions(workspace, [session for session in found if session.nearby]))
-    others = islice(list_sessions(workspace, [session for session in found if not session.nearby]), limit or None)
-    sessions = sorted([*nearby, *others], key=by_relevance)[: limit or None]
+    sessions = _listed(workspace, limit or None)
     if as_json:
         print_json(sessions)
     elif sessions:
         from ctxvet.views.listings import session_row
 
-        print_lines(session_row(session, page_width()) for session in sessions)
+        lengths, width = id_lengths(session.id for session in sessions), page_width()
+        id_width = max(lengths.values())
+        print_lines(session_row(session, width, lengths[session.id], id_width) for session in sessions)
     else:
         say(f"ctxvet: {nothing_found(workspace)}")
+
+
+def _listed(workspace: Workspace, limit: int | None) -> list[SessionSummary]:
+    found = discover(workspace)
+    forget_deleted(workspace, found)
+    # Only the recorded directory tells which of the nearby ones are this project's, so all of those are read.
+    surroundings = Surroundings(workspace)
+    found.sort(key=lambda session: not (session.nearby or surroundings.hold(session)))
+    always_read = sum(bool(session.nearby or surroundings.hold(session)) for session in found)
+    with reading_sessions() as progress, closing(list_sessions(workspace, found, progress)) as summaries:
+        sessions = list(islice(summaries, limit and always_read + limit))
+    return sorted(sessions, key=lambda session: (not session.held, *by_relevance(session)))[:limit]

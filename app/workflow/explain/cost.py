@@ -5,8 +5,8 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from msgspec import Struct, field
 
-from ctxvet.ledger.attribution import apportion
-from ctxvet.ledger.cache import Prices, misses
+from ctxvet.ledger.attribution import account, apportion
+from ctxvet.ledger.cache import MissKind, Prices, misses
 from ctxvet.ledger.entries import Ledger
 from ctxvet.ledger.sources import Source, SourceKind
 from ctxvet.ledger.spending import Spend, Turn, layers_by_call, sent_calls, spend_by_entry, spend_by_source, turns
@@ -14,6 +14,7 @@ from ctxvet.session.context import Call, History, Session
 from ctxvet.session.items import Item, Layer
 from ctxvet.store.prices import cost_of, prices_for
 from ctxvet.transcripts.transcript import Progress
+from ctxvet.workflow.index.growth import ContextStudy, EndedContexts, is_long, keep, recalled, resumed_history
 from ctxvet.workflow.sessions.open_session import OpenSession
 
 REWOUND = Source(Layer.UNEXPLAINED, SourceKind.OTHER, "rewound_calls")
@@ -41,7 +42,7 @@ class SubagentCost(Struct, frozen=True):
 
     @property
     def source(self) -> Source:
-        return Source(Layer.TOOL_RESULTS, SourceKind.SUBAGENT, self.title)
+        return subagent_source(self.title)
 
 
 class MissCost(Struct, frozen=True):
@@ -52,6 +53,7 @@ class MissCost(Struct, frozen=True):
     cause: str
     recorded: bool  # the API gave the cause; else it is the likely one
     cost: float | None
+    kind: MissKind
 
 
 class ContextCost(Struct, frozen=True):
@@ -87,34 +89,37 @@ class SessionCost(Struct, frozen=True):
 
 
 class CostMeter:
-    """Prices one session. Asked again, it goes over the live context alone."""
+    """Prices one session. Asked again, in this run or a later one, it goes over the live context alone."""
 
     def __init__(self, opened: OpenSession) -> None:
         self._opened = opened
-        self._ended: dict[int, list[ContextCost]] = {}  # by the position of the compaction that they lead up to
+        self._ended = EndedContexts(opened, ContextStudy("context costs", ContextCost, _cost_of_ended))
+        self._has_measured = False
 
     def measure(self, progress: Progress | None = None) -> SessionCost:
-        live = self._opened.snapshot.ledger
-        history = self._opened.history(progress)
+        opened, live = self._opened, self._opened.snapshot.ledger
+        if self._has_measured or not is_long(opened):
+            return self._with(live, opened.history(progress))
+        self._has_measured = True
+        stamp = f"{opened.agent.stamp(opened.ref)!a} {opened.transcript.end}"
+        cost: SessionCost | None = recalled(opened, "cost", SessionCost, stamp)
+        if cost is None:
+            cost = self._with(live, resumed_history(opened, progress))
+            keep(opened, "cost", cost, stamp)
+        return cost
+
+    def _with(self, live: Ledger, history: History) -> SessionCost:
         prices = {call.id: spend_of(call) for call in history.calls}
-        contexts = [*self._before(live.session, prices), context_cost(live, prices)]
+        contexts = [*self._ended.leading_to(live.session, history, prices), context_cost(live, prices)]
         return session_cost(history, contexts, prices)
 
-    def _before(self, session: Session, prices: Mapping[str, Spend]) -> list[ContextCost]:
-        if not session.compaction:
-            return []
-        position = session.compaction.position
-        if position not in self._ended:
-            self._ended = {position: list(self._newest_first(session, prices))[::-1]}
-        return self._ended[position]
 
-    def _newest_first(self, session: Session, prices: Mapping[str, Spend]) -> Iterator[ContextCost]:
-        while earlier := self._opened.transcript.earlier(session):
-            session = earlier
-            yield context_cost(self._opened.measure(session).ledger, prices)
-            if session.compaction and session.compaction.position in self._ended:
-                yield from reversed(self._ended[session.compaction.position])
-                return
+def _cost_of_ended(opened: OpenSession, context: Session, prices: Mapping[str, Spend]) -> ContextCost:
+    return context_cost(account(context), prices)
+
+
+def subagent_source(title: str) -> Source:
+    return Source(Layer.TOOL_RESULTS, SourceKind.SUBAGENT, title)
 
 
 def spend_of(call: Call) -> Spend:
@@ -151,9 +156,10 @@ def session_cost(history: History, contexts: Sequence[ContextCost], prices: Mapp
 
 
 def miss_costs(history: History) -> list[MissCost]:
-    found = misses(history.calls, {before for before, _ in history.compactions})
+    calls = history.calls
+    found = misses(calls, {before for before, _ in history.compactions})
     return [
-        MissCost(index + 1, miss.tokens, miss.cause, miss.recorded, _extra_cost(history.calls[index], miss.tokens))
+        MissCost(index + 1, miss.tokens, miss.cause, miss.recorded, _extra_cost(calls[index], miss.tokens), miss.kind)
         for index, miss in found.items()
     ]
 

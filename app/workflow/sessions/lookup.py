@@ -1,35 +1,17 @@
-"""Turns what a person typed into a session, and lists sessions from the ends of their files."""
+"""Finds the agents' sessions, and turns what a person typed into one."""
 
 import os
-import time
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
-
-from msgspec import Struct
 
 from ctxvet.agents.agent import Discovered
 from ctxvet.agents.registry import split_name
 from ctxvet.errors import CtxvetError
+from ctxvet.session.context import Session
 from ctxvet.workflow.workspace import Workspace
 
 from .open_session import OpenSession
-
-_LIVE_SECONDS = 120
-
-
-class SessionSummary(Struct, frozen=True):
-    id: str
-    path: str
-    title: str
-    cwd: str
-    model: str
-    modified: float
-    context_tokens: int
-    measured: bool
-    window: int
-    state: str
-    live: bool
-    this_project: bool
 
 
 def open_session(workspace: Workspace, name: str) -> OpenSession:
@@ -42,7 +24,7 @@ def open_session(workspace: Workspace, name: str) -> OpenSession:
         return OpenSession.at_path(workspace, Path(name))
     if name == "latest":
         if latest := _latest(workspace):
-            return OpenSession.at_path(workspace, Path(latest.path))
+            return latest
         raise CtxvetError(nothing_found(workspace))
     if not name or os.sep in name or "." in name:
         raise CtxvetError(f"{name}: no such file")
@@ -63,42 +45,21 @@ def discover(workspace: Workspace) -> list[Discovered]:
     return sorted(found, key=lambda session: (not session.nearby, -session.modified))
 
 
-def list_sessions(workspace: Workspace, found: list[Discovered]) -> Iterator[SessionSummary]:
-    """In the order given, less the files that hold no conversation."""
-    running, here = {id for agent in workspace.agents() for id in agent.running()}, str(Path.cwd())
-    for candidate in found:
-        try:
-            snapshot = OpenSession.at_path(workspace, Path(str(candidate.ref))).glance()
-        except (CtxvetError, OSError):
-            continue
-        session, ledger, lines = snapshot.session, snapshot.ledger, snapshot.thresholds
-        if session.items:
-            yield SessionSummary(
-                session.id,
-                str(candidate.ref),
-                session.title,
-                session.cwd,
-                session.model,
-                candidate.modified,
-                ledger.total,
-                ledger.measured,
-                lines.window,
-                lines.state(ledger.total),
-                session.id in running or time.time() - candidate.modified < _LIVE_SECONDS,
-                session.cwd == here,
-            )
-
-
-def by_relevance(session: SessionSummary) -> tuple[bool, float]:
-    return not session.this_project, -session.modified
-
-
-def _latest(workspace: Workspace) -> SessionSummary | None:
+def _latest(workspace: Workspace) -> OpenSession | None:
     """A subagent's thread is often newer than the one that started it, and is not what the person means."""
     found = sorted(discover(workspace), key=lambda session: (session.subagent, -session.modified))
-    nearby = list_sessions(workspace, [session for session in found if session.nearby])
-    here = (session for session in nearby if session.this_project)
-    return next(here, None) or next(list_sessions(workspace, found), None)
+    nearby = _with_conversation(workspace, [session for session in found if session.nearby])
+    here = (opened for opened, session in nearby if session.cwd == str(Path.cwd()))
+    latest = next(here, None) or next((opened for opened, _ in _with_conversation(workspace, found)), None)
+    return latest and OpenSession.at_path(workspace, Path(str(latest.ref)))  # afresh: a glance reads only the end
+
+
+def _with_conversation(workspace: Workspace, found: list[Discovered]) -> Iterator[tuple[OpenSession, Session]]:
+    for candidate in found:
+        with suppress(CtxvetError, OSError):
+            opened = OpenSession.at_path(workspace, Path(str(candidate.ref)))
+            if (session := opened.glance().session).items:
+                yield opened, session
 
 
 def nothing_found(workspace: Workspace) -> str:

@@ -1,0 +1,1 @@
+"""The home screen: every session, and what they add up to."""

@@ -1,0 +1,1 @@
+"""Every session at a glance, and the running ones as they grow."""

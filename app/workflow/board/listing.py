@@ -1,0 +1,159 @@
+"""Sessions as rows of a list. What a transcript says comes from the index, and what settings say is read afresh."""
+
+import os
+import time
+from collections.abc import Generator, Iterable, Sequence
+from contextlib import closing
+from itertools import pairwise
+from pathlib import Path
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from ctxvet.agents.agent import Discovered
+from ctxvet.ledger.thresholds import Thresholds
+from ctxvet.session.context import Session
+from ctxvet.session.items import Kind
+from ctxvet.store.mailbox import Hold, HoldState, Mailbox, name_of, running_sessions
+from ctxvet.text import one_line
+from ctxvet.workflow.index.gather import Progress, Study, gather
+from ctxvet.workflow.sessions.open_session import OpenSession, Snapshot, trusted_project
+from ctxvet.workflow.workspace import Workspace
+
+LIVE_SECONDS = 120
+_SHORTEST_ID = 8
+_TITLE_KINDS = (Kind.USER, Kind.ASSISTANT, Kind.SKILL, Kind.TOOL_USE, Kind.SUMMARY)
+
+
+class SessionSummary(Struct, frozen=True):
+    """What `ctxvet list` says of a session."""
+
+    id: str
+    path: str
+    title: str
+    cwd: str
+    model: str
+    modified: float
+    context_tokens: int
+    measured: bool
+    window: int
+    state: str
+    live: bool
+    this_project: bool
+    agent: str = ""
+    held: bool = False  # a compaction waits for the person
+
+
+class Glance(Struct, frozen=True):
+    """The end of a session."""
+
+    session: Session  # with no items, and no call but the last: what its thresholds are worked out from
+    total: int
+    measured: bool
+    is_empty: bool
+
+
+def glance_at(snapshot: Snapshot) -> Glance:
+    session, ledger = snapshot.session, snapshot.ledger
+    bare = replace(session, items=(), calls=session.calls[-1:], prefix_parts=(), evicted=frozenset(), problems=())
+    return Glance(replace(bare, title=title_of(session)), ledger.total, ledger.measured, not session.items)
+
+
+def title_of(session: Session) -> str:
+    """Without a title or a prompt, whatever was said or done first; or else the project's name."""
+    said = (item.title for kind in _TITLE_KINDS for item in session.items if item.kind is kind and item.title)
+    return session.title or one_line(next(said, "") or Path(session.cwd).name or session.id, 100)
+
+
+def _read_glance(opened: OpenSession) -> Glance:
+    snapshot = opened.glance()
+    return glance_at(snapshot if snapshot.session.title else opened.refresh())
+
+
+GLANCE = Study("glance", Glance, _read_glance, reads_all=False)
+
+
+class Surroundings:
+    """Which clients run and wait, and what their settings are, at one moment."""
+
+    def __init__(self, workspace: Workspace) -> None:
+        self._workspace, self._here = workspace, str(Path.cwd())
+        self._agents = {agent.key: agent for agent in workspace.agents()}
+        self._running = {id for agent in self._agents.values() for id in agent.running()}
+        self._gated = {running.name for running in running_sessions(workspace.data)}
+        self._projects: dict[tuple[str, str, str], Path | None] = {}
+
+    @property
+    def clients(self) -> set[str]:
+        return self._running | self._gated
+
+    def is_live(self, found: Discovered) -> bool:
+        is_recent = time.time() - found.modified < LIVE_SECONDS
+        return is_recent or found.id in self._running or self._mailbox(found) is not None
+
+    def hold(self, found: Discovered) -> Hold | None:
+        """Unless the person has put it off."""
+        mailbox = self._mailbox(found)
+        hold = mailbox.held() if mailbox else None
+        return hold if hold and hold.state is not HoldState.DEFERRED else None
+
+    def thresholds(self, found: Discovered, session: Session) -> Thresholds:
+        """As `OpenSession.thresholds`, with what many sessions share looked up once."""
+        agent, settings = self._agents[found.ref.agent], self._workspace.settings.window
+        place = (agent.key, os.path.dirname(found.ref.location), session.cwd)  # noqa: PTH120 (ten times as fast)
+        if place not in self._projects:
+            self._projects[place] = trusted_project(agent, found.ref, session)
+        worked_out = agent.limits(session, settings, self._projects[place])
+        mailbox = self._mailbox(found)
+        return mailbox.thresholds(worked_out, settings) if mailbox else worked_out
+
+    def summary(self, found: Discovered, glance: Glance, thresholds: Thresholds | None = None) -> SessionSummary:
+        session = glance.session
+        thresholds = thresholds or self.thresholds(found, session)
+        return SessionSummary(
+            id=session.id,
+            path=str(found.ref),
+            title=session.title,
+            cwd=session.cwd,
+            model=session.model,
+            modified=found.modified,
+            context_tokens=glance.total,
+            measured=glance.measured,
+            window=thresholds.window,
+            state=thresholds.state(glance.total),
+            live=self.is_live(found) or session.id in self._running,
+            this_project=session.cwd == self._here,
+            agent=found.ref.agent,
+            held=self.hold(found) is not None,
+        )
+
+    def _mailbox(self, found: Discovered) -> Mailbox | None:
+        if not self._gated or name_of(found.ref) not in self._gated:
+            return None
+        mailbox = Mailbox(self._workspace.data, found.ref)
+        return mailbox if mailbox.presence() else None
+
+
+def list_sessions(
+    workspace: Workspace, found: Sequence[Discovered], progress: Progress | None = None
+) -> Generator[SessionSummary, None, None]:
+    """In the order given, less the files that hold no conversation."""
+    surroundings = Surroundings(workspace)
+    with closing(gather(workspace, GLANCE, found, progress)) as glances:
+        for session, glance in glances:
+            if glance and not glance.is_empty:
+                yield surroundings.summary(session, glance)
+
+
+def by_relevance(session: SessionSummary) -> tuple[bool, float]:
+    return not session.this_project, -session.modified
+
+
+def id_lengths(ids: Iterable[str]) -> dict[str, int]:
+    """How much of each id tells it from the others."""
+    lengths = dict.fromkeys(ids, _SHORTEST_ID)
+    for one, other in pairwise(sorted(lengths)):
+        if one[:_SHORTEST_ID] == other[:_SHORTEST_ID]:
+            needed = len(os.path.commonprefix([one, other])) + 1  # noqa: RUF071 (ids, not paths)
+            lengths[one], lengths[other] = max(lengths[one], needed), needed
+    return lengths

@@ -1,0 +1,1 @@
+"""What fills contexts across sessions, and what to change."""

@@ -44,9 +44,7 @@ def export_command(
         print_json({"path": str(out.absolute()), "with_text": with_text, "masked": masker.count if masker else 0})
         return
     if masker:
-        say(
-            f"The page holds the conversation, with {plural(masker.count, 'secret')} masked. Read it before you share it."
-        )
+        say(f"{plural(masker.count, 'secret')} masked. The page holds the conversation: read it before you share it.")
     click.echo(printable(str(out)))
 
 

@@ -1,6 +1,6 @@
 """The list of commands. Each lives in a module that is imported only when it runs."""
 
-import importlib.util
+import importlib
 import logging
 from typing import TYPE_CHECKING, Any
 
@@ -44,7 +44,7 @@ _MODULES = {
 
 class _Commands(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
-        return [name for name, module in _MODULES.items() if importlib.util.find_spec(f".{module}", __package__)]
+        return list(_MODULES)
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command:
         command: click.Command = getattr(

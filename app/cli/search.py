@@ -36,11 +36,11 @@ def search_command(query: str, session: str | None, lineage: str | None, limit: 
     elif lineage:
         hits = _in_lineage(workspace, lineage, query, limit)
     else:
-        raise CtxvetError("give a SESSION")
+        hits = _everywhere(workspace, query, limit)
     if as_json:
         print_json({"hits": [_facts(hit) for hit in hits]})
     elif hits:
-        print_lines(hit_lines(hits))
+        print_lines(hit_lines(hits, names_sessions=not (session or lineage)))
     else:
         say("No hits. Every word must occur in one item, so try fewer words.")
 
@@ -51,6 +51,15 @@ def _in_session(workspace: Workspace, session: str, query: str, limit: int) -> l
     if hits:
         note_searched(workspace, record.lineage, str(record.opened.ref))
     return hits
+
+
+def _everywhere(workspace: Workspace, query: str, limit: int) -> list[Hit]:
+    from ctxvet.workflow.recall.everywhere import search_everywhere
+
+    from .progress import reading_sessions
+
+    with reading_sessions() as progress:
+        return search_everywhere(workspace, query, limit, progress)
 
 
 def _in_lineage(workspace: Workspace, key: str, query: str, limit: int) -> list[Hit]:

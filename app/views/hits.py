@@ -4,19 +4,25 @@ from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
 from ctxvet.text import one_line, printable
+from ctxvet.workflow.board.listing import id_lengths
 from ctxvet.workflow.recall.search import Hit
 
 if TYPE_CHECKING:
     from ctxvet.widgets.lines import Line
 
 
-def hit_lines(hits: Sequence[Hit]) -> "Iterator[Line]":
+def hit_lines(hits: Sequence[Hit], names_sessions: bool = False) -> "Iterator[Line]":
     """Each hit says which session it is from, where they are from several."""
-    several = len({hit.session for hit in hits}) > 1
+    several = names_sessions or len({hit.session for hit in hits}) > 1
+    lengths = id_lengths(hit.session for hit in hits)
     for index, hit in enumerate(hits):
         if index:
             yield []
-        yield [(hit.ref, "bold"), (f"  {_what(hit)}", ""), (f"  {_when(hit, several)}", "muted")]
+        yield [
+            (hit.ref, "bold"),
+            (f"  {_what(hit)}", ""),
+            (f"  {_when(hit, lengths[hit.session] if several else 0)}", "muted"),
+        ]
         for line in hit.lines:
             yield [(f"{line.number:>7}  ", "muted"), (printable(line.text), "")]
 
@@ -28,6 +34,6 @@ def _what(hit: Hit) -> str:
     return f"{item.label} {one_line(title, 60)}" if item.tool_use_id else item.label
 
 
-def _when(hit: Hit, with_session: bool) -> str:
-    came = f"{one_line(hit.session)[:8]} call {hit.call:,}" if with_session else f"call {hit.call:,}"
+def _when(hit: Hit, id_length: int) -> str:
+    came = f"{one_line(hit.session)[:id_length]} call {hit.call:,}" if id_length else f"call {hit.call:,}"
     return f"{came}, in the context" if hit.left_at is None else f"{came}, gone from call {hit.left_at:,}"

@@ -3,14 +3,20 @@
 import asyncio
 import os
 import re
+import shutil
 import sys
 import time
 from pathlib import Path
 from typing import NamedTuple
 
+from ctxvet.agents.registry import DEFAULT
+from ctxvet.sample_sessions import FOLDER as SAMPLES
+from ctxvet.sample_sessions import NAMES
 from ctxvet.screens.replay import ReplayScreen
 from ctxvet.workflow.sessions.demo import Demo
-from tests.support.driving import Driver, driving
+from ctxvet.workflow.sessions.open_session import OpenSession
+from ctxvet.workflow.workspace import Workspace
+from tests.support.driving import Driver, driving, hold
 
 FOLDER = Path(__file__).resolve().parent.parent / "docs" / "images"
 
@@ -20,7 +26,7 @@ class Picture(NamedTuple):
 
     keys: str = ""
     size: tuple[int, int] = (140, 42)
-    sample: str = "ratelimit"
+    sample: str = "ratelimit"  # none: the board
 
 
 PICTURES = {
@@ -36,8 +42,19 @@ PICTURES = {
     "audit": Picture("A down", (140, 26)),
     "replay": Picture("r n n"),
     "compare": Picture("r c"),
+    "board": Picture(size=(120, 14), sample=""),
+    "usage": Picture("ctrl+u", (110, 36), sample=""),
     "lesson": Picture("t n n n n n n", (100, 36)),
 }
+
+
+def _fill_board(workspace: Workspace) -> None:
+    """The samples as the person's own sessions: one waits for them, one runs, and two are old."""
+    project = workspace.agent(DEFAULT).folder / "projects" / "samples"
+    shutil.copytree(SAMPLES, project, ignore=shutil.ignore_patterns("__*"))
+    for name, hours in zip(NAMES, (0, 0, 3, 30), strict=True):
+        os.utime(project / f"{name}.jsonl", (time.time() - hours * 3600,) * 2)
+    hold(OpenSession.at_path(workspace, project / f"{NAMES[0]}.jsonl"))
 
 
 async def _play_out(app: Driver) -> None:
@@ -49,7 +66,11 @@ async def _play_out(app: Driver) -> None:
 
 async def export(name: str, picture: Picture) -> None:
     with Demo() as demo:
-        async with driving(demo.open(picture.sample), picture.size, demo) as app:
+        opened = demo.open(picture.sample) if picture.sample else None
+        if not opened:
+            _fill_board(demo.workspace)
+        async with driving(opened, picture.size, demo if opened else None, demo.workspace) as app:
+            await _play_out(app)
             await app.press(*picture.keys.split())
             await _play_out(app)
             svg = app.app.export_screenshot()

@@ -34,7 +34,7 @@ _GRACE_SECONDS = 1
 
 
 class CtxvetApp(App[None]):
-    """Opens on a session's inspector, or on the list of sessions."""
+    """Opens on a session's inspector, or on the board of all sessions."""
 
     TITLE = "ctxvet"
     ENABLE_COMMAND_PALETTE = False
@@ -77,9 +77,9 @@ class CtxvetApp(App[None]):
 
     def get_default_screen(self) -> Screen[Any]:
         if self.opened is None:
-            from .picker import PickerScreen
+            from .board.screen import BoardScreen
 
-            return PickerScreen(self.workspace)
+            return BoardScreen(self.workspace)
         from ctxvet.screens.inspector.screen import InspectorScreen
 
         return InspectorScreen(self.opened, self.demo, follows_latest=self._follows_latest)

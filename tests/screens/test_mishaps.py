@@ -5,9 +5,8 @@ import threading
 import pytest
 
 from ctxvet.screens.review import verdicts
-from ctxvet.store.mailbox import Hold, HoldState, Mailbox, Presence
 from ctxvet.workflow.compact.approval import approve_draft
-from tests.support.driving import driving, written
+from tests.support.driving import driving, hold, written
 
 
 @pytest.fixture
@@ -21,12 +20,6 @@ def slow_approval(monkeypatch):
 
     monkeypatch.setattr(verdicts, "approve_draft", approve)
     return go
-
-
-def hold(opened):
-    mailbox = Mailbox(opened.workspace.data, opened.ref)
-    mailbox.put_presence(Presence(str(opened.ref)))
-    mailbox.put_hold(Hold("auto", "", HoldState.ASKING))
 
 
 async def test_an_approval_is_written_once_and_quitting_waits_for_its_command(source, open_path, slow_approval):

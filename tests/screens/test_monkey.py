@@ -8,7 +8,7 @@ import pytest
 from textual import events
 
 from ctxvet.sample_sessions import NAMES
-from ctxvet.screens.picker import PickerScreen
+from ctxvet.screens.board.screen import BoardScreen
 from ctxvet.screens.review import verdicts
 from ctxvet.workflow.compact.approval import approve_draft
 from ctxvet.workflow.sessions.demo import Demo
@@ -37,6 +37,9 @@ ERRANDS = [
     "c tab enter",
     "c space space u a y",
     "ctrl+p a enter",
+    "ctrl+r a y",
+    "ctrl+u enter",
+    "ctrl+d t",
 ]
 SIZES = [(80, 24), (200, 60), (20, 6), (1, 1), (45, 12), (131, 37)]
 
@@ -116,7 +119,7 @@ class Monkey:
                 self.click(app)
             else:
                 for key in self.keys():
-                    if key != "escape" or not isinstance(app.screen, PickerScreen):  # there it quits
+                    if key != "escape" or not isinstance(app.screen, BoardScreen):  # there it quits
                         driver.send(key)
                     await asyncio.sleep(pause)
             await asyncio.sleep(pause)
@@ -138,9 +141,9 @@ async def test_the_app_neither_fails_nor_approves_what_it_does_not_show(seed, pr
         return approve_draft(opened, draft, **options)
 
     monkeypatch.setattr(verdicts, "approve_draft", approve_what_is_shown)
-    from_picker = seed % 3 == 2
+    from_board = seed % 3 == 2
     async with driving(
-        None if from_picker else monkey.opened, SIZES[seed % 2], None, monkey.opened.workspace, notices=True
+        None if from_board else monkey.opened, SIZES[seed % 2], None, monkey.opened.workspace, notices=True
     ) as driver:
         await monkey.play(driver)
     assert not driver.app.return_code

@@ -9,6 +9,7 @@ from textual.events import Key
 from textual.keys import _character_to_key
 
 from ctxvet.screens.app import CtxvetApp
+from ctxvet.store.mailbox import Hold, HoldState, Mailbox, Presence
 
 _PATIENCE = float(os.environ.get("CTXVET_TEST_PATIENCE", "60"))  # seconds; only a failing test waits this long
 RULE = "Never touch the lexer."  # of the `built` session
@@ -17,6 +18,13 @@ RULE = "Never touch the lexer."  # of the `built` session
 def written(source):
     """The sessions that approvals have put beside `source`."""
     return [path for path in source.parent.glob("*.jsonl") if path != source]
+
+
+def hold(opened):
+    """As the gate does while its client waits for the person."""
+    mailbox = Mailbox(opened.workspace.data, opened.ref)
+    mailbox.put_presence(Presence(str(opened.ref)))
+    mailbox.put_hold(Hold("auto", "", HoldState.ASKING))
 
 
 class Driver:

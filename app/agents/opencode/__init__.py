@@ -1,0 +1,1 @@
+"""OpenCode 2, whose sessions are rows in one SQLite database."""

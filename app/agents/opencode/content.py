@@ -1,0 +1,174 @@
+"""What one stored message adds to a request."""
+
+import base64
+import binascii
+from collections.abc import Callable, Iterator
+from enum import IntEnum
+
+from ctxvet.session.items import Author, Kind, Media, Topic
+from ctxvet.transcripts.blocks import Message, message_pieces
+from ctxvet.transcripts.pieces import Piece
+
+from .fields import Fields, at, count, note_of, string, table, tables
+from .tools import call_piece, ending, result_piece
+
+RECENT = "recent"
+ATTACHED_AS_TEXT = ("text/plain", "application/x-directory")
+_ATTACHED_AS_MEDIA = ("image/png", "image/jpeg", "image/gif", "image/webp", "application/pdf")
+
+
+class Slot(IntEnum):
+    """Where in its message a piece is stored. Its `block` is that, and its index there."""
+
+    TEXT = 0
+    SKILL = 1
+    FILE = 2
+    CONTENT = 3  # a reply's text, reasoning or call
+    RESULT = 4
+    RECENT = 5  # the tail that follows a summary
+
+    def block(self, index: int = 0) -> int:
+        return index * len(Slot) + self
+
+
+def pieces(message: Fields) -> list[Piece]:
+    read = _READERS.get(string(message, "type"))
+    found = list(read(message)) if read else []
+    sizes = at(note_of(message), "tokens")
+    if isinstance(sizes, list) and len(sizes) == len(found):
+        for piece, size in zip(found, sizes, strict=True):
+            piece.known_size = count(size)
+    return found
+
+
+def is_finished(message: Fields) -> bool:
+    if message.get("type") == "assistant":
+        return at(message, "time", "completed") is not None
+    return message.get("status") != "running"
+
+
+def sends_reasoning(reply: Fields) -> bool:
+    times = (table(part, "time") for part in tables(reply, "content") if part.get("type") == "reasoning")
+    return "error" not in reply and all("completed" in time for time in times if time)
+
+
+def provider_messages(compaction: Fields) -> list[Fields]:
+    """What stands for the earlier context, where that is more than a summary."""
+    return tables(compaction, "native", "messages") or tables(compaction, "providerContext", "messages")
+
+
+def attached_text(file: Fields) -> str:
+    try:
+        content = base64.b64decode(string(file, "data")).decode(errors="replace")
+    except (binascii.Error, ValueError):
+        content = ""
+    return f"\n\nAttached file: {file_name(file)}\n\n{content}"
+
+
+def file_name(file: Fields) -> str:
+    return string(file, "name") or string(file, "source", "uri") or "inline attachment"
+
+
+def _at(slot: Slot, piece: Piece, index: int = 0) -> Piece:
+    piece.block = slot.block(index)
+    return piece
+
+
+def _unless_inserted(text: str, piece: Piece) -> Piece:
+    return message_pieces(Message(content=[{"type": "text", "text": text}]), "user", lambda _: piece)[0]
+
+
+def _notice(text: str, name: str, title: str = "") -> Piece:
+    return Piece(Kind.REMINDER, "client", text, title, topic=Topic.NOTICE, name=name)
+
+
+def _skill(text: str, name: str) -> Piece:
+    return Piece(Kind.SKILL, "skill", text, name, topic=Topic.INVOKED_SKILL, name=name)
+
+
+def _prompt(message: Fields) -> Iterator[Piece]:
+    for index, skill in enumerate(tables(message, "skills")):
+        if text := string(skill, "text"):
+            yield _at(Slot.SKILL, _skill(text, string(skill, "name")), index)
+    if text := string(message, "text"):
+        yield Piece(Kind.USER, "you", text, words="" if note_of(message).get("cleared") else text)
+    for index, file in enumerate(tables(message, "files")):
+        name, mime = file_name(file), string(file, "mime")
+        if mime in ATTACHED_AS_TEXT:
+            piece = Piece(Kind.REMINDER, "file", attached_text(file), name, topic=Topic.ATTACHED_FILE, name=name)
+            yield _at(Slot.FILE, piece, index)
+        elif mime in _ATTACHED_AS_MEDIA:
+            yield _at(
+                Slot.FILE, Piece(Kind.IMAGE, "image", "", name, media=(Media(mime, string(file, "data")),)), index
+            )
+
+
+def _reply(message: Fields) -> Iterator[Piece]:
+    content, results = tables(message, "content"), []
+    has_reasoning = sends_reasoning(message)
+    for index, part in enumerate(content):
+        kind, text = part.get("type"), string(part, "text")
+        if kind == "text" and text:
+            yield _at(Slot.CONTENT, Piece(Kind.ASSISTANT, "assistant", text), index)
+        elif kind == "reasoning" and has_reasoning and (text or part.get("native")):
+            yield _at(Slot.CONTENT, Piece(Kind.THINKING, "thinking", text, opaque=bool(part.get("native"))), index)
+        elif kind == "tool":
+            yield _at(Slot.CONTENT, call_piece(part), index)
+            results += [_at(Slot.RESULT, result, index)] if (result := result_piece(part)) else []
+    yield from results
+
+
+def _synthetic(message: Fields) -> Iterator[Piece]:
+    """What the client or a plugin says in the person's role."""
+    text, metadata = string(message, "text"), table(message, "metadata")
+    source, title = string(metadata, "source"), string(message, "description")
+    if source not in ("shell", "subagent"):
+        yield _unless_inserted(text, _notice(text, source or "synthetic", title))
+        return
+    facts = ending(metadata, string(metadata, "state"))
+    author = Author.OTHER_AGENT if source == "subagent" else Author.TOOL
+    yield Piece(Kind.REMINDER, source, text, title, tool=facts, author=author, topic=Topic.REPORT, name=title)
+
+
+def _system(message: Fields) -> Iterator[Piece]:
+    yield _notice(string(message, "text"), "instructions", string(message, "description"))
+
+
+def _invoked_skill(message: Fields) -> Iterator[Piece]:
+    yield _skill(string(message, "text"), string(message, "name"))
+
+
+def _own_command(message: Fields) -> Iterator[Piece]:
+    """One that the person ran. In the background, its news comes as a synthetic message."""
+    if at(message, "metadata", "background") is not True:
+        command = string(message, "command")
+        text = f"The user ran this command:\n{command}\n\nOutput:\n{string(message, 'output', 'output')}"
+        yield _notice(text, "shell", command)
+
+
+def _move(message: Fields) -> Iterator[Piece]:
+    yield _notice(f"The working directory is now {string(message, 'location', 'directory')}.", "directory")
+
+
+def _compaction(message: Fields) -> Iterator[Piece]:
+    if message.get("status") != "completed":
+        return
+    if kept := provider_messages(message):
+        texts = (string(part, "text") for entry in kept for part in tables(entry, "content"))
+        yield Piece(Kind.SUMMARY, "summary", "\n\n".join(filter(None, texts)), "the provider's summary", opaque=True)
+        return
+    yield Piece(Kind.SUMMARY, "summary", string(message, "summary"))
+    if recent := string(message, "metadata", RECENT) or string(message, RECENT):
+        yield _at(Slot.RECENT, Piece(Kind.REMINDER, RECENT, recent, "the last messages, as text", name=RECENT))
+
+
+_READERS: dict[str, Callable[[Fields], Iterator[Piece]]] = {
+    "user": _prompt,
+    "assistant": _reply,
+    "synthetic": _synthetic,
+    "system": _system,
+    "skill": _invoked_skill,
+    "shell": _own_command,
+    "location-switched": _move,
+    "compaction": _compaction,
+}

@@ -1,0 +1,106 @@
+"""OpenCode's tools: the typed facts of a call, and what its result sends."""
+
+from msgspec.structs import replace
+
+from ctxvet.agents.codex.patches import edits_in
+from ctxvet.session.items import Kind, Media
+from ctxvet.session.tools import Outcome, Role, ToolFacts
+from ctxvet.transcripts.pieces import Piece
+from ctxvet.transcripts.toolset import Toolset
+
+from .fields import Fields, at, compact_json, string, table, tables
+
+TOOL_PREFIX = "ctxvet_"  # of the tools that the gate adds
+
+# `bash`, `task`, `list` and `apply_patch` are in the sessions that came over from OpenCode 1.
+_TOOLS = Toolset(
+    roles={
+        **dict.fromkeys(("shell", "bash"), Role.SHELL),
+        **dict.fromkeys(("edit", "multiedit", "patch", "apply_patch"), Role.EDIT),
+        **dict.fromkeys(("subagent", "task"), Role.SUBAGENT),
+        **dict.fromkeys(("glob", "list"), Role.GLOB),
+        "read": Role.READ,
+        "write": Role.WRITE,
+        "grep": Role.GREP,
+        "webfetch": Role.WEB_FETCH,
+        "websearch": Role.WEB_SEARCH,
+        "todowrite": Role.TODO,
+        "question": Role.QUESTION,
+        "skill": Role.SKILL,
+        f"{TOOL_PREFIX}recall": Role.RECALL,
+        f"{TOOL_PREFIX}compact": Role.COMPACT,
+    },
+    command=("command",),
+    path=("path", "filePath"),
+    target=("pattern", "query", "url", "description", "id", "name", "focus", "ref", "code"),
+    content=("content", "prompt"),
+    old_text=("oldString",),
+    new_text=("newString",),
+    edit_list=("edits",),
+    first_line=("offset",),
+    line_count=("limit",),
+    todo_list=("todos",),
+    todo_text=("content",),
+)
+_ENDINGS = {"running": Outcome.RUNNING, "error": Outcome.FAILED} | dict.fromkeys(
+    ("timeout", "killed", "cancelled"), Outcome.STOPPED
+)
+
+
+def call_piece(part: Fields) -> Piece:
+    arguments = at(part, "state", "input")
+    piece = _TOOLS.call(string(part, "name"), string(part, "id"), {} if arguments is None else arguments)
+    if edits := tuple(edits_in(string(arguments, "patchText"))):
+        paths = tuple(dict.fromkeys(edit.path for edit in edits))
+        piece.title = ", ".join(paths)
+        piece.details, piece.tool = replace(piece.details, edits=edits), replace(piece.tool, paths=paths)
+    return piece
+
+
+def result_piece(part: Fields) -> Piece | None:
+    """None while the call runs."""
+    state = table(part, "state")
+    if state.get("status") not in ("completed", "error"):
+        return None
+    content, metadata = tables(state, "content"), table(state, "metadata")
+    media = tuple(filter(None, map(_media, content)))
+    text = "\n".join(string(block, "text") for block in content if block.get("type") == "text")
+    facts = ending(metadata, string(metadata, "status"))
+    if state["status"] == "error":
+        facts = replace(facts, outcome=_failure(part))
+        # A provider is sent the whole error. One that ctxvet cleared is stored as a result, with its outcome noted.
+        text, media = compact_json({"error": state.get("error"), "content": content}), ()
+    words = _answers(metadata) if part.get("name") == "question" else ""
+    return Piece(Kind.TOOL_RESULT, "", text, words=words, media=media, tool_use_id=string(part, "id"), tool=facts)
+
+
+def ending(metadata: Fields, status: str) -> ToolFacts:
+    """How a command or a subagent ended, by what the client notes beside its result."""
+    code = given if type(given := metadata.get("exit")) is int else None
+    outcome = _ENDINGS.get(status, Outcome.FAILED if code else Outcome.OK)
+    if metadata.get("timeout") is True or metadata.get("signal"):
+        outcome = Outcome.STOPPED
+    if (noted := string(metadata, "outcome")) in tuple(Outcome):
+        outcome = Outcome(noted)
+    handles = (string(metadata, key) for key in ("shellID", "sessionID", "sessionId", "childID"))
+    return ToolFacts(outcome=outcome, exit_code=code, handle=next(filter(None, handles), ""))
+
+
+def _failure(part: Fields) -> Outcome:
+    kind = string(part, "state", "error", "type")
+    if kind.startswith(("permission.", "tool.input-", "tool.unknown")):
+        return Outcome.REFUSED
+    if kind in ("aborted", "tool.interrupted"):
+        return Outcome.STOPPED if at(part, "time", "ran") else Outcome.REFUSED
+    return Outcome.FAILED
+
+
+def _answers(metadata: Fields) -> str:
+    answers = metadata.get("answers")
+    chosen = (answer for answer in answers if isinstance(answer, list)) if isinstance(answers, list) else ()
+    return "\n".join(", ".join(map(str, answer)) for answer in chosen if answer)
+
+
+def _media(block: Fields) -> Media | None:
+    _, is_inline, data = string(block, "uri").partition(";base64,")
+    return Media(string(block, "mime")[:100], data) if is_inline else None

@@ -1,0 +1,271 @@
+"""One session of OpenCode. A position is a row's number in its session."""
+
+from collections.abc import Iterator, Sequence
+from copy import copy
+from functools import lru_cache
+from itertools import takewhile
+from pathlib import Path
+
+import msgspec
+from msgspec.structs import replace
+
+from ctxvet.errors import CtxvetError
+from ctxvet.ledger.estimator import Family, family_of
+from ctxvet.session.context import Call, Compaction, History, Origin, Problem, Session, SubagentCalls
+from ctxvet.session.items import Body, Item, Topic
+from ctxvet.session.reference import SessionRef
+from ctxvet.session.tools import Role
+from ctxvet.text import one_line
+from ctxvet.transcripts.pieces import Piece
+from ctxvet.transcripts.transcript import Progress, Transcript
+
+from . import client
+from .content import RECENT
+from .database import Database
+from .fields import Fields, model_of, note_of, string, table
+from .layout import in_context, prefix_parts
+from .rows import DatabaseRows, Row, Rows
+from .steps import Facts, facts_of, items_of, row_pieces
+from .tail import flattened
+
+_NAMING_A_MODEL = ("assistant", "model-switched", "compaction")
+_BYTES_PER_ROW = 2**12  # by which a budget is counted in rows
+_OPENING_ROWS = 20
+_LARGEST_PREFIX = 100_000  # a first call above this holds messages that the session does not
+
+
+class OpenCodeTranscript(Transcript):
+    """A row is read once, unless the client is still writing it."""
+
+    agent = "opencode"
+    writes = "session"
+
+    def __init__(self, path: Path, key: str, rows: Rows, model: str = "") -> None:
+        super().__init__(path, model)
+        self.key, self.rows = key, rows
+        self._sized = True
+        self._facts: dict[Row, Facts] = {}
+        self._items: dict[tuple[Row, Family | None], tuple[Item, ...]] = {}
+        self._forget()
+
+    @classmethod
+    def in_database(cls, path: Path, key: str, model: str = "") -> "OpenCodeTranscript":
+        return cls(path, key, DatabaseRows(Database(path), key), model)
+
+    def _forget(self) -> None:
+        self._session: Session | None = None
+        self._state: object = None
+        self._end = 0
+        self._index: dict[int, Row] = {}
+        self._pieces_at = lru_cache(maxsize=4)(self._load_pieces)
+
+    @property
+    def ref(self) -> SessionRef:
+        return SessionRef(self.agent, self.path, self.key)
+
+    @property
+    def end(self) -> int:
+        return self._end
+
+    def read(self, budget: int | None = None) -> Session:
+        last, state = self._session, self.rows.state()
+        if last and not last.partial and (state == self._state or self.fixed_end is not None):
+            return last
+        info = self.rows.info()
+        rows = self._live_rows(info)
+        self._index = {row.position: row for row in rows}
+        self._pieces_at.cache_clear()
+        session = self._describe(info, rows, budget)
+        self._end = self._end_of(rows)
+        self._state, self._session = state, last if last and last == session else session
+        return self._session
+
+    def body(self, item: Item) -> Body:
+        if not item.recorded:
+            return Body("")
+        piece = self._pieces_at(item.position).get(item.block)
+        # A reply that is still streaming has grown since.
+        if piece is None or (not item.reply and piece.item("", 0, 0, 0).checksum != item.checksum):
+            raise CtxvetError(f"{self.ref} was changed while it was being read")
+        return piece.body() if item.typed else Body(piece.text, "", piece.media, piece.details)
+
+    def message_at(self, position: int) -> Fields:
+        if position not in self._index:
+            self._index = {row.position: row for row in self.rows.index()}
+        for _, message in self._load([self._index[position]] if position in self._index else []):
+            return message
+        raise CtxvetError(f"{self.ref} was changed while it was being read")
+
+    def history(self, progress: Progress | None = None) -> History:
+        calls: list[Call] = []
+        compactions: list[tuple[int, Compaction]] = []
+        started: dict[str, str] = {}
+        for _, facts in self.facts(self._live_rows(self.rows.info())):
+            started = dict(facts.subagents) | started if facts.subagents else started
+            if facts.compaction:
+                compactions.append((len(calls), _after(calls[-1] if calls else None, facts.compaction)))
+                if facts.call and calls:
+                    calls[-1] = replace(calls[-1], other_steps=(*calls[-1].other_steps, facts.call))
+            elif facts.call:
+                calls.append(facts.call)
+        children = self.rows.children() if self.fixed_end is None else ()
+        subagents = (
+            SubagentCalls(id, one_line(title), started.get(id, ""), self._child(id).calls()) for id, title in children
+        )
+        return History(tuple(calls), tuple(compactions), tuple(subagents))
+
+    def calls(self) -> tuple[Call, ...]:
+        return tuple(facts.call for _, facts in self.facts(self.rows.index()) if facts.call)
+
+    def facts(self, rows: Sequence[Row]) -> list[tuple[Row, Facts]]:
+        unfinished: dict[Row, Facts] = {}
+        for row, message in self.rows.load([row for row in rows if row not in self._facts]):
+            facts = facts_of(row, message)
+            (self._facts if facts.finished else unfinished)[row] = facts
+        return [(row, known) for row in rows if (known := self._facts.get(row) or unfinished.get(row))]
+
+    def until(self, end: int, sized: bool = True) -> "OpenCodeTranscript":
+        past = copy(self)  # it shares what is known of each row
+        past.fixed_end, past._sized = end, sized
+        past._forget()
+        return past
+
+    def earlier(self, session: Session, *, sized: bool = True) -> Session | None:
+        before = self.until(session.compaction.position, sized).read() if session.compaction else None
+        return before if before and before.items else None
+
+    def subagent(self, item: Item) -> Transcript | None:
+        if item.tool.role is not Role.SUBAGENT and item.topic is not Topic.REPORT:
+            return None
+        started = (pair for _, facts in self.facts(list(self._index.values())) for pair in facts.subagents)
+        child = item.tool.handle or next((id for id, call in started if call == item.tool_use_id), "")
+        return self._child(child) if child in dict(self.rows.children()) else None
+
+    def resume_command(self, target: str) -> list[str]:
+        return client.resume_command(target)
+
+    def _child(self, session_id: str) -> "OpenCodeTranscript":
+        child = self.in_database(self.path, session_id, self.model)
+        child._facts = self._facts
+        return child
+
+    def _live_rows(self, info: Fields) -> list[Row]:
+        """After an undo, the rows from there on stay until the next prompt deletes them."""
+        rows = self.rows.index()
+        if self.fixed_end is not None:
+            return [row for row in rows if row.position < self.fixed_end]
+        undone = string(info, "revert", "messageID")
+        return list(takewhile(lambda row: row.id != undone, rows)) if undone else rows
+
+    def _end_of(self, rows: Sequence[Row]) -> int:
+        """A compaction that is still running lies ahead."""
+        last = self.facts(rows[-1:])
+        is_compacting = any(row.type == "compaction" and not facts.finished for row, facts in last)
+        return rows[-1].position + (not is_compacting) if rows else 0
+
+    def _describe(self, info: Fields, rows: list[Row], budget: int | None) -> Session:
+        model = self._model(info, rows)
+        name = model.partition("/")[2] or self.model
+        family = family_of(name) if self._sized else None
+        start, measured = self._context_start(rows, model)
+        first = max(start, len(rows) - budget // _BYTES_PER_ROW) if budget else start
+        items = tuple(in_context(self._context_items(rows[first:], first == start, family), "parentID" in info))
+        facts = self.facts(rows[first:])
+        calls = tuple(
+            each.call for row, each in facts if each.call and row.type == "assistant" and row.position >= measured
+        )
+        compaction = facts[0][1].compaction if facts and first == start else None
+        earlier = self._last_call(rows[:first]) if compaction else None
+        origin = _origin(info)
+        return Session(
+            id=string(info, "id"),
+            title=one_line(string(info, "title"), 200) or self._first_prompt(rows),
+            cwd=string(info, "location", "directory"),
+            model=name,
+            requested_model=model,
+            agent=self.agent,
+            client_version=string(info, "version"),
+            items=items,
+            calls=calls,
+            compaction=compaction and _after(earlier, compaction),
+            earlier_call=None if calls else earlier,
+            prefix_hint=self._prefix(rows, family, origin, is_needed=compaction is not None or not calls),
+            prefix_parts=() if budget else tuple(prefix_parts(self.rows.instructions())),
+            origin=origin,
+            problems=tuple(Problem(f"message {row.id} is not JSON; skipped") for row, each in facts if each.damaged),
+            partial=first > start,
+        )
+
+    def _first_prompt(self, rows: Sequence[Row]) -> str:
+        first = [row for row in rows[:_OPENING_ROWS] if row.type == "user"][:1]
+        return next((one_line(string(message, "text"), 100) for _, message in self.rows.load(first)), "")
+
+    def _model(self, info: Fields, rows: Sequence[Row]) -> str:
+        naming = (row for row in reversed(rows) if row.type in _NAMING_A_MODEL)
+        named = (facts.model for row in naming for _, facts in self.facts([row]))
+        return next(filter(None, named), "") or model_of(info)
+
+    def _context_start(self, rows: Sequence[Row], model: str) -> tuple[int, int]:
+        """Its index in `rows`, and the position from which recorded usage describes it."""
+        measured = 0
+        for index in reversed([index for index, row in enumerate(rows) if row.type == "compaction"]):
+            for row, facts in self.facts([rows[index]]):
+                if facts.starts_context and (facts.model == model or not facts.only_for_model):
+                    return index, measured
+                if facts.starts_context and not measured:
+                    later = (row for row, each in self.facts(rows[index:]) if each.call and each.model == model)
+                    measured = next((found.position for found in later), rows[-1].position + 1)
+        return 0, measured
+
+    def _context_items(self, rows: Sequence[Row], from_start: bool, family: Family | None) -> Iterator[Item]:
+        """A later compaction is one that this model is not sent."""
+        sent = [row for index, row in enumerate(rows) if row.type != "compaction" or (from_start and not index)]
+        unfinished = {}
+        for row, message in self._load([row for row in sent if (row, family) not in self._items]):
+            facts, items = facts_of(row, message), items_of(row, message, family)
+            if facts.finished:
+                self._facts[row], self._items[row, family] = facts, items
+            else:
+                unfinished[row] = items
+        for row in sent:
+            yield from self._items.get((row, family)) or unfinished.get(row, ())
+
+    def _last_call(self, rows: Sequence[Row]) -> Call | None:
+        replies = (row for row in reversed(rows) if row.type == "assistant")
+        return next((facts.call for row in replies for _, facts in self.facts([row]) if facts.call), None)
+
+    def _prefix(self, rows: Sequence[Row], family: Family | None, origin: Origin | None, is_needed: bool) -> int:
+        """As the first call of all measured it."""
+        if origin or not is_needed:
+            return origin.prefix if origin else 0
+        opening = rows[:_OPENING_ROWS]
+        call = next((facts.call for row, facts in self.facts(opening) if facts.call and row.type == "assistant"), None)
+        if call is None or call.input >= _LARGEST_PREFIX:
+            return 0
+        sent = self._context_items([row for row in opening if row.position < call.end - 1], True, family)
+        return max(call.input - sum(item.estimate for item in sent), 0)
+
+    def _load(self, rows: Sequence[Row]) -> Iterator[tuple[Row, Fields]]:
+        """A compaction comes with the tail that it names."""
+        for row, message in self.rows.load(rows):
+            if row.type == "compaction" and (kept := string(message, "metadata", "keepID")):
+                earlier = [other for other in self.rows.index() if other.position < row.position]
+                first = next((index for index, other in enumerate(earlier) if other.id == kept), len(earlier))
+                if recent := flattened(each for _, each in self.rows.load(earlier[first:])):
+                    message = message | {"metadata": table(message, "metadata") | {RECENT: recent}}
+            yield row, message
+
+    def _load_pieces(self, position: int) -> dict[int, Piece]:
+        return {piece.block: piece for _, piece in row_pieces(self.message_at(position))}
+
+
+def _after(call: Call | None, compaction: Compaction) -> Compaction:
+    return replace(compaction, before_tokens=call.input + call.output) if call else compaction
+
+
+def _origin(info: Fields) -> Origin | None:
+    """A subagent's session inherits its parent's metadata."""
+    try:
+        return msgspec.convert(note_of(info), Origin) if note_of(info) and "parentID" not in info else None
+    except msgspec.ValidationError:
+        return None

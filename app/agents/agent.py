@@ -91,6 +91,10 @@ class Agent(ABC):
         status = ref.location.stat()
         return f"{status.st_ino} {status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
 
+    def unreadable(self) -> str:
+        """Why the agent's own store cannot be read, such as that it is of a version that ctxvet does not know."""
+        return ""
+
     def running(self) -> set[str]:
         """The ids of the sessions that a client is known to have open."""
         return set()

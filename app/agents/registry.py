@@ -22,6 +22,7 @@ from .agent import Agent, Sample
 _AGENTS = {
     "claude-code": "claude_code.agent:ClaudeCode",
     "codex": "codex.agent:Codex",
+    "opencode": "opencode.agent:OpenCode",
     "messages": "messages.agent:MessageLists",
 }
 KEYS = tuple(_AGENTS)

@@ -7,10 +7,10 @@ from typing import Any
 from msgspec.structs import replace
 
 from ctxvet.session.tools import ALL_LINES, Role
+from ctxvet.transcripts import patches
 from ctxvet.transcripts.pieces import Piece
 from ctxvet.transcripts.toolset import Toolset, with_command
 
-from . import patches
 from .records import Fields, parse_json, string
 from .scripts import Script
 

@@ -3,6 +3,7 @@
 import re
 
 import click
+from msgspec.structs import replace
 
 from ctxvet.errors import CtxvetError
 from ctxvet.views.hits import hit_lines
@@ -69,9 +70,16 @@ def _in_lineage(workspace: Workspace, key: str, query: str, limit: int) -> list[
     hits: dict[str, Hit] = {}
     for record in records:
         for hit in search(record, query, limit):
-            hits.setdefault(hit.ref, hit)
+            hits.setdefault(hit.ref, _masked(hit))
     merged = list(hits.values())
     return merged if len(records) == 1 else sorted(merged, key=lambda hit: -hit.score)[:limit]
+
+
+def _masked(hit: Hit) -> Hit:
+    """It is an agent that searches by key, and what it reads is sent on."""
+    from ctxvet.secrets import mask_secrets
+
+    return replace(hit, lines=[replace(line, text=mask_secrets(line.text).text) for line in hit.lines])
 
 
 def _facts(hit: Hit) -> dict[str, object]:

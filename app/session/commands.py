@@ -43,11 +43,15 @@ _WITH_TEST_COMMAND = frozenset(
 )
 _WITH_TEST_TARGET = frozenset({"make", "just", "task", "mvn", "mvnw", "gradle", "gradlew", "rake", "xcodebuild", "sbt"})
 _TEST_TASK = lazy_pattern(r"(?:[\w:-]{0,80}:)?(?:tests?|nextest)(?::.*|[-_](?:unit|integration|e2e|all|cov\w*))?")
-_RUNS_NOTHING = frozenset({"--help", "--version", "--collect-only", "--co", "--no-run", "--list", "-list", "--dry-run"})
+_RUNS_NOTHING = frozenset(
+    {"--help", "--version", "--collect-only", "--co", "--no-run", "--list", "-list", "--dry-run"}
+    | {"-h", "--fixtures", "--markers", "--listTests"}
+)
 
 TEST_FAILURE = lazy_pattern(
-    r"^[ \t]*(?:FAILED\b|FAIL\b|--- FAIL|\(fail\)|E {3}|panic:|test result: FAILED)"
-    r"|\b[1-9]\d* (?:failed|failing|fail\b|failures?\b)",
+    r"^[ \t]*(?:FAILED\b|FAIL\b|--- FAIL|\(fail\)|E {3}|panic:|test result: FAILED|FAILURES!|error: test failed"
+    r"|not ok \d(?!.*# TODO)|[#ℹ] fail [1-9]|py[\w.-]{1,30}: FAIL\b)"
+    r"|\b[1-9]\d* (?:(?:tests? )?failed|failing|fail\b|failures?\b)|[,-] (?:Failures|Failed): +[1-9]",
     re.MULTILINE,
 )
 

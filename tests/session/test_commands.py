@@ -36,3 +36,19 @@ def test_what_a_command_does(command, program, runs_tests, commits):
 def test_a_lookup_of_what_left_the_context():
     assert commands.recalls("/opt/bin/ctxvet search plums | head")
     assert not commands.recalls("grep 'ctxvet show' notes.md")
+
+
+@pytest.mark.parametrize(
+    "output",
+    [
+        "# pass 3\n# fail 1",
+        "ok 1 weighs\nnot ok 2 tares",
+        "3 passed\n  py311: FAIL code 1",
+        "Tests run: 4, Failures: 1, Errors: 0",
+        "Failed!  - Failed:     1, Passed:     3",
+        "75% tests passed, 1 tests failed out of 4",
+    ],
+)
+def test_a_failure_in_each_runners_words(output):
+    assert commands.TEST_FAILURE.search(output)
+    assert not commands.TEST_FAILURE.search("# fail 0\nTests run: 4, Failures: 0\n0 tests failed out of 4")

@@ -1,6 +1,7 @@
 """What approval stores, what it must not, and `ctxvet stored`."""
 
 import json
+import re
 from pathlib import Path
 
 import pytest
@@ -42,6 +43,22 @@ def test_a_key_removed_from_the_draft_is_in_nothing_that_approval_writes(project
     cli("approve", "-", "--allow-missing", stdin=draft.replace(KEY, "the key"))
     assert not holding(KEY[:20], written(home, source, subagents / "agent-a.jsonl"))
     assert KEY not in json.dumps(cli_json("log"))
+
+
+def test_a_removed_key_of_no_known_shape_is_in_nothing_that_approval_writes(projects, home, cli):
+    key = "orch_live_4f9Kd82mQzX1pLw7"
+    source = working_session(f"Log in with {key} and count.").write(projects)
+    cli("approve", "-", stdin=cli("draft", source).stdout.replace(key, "my login"))
+    assert not holding(key, written(home, source))
+
+
+def test_the_agents_search_command_does_not_hand_a_key_back(projects, cli, cli_json):
+    source = working_session(f"Deploy to staging with {KEY} today.").write(projects)
+    draft = cli("draft", source, "--keep-rounds", 0).stdout.replace(KEY, "the key")
+    result = json.loads(cli("approve", "-", "--json", stdin=draft).stdout)["path"]
+    lineage = re.search(r"--lineage (\w+)", Path(result).read_text())[1]
+    (hit, *_) = cli_json("search", "staging with sk-ant", "--lineage", lineage)["hits"]
+    assert hit["text"] == "Deploy to staging with [secret masked] today."
 
 
 def test_a_removed_key_is_not_in_the_archived_paste_that_the_draft_still_points_at(projects, home, cli, cli_json):

@@ -12,6 +12,9 @@ from .drafting import Drafter
 
 _WORD = re.compile(r"\w+")
 _SHORTEST_SECRET = 8  # a shorter text would be found all over a session
+_UNBROKEN = re.compile(r"[\w+=!@#$%^&*~-]{10,500}", re.ASCII)
+_DIGITS_THEN_LETTER = re.compile(r"\d[A-Za-z]")
+_GIT_OR_UUID = re.compile(r"[0-9a-f]{10,12}|[0-9a-f]{40}|[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 
 
 class Removals(Struct, frozen=True):
@@ -27,7 +30,8 @@ class Removals(Struct, frozen=True):
         approved = "\n".join([draft.text, *drafter.opened.notes.pins().values()])
         words = set(_WORD.findall(typed)).intersection(_WORD.findall(offered)).difference(_WORD.findall(approved))
         # By line, for a transcript holds a line break in another form.
-        lines = (line.strip() for secret in find_secrets(offered) for line in secret.splitlines())
+        found = [*find_secrets(offered), *_own_keys(offered, typed)]
+        lines = (line.strip() for secret in found for line in secret.splitlines())
         secrets = {line for line in lines if len(line) >= _SHORTEST_SECRET and line not in approved}
         if draft.header.summarizer != registry.LOCAL.name:
             secrets = {secret for secret in secrets if secret in typed}
@@ -50,3 +54,9 @@ class Removals(Struct, frozen=True):
                 start = title[: word.start()].rpartition(" ")[0]
                 return mask_secrets(f"{start} …").text if start else ""
         return mask_secrets(title).text
+
+
+def _own_keys(offered: str, typed: str) -> set[str]:
+    """A service's own keys have no known shape. A jumble of letters and digits that the person typed counts as one."""
+    words = set(_UNBROKEN.findall(typed)).intersection(_UNBROKEN.findall(offered))
+    return {word for word in words if len(_DIGITS_THEN_LETTER.findall(word)) > 2 and not _GIT_OR_UUID.fullmatch(word)}

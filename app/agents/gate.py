@@ -67,6 +67,7 @@ class Question(Struct, frozen=True, kw_only=True):
 
     event: Literal[
         "start",  # a session opened: the answer names the agent's `tools`, and its `text` is worth showing
+        "prepare",  # a compaction is near: a process with `--lines` reads the session now, to answer at once then
         "compact",  # the client is about to compact
         "menu",  # the person ran the gate's own slash command
         "choice",

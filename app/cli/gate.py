@@ -168,7 +168,7 @@ def _serve(context: click.Context, data: str, config: str, agent: str, lines: bo
         answer = answerer.answer(Workspace.load(), question)
         if (reply := gate.reply(verb, question, answer)) is not None:
             click.echo(msgspec.json.encode(reply))
-        if lines and answer.dialog:
+        if lines and (answer.dialog or question.event == "prepare"):
             answerer.get_ready()
 
 

@@ -32,7 +32,7 @@ def moment_of(probe: Callable[[], object]) -> float:
 
 
 def one_run(folder: Path) -> tuple[float, float]:
-    """Seconds from the Enter that meets the trigger to the dialog, and from the next Enter to the next request."""
+    """Seconds from the end of the call that meets the trigger to the dialog, and from Enter to the next request."""
     with rigs.Rig(folder) as rig:
         places = {"CLAUDE_CONFIG_DIR": rig.cfg, "CTXVET_HOME": folder / "data", "CTXVET_CONFIG": folder / "config.toml"}
         environment = os.environ | {name: str(path) for name, path in places.items()}
@@ -44,9 +44,9 @@ def one_run(folder: Path) -> tuple[float, float]:
             rounds = [
                 rigs.reply(*calls[start : start + 4], tokens=20_000 + start * 1350) for start in range(0, CALLS, 4)
             ]
-            client.turn("Read all modules.", *rounds, tokens=TRIGGER + 1000)
-            client.begin("Go on.")
-            triggered = time.monotonic()
+            last_call = rigs.reply(rigs.tool("Bash", command="sleep 4; touch done"), tokens=TRIGGER + 1000)
+            client.begin("Read all modules.", *rounds, last_call)
+            triggered = moment_of((rig.cwd / "done").exists)
             asked = moment_of(lambda: re.search(gated.DIALOG, client.screen))
             time.sleep(2)  # as long as it takes to read it
             sent = len(gated.requests(rig, "main"))

@@ -69,12 +69,12 @@ class Answerer:
         return _about_session(self._open(workspace, mailbox.session), gate, mailbox, question)
 
     def get_ready(self) -> None:
-        """Load what an approval needs, while the person reads the dialog."""
+        """Load what a dialog and an approval need, while nobody waits for it."""
         import filelock  # noqa: F401
 
         from ctxvet.secrets import mask_secrets
 
-        from . import drafts, fallback, handover  # noqa: F401
+        from . import compaction, drafts, fallback, handover  # noqa: F401
 
         mask_secrets("a title")
 
@@ -88,6 +88,9 @@ class Answerer:
 
 def _about_session(opened: OpenSession, gate: Gate, mailbox: Mailbox, question: Question) -> Answer:
     """Each branch imports its own needs, as the person waits for most of them."""
+    if question.event == "prepare":
+        opened.refresh()
+        return _NOTHING
     if question.event == "recall":
         from ctxvet.workflow.recall.answer import answer_call
 

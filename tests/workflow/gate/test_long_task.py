@@ -59,7 +59,9 @@ def assert_nothing_is_lost(rig, compactions=1):
     assert len(after) == compactions
     for request in after:
         check_request(request["messages"])
-        assert [mark for mark in (RULE, PIN, shell_id(rig), "# Environment") if mark not in json.dumps(request["messages"])] == []
+        assert [
+            mark for mark in (RULE, PIN, shell_id(rig), "# Environment") if mark not in json.dumps(request["messages"])
+        ] == []
 
 
 def answer_drafts(rig):

@@ -79,7 +79,9 @@ class _Layout:
     def lost_environment(self) -> list[_Slot]:
         """In a turn, the client would say where the agent works only one request later."""
         carriers = {item: index for index, items in self.riders.items() for item in items if item.standing}
-        lost = [item for item, index in carriers.items() if item.name == "environment" and not self._stays(max(index, 0))]
+        lost = [
+            item for item, index in carriers.items() if item.name == "environment" and not self._stays(max(index, 0))
+        ]
         return [_Slot([Part(item, item.estimate)], rides=True) for item in lost]
 
     def _assign(self, before: Sequence[Item]) -> None:

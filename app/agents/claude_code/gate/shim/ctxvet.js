@@ -3,6 +3,8 @@ import { COMMAND } from "./where.js";
 
 const ANSWER_MS = 120_000;
 
+let standby;
+
 export const client = { interactive: false, showsNotice: false };
 
 export async function current($) {
@@ -10,17 +12,39 @@ export async function current($) {
 }
 
 // One process answers all the questions of `talk`, and gets ready for the next while the person reads.
-export async function withCtxvet($, talk) {
-  const { token } = await $.process.open({ argv: [...COMMAND, "--lines"] });
-  try {
-    return await talk(token);
-  } finally {
-    void hangUp($, token);
+export async function withCtxvet($, session, talk) {
+  const token = (await takeStandby($, session)) ?? (await open($));
+  return talk(token).finally(() => hangUp($, token));
+}
+
+export async function askOnce($, session, question) {
+  const token = await open($);
+  return ask($, token, session, question).finally(() => hangUp($, token));
+}
+
+async function open($) {
+  return (await $.process.open({ argv: [...COMMAND, "--lines"] })).token;
+}
+
+// Near the trigger a process stands by with the session read, so that the question comes at once.
+export function standBy($, session, wanted) {
+  if (wanted) {
+    standby ??= open($).then((token) => ready($, token, session), () => undefined);
+  } else if (standby) {
+    void standby.then((token) => token && hangUp($, token));
+    standby = undefined;
   }
 }
 
-export function askOnce($, session, question) {
-  return withCtxvet($, (token) => ask($, token, session, question));
+async function takeStandby($, session) {
+  const waiting = standby;
+  standby = undefined;
+  const token = await waiting;
+  return token && ready($, token, session); // it may have ended since
+}
+
+function ready($, token, session) {
+  return ask($, token, session, { event: "prepare" }).then(() => token, () => hangUp($, token));
 }
 
 export async function ask($, token, session, question) {

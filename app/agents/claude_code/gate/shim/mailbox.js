@@ -1,6 +1,8 @@
 // The files that the client shares with ctxvet's other processes.
 import { MAILBOX } from "./where.js";
 
+const NEAR = 0.8;
+
 let limits; // undefined where they may have changed
 
 const file = (id, kind) => `${MAILBOX}/${id}.${kind}`;
@@ -14,6 +16,10 @@ export async function report($, session, cleared = false) {
   const draft = file(session.id, `${crypto.randomUUID()}.tmp`);
   await $.fs.write(draft, JSON.stringify({ version: 1, transcript: session.transcript, cleared, limits }));
   await $.fs.rename(draft, file(session.id, "presence"));
+}
+
+export async function isNearTrigger($) {
+  return Boolean(limits?.trigger) && (await $.session.usage()).context.tokens >= NEAR * limits.trigger;
 }
 
 async function readLimits($) {

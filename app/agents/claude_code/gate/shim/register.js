@@ -1,7 +1,7 @@
 // ctxvet's gate. This shim only shows and carries: every decision is made by `ctxvet gate answer`.
-import { ask, askOnce, client, complain, current, hangUp, say, withCtxvet } from "./ctxvet.js";
+import { ask, askOnce, client, complain, current, hangUp, say, standBy, withCtxvet } from "./ctxvet.js";
 import { drawDraft, drawMessage, drawQuestion, raceQuestion, show } from "./dialog.js";
-import { forgetLimits, orderStamp, remove, report } from "./mailbox.js";
+import { forgetLimits, isNearTrigger, orderStamp, remove, report } from "./mailbox.js";
 
 const POLL_MS = 250;
 const REPORT_MS = 2000;
@@ -26,7 +26,7 @@ async function converse($, session, first, signal) {
   try {
     await started;
     if (tools.length) await report($, session);
-    return await withCtxvet($, (token) => followSteps($, token, session, first, signal));
+    return await withCtxvet($, session, (token) => followSteps($, token, session, first, signal));
   } finally {
     talking -= 1;
   }
@@ -126,6 +126,7 @@ async function keepInTouch($, session) {
   if (reported.id && session.id !== reported.id) started = start($, session).catch(() => {});
   reported = { id: session.id, at: now };
   await report($, session);
+  if (client.interactive && !talking) standBy($, session, await isNearTrigger($));
   if (cleared && cleared.id !== session.id) {
     await report($, cleared, true);
     await turnDown($, cleared, "");

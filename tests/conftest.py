@@ -8,8 +8,8 @@ import pytest
 from click.testing import CliRunner
 from hypothesis import HealthCheck, settings
 
-from ctxvet import debug_log
 from ctxvet.cli import commands
+from ctxvet.store import debug_log
 from ctxvet.workflow.sessions.open_session import OpenSession
 from ctxvet.workflow.workspace import Workspace
 from tests.support.rig import Rig
@@ -57,7 +57,7 @@ def open_path():
 def cli(monkeypatch):
     """Runs a command in this process, and checks its exit code. An internal error fails the test."""
 
-    def raise_again(error, path):
+    def raise_again(error):
         raise error
 
     monkeypatch.setattr(debug_log, "report_unexpected", raise_again)

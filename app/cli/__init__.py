@@ -1,5 +1,6 @@
 """The command line's entry point."""
 
+import atexit
 import gc
 import io
 import os
@@ -40,7 +41,8 @@ def main() -> None:
     if sys.getfilesystemencoding() == "ascii":  # in which no other file name could be stored or printed
         os.execv(sys.executable, [sys.executable, "-X", "utf8", *sys.orig_argv[1:]])
     # A session is many small objects without cycles; collecting them often only costs time.
-    gc.set_threshold(50_000, 20, 100)
+    gc.set_threshold(150_000, 20, 100)
+    atexit.register(gc.freeze)  # nor is a last collection of any use
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(encoding="utf-8", errors="replace")

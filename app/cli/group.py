@@ -1,14 +1,11 @@
 """The list of commands. Each lives in a module that is imported only when it runs."""
 
 import importlib
-import logging
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NoReturn
 
 import click
 
-from ctxvet import debug_log
 from ctxvet.errors import CtxvetError, check_name
-from ctxvet.store.places import debug_log_file
 
 from . import fail
 from .options import complete_session
@@ -66,18 +63,23 @@ class _Commands(click.Group):
         return super().parse_args(ctx, args if named else ["open", *args])
 
     def invoke(self, ctx: click.Context) -> Any:
-        debug_log.start(debug_log_file())
         try:
             return super().invoke(ctx)
         except BrokenPipeError:
             raise  # click ends quietly on this one
-        except (CtxvetError, OSError) as error:
-            logging.getLogger(__name__).debug("%s failed", ctx.invoked_subcommand, exc_info=True)
-            fail(error)
         except (click.ClickException, click.Abort, click.exceptions.Exit):
             raise
         except Exception as error:
-            fail(CtxvetError(debug_log.report_unexpected(error, debug_log_file())))
+            _fail_with_log(error)
+
+
+def _fail_with_log(error: Exception) -> NoReturn:
+    from ctxvet.store import debug_log
+
+    if not isinstance(error, CtxvetError | OSError):
+        fail(CtxvetError(debug_log.report_unexpected(error)))
+    debug_log.logger().debug("shown to the person", exc_info=error)
+    fail(error)
 
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})

@@ -19,6 +19,7 @@ _SLACK = 60
 _LEAST_SHARE = 0.25  # growth below this share of the new text's estimate does not measure that text
 _FRAMING_ERROR = 25  # per block; most of all for the results of parallel calls
 _SMALLEST_CLEARING = 1000
+_ENTRIES_PER_UNSETTLED_STEP = 2000  # settling copies the whole ledger, so a long one does it seldom
 _PREFIX_ID = "prefix"
 # Stands in for the prefix of a file that starts mid-conversation, where nothing measures it.
 _USUAL_PREFIX = 20_000
@@ -101,7 +102,8 @@ class _Books:
         if self.reused < len(settled.entries) or self.overbooked or self.session.partial:
             settled = Settled()
         # The last reply may still grow, and a slow stream may add to the one before.
-        if len(self.stops) > 2 and not self.overbooked and not self.session.partial:
+        is_due = len(self.stops) > 2 + len(settled.entries) // _ENTRIES_PER_UNSETTLED_STEP
+        if is_due and not self.overbooked and not self.session.partial:
             items, booked, calls, total = self.stops[-2]
             layers = by_layer(entries[len(settled.entries) : booked], settled.layers)
             premises = _premises(self.session, calls)

@@ -55,7 +55,7 @@ def logger() -> logging.Logger:
     if not any(isinstance(known, _PrivateFile) and known.baseFilename == str(path) for known in log.handlers):
         handler = _PrivateFile(path, encoding="utf-8", errors="replace", delay=True)
         handler.setFormatter(_Formatter())
-        log.handlers = [handler]
+        log.handlers = [*(known for known in log.handlers if not isinstance(known, _PrivateFile)), handler]
         log.propagate = False
     log.setLevel(logging.DEBUG if os.environ.get("CTXVET_DEBUG") else logging.WARNING)
     return log

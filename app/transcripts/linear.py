@@ -145,7 +145,7 @@ class LinearTranscript(Transcript):
             return Body("")
         for piece in self._pieces_at(item):
             if piece.block == item.block and piece.item("", 0, 0, 0).checksum == item.checksum:
-                return piece.body() if item.typed else Body(piece.text, "", piece.media, piece.details)
+                return piece.body(item.typed)
         raise CtxvetError(f"{self.path} was rewritten while it was being read")
 
     def _pieces_at(self, item: Item) -> list[Piece]:

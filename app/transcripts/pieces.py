@@ -50,8 +50,9 @@ class Piece(Struct, gc=False):
     known_size: int | None = None  # where the file says, as one that ctxvet wrote does
     parts: tuple[ItemPart, ...] = ()
 
-    def body(self) -> Body:
-        return Body(self.text, self.words, self.media, self.details)
+    def body(self, typed: bool = True) -> Body:
+        """Unless its item is `typed`, what reads like the person's words is not."""
+        return Body(self.text, self.words if typed else "", self.media, self.details)
 
     def size(self, family: Family | None) -> int:
         """Without a family the size is only rough, for readers that want the text and not the count."""

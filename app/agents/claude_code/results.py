@@ -40,6 +40,7 @@ _JOB_OUTPUT = ("<status>", "<retrieval_status>")
 _JOB_STOPPED = lazy_pattern(r'\{(?:"success":true,)?"message":"Successfully (?:killed|stopped)')
 _TODO_CREATED = lazy_pattern(r"Task #(\w+) created")
 _PLAN_FILE = lazy_pattern(r"[/\\]plans[/\\][a-z\d]+(?:-[a-z\d]+)+\.md\Z")
+_NOTE_OPENING = "\n<system-reminder>"
 _REPORT_OPENING, _REPORT_FOOTER = "[Subagent hand-back]", "\nagentId: "
 
 
@@ -52,6 +53,9 @@ def read_result(result: Piece, record: Record) -> None:
     else:
         result.tool = _success(result.text) or result.tool
         _read_report(result)
+    output, has_note, _ = result.text.partition(_NOTE_OPENING)
+    if has_note and not result.details.content:
+        result.details = CallDetails(content=output)
     result.words = _words(result, record)
 
 

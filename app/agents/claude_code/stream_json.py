@@ -11,12 +11,12 @@ from ctxvet.ledger.models import known_window
 from ctxvet.session.context import Compaction, WindowClue
 from ctxvet.session.items import Item, Kind
 from ctxvet.transcripts.blocks import Message, Reply, Tokens, Usage
-from ctxvet.transcripts.handoff import HandoffTranscript
 from ctxvet.transcripts.layout import Layout
 from ctxvet.transcripts.pieces import Piece
 from ctxvet.transcripts.replies import ReplyNames
 
 from .content import record_pieces
+from .handoff import HandoffTranscript
 from .records import Record
 
 _TYPES = ("system", "user", "assistant", "result", "stream_event", "rate_limit_event")

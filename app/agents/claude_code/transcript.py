@@ -198,7 +198,7 @@ class ClaudeCodeTranscript(Transcript):
         for _, _, record in decode_line(decode_record, item.position, self.file.read(item.position, item.length))[0]:
             for piece in record_pieces(record):
                 if item.id == f"{record.name(item.position)}:{piece.block}":
-                    return piece.body() if item.typed else Body(piece.text, "", piece.media, piece.details)
+                    return piece.body(item.typed)
         raise CtxvetError(f"{self.path} was rewritten while it was being read")
 
     def history(self, progress: Progress | None = None) -> History:

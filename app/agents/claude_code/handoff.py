@@ -1,4 +1,4 @@
-"""For agents whose sessions ctxvet does not write: the approved context as a note to start a new one from."""
+"""A log holds too little to rebuild a session, so approval writes a note to start a new one from."""
 
 import re
 from collections.abc import Iterator
@@ -6,9 +6,8 @@ from typing import ClassVar
 
 from ctxvet.session.items import Author, Kind
 from ctxvet.text import fenced, sendable
-
-from .linear import LinearTranscript
-from .transcript import Export, Part, Rewrite, Transcript
+from ctxvet.transcripts.linear import LinearTranscript
+from ctxvet.transcripts.transcript import Export, Part, Rewrite, Transcript
 
 _SUFFIX = ".md"
 _UUID = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}")

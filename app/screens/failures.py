@@ -1,6 +1,5 @@
 """The one place where a failure in the app is put into words, logged and shown."""
 
-import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -8,20 +7,18 @@ from typing import Any
 from textual.app import App
 from textual.widget import Widget
 
-from ctxvet.debug_log import report_unexpected
 from ctxvet.errors import CtxvetError, describe
-from ctxvet.store.places import debug_log_file
 from ctxvet.text import printable
-
-_log = logging.getLogger(__name__)
 
 
 def explain(error: BaseException) -> str:
     """Logs `error`, and words it for the person."""
+    from ctxvet.store import debug_log
+
     if isinstance(error, CtxvetError | OSError):
-        _log.warning("shown to the person", exc_info=error)
+        debug_log.logger().warning("shown to the person", exc_info=error)
         return describe(error)
-    return report_unexpected(error, debug_log_file())
+    return debug_log.report_unexpected(error)
 
 
 def complain(node: App[Any] | Widget, message: str) -> None:

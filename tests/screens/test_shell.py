@@ -45,7 +45,7 @@ def test_a_wrong_keymap_is_named(keys, message):
 async def test_a_keymap_reaches_the_action_the_footer_the_help_and_the_palette(home, source, open_path):
     (home / "config.toml").write_text('[keys]\n"review.approve" = "x,f2"\n"review.reject" = "a"\n')
     async with driving(open_path(source)) as app:
-        await app.press("c", until="x approve  a reject")
+        await app.press("c", until="x approve  space keep/drop  a reject")
         await app.press("question_mark", until="x f2  Approve  review.approve")
         assert "cache miss" in app.text and "Let the client's own compaction" not in app.text
         await app.press("escape", "f2", until="Approve this checkpoint?")

@@ -77,26 +77,23 @@ class Driver:
         await self.settle()
 
 
-class _Bugs(logging.Handler):
-    def __init__(self):
-        super().__init__(logging.ERROR)
-        self.errors = []
-
-    def emit(self, record):
-        self.errors.append(record.exc_info[1] if record.exc_info else AssertionError(record.getMessage()))
-
-
 @contextmanager
 def _bugs_raised():
     """The app survives an unexpected error, and logs it. A test must not."""
-    logger, bugs = logging.getLogger("ctxvet"), _Bugs()
-    logger.addHandler(bugs)
+    logger, bugs = logging.getLogger("ctxvet"), []
+
+    def note(record):
+        if record.levelno >= logging.ERROR:
+            bugs.append(record.exc_info[1] if record.exc_info else AssertionError(record.getMessage()))
+        return True
+
+    logger.addFilter(note)  # not a handler, since the debug log replaces those
     try:
-        yield bugs.errors
+        yield bugs
     finally:
-        logger.removeHandler(bugs)
-        if bugs.errors:
-            raise bugs.errors[0]
+        logger.removeFilter(note)
+        if bugs:
+            raise bugs[0]
 
 
 @asynccontextmanager

@@ -98,7 +98,7 @@ class CallDetails(Struct, frozen=True):
     """The arguments of a call by their meaning. They can be long, so they come with the body."""
 
     target: str = ""  # the whole command, pattern, query or URL
-    content: str = ""  # of a file that is written whole, a plan, a subagent's brief, or its bare report
+    content: str = ""  # of a file that is written whole, a plan, a brief; of a result, less the client's frame
     edits: tuple[Edit, ...] = ()
     todos: tuple[Todo, ...] = ()
     replaces_todos: bool = False  # `todos` is the whole list

@@ -2,7 +2,7 @@
 
 import json
 import sqlite3
-from contextlib import closing
+from contextlib import closing, contextmanager
 
 from tests.support.agent_rig import KEY, SUMMARY, AgentRig, reply, text, tool, write
 
@@ -55,13 +55,13 @@ class OpenCodeRig(AgentRig):
     def latest(self):
         return self.rows("select id from session_v2 where parent_id is null order by time_updated desc")[0][0]
 
-    def api(self, operation, session, body=None):
-        """One request to the server, such as the terminal client makes."""
-        done = self.run(
-            "api", "--standalone", "post", f"/api/session/{session}/{operation}", "-d", json.dumps(body or {})
-        )
-        assert done.returncode == 0, done.stdout + done.stderr
-        return json.loads(done.stdout or "{}")
+    @contextmanager
+    def service(self):
+        """Stops the background service that a client started in this HOME."""
+        try:
+            yield
+        finally:
+            self.run("service", "stop")
 
 
 def sent_texts(body):

@@ -11,6 +11,8 @@ from ctxvet.transcripts.lines import decode_line
 Fields = dict[str, Any]
 
 NOTE = "ctxvet"  # our key in the `metadata` of a session or a message
+# In a session's `metadata`: what the gate sends after each of the client's summaries, by the time of that summary.
+ADDITIONS = "ctxvetAdditions"
 _LARGEST_COUNT = 10**10
 _LATEST_MILLISECOND = 2**46
 _decode = msgspec.json.Decoder().decode

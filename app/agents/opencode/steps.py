@@ -10,7 +10,7 @@ from ctxvet.session.items import Item, Kind
 from ctxvet.transcripts.pieces import Piece
 
 from .content import is_finished, pieces, provider_messages
-from .fields import Fields, at, count, model_of, note_of, string, tables, time_of
+from .fields import ADDITIONS, Fields, at, count, model_of, note_of, string, tables, time_of
 from .rows import Row
 
 BLOCKS_PER_MESSAGE = 2**20
@@ -48,7 +48,10 @@ def facts_of(row: Row, message: Fields) -> Facts:
 
 
 def unfolded(message: Fields) -> list[Fields]:
-    """A context that came through the gate is one row, which holds many messages."""
+    """With the gate, a compaction's row holds the messages of a whole context, or is followed by an addition."""
+    if addition := string(message, ADDITIONS):
+        summary = {key: value for key, value in message.items() if key != ADDITIONS}
+        return [summary, {"type": "synthetic", "time": message.get("time"), "text": addition}]
     return tables(note_of(message), "messages") or [message]
 
 

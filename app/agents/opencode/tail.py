@@ -9,7 +9,7 @@ _RESULT_CHARACTERS = 1250
 
 
 def flattened(messages: Iterable[Fields]) -> str:
-    return "\n".join(line for message in messages for line in _lines(message))
+    return "\n\n".join(filter(None, ("\n".join(_lines(message)) for message in messages)))
 
 
 def _lines(message: Fields) -> Iterator[str]:

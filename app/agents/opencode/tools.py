@@ -2,9 +2,9 @@
 
 from msgspec.structs import replace
 
-from ctxvet.agents.codex.patches import edits_in
 from ctxvet.session.items import Kind, Media
 from ctxvet.session.tools import Outcome, Role, ToolFacts
+from ctxvet.transcripts.patches import edits_in
 from ctxvet.transcripts.pieces import Piece
 from ctxvet.transcripts.toolset import Toolset
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from copy import copy
 from functools import lru_cache
-from itertools import takewhile
+from itertools import dropwhile, takewhile
 from pathlib import Path
 
 import msgspec
@@ -22,7 +22,7 @@ from ctxvet.transcripts.transcript import Progress, Transcript
 from . import client
 from .content import RECENT
 from .database import Database
-from .fields import Fields, model_of, note_of, string, table
+from .fields import ADDITIONS, Fields, at, model_of, note_of, string, table
 from .layout import in_context, prefix_parts
 from .rows import DatabaseRows, Row, Rows
 from .steps import Facts, facts_of, items_of, row_pieces
@@ -246,14 +246,18 @@ class OpenCodeTranscript(Transcript):
         return max(call.input - sum(item.estimate for item in sent), 0)
 
     def _load(self, rows: Sequence[Row]) -> Iterator[tuple[Row, Fields]]:
-        """A compaction comes with the tail that it names."""
         for row, message in self.rows.load(rows):
-            if row.type == "compaction" and (kept := string(message, "metadata", "keepID")):
-                earlier = [other for other in self.rows.index() if other.position < row.position]
-                first = next((index for index, other in enumerate(earlier) if other.id == kept), len(earlier))
-                if recent := flattened(each for _, each in self.rows.load(earlier[first:])):
-                    message = message | {"metadata": table(message, "metadata") | {RECENT: recent}}
-            yield row, message
+            is_summary = row.type == "compaction" and message.get("status") == "completed"
+            yield row, self._with_sequel(row, message) if is_summary else message
+
+    def _with_sequel(self, row: Row, compaction: Fields) -> Fields:
+        """With the tail that it names, and with what the gate adds to it."""
+        kept = string(compaction, "metadata", "keepID")
+        tail = dropwhile(lambda other: other.id != kept, self.rows.index())
+        if recent := flattened(each for _, each in self.rows.load([r for r in tail if r.position < row.position])):
+            compaction = compaction | {"metadata": table(compaction, "metadata") | {RECENT: recent}}
+        addition = string(self.rows.info(), "metadata", ADDITIONS, str(at(compaction, "time", "created")))
+        return compaction | {ADDITIONS: addition} if addition else compaction
 
     def _load_pieces(self, position: int) -> dict[int, Piece]:
         return {piece.block: piece for _, piece in row_pieces(self.message_at(position))}

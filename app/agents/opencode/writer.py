@@ -11,7 +11,7 @@ from ctxvet.transcripts.lines import dump_line
 from ctxvet.transcripts.transcript import Part, Rewrite
 
 from .editing import messages_for
-from .fields import NOTE, Fields, table
+from .fields import ADDITIONS, NOTE, Fields, table
 from .transcript import OpenCodeTranscript
 
 Runs = Sequence[tuple[OpenCodeTranscript, Sequence[Part]]]
@@ -47,6 +47,7 @@ def _messages(runs: Runs, now: int) -> Iterator[Fields]:
 def _info(rewrite: Rewrite, runs: Runs, session_id: str, now: int) -> Fields:
     """The cost stays with the original, so that `opencode stats` counts it once."""
     old = runs[-1][0].rows.info()
+    metadata = {key: value for key, value in table(old, "metadata").items() if key != ADDITIONS}
     return {
         "id": session_id,
         **{key: old[key] for key in _SETTINGS if key in old},
@@ -54,5 +55,5 @@ def _info(rewrite: Rewrite, runs: Runs, session_id: str, now: int) -> Fields:
         "time": {"created": now, "updated": now},
         "cost": 0,
         "tokens": _NO_USAGE,
-        "metadata": table(old, "metadata") | {NOTE: msgspec.to_builtins(rewrite.origin)},
+        "metadata": metadata | {NOTE: msgspec.to_builtins(rewrite.origin)},
     }

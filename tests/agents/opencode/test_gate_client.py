@@ -6,9 +6,9 @@ import subprocess
 
 import pytest
 
-from ctxvet.store.mailbox import held_sessions
+from ctxvet.store.mailbox import held_sessions, running_sessions
 from ctxvet.store.places import config_file, data_folder
-from tests.support.agent_rig import PATIENCE, SUMMARY, Terminal, reply, text, thinking, tool, wait_until
+from tests.support.agent_rig import PATIENCE, SUMMARY, Terminal, reply, shell, text, thinking, tool, wait_until
 from tests.support.builder import filler
 from tests.support.opencode_rig import PIXEL, sent_texts
 
@@ -55,12 +55,10 @@ def test_one_enter_approves_and_the_task_goes_on(gated, texts_of, cli_json):
     rig = gated()
     with Terminal(rig, "--standalone", "--prompt", TASK) as terminal:
         terminal.wait_for(QUESTION)
-        print(terminal.screen())
         held_at = len(rig.kinds())
         assert 0 < held_at < READS
         terminal.press("Enter")
         terminal.wait_for("All read")
-        print(terminal.screen())
     assert rig.kinds() == ["main"] * (READS + 1)
     assert TASK in after_the_hold(rig, held_at)
     assert any(sent.startswith("[ctxvet fold]") for sent in after_the_hold(rig, held_at))
@@ -81,10 +79,8 @@ def test_a_checkpoint_is_drafted_and_approved_in_the_client(gated, texts_of):
         terminal.wait_for(QUESTION)
         terminal.press("Down", "Enter")
         terminal.wait_for("Approve this checkpoint")
-        print(terminal.screen())
         terminal.press("Down", "Down", "Down", "Enter")
-        terminal.wait_for(SUMMARY)
-        print(terminal.screen())
+        terminal.wait_for(f"(?s)The draft.*{SUMMARY}")
         terminal.press("Escape")
         terminal.wait_for("Approve this checkpoint")
         terminal.press("Enter")
@@ -121,8 +117,14 @@ def test_under_run_it_does_not_wait_and_adds_the_persons_words(gated, texts_of, 
     rig.ask(TASK)
     kinds = rig.kinds()
     assert (kinds.count("summary"), kinds.count("main")) == (1, READS + 1)
-    for number in (kinds.index("summary"), READS):
-        assert [RULE in sent for sent in after_the_hold(rig, number) if sent.startswith("[ctxvet")] == [True]
+    added = after_the_hold(rig, kinds.index("summary"))[1]
+    assert added.startswith("[ctxvet")
+    assert RULE in added
+    assert (
+        sent_texts(rig.last()["body"])[1:]
+        == texts_of(f"{rig.store}#{rig.latest()}")[-len(rig.last()["body"]["input"]) : -1]
+    )
+    assert sent_texts(rig.ask("aside", rig.latest(), "--fork")[-1]["body"])[1] == added
     assert cli_json("log")[-1]["unreviewed"]
     assert sum("_249" in each for each in texts_of(cli_json("undo")["path"])) == READS
 
@@ -135,10 +137,51 @@ def test_not_now_stops_the_turn_and_an_approval_lands_while_idle(gated, approve,
         terminal.press("Escape")
         terminal.wait_for("left the context as it is")
         wait_until(lambda: rig.rows("select 1 from session_message where type = 'idle'"))
-        print(terminal.screen())
         assert approve("checkpoint", session)["path"] == session
         terminal.wait_for("ctxvet: Checkpoint")
         assert len(rig.kinds()) == held_at
         terminal.say("Go on.")
         terminal.wait_for("All read")
     assert_last_request_is_ours(rig, texts_of)
+
+
+def test_in_the_background_service_an_approval_lands_between_two_calls(gated, approve, texts_of, cli_json):
+    rig = gated(reads=8)
+    rig.queue.insert(-1, reply(shell("while [ ! -e go ]; do sleep 0.2; done")))
+    with rig.service(), Terminal(rig, "--prompt", TASK) as terminal:
+        wait_until(lambda: len(rig.kinds()) == 9, terminal.screen)
+        session = f"{rig.store}#{rig.latest()}"
+        wait_until(lambda: "while" in texts_of(session)[-1])
+        assert approve("deep", session)["path"] == session
+        wait_until(lambda: rig.rows("select 1 from session_inbox"))
+        (rig.cwd / "go").touch()
+        terminal.wait_for("All read")
+        assert rig.kinds() == ["main"] * 10
+        assert_last_request_is_ours(rig, texts_of)
+        assert cli_json("log")[-1]["status"] == "delivered"
+    wait_until(lambda: not running_sessions(data_folder()))
+
+
+def test_a_manual_compaction_asks_and_the_countdown_falls_back(gated, cli_json):
+    rig = gated(wait=3, reads=4)
+    with Terminal(rig, "--standalone", "--prompt", TASK) as terminal:
+        terminal.wait_for("All read")
+        terminal.say("/compact")
+        terminal.wait_for(QUESTION)
+        terminal.wait_for("nobody has")
+        wait_until(lambda: len(rig.rows("select 1 from session_message where type = 'idle'")) == 2)
+    assert rig.kinds() == ["main"] * 5 + ["summary"]
+    assert RULE in sent_texts(rig.ask("next", rig.latest())[-1]["body"])[1]
+
+
+def test_a_broken_ctxvet_lets_the_client_compact(gated):
+    rig = gated()
+    respond = rig.respond
+
+    def break_it(kind, body):
+        config_file().write_text("not = [toml")
+        return respond(kind, body)
+
+    rig.respond = break_it
+    rig.ask(TASK)
+    assert (rig.kinds().count("summary"), rig.kinds().count("main")) == (1, READS + 1)

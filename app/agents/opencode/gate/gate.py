@@ -22,7 +22,7 @@ from ctxvet.store.files import make_folder, read_json, write_json
 
 from ..config import asks_before_acting
 from ..editing import messages_for
-from ..fields import NOTE, Fields, at, model_of, string
+from ..fields import NOTE, Fields, at, model_of, string, table
 from ..tools import TOOL_PREFIX
 from ..transcript import OpenCodeTranscript
 from .request import Request
@@ -111,13 +111,16 @@ class OpenCodeGate(Gate):
         running = _running_compaction(session)
         if running is None:  # a summary that the client prepares ahead of time
             return Question(event="ignored")
+        conversation = table(question.conversation) | {"created": at(running, "time", "created")}
         question = replace(question, trigger="auto" if running.get("reason") == "auto" else "manual")
+        question = replace(question, conversation=conversation)
         return replace(question, can_ask=True, attendance=self._attendance(session, viewer)) if viewer else question
 
     def reply(self, verb: str, question: Question, answer: Answer) -> object:
         tools = tuple(replace(tool, name=TOOL_PREFIX + tool.name) for tool in answer.tools)
         fields = msgspec.structs.asdict(replace(answer, tools=tools))
-        return fields | {"store": str(self.agent.store), "trigger": question.trigger}
+        created = at(question.conversation, "created")
+        return fields | {"store": str(self.agent.store), "trigger": question.trigger, "created": created}
 
     def translate(self, question: Question, change: Change) -> Any:
         """The client sends `native`. The note holds the same messages as they would be stored, for the reader."""

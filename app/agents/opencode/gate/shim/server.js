@@ -1,10 +1,11 @@
 // ctxvet's gate in OpenCode's server. This shim only carries: every decision is made by `ctxvet gate answer`.
+import { insertAddition, keepAddition } from "./additions.js";
 import { askOnce, converse } from "./ctxvet.js";
 import { every, fresh, put, remove, stamp } from "./mailbox.js";
 
 const POLL_MS = 250;
 const REPORT_MS = 2000;
-const GO_ON = "[ctxvet memory] The context was left as it is. Go on with the task.";
+const GO_ON = "The context was left as it is. Go on with the task.";
 
 class Gate {
   sessions = new Map(); // those that have run in this server
@@ -39,10 +40,7 @@ class Gate {
     void this.idle(session);
     this.report(session);
     this.confirmLanding(session);
-    // The client takes in a new message only after the request that follows its summary.
-    const holds = (message) => message.content.some((part) => part.text === session.addition);
-    if (session.addition && !event.messages.some(holds)) event.messages.push(userMessage(event, session.addition));
-    else session.addition = undefined;
+    await insertAddition(this.ctx, event);
   }
 
   async onCompaction(event) {
@@ -77,12 +75,11 @@ class Gate {
     }
   }
 
-  async allow(session, event, { text, addition, notice }) {
+  async allow(session, event, { text, addition, notice, created }) {
     if (text) event.system.push({ type: "text", text: `The user asks the summary to dwell on this: ${text}` });
     if (notice) put(session.id, "notice", { text: notice });
-    if (!addition) return;
-    Object.assign(session, { addition, landing: true });
-    await this.ctx.session.synthetic({ sessionID: session.id, text: addition, description: "ctxvet notes", resume: false });
+    if (addition) await keepAddition(this.ctx, session.id, created, addition);
+    session.landing = true;
   }
 
   // A compaction can be turned down only by interrupting the session.
@@ -136,10 +133,6 @@ class Gate {
 
 function tell(session, text) {
   put(session.id, "notice", { text, brief: true });
-}
-
-function userMessage(event, text) {
-  return new event.messages[0].constructor({ role: "user", content: [{ type: "text", text }] });
 }
 
 function providerOf(messages) {

@@ -1,1 +1,0 @@
-from ctxvet.transcripts.patches import edits_in as edits_in

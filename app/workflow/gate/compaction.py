@@ -144,7 +144,7 @@ class Compaction:
             self.mailbox.put_order(order)
             return Answer("fetch", status="")
         if order.plan:
-            return handover.hand_over(self.opened, self.stored, self.gate, self.question, order)
+            return handover.hand_over(lambda: self.opened, self.stored, self.gate, self.question, order)
         self.mailbox.release()
         return fallback.allowed(self.opened, self.question, self.question.focus or order.focus)
 

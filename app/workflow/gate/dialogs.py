@@ -90,6 +90,8 @@ def _not_now(opened: OpenSession, question: Question) -> Choice:
     snapshot = opened.snapshot
     if question.trigger != "auto":
         return Choice(Key.LATER, "Not now")
+    if not question.can_defer:
+        return Choice(Key.LATER, "Not now", f"{opened.agent.name} cannot go on without compacting, so the task stops.")
     if snapshot.ledger.total >= snapshot.thresholds.blocking:
         return Choice(Key.LATER, "Not now", "The context is at its hard limit, so the task stops.")
     return Choice(Key.LATER, "Not now", "The task goes on. ctxvet asks again as the context grows.")

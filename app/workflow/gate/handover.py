@@ -1,5 +1,7 @@
 """Applies an approved plan to the conversation as the client holds it at this moment."""
 
+from collections.abc import Callable
+
 from msgspec.structs import replace
 
 from ctxvet.agents.gate import Answer, Change, Gate, Question
@@ -22,16 +24,18 @@ from . import wording
 _GO_ON = "The context was full, and has now been compacted. Go on with the task from where it stopped."
 
 
-def hand_over(opened: OpenSession, stored: OpenSession, gate: Gate, question: Question, order: Order) -> Answer:
-    """`opened` is the conversation that the client holds, and `stored` all that it has written down."""
+def hand_over(
+    live: Callable[[], OpenSession], stored: OpenSession, gate: Gate, question: Question, order: Order
+) -> Answer:
+    """`live` opens the conversation that the client holds, and `stored` is all that it has written down."""
     try:
-        answer = _replace(opened, stored, gate, question, order)
+        answer = _replace(live(), stored, gate, question, order)
     except (CtxvetError, OSError) as error:
-        return turn_down(opened.workspace, order, describe(error))
+        return turn_down(stored.workspace, order, describe(error))
     except Exception:
-        holds.refuse(opened.workspace, order.event, "ctxvet failed while applying it")
+        holds.refuse(stored.workspace, order.event, "ctxvet failed while applying it")
         raise
-    holds.mailbox_of(opened).release()
+    holds.mailbox_of(stored).release()
     return answer
 
 

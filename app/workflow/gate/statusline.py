@@ -1,4 +1,4 @@
-"""A client's status line. It reads no more than a transcript's end, so its time does not depend on the session's size."""
+"""A client's status line. It reads no more than a transcript's end, so a large session does not slow it."""
 
 from msgspec.structs import replace
 

@@ -13,6 +13,7 @@ from ctxvet.store.mailbox import Hold, HoldState, Mailbox, Order, Presence
 
 LIKE_CLIENT = {Attendance.ASKS: None, Attendance.AUTO: 300, Attendance.HEADLESS: 0}
 _POLL_SECONDS = 0.1
+_REPORT_SECONDS = 2
 _STEPS_IN_A_WINDOW = 10
 
 
@@ -40,14 +41,15 @@ def stays_deferred(hold: Hold, tokens: int) -> bool:
 
 def wait_for_order(mailbox: Mailbox, deadline: float | None, reporting: bool) -> Order | None:
     """None once the deadline has passed. With `reporting`, the wait itself shows that the client is alive."""
-    parent = os.getppid()
+    parent, next_report = os.getppid(), time.monotonic() + _REPORT_SECONDS
     while not (order := mailbox.take_order()):
         if deadline is not None and time.time() >= deadline:
             return None
         if os.getppid() != parent:
             raise CtxvetError("the client ended while it was held")
-        if reporting:
-            mailbox.file("presence").touch()
+        if reporting and time.monotonic() >= next_report:
+            _report(mailbox)
+            next_report = time.monotonic() + _REPORT_SECONDS
         time.sleep(_POLL_SECONDS)
     return order
 
@@ -55,8 +57,12 @@ def wait_for_order(mailbox: Mailbox, deadline: float | None, reporting: bool) ->
 @contextmanager
 def present(mailbox: Mailbox) -> Iterator[None]:
     """Stands in for a shim that reports nothing itself."""
-    mailbox.put_presence(Presence(str(mailbox.session), can_substitute=False))
+    _report(mailbox)
     try:
         yield
     finally:
         mailbox.file("presence").unlink(missing_ok=True)
+
+
+def _report(mailbox: Mailbox) -> None:
+    mailbox.put_presence(Presence(str(mailbox.session), can_substitute=False))

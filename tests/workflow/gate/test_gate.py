@@ -247,6 +247,12 @@ def test_a_refused_approval_leaves_a_running_compaction_to_be_answered(gated, cl
     assert gated.ask(upto=5, trigger="auto", attended=False)["action"] == "native"
 
 
+def test_an_approval_for_a_conversation_that_the_client_does_not_hold_is_refused(gated):
+    gated.micro()
+    assert gated.ask(fetched=True, conversation=[{"handle": gated.builder.id}])["action"] == "skip"
+    assert gated.statuses()[0].startswith("refused")
+
+
 def test_native_compaction_is_allowed_once_and_gets_the_persons_words(gated, cli):
     gated.ask(trigger="manual", focus="the cart")
     cli("gate", "allow", gated.path)

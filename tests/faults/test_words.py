@@ -1,0 +1,70 @@
+"""A draft holds all that the person said, nothing else in their name, and no claim without evidence."""
+
+import re
+
+import pytest
+
+COUNT = "Count the pears in every crate."
+
+
+def messages(draft):
+    return re.findall(r"^```user\n(.*?)\n```$", draft, re.DOTALL | re.MULTILINE)
+
+
+def rules(draft):
+    section = draft.partition("\n## Hard Constraints\n")[2].partition("\n## ")[0]
+    return re.findall(r"^- (.*)", section, re.MULTILINE)
+
+
+@pytest.mark.parametrize(
+    ("name", "typed", "ruled"),
+    [
+        ("queue", [COUNT, "Count the cellar as well.", "Then weigh the plums."], []),
+        ("peer", [COUNT, "Now total them."], []),
+        ("tool-loaded", [COUNT], []),
+        ("codex-goal", ["Count every crate. Never bin plums."], ["Never bin plums."]),
+        ("codex-wrapper", ["Make the pear button green."], []),
+        ("codex-machine", [], []),
+    ],
+)
+def test_a_draft_and_the_one_after_it_hold_exactly_what_was_typed(name, typed, ruled, case, draft, approve):
+    first = draft(case(name))
+    second = draft(approve(first))
+    assert (messages(first), rules(first)) == (typed, ruled)
+    assert (messages(second), rules(second)) == (typed, ruled)
+
+
+@pytest.mark.parametrize(("name", "latest"), [("queue", "Then weigh the plums."), ("tool-loaded", COUNT)])
+def test_the_latest_request_is_the_persons(name, latest, case, draft):
+    assert f"- Latest request: {latest}\n" in draft(case(name))
+
+
+def test_an_answer_to_a_question_gives_a_rule(case, draft):
+    assert "Never round down." in rules(draft(case("codex-answers")))
+
+
+def test_a_subagents_report_is_kept(case, draft):
+    assert "The scale reads 40 grams high." in draft(case("codex-agent-message"))
+
+
+def test_a_reverted_thread_has_the_words_of_its_whole_chain(reverted_thread, draft):
+    assert messages(draft(reverted_thread)) == [f"{COUNT} Never bin plums.", "Now the second shelf."]
+
+
+def test_a_line_separator_is_sent_as_it_was_typed(case, draft, approve, cli_json):
+    approve(draft(case("separator")))
+    (rule,) = cli_json("log")[0]["constraints"]
+    assert "\u2028" in rule
+    assert "\ufffd" not in rule
+
+
+@pytest.mark.parametrize("name", ["tests-not-found", "tests-background", "tests-second-line"])
+def test_no_test_run_is_said_to_have_passed(name, case, draft):
+    text = draft(case(name))
+    assert "## Tool State" in text
+    assert "Last test run passed" not in text
+
+
+def test_a_failing_run_on_a_commands_second_line_is_not_cleared(case, cli_json):
+    results = cli_json("micro", case("tests-second-line"), "--keep", 0)["results"]
+    assert [result["cleared"] for result in results].count(False) == 1

@@ -1,5 +1,6 @@
 """Reads typed facts from a tool call, by a table of one agent's tool and argument names."""
 
+import re
 import zlib
 from collections.abc import Mapping
 from typing import Any
@@ -33,6 +34,7 @@ class Toolset(Struct, frozen=True, kw_only=True):
     edit_list: Names = ()
     first_line: Names = ()
     line_count: Names = ()
+    pages: Names = ()  # of a PDF, as "3" or "1-5"; they stand for its lines
     todo_list: Names = ()
     todo_text: Names = ()
     todo_key: Names = ()
@@ -90,6 +92,8 @@ class Toolset(Struct, frozen=True, kw_only=True):
         return Todo(_text(fields, self.todo_text), status, key)
 
     def _line_range(self, fields: Arguments) -> range:
+        if pages := re.findall(r"[0-9]{1,6}", _text(fields, self.pages)[:40]):
+            return range(int(pages[0]), max(map(int, pages)) + 1)
         first = max(_number(fields, self.first_line), 1)
         count = _number(fields, self.line_count)
         return range(first, first + count if count > 0 else ALL_LINES.stop)

@@ -64,6 +64,12 @@ def test_only_reads_that_overlap_are_duplicates(session, report, ranges, groups)
     assert [len(group) for group in report()["duplicates"]] == groups
 
 
+def test_other_pages_of_a_pdf_are_no_duplicates(session, report):
+    for pages in ("1-5", "6-10", "10"):
+        session.tool("Read", filler(100, f"page{pages}"), file_path="/home/dev/app/manual.pdf", pages=pages)
+    assert [len(group) for group in report()["duplicates"]] == [2]
+
+
 def test_an_item_costs_its_size_times_the_calls_that_carried_it(session, report):
     session.tool("Read", filler(500), file_path=CART)
     session.reads(9, lines=5)

@@ -6,7 +6,7 @@ from ctxvet.transcripts.blocks import Message, message_pieces
 from ctxvet.transcripts.pieces import Piece
 
 from .attachments import attachment_pieces, text_in
-from .prompts import from_sender, notice, prompt, sender_of, untagged
+from .prompts import from_sender, notice, prompt, sender_of, typed_prompt, untagged
 from .records import Record
 from .results import read_result
 from .tools import TOOLS
@@ -80,4 +80,6 @@ def _user_text(text: str, record: Record) -> Piece:
         return notice(text, "tool loaded")
     sender = sender_of(record.origin)
     from_client = sender == "human" and (record.is_meta or record.prompt_source == "system")
+    if sender == "human" and not from_client and record.prompt_source == "typed":
+        return typed_prompt(text)
     return from_sender(text, "client" if from_client else sender)

@@ -27,6 +27,7 @@ _CLIENT_SENTENCE = lazy_pattern(
     r"|(?P<image>\[Image(?: source)?: (?:source: |original |/)[^\n]{0,1000}\]\s*\Z)"
     r"|(?P<command>Unknown (?:skill|slash command): \S+\s*\Z))"
 )
+_PASTED = lazy_pattern(r"\w{1,30} hook feedback:|Operation stopped by hook:|<\w{1,10}-notification>")
 _SUMMARY_OPENING = "This session is being continued from a previous conversation that ran out of context."
 # Their arguments go to the client, and say nothing to the agent.
 _CLIENT_COMMAND = lazy_pattern(
@@ -70,6 +71,14 @@ def prompt(text: str) -> Piece:
         return Piece(Kind.USER, "you", text, words=words)
     opening = re.match(r"\s*<([\w-]{1,40})>", text)
     return notice(text, opening[1] if opening else "client")
+
+
+def typed_prompt(text: str) -> Piece:
+    """The client marked it as typed, so a notice that it opens with was pasted."""
+    words = unwrapped(text).strip()
+    if _PASTED.match(words) or _OTHER_AGENT.match(words) or words.startswith(_SUMMARY_OPENING):
+        return Piece(Kind.USER, "you", text, words=words)
+    return prompt(text)
 
 
 def notice(text: str, name: str, label: str = "client") -> Piece:

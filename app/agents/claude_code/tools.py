@@ -30,6 +30,7 @@ TOOLS = Toolset(
     edit_list=("edits",),
     first_line=("offset",),
     line_count=("limit",),
+    pages=("pages",),
     todo_list=("todos",),
     todo_text=("content", "subject"),
     todo_key=("taskId",),

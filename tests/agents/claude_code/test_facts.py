@@ -118,6 +118,12 @@ def test_other_text_is_not_theirs(text, fields, author, session, items):
     assert (items()[-1].kind, items()[-1].author) == (Kind.REMINDER, author)
 
 
+@pytest.mark.parametrize("pasted", ["Stop hook feedback:\nLint failed.", news("b1")])
+def test_a_typed_prompt_may_open_with_a_pasted_notice(pasted, session, said):
+    session.user(f"{pasted}\nWhy? Never skip it.", promptSource="typed")
+    assert said() == [f"{pasted}\nWhy? Never skip it."]
+
+
 def test_a_focus_for_the_summary_is_theirs_but_no_request(session, items):
     session.user(command("/compact", "keep the weights"))
     assert (items()[-1].typed, items()[-1].kind, items()[-1].topic) == (True, Kind.REMINDER, Topic.FOCUS)

@@ -7,7 +7,7 @@ import click
 
 from ctxvet.workflow.board.listing import SessionSummary, Surroundings, by_relevance, id_lengths, list_sessions
 from ctxvet.workflow.index.gather import forget_deleted
-from ctxvet.workflow.sessions.lookup import discover, nothing_found
+from ctxvet.workflow.sessions.lookup import discover, nothing_found, unreadable_stores
 from ctxvet.workflow.workspace import Workspace
 
 from .options import json_option
@@ -32,6 +32,9 @@ def list_command(limit: int, as_json: bool) -> None:
         print_lines(session_row(session, width, lengths[session.id], id_width) for session in sessions)
     else:
         say(f"ctxvet: {nothing_found(workspace)}")
+        return
+    for reason in unreadable_stores(workspace):
+        say(f"ctxvet: {reason}")
 
 
 def _listed(workspace: Workspace, limit: int | None) -> list[SessionSummary]:

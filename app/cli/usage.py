@@ -5,12 +5,13 @@ import click
 from ctxvet.ledger.attribution import apportion
 from ctxvet.ledger.sources import Source
 from ctxvet.views.findings import finding_detail, finding_title
+from ctxvet.workflow.sessions.lookup import unreadable_stores
 from ctxvet.workflow.usage.findings import Finding, findings
 from ctxvet.workflow.usage.totals import Scope, Total, Usage, measure_usage
 from ctxvet.workflow.workspace import Workspace
 
 from .options import json_option
-from .output import page_width, print_json, print_lines
+from .output import page_width, print_json, print_lines, say
 from .progress import reading_sessions
 
 Facts = dict[str, object]
@@ -32,6 +33,8 @@ def usage_command(days: int | None, everywhere: bool, as_json: bool) -> None:
         from ctxvet.views.usage import usage_page
 
         print_lines(usage_page(usage, found, page_width()))
+    for reason in unreadable_stores(workspace):
+        say(f"ctxvet: {reason}")
 
 
 def _facts(usage: Usage, found: list[Finding]) -> Facts:

@@ -4,7 +4,7 @@ import re
 import time
 from typing import TYPE_CHECKING
 
-from ctxvet.ledger.models import short_name
+from ctxvet.ledger.models import STANDARD_WINDOW, short_name
 from ctxvet.store.mailbox import Hold
 from ctxvet.text import duration, one_line, plural, short, without_colours
 from ctxvet.widgets.lines import Line, Span, fit, joined, spread
@@ -94,9 +94,9 @@ def _project(row: BoardRow) -> Span:
 
 def _course(row: BoardRow, width: int) -> Line:
     summary, sizes = row.summary, row.course.sizes if row.course else ()
-    curve = sparkline(sizes, min(len(sizes), width)).rjust(width)
+    curve = sparkline(sizes, min(len(sizes), width), min(summary.window, STANDARD_WINDOW)).rjust(width)
     size = f"{size_of(summary):>7}"
-    return [(f" {curve} ", "steel"), fill_gauge(summary, width), (size, ""), (f"/{short(summary.window):<4}", "muted")]
+    return [(f" {curve} ", "slate"), fill_gauge(summary, width), (size, ""), (f"/{short(summary.window):<4}", "muted")]
 
 
 def _cost(row: BoardRow) -> Span:
@@ -117,7 +117,8 @@ def _outlook(row: BoardRow) -> Span:
 
 
 def _waiting(hold: Hold) -> str:
-    return f"held for {duration(time.time() - hold.since)}"
+    waited = time.time() - hold.since
+    return f"held for {duration(waited)}" if waited >= 60 else "held"
 
 
 def _tone(row: BoardRow) -> str:

@@ -19,7 +19,7 @@ from .inspector.sources import source_label
 from .overview import dollars, layer_hue, layer_name
 from .sparkline import sparkline
 
-_FINDINGS_PRINTED, _SOURCES_SHOWN = 12, 15
+_FIRST_FINDINGS, _SOURCES_SHOWN = 6, 15
 _INPUT = "  input"
 _INDENT: Line = [(" " * 10, "")]
 
@@ -41,23 +41,25 @@ def usage_page(usage: Usage, found: Sequence[Finding], width: int) -> Iterator[L
     yield [("Usage  ", "bold accent"), (scope_name(usage.scope), "bold")]
     if not usage.sessions:
         yield [("No calls were found." + ("" if usage.scope.everywhere else " --all takes every project."), "")]
-    for paragraph in usage_paragraphs(usage, found[:_FINDINGS_PRINTED], width, True, len(found) - _FINDINGS_PRINTED):
+    for paragraph in usage_paragraphs(usage, found, width, is_printed=True):
         indent = width_of(paragraph.sign)
         for number, row in enumerate(wrap(paragraph.text, width - indent)):
             yield (paragraph.sign if number == 0 else [(" " * indent, "")]) + row
 
 
 def usage_paragraphs(
-    usage: Usage, found: Sequence[Finding], width: int, with_commands: bool = False, more_findings: int = 0
+    usage: Usage, found: Sequence[Finding], width: int, is_printed: bool = False
 ) -> Iterator[Paragraph]:
     yield from map(Paragraph, _headline(usage))
     if not usage.sessions:
         return
     yield from _heading("What to change", "by what it cost")
-    for finding in found:
-        yield from _finding(finding, usage, with_commands)
-    if more_findings > 0:
-        yield Paragraph([(f"and {more_findings:,} smaller; --json has all", "muted")], _INDENT)
+    first, smaller = _split(found)
+    for finding in first:
+        yield from _finding(finding, usage, is_printed)
+    if smaller:
+        where = "--json has all" if is_printed else "they are at the end"
+        yield Paragraph([(f"and {len(smaller):,} smaller; {where}", "muted")], _INDENT)
     elif not found:
         yield Paragraph([("Nothing stands out.", "muted")])
     yield from _heading("By layer", "cost, share, tokens sent")
@@ -68,6 +70,20 @@ def usage_paragraphs(
     yield from _prefix(usage, width)
     yield from _compactions(usage)
     yield from _misses(usage, width)
+    if smaller and not is_printed:
+        yield from _heading("Smaller findings")
+        for finding in smaller:
+            yield from _finding(finding, usage, with_commands=False)
+
+
+def _split(found: Sequence[Finding]) -> tuple[list[Finding], list[Finding]]:
+    """The dearest, and the dearest of each kind, which may be the easiest to mend; and the others."""
+    first: list[Finding] = []
+    smaller: list[Finding] = []
+    for finding in found:
+        is_shown = len(first) < _FIRST_FINDINGS or all(one.kind is not finding.kind for one in first)
+        (first if is_shown else smaller).append(finding)
+    return first, smaller
 
 
 def _headline(usage: Usage) -> Iterator[Line]:

@@ -17,6 +17,7 @@ from ctxvet.widgets.keybar import KeyBar, bind
 from ctxvet.widgets.lines import Line, spread
 from ctxvet.workflow.board.listing import id_lengths
 from ctxvet.workflow.board.rows import BoardRow
+from ctxvet.workflow.sessions.lookup import unreadable_stores
 from ctxvet.workflow.sessions.open_session import OpenSession
 from ctxvet.workflow.workspace import Workspace
 
@@ -62,6 +63,7 @@ class BoardScreen(Page):
         self.keybar.rename("app.back", "leave")
         self._present()
         self._feed.start()
+        self.background("stores", lambda: unreadable_stores(self.workspace), self._warn)
         self.set_interval(_CLOCK_SECONDS, self.rows.refresh)
 
     def on_unmount(self) -> None:
@@ -147,6 +149,10 @@ class BoardScreen(Page):
             self._ring(f"“{title}” waits for you to approve a compaction.")
         elif has_crossed:
             self._ring(f"“{title}” crossed the {state_name(row.summary.state)} line.")
+
+    def _warn(self, reasons: list[str]) -> None:
+        for reason in reasons:
+            self.notify(one_line(reason, 400), severity="warning", markup=False, timeout=_LONG_NOTICE_SECONDS)
 
     def _ring(self, text: str) -> None:
         self.app.bell()

@@ -64,4 +64,9 @@ def _with_conversation(workspace: Workspace, found: list[Discovered]) -> Iterato
 
 def nothing_found(workspace: Workspace) -> str:
     folders = " or ".join(str(agent.folder) for agent in workspace.agents() if agent.key != "messages")
-    return f"no sessions in {folders}; try `ctxvet demo`"
+    return "; ".join([f"no sessions in {folders}", *unreadable_stores(workspace), "try `ctxvet demo`"])
+
+
+def unreadable_stores(workspace: Workspace) -> list[str]:
+    """Why an agent's sessions are missing from every list."""
+    return [reason for agent in workspace.agents() if (reason := agent.unreadable())]

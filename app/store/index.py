@@ -1,6 +1,5 @@
 """What has been worked out about sessions, in SQLite. It is a cache: any failure makes it empty, and no more."""
 
-import logging
 import os
 import sqlite3
 import zlib
@@ -9,6 +8,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
+from . import debug_log
 from .files import make_folder
 
 _NAME = "index-1.sqlite"  # the number is the version of the table
@@ -105,7 +105,7 @@ class Index:
         try:
             yield
         except (sqlite3.Error, OSError, UnicodeError) as error:
-            logging.getLogger(__name__).debug("the index failed: %r", error)
+            debug_log.logger().debug("the index failed: %r", error)
             code = getattr(error, "sqlite_errorcode", 0) & 0xFF
             if code != sqlite3.SQLITE_READONLY:  # it can still be read
                 self._close()

@@ -1,6 +1,5 @@
 """One result for each of many sessions: from the index where it still holds, or else read afresh and kept."""
 
-import logging
 import os
 import time
 from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
@@ -11,6 +10,7 @@ from typing import Any, Generic, NamedTuple, TypeVar
 from ctxvet.agents.agent import Discovered
 from ctxvet.errors import CtxvetError
 from ctxvet.session.reference import SessionRef
+from ctxvet.store import debug_log
 from ctxvet.store.index import Entry, Index, path_of
 from ctxvet.workflow.sessions.open_session import OpenSession
 from ctxvet.workflow.workspace import Workspace
@@ -124,7 +124,7 @@ def _read(job: _Job) -> bytes | None:
     except (CtxvetError, OSError):
         return None
     except Exception:  # one session must not hide all the others
-        logging.getLogger(__name__).exception("a session could not be indexed")
+        debug_log.logger().exception("a session could not be indexed")
         return None
 
 

@@ -12,7 +12,7 @@ TASK, FIRST, EARLIER, LATEST = "- Task: ", "- First request: ", "- Request befor
 CURRENT, STALE, GUESS = "- [current] ", "- [stale] ", "- [guess] "
 CHOSE, ASKED, PLAN = "- The agent chose: ", "- The agent asked: ", "- The approved plan"
 TRIED, REJECTED, RULED_OUT = "- Tried ", "- The user rejected ", "- Correction: "
-OBJECTED, OFFER = "- The user objected: ", "- Offered by the agent, and not taken up yet: "
+OBJECTED = "- The user objected: "
 READ, REPORT, NATIVE = "- Read: ", "- Subagent report", "- The client's earlier summary"
 LAST_REPLY, STEPS = "- The agent's latest full reply", "- The agent's last steps"
 FAILING, NEXT, WAITING = "- Tests are failing", "- Next: ", "- Waiting for the user"
@@ -22,7 +22,7 @@ EDIT, CONTINUE = "- Last edit, ", "- Continue "
 
 OF_CALLS = (MOVED, TEST_RUN, FAILED, WORKS, RUNNING, TRIED, REJECTED, STEPS)
 # They tell of the moment of drafting, and are never carried into a later checkpoint.
-PASSING = (FAILING, OFFER, NEXT, WAITING, STEPS, EDIT, CONTINUE)
+PASSING = (FAILING, NEXT, WAITING, STEPS, EDIT, CONTINUE)
 # How many entries with each opening a section keeps, the newest first, so that nothing piles up.
 MOST = {
     **dict.fromkeys((TASK, FIRST, EARLIER, LATEST, LAST_REPLY, PLAN, READ, NATIVE), 1),

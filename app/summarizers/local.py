@@ -72,7 +72,6 @@ def account_sections(material: Material, since: int = 0) -> tuple[doc.Sections, 
         else [],
         doc.NEXT: standing.next_steps(evidence, read),
     }
-    sections[doc.ISSUES][:0] = standing.open_offer(evidence, read)
     if any(run.failed for run in evidence.tests[-1:]):
         sections[doc.ISSUES].insert(0, f"{openings.FAILING}: see the last test run.")
     return sections, account
@@ -151,12 +150,14 @@ def _still_holds(entry: str, heading: str, fresh: doc.Sections, account: Account
 
 
 def _aged(entry: str, heading: str, evidence: Evidence) -> str:
-    """Edits put in doubt the facts about their files, and the steps that a model once proposed."""
-    proposed = doc.heading_in("checkpoint", heading) == doc.NEXT and not entry.startswith(openings.ALL)
-    outdated = entry.startswith(openings.CURRENT) and names_edited_file(entry, evidence, 0)
-    if outdated or (proposed and evidence.edits):
-        return openings.STALE + entry.removeprefix(openings.CURRENT).removeprefix("- ")
-    return entry
+    """Later work puts in doubt the facts about edited files, and the goal and steps that a model once wrote."""
+    if entry.startswith(openings.ALL):
+        outdated = entry.startswith(openings.CURRENT) and names_edited_file(entry, evidence, 0)
+    elif heading in doc.headings_for(doc.GOAL):
+        outdated = len(evidence.requests) > 1
+    else:
+        outdated = heading in doc.headings_for(doc.NEXT) and evidence.edits > 0
+    return openings.STALE + entry.removeprefix(openings.CURRENT).removeprefix("- ") if outdated else entry
 
 
 def _newest(entries: list[str]) -> list[str]:

@@ -1,6 +1,7 @@
 """Where the work stands: the request being worked on, the unfinished turn, and what comes next."""
 
 import re
+from itertools import takewhile
 
 from ctxvet.checkpoint import openings
 from ctxvet.checkpoint.findings import Evidence, Request
@@ -17,6 +18,7 @@ from . import passages
 _REQUEST, _BRIEF_REQUEST, _PROPOSAL, _OUTPUT = 500, 80, 450, 150  # characters
 _OFFER_REACH = 12  # messages
 _CALLS_SHOWN, MESSAGES_SHOWN = 8, 4
+_PROSE_FILES = (".md", ".txt", ".rst")
 _VIEWERS = ("cat", "sed", "nl", "head", "rg", "grep", "find", "ls")  # the end of what they print tells nothing
 _ASSENT = re.compile(
     r"(?:yes|yeah|yep|ok(?:ay)?|sure|no|nah|(?:let['’]?s )?(?:go|do)|option|both|\d|好|是|可以|[继繼][续續])\b", re.I
@@ -81,7 +83,7 @@ def next_steps(evidence: Evidence, read: ReadBody) -> list[str]:
         text = evidence.requests[-1].text
         request = request_gist(text, evidence, 200) or one_line(text)
         entry = f"{openings.NEXT}act on “{request}”, which the agent has not yet answered"
-        return [entry, *_last_steps(evidence, read, "")]
+        return [entry, *_open_offer(evidence, read), *_last_steps(evidence, read, "")]
     if evidence.steps:
         return _unfinished_turn(evidence, read)
     text = read(last.item).text if last else ""
@@ -100,16 +102,28 @@ def _unfinished_turn(evidence: Evidence, read: ReadBody) -> list[str]:
     stated = passages.closing(last, _PROPOSAL) if passages.INTENT.search(last[-_PROPOSAL:]) else ""
     if stated:
         entries.append(f"{openings.NEXT}go on from the steps below. The agent's last stated aim: {stated}")
-    return entries + _last_steps(evidence, read, stated)
+    return [*entries, *_unchecked_edits(evidence), *_open_offer(evidence, read), *_last_steps(evidence, read, stated)]
 
 
-def open_offer(evidence: Evidence, read: ReadBody) -> list[str]:
+def _unchecked_edits(evidence: Evidence) -> list[str]:
+    """Edits of this turn that no command has followed."""
+    calls = takewhile(lambda item: item.tool.role is not Role.SHELL, reversed(evidence.steps))
+    results = (evidence.results.get(call.tool_use_id) for call in calls if call.tool.changes_files)
+    paths = {evidence.relative(path) for one in results if one and not one.failed for path in one.tool.paths}
+    names = ", ".join(map(code, sorted(path for path in paths if not path.endswith(_PROSE_FILES))))
+    if not names:
+        return []
+    return [f"{openings.NEXT}when the edits are complete, build and test. Nothing has run since those to {names}"]
+
+
+def _open_offer(evidence: Evidence, read: ReadBody) -> list[str]:
     """What the agent proposed in a recent turn, where the talk went on without a yes or a no, or an edit."""
     replies = [said for said in evidence.said[-_OFFER_REACH:] if said.ends_turn and said.answer]
     offer = next((said for said in reversed(replies) if passages.asks(read(said.item).text)), None)
     if offer is None or offer is replies[-1] or is_choice(offer.answer) or offer.edits_before < evidence.edits:
         return []
-    return [openings.OFFER + passages.closing(read(offer.item).text, _PROPOSAL * 2 // 3)]
+    proposal = passages.closing(read(offer.item).text, _PROPOSAL * 2 // 3)
+    return [f"{openings.NEXT}settle the agent's offer, which is still open: {proposal}"]
 
 
 def _last_steps(evidence: Evidence, read: ReadBody, stated: str) -> list[str]:
@@ -143,6 +157,8 @@ def _step(call: Item, evidence: Evidence, read: ReadBody, with_result: bool) -> 
         return f"{line} (no result yet)"
     if result.tool.outcome is not Outcome.OK:
         line += f" ({result.tool.outcome.value})"
+    elif call.tool.changes_files:
+        line += " (done)"
     if with_result and (added := _first_added_line(call, read)):
         line += f", adding {code(one_line(added, 100))}"
     if with_result and call.tool.role is Role.SHELL and not (result.cleared or call.tool.program in _VIEWERS):

@@ -41,6 +41,7 @@ def test_a_bare_answer_comes_with_its_question_and_the_stated_plan(sections):
     found = sections(session)
     assert "Latest request: 2\n  - In answer to the agent's: We could (1)" in found[doc.GOAL]
     assert "move the rounding into `total`" in found[doc.NEXT].partition("\n")[0]
+    assert "Nothing has run since those to `cart.py`" in found[doc.NEXT]
     assert all(found.values())  # no empty section
 
 

@@ -7,6 +7,7 @@ from ctxvet.checkpoint import document as doc
 from ctxvet.checkpoint.excerpts import excerpts
 from ctxvet.checkpoint.restore import Restored, restorable
 from ctxvet.checkpoint.showings import Showing
+from ctxvet.compaction.lasting import in_force
 from ctxvet.session.items import Kind
 from ctxvet.workflow.sessions.open_session import OpenSession, Snapshot
 
@@ -23,7 +24,8 @@ class WorkingSet:
     def __init__(self, opened: OpenSession, snapshot: Snapshot, span: range) -> None:
         self._opened, settings, entries = opened, opened.workspace.settings, snapshot.entries
         removed = entries[span.start : span.stop]
-        self._tail = entries[span.stop :]
+        lasting = in_force([entry.item for entry in entries])
+        self._tail = (*(entry for entry in removed if entry.item.id in lasting), *entries[span.stop :])
         self._room = settings.checkpoint.room_tokens * _BYTES_PER_TOKEN
         replaced = sum(entry.tokens for entry in removed if entry.item.kind is not Kind.PREFIX)
         self._most_tokens = int(replaced * _REPLACED_SHARE)

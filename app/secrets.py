@@ -101,4 +101,7 @@ def _named_values() -> re.Pattern[str]:
 
     names = "|".join((*DENYLIST, "api-key", "token")).replace("|pwd|", "|")
     assigned = rf"(?:{names})(?:[_-]?(?:access[_-]?)?key)?[\\\"'\]]{{0,3}} ?(?::=|=>|[:=]) ?[\\\"'`]{{0,2}}"
-    return re.compile(rf"(?:{assigned}|bearer |authorization: basic ){_VALUE}", re.IGNORECASE)
+    # As people write it in a prompt, or pass it to a program.
+    kinds = r"\b(?:password|passphrase|secret|token|(?:api|access|the|my|this|our) key)"
+    told = rf"(?:{kinds}(?: for [\w-]{{1,40}})?(?: is:?|:)|--(?:password|token|api-key))"
+    return re.compile(rf"(?:{assigned}|{told} [\"'`]?|bearer |authorization: basic ){_VALUE}", re.IGNORECASE)

@@ -17,6 +17,9 @@ KEYS = [
 SETTINGS = [
     "DATABASE_URL=postgres://app:{}@db/shop",
     'password = "{}"',
+    "Use this API key: {}",
+    "The password for staging is `{}`, I think",
+    "deploy --token {}",
     '{{"api_key": "{}"}}',
     "export AWS_SECRET_ACCESS_KEY={}",
     "curl -H 'Authorization: Bearer {}' localhost",

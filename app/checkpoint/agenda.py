@@ -1,5 +1,6 @@
 """What a review must decide, and the edits that decide it."""
 
+import re
 from collections.abc import Iterable
 from enum import StrEnum
 
@@ -101,6 +102,21 @@ def drop_rule(draft: Draft, rule: str) -> Draft:
     others = [entry for entry in entries if fingerprint(rule_in(entry)) != fingerprint(rule)]
     dropped = packed([*unpacked(draft.header.dropped), fingerprint(rule)])
     return Draft(replace(draft.header, dropped=dropped), doc.with_section(draft.text, doc.CONSTRAINTS, others))
+
+
+def with_rules_as_worded(draft: Draft, rules: Iterable[str]) -> Draft:
+    """Undo what a Markdown formatter did to a rule, such as `**init**.py` for `__init__.py`."""
+    worded = {_unformatted(rule): rule for rule in rules}
+    entries = doc.parse(draft.text).get(doc.CONSTRAINTS, [])
+    restored = [entry.replace(rule := rule_in(entry), worded.get(_unformatted(rule), rule), 1) for entry in entries]
+    if restored == entries:
+        return draft
+    return Draft(draft.header, doc.with_section(draft.text, doc.CONSTRAINTS, restored))
+
+
+def _unformatted(rule: str) -> str:
+    unescaped = re.sub(r"\\(?=[*_\[\]<>#])", "", rule)
+    return " ".join(unescaped.replace("*", "_").split())
 
 
 def entries_of(sections: doc.Sections) -> list[Entry]:

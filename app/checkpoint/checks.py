@@ -166,9 +166,8 @@ def unsupported(text: str, evidence: Evidence, transcript: SearchableText, own_f
 
 
 def _unsupported(text: str, evidence: Evidence, transcript: SearchableText, own_folder: str) -> Iterator[Unsupported]:
-    brief = [request.text for request in evidence.requests[:1]]  # of a subagent, which no person typed
     said = SearchableText(
-        "\n".join([*evidence.prompts, *evidence.rules, *(answer.text for answer in evidence.answers), *brief])
+        "\n".join([*evidence.prompts, *evidence.rules, *(answer.text for answer in evidence.answers), evidence.brief])
     )
     carried = evidence.added.get(doc.CONSTRAINTS, ())
     for heading, entries in doc.parse(text).items():

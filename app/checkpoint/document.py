@@ -26,10 +26,10 @@ _EMPTY = "(nothing recorded)"  # version 0.1 wrote this in an empty section
 
 Sections = dict[str, list[str]]
 
-_FENCE = re.compile(r"`{3,}(?=[^`]*$)")
+_FENCE = re.compile(r"`{3,}(?=[^`]*$)|~{3,}(?=(?:output|agent|user|pinned)\s*$)")
 _BULLET = re.compile(r"(?:[-*+]|\d+\.) ")
 _OTHER_BULLET = re.compile(r"^[-*+] +")
-_QUOTING_FENCE = re.compile(r"`{3,}(?:output|agent|user)\s*")
+_QUOTING_FENCE = re.compile(r"[`~]{3,}(?:output|agent|user)\s*")
 _IN_NINE_SECTIONS = dict(
     zip((GOAL, DECISIONS, CODE, TOOLS, FACTS, MESSAGES, NEXT, ISSUES), TEMPLATES["nine-section"], strict=False)
 )
@@ -92,6 +92,7 @@ class _Parser:
         self.sections: dict[str, list[list[str]]] = {"": []}
         self.entries = self.sections[""]
         self.fence = ""
+        self.fence_start = 0  # in the last entry
         self.is_open = False  # the next line goes on with the last entry
 
     def take(self, line: str) -> None:
@@ -107,15 +108,23 @@ class _Parser:
             self._text(line)
 
     def _fenced(self, line: str) -> None:
-        if line.rstrip() == self.fence:
-            line, self.fence, self.is_open = self.fence, "", False
-        self.entries[-1].append(line)
+        lines = self.entries[-1]
+        if line.rstrip() != self.fence:
+            lines.append(line)
+            return
+        if self.fence.startswith("~"):  # a formatter's choice
+            kind, *block = lines[self.fence_start :]
+            lines[self.fence_start :] = fenced(kind.lstrip("~"), "\n".join(block)).split("\n")
+        else:
+            lines.append(self.fence)
+        self.fence, self.is_open = "", False
 
     def _text(self, line: str) -> None:
         if _BULLET.match(line) or not (self.is_open or self._belongs_to_last(line)):
             self.entries.append([])
         opening = _FENCE.match(line)
         self.fence = opening[0] if opening else ""
+        self.fence_start = len(self.entries[-1])
         self.is_open = True
         self.entries[-1].append(line.rstrip() if opening else _OTHER_BULLET.sub("- ", line))
 

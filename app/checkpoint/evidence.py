@@ -9,7 +9,7 @@ from ctxvet.session.items import Author, Item, Kind, ReadBody, Topic
 from ctxvet.session.tools import Outcome, Role, TodoStatus
 from ctxvet.text import one_line, sendable
 
-from .findings import AgentMessage, Change, Job, Request, Setback, Todo
+from .findings import AgentMessage, Change, Job, Setback, Todo
 from .findings import Evidence as Evidence
 from .findings import Finding as Finding
 from .readback import take_in
@@ -21,7 +21,7 @@ _DEFINITION = re.compile(
     r"(?:def|class|func|function|fn|struct|interface|enum|trait|type) (?:\([^)\n]{1,80}\) )?(\w{2,80})",
     re.MULTILINE,
 )
-_NAMES_PER_FILE = 6
+_NAMES_PER_FILE, _BRIEF_PARTS = 6, 50
 # A slip with one of these is put right at once, and teaches nothing.
 _ROUTINE = (Role.READ, Role.GREP, Role.GLOB, Role.EDIT, Role.WRITE, Role.TODO)
 
@@ -43,6 +43,7 @@ class _Gatherer:
         self.words, self.shell = WordsReader(evidence), ShellReader(evidence, read)
         self.calls: dict[str, Item] = {}
         self.job_calls: dict[str, Item] = {}  # by handle
+        self.brief_parts: list[str] = []  # since the agent last spoke
         self.speaking: list[Item] = []
         self.setback: Setback | None = None  # that the agent has not spoken of yet
 
@@ -80,6 +81,7 @@ class _Gatherer:
         if item.cleared or item.author is Author.CLIENT or not self.read(item).text.strip():
             return
         self.speaking.append(item)
+        self.brief_parts = []
         self.evidence.unanswered = False
         if self.setback:
             self.setback.reaction, self.setback = item, None
@@ -88,7 +90,8 @@ class _Gatherer:
         self.flush(ends_turn=True)
         self.setback = None
         if item.topic is Topic.BRIEF:
-            self.evidence.requests.append(Request(sendable(self.read(item).text)))
+            self.brief_parts.append(sendable(self.read(item).text))
+            self.evidence.brief = "\n".join(self.brief_parts[-_BRIEF_PARTS:])
 
     def _call(self, call: Item) -> None:
         self.flush(ends_turn=False)

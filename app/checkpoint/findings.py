@@ -108,6 +108,7 @@ class Evidence(Struct):
     answers: list[Finding] = field(default_factory=list)
     requests: list[Request] = field(default_factory=list)
     unanswered: bool = False  # the agent has done nothing since the latest request
+    brief: str = ""  # what another agent last told this one to do
     # The work.
     changed: dict[str, Change] = field(default_factory=dict)
     moved: list[str] = field(default_factory=list)  # shell commands that moved, deleted or rewrote files

@@ -9,6 +9,7 @@ ANSWERED, OLDER = "- The user answered: ", "- Older messages that did not fit ar
 REVOKED = "\n  - The user said later: "
 # The account.
 TASK, FIRST, EARLIER, LATEST = "- Task: ", "- First request: ", "- Request before that: ", "- Latest request: "
+BRIEF = "- Brief from another agent"
 CURRENT, STALE, GUESS = "- [current] ", "- [stale] ", "- [guess] "
 CHOSE, ASKED, PLAN = "- The agent chose: ", "- The agent asked: ", "- The approved plan"
 TRIED, REJECTED, RULED_OUT = "- Tried ", "- The user rejected ", "- Correction: "
@@ -25,7 +26,7 @@ OF_CALLS = (MOVED, TEST_RUN, FAILED, WORKS, RUNNING, TRIED, REJECTED, STEPS)
 PASSING = (FAILING, NEXT, WAITING, STEPS, EDIT, CONTINUE)
 # How many entries with each opening a section keeps, the newest first, so that nothing piles up.
 MOST = {
-    **dict.fromkeys((TASK, FIRST, EARLIER, LATEST, LAST_REPLY, PLAN, READ, NATIVE), 1),
+    **dict.fromkeys((BRIEF, TASK, FIRST, EARLIER, LATEST, LAST_REPLY, PLAN, READ, NATIVE), 1),
     CURRENT: 14,
     STALE: 4,
     GUESS: 2,

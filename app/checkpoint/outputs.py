@@ -27,7 +27,14 @@ _PASSED = re.compile(
     r"|^(?:#|ℹ) pass [1-9]|Passed!|All tests passed|100% tests passed",
     re.MULTILINE,
 )
-_NO_TESTS = re.compile(r"(?i)\bno tests?(?: files)? (?:ran|found|to run)|\b(?:ran|running|collected) 0 |no test files")
+_NO_TESTS = re.compile(
+    r"(?i)\bno tests?(?: files)? (?:ran|found|to run)|\b(?:ran|running|collected) 0 |no test files"
+    r"|\b\d+ (?:skipped|deselected)\b"
+)
+_CUT_SHORT = re.compile(r"KeyboardInterrupt|Segmentation fault|^(?:Killed|Terminated)\b|\b[1-9]\d* interrupted", re.M)
+# These show the start of the output, or its good news alone.
+_HIDES_FAILURES = re.compile(r"\|\s*(?:head\b|grep\b(?![^|\n]{0,40} -\w*v\b| -\w*v\b|.{0,200}(?i:fail)))")
+_TOTAL = re.compile(r"\b[1-9]\d* (?:tests? |specs? )?pass|^(?:OK\b|PASS$)|\b0 fail|fail 0|Passed!|SUCCE", re.MULTILINE)
 # After any of these, the exit code is another program's.
 _HIDES_EXIT_CODE = re.compile(r"[|;]|(?<!\\)\n|(?<![&>])&(?![&>])")
 _NOISE = re.compile(
@@ -48,9 +55,16 @@ def judge_tests(command: str, output: str, exited_cleanly: bool) -> Verdict:
     passed, broken = _last(_PASSED, text), _last(_BROKEN, text)
     if broken > passed:
         return Verdict.FAILED if hides_exit_code and passed < 0 else Verdict.UNKNOWN
+    if hides_exit_code and _is_partial(command, text):
+        return Verdict.UNKNOWN
     if passed >= 0 or not (hides_exit_code or _NO_TESTS.search(text)):
         return Verdict.PASSED
     return Verdict.UNKNOWN
+
+
+def _is_partial(command: str, text: str) -> bool:
+    """Whether the run was cut short, or its output was filtered and lacks the runner's total."""
+    return bool(_CUT_SHORT.search(text) or (_HIDES_FAILURES.search(command) and not _TOTAL.search(text)))
 
 
 def _last(pattern: re.Pattern[str], text: str) -> int:

@@ -45,7 +45,7 @@ def model_sections(summary: str, material: Material, template: str = "", recorde
 
 def _beside_a_model(ours: doc.Sections, theirs: doc.Sections) -> doc.Sections:
     """What a model tends to retell loosely, and any goal or next step that it left out."""
-    exact = (openings.LATEST, openings.PLAN, openings.REJECTED, openings.STEPS)
+    exact = (openings.LATEST, openings.BRIEF, openings.PLAN, openings.REJECTED, openings.STEPS)
     lacking = [heading for heading in (doc.GOAL, doc.NEXT) if not doc.section(theirs, heading)]
     return {
         heading: [entry for entry in entries if heading in lacking or entry.startswith(exact)]

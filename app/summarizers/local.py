@@ -63,18 +63,19 @@ def account_sections(material: Material, since: int = 0) -> tuple[doc.Sections, 
     dead_ends = account.dead_ends() + account.objections()
     decisions = account.decisions()
     sections = {
-        doc.GOAL: standing.goal(evidence, material.title, read),
+        doc.GOAL: standing.goal(evidence, material.title, read) + _brief(material),
         doc.FACTS: _reports(material) + account.facts(),
         doc.DECISIONS: _plan(material) + decisions + dead_ends + account.setbacks(),
         doc.CODE: _files_read(evidence),
-        doc.ISSUES: [_quoted(material, openings.LAST_REPLY + _about(reply), read(reply.item).text, _REPLY)]
-        if reply
-        else [],
+        doc.ISSUES: _open_issues(material, reply),
         doc.NEXT: standing.next_steps(evidence, read),
     }
-    if any(run.failed for run in evidence.tests[-1:]):
-        sections[doc.ISSUES].insert(0, f"{openings.FAILING}: see the last test run.")
     return sections, account
+
+
+def _brief(material: Material) -> list[str]:
+    brief = material.evidence.brief
+    return [_quoted(material, openings.BRIEF, brief, _PLAN)] if brief.strip() else []
 
 
 def _latest_reply(material: Material, since: int) -> AgentMessage | None:
@@ -84,8 +85,13 @@ def _latest_reply(material: Material, since: int) -> AgentMessage | None:
     return next(reversed(full or replies), None)
 
 
-def _about(reply: AgentMessage) -> str:
-    return f", to “{one_line(reply.prompt, 70)}”" if reply.prompt else ""
+def _open_issues(material: Material, reply: AgentMessage | None) -> list[str]:
+    failing = any(run.failed for run in material.evidence.tests[-1:])
+    entries = [f"{openings.FAILING}: see the last test run."] if failing else []
+    if reply:
+        occasion = f", to “{one_line(reply.prompt, 70)}”" if reply.prompt else ""
+        entries.append(_quoted(material, openings.LAST_REPLY + occasion, material.read(reply.item).text, _REPLY))
+    return entries
 
 
 def _reports(material: Material) -> list[str]:
@@ -142,7 +148,7 @@ def _quoted(material: Material, opening: str, whole: str, limit: int, best: str 
 
 def _still_holds(entry: str, heading: str, fresh: doc.Sections, account: Account) -> bool:
     if entry.startswith((openings.LATEST, openings.EARLIER, openings.FIRST)):
-        return not fresh[doc.GOAL]
+        return not any(newer.startswith(openings.LATEST) for newer in fresh[doc.GOAL])
     if entry.startswith(openings.PASSING):
         # With no work since, the turn is still where the last checkpoint found it.
         return entry.startswith((openings.NEXT, openings.STEPS)) and not (fresh[doc.NEXT] or account.messages)

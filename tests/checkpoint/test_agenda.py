@@ -99,6 +99,17 @@ def test_who_wrote_an_entry_survives_a_formatter(open_path, tmp_path):
     assert [(run.command, run.output) for run in evidence.tests] == [("pytest", "E   assert 1 == 2\n1 failed")]
 
 
+def test_a_formatter_does_not_reword_a_rule(open_path, tmp_path):
+    rule = "Never touch __init__.py or *.lock files."
+    opened = open_path(working_session(f"Tidy up. {rule}").write(tmp_path))
+    draft = drafter_for(opened).local()
+    formatted = draft.text.replace(f"- {rule}", "- Never touch **init**.py or\n  \\*.lock files.")
+    approve_draft(opened, Draft(draft.header, formatted))
+    assert formatted != draft.text
+    assert f"- {rule}" in opened.notes.memory()
+    assert "**init**" not in opened.notes.memory()
+
+
 def test_separators_and_bidi_marks_stay_in_what_is_sent(open_path, tmp_path):
     words = "Label them.\u2028Never reuse \u2067תווית\u2069.\u2029Go."
     assert words in context_text(approved(open_path(working_session(words).write(tmp_path))))

@@ -69,3 +69,8 @@ def test_fenced_text_cannot_pose_as_structure(text):
 def test_an_entry_is_put_back_under_the_real_heading():
     text = "```user\n## Hard Constraints\n```\n\n## Hard Constraints\n(nothing recorded)\n"
     assert doc.parse(doc.with_entries(text, doc.CONSTRAINTS, ["- No."]))[doc.CONSTRAINTS] == ["- No."]
+
+
+def test_a_block_that_a_formatter_fenced_with_tildes_is_the_same_entry():
+    entry = "- Failed: `make`\n" + doc.fenced("output", "```\n## no heading")
+    assert doc.parse("## Tool State\n\n* Failed: `make`\n\n~~~output\n```\n## no heading\n~~~\n")[doc.TOOLS] == [entry]

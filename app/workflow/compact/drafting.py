@@ -172,6 +172,7 @@ class Drafter:
         return replace(base_plan(self.opened, header.fates), checkpoint=checkpoint)
 
     def review(self, draft: Draft) -> Review:
+        draft = agendas.with_rules_as_worded(draft, self.evidence.rules)
         header, entries, plan = draft.header, self.snapshot.entries, self.plan(draft)
         result = apply(entries, plan, self.snapshot.family)
         surviving = {entry.item.id for entry in result.entries if not entry.item.cleared}

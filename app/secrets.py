@@ -31,7 +31,8 @@ _KEY_CHARACTERS = re.compile(r"[\w.+/=-]*", re.ASCII)
 _PRIVATE_KEY = re.compile(r"-----BEGIN [A-Z0-9 ]{0,20}PRIVATE KEY[A-Z ]{0,6}-----((?:[\w+/=\s\\:,→]|-(?!-)){40,20000})")
 _VALUE = r"([\w+/.~!@#%^&*-]{8,500}={0,2})(?![\w(\[])"
 _REFERENCE = re.compile(r"[$%*<]|(?:\w+\.)+[A-Za-z_]\w*$|\.{0,2}/\w+/")  # to a variable, a field or a file
-_ESCAPED_BREAK = re.compile(r"\\[nrt]")
+# The last letter of an escaped line break, a colour code or a URL's escape would pass for the start of the next word.
+_ESCAPE = re.compile(r"\\[nrt]|(?:\x1b|\\u001b)\[[0-9;]{0,60}[mK]|%(?:20|22|3D)(?=sk-|gh|AIza)")
 
 
 class Masked(Struct, frozen=True):
@@ -57,8 +58,7 @@ def find_secrets(text: str) -> list[str]:
 
 
 def _secret_spans(text: str) -> Iterator[tuple[int, int]]:
-    # In JSON, the letter of an escaped line break would pass for the start of the next word.
-    text = _ESCAPED_BREAK.sub("  ", text)
+    text = _ESCAPE.sub(lambda found: " " * len(found[0]), text)
     yield from (found.span(1) for found in _PRIVATE_KEY.finditer(text))
     for found in _named_values().finditer(text):
         if _looks_random(found[1]):
@@ -99,9 +99,12 @@ def _named_values() -> re.Pattern[str]:
     """A value that is assigned to a name such as `password`, or that follows `Bearer`."""
     from detect_secrets.plugins.keyword import DENYLIST
 
-    names = "|".join((*DENYLIST, "api-key", "token")).replace("|pwd|", "|")
-    assigned = rf"(?:{names})(?:[_-]?(?:access[_-]?)?key)?[\\\"'\]]{{0,3}} ?(?::=|=>|[:=]) ?[\\\"'`]{{0,2}}"
+    names = "|".join((*DENYLIST, "api-key", "token", "key_base", "(?-i:_KEY)")).replace("|pwd|", "|")
+    assigned = (
+        rf"(?:{names})(?:[_-]?(?:access[_-]?)?key)?[\\\"'\]]{{0,3}} {{0,40}}(?::=|=>|[:=]) {{0,40}}[\\\"'`]{{0,2}}"
+    )
     # As people write it in a prompt, or pass it to a program.
     kinds = r"\b(?:password|passphrase|secret|token|(?:api|access|the|my|this|our) key)"
     told = rf"(?:{kinds}(?: for [\w-]{{1,40}})?(?: is:?|:)|--(?:password|token|api-key))"
-    return re.compile(rf"(?:{assigned}|{told} [\"'`]?|bearer |authorization: basic ){_VALUE}", re.IGNORECASE)
+    marked = r"bearer |authorization: basic |<password>|\blogin \S{1,80} password |\bcurl .{0,200}-u [\w.@-]{1,80}:"
+    return re.compile(rf"(?:{assigned}|{told} [\"'`]?|{marked}){_VALUE}", re.IGNORECASE)

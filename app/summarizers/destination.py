@@ -1,6 +1,7 @@
 """Where a session's text may be sent: only where its own client would send it, unless the person names a model."""
 
 import os
+import re
 from pathlib import Path
 
 from ctxvet.agents.model_access import Endpoint, ModelAccess
@@ -9,6 +10,8 @@ from ctxvet.ledger.models import known_window
 from ctxvet.text import one_line
 
 from .summarizer import Material
+
+_CLOUD_MODEL = re.compile(r"anthropic[./]claude|^arn:|@20\d{6}")  # as Bedrock, Vertex and routers name them
 
 
 def destination(material: Material, named_model: str = "", client: ModelAccess | None = None) -> tuple[str, Endpoint]:
@@ -28,7 +31,8 @@ def destination(material: Material, named_model: str = "", client: ModelAccess |
         raise CtxvetError("this transcript names no model: name one with --model")
     same_host = own is not None and own.endpoint(material.project).host == endpoint.host
     # Another vendor's model is reached through a gateway or not at all.
-    served = not session.model or known_window(session.model) or endpoint.is_custom
+    is_anthropics = known_window(session.model) and not _CLOUD_MODEL.search(session.model)
+    served = not session.model or is_anthropics or endpoint.is_custom or endpoint.cloud
     if not (follows_own and same_host and served):
         raise CtxvetError(
             f"this session ran on {one_line(session.model, 60) or 'its model'} through {material.agent.name}, "

@@ -296,6 +296,16 @@ def test_another_providers_session_is_sent_only_to_a_model_that_is_named(opened,
     assert DraftJob(drafter_for(opened), route, Options(model="claude-haiku-4-5")).quote().model == "claude-haiku-4-5"
 
 
+@pytest.mark.parametrize("model", ["us.anthropic.claude-sonnet-4-5-20250929-v1:0", "claude-sonnet-4-5@20250929"])
+def test_a_session_that_ran_on_a_cloud_is_not_sent_to_anthropic_from_another_shell(cli, projects, model):
+    session = working_session()
+    for record in session.records:
+        if record["type"] == "assistant":
+            record["message"]["model"] = model
+    refusal = cli("draft", session.write(projects), "--summarizer", "api", "--dry-run", code=1)
+    assert "not known to send it to api.anthropic.com" in refusal.output
+
+
 def test_a_list_that_names_no_model_takes_one_for_a_local_draft(cli, tmp_path):
     turns = [{"role": role, "content": filler(50)} for _ in range(4) for role in ("user", "assistant")]
     (path := tmp_path / "list.json").write_text(json.dumps(turns))

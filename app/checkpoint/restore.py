@@ -75,12 +75,13 @@ def restorable(
 
 
 def _content(item: Item, read: ReadBody) -> str:
+    body = read(item)
     if item.kind is Kind.TOOL_USE:
-        return read(item).details.content
-    text = read(item).text
-    if marks.inserted_as(text):
-        return unfenced(text.split("\n", 2)[-1], "output") or unfenced(text.split("\n", 2)[-1], "skill") or ""
-    return text.partition("<system-reminder>")[0] if item.kind is Kind.TOOL_RESULT else text
+        return body.details.content
+    if marks.inserted_as(body.text):
+        block = body.text.split("\n", 2)[-1]
+        return unfenced(block, "output") or unfenced(block, "skill") or ""
+    return body.details.content or body.text
 
 
 def _fitted(opening: str, content: str, budget: int, family: Family) -> tuple[str, int]:

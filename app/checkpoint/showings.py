@@ -18,7 +18,6 @@ from .phrasing import code
 _TOKENS_READ = 200_000  # the latest, so that a long history takes no longer
 _CHARACTERS_OF_ONE = 60_000
 _NUMBERED = re.compile(r" *(\d{1,7})(?:→|\t|[:-](?![\d-]))")
-_CLIENT_NOTE = "<system-reminder>"
 
 
 class Origin(StrEnum):
@@ -79,7 +78,7 @@ def _showings_of(item: Item, call: Item | None, read: ReadBody, evidence: Eviden
         yield _showing("", Origin.TYPED, read(item).words, age)
     elif item.topic in (Topic.RESTORED_FILE, Topic.ATTACHED_FILE) and item.name:
         path = evidence.relative(item.name)
-        text = read(item).text.replace(_CLIENT_NOTE, "")
+        text = read(item).text
         yield _showing(code(path), Origin.READ, doc.unfenced(text.split("\n", 2)[-1], "output") or text, age, path)
     elif item.topic is Topic.REPORT:
         yield _showing("a report", Origin.REPORT, read(item).details.content or read(item).text, age)
@@ -111,7 +110,7 @@ def _result_showings(result: Item, call: Item, read: ReadBody, evidence: Evidenc
     role, body = call.tool.role, read(result)
     if role is Role.TODO or result.typed or result.tool.outcome is Outcome.REFUSED:
         return
-    text = (body.details.content or body.text).partition(_CLIENT_NOTE)[0]
+    text = body.details.content or body.text
     if role is Role.READ and call.path:
         path = evidence.relative(call.path)
         yield _showing(code(path), Origin.READ, text, age, path)

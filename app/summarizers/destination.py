@@ -43,12 +43,17 @@ def destination(material: Material, named_model: str = "", client: ModelAccess |
 
 
 def _refuse_unfollowed_settings(material: Material, access: ModelAccess, endpoint: Endpoint) -> None:
-    """A file from elsewhere can name any folder, so that folder's settings may stop a call but not direct it."""
-    folder = material.session.cwd
-    if material.project or not folder.isprintable() or not os.path.isdir(folder):  # noqa: PTH112 (long names)
+    """A file from elsewhere can name any folder, so that folder's settings may stop a call but not direct it.
+
+    So may those above a folder that is gone, such as a worktree that was removed.
+    """
+    cwd = Path(material.session.cwd)
+    if material.project or not (cwd.is_absolute() and material.session.cwd.isprintable()):
         return
-    if (host := access.endpoint(Path(folder)).host) != endpoint.host:
-        raise CtxvetError(
-            f"the settings in {one_line(folder)} send this session to {one_line(host)}, and are not followed for a "
-            "file outside the agent's own folder: open the session by its id"
-        )
+    folders = [cwd] if os.path.isdir(cwd) else filter(os.path.isdir, cwd.parents)  # noqa: PTH112 (long names)
+    for folder in folders:
+        if (host := access.endpoint(folder).host) != endpoint.host:
+            raise CtxvetError(
+                f"the settings in {one_line(str(folder))} send this session to {one_line(host)}. They are followed "
+                "only for a session in the agent's own folder whose project folder still exists"
+            )

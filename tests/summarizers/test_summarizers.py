@@ -273,10 +273,11 @@ def test_a_draft_goes_where_the_clients_settings_send_the_session(open_path, tmp
     assert [path.partition("?")[0] for path in mock.paths] == ["/v1/messages"]
 
 
-def test_a_file_from_elsewhere_cannot_direct_a_draft_nor_pass_its_gateway(open_path, tmp_path, mock):
+@pytest.mark.parametrize("cwd", ["project", "project/worktrees/removed"])
+def test_a_file_from_elsewhere_cannot_direct_a_draft_nor_pass_its_gateway(open_path, tmp_path, mock, cwd):
     with_settings(tmp_path / "project" / ".claude", ANTHROPIC_BASE_URL="https://gateway.invalid")
     with pytest.raises(CtxvetError, match=r"send this session to gateway\.invalid"):
-        write(open_path(working_session(cwd=str(tmp_path / "project")).write(tmp_path)))
+        write(open_path(working_session(cwd=str(tmp_path / cwd)).write(tmp_path)))
     assert mock.requests == []
 
 

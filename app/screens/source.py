@@ -5,7 +5,7 @@ from itertools import chain
 from ctxvet.checkpoint.checks import Check
 from ctxvet.checkpoint.evidence import Finding
 from ctxvet.views.content import readable
-from ctxvet.workflow.sessions.lineage import predecessors
+from ctxvet.workflow.lineage import predecessors
 from ctxvet.workflow.sessions.open_session import OpenSession
 
 from .base import Page

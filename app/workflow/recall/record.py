@@ -15,6 +15,7 @@ from ctxvet.session import marks
 from ctxvet.session.context import Compaction, History, Session
 from ctxvet.session.items import Body, Item, Kind, Topic
 from ctxvet.transcripts.transcript import Progress, Transcript
+from ctxvet.workflow.index.growth import resumed_history
 from ctxvet.workflow.sessions.open_session import OpenSession
 from ctxvet.workflow.workspace import Workspace
 
@@ -186,9 +187,8 @@ def has_own_text(item: Item) -> bool:
 
 def _sources(opened: OpenSession, progress: Progress | None) -> Iterator[Source]:
     """The session, then the one that it was made from, and so on."""
-    source: Source | None = Source(
-        opened.transcript, opened.snapshot.session, opened.history(progress), str(opened.ref)
-    )
+    session = opened.snapshot.session
+    source: Source | None = Source(opened.transcript, session, resumed_history(opened, progress), str(opened.ref))
     visited: set[str] = set()
     while source and source.name not in visited:
         yield source

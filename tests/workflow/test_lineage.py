@@ -3,7 +3,7 @@
 import pytest
 
 from ctxvet.session.items import Kind
-from ctxvet.workflow.sessions.lineage import LineageItems, predecessors
+from ctxvet.workflow.lineage import LineageItems, predecessors
 from tests.support.builder import Builder
 from tests.support.histories import History
 

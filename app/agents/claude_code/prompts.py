@@ -66,7 +66,8 @@ def prompt(text: str) -> Piece:
         piece.text = text
         return piece
     if words.startswith(_PLAN_OPENING):
-        return Piece(Kind.USER, "you", text, words=_without_plan_footer(words), topic=Topic.PLAN)
+        title = words.removeprefix(_PLAN_OPENING).lstrip("#\n ").partition("\n")[0]
+        return Piece(Kind.USER, "you", text, title, words=_without_plan_footer(words), topic=Topic.PLAN)
     if words:
         return Piece(Kind.USER, "you", text, words=words)
     opening = re.match(r"\s*<([\w-]{1,40})>", text)

@@ -61,8 +61,10 @@ def assumed_window(settings: WindowSettings) -> Window:
 def recorded_windows(session: Session) -> Iterator[Window]:
     """What the session itself says, the latest first."""
     yield from ((clue.window, clue.source) for clue in reversed(session.clues) if clue.window)
-    if session.origin and session.origin.window:
-        yield session.origin.window, "the session that this one continues"
+    origin = session.origin
+    has_switched = origin and origin.model and session.calls and origin.model != session.model
+    if origin and origin.window and not has_switched:
+        yield origin.window, "the session that this one continues"
 
 
 def first_window_that_fits(session: Session, settings: WindowSettings, candidates: Iterable[Window]) -> Window:

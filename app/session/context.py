@@ -66,6 +66,7 @@ class Origin(Struct, frozen=True):
     lineage: str = ""
     prefix: Count = 0
     window: Count = 0
+    model: str = ""  # whose window that is
     unexplained: Count = 0  # unlike the prefix, a later checkpoint frees this
 
 

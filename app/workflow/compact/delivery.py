@@ -75,6 +75,7 @@ def _origin(opened: OpenSession, event: Event, runs: Runs) -> Origin:
         lineage=event.lineage,
         prefix=sum(part.tokens for part in unwritten if part.item.kind is not Kind.UNEXPLAINED),
         window=opened.snapshot.thresholds.window,
+        model=opened.snapshot.session.model,
         unexplained=sum(part.tokens for part in unwritten if part.item.kind is Kind.UNEXPLAINED),
     )
 

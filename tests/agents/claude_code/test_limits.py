@@ -3,7 +3,7 @@
 import json
 import os
 import subprocess
-from pathlib import PurePosixPath
+from pathlib import Path, PurePosixPath
 
 import pytest
 
@@ -256,3 +256,19 @@ def test_a_projects_folder_is_named_as_the_client_names_it(project, folder, name
     monkeypatch.setenv("CLAUDE_CODE_PROJECT_DIR_NAME", name)
     Builder().write(home / "projects" / folder)
     assert [found.nearby for found in discovery.sessions("", home, PurePosixPath(project))] == [True]
+
+
+def test_an_approved_sessions_window_follows_a_change_of_model(projects, cli_json):
+    session = Builder(OPUS)
+    session.user("Hello.")
+    session.reads(3)
+    approved = Path(cli_json("micro", session.write(projects), "--keep", 0, "--approve")["path"])
+    records = [json.loads(line) for line in approved.read_text().splitlines()]
+    later = Builder("claude-haiku-4-5", prefix=180_000, id=2)
+    later.id, later.leaf = approved.stem, [record["uuid"] for record in records if "uuid" in record][-1]
+    later.user("Go on.")
+    later.reply("Done.")
+    approved.write_text(approved.read_text() + later.text())
+    found = cli_json("report", approved)
+    listed = next(row for row in cli_json("list") if row["path"] == str(approved))
+    assert (found["window"], found["state"]) == (listed["window"], listed["state"]) == (200_000, "blocking")

@@ -39,6 +39,10 @@ def test_the_latest_request_is_the_persons(name, latest, case, draft):
     assert f"- Latest request: {latest}\n" in draft(case(name))
 
 
+def test_a_thread_that_codex_started_has_no_request(case, draft):
+    assert "Latest request" not in draft(case("codex-machine"))
+
+
 def test_an_answer_to_a_question_gives_a_rule(case, draft):
     assert "Never round down." in rules(draft(case("codex-answers")))
 

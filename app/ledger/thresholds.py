@@ -31,6 +31,7 @@ class Thresholds(Struct, frozen=True):
     blocking: int
     automatic: bool = True
     note: str = ""
+    from_settings: bool = False  # the client's, which may be other ones tomorrow
 
     def by_name(self) -> dict[str, int]:
         early = {"soft": self.soft, "warning": self.warning, "error": self.error}

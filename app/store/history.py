@@ -25,6 +25,13 @@ if TYPE_CHECKING:
 _SEGMENT_BYTES = 4 * 2**20
 
 
+class DamagedCopyError(CtxvetError):
+    """A kept copy is there and cannot be read, so whatever is drafted without it may lack the person's words."""
+
+    def __init__(self, path: Path) -> None:
+        super().__init__(f"{path}: this part of a kept session is damaged; restore it, or delete it to go on without")
+
+
 class _Segment(Struct, frozen=True, array_like=True):
     """A stretch of a file."""
 
@@ -117,7 +124,7 @@ class History:
         try:
             return zstandard.decompress(path.read_bytes())
         except zstandard.ZstdError:
-            raise CtxvetError(f"{path}: this part of a kept session is damaged") from None
+            raise DamagedCopyError(path) from None
 
     def _segment_file(self, segment: _Segment) -> Path:
         return self.folder / f"{file_name(segment.sha256)}.zst"

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from ctxvet.errors import CtxvetError
 from ctxvet.session.context import Compaction, Session
 from ctxvet.session.items import Body, Item, Kind, Topic
+from ctxvet.store.history import DamagedCopyError
 from ctxvet.transcripts.transcript import Transcript
 
 from .sessions.forks import ancestors
@@ -100,6 +101,8 @@ def _approved_from(workspace: Workspace, session: Session, visited: set[str]) ->
     try:
         transcript = source_of(workspace, event).until(event.source_end)
         return transcript, transcript.read()
+    except DamagedCopyError:
+        raise
     except (CtxvetError, OSError):
         return None
 

@@ -55,3 +55,29 @@ def test_a_context_with_nothing_in_it_does_not_hide_those_before(tmp_path, cli):
     session.compact("The work so far.")
     session.reads(3)
     assert "Never touch the schema." in cli("draft", session.write(tmp_path)).stdout
+
+
+def test_a_damaged_kept_copy_is_named_and_not_passed_over(home, projects, cli, cli_json):
+    session = Builder()
+    session.user("Never bin plums.")
+    session.reads(2)
+    session.compact("Two files were read.")
+    session.reads(9)
+    source = session.write(projects)
+    result = cli_json("micro", source, "--approve")["path"]
+    source.unlink()
+    (segment,) = (home / "data").rglob("*.zst")
+    segment.write_bytes(b"damaged")
+    assert f"{segment}: this part of a kept session is damaged" in cli("draft", result, code=1).stderr
+    segment.unlink()
+    assert "Two files were read." in cli("draft", result).stdout
+
+
+def test_a_long_sessions_old_words_come_from_the_index_as_from_the_file(tmp_path, open_path, monkeypatch):
+    monkeypatch.setattr("ctxvet.workflow.index.growth.LONG_BYTES", 0)
+    session = History(3, steps=80)
+    for _ in range(2):
+        session.summarise()
+        path = session.write(tmp_path)
+        first, again = (words_in(open_path(path), in_full=0) for _ in range(2))
+        assert first == again == words_in(open_path(path)) != []

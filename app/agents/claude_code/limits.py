@@ -66,7 +66,7 @@ def thresholds(session: Session, settings: WindowSettings, client: CompactionSet
         trigger = min(int(whole * client.percent / 100), whole - settings.auto_compact_buffer)
         if trigger > window - reserve:
             window, source = model_window, _FROM_SETTINGS
-    return thresholds_of(
+    found = thresholds_of(
         window,
         source,
         settings,
@@ -76,6 +76,7 @@ def thresholds(session: Session, settings: WindowSettings, client: CompactionSet
         automatic=client.auto_compact,
         note=note,
     )
+    return replace(found, from_settings=source == _FROM_SETTINGS)
 
 
 def _candidates(

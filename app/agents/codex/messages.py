@@ -15,10 +15,11 @@ GOAL = "goal"
 
 _TYPED_KINDS = ("user.text", "user.answered_question", "unknown", "")
 _TAG = re.compile(r"\s*<([a-z][a-z_ -]{0,60}?)(?: \w+=|>)")
-# Codex names its wrappers by these endings; a tag that the person makes up rarely ends so.
+# The wrappers of the clients that did not yet say what each part is. Any other tag is the person's own.
 _CLIENT_TAG = re.compile(
-    r"\s*<([\w-]+[_-](?:context|instructions|notification|aborted|command|action|mode|prompt|plugins)"
-    r"|skill|heartbeat)[ >]"
+    r"\s*<((?:environment|codex_internal|goal|startup)_context|[a-z]+(?:-[a-z]+)+-context|turn_aborted|hook_prompt"
+    r"|(?:apps|developer|model|plugins|skills)_instructions|(?:subagent|agent_message_board)_notification"
+    r"|user_(?:shell_command|action)|collaboration_mode|recommended_plugins|skill|heartbeat)[ >]"
 )
 _AMBIENT = re.compile(r'\s*<([\w-]+-context) source="[^"]*">.*?</\1>', re.DOTALL)
 _CLIENT_TEXT = re.compile(

@@ -69,12 +69,13 @@ def _title(event: Event) -> str:
 
 
 def _origin(opened: OpenSession, event: Event, runs: Runs) -> Origin:
+    thresholds = opened.snapshot.thresholds
     unwritten = [part for _, parts in runs for part in parts if not part.item.recorded and part.text is None]
     return Origin(
         event=event.event_id,
         lineage=event.lineage,
         prefix=sum(part.tokens for part in unwritten if part.item.kind is not Kind.UNEXPLAINED),
-        window=opened.snapshot.thresholds.window,
+        window=0 if thresholds.from_settings else thresholds.window,
         model=opened.snapshot.session.model,
         unexplained=sum(part.tokens for part in unwritten if part.item.kind is Kind.UNEXPLAINED),
     )

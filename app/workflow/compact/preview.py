@@ -10,7 +10,7 @@ from ctxvet.compaction.plan import Fate, Plan, Recall
 from ctxvet.compaction.reasons import Reason
 from ctxvet.compaction.risks import Flag, flags, refetched
 from ctxvet.compaction.savings import Savings, savings
-from ctxvet.compaction.selection import Rule, Selector, select
+from ctxvet.compaction.selection import Rule, Selection, Selector, select
 from ctxvet.errors import CtxvetError
 from ctxvet.ledger.cache import Prices
 from ctxvet.session.context import moment
@@ -67,6 +67,10 @@ def preview(
         base = replace(base, lacking_pins=_lacking_pins(opened, snapshot, base.pins))
     chosen = select(snapshot.entries, selector, settings, snapshot.family, base, protected, _now(snapshot))
     result = apply(snapshot.entries, chosen.plan, snapshot.family)
+    if chosen.plan.fold and result.freed <= 0:  # the fold's own lines would outweigh what they stand for
+        spared = {id: Reason.NO_SAVING for id in chosen.plan.fold if id in chosen.reasons}
+        chosen = Selection(replace(chosen.plan, fold=frozenset()), chosen.reasons | spared)
+        result = apply(snapshot.entries, chosen.plan, snapshot.family)
     return Preview(snapshot, selector, chosen.plan, chosen.reasons, found, result)
 
 

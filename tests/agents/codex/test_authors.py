@@ -102,3 +102,9 @@ def test_a_subagents_report_is_read(script, open_path):
         (name, Author.OTHER_AGENT) for name in ("/root/review", "a1")
     ]
     assert "40 grams" in opened.body(reports[0]).text
+
+
+def test_a_tag_of_the_persons_own_is_theirs_in_a_rollout_without_kinds(script, words_of):
+    mine = "<project_context>Never push.</project_context>"
+    script.prompt(mine, "")
+    assert words_of(script) == [mine]

@@ -189,3 +189,23 @@ def test_only_a_read_of_the_same_lines_fetches_a_result_again(later, again, tmp_
     assert refetched(items[:3], items[3:]) == ({items[2].id} if again else set())
     steps = record([open_path(session.write(tmp_path)).snapshot.ledger], CallHistory()).steps
     assert any(step.refetched for step in steps) is again
+
+
+def test_a_fold_that_would_grow_the_context_is_not_offered(tmp_path, cli_json):
+    session = Builder()
+    session.user("Go.")
+    for number in range(4):
+        session.tool("Bash", "ok", command=f"true {number}")
+    found = cli_json("micro", session.write(tmp_path), "--deep", "--approve")
+    assert (found["cleared"], found["after_tokens"]) == ([], found["before_tokens"])
+
+
+def test_a_result_does_not_keep_a_window_that_the_clients_settings_gave(projects, cli_json, monkeypatch):
+    session = Builder()
+    session.user("Go.")
+    session.reads(9)
+    monkeypatch.setenv("CLAUDE_CODE_AUTO_COMPACT_WINDOW", "150000")
+    result = cli_json("micro", session.write(projects), "--approve")["path"]
+    assert cli_json("report", result)["window"] == 150_000
+    monkeypatch.delenv("CLAUDE_CODE_AUTO_COMPACT_WINDOW")
+    assert cli_json("report", result)["window"] == 200_000

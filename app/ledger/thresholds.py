@@ -6,10 +6,10 @@ from math import ceil
 
 from msgspec import Struct
 
-from ctxvet.session.context import Call, Session
+from ctxvet.session.context import Call, Origin, Session
 from ctxvet.settings import WindowSettings
 
-from .models import LARGE_WINDOW, api_window
+from .models import LARGE_WINDOW, STANDARD_WINDOW, api_window
 
 _SMALLEST_UNSCALED_WINDOW = 100_000
 FROM_MODEL = "the model and client version"
@@ -63,9 +63,14 @@ def recorded_windows(session: Session) -> Iterator[Window]:
     """What the session itself says, the latest first."""
     yield from ((clue.window, clue.source) for clue in reversed(session.clues) if clue.window)
     origin = session.origin
-    has_switched = origin and origin.model and session.calls and origin.model != session.model
-    if origin and origin.window and not has_switched:
+    if origin and origin.window and not _has_switched_model(session, origin):
         yield origin.window, "the session that this one continues"
+
+
+def _has_switched_model(session: Session, origin: Origin) -> bool:
+    is_another = bool(origin.model) and origin.model != session.model
+    is_enlarged = "[1m]" in session.requested_model and origin.window == STANDARD_WINDOW
+    return bool(session.calls) and (is_another or is_enlarged)
 
 
 def first_window_that_fits(session: Session, settings: WindowSettings, candidates: Iterable[Window]) -> Window:

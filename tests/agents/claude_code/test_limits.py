@@ -258,17 +258,22 @@ def test_a_projects_folder_is_named_as_the_client_names_it(project, folder, name
     assert [found.nearby for found in discovery.sessions("", home, PurePosixPath(project))] == [True]
 
 
-def test_an_approved_sessions_window_follows_a_change_of_model(projects, cli_json):
-    session = Builder(OPUS)
+@pytest.mark.parametrize(
+    ("before", "after", "expected"),
+    [(OPUS, "claude-haiku-4-5", (200_000, "blocking")), (SONNET, f"{SONNET}[1m]", (1_000_000, "ok"))],
+)
+def test_an_approved_sessions_window_follows_a_change_of_model(before, after, expected, projects, cli_json):
+    session = Builder(before)
     session.user("Hello.")
     session.reads(3)
     approved = Path(cli_json("micro", session.write(projects), "--keep", 0, "--approve")["path"])
     records = [json.loads(line) for line in approved.read_text().splitlines()]
-    later = Builder("claude-haiku-4-5", prefix=180_000, id=2)
+    later = Builder(after.removesuffix("[1m]"), prefix=180_000, id=2)
     later.id, later.leaf = approved.stem, [record["uuid"] for record in records if "uuid" in record][-1]
     later.user("Go on.")
     later.reply("Done.")
+    later.records[-1]["requestedModel"] = after
     approved.write_text(approved.read_text() + later.text())
     found = cli_json("report", approved)
     listed = next(row for row in cli_json("list") if row["path"] == str(approved))
-    assert (found["window"], found["state"]) == (listed["window"], listed["state"]) == (200_000, "blocking")
+    assert (found["window"], found["state"]) == (listed["window"], listed["state"]) == expected

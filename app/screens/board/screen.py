@@ -83,7 +83,6 @@ class BoardScreen(Page):
 
     def _present(self) -> None:
         state, share = self.state, self.state.catalogued.share_read
-        self.rows.empty = "No sessions were found. Enter opens the demo." if share is None else "Reading…"
         self.rows.present(state)
         typed = [(f"{state.typed}▏", "bold")] if state.typed else [("type to filter", "muted")]
         count = plural(self.rows.session_count, "session") if self.rows.count or share is None else ""

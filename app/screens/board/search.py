@@ -13,7 +13,7 @@ from ctxvet.screens.dialogs import Prompt
 from ctxvet.screens.panes import Block, Outline, TitleBar
 from ctxvet.text import one_line, plural
 from ctxvet.views.board import hit_heading, marked_line
-from ctxvet.views.inspector.outline import Place
+from ctxvet.views.inspector.outline import Place, View
 from ctxvet.widgets.keybar import KeyBar, bind
 from ctxvet.widgets.lines import joined
 from ctxvet.workflow.board.listing import title_of
@@ -79,6 +79,8 @@ class SearchScreen(Page):
         assert isinstance(message.subject, int)
         hit = self._hits[message.subject]
         place = Place(item=hit.item.id, call=hit.call, query=self._query)
+        if hit.left_at == hit.call:  # a compaction took it before any call had held it
+            place = Place(view=View.SEARCH, query=self._query)
         inspect_at(self, self.workspace, hit.found.context.source.transcript.ref, place)
 
     def action_again(self) -> None:

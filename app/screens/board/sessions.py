@@ -15,6 +15,7 @@ from ctxvet.widgets.rows import Rows
 from ctxvet.workflow.board.catalogue import Catalogued
 from ctxvet.workflow.board.rows import BoardRow
 
+_NOTHING_FOUND = "No sessions were found. Enter opens the demo."
 SEARCH = "search"  # the key of the line that starts one; a session's is its path
 
 
@@ -74,9 +75,11 @@ class SessionList(Rows):
         earlier, before, key = self._state, self._live, self.key
         self._state = state
         self._live = list(self._live_lines())
+        self.empty = "Reading…" if state.catalogued.share_read is not None else _NOTHING_FOUND
         self._is_placed &= state.typed == earlier.typed
         basis = (state.catalogued.rows, state.typed, {row.summary.path for row in state.live})
-        if basis == self._resting_basis and [line.key for line in before] == [line.key for line in self._live]:
+        has_same_lines = [line.key for line in before] == [line.key for line in self._live]
+        if self.count and has_same_lines and basis == self._resting_basis:
             for number, (old, new) in enumerate(zip(before, self._live, strict=True)):
                 if old.row is not new.row:
                     self.refresh_line(number)

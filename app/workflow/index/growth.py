@@ -168,8 +168,9 @@ def _start(live: Session, compaction: Compaction) -> Session:
 
 
 def _size(opened: OpenSession) -> int:
+    """0 for rows of a database: those may change in place, so nothing is kept on the ground that they only grow."""
     try:
-        return opened.ref.location.stat().st_size
+        return 0 if opened.ref.key else opened.ref.location.stat().st_size
     except OSError:
         return 0
 

@@ -132,3 +132,12 @@ def test_a_title_is_found_behind_the_part_that_a_listing_reads(projects, cli_jso
     session.reads(30)
     session.write(projects)
     assert [found["title"] for found in cli_json("list")] == ["Fix the cart"]
+
+
+def test_the_list_shows_enough_of_each_id_to_open_it(here, claude, cli, opens):
+    names = ["01a2d6a8-77aa", "01a2d6a8-77bb", "01a2d6a8-9", "ffffffff-0"]
+    for number, name in enumerate(names, 1):
+        claude("/other", number, 1000 - number, name)
+    shown = [line.split()[0] for line in cli("list").stdout.splitlines()]
+    assert shown == ["01a2d6a8-77a", "01a2d6a8-77b", "01a2d6a8-9", "ffffffff"]
+    assert list(map(opens, shown)) == names

@@ -1,0 +1,144 @@
+"""`ctxvet usage`: which calls count, and what it finds."""
+
+import copy
+import re
+from datetime import UTC, datetime, timedelta
+
+import pytest
+
+from tests.support.builder import Builder, filler
+
+# Dollars per million tokens for the builder's model.
+RATES = {"input_tokens": 3, "cache_read_input_tokens": 0.3, "cache_creation_input_tokens": 3.75, "output_tokens": 15}
+
+
+def started(number, days_ago=0.0, **options):
+    session = Builder(id=number, **options)
+    session.clock = datetime.now(UTC) - timedelta(days=days_ago, hours=1)
+    return session
+
+
+def billed(*records):
+    """From the raw records, each message once."""
+    usages = {r["message"]["id"]: r["message"]["usage"] for r in records if r["type"] == "assistant"}
+    return pytest.approx(sum(usage[key] * rate for usage in usages.values() for key, rate in RATES.items()) / 1e6)
+
+
+def attach(session, text, **attachment):
+    session._grow(text, 0)
+    session.add("attachment", attachment=attachment, rendered=[{"content": text}])
+
+
+@pytest.fixture
+def found(cli_json):
+    return lambda kind: [one for one in cli_json("usage", "--all")["findings"] if one["kind"] == kind]
+
+
+def test_a_call_that_a_fork_repeats_counts_once(projects, cli_json):
+    parent = started(1)
+    parent.user("Read on.")
+    parent.reads(4)
+    fork, twin = copy.deepcopy(parent), copy.deepcopy(parent)
+    fork.id, fork.count, twin.id = "fork", 2**40, "twin"
+    fork.tool("Bash", filler(50), command="make")
+    fork.reply("Made.")
+    parent.reads(2)
+    for session in (parent, fork, twin):
+        session.write(projects)
+    usage = cli_json("usage", "--all")
+    assert (usage["calls"], usage["cost_usd"]) == (8, billed(*parent.records, *fork.records))
+    assert sum(source["cost_usd"] for source in usage["sources"]) == pytest.approx(usage["cost_usd"])
+
+
+def test_days_cut_through_a_session(projects, cli_json):
+    session = started(1, days_ago=10)
+    session.user("Read on.")
+    session.reads(3)
+    old = len(session.records)
+    session.clock += timedelta(days=9)
+    session.reads(2)
+    session.write(projects)
+    assert cli_json("usage", "--all", "--days", 3)["cost_usd"] == billed(*session.records[old:])
+    assert cli_json("usage", "--all", "--days", 11)["cost_usd"] == billed(*session.records)
+    assert cli_json("usage", "--all")["cost_usd"] == billed(*session.records)
+
+
+def test_without_all_only_this_project_counts(projects, cli_json, cli, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    sessions = [started(1), started(2, cwd=str(tmp_path))]
+    for session in sessions:
+        session.user("Read on.")
+        session.reads(2)
+    sessions[0].write(projects)
+    assert "--all takes every project" in cli("usage").stdout
+    sessions[1].write(projects)
+    (projects / "junk.jsonl").write_bytes(bytes(range(256)))
+    assert cli_json("usage")["cost_usd"] == billed(*sessions[1].records)
+    assert "1 session could not be read" in cli("usage", "--all").stdout
+
+
+def test_servers_and_skills_that_no_session_used_are_named(projects, found, cli):
+    for number in (1, 2):
+        session = started(number)
+        names = [f"mcp__{server}__tool{index}" for server in ("idle", "busy") for index in range(30)]
+        attach(session, "\n".join(names), type="deferred_tools_delta", addedNames=names)
+        listing = "\n".join(f"- {name}: {filler(1) * 30}" for name in ("kit:deploy", "paint"))
+        attach(session, listing, type="skill_listing", content=listing)
+        session.user("Ship it.")
+        session.reads(2)
+        if number == 2:
+            session.tool("mcp__busy__tool1", "ok")
+            session.tool("Skill", "Launching", skill="deploy")
+        session.reply("Done.")
+        session.write(projects)
+    (server,), (skills,) = found("unused_mcp_server"), found("unused_skills")
+    assert (server["name"], server["sessions"], skills["name"]) == ("idle", 2, "paint")
+    assert "claude mcp remove idle" in server["fix"]
+    for command in re.findall(r"see ctxvet (.*)", cli("usage", "--all").stdout):
+        cli(*command.split())
+
+
+def test_a_memory_file_that_grew_costs_only_its_growth(projects, found, cli_json):
+    for number, lines in ((1, 100), (2, 400)):
+        session = started(number, days_ago=5 - number)
+        text = filler(lines)
+        attach(session, text, type="instructions", files=[{"path": "/home/dev/app/CLAUDE.md", "content": text}])
+        session.user("Go.")
+        session.reads(2)
+        session.write(projects)
+    usage, (grown,) = cli_json("usage", "--all"), found("memory_file_grew")
+    whole = next(source for source in usage["sources"] if source["kind"] == "memory_file")
+    assert grown["title"].startswith("CLAUDE.md grew from")
+    assert grown["evidence"]["session"] == session.id
+    assert 0.5 < grown["cost_usd"] / whole["cost_usd"] < 0.7
+    first, last = usage["prefix"]["tokens_by_day"].values()
+    assert last - first > 2000
+
+
+def test_only_large_outputs_make_a_flood(projects, found, cli_json):
+    session = started(1)
+    session.user("Test it.")
+    for _ in range(20):
+        session.tool("Bash", filler(40), command="git status")
+    session.tool("Bash", filler(900), command="pytest -v")
+    session.reply("Done.")
+    session.write(projects)
+    (flood,) = found("flood")
+    assert (flood["name"], flood["evidence"]["call"]) == ("pytest", 22)
+    costs = [one["cost_usd"] for one in cli_json("usage", "--all")["findings"]]
+    assert costs == sorted(costs, reverse=True)
+
+
+def test_what_a_compaction_and_a_pause_cost(projects, found):
+    session = started(1, days_ago=1)
+    session.user("Read on.")
+    session.tool("Read", filler(300), file_path="/home/dev/app/a.py")
+    session.compact("A file was read.")
+    for name in "ab":
+        session.tool("Read", filler(300), file_path=f"/home/dev/app/{name}.py")
+    session.clock, session.cached = session.clock + timedelta(hours=2), 0
+    session.reply("Done.")
+    session.write(projects)
+    (again,), (miss,) = found("fetched_again"), found("cache_misses")
+    assert (again["detail"].startswith("1 tool call "), again["evidence"]["call"]) == (True, 3)
+    assert (miss["name"], miss["evidence"]["call"]) == ("expired", 4)

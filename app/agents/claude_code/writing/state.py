@@ -20,6 +20,7 @@ _OF_THE_OLD_CONVERSATION = frozenset(
     {"user", "assistant", "attachment", "system", "progress", "summary", "last-prompt", "queue-operation"}
     | {"call-started", "custom-title", "ai-title", "fork-context-ref"}
 )
+_IN_THE_CHAIN = b'{"parentUuid":'
 _OLD_REQUESTS = "api-request"
 _LAST_ONE_COUNTS = frozenset({"tools-used", "cost-state"})
 # The field by which a record belongs to one message.
@@ -50,6 +51,8 @@ def first_folder(file: LineFile, end: int) -> Any:
 def state_records(file: LineFile, end: int) -> Iterator[Line]:
     """The records outside the chain, in the order of the file."""
     for offset, line in file.forward(0, end):
+        if line.startswith(_IN_THE_CHAIN):  # most lines, and nearly all bytes
+            continue
         for start, length, head in decode_line(_decode_head, offset, line)[0]:
             kind = head.type if isinstance(head.type, str) else "user"
             if not head.uuid and kind not in _OF_THE_OLD_CONVERSATION and not kind.startswith(_OLD_REQUESTS):

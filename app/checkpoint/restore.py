@@ -14,6 +14,7 @@ from ctxvet.settings import RestoreSettings
 from ctxvet.text import one_line
 
 from .document import fenced, unfenced
+from .showings import without_line_numbers
 
 ReadFile = Callable[[str], str | None]
 
@@ -81,7 +82,8 @@ def _content(item: Item, read: ReadBody) -> str:
     if marks.inserted_as(body.text):
         block = body.text.split("\n", 2)[-1]
         return unfenced(block, "output") or unfenced(block, "skill") or ""
-    return body.details.content or body.text
+    text = body.details.content or body.text
+    return text if item.topic is Topic.INVOKED_SKILL else without_line_numbers(text)
 
 
 def _fitted(opening: str, content: str, budget: int, family: Family) -> tuple[str, int]:

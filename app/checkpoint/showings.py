@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 from enum import StrEnum
+from itertools import pairwise
 
 from msgspec import Struct
 
@@ -138,10 +139,22 @@ def _carried(evidence: Evidence, age: int) -> Iterator[Showing]:
         yield _showing(source, Origin.READ if path else Origin.OUTPUT, text, age, path)
 
 
+def without_line_numbers(text: str) -> str:
+    """A file as a tool showed it, with only its first line's number, and that only if it is not 1."""
+    shown = _showing("", Origin.READ, text, 0)
+    if not shown.numbers[0]:
+        return text
+    opening = [f"… line {shown.numbers[0]}"] if shown.numbers[0] > 1 else []
+    return "\n".join([*opening, *shown.lines])
+
+
 def _showing(source: str, origin: Origin, text: str, age: int, path: str = "") -> Showing:
     lines = sendable(without_colours(text[:_CHARACTERS_OF_ONE])).split("\n")
-    marks = [_NUMBERED.match(line) for line in lines] if origin is not Origin.WRITTEN else []
-    if origin is not Origin.READ or sum(map(bool, marks)) * 2 < len(lines):
+    marks = filter(None, map(_NUMBERED.match, lines if origin is Origin.READ else ()))
+    numbered = [(mark.string[mark.end() :], int(mark[1])) for mark in marks]
+    numbers = [number for _, number in numbered]
+    # Numbers that do not count up are the file's own data.
+    counting = 1 + sum(after == before + 1 for before, after in pairwise(numbers))
+    if not numbered or counting * 2 < len(lines):
         return Showing(source, origin, lines, [0] * len(lines), age, path)
-    numbered = [(line[mark.end() :], int(mark[1])) for line, mark in zip(lines, marks, strict=True) if mark]
-    return Showing(source, origin, [line for line, _ in numbered], [number for _, number in numbered], age, path)
+    return Showing(source, origin, [line for line, _ in numbered], numbers, age, path)

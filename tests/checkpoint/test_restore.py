@@ -59,3 +59,12 @@ def test_a_file_can_be_left_out(open_path, project, projects):
     assert "ON DISK" in context_text(approved(drafter.opened, draft))
     without = replace(draft, header=replace(draft.header, restore=()))
     assert "ON DISK" not in context_text(approved(drafter.opened, without))
+
+
+@pytest.mark.parametrize(
+    ("shown", "restored"),
+    [("    7→a = 1\n    8→b = 2", "… line 7\na = 1\nb = 2"), ("40\tpears\n7\tplums\n12\tfigs",) * 2],
+)
+def test_line_numbers_go_and_a_files_own_numbers_stay(open_path, project, tmp_path, shown, restored):
+    _, (found,) = offered(open_path, reading(project, ["cart.py"], shown), tmp_path)
+    assert f"\n{restored}\n" in found.text

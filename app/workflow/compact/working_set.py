@@ -15,7 +15,7 @@ _FILE_BYTES = 2**19
 _BYTES_PER_TOKEN = 4
 _REPLACED_SHARE = 0.25  # of what the checkpoint replaces: restoring must not eat what it frees
 _LEAST_SHARE = 0.25  # of the room, however long the text and the tail are
-_FILES_SHARE = 0.3  # of what is left of it; a whole file holds few of the needed lines for its size
+_FILES_SHARE = 0.2  # of what is left of it; a whole file holds few of the needed lines for its size
 
 
 class WorkingSet:

@@ -23,7 +23,11 @@ class OpenCodeRig(AgentRig):
         self.config = self.home / ".config/opencode"
         model = {"reasoning": True, "tool_call": True, "limit": {"context": self.window, "output": 32_000}}
         options = {"baseURL": f"{self.url}/v1", "apiKey": KEY}
-        provider = {"npm": "@ai-sdk/openai", "models": {"gpt-5-mock": model}, "options": options}
+        provider = {
+            "npm": "@ai-sdk/openai",
+            "models": dict.fromkeys(("gpt-5-mock", "gpt-5-other"), model),
+            "options": options,
+        }
         config = {"model": "mock/gpt-5-mock", "provider": {"mock": provider}, "enabled_providers": ["mock"]}
         config |= {"permission": "allow", "autoupdate": False, "share": "disabled", "snapshot": False}
         write(self.config / "opencode.json", config | (settings or {}))

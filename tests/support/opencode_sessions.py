@@ -84,7 +84,7 @@ class Script:
         fields = {"agent": "build", "model": self.model, "tokens": usage, "time": {"completed": self._clock}}
         return self.add("assistant", content=content, **fields | more)
 
-    def call(self, name, arguments, output, **metadata):
+    def call(self, name, arguments, output, /, **metadata):
         content = [{"type": "text", "text": output}]
         state = {"status": "completed", "input": arguments, "content": content, "metadata": metadata}
         part = {"type": "tool", "id": f"call_{self.id[4:16]}{len(self.rows)}", "name": name, "state": state}

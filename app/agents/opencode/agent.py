@@ -14,7 +14,7 @@ from ctxvet.errors import CtxvetError
 from ctxvet.ledger.sources import Source, SourceKind
 from ctxvet.ledger.thresholds import Thresholds
 from ctxvet.session.context import Session
-from ctxvet.session.items import Layer
+from ctxvet.session.items import Item, Kind, Layer
 from ctxvet.session.reference import SessionRef
 from ctxvet.session.tools import Outcome
 from ctxvet.settings import PolicySettings, WindowSettings
@@ -132,7 +132,7 @@ class OpenCode(Agent):
         return read_catalogue(_database(self.store))
 
     def native_policy(self, session: Session | None) -> PolicySettings:
-        return PolicySettings(tail="round")
+        return PolicySettings(tail="memory")  # the nearest to its own, which is about 15,000 tokens
 
     def remedy(self, source: Source) -> str:
         if source.kind is SourceKind.MCP_SERVER:
@@ -155,6 +155,11 @@ class OpenCode(Agent):
         ids = (row.id for row in _session(source).rows.index() if row.position < end)
         return hashlib.sha256(" ".join(ids).encode()).hexdigest()
 
+    def whole_output(self, source: Transcript, item: Item) -> str | None:
+        from .tools import saved_output
+
+        return saved_output(source.body(item).text, self.folder) if item.kind is Kind.TOOL_RESULT else None
+
     def forked_from(self, session: SessionRef, among: Callable[[str], bool]) -> SessionRef | None:
         with suppress(CtxvetError, OSError):
             if session.key and (fork := self.open(session).rows.info().get("fork")):
@@ -163,7 +168,8 @@ class OpenCode(Agent):
 
     def not_carried(self, source: Transcript) -> list[str]:
         sentences = []
-        outcomes = {item.tool.handle: item.tool.outcome for item in source.read().items if item.tool.handle}
+        items = source.until(source.end).read().items
+        outcomes = {item.tool.handle: item.tool.outcome for item in items if item.tool.handle}
         if Outcome.RUNNING in outcomes.values():
             sentences.append("Commands and subagents that are still running report to the original session.")
         if self.owns(source.ref):
@@ -173,11 +179,13 @@ class OpenCode(Agent):
         return sentences
 
     def write(self, source: Transcript, rewrite: Rewrite, destination: Destination) -> Written:
+        from .fields import string
         from .writer import export_of
 
         session_id, content = export_of(rewrite, [(_session(each), parts) for each, parts in rewrite.runs])
         if destination.beside and not destination.chosen:
-            return self._import(SessionRef(self.key, self.store, session_id), content, source.read().cwd)
+            directory = string(_session(source).rows.info(), "location", "directory")
+            return self._import(SessionRef(self.key, self.store, session_id), content, directory)
         path = (destination.chosen or destination.fallback) / f"{session_id}.json"
         write_whole(path, [content])
         return Written(SessionRef(self.key, path), session_id, _end_of(path), (path,))

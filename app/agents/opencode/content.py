@@ -1,7 +1,5 @@
 """What one stored message adds to a request."""
 
-import base64
-import binascii
 from collections.abc import Callable, Iterator
 from enum import IntEnum
 
@@ -9,11 +7,11 @@ from ctxvet.session.items import Author, Kind, Media, Topic
 from ctxvet.transcripts.blocks import Message, message_pieces
 from ctxvet.transcripts.pieces import Piece
 
+from . import attachments
 from .fields import Fields, at, count, note_of, string, table, tables
 from .tools import call_piece, ending, result_piece
 
 RECENT = "recent"
-ATTACHED_AS_TEXT = ("text/plain", "application/x-directory")
 _ATTACHED_AS_MEDIA = ("image/png", "image/jpeg", "image/gif", "image/webp", "application/pdf")
 
 
@@ -57,18 +55,6 @@ def provider_messages(compaction: Fields) -> list[Fields]:
     return tables(compaction, "native", "messages") or tables(compaction, "providerContext", "messages")
 
 
-def attached_text(file: Fields) -> str:
-    try:
-        content = base64.b64decode(string(file, "data")).decode(errors="replace")
-    except (binascii.Error, ValueError):
-        content = ""
-    return f"\n\nAttached file: {file_name(file)}\n\n{content}"
-
-
-def file_name(file: Fields) -> str:
-    return string(file, "name") or string(file, "source", "uri") or "inline attachment"
-
-
 def _at(slot: Slot, piece: Piece, index: int = 0) -> Piece:
     piece.block = slot.block(index)
     return piece
@@ -93,9 +79,10 @@ def _prompt(message: Fields) -> Iterator[Piece]:
     if text := string(message, "text"):
         yield Piece(Kind.USER, "you", text, words="" if note_of(message).get("cleared") else text)
     for index, file in enumerate(tables(message, "files")):
-        name, mime = file_name(file), string(file, "mime")
-        if mime in ATTACHED_AS_TEXT:
-            piece = Piece(Kind.REMINDER, "file", attached_text(file), name, topic=Topic.ATTACHED_FILE, name=name)
+        name, mime = attachments.name_of(file), string(file, "mime")
+        if mime in attachments.AS_TEXT:
+            text = f"\n\nAttached file: {name}\n\n{attachments.text_of(file)}"
+            piece = Piece(Kind.REMINDER, "file", text, name, topic=Topic.ATTACHED_FILE, name=name)
             yield _at(Slot.FILE, piece, index)
         elif mime in _ATTACHED_AS_MEDIA:
             yield _at(

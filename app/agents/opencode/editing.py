@@ -1,6 +1,5 @@
 """Turns an approved context into OpenCode's messages."""
 
-import base64
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import groupby
 
@@ -10,8 +9,9 @@ from ctxvet.session.tools import Outcome
 from ctxvet.transcripts.pieces import CLEARED_INPUT
 from ctxvet.transcripts.transcript import Part
 
+from .attachments import name_of, with_text
 from .content import RECENT, Slot, pieces, provider_messages
-from .fields import NOTE, Fields, string, table, tables
+from .fields import NOTE, Fields, table, tables
 from .steps import BLOCKS_PER_MESSAGE, unfolded
 from .transcript import OpenCodeTranscript
 
@@ -95,8 +95,7 @@ def _prompt(message: Fields, kept: Kept) -> Fields:
 
 
 def _cleared_file(file: Fields, text: str) -> Fields:
-    data = base64.b64encode(text.encode()).decode()
-    return {"data": data, "mime": "text/plain", "source": {"type": "inline"}, "name": string(file, "name") or "cleared"}
+    return with_text({"mime": "text/plain", "source": {"type": "inline"}, "name": name_of(file)}, text)
 
 
 def _reply(message: Fields, kept: Kept, now: int) -> Fields:

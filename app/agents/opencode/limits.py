@@ -27,8 +27,8 @@ _PERCENT = re.compile(r"(\d{1,2}(?:\.\d{1,9})?)%")
 def read_catalogue(database: Database) -> Fields:
     """The models that the client knows, by provider, as it last fetched them."""
     with suppress(CtxvetError):
-        for (body,) in database.rows("select value ->> 'body' from kv where key = 'models-dev:v2:catalog'"):
-            return table(parse(body))
+        for (stored,) in database.rows("select cast(value as blob) from kv where key = 'models-dev:v2:catalog'"):
+            return table(parse(string(parse(stored), "body")))
     return {}
 
 

@@ -12,6 +12,7 @@ from msgspec import Struct
 from ctxvet.errors import CtxvetError
 from ctxvet.transcripts.lines import dump_line
 
+from . import attachments
 from .database import Database
 from .fields import Fields, at, count, parse, string, table, tables
 
@@ -57,7 +58,8 @@ class Rows(ABC):
 
     def copy(self) -> bytes:
         """An export that keeps the positions. What changes comes last, so a later copy starts with the same bytes."""
-        lines = [dump_line(message | {_POSITION: row.position}) for row, message in self.load(self.index())]
+        messages = (message | {_POSITION: row.position} for row, message in self.load(self.index()))
+        lines = [dump_line(attachments.changed(message, attachments.in_plain)) for message in messages]
         return b"".join([b'{"opencode":1,"messages":[\n', b",".join(lines), b'],"info":', dump_line(self.info()), b"}"])
 
 
@@ -173,5 +175,6 @@ class ExportRows(Rows):
         for message in messages:
             position = max(count(message, _POSITION), position + 1)
             message.pop(_POSITION, None)
-            rows[Row(position, string(message, "id"), string(message, "type"), hash(state))] = message
+            row = Row(position, string(message, "id"), string(message, "type"), hash(state))
+            rows[row] = attachments.changed(message, attachments.from_plain)
         self._info, self._messages, self._loaded = table(document, "info"), rows, state

@@ -27,6 +27,7 @@ class Facts(Struct, frozen=True, gc=False):
     starts_context: bool = False
     only_for_model: bool = False  # any other model is sent the messages before it
     handed_over: bool = False  # it came through the gate
+    prefix: int = 0  # of such a context, all that its messages do not hold
     subagents: tuple[tuple[str, str], ...] = ()  # each one's session, and the call that started it
 
 
@@ -44,6 +45,7 @@ def facts_of(row: Row, message: Fields) -> Facts:
         starts_context=True,
         only_for_model=bool(provider_messages(message)),
         handed_over="messages" in note_of(message),
+        prefix=count(note_of(message), "prefix"),
     )
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 
-from .content import file_name
+from .attachments import name_of
 from .fields import Fields, at, compact_json, string, table, tables
 
 _RESULT_CHARACTERS = 1250
@@ -19,7 +19,7 @@ def _lines(message: Fields) -> Iterator[str]:
             skills = (skill for skill in tables(message, "skills") if "text" in skill)
             yield from map(_skill, skills)
             yield f"[User]: {text}"
-            yield from (f"[Attached {string(file, 'mime')}: {file_name(file)}]" for file in tables(message, "files"))
+            yield from (f"[Attached {string(file, 'mime')}: {name_of(file)}]" for file in tables(message, "files"))
         case "assistant":
             yield from (line for part in tables(message, "content") for line in _part_lines(part))
         case "synthetic":

@@ -1,5 +1,9 @@
 """OpenCode's tools: the typed facts of a call, and what its result sends."""
 
+import re
+from contextlib import suppress
+from pathlib import Path
+
 from msgspec.structs import replace
 
 from ctxvet.session.items import Kind, Media
@@ -42,6 +46,9 @@ _TOOLS = Toolset(
     todo_list=("todos",),
     todo_text=("content",),
 )
+_SAVED = re.compile(r"^\[showing [^;\n]{1,60}; full output saved to (.{1,1000})\]$", re.MULTILINE)
+_OUTPUT_FOLDERS = ("shell", "tool-output")
+_LARGEST_OUTPUT = 2**26
 _ENDINGS = {"running": Outcome.RUNNING, "error": Outcome.FAILED} | dict.fromkeys(
     ("timeout", "killed", "cancelled"), Outcome.STOPPED
 )
@@ -72,6 +79,17 @@ def result_piece(part: Fields) -> Piece | None:
         text, media = compact_json({"error": state.get("error"), "content": content}), ()
     words = _answers(metadata) if part.get("name") == "question" else ""
     return Piece(Kind.TOOL_RESULT, "", text, words=words, media=media, tool_use_id=string(part, "id"), tool=facts)
+
+
+def saved_output(result: str, folder: Path) -> str | None:
+    """All of an output that the client cut short. Only a file in the client's own `folder` is believed."""
+    for name in _SAVED.findall(result)[-1:]:
+        with suppress(OSError, ValueError):
+            path = Path(name).resolve()
+            is_output = any(path.is_relative_to(folder.resolve() / place) for place in _OUTPUT_FOLDERS)
+            if is_output and path.is_file() and path.stat().st_size <= _LARGEST_OUTPUT:
+                return path.read_bytes().decode(errors="replace")
+    return None
 
 
 def ending(metadata: Fields, status: str) -> ToolFacts:

@@ -87,7 +87,7 @@ class OpenCodeTranscript(Transcript):
         # A reply that is still streaming has grown since.
         if piece is None or (not item.reply and piece.item("", 0, 0, 0).checksum != item.checksum):
             raise CtxvetError(f"{self.ref} was changed while it was being read")
-        return piece.body() if item.typed else Body(piece.text, "", piece.media, piece.details)
+        return piece.body(item.typed)
 
     def message_at(self, position: int) -> Fields:
         if position not in self._index:
@@ -177,6 +177,9 @@ class OpenCodeTranscript(Transcript):
         compaction = facts[0][1].compaction if facts and first == start else None
         earlier = self._last_call(rows[:first]) if compaction else None
         origin = _origin(info)
+        prefix = (facts[0][1].prefix if compaction else 0) or (origin.prefix if origin else 0)
+        if not prefix and (compaction or not calls):
+            prefix = self._first_prefix(rows, family)
         return Session(
             id=string(info, "id"),
             title=one_line(string(info, "title"), 200) or self._first_prompt(rows),
@@ -189,7 +192,7 @@ class OpenCodeTranscript(Transcript):
             calls=calls,
             compaction=compaction and _after(earlier, compaction),
             earlier_call=None if calls else earlier,
-            prefix_hint=self._prefix(rows, family, origin, is_needed=compaction is not None or not calls),
+            prefix_hint=prefix,
             prefix_parts=() if budget else tuple(prefix_parts(self.rows.instructions())),
             origin=origin,
             problems=tuple(Problem(f"message {row.id} is not JSON; skipped") for row, each in facts if each.damaged),
@@ -234,10 +237,8 @@ class OpenCodeTranscript(Transcript):
         replies = (row for row in reversed(rows) if row.type == "assistant")
         return next((facts.call for row in replies for _, facts in self.facts([row]) if facts.call), None)
 
-    def _prefix(self, rows: Sequence[Row], family: Family | None, origin: Origin | None, is_needed: bool) -> int:
+    def _first_prefix(self, rows: Sequence[Row], family: Family | None) -> int:
         """As the first call of all measured it."""
-        if origin or not is_needed:
-            return origin.prefix if origin else 0
         opening = rows[:_OPENING_ROWS]
         call = next((facts.call for row, facts in self.facts(opening) if facts.call and row.type == "assistant"), None)
         if call is None or call.input >= _LARGEST_PREFIX:

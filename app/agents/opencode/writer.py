@@ -10,6 +10,7 @@ from ctxvet.errors import CtxvetError
 from ctxvet.transcripts.lines import dump_line
 from ctxvet.transcripts.transcript import Part, Rewrite
 
+from . import attachments
 from .editing import messages_for
 from .fields import ADDITIONS, NOTE, Fields, table
 from .transcript import OpenCodeTranscript
@@ -29,7 +30,7 @@ def export_of(rewrite: Rewrite, runs: Runs) -> tuple[str, bytes]:
     clock = now * _IDS_PER_MILLISECOND
     # The client's ids sort by time: those of messages forwards, and those of sessions backwards.
     session_id = f"ses_{~clock & _TIME_BITS:012x}{unique}"
-    messages = list(_messages(runs, now))
+    messages = [_without_withheld(message, rewrite) for message in _messages(runs, now)]
     for number, message in enumerate(messages, -len(messages)):
         message["id"] = f"msg_{(clock + number) & _TIME_BITS:012x}{unique}"
     try:
@@ -42,6 +43,13 @@ def export_of(rewrite: Rewrite, runs: Runs) -> tuple[str, bytes]:
 def _messages(runs: Runs, now: int) -> Iterator[Fields]:
     for source, parts in runs:
         yield from messages_for(source, parts, now)
+
+
+def _without_withheld(message: Fields, rewrite: Rewrite) -> Fields:
+    def blanked(file: Fields) -> Fields:
+        return attachments.with_text(file, rewrite.without_withheld(attachments.text_of(file).encode()).decode())
+
+    return attachments.changed(message, blanked) if rewrite.withheld else message
 
 
 def _info(rewrite: Rewrite, runs: Runs, session_id: str, now: int) -> Fields:

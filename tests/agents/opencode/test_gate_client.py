@@ -185,3 +185,19 @@ def test_a_broken_ctxvet_lets_the_client_compact(gated):
     rig.respond = break_it
     rig.ask(TASK)
     assert (rig.kinds().count("summary"), rig.kinds().count("main")) == (1, READS + 1)
+
+
+def test_what_lands_is_as_approved_and_holds_only_for_its_model(gated, approve, texts_of, cli_json):
+    rig = gated(reads=7)
+    with Terminal(rig, "--standalone", "--prompt", TASK) as terminal:
+        terminal.wait_for("All read")
+        session = f"{rig.store}#{rig.latest()}"
+        original = texts_of(session)
+        approved = approve("deep", session)
+        terminal.wait_for("ctxvet: Deep")
+        assert cli_json("report", session)["context_tokens"] == approved["after_tokens"]
+        assert approve("checkpoint", session)["path"] != session  # the client does not compact twice in a row
+    assert texts_of(session) != original
+    sent = sent_texts(rig.ask("next", session.partition("#")[2], "--model", "mock/gpt-5-other")[-1]["body"])
+    assert [each for each in sent if "_249" in each] == [each for each in texts_of(session) if "_249" in each]
+    assert sum("_249" in each for each in sent) == 7

@@ -31,6 +31,7 @@ if TYPE_CHECKING:
     from ..agent import OpenCode
 
 _SHIM = Path(__file__).with_name("shim")
+_FETCHING = "ctxvet"  # ends the id of a compaction that the plugin started
 _BACKGROUND = "`experimental.background_compaction` is on in opencode.json, so OpenCode may compact without asking"
 
 
@@ -113,7 +114,7 @@ class OpenCodeGate(Gate):
             return Question(event="ignored")
         conversation = table(question.conversation) | {"created": at(running, "time", "created")}
         question = replace(question, trigger="auto" if running.get("reason") == "auto" else "manual")
-        question = replace(question, conversation=conversation)
+        question = replace(question, conversation=conversation, fetched=string(running, "id").endswith(_FETCHING))
         return replace(question, can_ask=True, attendance=self._attendance(session, viewer)) if viewer else question
 
     def reply(self, verb: str, question: Question, answer: Answer) -> object:
@@ -128,7 +129,8 @@ class OpenCodeGate(Gate):
         stored = list(messages_for(source, change.after, time.time_ns() // 10**6))
         request = Request(model_of(question.conversation), string(question.conversation, "provider"))
         sent = [message for each in stored for message in request.messages(each)]
-        return {"native": {"messages": sent}, "metadata": {NOTE: {"version": 1, "messages": stored}}}
+        prefix = sum(part.tokens for part in change.after if not part.item.recorded and part.text is None)
+        return {"native": {"messages": sent}, "metadata": {NOTE: {"version": 1, "prefix": prefix, "messages": stored}}}
 
     def landing(self, session: SessionRef, position: int, native: bool = False) -> Landing | None:
         transcript = self.agent.open(session)

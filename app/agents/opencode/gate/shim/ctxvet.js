@@ -3,7 +3,7 @@ import { spawn } from "node:child_process";
 import { randomUUID } from "node:crypto";
 import { createInterface } from "node:readline";
 import { setTimeout as sleep } from "node:timers/promises";
-import { fresh, get, put, remove, stamp } from "./mailbox.js";
+import { get, put, remove, stamp, viewerOf } from "./mailbox.js";
 import { COMMAND } from "./where.js";
 
 const WATCH_MS = 100;
@@ -34,7 +34,7 @@ export function askOnce(question) {
 
 // Follows ctxvet's steps until the compaction is settled.
 export function converse(ctx, question, signal) {
-  const first = { ...question, viewer: fresh(question.session, "viewer") };
+  const first = { ...question, viewer: viewerOf(question.session) };
   return withCtxvet(signal, async (ask) => {
     let answer = await ask(first);
     while (answer.action === "ask" || answer.action === "summarize") {

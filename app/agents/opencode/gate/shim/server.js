@@ -1,11 +1,12 @@
 // ctxvet's gate in OpenCode's server. This shim only carries: every decision is made by `ctxvet gate answer`.
 import { insertAddition, keepAddition } from "./additions.js";
 import { askOnce, converse } from "./ctxvet.js";
-import { every, fresh, put, remove, stamp } from "./mailbox.js";
+import { every, put, remove, stamp, viewerOf } from "./mailbox.js";
 
 const POLL_MS = 250;
 const REPORT_MS = 2000;
 const GO_ON = "The context was left as it is. Go on with the task.";
+const NOT_RUN = "OpenCode was interrupted before it could take it";
 
 class Gate {
   sessions = new Map(); // those that have run in this server
@@ -19,7 +20,7 @@ class Gate {
   async session(id) {
     if (!this.sessions.has(id)) {
       const { parentID } = await this.ctx.session.get({ sessionID: id });
-      this.sessions.set(id, parentID ? undefined : { id, reported: 0 });
+      this.sessions.set(id, parentID ? undefined : { id, reported: 0, justCompacted: false });
     }
     return this.sessions.get(id);
   }
@@ -38,7 +39,7 @@ class Gate {
     if (!session) return;
     session.inTurn = true;
     void this.idle(session);
-    this.report(session);
+    this.report(session, false);
     this.confirmLanding(session);
     await insertAddition(this.ctx, event);
   }
@@ -47,29 +48,29 @@ class Gate {
     const session = await this.session(event.sessionID);
     if (!session) return;
     const answer = await this.decide(session, event);
-    if (answer.action === "replace") {
-      event.result = { summary: `ctxvet: ${answer.text}`, ...answer.context };
-      session.landing = true;
-    } else if (answer.action === "native") await this.allow(session, event, answer);
-    else if (answer.action === "skip") await this.stop(session, answer);
+    if (answer.action === "skip") return this.stop(session, answer);
+    if (answer.action === "replace") event.result = { summary: `ctxvet: ${answer.text}`, ...answer.context };
+    else if (answer.action === "native") await this.allow(session, event, answer);
+    else return;
+    session.landing = true;
+    this.report(session, true);
   }
 
   async decide(session, event) {
     const interrupted = new AbortController();
     const signal = AbortSignal.any([interrupted.signal, this.stopped.signal]);
-    const fetched = Boolean(session.fetching);
     const conversation = { model: event.model, provider: providerOf(event.messages) };
-    Object.assign(session, { fetching: false, talking: true });
+    session.talking = true;
     void this.idle(session).then(() => interrupted.abort());
     try {
-      this.report(session);
-      return await converse(this.ctx, { event: "compact", session: session.id, fetched, conversation }, signal);
+      this.report(session, false);
+      return await converse(this.ctx, { event: "compact", session: session.id, conversation }, signal);
     } catch (error) {
       remove(session.id, "hold");
       if (signal.aborted) return { action: "say" };
       tell(session, `ctxvet failed (${error.message}). See \`ctxvet gate status\`.`);
       // Nobody asked for a summary where the compaction was ours.
-      return fetched ? { action: "skip", trigger: "manual" } : { action: "native" };
+      return session.fetching ? { action: "skip", trigger: "manual" } : { action: "native" };
     } finally {
       session.talking = false;
     }
@@ -79,7 +80,6 @@ class Gate {
     if (text) event.system.push({ type: "text", text: `The user asks the summary to dwell on this: ${text}` });
     if (notice) put(session.id, "notice", { text: notice });
     if (addition) await keepAddition(this.ctx, session.id, created, addition);
-    session.landing = true;
   }
 
   // A compaction can be turned down only by interrupting the session.
@@ -96,10 +96,11 @@ class Gate {
     session.landing = false;
   }
 
-  report(session) {
-    if (Date.now() - session.reported < REPORT_MS) return;
-    put(session.id, "presence", { transcript: `${this.store}#${session.id}` });
-    session.reported = Date.now();
+  // The client does not compact twice in a row, so until it has gone on, an approval must write a new session.
+  report(session, justCompacted = session.justCompacted) {
+    if (justCompacted === session.justCompacted && Date.now() - session.reported < REPORT_MS) return;
+    put(session.id, "presence", { transcript: `${this.store}#${session.id}`, can_substitute: !justCompacted });
+    Object.assign(session, { justCompacted, reported: Date.now() });
   }
 
   leave(session) {
@@ -111,19 +112,25 @@ class Gate {
   poll(session) {
     if (!session.idle) this.confirmLanding(session);
     const order = stamp(session.id, "order");
-    if (!session.idle && !fresh(session.id, "viewer") && !(order && session.reported)) return this.leave(session);
+    if (!session.idle && !viewerOf(session.id) && !(order && session.reported)) return this.leave(session);
     this.report(session);
     if (order && order !== session.tried && !session.talking) return this.fetch(session, order);
   }
 
   async fetch(session, order) {
     Object.assign(session, { tried: order, fetching: true });
-    const text = await this.ctx.session.compact({ sessionID: session.id }).then(
-      () => this.idle(session).then(() => "OpenCode found nothing new to compact; send a prompt first, or use --out"),
-      (error) => `OpenCode could not compact (${error.message})`,
-    );
+    const sessionID = session.id;
+    let text = NOT_RUN;
+    try {
+      await this.ctx.session.compact({ sessionID, id: ownMessageId() });
+      void this.idle(session);
+      await this.ctx.session.wait({ sessionID });
+    } catch (error) {
+      text = `OpenCode could not compact (${error.message})`;
+    }
     session.fetching = false;
-    if (stamp(session.id, "order") === order) tell(session, (await askOnce({ event: "unfetched", session: session.id, text })).text);
+    if (stamp(sessionID, "order") !== order) return;
+    tell(session, (await askOnce({ event: "unfetched", session: sessionID, text })).text);
   }
 
   each(step) {
@@ -133,6 +140,12 @@ class Gate {
 
 function tell(session, text) {
   put(session.id, "notice", { text, brief: true });
+}
+
+// Like the client's own, it starts with the time. By its end ctxvet knows a compaction that only fetches an order.
+function ownMessageId() {
+  const clock = BigInt.asUintN(48, BigInt(Date.now()) * 0x1000n).toString(16).padStart(12, "0");
+  return `msg_${clock}${crypto.randomUUID().slice(0, 8)}ctxvet`;
 }
 
 function providerOf(messages) {

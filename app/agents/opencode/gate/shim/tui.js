@@ -6,12 +6,13 @@ const REPORT_MS = 2000;
 
 function setup(ctx) {
   const reported = new Map(); // when, for each session that has been on screen
+  const announced = new Set();
   let shown; // the dialog that is open
   let answered;
 
   function report(session) {
     if (Date.now() - reported.get(session) < REPORT_MS) return;
-    put(session, "viewer", { auto: process.argv.includes("--auto") });
+    put(session, "viewer", { pid: process.pid, auto: process.argv.includes("--auto") });
     reported.set(session, Date.now());
   }
 
@@ -23,9 +24,16 @@ function setup(ctx) {
     else void ctx.ui.dialog.alert({ title: "ctxvet", message: notice.text });
   }
 
+  function announce(sessionID, isCurrent) {
+    const { id, notification: message } = dialogOf(sessionID) ?? {};
+    if (!message || announced.has(id)) return;
+    announced.add(id);
+    ctx.attention.notify({ title: "ctxvet", message, notification: { when: "blurred" } });
+    if (!isCurrent) ctx.ui.toast.show({ title: "ctxvet", message, sessionID, variant: "warning", duration: 30_000 });
+  }
+
   async function showDialog(session, dialog) {
     const mine = (shown = { session, id: dialog.id });
-    if (dialog.notification) ctx.attention.notify({ title: "ctxvet", message: dialog.notification, notification: { when: "blurred" } });
     const reply = await choose(ctx, dialog, () => shown === mine);
     if (shown !== mine) return;
     put(session, "reply", { id: dialog.id, ...reply });
@@ -35,13 +43,16 @@ function setup(ctx) {
   function poll() {
     const route = ctx.ui.router.current();
     const current = route.type === "session" ? route.sessionID : undefined;
-    for (const session of new Set([current, ...reported.keys()].filter(Boolean))) report(session);
+    for (const session of new Set([current, ...reported.keys()].filter(Boolean))) {
+      report(session);
+      announce(session, session === current);
+    }
     if (shown && get(shown.session, "dialog")?.id !== shown.id) {
       shown = undefined;
       ctx.ui.dialog.clear();
     }
     if (!current || shown) return;
-    const dialog = fresh(current, "presence") && get(current, "dialog");
+    const dialog = dialogOf(current);
     return dialog && dialog.id !== answered ? showDialog(current, dialog) : showNotice(current);
   }
 
@@ -50,6 +61,10 @@ function setup(ctx) {
     stopPolling();
     for (const session of reported.keys()) remove(session, "viewer");
   };
+}
+
+function dialogOf(session) {
+  return fresh(session, "presence") && get(session, "dialog");
 }
 
 // A draft adds two choices: to read it, and to ask for another.

@@ -1,0 +1,134 @@
+"""The store is read while the client writes it, and is never touched."""
+
+import json
+import shutil
+import sqlite3
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+
+from ctxvet.agents import registry
+from ctxvet.errors import CtxvetError
+from tests.contract.story import tell
+from tests.support.opencode_sessions import Script
+
+
+def files_in(folder):
+    return {path.name: path.read_bytes() for path in folder.iterdir()}
+
+
+def test_reading_leaves_no_trace(script, cli):
+    session = tell(script).save()
+    before = files_in(script.store.parent)
+    for command in ("report", "audit", "draft", "simulate"):
+        cli(command, session)
+    cli("list")
+    assert list(before) == ["opencode.db"]
+    assert files_in(script.store.parent) == before
+
+
+def test_rows_that_are_only_in_the_log_are_read_also_after_a_crash(script, texts_of, tmp_path):
+    script.prompt("Hello.")
+    session = script.save()
+    with script.database() as client:
+        client.execute("update session_message set data = ?", (json.dumps({"text": "Changed."}),))
+        client.commit()
+        assert texts_of(session) == ["Changed."]
+        for name in ("opencode.db", "opencode.db-wal"):
+            shutil.copy(script.store.with_name(name), tmp_path)
+    before = files_in(tmp_path)
+    assert texts_of(f"{tmp_path / 'opencode.db'}#{script.id}") == ["Changed."]
+    assert files_in(tmp_path) == before
+
+
+def test_a_reply_that_streams_is_followed_in_place(script, open_path):
+    script.prompt("Run it.")
+    call = {"type": "tool", "id": "c", "name": "shell", "state": {"status": "running", "input": {"command": "make"}}}
+    row = script.add("assistant", model=script.model, content=[call])
+    opened = open_path(script.save())
+    first = opened.snapshot
+    assert [item.kind for item in first.session.items] == ["user", "tool_use"]
+    assert opened.refresh() is first
+    state = {"status": "completed", "input": {"command": "make"}, "content": [{"type": "text", "text": "built"}]}
+    done = {"time": {"completed": 1}, "tokens": {"input": 900, "output": 5, "reasoning": 2}, "model": script.model}
+    with script.database() as client:
+        client.execute("update session_message set data = ? where id = ?", (json.dumps(done), row))
+        client.execute(
+            "insert into session_part values (?, ?, 0, ?)", (row, script.id, json.dumps(call | {"state": state}))
+        )
+    session = opened.refresh().session
+    assert opened.body(session.items[-1]).text == "built"
+    assert [(call.input, call.output) for call in session.calls] == [(900, 7)]
+
+
+def test_another_sessions_work_is_no_news(script, home, open_path):
+    opened = open_path(tell(script).save())
+    snapshot, stamp = opened.snapshot, opened.agent.stamp(opened.ref)
+    tell(Script(home, number=2)).save()
+    assert opened.refresh() is snapshot
+    assert opened.agent.stamp(opened.ref) == stamp
+    tell(Script(home, number=3, parent=script.id)).save()
+    assert opened.agent.stamp(opened.ref) != stamp
+    script.delete()
+    with pytest.raises(CtxvetError, match="no such session"):
+        opened.agent.stamp(opened.ref)
+
+
+def test_a_database_stands_for_its_newest_session_that_is_no_subagent(script, home, cli_json):
+    tell(script).save()
+    tell(Script(home, number=2, parent=script.id)).save()
+    assert cli_json("report", script.store)["session_id"] == cli_json("report", "latest")["session_id"] == script.id
+
+
+def test_an_unknown_session_is_named(script, cli):
+    tell(script).save()
+    assert "holds no session ses_other" in cli("report", f"{script.store}#ses_other", code=1).output
+
+
+def test_a_store_of_the_first_version_gets_one_line(script, cli):
+    script.store.parent.mkdir(parents=True)
+    with closing(sqlite3.connect(script.store)) as database:
+        database.executescript("create table session (id); create table message (id); create table part (id);")
+    (line,) = cli("report", script.store, code=1).output.splitlines()
+    assert "OpenCode 1" in line
+    assert "OpenCode 1" in cli("list").output
+    assert not registry.agent("opencode").gate(Path(), Path()).is_present()
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        ('{\n "info": {"id": "ses_1"},\n "messages": [{"info": {}, "parts": []}]}', "OpenCode 1"),
+        ('{\n "info": {"id": "ses_1"},\n "messages": [{"type": "us', "cut off"),
+    ],
+)
+def test_an_export_that_cannot_be_read_names_the_cause(content, cause, tmp_path, cli):
+    (tmp_path / "export.json").write_text(content)
+    assert cause in cli("report", tmp_path / "export.json", code=1).output
+
+
+def test_a_damaged_store_hides_no_other_agent(script, cli):
+    tell(script).save()
+    script.store.write_bytes(script.store.read_bytes()[:100] + b"\xff" * 9000)
+    assert "cannot be read" in cli("report", script.store, code=1).output
+    cli("list")
+
+
+ODD = [None, 7, "text", [], [None, {"type": 3}], {"a": [1]}, -1, 1e99]
+
+
+@pytest.mark.parametrize("odd", ODD, ids=str)
+def test_fields_of_any_shape_are_survived(odd, script, cli, cli_json):
+    tell(script)
+    state = dict.fromkeys(("input", "content", "metadata", "error"), odd)
+    parts = [
+        {"type": "tool", "id": odd, "name": odd, "state": state | {"status": end}} for end in ("error", "completed")
+    ]
+    fields = dict.fromkeys(("text", "files", "skills", "metadata", "tokens", "model", "output", "native"), odd)
+    for kind in ("user", "assistant", "synthetic", "shell", "skill", "compaction", "new-kind"):
+        script.add(kind, content=[*parts, {"type": "reasoning", "text": odd, "time": odd}, odd], **fields)
+    script.rows.append(("msg_bad", script.id, "user", 9999, 0, 0, "{cut"))
+    session = script.save()
+    assert "msg_bad is not JSON" in cli("report", session).output
+    assert cli_json("micro", session, "--approve")["after_tokens"]

@@ -23,7 +23,7 @@ create table if not exists event_sequence (aggregate_id text primary key, seq);
 create table if not exists instruction_state (session_id text primary key, initial_values);
 create table if not exists instruction_blob (hash text primary key, value);
 create table if not exists blob (hash text primary key, data);
-create table if not exists kv (key text primary key, value);
+create table if not exists kv (key text primary key, value, time_updated);
 """
 
 # Stands in for `opencode session import`. The tests marked `agents` run the real one.

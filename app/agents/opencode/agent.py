@@ -203,15 +203,22 @@ class OpenCode(Agent):
             return Written(ref, ref.key, _end_of(file))
 
     def resume_command(self, source: Transcript, target: SessionRef) -> list[str]:
-        """OpenCode resumes only what is in its database, so a file is imported first."""
+        """OpenCode resumes only what is in its database, so a file is imported first.
+
+        One that ctxvet wrote is then removed: an undo would look at it, and miss the work done since.
+        """
         from .client import import_command
         from .rows import ExportRows
 
         if target.key:
             return source.resume_command(target.key) if self.owns(target) else []
-        resume = source.resume_command(str(ExportRows(target.location).info().get("id")))
-        importing = import_command(target.location)
-        return importing if os.name == "nt" else ["sh", "-c", f"{shlex.join(importing)}; {shlex.join(resume)}"]
+        session_id = str(ExportRows(target.location).info().get("id"))
+        if os.name == "nt":
+            return import_command(target.location)
+        moving = shlex.join(import_command(target.location))
+        if target.location.stem == session_id and target != source.ref:
+            moving += f" && {shlex.join(['rm', str(target.location)])}"
+        return ["sh", "-c", f"{moving}; {shlex.join(source.resume_command(session_id))}"]
 
 
 def _database(path: Path) -> "Database":

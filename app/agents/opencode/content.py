@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from enum import IntEnum
 
-from ctxvet.session.items import Author, Kind, Media, Topic
+from ctxvet.session.items import Author, Kind, Layer, Media, Topic
 from ctxvet.transcripts.blocks import Message, message_pieces
 from ctxvet.transcripts.pieces import Piece
 
@@ -146,7 +146,8 @@ def _compaction(message: Fields) -> Iterator[Piece]:
         return
     yield Piece(Kind.SUMMARY, "summary", string(message, "summary"))
     if recent := string(message, "metadata", RECENT) or string(message, RECENT):
-        yield _at(Slot.RECENT, Piece(Kind.REMINDER, RECENT, recent, "the last messages, as text", name=RECENT))
+        tail = Piece(Kind.REMINDER, RECENT, recent, "the last messages, as text", name=RECENT, layer=Layer.SUMMARY)
+        yield _at(Slot.RECENT, tail)
 
 
 _READERS: dict[str, Callable[[Fields], Iterator[Piece]]] = {

@@ -14,13 +14,6 @@ _BUSY_SECONDS = 5
 _WITHOUT_LOCKS = "win32-none" if os.name == "nt" else "unix-none"
 
 
-class FirstVersionError(CtxvetError):
-    """The store is that of OpenCode 1."""
-
-    def __init__(self, path: Path) -> None:
-        super().__init__(f"{path}: this is a store of OpenCode 1; ctxvet reads those of OpenCode 2")
-
-
 class Database:
     """No connection outlasts its use, so the client can tidy up its log when it ends."""
 

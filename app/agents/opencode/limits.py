@@ -26,9 +26,11 @@ _PERCENT = re.compile(r"(\d{1,2}(?:\.\d{1,9})?)%")
 
 def read_catalogue(database: Database) -> Fields:
     """The models that the client knows, by provider, as it last fetched them."""
+    query = "select cast(value as blob) from kv where key like 'models-dev:v2:catalog%' order by time_updated desc"
     with suppress(CtxvetError):
-        for (stored,) in database.rows("select cast(value as blob) from kv where key = 'models-dev:v2:catalog'"):
-            return table(parse(string(parse(stored), "body")))
+        for (stored,) in database.rows(query):
+            if body := string(parse(stored), "body"):
+                return table(parse(body))
     return {}
 
 

@@ -8,7 +8,7 @@ from ctxvet.agents.agent import Discovered
 from ctxvet.errors import CtxvetError
 from ctxvet.session.reference import SessionRef
 
-from .database import Database, FirstVersionError
+from .database import Database
 
 # The client numbers the events of each session, and every change to its rows is one.
 _SESSIONS = """select id, parent_id, directory, max(time_updated, coalesce(time_idle, 0), coalesce((
@@ -24,7 +24,7 @@ _TIED = (
 def is_store(database: Database) -> bool:
     tables = database.tables()
     if "session_v2" not in tables and {"session", "message", "part"} <= tables:
-        raise FirstVersionError(database.path)
+        raise CtxvetError(f"{database.path}: this is a store of OpenCode 1; ctxvet reads those of OpenCode 2")
     return {"session_v2", "session_message"} <= tables
 
 

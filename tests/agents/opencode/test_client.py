@@ -3,12 +3,13 @@
 import base64
 import json
 import shlex
+import subprocess
 
 import pytest
 
 from ctxvet.session.items import Author, Kind
 from ctxvet.session.tools import Outcome, Role
-from tests.support.agent_rig import SUMMARY, reply, shell, text, thinking, tool
+from tests.support.agent_rig import PATIENCE, SUMMARY, reply, shell, text, thinking, tool
 from tests.support.builder import filler
 from tests.support.opencode_rig import PIXEL, sent_texts
 
@@ -109,13 +110,19 @@ def test_it_sends_the_approved_context_and_does_not_compact(kind, start_opencode
         assert next_request(rig, back["session_id"]) == [*original, "next", "ok"]
 
 
-def test_a_file_written_with_out_is_imported_by_the_printed_command(start_opencode, approve, texts_of, tmp_path):
+def test_a_file_written_with_out_is_imported_by_the_printed_command(
+    start_opencode, approve, texts_of, cli_json, tmp_path
+):
     rig = start_opencode()
     outcome = approve("micro", work(rig, reads=3), "--out", tmp_path)
+    approved, session_id = texts_of(outcome["path"]), outcome["session_id"]
     assert len(rig.rows("select id from session_v2")) == 1
-    importing = shlex.split(shlex.split(outcome["resume_command"])[2].partition(";")[0])
-    assert rig.run(*importing[1:], "--standalone").returncode == 0
-    assert next_request(rig, outcome["session_id"]) == texts_of(outcome["path"])
+    moving, _, resuming = shlex.split(outcome["resume_command"])[2].partition("; ")
+    with rig.service():
+        subprocess.run(["sh", "-c", moving], env=rig.env, cwd=rig.cwd, check=True, timeout=PATIENCE)
+    assert resuming == f"opencode2 --session {session_id}"
+    assert next_request(rig, session_id) == approved
     export = tmp_path / "export.json"
-    export.write_text(rig.run("session", "export", "--standalone", outcome["session_id"]).stdout)
-    assert texts_of(export) == [*texts_of(outcome["path"]), "next", "ok"]
+    export.write_text(rig.run("session", "export", "--standalone", session_id).stdout)
+    assert texts_of(export) == [*approved, "next", "ok"]
+    assert texts_of(cli_json("undo")["path"])[-2:] == ["next", "ok"]

@@ -123,7 +123,7 @@ def test_the_window_and_trigger_follow_its_config_and_catalogue(config, window, 
     catalogue = {"openai": {"models": {"gpt-5": {"limit": {"context": 400_000, "input": 272_000}}}}}
     with script.database() as database:
         stored = json.dumps({"body": json.dumps(catalogue)})
-        database.execute("insert into kv values ('models-dev:v2:catalog', ?)", (stored,))
+        database.execute("insert into kv values ('models-dev:v2:catalog', ?, 0)", (stored,))
     (home / ".config/opencode").mkdir(parents=True)
     (home / ".config/opencode/opencode.jsonc").write_text(config, encoding="utf-8")
     report = cli_json("report", script.save())

@@ -122,4 +122,5 @@ def _calls(cost: "SessionCost") -> list[Facts]:
 
 
 def _dollars(spend: "Spend") -> Facts:
-    return {"cost_usd": spend.cost, "read_usd": spend.read, "write_usd": spend.write, "output_usd": spend.output}
+    amounts = {"cost_usd": spend.cost, "read_usd": spend.read, "write_usd": spend.write, "output_usd": spend.output}
+    return {key: float(amount) for key, amount in amounts.items()}

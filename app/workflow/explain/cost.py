@@ -97,11 +97,13 @@ class CostMeter:
         self._has_measured = False
 
     def measure(self, progress: Progress | None = None) -> SessionCost:
-        opened, live = self._opened, self._opened.snapshot.ledger
-        if self._has_measured or not is_long(opened):
+        opened = self._opened
+        with opened.lock:
+            live, end = opened.snapshot.ledger, opened.transcript.end
+        if self._has_measured or live.session.partial or not is_long(opened):
             return self._with(live, opened.history(progress))
         self._has_measured = True
-        stamp = f"{opened.agent.stamp(opened.ref)!a} {opened.transcript.end}"
+        stamp = f"{opened.agent.stamp(opened.ref)!a} {end}"
         cost: SessionCost | None = recalled(opened, "cost", SessionCost, stamp)
         if cost is None:
             cost = self._with(live, resumed_history(opened, progress))

@@ -19,8 +19,11 @@ if TYPE_CHECKING:
 
 
 def print_json(value: object) -> None:
-    text = msgspec.json.format(msgspec.json.encode(value)).decode()
-    click.echo(UNPRINTABLE.sub(lambda found: f"\\u{ord(found[0]):04x}", text))
+    content = msgspec.json.format(msgspec.json.encode(value))
+    # JSON escapes ASCII's controls itself, and the rest of a large result is little to search.
+    if UNPRINTABLE.search(content.translate(None, bytes(range(0x7F))).decode()):
+        content = UNPRINTABLE.sub(lambda found: f"\\u{ord(found[0]):04x}", content.decode()).encode()
+    click.echo(content)
 
 
 def say(message: str) -> None:

@@ -17,7 +17,7 @@ _FOR_NOTICES = {
 
 def remedy(source: Source) -> str:
     if source.kind is SourceKind.NOTICE:
-        return _FOR_NOTICES.get(source.name, "")
+        return _FOR_NOTICES.get(source.name.replace(" ", "_"), "")
     if source.kind is SourceKind.HOOK:
         return "make it print only when something is wrong; /hooks shows where it is set"
     if source.kind is SourceKind.MEMORY_FILE:

@@ -1,4 +1,4 @@
-"""Codex behind the `Agent` interface."""
+"""Codex behind the `Agent` interface. Every listing imports this, so the reader is imported where it is used."""
 
 import os
 import shlex
@@ -19,14 +19,12 @@ from ctxvet.store.places import folder_in_variable
 from ctxvet.text import one_line
 from ctxvet.transcripts.transcript import Rewrite, Transcript
 
-from . import discovery, limits
-from .chain import first_thread
-from .config import read_config
-from .records import PAYLOADS
-from .rollout import CodexTranscript
+from . import discovery
 
 if TYPE_CHECKING:
     from ctxvet.agents.gate import Gate
+
+    from .rollout import CodexTranscript
 
 _ZSTANDARD = b"\x28\xb5\x2f\xfd"
 _FINGERPRINT_BYTES = 2**16
@@ -47,16 +45,24 @@ class Codex(Agent):
         return folder_in_variable("CODEX_HOME") or Path.home() / ".codex"
 
     def recognise(self, sample: Sample, model: str) -> Transcript | None:
-        if sample.head.startswith(_ZSTANDARD):
+        is_compressed = sample.head.startswith(_ZSTANDARD)
+        if not (is_compressed or any("payload" in record for record in sample.records[-2:])):
+            return None
+        from .chain import first_thread
+        from .records import PAYLOADS
+
+        if is_compressed:
             is_rollout = first_thread(sample.path) is not None
         else:
             is_rollout = any(
                 isinstance(record.get("payload"), dict) and str(record.get("type")) in PAYLOADS
                 for record in sample.records[-2:]
             )
-        return CodexTranscript(sample.path, model, self.folder) if is_rollout else None
+        return self.open(SessionRef(self.key, sample.path), model) if is_rollout else None
 
     def open(self, ref: SessionRef, model: str = "") -> Transcript:
+        from .rollout import CodexTranscript
+
         return CodexTranscript(ref.location, model, self.folder)
 
     def discover(self, project: Path) -> Iterable[Discovered]:
@@ -70,6 +76,9 @@ class Codex(Agent):
         return discovery.is_in_store(ref.location, self.folder)
 
     def limits(self, session: Session, settings: WindowSettings, project: Path | None) -> Thresholds:
+        from . import limits
+        from .config import read_config
+
         if project not in self._configs:
             self._configs[project] = read_config(self.folder, project)
         return limits.thresholds(session, settings, self._configs[project])
@@ -92,6 +101,8 @@ class Codex(Agent):
         return CodexGate(self, data, config)
 
     def forked_from(self, session: SessionRef, among: Callable[[str], bool]) -> SessionRef | None:
+        from .chain import first_thread
+
         thread = first_thread(session.location)
         if not thread or not discovery.UUID.fullmatch(parent := thread.forked_from_id or ""):
             return None
@@ -141,6 +152,8 @@ class Codex(Agent):
 
         A copy would not do: an undo would look at the file that stayed, and miss the work done since.
         """
+        from .chain import first_thread
+
         thread = first_thread(target.location)
         thread_id = (thread and thread.id) or ""
         resume = source.resume_command(thread_id)
@@ -153,8 +166,10 @@ class Codex(Agent):
         return ["sh", "-c", "; ".join(map(shlex.join, steps))]
 
 
-def _rollout(source: Transcript) -> CodexTranscript:
+def _rollout(source: Transcript) -> "CodexTranscript":
     """A file that was empty when it was opened stands behind a transcript of no format."""
+    from .rollout import CodexTranscript
+
     found = source if isinstance(source, CodexTranscript) else source.until(source.end)
     assert isinstance(found, CodexTranscript)
     if not found.end:

@@ -8,9 +8,6 @@ from ctxvet.errors import CtxvetError
 from ctxvet.session.reference import SessionRef
 from ctxvet.transcripts.transcript import Transcript
 
-from .document import MessageDocumentTranscript, NotMessagesError
-from .lines import MessageLinesTranscript
-
 if TYPE_CHECKING:
     from ctxvet.agents.model_access import ModelAccess
 
@@ -26,6 +23,8 @@ class MessageLists(Agent):
         return Path.cwd()
 
     def recognise(self, sample: Sample, model: str) -> Transcript | None:
+        from .lines import MessageLinesTranscript
+
         records = sample.records
         is_request_body = len(records) == 1 and isinstance(records[0].get("messages"), list)
         if is_request_body or (not records and sample.head.lstrip().startswith((b"[", b"{"))):
@@ -34,6 +33,9 @@ class MessageLists(Agent):
         return MessageLinesTranscript(sample.path, model) if is_list else None
 
     def open(self, ref: SessionRef, model: str = "") -> Transcript:
+        from .document import MessageDocumentTranscript
+        from .lines import MessageLinesTranscript
+
         if ref.location.suffix == ".json":
             return MessageDocumentTranscript(ref.location, model)
         return MessageLinesTranscript(ref.location, model)
@@ -45,6 +47,8 @@ class MessageLists(Agent):
 
     def from_value(self, body: bytes, model: str) -> Transcript:
         """A request body or a message array, as JSON, that is in no file."""
+        from .document import MessageDocumentTranscript, NotMessagesError
+
         transcript = MessageDocumentTranscript(Path("messages"), model, data=body)
         try:
             transcript.read()
@@ -54,6 +58,8 @@ class MessageLists(Agent):
 
 
 def _document(path: Path, model: str) -> Transcript | None:
+    from .document import MessageDocumentTranscript, NotMessagesError
+
     transcript = MessageDocumentTranscript(path, model)
     try:
         transcript.file.poll()

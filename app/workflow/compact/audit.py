@@ -12,7 +12,7 @@ from ctxvet.checkpoint.evidence import Evidence, Finding, gather
 from ctxvet.ledger.estimator import estimate, family_of
 from ctxvet.session.context import Compaction, Session
 from ctxvet.session.items import Item, Kind, ReadBody, Topic
-from ctxvet.workflow.sessions.lineage import predecessors
+from ctxvet.workflow.lineage import predecessors
 from ctxvet.workflow.sessions.open_session import OpenSession
 
 _EARLIER_MESSAGES = 100  # from before the context that was replaced; all of them would make the audit quadratic

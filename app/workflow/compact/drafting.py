@@ -28,7 +28,7 @@ from ctxvet.store.files import as_text, write_whole
 from ctxvet.summarizers import registry
 from ctxvet.summarizers.answer import model_sections
 from ctxvet.summarizers.summarizer import Material, Options, Summarizer
-from ctxvet.workflow.sessions.lineage import LineageItems
+from ctxvet.workflow.lineage import LineageItems
 from ctxvet.workflow.sessions.open_session import OpenSession, Snapshot
 
 from .preview import base_plan

@@ -28,7 +28,7 @@ def test_history_and_past_calls_reach_across_a_compaction(cli, cli_json):
     (compaction,) = history["compactions"]
     before, after = history["calls"][compaction["call"] - 1 :][:2]
     assert after["cache_miss"]["cause"] == "compaction"
-    assert history["cost_usd"] == pytest.approx(sum(call["cost_usd"] for call in history["calls"]))
+    assert history["cost_usd"] == pytest.approx(sum(one["cost_usd"] for one in history["calls"] + history["subagents"]))
     for call in (before, after):
         found = cli_json("report", path, "--at", call["call"])
         assert found["context_tokens"] == found["last_request_tokens"] == call["input_tokens"]

@@ -1,5 +1,6 @@
 import csv
 import json
+import re
 from pathlib import Path
 
 import pytest
@@ -38,7 +39,8 @@ def test_the_clients_text_is_never_the_persons(path, open_path, cli):
     words = [opened.body(item).words for item in opened.snapshot.session.items if item.typed]
     assert words == [PROMPT, "<task>Mine, in a tag of my own.</task>"]
     draft = cli("draft", path).stdout
-    assert "Never" not in draft.replace(RULE, "")
+    without_report = re.sub(r"- Subagent report.*?\n```\n", "", draft, flags=re.DOTALL)
+    assert "Never" not in without_report.replace(RULE, "")
     assert "Always" not in draft
 
 

@@ -1,2 +1,0 @@
-from ctxvet.workflow.lineage import LineageItems as LineageItems
-from ctxvet.workflow.lineage import predecessors as predecessors

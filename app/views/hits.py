@@ -1,5 +1,6 @@
 """The hits of a search."""
 
+import re
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
@@ -24,7 +25,12 @@ def hit_lines(hits: Sequence[Hit], names_sessions: bool = False) -> "Iterator[Li
             (f"  {_when(hit, lengths[hit.session] if several else 0)}", "muted"),
         ]
         for line in hit.lines:
-            yield [(f"{line.number:>7}  ", "muted"), (printable(line.text), "")]
+            yield [(f"{line.number:>7}  ", "muted"), (printable(_unnumbered(line.text, line.number)), "")]
+
+
+def _unnumbered(text: str, number: int) -> str:
+    """A file that was read from its start carries the same line numbers itself."""
+    return re.sub(rf"^ *{number}[\t→]", "", text)
 
 
 def _what(hit: Hit) -> str:

@@ -60,13 +60,18 @@ def new_rollout(home: Path, thread: str) -> Path:
     return home / _STORES[0] / f"{now:%Y/%m/%d}" / f"rollout-{now:%Y-%m-%dT%H-%M-%S}-{thread}.jsonl"
 
 
-def thread_name(home: Path, thread: str) -> str:
-    """The name that the person or Codex gave a thread."""
+def thread_name(home: Path, thread: str, is_approved: bool = False) -> str:
+    """The name that the person or Codex gave a thread.
+
+    Codex names an approved thread after the first prompt typed into it, such as "go on". That name is passed over.
+    """
     index = home / "session_index.jsonl"
     try:
-        return one_line(_thread_names(index, index.stat().st_size).get(thread, ""), 100)
+        names = _thread_names(index, index.stat().st_size).get(thread, [])
     except OSError:
         return ""
+    names = names[1:] if is_approved else names
+    return one_line(names[-1], 100) if names else ""
 
 
 def is_in_store(path: Path, home: Path) -> bool:
@@ -107,10 +112,13 @@ def read_head(path: Path) -> bytes:
 
 
 @lru_cache(maxsize=1)
-def _thread_names(index: Path, size: int) -> dict[str, str]:
+def _thread_names(index: Path, size: int) -> dict[str, list[str]]:
     decode = msgspec.json.Decoder(_Named).decode
-    lines = LineFile(index).forward(0, size)
-    return {named.id: named.thread_name for at, line in lines for _, _, named in decode_line(decode, at, line)[0]}
+    names: dict[str, list[str]] = {}
+    for at, line in LineFile(index).forward(0, size):
+        for _, _, named in decode_line(decode, at, line)[0]:
+            names.setdefault(named.id, []).append(named.thread_name)
+    return names
 
 
 def _rollouts(home: Path, suffixes: tuple[str, ...] = _SUFFIXES) -> Iterator[tuple[Path, float]]:

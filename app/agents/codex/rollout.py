@@ -64,7 +64,7 @@ class CodexTranscript(LinearTranscript):
         session = replace(
             session,
             id=thread.id or session.id,
-            title=discovery.thread_name(self.home, thread.id or "") or session.title,
+            title=discovery.thread_name(self.home, thread.id or "", session.origin is not None) or session.title,
             cwd=thread.cwd or session.cwd,
             client_version=thread.cli_version or "",
         )

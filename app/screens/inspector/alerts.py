@@ -47,6 +47,7 @@ class Alerts:
             text += f" {page.key('inspector.micro')} previews micro-compact,"
             text += f" {page.key('inspector.checkpoint')} drafts a checkpoint."
         page.app.bell()
+        page.app.clear_notifications()  # one fast turn can cross four lines
         page.notify(text, severity="warning", markup=False, timeout=_LONG_NOTICE_SECONDS)
 
     def _held(self, hold: "Hold | None", is_new: bool) -> None:

@@ -20,6 +20,8 @@ if TYPE_CHECKING:
 _PROGRESS_STEP = 0.05
 # Pricing reads every context that the session has had. Past this many calls, it waits to be asked for.
 _MOST_CALLS_PRICED_UNASKED = 5000
+# After a compaction or a rewind the old figures are not merely late: they promise more than the context holds.
+_SHRUNK_SHARE = 0.9
 _VIEWS_OF_COST = (View.COST, View.CONVERSATION)
 
 
@@ -60,12 +62,13 @@ class Studies:
         """Ask for what a change has made stale."""
         passes = self._passes
         has_grown, has_turned = state.live is not earlier.live, state.view is not earlier.view
+        has_shrunk = state.live.ledger.total < _SHRUNK_SHARE * earlier.live.ledger.total
         if state.snapshot is not earlier.snapshot:
-            passes["insights"].request(awaited=state.past is not earlier.past)
+            passes["insights"].request(awaited=has_shrunk or state.past is not earlier.past)
         if has_grown:
             passes["index"].request()
         if state.index and (has_grown or state.index is not earlier.index):
-            passes["outlook"].request()
+            passes["outlook"].request(awaited=has_shrunk)
             if state.cost or state.view in _VIEWS_OF_COST or _is_quick_to_price(state.index):
                 passes["cost"].request()
         if has_turned and state.view in _VIEWS_OF_COST and state.index and not self._is_priced(state):

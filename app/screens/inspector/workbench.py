@@ -214,7 +214,7 @@ def _summary(preview: "Preview") -> list[Line]:
     result = preview.result
     lines = [size_change(result, preview.snapshot.ledger.measured)]
     if result.folded:
-        lines.append([(f"{plural(len(result.folded), 'item')} folded. Search and recall still find them.", "")])
+        lines.append([(f"{plural(len(result.lines), 'tool call')} folded. Search and recall still find them.", "")])
     if result.replaced or not result.folded:
         lines.append(
             [(f"{plural(len(result.replaced), 'item')} cleared, {len(result.archived):,} of them archived.", "")]

@@ -53,6 +53,7 @@ class Outcome(Struct, frozen=True):
     event: Event
     command: str  # what continues from the result; "" where nothing needs to be run
     message: str
+    shell_command: str = ""  # where `command` is one to type into the running client
 
     @property
     def path(self) -> Path:
@@ -154,8 +155,9 @@ def _written(opened: OpenSession, event: Event) -> Outcome:
     if holds.is_held_by_hook(opened) and opened.is_own and not opened.workspace.out:
         message += " In the held session, press Esc if it still waits, and type the /resume line;"
         message += f" from a shell it is `{command}`."
-        command = f"/resume {event.session_id}"
-        holds.send_resume(opened, command)
+        typed = f"/resume {event.session_id}"
+        holds.send_resume(opened, typed)
+        return Outcome(event, typed, message, command)
     return Outcome(event, command, message)
 
 

@@ -121,6 +121,15 @@ def test_a_renamed_thread_is_listed_by_its_latest_name(script, home, cli_json):
     assert cli_json("list")[0]["title"] == "pears"
 
 
+@pytest.mark.parametrize(("names", "shown"), [(["go on"], "ctxvet checkpoint"), (["go on", "pears"], "pears")])
+def test_an_approved_thread_keeps_its_title_until_it_is_renamed(names, shown, script, home, cli_json, approve):
+    approved = approve("checkpoint", go_on(tell(script)).save())
+    thread = Path(approved["path"]).stem[-36:]
+    lines = (f'{{"id":"{thread}","thread_name":"{name}"}}\n' for name in names)
+    (home / ".codex" / "session_index.jsonl").write_text("".join(lines))
+    assert any(shown in row["title"] for row in cli_json("list"))
+
+
 @pytest.mark.parametrize(
     ("config", "trigger"),
     [

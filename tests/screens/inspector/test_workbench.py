@@ -34,7 +34,7 @@ async def test_the_deep_preview_says_of_each_item_what_takes_its_place(built, tm
         freed = screen.state.preview.result.freed
         await app.press("space", until="Kept: your choice")
         assert screen.state.preview.result.freed < freed
-        await app.press("a", until="items folded.")
+        await app.press("a", until="tool calls folded.")
 
 
 async def test_what_an_approval_cannot_carry_over_is_shown_first(built, tmp_path, open_path, monkeypatch):

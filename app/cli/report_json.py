@@ -7,6 +7,7 @@ from ctxvet.ledger.advice import Advice
 from ctxvet.ledger.duplicates import duplicates
 from ctxvet.ledger.entries import Entry, result_breakdown
 from ctxvet.ledger.sources import Source, by_source
+from ctxvet.session.items import Kind
 from ctxvet.workflow.sessions.open_session import Snapshot
 
 if TYPE_CHECKING:
@@ -64,7 +65,7 @@ def _item(entry: Entry) -> Facts:
         "label": item.label,
         "title": item.title,
     }
-    return facts | {"tool_use_id": item.tool_use_id} if item.tool_use_id else facts
+    return facts | {"tool_use_id": item.tool_use_id} if item.kind in (Kind.TOOL_USE, Kind.TOOL_RESULT) else facts
 
 
 def _sources(snapshot: Snapshot, cost: "SessionCost | None") -> list[Facts]:

@@ -111,7 +111,7 @@ def _outlook(row: BoardRow) -> Span:
     if row.hold:
         return _waiting(row.hold), "bold danger"
     if row.calls_left is None:
-        return "running", "muted"
+        return "running" if row.course and row.course.calls else "no call yet", "muted"
     calls = "999+ calls" if row.calls_left > 999 else f"~{plural(row.calls_left, 'call')}"
     return f"{calls} left", "muted" if row.summary.state == "ok" else _tone(row)
 

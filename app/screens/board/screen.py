@@ -155,6 +155,7 @@ class BoardScreen(Page):
 
     def _ring(self, text: str) -> None:
         self.app.bell()
+        self.app.clear_notifications()  # one fast turn can cross four lines, and four notices fill a small screen
         self.notify(text, severity="warning", markup=False, timeout=_LONG_NOTICE_SECONDS)
 
     def _open(self, row: BoardRow) -> OpenSession:
@@ -164,6 +165,7 @@ class BoardScreen(Page):
 
     def _inspect(self, opened: OpenSession) -> None:
         if self.is_active:
+            self.app.clear_notifications()
             self.inspect(opened)
 
     # Keys.

@@ -119,10 +119,11 @@ class LiveSessions:
         live.sort(key=lambda session: not self._surroundings.hold(session))
         chosen = {session.ref: session for session in live[:_MOST_FOLLOWED]}
         self._followed = {ref: followed for ref, followed in self._followed.items() if ref in chosen}
-        resting = (str(one.ref.location) for one in self._newest if one.ref not in chosen and not one.ref.key)
-        self._resting = set(islice(resting, _RECENT_WATCHED))
-        databases = {str(ref.location) for ref in chosen if ref.key}
-        self._files.watch(self._resting | {str(ref.location) for ref in chosen}, databases)
+        busy = {ref.location for ref in chosen}
+        resting = list(islice((one.ref for one in self._newest if one.ref.location not in busy), _RECENT_WATCHED))
+        self._resting = {str(ref.location) for ref in resting}
+        databases = {str(ref.location) for ref in (*chosen, *resting) if ref.key}
+        self._files.watch(self._resting | set(map(str, busy)), databases)
         for ref, session in chosen.items():
             if ref not in self._followed:
                 with suppress(CtxvetError, OSError):

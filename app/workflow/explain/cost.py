@@ -16,6 +16,7 @@ from ctxvet.store.prices import cost_of, prices_for
 from ctxvet.transcripts.transcript import Progress
 from ctxvet.workflow.index.growth import ContextStudy, EndedContexts, is_long, keep, recalled, resumed_history
 from ctxvet.workflow.sessions.open_session import OpenSession
+from ctxvet.workflow.workspace import Workspace
 
 REWOUND = Source(Layer.UNEXPLAINED, SourceKind.OTHER, "rewound_calls")
 
@@ -108,12 +109,20 @@ class CostMeter:
         if cost is None:
             cost = self._with(live, resumed_history(opened, progress))
             keep(opened, "cost", cost, stamp)
+            _forget_deleted(opened.workspace)
         return cost
 
     def _with(self, live: Ledger, history: History) -> SessionCost:
         prices = {call.id: spend_of(call) for call in history.calls}
         contexts = [*self._ended.leading_to(live.session, history, prices), context_cost(live, prices)]
         return session_cost(history, contexts, prices)
+
+
+def _forget_deleted(workspace: Workspace) -> None:
+    from ctxvet.workflow.index.gather import forget_deleted
+    from ctxvet.workflow.sessions.lookup import discover
+
+    forget_deleted(workspace, discover(workspace))
 
 
 def _cost_of_ended(opened: OpenSession, context: Session, prices: Mapping[str, Spend]) -> ContextCost:

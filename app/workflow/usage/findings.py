@@ -133,8 +133,14 @@ def _heavy_sources(usage: Usage, specific: Iterable[Finding]) -> list[Finding]:
         if (total.cost > least_cost or total.carried_tokens > least_tokens)
         and (source.kind, source.name) not in named
         and kind is _judged_by(source)
+        and not _is_single_notice(source, total)
     ]
     return sorted(heavy, key=_by_cost)[:_MOST_HEAVY]
+
+
+def _is_single_notice(source: Source, total: Total) -> bool:
+    """One that mostly comes once in a session does not add up, and no compaction can drop it."""
+    return source.kind is SourceKind.NOTICE and total.count < 2 * total.sessions
 
 
 def _judged_by(source: Source) -> FindingKind | None:

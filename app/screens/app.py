@@ -166,14 +166,19 @@ class CtxvetApp(App[None]):
     async def _begin_lesson(self, lesson: "Lesson") -> None:
         if self.lesson is None and lesson.home.is_active:
             self.lesson = lesson
-            await lesson.go_to(0)
+            await lesson.show_step()
 
     async def action_step(self, direction: int) -> None:
         assert self.lesson
         if direction > 0 and self.lesson.is_last:
             await self.action_end_lesson()
         else:
-            await self.lesson.go_to(max(self.lesson.number + direction, 0))
+            self.lesson.number = max(self.lesson.number + direction, 0)
+            self.call_later(self._show_step)  # after the keys typed ahead, so that skipped steps open no screen
+
+    async def _show_step(self) -> None:
+        if self.lesson and not self._busy:
+            await self.lesson.show_step()
 
     async def action_end_lesson(self) -> None:
         assert self.lesson

@@ -22,13 +22,15 @@ class Lesson:
     def __init__(self, home: Page, facts: Facts) -> None:
         self.home, self._app, self._facts = home, home.app, facts
         self.number = 0
+        self._shown: int | None = None
         self._task_done = False
         self._coaches: WeakKeyDictionary[Screen[Any], Coach] = WeakKeyDictionary()
 
-    async def go_to(self, number: int) -> None:
-        self.number, self._task_done = number, False
-        await self._go_home()
-        await self._app.push_screen(STEPS[number].screen(self._facts))
+    async def show_step(self) -> None:
+        if self._shown != self.number:
+            self._shown, self._task_done = self.number, False
+            await self._go_home()
+            await self._app.push_screen(STEPS[self._shown].screen(self._facts))
 
     async def end(self) -> None:
         await self._go_home()

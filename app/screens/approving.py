@@ -78,7 +78,8 @@ def _show_outcome(page: Page, opened: OpenSession, outcome: Outcome, afterwards:
     app, event, lines = page.app, outcome.event, _outcome_lines(outcome)
     keys = [("y", "copy")] if outcome.command else []
     if event.route == "file":
-        page.on_leaving(" ".join(_way_on(outcome)))
+        in_a_shell = f" (from a shell: {outcome.shell_command})" if outcome.shell_command else ""
+        page.on_leaving(" ".join(_way_on(outcome)) + in_a_shell)
         keys += [("o", "inspect the result")] if opened.transcript.writes != "handoff" else []
     dialog = Ask("Undone" if event.event_type == "undo" else "Approved", lines, *keys, ("enter", "close"))
 

@@ -6,6 +6,7 @@ import pytest
 
 from ctxvet.screens.review import verdicts
 from ctxvet.workflow.compact.approval import approve_draft
+from ctxvet.workflow.holds import mailbox_of
 from tests.support.driving import driving, hold, written
 
 
@@ -82,6 +83,14 @@ async def test_a_held_compaction_waits_for_the_end_of_typing_and_joins_an_open_r
         hold(opened)
         await app.until("N native")
         assert len(app.app.screen_stack) == screens
+
+
+async def test_an_untouched_review_closes_when_the_hold_is_answered_elsewhere(source, open_path):
+    async with driving(opened := open_path(source)) as app:
+        hold(opened)
+        await app.until("N native")
+        mailbox_of(opened).release()
+        await app.until(lambda: "no longer waits" in app.toasts and len(app.app.screen_stack) == 1)
 
 
 @pytest.mark.parametrize("action", ["checkpoint", "filter", "replay", "app.help"])

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from ctxvet.checkpoint.agenda import Agenda, RuleChoice, RuleStatus, is_verbatim
 from ctxvet.checkpoint.checks import Check, Kept
 from ctxvet.checkpoint.evidence import Finding
+from ctxvet.checkpoint.openings import STEPS
 from ctxvet.checkpoint.restore import Restored
 from ctxvet.screens.panes import Block, Outline
 from ctxvet.session import marks
@@ -237,9 +238,12 @@ def _entry_block(sign: Span, name: str, entry: str) -> Block[Row]:
 def _entry_blocks(name: str, entry: str) -> Blocks:
     """An entry, and the first few points under it."""
     opening, *points = entry.split("\n  - ")
-    under: Blocks = [Block(_with_code(point), [("  – ", "muted")], None, 3) for point in points[:_SHOWN_UNFOLDED]]
-    more: Blocks = [Block([(f"{len(points) - len(under)} more", "muted")], [("  … ", "muted")])]
-    return [_entry_block(("• ", "muted"), name, opening), *under, *(more if len(points) > len(under) else ())]
+    is_steps = opening.startswith(STEPS)  # of these the last say where the work stands
+    shown = points[-_SHOWN_UNFOLDED:] if is_steps else points[:_SHOWN_UNFOLDED]
+    under: Blocks = [Block(_with_code(point), [("  – ", "muted")], None, 3) for point in shown]
+    hidden = f"{len(points) - len(shown)} {'earlier' if is_steps else 'more'}"
+    more: Blocks = [Block([(hidden, "muted")], [("  … ", "muted")])] if len(points) > len(shown) else []
+    return [_entry_block(("• ", "muted"), name, opening), *(more + under if is_steps else under + more)]
 
 
 def _gone_block(entry: str) -> Block[Row]:

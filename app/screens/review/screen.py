@@ -103,6 +103,8 @@ class ReviewScreen(Page):
 
     def on_mount(self) -> None:
         from_memory = self._first_summarizer == registry.MEMORY.name
+        if self._drafts.hold:
+            self.app.clear_notifications()  # they led here, and would cover the decisions
         self._show_title()
         self.set_interval(1, lambda: self._show_title() if self._drafts.hold else None)
         self.background("check", lambda: self._drafts.first(from_memory), self._begin, self._give_up)
@@ -111,6 +113,8 @@ class ReviewScreen(Page):
         """What the running client waits for may change while the review is open."""
         if self._drafts.hold and not request and self.is_active:
             self.tell("The agent no longer waits: it was answered elsewhere, or the wait ran out.")
+            if self.state is None or (self._is_free() and not self.state.earlier):
+                self.dismiss()  # its figures are of a context that may be gone, and nothing was changed in it
         self._drafts.hold = request
         self._show_title()
         self.refresh_bindings()

@@ -1,0 +1,213 @@
+"""What an entry adds to the request."""
+
+from typing import Any
+
+from ctxvet.session.items import Author, ItemPart, Kind, Layer, Media, Topic
+from ctxvet.session.marks import heading, inserted_as, is_placeholder
+from ctxvet.session.patterns import lazy_pattern
+from ctxvet.session.tools import Outcome, Role, ToolFacts
+from ctxvet.text import one_line
+from ctxvet.transcripts.images import pixel_size
+from ctxvet.transcripts.listings import definitions_piece, part
+from ctxvet.transcripts.pieces import Piece
+from ctxvet.transcripts.toolset import Toolset
+
+from .entries import Entry, Fields, Message
+
+PARAGRAPH = "\n\n"
+_TOOLS = Toolset(
+    roles={
+        "read": Role.READ,
+        "write": Role.WRITE,
+        "edit": Role.EDIT,
+        "bash": Role.SHELL,
+        "powershell": Role.SHELL,
+        "grep": Role.GREP,
+        "find": Role.GLOB,
+        "ls": Role.GLOB,
+        "subagent": Role.SUBAGENT,
+        "ctxvet_recall": Role.RECALL,
+        "ctxvet_compact": Role.COMPACT,
+    },
+    command=("command",),
+    path=("path", "file_path"),
+    target=("pattern", "query", "url", "ref", "agent"),
+    content=("content", "task"),
+    old_text=("oldText",),
+    new_text=("newText",),
+    edit_list=("edits",),
+    first_line=("offset",),
+    line_count=("limit",),
+)
+_SKILL = lazy_pattern(r'<skill name="([^"\n]+)" location="')
+_MEMORY_FILE = lazy_pattern(r'<project_instructions path="([^"\n]*)">')
+_LISTED_SKILL = lazy_pattern(r"<skill>\s*<name>([^<\n]*)")
+_EXIT_CODE = lazy_pattern(r"Command exited with code (-?\d{1,10})\s*\Z")
+_STOPPED = lazy_pattern(r"(?m)^Command (?:aborted|timed out)\b.*\s*\Z")
+_NEVER_RAN = lazy_pattern(
+    r"Operation aborted|Validation failed for tool|Skipped due to"
+    r"|Tool (?:\S+ not found|execution was blocked|call \S+ was not executed)"
+)
+_ENDING = 600  # characters
+
+
+def entry_pieces(entry: Entry) -> list[Piece]:
+    """Each piece of a message has the index of its block. A tool result is one piece."""
+    if entry.type == "compaction":
+        return [*(_system(entry.system_message) if entry.system_message else ()), *_summary(entry)]
+    if entry.type == "branch_summary" and entry.summary:
+        return [Piece(Kind.SUMMARY, "branch summary", entry.summary)]
+    message = entry.message
+    if message is None or message.is_unfinished or message.exclude_from_context:
+        return []
+    match message.role:
+        case "system":
+            return _system(message)
+        case "toolResult":
+            return [_result(message)]
+        case "bashExecution":
+            return [_shell_command(message)]
+        case "user" | "assistant" | "custom" | "hookMessage":
+            found = (_block(message, index, block) for index, block in enumerate(blocks_of(message.content)))
+            return [piece for piece in found if piece]
+    return []
+
+
+def blocks_of(content: Any) -> list[Fields]:
+    if isinstance(content, str):
+        return [{"type": "text", "text": content}]
+    return [block if isinstance(block, dict) else {} for block in content or ()]
+
+
+def call_id(stored: str) -> str:
+    """For OpenAI's Responses API, pi joins a call's id to that of its item."""
+    return stored.partition("|")[0]
+
+
+def text_of(content: Any) -> str:
+    return "\n".join(_string(block, "text") for block in blocks_of(content) if block.get("type") == "text")
+
+
+def _block(message: Message, index: int, block: Fields) -> Piece | None:
+    match block.get("type"):
+        case "text" if text := _string(block, "text"):
+            piece = _text(message, text)
+        case "thinking" if block.get("thinkingSignature") or _string(block, "thinking").strip():
+            text = _string(block, "thinking")
+            piece = Piece(Kind.THINKING, "thinking", text, text or "(hidden)", opaque=True)
+        case "toolCall":
+            piece = _TOOLS.call(_string(block, "name"), call_id(_string(block, "id")), block.get("arguments", {}))
+        case "image":
+            media = _media(block)
+            size = pixel_size(media.base64)
+            title = f"{media.media_type} {size[0]}×{size[1]}" if size else media.media_type
+            piece = Piece(Kind.IMAGE, "image", "", title, media=(media,), opaque=size is None)
+        case _:
+            return None
+    piece.block = index
+    return piece
+
+
+def _text(message: Message, text: str) -> Piece:
+    if message.role == "assistant":
+        return Piece(Kind.ASSISTANT, "assistant", text)
+    if ours := _inserted(text):
+        return ours
+    if message.role == "user":
+        return _prompt(text)
+    name = one_line(message.custom_type or "extension", 80)
+    return Piece(Kind.REMINDER, name, text, topic=Topic.HOOK, name=name)
+
+
+def _inserted(text: str) -> Piece | None:
+    if is_placeholder(text):
+        return Piece(Kind.REMINDER, "cleared", text, author=Author.CTXVET)
+    if not (found := inserted_as(text)):
+        return None
+    kind, label, topic = found
+    return Piece(kind, label, text, heading(text), author=Author.CTXVET, topic=topic, name=heading(text))
+
+
+def _prompt(text: str) -> Piece:
+    """pi puts a skill, or the files named with `@`, ahead of what the person typed."""
+    if (skill := _SKILL.match(text)) and "\n</skill>" in text:
+        name, typed = one_line(skill[1], 80), text.rpartition("\n</skill>")[2].strip()
+        words = f"/skill:{name} {typed}".strip()
+        return Piece(Kind.USER, "you", text, words=words, name=name, layer=Layer.SKILLS, topic=Topic.INVOKED_SKILL)
+    words = text.rpartition("</file>\n")[2] if text.startswith('<file name="') else text
+    return Piece(Kind.USER, "you", text, words=words.strip())
+
+
+def _shell_command(message: Message) -> Piece:
+    command = message.command or ""
+    paragraphs = [f"Ran `{command}`\n" + (f"```\n{message.output}\n```" if message.output else "(no output)")]
+    if message.cancelled:
+        paragraphs.append("(command cancelled)")
+    elif message.exit_code:
+        paragraphs.append(f"Command exited with code {message.exit_code}")
+    return Piece(Kind.USER, "you", PARAGRAPH.join(paragraphs), words=f"!{command}")
+
+
+def _result(message: Message) -> Piece:
+    text = text_of(message.content)
+    media = tuple(_media(block) for block in blocks_of(message.content) if block.get("type") == "image")
+    piece = Piece(
+        Kind.TOOL_RESULT, message.tool_name or "result", text, tool_use_id=call_id(message.tool_call_id or "")
+    )
+    piece.media, piece.layer = media, Layer.IMAGES if media and len(text) < 500 else None
+    if message.is_error:
+        piece.tool = _failure(text)
+    return piece
+
+
+def _failure(text: str) -> ToolFacts:
+    ending = text[-_ENDING:]
+    if code := _EXIT_CODE.search(ending):
+        return ToolFacts(outcome=Outcome.FAILED, exit_code=int(code[1]))
+    if _STOPPED.search(ending):
+        return ToolFacts(outcome=Outcome.STOPPED)
+    return ToolFacts(outcome=Outcome.REFUSED if _NEVER_RAN.match(text) else Outcome.FAILED)
+
+
+def _summary(compaction: Entry) -> list[Piece]:
+    """pi takes one text, so an approval joins to its checkpoint whatever follows that."""
+    summary, stamp = compaction.summary or "", compaction.stamp
+    lengths = stamp.lengths if stamp else []
+    if sum(lengths) + len(PARAGRAPH) * (len(lengths) - 1) != len(summary):
+        lengths = [len(summary)]
+    pieces, start = [], 0
+    for block, length in enumerate(lengths, 2):  # after the system prompt and the tools
+        text = summary[start : start + length]
+        pieces.append(_inserted(text) or Piece(Kind.SUMMARY, "summary", text))
+        pieces[-1].block = block
+        start += length + len(PARAGRAPH)
+    return pieces
+
+
+def _system(message: Message) -> list[Piece]:
+    sections = {"instructions": text_of(message.content), **(message.sections or {})}
+    texts = {name: text for name, text in sections.items() if text}
+    parts = tuple(found for name, text in texts.items() for found in _section_parts(name, text))
+    whole = PARAGRAPH.join(texts.values())
+    prompt = Piece(Kind.PREFIX, "system", whole, ", ".join(texts), layer=Layer.SYSTEM, parts=parts)
+    return [*([prompt] if whole else []), *([definitions_piece(message.tools_added)] if message.tools_added else [])]
+
+
+def _section_parts(name: str, text: str) -> list[ItemPart]:
+    if name == "project_context":
+        (opening, *listed), layer, topic = _MEMORY_FILE.split(text), Layer.MEMORY, Topic.MEMORY_FILE
+    elif name == "skills":
+        (opening, *listed), layer, topic = _LISTED_SKILL.split(text), Layer.SKILLS, Topic.NONE
+    else:
+        return [part(Layer.SYSTEM, name, text)]
+    named = zip(listed[::2], listed[1::2], strict=True)
+    return [part(Layer.SYSTEM, name, opening), *(part(layer, one, one + body, topic=topic) for one, body in named)]
+
+
+def _media(block: Fields) -> Media:
+    return Media(_string(block, "mimeType"), _string(block, "data"))
+
+
+def _string(block: Fields, key: str) -> str:
+    value = block.get(key)
+    return value if isinstance(value, str) else ""

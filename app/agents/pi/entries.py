@@ -1,0 +1,217 @@
+"""The lines of a pi session, and those that ctxvet adds to one."""
+
+from collections.abc import Iterator
+from typing import Any, Literal, TypeVar
+
+import msgspec
+from msgspec import Struct, field
+
+from ctxvet.session.context import Call, Count, Origin
+from ctxvet.transcripts.lines import LineFile, check_depth, decode_line
+
+Fields = dict[str, Any]
+Noted = TypeVar("Noted")
+
+# Each is a `customType`. pi sends only the last to the model.
+ORIGIN = "ctxvet.origin"  # the root of a written session, which every fork of it copies
+APPROVAL = "ctxvet.approval"  # opens the entries that carry out an approval
+INSERTED = "ctxvet"
+
+
+class Approval(Struct, frozen=True):
+    """What ctxvet notes ahead of its edits. Usage that was recorded before it describes another context."""
+
+    version: Literal[1] = 1
+    new_session: bool = False  # the calls before it are those of the original
+    before_tokens: Count = 0
+    prefix: Count = 0  # all that is no message
+    sizes: dict[str, list[Count]] = {}  # of the items that stay as they were, by `size_key`
+
+
+class Stamp(Struct, frozen=True):
+    """In the `details` of a compaction or a copy that an approval made."""
+
+    version: Literal[1] = 1
+    lengths: list[Count] = []  # of the texts that a summary joins
+
+
+class Usage(Struct, rename="camel", gc=False):
+    """The tokens of one call. `input` leaves out the cached ones, whatever the provider."""
+
+    input: Count | None = 0
+    output: Count | None = 0
+    cache_read: Count | None = 0
+    cache_write: Count | None = 0
+    cache_write_1h: Count | None = field(default=0, name="cacheWrite1h")
+
+    def call(self, id: str, model: str, time: str, end: int) -> Call | None:
+        read, written = self.cache_read or 0, self.cache_write or 0
+        long_lived = min(self.cache_write_1h or 0, written)
+        call = Call(id, model, self.input or 0, read, written, self.output or 0, True, time, end, long_lived)
+        return call if call.input else None
+
+
+class Message(Struct, rename="camel", gc=False):
+    """The fields of every role."""
+
+    role: str = ""
+    content: str | list[Any] | None = None
+    provider: str | None = None
+    model: str | None = None
+    usage: Usage | None = None
+    stop_reason: str | None = None
+    tool_call_id: str | None = None
+    tool_name: str | None = None
+    is_error: bool | None = False
+    command: str | None = None
+    output: str | None = None
+    exit_code: int | None = None
+    cancelled: bool | None = False
+    exclude_from_context: bool | None = False
+    custom_type: str | None = None
+    sections: dict[str, str | None] | None = None
+    tools_added: list[Fields] | None = None
+    tools_removed: list[Fields] | None = None
+    details: Any = None
+
+    def __post_init__(self) -> None:
+        check_depth(self.content, self.tools_added)
+
+    @property
+    def is_unfinished(self) -> bool:
+        """pi never sends such a reply back."""
+        return self.stop_reason in ("error", "aborted")
+
+
+class Replacement(Struct, gc=False):
+    """The content that an edit gives its target."""
+
+    content: str | list[Any] | None = None
+
+    def __post_init__(self) -> None:
+        check_depth(self.content)
+
+
+class Link(Struct, rename="camel", gc=False):
+    """An entry's place in the tree and in the file."""
+
+    type: str
+    id: str = ""
+    parent_id: str | None = None
+    first_kept_entry_index: Count | None = None  # format 1
+    custom_type: str | None = None
+    position: int = field(default=0, name="ctxvet:position")
+    length: int = field(default=0, name="ctxvet:length")
+
+    @property
+    def key(self) -> str:
+        """Format 1 has no ids."""
+        return self.id or f"{self.position:08x}"
+
+    @property
+    def end(self) -> int:
+        return self.position + self.length
+
+
+class Entry(Link, rename="camel", gc=False):
+    """The fields of the header and of every type of entry."""
+
+    timestamp: str = ""
+    message: Message | None = None
+    cwd: str | None = None
+    parent_session: str | None = None
+    branched_from: str | None = None  # format 1
+    provider: str | None = None
+    model_id: str | None = None
+    model: str | None = None
+    usage: Usage | None = None
+    summary: str | None = None
+    first_kept_entry_id: str | None = None
+    tokens_before: Count | None = 0
+    system_message: Message | None = None
+    target_id: str | None = None
+    replacement: Replacement | None = None
+    content: str | list[Any] | None = None
+    name: str | None = None
+    data: Any = None
+    details: Any = None
+
+    def __post_init__(self) -> None:
+        if self.type == "custom_message":
+            self.message = Message("custom", self.content, custom_type=self.custom_type, details=self.details)
+        elif self.type != "message":
+            self.message = None
+
+    @property
+    def role(self) -> str:
+        return self.message.role if self.message else ""
+
+    @property
+    def selected_model(self) -> tuple[str, str] | None:
+        """The provider and model that pi goes on with after this entry, if it says."""
+        if self.message and self.role == "assistant" and self.message.model:
+            return self.message.provider or "", self.message.model
+        return (self.provider or "", self.model_id) if self.model_id else None
+
+    @property
+    def call(self) -> Call | None:
+        if not (self.message and self.message.usage and self.role == "assistant"):
+            return None
+        return self.message.usage.call(self.key, self.message.model or "", self.timestamp, self.end)
+
+    @property
+    def origin(self) -> Origin | None:
+        return _noted(self.data, Origin) if self.custom_type == ORIGIN else None
+
+    @property
+    def approval(self) -> Approval | None:
+        return _noted(self.data, Approval) if self.custom_type == APPROVAL else None
+
+    @property
+    def stamp(self) -> Stamp | None:
+        details = self.message.details if self.message else self.details
+        return _noted(details.get("ctxvet"), Stamp) if isinstance(details, dict) and "ctxvet" in details else None
+
+    @property
+    def is_boundary(self) -> bool:
+        """Whether a new context starts here. An approval's own compaction is part of that approval."""
+        return not self.stamp if self.type == "compaction" else self.approval is not None
+
+
+Placed = TypeVar("Placed", bound=Link)
+_DECODERS = {Link: msgspec.json.Decoder(Link).decode, Entry: msgspec.json.Decoder(Entry).decode}
+
+
+def on_line(kind: type[Placed], offset: int, line: bytes, damage: dict[int, str] | None = None) -> list[Placed]:
+    """Mostly one. What is wrong with the line is noted in `damage`."""
+    records, fault = decode_line(_DECODERS[kind], offset, line)
+    if fault and damage is not None:
+        damage[offset] = fault
+    found: list[Any] = []
+    for position, length, record in records:
+        record.position, record.length = position, length
+        found.append(record)
+    return found
+
+
+def between(
+    kind: type[Placed], file: LineFile, start: int, end: int, damage: dict[int, str] | None = None
+) -> Iterator[Placed]:
+    for offset, line in file.forward(start, end):
+        yield from on_line(kind, offset, line, damage)
+
+
+def last_holding(file: LineFile, word: str, end: int, floor: int = 0) -> Iterator[Entry]:
+    """The entries with this JSON string in them, the last first."""
+    needle = msgspec.json.encode(word)
+    while (found := file.rfind(needle, end, floor)) >= 0:
+        end = file.line_start(found)
+        line = next(file.forward(end, file.end), (end, b""))[1]
+        yield from reversed(on_line(Entry, end, line))
+
+
+def _noted(value: Any, kind: type[Noted]) -> Noted | None:
+    try:
+        return msgspec.convert(value, kind)
+    except msgspec.ValidationError:
+        return None

@@ -1,0 +1,1 @@
+"""The extension that pi loads. It is copied as it is."""

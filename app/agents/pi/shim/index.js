@@ -1,0 +1,195 @@
+// ctxvet's gate. This extension only shows and carries: every decision is made by `ctxvet gate answer`.
+import { askOnce, complain, say, showStatus, state, withCtxvet } from "./ctxvet.js";
+import { show } from "./dialog.js";
+import { orderStamp, remove, report } from "./mailbox.js";
+import { append, appendCompaction, canAppend, limits, storeLeaf, summarize } from "./session.js";
+
+const POLL_MS = 250;
+const REPORT_MS = 2000;
+// Each would move the conversation while an order is being applied to it.
+const MUST_WAIT = ["input", "before_agent_start", "user_bash", "session_before_tree", "session_before_fork"];
+
+export default function (pi) {
+  const ended = new AbortController();
+  const timers = [];
+  let mailbox; // undefined where ctxvet is gone or broken, or pi stores no session
+  let talking = 0; // exchanges under way, which fetch an order themselves
+  let fetching;
+  let tried; // the last order that was fetched
+  let handedOver; // the answer that pi's compaction is carrying out
+  let owesRetry = false; // pi retries an overflowed request only after a compaction entry
+
+  async function converse(ctx, first, abort = ended.signal) {
+    const signal = AbortSignal.any([abort, ended.signal]);
+    talking += 1;
+    try {
+      storeLeaf(pi, ctx);
+      return await withCtxvet(ctx, signal, async (ask) => {
+        let answer = await ask(first);
+        while (answer.action === "ask" || answer.action === "summarize") {
+          const step = answer.dialog ? show(ctx, answer, signal) : summarize(pi, ctx, answer.text, signal);
+          answer = await ask({ ...first, ...(await step) });
+        }
+        return answer;
+      });
+    } finally {
+      talking -= 1;
+    }
+  }
+
+  async function confirm(ctx, answer) {
+    await askOnce(ctx, { event: "landed" }).catch(() => {}); // the next ctxvet to run catches up
+    // pi redraws its window after a compaction.
+    timers.push(setTimeout(() => say(ctx, answer.action === "replace" ? answer.text : answer.notice), POLL_MS));
+  }
+
+  async function decide(event, ctx) {
+    await fetching;
+    if (!ctx.sessionManager.getSessionFile() || !canAppend(ctx)) return undefined;
+    if (handedOver?.fetched) return undefined;
+    const trigger = event.reason === "manual" ? "manual" : "auto";
+    const question = { event: "compact", trigger, focus: event.customInstructions ?? "" };
+    try {
+      return await carryOut(event, ctx, await converse(ctx, { ...question, can_defer: !event.willRetry }, event.signal));
+    } catch (error) {
+      if (mailbox) remove(mailbox, "hold");
+      if (ended.signal.aborted) return { cancel: true };
+      showStatus(ctx, "");
+      if (event.signal.aborted) return { cancel: true };
+      complain(ctx, error, "pi compacts by itself.");
+      return undefined;
+    }
+  }
+
+  async function carryOut(event, ctx, answer) {
+    const compaction = answer.action === "replace" ? append(ctx, answer.context) : undefined;
+    if (compaction || answer.action === "native") {
+      handedOver = answer;
+      return compaction && { compaction };
+    }
+    if (answer.action === "replace") {
+      owesRetry = event.willRetry;
+      await confirm(ctx, answer);
+    }
+    return { cancel: true };
+  }
+
+  async function afterCompaction(_, ctx) {
+    const answer = handedOver;
+    handedOver = undefined;
+    if (!answer) return;
+    if (answer.addition) ctx.sessionManager.appendCustomMessageEntry("ctxvet", answer.addition, false);
+    await confirm(ctx, answer);
+  }
+
+  function fetchOrder(ctx, isIdle) {
+    const stamp = mailbox && orderStamp(mailbox);
+    if (!stamp || stamp === tried || talking || fetching) return fetching;
+    tried = stamp;
+    fetching = applyOrder(ctx, isIdle)
+      .catch((error) => ended.signal.aborted || complain(ctx, error, "The approved change was not applied."))
+      .finally(() => (fetching = undefined));
+    return fetching;
+  }
+
+  async function applyOrder(ctx, isIdle) {
+    const answer = await converse(ctx, { event: "compact", fetched: true });
+    if (answer.action === "native") {
+      handedOver = { ...answer, fetched: true };
+      if (isIdle) compactNatively(ctx);
+    } else if (answer.action === "replace") {
+      const compaction = append(ctx, answer.context);
+      if (compaction) appendCompaction(ctx, compaction);
+      await confirm(ctx, answer);
+      const prompt = { customType: "ctxvet", content: answer.prompt, display: true };
+      if (answer.prompt && isIdle) pi.sendMessage(prompt, { triggerTurn: true });
+    } else say(ctx, answer.text);
+  }
+
+  // It would stop a running turn, so it waits for pi to be idle.
+  function compactNatively(ctx) {
+    if (!handedOver?.fetched || handedOver.started) return;
+    handedOver.started = true;
+    ctx.compact({ customInstructions: handedOver.text || undefined });
+  }
+
+  function every(milliseconds, ctx, step) {
+    let lastFault = "";
+    const guarded = () => {
+      try {
+        step();
+      } catch (error) {
+        if (error.message !== lastFault) complain(ctx, error, "Approvals may not reach this session.");
+        lastFault = error.message;
+      }
+    };
+    guarded();
+    timers.push(setInterval(guarded, milliseconds).unref());
+  }
+
+  async function start(_, ctx) {
+    const transcript = ctx.sessionManager.getSessionFile();
+    if (!transcript) return;
+    if (!canAppend(ctx)) return say(ctx, "ctxvet's gate does not work with this version of pi.", "warning");
+    // Where ctxvet is gone or broken, that is said when it matters: at a compaction.
+    const answer = await askOnce(ctx, { event: "start" }).catch(() => undefined);
+    if (!answer || ended.signal.aborted) return;
+    mailbox = answer.mailbox;
+    say(ctx, answer.text, "warning");
+    answer.tools.forEach(registerTool);
+    every(REPORT_MS, ctx, () => report(mailbox, { transcript, limits: limits(pi, ctx) }));
+    every(POLL_MS, ctx, () => {
+      if (!ctx.isIdle()) return;
+      compactNatively(ctx);
+      void fetchOrder(ctx, true);
+    });
+  }
+
+  function registerTool({ name, event, description, schema }) {
+    pi.registerTool({
+      name: `ctxvet_${name}`,
+      label: `ctxvet ${name}`,
+      description,
+      parameters: schema,
+      async execute(_id, given, signal, _onUpdate, ctx) {
+        const { text } = await askOnce(ctx, { event, arguments: given }, signal);
+        return { content: [{ type: "text", text }], details: {} };
+      },
+    });
+  }
+
+  function stop() {
+    ended.abort();
+    timers.forEach(clearInterval);
+    if (mailbox) remove(mailbox, "presence");
+  }
+
+  async function menu(focus, ctx) {
+    if (!mailbox) return say(ctx, "ctxvet does not follow this session. See `ctxvet gate status`.", "warning");
+    try {
+      const answer = await converse(ctx, { event: "menu", trigger: "menu", focus });
+      say(ctx, answer.text);
+    } catch (error) {
+      if (!ended.signal.aborted) complain(ctx, error, "The context is unchanged.");
+    }
+  }
+
+  pi.on("session_start", start);
+  pi.on("session_shutdown", stop);
+  pi.on("session_before_compact", decide);
+  pi.on("session_compact", afterCompaction);
+  pi.on("session_compact_failed", (_, ctx) => {
+    if (handedOver) showStatus(ctx, "");
+    handedOver = undefined;
+  });
+  pi.on("session_tree", (_, ctx) => void (mailbox && storeLeaf(pi, ctx)));
+  pi.on("turn_end", async (_, ctx) => void (await fetchOrder(ctx, false)));
+  pi.on("agent_before_settle", (event) => {
+    const retries = owesRetry && event.context.canContinue;
+    owesRetry = false;
+    return retries ? { continue: true } : undefined;
+  });
+  pi.on("input", (_, ctx) => void (state.showsNotice && showStatus(ctx, "")));
+  for (const name of MUST_WAIT) pi.on(name, async () => void (await fetching));
+  pi.registerCommand("ctxvet", { description: "Show how full the context is, and make room", handler: menu });
+}

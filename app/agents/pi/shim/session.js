@@ -1,0 +1,58 @@
+// Reads from, and appends to, the session that pi runs.
+import { convertToLlm } from "@earendil-works/pi-coding-agent";
+
+const RESERVE_TOKENS = 16_384;
+const APPENDERS = ["appendCustomEntry", "appendCustomMessageEntry", "appendContextEdit", "appendMessage"];
+
+// pi builds every request from its session manager. It documents these methods for its SDK, and for an extension
+// only the same entries at the end of a turn, which is too late for a compaction and never comes while pi is idle.
+export const canAppend = (ctx) => APPENDERS.every((name) => typeof ctx.sessionManager[name] === "function");
+
+// Appends all but a compaction, which it returns.
+export function append(ctx, context) {
+  const manager = ctx.sessionManager;
+  const [approval, ...entries] = JSON.parse(context);
+  const approvalId = manager.appendCustomEntry(approval.customType, approval.data);
+  for (const entry of entries) {
+    if (entry.type === "context_edit") manager.appendContextEdit(entry.targetId, entry.replacement);
+    else if (entry.type === "message") manager.appendMessage(entry.message);
+    else if (entry.type === "custom_message") {
+      manager.appendCustomMessageEntry(entry.customType, entry.content, entry.display, entry.details);
+    }
+  }
+  const compaction = entries.find((entry) => entry.type === "compaction");
+  const firstKeptEntryId = compaction?.firstKeptEntryId ?? approvalId;
+  return compaction && { ...compaction, firstKeptEntryId, tokensBefore: approval.data.before_tokens };
+}
+
+export function appendCompaction(ctx, { summary, firstKeptEntryId, tokensBefore, details }) {
+  ctx.sessionManager.appendCompaction(summary, firstKeptEntryId, tokensBefore, details, true);
+}
+
+// A move in /tree shows in the file only with the next entry.
+export function storeLeaf(pi, ctx) {
+  const manager = ctx.sessionManager;
+  if (manager.getLeafId() !== (manager.getEntries().at(-1)?.id ?? null)) pi.appendEntry("ctxvet.leaf");
+}
+
+export function limits(pi, { model }) {
+  if (!(model?.contextWindow > 0)) return null;
+  const { enabled = true, reserveTokens, modelOverrides } = pi.getSettings().compaction ?? {};
+  const reserve = modelOverrides?.[`${model.provider}/${model.id}`]?.reserveTokens ?? reserveTokens ?? RESERVE_TOKENS;
+  const window = model.contextWindow;
+  return { window, model_window: window, trigger: enabled ? Math.max(window - reserve + 1, 1) : 0 };
+}
+
+// The session's own request with one more message, so that its cache serves it.
+export async function summarize(pi, ctx, prompt, signal) {
+  const { model, sessionManager, thinkingLevel } = ctx;
+  const held = convertToLlm(sessionManager.buildSessionProjection().messages);
+  const messages = [...held, { role: "user", content: [{ type: "text", text: prompt }], timestamp: Date.now() }];
+  const reasoning = thinkingLevel === "off" ? undefined : thinkingLevel;
+  const options = { signal, reasoning, sessionId: sessionManager.getSessionId() };
+  const reply = await ctx.modelRegistry.streamSimple(model, { messages }, options).result();
+  signal.throwIfAborted();
+  pi.appendUsage({ kind: "ctxvet_checkpoint", provider: model.provider, model: model.id, usage: reply.usage });
+  const texts = reply.stopReason === "stop" ? reply.content.filter((block) => block.type === "text") : [];
+  return { event: "summary", text: texts.map((block) => block.text).join("\n") };
+}

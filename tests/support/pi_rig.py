@@ -1,0 +1,91 @@
+"""The real pi against the mock API."""
+
+import json
+from itertools import pairwise
+
+from tests.support.agent_rig import KEY, AgentRig, error, tool, write
+
+MODEL = "gpt-5-mock"
+
+
+def sent_texts(body):
+    """The text of each block of a request, in order, less the system prompt."""
+    texts = []
+    for item in body["input"]:
+        if item.get("role") in ("system", "developer"):
+            continue
+        content = next(item[key] for key in ("arguments", "output", "summary", "content") if key in item)
+        if item.get("role") and not isinstance(content, str):
+            texts += [part["text"] for part in content]
+        else:
+            texts.append(content if isinstance(content, str) else "\n\n".join(part["text"] for part in content))
+    return texts
+
+
+def assert_sends(body, texts):
+    """pi wraps a summary in a sentence and tags, and a checkpoint shares that wrapper with what follows it."""
+    expected = list(texts)
+    for sent in sent_texts(body):
+        if sent.endswith("</summary>"):
+            inside = sent.partition("<summary>\n")[2].removesuffix("</summary>")
+            joined = expected.pop(0)
+            while expected and len(joined) < len(inside) - 1:
+                joined += f"\n\n{expected.pop(0)}"
+            assert inside in (joined, f"{joined}\n")
+        elif sent != "No result provided":  # for a call that was never answered
+            assert sent == (shown := expected.pop(0)), (sent[:200], sent[-200:], shown[:200], shown[-200:])
+    assert not expected
+
+
+class PiRig(AgentRig):
+    """`settings` go into pi's settings.json. A strict mock refuses what OpenAI is known to."""
+
+    program, ready = "pi", MODEL
+
+    def __init__(self, root, settings=None, window=200_000):
+        self.window, self.strict = window, True
+        self._reasoning_of = {}  # by the id of the item that followed it
+        super().__init__(root, settings)
+
+    def configure(self, settings):
+        self.folder = self.home / ".pi/agent"
+        self.store = self.folder / "sessions" / f"--{str(self.cwd)[1:].replace('/', '-')}--"
+        model = {"id": MODEL, "reasoning": True, "contextWindow": self.window, "maxTokens": 8000}
+        provider = {"baseUrl": f"{self.url}/v1", "api": "openai-responses", "apiKey": KEY, "models": [model]}
+        write(self.folder / "models.json", {"providers": {"mock": provider}})
+        write(self.folder / "settings.json", {"defaultProvider": "mock", "defaultModel": MODEL, **(settings or {})})
+        return {"PI_OFFLINE": "1"}
+
+    def classify(self, body):
+        return "main" if body.get("tools") else "summary"
+
+    def respond(self, kind, body):
+        fault = self._fault(body["input"]) if self.strict else ""
+        return error(400, fault) if fault else super().respond(kind, body)
+
+    def _fault(self, items):
+        for before, item in pairwise(items):
+            if before.get("type") == "reasoning" and item.get("id"):
+                self._reasoning_of.setdefault(item["id"], before["id"])
+            if self._reasoning_of.get(item.get("id"), before.get("id")) != before.get("id"):
+                return f"{item['id']} was provided without its required reasoning item"
+        calls = sorted(item["call_id"] for item in items if item.get("type") == "function_call")
+        outputs = sorted(item["call_id"] for item in items if item.get("type") == "function_call_output")
+        return "" if calls == outputs else "calls and outputs do not pair"
+
+    def shell(self, command, body):
+        return tool("bash", command=command)
+
+    def turn(self, prompt, session, extra):
+        return [*(["--session", session] if session else []), *extra, "-p", prompt]
+
+    def newest(self):
+        return max(self.store.glob("*.jsonl"), key=lambda path: path.stat().st_mtime_ns)
+
+    def install(self, file):
+        """Copies a session from elsewhere into this project."""
+        head, _, rest = file.read_text("utf-8").partition("\n")
+        header = json.loads(head) | {"cwd": str(self.cwd)}
+        path = self.store / f"2026-03-01T10-00-00-000Z_{header['id']}.jsonl"
+        write(path, f"{json.dumps(header)}\n{rest}")
+        return path

@@ -145,6 +145,9 @@ def _shell_command(message: Message) -> Piece:
         paragraphs.append("(command cancelled)")
     elif message.exit_code:
         paragraphs.append(f"Command exited with code {message.exit_code}")
+    if message.truncated:
+        whole = f". Full output: {message.full_output_path}" if message.full_output_path else ""
+        paragraphs.append(f"[Output truncated{whole}]")
     return Piece(Kind.USER, "you", PARAGRAPH.join(paragraphs), words=f"!{command}")
 
 

@@ -67,6 +67,8 @@ class Message(Struct, rename="camel", gc=False):
     output: str | None = None
     exit_code: int | None = None
     cancelled: bool | None = False
+    truncated: bool | None = False
+    full_output_path: str | None = None
     exclude_from_context: bool | None = False
     custom_type: str | None = None
     sections: dict[str, str | None] | None = None

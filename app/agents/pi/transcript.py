@@ -163,7 +163,7 @@ class PiTranscript(Transcript):
         for entry in on_line(Entry, item.position, self.file.read(item.position, item.length)):
             for piece in entry_pieces(entry):
                 if piece.block == item.block and piece.item("", 0, 0, 0).checksum == item.checksum:
-                    return piece.body()
+                    return piece.body(item.typed)
         raise CtxvetError(f"{self.path} was rewritten while it was being read")
 
     def history(self, progress: Progress | None = None) -> History:

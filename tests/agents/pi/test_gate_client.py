@@ -50,12 +50,10 @@ def test_one_enter_lands_in_mid_turn_and_can_be_undone(rig, open_path, texts_of,
     with Terminal(rig) as terminal:
         terminal.say(PROMPT)
         terminal.wait_for(f"{ASKING}(?s:.*)→ Deep micro-compact")
-        print(terminal.screen())
         assert "Count the rows" in cli("gate", "status").output
         assert open_path(rig.newest()).snapshot.thresholds.source == "the running client"
         terminal.press("Enter")
         terminal.wait_for("Finished.")
-        print(terminal.screen())
     assert "summary" not in rig.kinds()
     assert RULE in last_request(rig)
     assert "ROW-0-450" not in last_request(rig)
@@ -76,7 +74,6 @@ def test_a_checkpoint_is_written_by_the_sessions_model_and_approved_in_pi(rig, o
         )
         terminal.press("Down", "Enter")
         terminal.wait_for("Approve this checkpoint")
-        print(terminal.screen())
         asked = rig.requests.pop()["body"]
         assert (asked["input"][: len(held["input"])], asked["tools"]) == (held["input"], held["tools"])
         terminal.press("Enter")
@@ -115,9 +112,11 @@ def test_not_now_goes_on_and_the_menu_makes_room_later(rig, open_path):
     with Terminal(rig) as terminal:
         terminal.say(PROMPT)
         terminal.wait_for(ASKING)
-        rig.queue[:] = [reply(text("Finished."))]
+        rig.queue[:] = [reply(text("Finished."), tokens=53_000), reply(text("Still here."), tokens=53_100)]
         terminal.press("Escape")
         terminal.wait_for("Finished.(?s:.*)put off")
+        terminal.say("One more thing.")
+        terminal.wait_for("Still here.(?s:.*)cancelled")
         terminal.say("/ctxvet")
         terminal.wait_for("How should ctxvet make room")
         terminal.press("Enter")

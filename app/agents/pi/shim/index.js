@@ -17,6 +17,7 @@ export default function (pi) {
   let fetching;
   let tried; // the last order that was fetched
   let handedOver; // the answer that pi's compaction is carrying out
+  let putOffAt; // the leaf at which the person said "not now": pi asks there again before the next prompt
   let owesRetry = false; // pi retries an overflowed request only after a compaction entry
 
   async function converse(ctx, first, abort = ended.signal) {
@@ -47,6 +48,8 @@ export default function (pi) {
     await fetching;
     if (!ctx.sessionManager.getSessionFile() || !canAppend(ctx)) return undefined;
     if (handedOver?.fetched) return undefined;
+    if (event.reason === "threshold" && ctx.sessionManager.getLeafId() === putOffAt) return { cancel: true };
+    if (event.reason === "overflow" && mailbox) remove(mailbox, "hold"); // it can be put off no longer
     const trigger = event.reason === "manual" ? "manual" : "auto";
     const question = { event: "compact", trigger, focus: event.customInstructions ?? "" };
     try {
@@ -70,7 +73,7 @@ export default function (pi) {
     if (answer.action === "replace") {
       owesRetry = event.willRetry;
       await confirm(ctx, answer);
-    }
+    } else if (event.reason === "threshold") putOffAt = ctx.sessionManager.getLeafId();
     return { cancel: true };
   }
 

@@ -148,7 +148,8 @@ def _shell_command(message: Message) -> Piece:
     if message.truncated:
         whole = f". Full output: {message.full_output_path}" if message.full_output_path else ""
         paragraphs.append(f"[Output truncated{whole}]")
-    return Piece(Kind.USER, "you", PARAGRAPH.join(paragraphs), words=f"!{command}")
+    # It asks nothing of the agent, so it has no words. As a notice it would be folded, which pi cannot do.
+    return Piece(Kind.USER, "shell", PARAGRAPH.join(paragraphs), f"!{command}")
 
 
 def _result(message: Message) -> Piece:

@@ -61,7 +61,7 @@ def test_words_outcomes_and_memory_files_are_typed(script, open_path):
     opened = open_path(script.save())
     items = opened.snapshot.session.items
     words = [opened.body(item).words for item in items if item.author is Author.PERSON]
-    assert words == ["/skill:pdf Read it.", "Explain this.", "!ls"]
+    assert words == ["/skill:pdf Read it.", "Explain this."]
     assert [item.tool.outcome for item in items if item.kind is Kind.TOOL_RESULT] == [Outcome.STOPPED, Outcome.REFUSED]
     assert [part.name for part in items[0].parts if part.layer is Layer.MEMORY] == ["/home/dev/app/AGENTS.md"]
 
@@ -155,3 +155,14 @@ def test_real_files_give_their_recorded_totals_in_every_command(real_files, cli,
             assert cli_json("report", path, "--at", number)["context_tokens"] == recorded[number - 1]
         for command in (("audit",), ("simulate",), ("search", "the")):
             cli(*command, path)
+
+
+def test_a_secret_removed_from_the_draft_is_nowhere_in_the_new_file(script, cli, cli_json, tmp_path):
+    secret = "ghp_" + "a1B2c3D4e5F6" * 3
+    script.prompt(f"Deploy with the token {secret} today.")
+    script.say("Noted.")
+    text = cli("draft", tell(script).save(), "--keep-rounds", 0).stdout
+    assert secret in text
+    draft = tmp_path / "draft.md"
+    draft.write_text(text.replace(secret, "REMOVED"), encoding="utf-8")
+    assert secret not in Path(cli_json("approve", draft)["path"]).read_text("utf-8")

@@ -37,7 +37,7 @@ PICTURES = {
     "search": Picture("/ p r o v i d e r enter"),
     "side-pane": Picture(size=(60, 30)),
     "micro": Picture("m"),
-    "review": Picture("c", (100, 40)),
+    "review": Picture("c", (100, 42)),
     "review-text": Picture("c 2 pagedown", (100, 40)),
     "audit": Picture("A down", (140, 26)),
     "replay": Picture("r n n"),

@@ -84,9 +84,6 @@ class Outline(Rows, Generic[Subject]):
         subjects = self.subjects
         self._go(subjects.index(wanted) if wanted is not None and wanted in subjects else self._stop)
 
-    def select(self, subject: Subject) -> None:
-        self._go(self.subjects.index(subject))
-
     def _lay_out(self) -> None:
         self._rows, self._starts = [], [0]
         for number, block in enumerate(self.blocks):

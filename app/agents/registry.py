@@ -23,6 +23,7 @@ _AGENTS = {
     "claude-code": "claude_code.agent:ClaudeCode",
     "codex": "codex.agent:Codex",
     "opencode": "opencode.agent:OpenCode",
+    "pi": "pi.agent:Pi",
     "messages": "messages.agent:MessageLists",
 }
 KEYS = tuple(_AGENTS)

@@ -61,6 +61,8 @@ def attachment_pieces(attachment: Fields, rendered: list[Fields] | None) -> list
         text = text_in([message.get("content") for message in rendered])
     elif _is_silent(kind, attachment):
         return []
+    elif kind == "queued_command":
+        text = text_in(attachment.get("prompt"))
     else:
         text = text_in({key: value for key, value in attachment.items() if key not in _BOOKKEEPING})
     media = _pictures(rendered or [{"content": attachment.get("prompt")}])

@@ -67,8 +67,11 @@ def _holds(texts: Iterable[str], rule: str) -> bool:
 def _next_call(event: Event, target: Transcript) -> Call | None:
     """The first call made from the context that the event produced."""
     with suppress(CtxvetError, OSError):
-        if event.route == "file" or holds.landed(event):
-            return next((call for call in target.history().calls if call.end > event.target_end), None)
+        landing = None if event.route == "file" else holds.landed(event)
+        if event.route == "file" or landing:
+            # Codex records its request for a summary as a call, between the event and its landing.
+            after = landing.end if landing else event.target_end
+            return next((call for call in target.history().calls if call.end > after), None)
     return None
 
 

@@ -130,7 +130,8 @@ def _go_back(source: OpenSession, end: int, event: Event, branch: Branch) -> Out
     original = OpenSession(workspace, source.transcript.until(end))
     parts = [Part(entry.item, entry.tokens) for entry in original.snapshot.entries]
     added = [part for _, run in branch.runs for part in run]
-    record = replace(record, before_tokens=record.before_tokens or source.snapshot.ledger.total)  # a fallback has none
+    with_work = record.before_tokens and record.before_tokens + sum(part.tokens for part in added)
+    record = replace(record, before_tokens=with_work or source.snapshot.ledger.total)  # a fallback has none
     record = replace(record, source_end=end, after_tokens=sum(part.tokens for part in (*parts, *added)))
     if not from_copy:
         record = keep_source(original, replace(record, source=str(source.ref)))
@@ -140,6 +141,8 @@ def _go_back(source: OpenSession, end: int, event: Event, branch: Branch) -> Out
     message = f"A new session holds the original context{since}."
     if from_copy:
         message += " The original is gone or was changed, so its context comes from ctxvet's copy."
+    if record.after_tokens >= original.snapshot.thresholds.auto_compact:
+        message += " That is past the auto-compact line, so the agent will want to make room at once."
     resumed = OpenSession.at_path(workspace, Path(record.target)) if record.target_context else source
     return Outcome(record, resume_command(resumed, Path(record.target)), message)
 

@@ -36,7 +36,7 @@ def ask_again_at(tokens: int, thresholds: Thresholds) -> int:
 
 def stays_deferred(hold: Hold, tokens: int) -> bool:
     """A client that asks twice at one size has had its request refused, and can go no further."""
-    return hold.state is HoldState.DEFERRED and hold.tokens < tokens < hold.ask_again_at
+    return hold.state is HoldState.DEFERRED and tokens != hold.tokens and tokens < hold.ask_again_at
 
 
 def wait_for_order(mailbox: Mailbox, deadline: float | None, reporting: bool) -> Order | None:

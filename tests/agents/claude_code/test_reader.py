@@ -2,6 +2,7 @@
 
 import pytest
 
+from ctxvet.agents.claude_code.attachments import attachment_pieces
 from ctxvet.sample_sessions import FOLDER
 from ctxvet.session.items import Kind
 from tests.support.builder import Builder, filler
@@ -73,6 +74,11 @@ def test_a_prompt_that_only_the_queue_recorded_stays_on_its_branch(session, titl
     assert titles()[-2:] == ["hurry", "done"]
     session.user("again", parentUuid=fork)
     assert titles() == ["first", "fork", "again"]
+
+
+def test_a_queued_prompt_is_shown_without_its_bookkeeping():
+    queued = {"type": "queued_command", "prompt": "hurry", "commandMode": "prompt", "origin": {"kind": "human"}}
+    assert [piece.text for piece in attachment_pieces(queued, None)] == ["hurry"]
 
 
 def test_the_context_is_the_last_iteration_and_not_their_sum(session, tmp_path, open_path):

@@ -106,12 +106,15 @@ def thresholds_of(
     if not automatic:
         trigger = effective
     trigger = trigger or max(effective - scaled(settings.auto_compact_buffer), 1)
+    soft = window * settings.soft_percent // 100
+    if soft >= trigger:  # a trigger that was set low
+        soft = trigger * settings.soft_percent // 100
     return Thresholds(
         window=window,
         model_window=model_window,
         source=source,
         effective=effective,
-        soft=window * settings.soft_percent // 100,
+        soft=soft,
         warning=max(trigger - scaled(settings.warning_buffer), 1),
         error=max(trigger - scaled(settings.error_buffer), 1),
         auto_compact=trigger,

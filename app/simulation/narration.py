@@ -111,7 +111,7 @@ def summarised(
     asked: bool,
 ) -> Event:
     """`rules` counts those carried over by code."""
-    at = policy.line(thresholds)
+    at = policy.rules.compact_at
     cause = (
         "The agent called `compact`"
         if asked

@@ -17,18 +17,9 @@ class Policy(Struct, frozen=True):
     rules: PolicySettings
     mirrors_client: bool = False  # where it compacts as the recording did, it lands where that did
 
-    def line(self, thresholds: Thresholds) -> str | int:
-        """Where it summarises. In a small window auto-compact comes before the soft line."""
-        at = self.rules.compact_at
-        return (
-            "auto_compact"
-            if at == "soft" and thresholds.automatic and thresholds.soft > thresholds.auto_compact
-            else at
-        )
-
     def threshold(self, thresholds: Thresholds) -> int | None:
         """The size at which it writes a summary."""
-        at = self.line(thresholds)
+        at = self.rules.compact_at
         return None if at == "never" or (at == "auto_compact" and not thresholds.automatic) else level(at, thresholds)
 
     def compacting_at(self, tokens: int) -> "Policy":

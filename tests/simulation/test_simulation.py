@@ -290,8 +290,9 @@ def test_a_result_is_needed_again_only_if_it_was_gone_by_then(simulator):
 def test_a_window_smaller_than_the_session_moves_every_line(simulator):
     found, options = simulator(grown(started(), 160_000)), ReplayOptions(window=100_000)
     assert found.thresholds(options).auto_compact == 67_000
-    for policy in ("claude-code", "free-summary"):
-        assert 60_000 < max(sizes(found.run(policy, options).calls)) < 67_000
+    assert found.thresholds(options).soft == 46_900
+    for policy, line in (("claude-code", 67_000), ("free-summary", 46_900)):
+        assert line - 7100 < max(sizes(found.run(policy, options).calls)) < line
 
 
 def test_a_prefix_above_the_threshold_is_not_summarised_at_every_call(simulator):

@@ -11,7 +11,7 @@ from ctxvet.checkpoint.checks import Check, Kept, Subject, Unsupported, retentio
 from ctxvet.checkpoint.evidence import Evidence, Finding, gather
 from ctxvet.ledger.estimator import estimate, family_of
 from ctxvet.session.context import Compaction, Session
-from ctxvet.session.items import Item, Kind, ReadBody, Topic
+from ctxvet.session.items import Item, Kind, Layer, ReadBody, Topic
 from ctxvet.workflow.lineage import predecessors
 from ctxvet.workflow.sessions.open_session import OpenSession
 
@@ -56,7 +56,8 @@ def audit(opened: OpenSession) -> list[Audit]:
     for (source, before), (target, after) in pairwise(contexts):
         current = {item.id for item in before.items}
         summaries = [item for item in after.items if item.kind is Kind.SUMMARY and item.id not in current]
-        if source is not target and not summaries:
+        keeps_replies = any(item.reply and item.id in current for item in after.items)
+        if not summaries and (source is not target or keeps_replies):
             continue  # a micro-compact
         if any(item.topic is Topic.CHECKPOINT for item in before.items):
             messages, rules = {}, {}  # the person approved that checkpoint as all there is to keep
@@ -81,7 +82,10 @@ def _audit(
     summaries = [item for item in opening if item.kind is Kind.SUMMARY]
     summary = "\n".join(read(item).text for item in summaries)
     # Some agents keep the prompts themselves beside the summary.
-    carried = [read(item).text for item in opening if item.typed or item.kind is Kind.MEMORY]
+    beside = (item for item in opening if item.kind is not Kind.SUMMARY)
+    carried = [
+        read(item).text for item in beside if item.typed or item.kind is Kind.MEMORY or item.layer is Layer.SUMMARY
+    ]
     checks = retention(evidence, "\n".join([summary, *carried]), {item.id for item in opening})
     if sealed := not summary.strip():
         checks = [check for check in checks if check.kept is Kept.VERBATIM]

@@ -92,7 +92,7 @@ def waiting_rule(settings: GateSettings) -> str:
     if auto is None:
         return "waits for you, however long"
     if asks is None:
-        return f"waits for you; in auto or bypass mode {duration(auto)}; under -p not at all"
+        return f"waits for you; {duration(auto)} where the agent acts without asking; under -p not at all"
     return f"waits {duration(auto)} for you" if auto else "does not wait for you"
 
 

@@ -81,8 +81,8 @@ def _unused_servers(usage: Usage) -> Iterator[Finding]:
     for source in usage.sources:
         if source.kind is SourceKind.MCP_SERVER:
             servers[source.name].append(source)
-    for sources in servers.values():
-        if not any(source.layer in _USE_LAYERS for source in sources):
+    for name, sources in servers.items():
+        if name not in usage.used_servers:
             total = _joined(usage.sources[source] for source in sources)
             yield Finding(FindingKind.UNUSED_SERVER, total, _UNUSED_SERVER_FIX, sources[0])
 

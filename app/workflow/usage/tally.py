@@ -16,8 +16,7 @@ from ctxvet.ledger.entries import Entry, Ledger
 from ctxvet.ledger.sources import Source, shares_of, source_of
 from ctxvet.ledger.spending import Spend, sent_calls, spend_by_entry
 from ctxvet.session.context import Call, History, Session, moment
-from ctxvet.session.items import Item, Kind, Topic
-from ctxvet.session.tools import Role
+from ctxvet.session.items import Item, Kind
 from ctxvet.store.prices import prices_for
 from ctxvet.workflow.board.listing import title_of
 from ctxvet.workflow.explain.cost import REWOUND, miss_costs, spend_of, subagent_source
@@ -27,8 +26,9 @@ from ctxvet.workflow.recall.evidence import fetched_again
 from ctxvet.workflow.recall.numbering import call_at
 from ctxvet.workflow.sessions.open_session import OpenSession
 
+from .used import used_servers, used_skills, with_subagents
+
 FLOOD_TOKENS = 2000  # in one tool call or result
-_SKILL_FILE = "/SKILL.md"
 
 
 class Use(Struct, array_like=True, gc=False):
@@ -74,6 +74,7 @@ class Tally(Struct, frozen=True, kw_only=True):
     sources: dict[str, Use]  # by `key_of`
     floods: dict[str, Use]  # of those, the large tool calls and results alone
     used_skills: set[str]
+    used_servers: set[str]
     prefix: Use  # what stood ahead of the conversation in each context
     first_prefix: tuple[float, int] | None  # the time of the first call, and the tokens of that
     compactions: int
@@ -92,6 +93,7 @@ class _Context(Struct, frozen=True):
     sources: dict[str, Use]
     floods: dict[str, Use]
     used_skills: set[str]
+    used_servers: set[str]
     prefix: Use
     fetches: list[tuple[Item, Use]]  # each answered tool call, and what it cost with its result
 
@@ -112,7 +114,7 @@ def read_tally(opened: OpenSession, left_out: LeftOut | None = None) -> Tally:
     prices = {call.id: spend_of(call) for call in history.calls if call in counted}
     study = ContextStudy("context usage" + " in part" * bool(left_out), _Context, _read_ended)
     ended = EndedContexts(opened, study, digest(left_out)).leading_to(live.session, history, prices)
-    contexts = [*ended, _read_context(live, prices, with_fetches=bool(ended))]
+    contexts = [*ended, _read_context(opened, live, prices, with_fetches=bool(ended))]
     first = next((context for context in contexts if context.calls), None)
     first_call = next((call for call in history.calls if first and call.id == first.calls[0]), None)
     return Tally(
@@ -129,6 +131,7 @@ def read_tally(opened: OpenSession, left_out: LeftOut | None = None) -> Tally:
         sources=_sources(history, contexts, prices, counted),
         floods=_merged((context.floods for context in contexts), history),
         used_skills=set().union(*(context.used_skills for context in contexts)),
+        used_servers=set().union(*(context.used_servers for context in contexts)),
         prefix=_numbered(_sum(context.prefix for context in contexts), history),
         first_prefix=(times[first_call], first.prefix.largest) if first and first_call else None,
         compactions=sum(calls > 0 and history.calls[calls - 1] in counted for calls, _ in history.compactions),
@@ -146,10 +149,10 @@ def _hashed_key(call: Call) -> int:
 
 
 def _read_ended(opened: OpenSession, context: Session, prices: Mapping[str, Spend]) -> _Context:
-    return _read_context(account(context), prices, with_fetches=True)
+    return _read_context(opened, account(context), prices, with_fetches=True)
 
 
-def _read_context(ledger: Ledger, prices: Mapping[str, Spend], with_fetches: bool) -> _Context:
+def _read_context(opened: OpenSession, ledger: Ledger, prices: Mapping[str, Spend], with_fetches: bool) -> _Context:
     sent = [one for one in sent_calls(ledger) if one.call.id in prices and ledger.total]
     spends = spend_by_entry(ledger.entries, sent, prices)
     sources: dict[Source, Use] = defaultdict(Use)
@@ -167,30 +170,21 @@ def _read_context(ledger: Ledger, prices: Mapping[str, Spend], with_fetches: boo
         if index < sent[0].start and (item.standing or item.kind is Kind.PREFIX):
             prefix.add(Use(use.cost, use.carried_tokens, tokens=use.tokens))
     prefix.largest = prefix.tokens
-    items = ledger.session.items
+    reached = list(with_subagents(opened.transcript, ledger.session))
     return _Context(
         [one.call.id for one in sent],
         {key_of(source): use for source, use in sources.items() if use.tokens},
         floods,
-        set(_used_skills(items)),
+        set(used_skills(reached)),
+        set(used_servers(reached)),
         prefix,
-        list(_fetches(items, uses)) if with_fetches else [],
+        list(_fetches(ledger.session.items, uses)) if with_fetches else [],
     )
 
 
 def _use(entry: Entry, spend: Spend, tokens: int) -> Use:
     share, item = tokens / entry.tokens, entry.item
     return Use(spend.cost * share, spend.carried_tokens * share, 1, tokens, tokens, item.position, item.id)
-
-
-def _used_skills(items: Iterable[Item]) -> Iterator[str]:
-    """Some agents have a tool for it, and others read the skill's file."""
-    for item in items:
-        if item.topic is Topic.INVOKED_SKILL or item.tool.role is Role.SKILL:
-            yield from (item.name, *(part.name for part in item.parts))
-        for path in item.tool.paths:
-            if path.replace("\\", "/").endswith(_SKILL_FILE):
-                yield path.replace("\\", "/").split("/")[-2]
 
 
 def _fetches(items: Iterable[Item], uses: Mapping[str, Use]) -> Iterator[tuple[Item, Use]]:

@@ -82,6 +82,7 @@ class Usage:
         self._prefix_sizes: list[tuple[float, int]] = []  # at the first call of each session
         self.misses: dict[MissKind, Total] = defaultdict(Total)
         self.used_skills: set[str] = set()
+        self.used_servers: set[str] = set()
         self.memory_files: dict[str, list[tuple[float, Use, Seen]]] = defaultdict(list)  # by name, in each session
         self.cost = self.carried_tokens = 0.0
         self._by_key: dict[str, Total] = defaultdict(Total)
@@ -96,6 +97,7 @@ class Usage:
         self.compactions += tally.compactions
         self.lacks_output |= tally.lacks_output
         self.used_skills |= tally.used_skills
+        self.used_servers |= tally.used_servers
         self.prefix.add(tally.prefix, session)
         for key, use in tally.sources.items():
             self._by_key[key].add(use, session)

@@ -100,7 +100,7 @@ def test_path_gives_a_plugin_that_calls_ctxvet_by_absolute_path(cli, settings):
 
 def test_install_says_how_the_gate_waits_in_three_lines(cli, settings, home):
     said = cli("gate", "install").stderr.splitlines()
-    assert len(said) == 3 and "in auto or bypass mode 5 min; under -p not at all" in said[0]
+    assert len(said) == 3 and "5 min where the agent acts without asking; under -p not at all" in said[0]
     (home / "config.toml").write_text("[gate]\nunattended = true\n")
     assert "does not wait" in cli("gate", "install").stderr
 

@@ -1,6 +1,7 @@
 """`ctxvet usage`: which calls count, and what it finds."""
 
 import copy
+import json
 import re
 from datetime import UTC, datetime, timedelta
 
@@ -96,6 +97,26 @@ def test_servers_and_skills_that_no_session_used_are_named(projects, found, cli)
     assert "claude mcp remove idle" in server["fix"]
     for command in re.findall(r"see ctxvet (.*)", cli("usage", "--all").stdout):
         cli(*command.split())
+
+
+def test_what_only_a_subagent_used_is_not_called_unused(projects, found):
+    session, scout = started(1), started(2)
+    names = [f"mcp__{server}__tool{index}" for server in ("idle", "busy") for index in range(30)]
+    attach(session, "\n".join(names), type="deferred_tools_delta", addedNames=names)
+    listing = "\n".join(f"- {name}: {filler(1) * 30}" for name in ("deploy", "paint"))
+    attach(session, listing, type="skill_listing", content=listing)
+    session.user("Ship it.")
+    session.tool("Agent", "Shipped.\nagentId: a1", prompt="Deploy.")
+    session.reply("Done.")
+    scout.user("Deploy.")
+    scout.tool("mcp__busy__tool1", "ok")
+    scout.tool("Skill", "Launching", skill="deploy")
+    scout.reply("Shipped.")
+    folder = session.write(projects).with_suffix("") / "subagents"
+    folder.mkdir(parents=True)
+    lines = (json.dumps(record | {"isSidechain": True}) + "\n" for record in scout.records)
+    (folder / "agent-a1.jsonl").write_text("".join(lines))
+    assert [one["name"] for one in found("unused_mcp_server") + found("unused_skills")] == ["idle", "paint"]
 
 
 def test_a_memory_file_that_grew_costs_only_its_growth(projects, found, cli_json):

@@ -286,9 +286,11 @@ class _Replay:
             self._attempt(entries, last, removed, entries[span.stop :], asked)
 
     def _cut(self, entries: Sequence[Entry]) -> int:
-        if self.rules.tail == "memory":
-            # The tail is sized for a 200k window, and would fill one that was set small for teaching.
+        if (tail := self.rules.tail) == "memory" or isinstance(tail, int):
             memory = self.settings.memory
+            if isinstance(tail, int):
+                memory = replace(memory, tail_min_tokens=tail, tail_min_messages=0, tail_max_tokens=2 * tail)
+            # The tail is sized for a 200k window, and would fill one that was set small for teaching.
             ceiling = min(memory.tail_max_tokens, self.epoch.total // 4)
             return memory_cut(entries, replace(memory, tail_max_tokens=ceiling))
         if self.rules.tail == "checkpoint":

@@ -49,6 +49,9 @@ class _Landing(Struct):
 
     memory_before: str
     memory_after: str
+    number: int = 0  # its place among the lineage's landings
+    checkpoint: str = ""
+    retired: list[str] = []
     undone: bool = False
     version: Literal[1] = 1
 
@@ -124,7 +127,7 @@ class Notes:
             if record.exists():
                 return notes
             memory = remember(notes.memory, checkpoint, rules)
-            write_json(record, _Landing(notes.memory, memory))
+            write_json(record, _Landing(notes.memory, memory, len(self._landing_files()), checkpoint, rules))
             return replace(notes, memory=memory)
 
         self.update(change)
@@ -141,13 +144,28 @@ class Notes:
             if landing.undone:
                 return notes
             write_json(record, _Landing("", "", undone=True))  # nor may it land later
-            memory = merge(landing.memory_after, landing.memory_before, notes.memory)
-            return replace(notes, memory=memory)
+            with_it, without_it = landing.memory_after, landing.memory_before
+            # What a later approval also holds stays, and is from now on that one's to take back.
+            for path, later in self._standing_after(landing):
+                with_it = remember(with_it, later.checkpoint, later.retired)
+                before, without_it = without_it, remember(without_it, later.checkpoint, later.retired)
+                write_json(path, replace(later, memory_before=before, memory_after=without_it))
+            return replace(notes, memory=merge(with_it, without_it, notes.memory))
 
         self.update(change)
 
     def _nearest(self, name: str) -> Path:
         return next((folder / name for folder in self._folders if (folder / name).exists()), self.folder / name)
+
+    def _standing_after(self, landing: _Landing) -> list[tuple[Path, _Landing]]:
+        if not landing.checkpoint:  # it never landed
+            return []
+        found = ((path, read_json(path, _Landing)) for path in self._landing_files())
+        later = [(path, one) for path, one in found if one and not one.undone and one.number > landing.number]
+        return sorted(later, key=lambda pair: pair[1].number)
+
+    def _landing_files(self) -> list[Path]:
+        return list((self.folder / "landed").glob("*.json"))
 
     def _landing_file(self, event_id: str) -> Path:
         return self.folder / "landed" / f"{file_name(event_id)}.json"

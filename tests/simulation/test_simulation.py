@@ -1,6 +1,7 @@
 """The recording, the policies and their scores."""
 
 from datetime import timedelta
+from itertools import pairwise
 
 import pytest
 from hypothesis import given
@@ -13,10 +14,11 @@ from ctxvet.compaction.selection import Rule, Selector, select
 from ctxvet.ledger.estimator import Family
 from ctxvet.sample_sessions import FOLDER, NAMES
 from ctxvet.session.items import Kind
-from ctxvet.settings import Settings
+from ctxvet.settings import PolicySettings, Settings
 from ctxvet.simulation import epoch
 from ctxvet.simulation import replay as simulation
 from ctxvet.simulation.narration import EventKind
+from ctxvet.simulation.policies import Policy
 from ctxvet.simulation.scores import Retention
 from ctxvet.workflow.replay.simulator import ReplayOptions, Simulator
 from scripts.experiment import first_compactions, long_session, simulator_of, simulators_in
@@ -293,6 +295,16 @@ def test_a_window_smaller_than_the_session_moves_every_line(simulator):
     assert found.thresholds(options).soft == 46_900
     for policy, line in (("claude-code", 67_000), ("free-summary", 46_900)):
         assert line - 7100 < max(sizes(found.run(policy, options).calls)) < line
+
+
+def test_a_tail_given_in_tokens_is_kept_after_a_summary(simulator):
+    found = simulator(grown(started(), 190_000))
+
+    def after_summary(tail):
+        found.policies["own"] = Policy("own", PolicySettings(tail=tail))
+        return next(after for before, after in pairwise(sizes(found.run("own", PLAIN).calls)) if after < before)
+
+    assert after_summary(30_000) - after_summary(15_000) == pytest.approx(15_000, abs=7100)
 
 
 def test_a_prefix_above_the_threshold_is_not_summarised_at_every_call(simulator):

@@ -4,6 +4,7 @@ import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from msgspec.structs import replace
@@ -46,6 +47,20 @@ def test_taking_back_keeps_later_edits_and_the_approval_cannot_land_again(tmp_pa
     notes.land("event", CHECKPOINT, ())
     assert "Never guess." not in notes.memory()
     assert "- Mine." in notes.memory()
+
+
+@pytest.mark.parametrize("order", [("first", "second"), ("second", "first")])
+def test_a_rule_of_two_approvals_stays_until_both_are_undone(tmp_path, order):
+    notes = Notes(tmp_path, "lineage")
+    for event in ("first", "second"):
+        notes.land(event, CHECKPOINT.replace("Never guess.", f"Never guess.\n- Keep the {event}."), ())
+    notes.take_back(order[0])
+    assert "Never guess." in notes.memory()
+    assert f"Keep the {order[0]}." not in notes.memory()
+    assert f"Keep the {order[1]}." in notes.memory()
+    notes.take_back(order[1])
+    assert "Never guess." not in notes.memory()
+    assert "Keep the" not in notes.memory()
 
 
 @given(st.data())

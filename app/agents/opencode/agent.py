@@ -132,7 +132,7 @@ class OpenCode(Agent):
         return read_catalogue(_database(self.store))
 
     def native_policy(self, session: Session | None) -> PolicySettings:
-        return PolicySettings(tail="memory")  # the nearest to its own, which is about 15,000 tokens
+        return PolicySettings(tail=15_000)
 
     def remedy(self, source: Source) -> str:
         if source.kind is SourceKind.MCP_SERVER:

@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from .transcript import PiTranscript
 
 _HEADER_BYTES = 2**16
+_KEPT_TOKENS = 20_000  # after a summary, unless the settings say otherwise
 
 
 class Pi(Agent):
@@ -65,7 +66,10 @@ class Pi(Agent):
         return thresholds(session, settings, self._limits_of(project, session.requested_model))
 
     def native_policy(self, session: Session | None) -> PolicySettings:
-        return PolicySettings(tail="memory")
+        from .config import count, read_settings, under
+
+        kept = count(under(read_settings(self.folder, None), "compaction", "keepRecentTokens"))
+        return PolicySettings(tail=kept or _KEPT_TOKENS)
 
     def remedy(self, source: Source) -> str:
         if source.kind is SourceKind.MEMORY_FILE:

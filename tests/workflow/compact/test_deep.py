@@ -168,7 +168,7 @@ def test_a_plan_stored_by_the_first_release_loads():
 
 def test_results_that_were_cleared_before_fold_too_and_lead_to_the_original(session, fold, cli, cli_json, projects):
     session.tool("Read", filler(60), file_path="/app/first.py")
-    session.reads(3)
+    session.reads(12)
     cleared = cli_json("micro", session.write(projects), "--keep", 0, "--approve")["path"]
     outcome = fold(Path(cleared))
     assert cli("show", outcome["results"][0]["line"].split()[-1]).stdout == filler(60)

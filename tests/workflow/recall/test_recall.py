@@ -142,7 +142,7 @@ def test_a_picture_comes_back_as_a_file(projects, cli, cli_json):
 
 
 def test_a_reference_outlasts_approvals_and_the_deletion_of_every_original(session, search, cli, cli_json, projects):
-    session.tool("Bash", "the port is 8472", command="env")
+    session.tool("Bash", "the port is 8472\n" + filler(60), command="env")
     session.reads(3)
     source = session.write(projects)
     refs = [search(query, source)[0]["ref"] for query in ("连接失败", "8472")]

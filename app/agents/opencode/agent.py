@@ -29,7 +29,7 @@ if TYPE_CHECKING:
     from .transcript import OpenCodeTranscript
 
 _SQLITE = b"SQLite format 3\0"
-_EXPORT = re.compile(rb'\s*\{\s*(?:"opencode":1,|"info"\s*:\s*\{\s*"id"\s*:\s*"ses)')
+_EXPORT = re.compile(rb'\s*\{\s*(?:"opencode":1,|"info"\s*:\s*\{.*?"id"\s*:\s*"ses)', re.DOTALL)
 
 
 class OpenCode(Agent):

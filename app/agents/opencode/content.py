@@ -33,7 +33,7 @@ def pieces(message: Fields) -> list[Piece]:
     read = _READERS.get(string(message, "type"))
     found = list(read(message)) if read else []
     sizes = at(note_of(message), "tokens")
-    if isinstance(sizes, list) and len(sizes) == len(found):
+    if isinstance(sizes, list) and len(sizes) == len(found) and all(type(size) is int for size in sizes):
         for piece, size in zip(found, sizes, strict=True):
             piece.known_size = count(size)
     return found

@@ -136,7 +136,7 @@ async def test_the_draft_goes_through_the_persons_editor(source, open_path, home
     async with driving(open_path(source)) as app:
         monkeypatch.setattr(app.app, "suspend", nullcontext)  # a headless app has no terminal to give up
         monkeypatch.setenv("EDITOR", "vim '")
-        await app.press("c", "E", until="$EDITOR is not a command")
+        await app.press("c", "E", until="The draft is in")
         monkeypatch.setenv("EDITOR", str(editor))
         await app.press("E", "5", until="+ From the editor.")
 

@@ -92,7 +92,7 @@ def test_with_nobody_there_codex_summarises_and_keeps_the_pins(start_codex, cli,
     assert SUMMARY not in restored
 
 
-def test_a_prompt_that_was_held_can_be_sent_again_in_the_approved_session(start_codex, cli, approve):
+def test_a_prompt_that_was_held_can_be_sent_again_in_the_approved_session(start_codex, cli, cli_json, tmp_path):
     rig = start_codex('approval_policy = "on-request"')
     cli("gate", "install")
     with trust(rig) as terminal:
@@ -105,7 +105,9 @@ def test_a_prompt_that_was_held_can_be_sent_again_in_the_approved_session(start_
         wait_until(lambda: not is_held(cli), terminal.screen)
         terminal.say("Now sum them.")
         wait_until(lambda: is_held(cli), terminal.screen)
-        outcome = approve("checkpoint", "latest")
+        # The default cut, since a longer tail would keep the round that the mock counted as most of the context.
+        (draft := tmp_path / "draft.md").write_text(cli("draft", "latest").stdout, encoding="utf-8")
+        outcome = cli_json("approve", draft)
         terminal.wait_for("Send it again")
         terminal.say(f"/resume {outcome['session_id']}")
         terminal.wait_for("ctxvet checkpoint")

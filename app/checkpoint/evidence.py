@@ -151,7 +151,7 @@ class _Gatherer:
             return
         call = self.job_calls.pop(item.tool.handle, None)
         if call and call.tool.role is Role.SHELL:
-            self.shell.take(call, replace(item, tool=replace(call.tool, outcome=item.tool.outcome)))
+            self.shell.take(call, item, replace(call.tool, outcome=item.tool.outcome))
 
     def _edit(self, call: Item) -> None:
         evidence, given = self.evidence, self.read(call).details

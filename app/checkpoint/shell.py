@@ -2,9 +2,11 @@
 
 import re
 
+from msgspec.structs import replace
+
 from ctxvet.session.items import Item, ReadBody
 from ctxvet.session.shell import simple_commands
-from ctxvet.session.tools import Outcome
+from ctxvet.session.tools import Outcome, ToolFacts
 from ctxvet.text import one_line
 
 from .findings import CommandRun, Evidence, Verdict
@@ -62,7 +64,9 @@ class ShellReader:
         self._count = 0
         self._failed_at: dict[str, int] = {}
 
-    def take(self, call: Item, result: Item) -> None:
+    def take(self, call: Item, answer: Item, facts: ToolFacts | None = None) -> None:
+        """`facts` stand in for those of an answer that only reports the end of a background job."""
+        result = replace(answer, tool=facts) if facts else answer
         evidence, outcome = self.evidence, result.tool.outcome
         if outcome is Outcome.REFUSED:
             return
@@ -75,7 +79,7 @@ class ShellReader:
             if call.tool.runs_tests:
                 evidence.tests.clear()  # an earlier outcome would mislead
             return
-        output = self.read(result).text
+        output = self.read(answer).text
         self._version_control(whole, output, call.tool.commits, result.failed)
         if self._succeeded(command, whole, output, result) and call.tool.program not in EVERYDAY:
             self._works(whole)

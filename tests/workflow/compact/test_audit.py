@@ -19,6 +19,18 @@ def test_verbatim_paraphrased_absent_and_invented_are_told_apart(cli, cli_json, 
     assert RULES[2] in cli("audit", path).stdout
 
 
+def test_a_background_command_that_ended_before_the_compaction_is_checked(cli_json, tmp_path):
+    session = working_session()
+    call = session.call("Bash", command="pytest", run_in_background=True)
+    session.reply(call)
+    session.result(call, "Command running in background with ID: b1", toolUseResult={"backgroundTaskId": "b1"})
+    session.user("<task-notification>\n<task-id>b1</task-id>\n<status>failed</status>\n</task-notification>")
+    session.reply("It failed.")
+    session.compact("Nothing to say.")
+    session.reply("Going on.")
+    assert len(cli_json("audit", session.write(tmp_path))["compactions"]) == 1
+
+
 def test_a_session_with_no_compaction_says_so(cli, tmp_path):
     assert "no compaction" in cli("audit", working_session().write(tmp_path)).stderr
 

@@ -15,9 +15,10 @@ import uuid
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
+from tests.support.tmux import PATIENCE, Window
+
 KEY = "dummy-key-00000000000000000000"
 SUMMARY = "MOCK-SUMMARY"
-PATIENCE = 180  # seconds
 
 
 def text(words):
@@ -54,16 +55,6 @@ def fresh(prefix):
 def write(path, content):
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_text(content if isinstance(content, str) else json.dumps(content), encoding="utf-8")
-
-
-def wait_until(condition, describe=lambda: "", timeout=PATIENCE):
-    """The first true value of `condition`."""
-    deadline = time.monotonic() + timeout
-    while not (value := condition()):
-        if time.monotonic() > deadline:
-            raise TimeoutError(describe())
-        time.sleep(0.2)
-    return value
 
 
 def _item(block):
@@ -222,41 +213,12 @@ class AgentRig:
         return self.requests[first:]
 
 
-class Terminal:
-    """The interactive client, in a tmux server of its own."""
+class Terminal(Window):
+    """The interactive client."""
 
     def __init__(self, rig, *arguments, env=None, ready=None):
-        self.socket = str(rig.root / "tmux.sock")
         command = rig.command(*arguments, env={"TERM": "xterm-256color"} | (env or {}))
-        self.tmux("-f", "/dev/null", "new-session", "-d", "-x", "150", "-y", "50", "-c", str(rig.cwd), *command)
-        try:
-            self.wait_for(ready or rig.ready)
-        except TimeoutError:
-            self.__exit__()
-            raise
-
-    def __enter__(self):
-        return self
-
-    def __exit__(self, *exception):
-        self.tmux("kill-server")
-
-    def tmux(self, *arguments):
-        command = ["tmux", "-u", "-S", self.socket, *arguments]
-        env = {"PATH": "/usr/bin:/bin", "LANG": "C.UTF-8"}
-        return subprocess.run(command, env=env, capture_output=True, text=True).stdout
-
-    def screen(self):
-        return self.tmux("capture-pane", "-p")
-
-    def wait_for(self, pattern, timeout=PATIENCE):
-        def describe():
-            return f"{pattern!r} never showed:\n{self.screen()}"
-
-        return wait_until(lambda: re.search(pattern, self.screen()), describe, timeout)
-
-    def press(self, *keys):
-        self.tmux("send-keys", *keys)
+        super().__init__(rig, command, rows=50, ready=ready or rig.ready)
 
     def say(self, words):
         self.press("-l", words)

@@ -1,8 +1,6 @@
 """The real interactive Claude Code with the gate, driven through tmux against the mock API."""
 
-import copy
 import json
-import os
 import re
 import time
 import uuid
@@ -16,19 +14,11 @@ from ctxvet.workflow.sessions.open_session import OpenSession
 from ctxvet.workflow.workspace import Workspace
 from tests.support.builder import filler
 from tests.support.rig import Rig, Terminal, reply, text, thinking, tool
+from tests.support.tmux import wait_until
 
 PAST_TRIGGER, PAST_LIMIT = 170_000, 180_000
-PATIENCE = int(os.environ.get("CTXVET_TEST_PATIENCE", 180))
 OPTIONS = "--model", "claude-sonnet-4-6", "--allowedTools", "Skill,Bash,Agent"
 DIALOG = r"How should ctxvet make room\?[\s\S]*Not now"
-
-
-def eventually(probe):
-    deadline = time.monotonic() + PATIENCE
-    while not (found := probe()):
-        assert time.monotonic() < deadline, "it never happened"
-        time.sleep(0.1)
-    return found
 
 
 def read_call(rig, name, lines=400):
@@ -52,11 +42,8 @@ class Client:
     def __init__(self, rig, cli, *arguments, resume=None, mode="manual", env=None):
         self.rig, self.cli, self.id = rig, cli, resume or str(uuid.uuid4())
         self.path = rig.sessions / f"{self.id}.jsonl"
-        own = copy.copy(rig)  # a tmux server of its own, in the same project
-        own.root = rig.root / uuid.uuid4().hex[:4]
-        own.root.mkdir()
         session = "--resume" if resume else "--session-id", self.id
-        self.terminal = Terminal(own, *OPTIONS, *session, *arguments, mode=mode, env=env)
+        self.terminal = Terminal(rig, *OPTIONS, *session, *arguments, mode=mode, env=env)
 
     @property
     def opened(self):
@@ -67,15 +54,15 @@ class Client:
         return self.terminal.screen().replace("\xa0", " ")
 
     def see(self, pattern):
-        self.terminal.wait_for(pattern, PATIENCE)
+        self.terminal.wait_for(pattern)
         return re.search(pattern, self.terminal.screen())
 
     def press(self, *keys):
-        self.terminal.tmux("send-keys", *keys)
+        self.terminal.press(*keys)
 
     def type(self, words):
         self.press("-l", words)
-        eventually(lambda: words in self.screen)
+        wait_until(lambda: words in self.screen)
         time.sleep(0.3)  # an Enter that comes with the text is taken for part of a paste
         self.press("Enter")
 
@@ -97,7 +84,7 @@ class Client:
     def finish(self, end):
         """Returns the messages of the turn's last request, as JSON."""
         self.see(end)
-        eventually(lambda: end in "".join(path.read_text() for path in self.rig.sessions.glob("*.jsonl")))
+        wait_until(lambda: end in "".join(path.read_text() for path in self.rig.sessions.glob("*.jsonl")))
         return json.dumps(self.last_request())
 
     def turn(self, prompt, *replies, tokens=30_000):
@@ -130,7 +117,7 @@ class Client:
 
     def outcome(self, event_id):
         event = Workspace.load().events.get(event_id)
-        eventually(lambda: holds.delivery_status(self.opened, event) != "waiting")
+        wait_until(lambda: holds.delivery_status(self.opened, event) != "waiting")
         return holds.delivery_status(self.opened, event)
 
     def resumed(self, path):
@@ -141,7 +128,7 @@ class Client:
         return json.dumps(requests(other, "main")[0]["messages"])
 
     def request(self):
-        return eventually(lambda: self.path.exists() and holds.pending_request(self.opened))
+        return wait_until(lambda: self.path.exists() and holds.pending_request(self.opened))
 
     def typed(self):
         opened = self.opened

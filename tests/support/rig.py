@@ -16,6 +16,8 @@ import uuid
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
+from tests.support.tmux import Window
+
 KEY = "dummy-key-00000000000000000000"
 SUMMARY = "<analysis>MOCK-ANALYSIS</analysis>\n<summary>MOCK-SUMMARY</summary>"
 
@@ -226,12 +228,11 @@ class Rig:
         return self.requests[first:], done
 
 
-class Terminal:
-    """The interactive client in a tmux server of its own, past the first-run questions."""
+class Terminal(Window):
+    """The interactive client, past the first-run questions."""
 
     def __init__(self, rig, *args, env=None, mode="manual"):
         """Without a `mode`, the client chooses its own."""
-        self.socket = str(rig.root / "tmux.sock")
         state = rig.cfg / ".claude.json"
         known = json.loads(state.read_text()) if state.exists() else {}
         project = known.setdefault("projects", {}).setdefault(str(rig.cwd), {})
@@ -241,34 +242,10 @@ class Terminal:
         state.write_text(json.dumps(known | answers))
         options = ("--permission-mode", mode) if mode else ()
         command = rig.command(*options, *args, env={"TERM": "xterm-256color", **(env or {})})
-        self.tmux("-f", "/dev/null", "new-session", "-d", "-x", "150", "-y", "60", "-c", str(rig.cwd), *command)
-        self.wait_for("manual mode" if mode == "manual" else "❯", timeout=90)
-
-    def __enter__(self):
-        return self
-
-    def __exit__(self, *exc):
-        self.tmux("kill-server")
-
-    def tmux(self, *args):
-        return subprocess.run(
-            [shutil.which("tmux", path="/usr/local/bin:/usr/bin:/bin"), "-u", "-S", self.socket, *args],
-            capture_output=True,
-            text=True,
-        ).stdout
-
-    def screen(self):
-        return self.tmux("capture-pane", "-p")
-
-    def wait_for(self, pattern, timeout=20):
-        deadline = time.monotonic() + timeout
-        while not re.search(pattern, self.screen()):
-            if time.monotonic() > deadline:
-                raise TimeoutError(f"{pattern!r} never showed:\n{self.screen()}")
-            time.sleep(0.2)
+        super().__init__(rig, command, rows=60, ready="manual mode" if mode == "manual" else "❯")
 
     def say(self, words, settle=1.5):
-        self.tmux("send-keys", "-l", words)
+        self.press("-l", words)
         time.sleep(0.5)
-        self.tmux("send-keys", "Enter")
+        self.press("Enter")
         time.sleep(settle)

@@ -18,7 +18,7 @@ _EVENTS = {"PreCompact": "pre_compact", "SessionStart": "session_start"}  # each
 _HOLDING = "ctxvet is holding this compaction: run `ctxvet` in another terminal"
 _ADDITION_TOKENS = 30_000  # by default, Codex cuts what a hook adds to 2,500
 _ADDITION_CHARACTERS = 40_000  # within that limit in any script
-_SEND_AGAIN = "Your last prompt has not run. Send it again there; the up arrow recalls it."
+_SEND_AGAIN = "Your last prompt has not run. Send it again there; press the up arrow until it shows."
 _GO_ON = "Then tell it to go on."
 _CANNOT_GO_ON = "Codex cannot go on until it has compacted, so your next prompt is held again."
 

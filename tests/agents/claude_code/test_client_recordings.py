@@ -152,17 +152,17 @@ def test_rewinding(choice, kept, rig, open_path, cli_json):
         terminal.say("/rewind")
         terminal.wait_for(r"\(current\)", 60)
         for name in "cb":
-            terminal.tmux("send-keys", "Up")
+            terminal.press("Up")
             terminal.wait_for(rf"❯ Read {name}\.\s+No code changes", 60)
-        terminal.tmux("send-keys", "Enter")
+        terminal.press("Enter")
         terminal.wait_for(choice, 60)
         number = terminal.screen().partition(f". {choice}")[0][-1]
         for step in range(2, int(number) + 1):
-            terminal.tmux("send-keys", "Down")
+            terminal.press("Down")
             terminal.wait_for(rf"❯ {step}\.", 60)
-        terminal.tmux("send-keys", "Enter")
+        terminal.press("Enter")
         terminal.wait_for("manual mode", 60)
-        terminal.tmux("send-keys", "C-u")
+        terminal.press("C-u")
         turn("d")
         terminal.say("/exit")
     opened = open_path(recording(rig))

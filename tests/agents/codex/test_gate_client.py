@@ -5,8 +5,9 @@ import json
 import pytest
 
 from ctxvet.workflow import holds
-from tests.support.agent_rig import SUMMARY, Terminal, reply, shell, text, wait_until
+from tests.support.agent_rig import SUMMARY, Terminal, reply, shell, text
 from tests.support.codex_rig import sent_texts
+from tests.support.tmux import wait_until
 
 pytestmark = pytest.mark.agents
 
@@ -31,6 +32,17 @@ def trust(rig):
     wait_until(lambda: (rig.store / "config.toml").read_text().count("trusted_hash") == 2, terminal.screen)
     terminal.wait_for(rig.ready)
     return terminal
+
+
+def recall(terminal, prompt):
+    """One key at a time, since one that is still on its way would go past the prompt."""
+
+    def typed():
+        return terminal.screen().rpartition("\u203a ")[2].partition("\n")[0]
+
+    while (before := typed()) != prompt:
+        terminal.press("Up")
+        wait_until(lambda before=before: typed() != before, terminal.screen)
 
 
 def test_it_holds_in_mid_turn_and_goes_on_in_the_approved_session(start_codex, cli, approve, texts_of):
@@ -111,7 +123,7 @@ def test_a_prompt_that_was_held_can_be_sent_again_in_the_approved_session(start_
         terminal.wait_for("Send it again")
         terminal.say(f"/resume {outcome['session_id']}")
         terminal.wait_for("ctxvet checkpoint")
-        wait_until(lambda: terminal.press("Up") or "\u203a Now sum them." in terminal.screen(), terminal.screen)
+        recall(terminal, "Now sum them.")
         terminal.press("Enter")
         terminal.wait_for("Finished.")
     assert "summary" not in rig.kinds()

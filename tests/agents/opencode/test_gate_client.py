@@ -8,9 +8,10 @@ import pytest
 
 from ctxvet.store.mailbox import held_sessions, running_sessions
 from ctxvet.store.places import config_file, data_folder
-from tests.support.agent_rig import PATIENCE, SUMMARY, Terminal, reply, shell, text, thinking, tool, wait_until
+from tests.support.agent_rig import PATIENCE, SUMMARY, Terminal, reply, shell, text, thinking, tool
 from tests.support.builder import filler
 from tests.support.opencode_rig import PIXEL, sent_texts
+from tests.support.tmux import wait_until
 
 pytestmark = pytest.mark.agents
 

@@ -6,8 +6,9 @@ import pytest
 
 from ctxvet.session.items import Topic
 from ctxvet.workflow import holds
-from tests.support.agent_rig import SUMMARY, Terminal, error, reply, shell, text, thinking, tool, wait_until
+from tests.support.agent_rig import SUMMARY, Terminal, error, reply, shell, text, thinking, tool
 from tests.support.pi_rig import assert_sends, sent_texts
+from tests.support.tmux import wait_until
 
 pytestmark = pytest.mark.agents
 

@@ -23,7 +23,7 @@ from ctxvet.workflow.compact.preview import base_plan, preview
 from ctxvet.workflow.gate.dialogs import Key
 from tests.agents.test_bad_input import ODD_VALUES, UNPRINTABLE, with_odd_values
 from tests.support.builder import Builder, filler
-from tests.support.gated import eventually
+from tests.support.tmux import wait_until
 
 PICTURE = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mNk+M9QDwADhgGAWjR9awAAAABJRU5ErkJggg=="
 IMAGE = {"type": "image", "source": {"type": "base64", "media_type": "image/png", "data": PICTURE}}
@@ -297,7 +297,7 @@ def test_a_waiting_hook_is_released_with_the_resume_line(session):
     opened, written = session.opened, []
 
     def approve():
-        assert eventually(lambda: holds.pending_request(opened)).deadline is None
+        assert wait_until(lambda: holds.pending_request(opened)).deadline is None
         written.append(
             approve_micro(
                 opened, preview(opened, opened.snapshot, Selector.default(Rule.LAST, opened.workspace.settings)).plan

@@ -13,8 +13,9 @@ from ctxvet.workflow import holds
 from ctxvet.workflow.compact.approval import approve_micro
 from ctxvet.workflow.compact.preview import base_plan
 from ctxvet.workflow.workspace import Workspace
-from tests.support.gated import PAST_TRIGGER, eventually, requests
+from tests.support.gated import PAST_TRIGGER, requests
 from tests.support.rig import reply, text, thinking, tool
+from tests.support.tmux import wait_until
 
 pytestmark = pytest.mark.client
 
@@ -34,11 +35,11 @@ def test_live_micro_compact_keeps_skills_pictures_and_queued_words(start, rig, c
     rig.script(reply(wait, tokens=32_300), reply(client.read("gamma"), tokens=35_000))
     rig.script(reply(text("ALL-DONE"), tokens=40_000))
     client.type("third")
-    eventually((rig.cwd / "begun").exists)
+    wait_until((rig.cwd / "begun").exists)
     client.type("QUEUED-WORDS")
-    eventually(lambda: "QUEUED-WORDS" in client.path.read_text())
+    wait_until(lambda: "QUEUED-WORDS" in client.path.read_text())
     (rig.cwd / "go").touch()
-    eventually(lambda: "ALL-DONE" in client.path.read_text())
+    wait_until(lambda: "ALL-DONE" in client.path.read_text())
 
     # Clear each result that something rides on, and the input of one of three parallel calls.
     opened = client.opened
@@ -52,7 +53,7 @@ def test_live_micro_compact_keeps_skills_pictures_and_queued_words(start, rig, c
     landed = client.opened.snapshot
     assert landed.session.calls == ()
     (pinned,) = (item.id for item in landed.session.items if item.title == "ALL-DONE")
-    eventually(lambda: pinned in opened.notes.pins())
+    wait_until(lambda: pinned in opened.notes.pins())
     assert landed.ledger.total == pytest.approx(outcome.event.after_tokens, rel=0.15)
 
     sent = client.turn("fourth")
@@ -88,7 +89,7 @@ def test_an_approval_given_mid_turn_lands_once_and_the_turn_goes_on(start, rig):
     wait = tool("Bash", command="touch begun; until [ -e go ]; do sleep 0.2; done; seq 7000 7009")
     rig.script(reply(thinking("pondering"), wait, tokens=PAST_TRIGGER), reply(text("ALL-DONE")))
     client.type("a long job")
-    eventually((rig.cwd / "begun").exists)
+    wait_until((rig.cwd / "begun").exists)
     approved = client.approve(draft)
     time.sleep(1)
     assert holds.delivery_status(client.opened, Workspace.load().events.get(approved["event_id"])) == "waiting"
@@ -110,7 +111,7 @@ def test_an_approval_outlives_its_client_and_lands_on_resuming(start, rig, cli, 
     presence = home / "data" / "gate" / f"{first.id}.presence"
     last_report = presence.read_bytes()
     first.type("/exit")
-    eventually(lambda: not first.screen)
+    wait_until(first.terminal.has_ended)
     assert not holds.is_gated(first.opened)
     presence.write_bytes(last_report)  # as after a crash
     approved = cli_json("micro", first.path, "--keep", "1", "--approve")
@@ -147,7 +148,7 @@ def test_an_approval_is_refused_after_a_rewind_and_after_clear(start, rig, cli):
 
     draft = client.draft("STALE-LINE")
     client.type("/clear")
-    eventually(lambda: not holds.is_gated(client.opened))
+    wait_until(lambda: not holds.is_gated(client.opened))
     assert "/clear" in cli("approve", draft, code=1).stderr
     assert "STALE-LINE" not in client.turn("afresh")
     assert not requests(rig, "summary")
@@ -186,7 +187,7 @@ def test_a_subagent_compacts_without_being_held(start, rig):
     rig.respond = route
     rig.script(reply(task))
     client.type("delegate")
-    eventually(lambda: requests(rig, "summary"))
+    wait_until(lambda: requests(rig, "summary"))
     assert holds.pending_request(client.opened) is None
 
 
@@ -203,7 +204,7 @@ def test_uninstall_leaves_the_settings_as_they_were_and_the_client_ungated(start
     client.see("150k/200k warning · 17k to auto-compact")
     assert not holds.is_gated(client.opened)
     client.type("/compact")
-    eventually(lambda: requests(rig, "summary"))
+    wait_until(lambda: requests(rig, "summary"))
 
 
 def test_the_agent_can_ask_and_the_clients_own_summary_runs_once_allowed(start, rig, cli):
@@ -217,7 +218,7 @@ def test_the_agent_can_ask_and_the_clients_own_summary_runs_once_allowed(start, 
     assert not requests(rig, "summary")
 
     cli("gate", "allow", client.path)
-    eventually(lambda: "MOCK-SUMMARY" in client.path.read_text())
+    wait_until(lambda: "MOCK-SUMMARY" in client.path.read_text())
     assert "the parser is done" in json.dumps(requests(rig, "summary")[0]["messages"][-1])
     sent = client.turn("next")
     assert [sent.count(mark) for mark in ("MOCK-SUMMARY", "PINNED-TEXT")] == [1, 1]

@@ -11,8 +11,9 @@ import pytest
 from ctxvet.session.items import Kind
 from ctxvet.store.mailbox import HoldState
 from ctxvet.workflow import holds
-from tests.support.gated import DIALOG, OPTIONS, PAST_LIMIT, PAST_TRIGGER, blocks, eventually, requests
+from tests.support.gated import DIALOG, OPTIONS, PAST_LIMIT, PAST_TRIGGER, blocks, requests
 from tests.support.rig import reply, request_size, text, tool
+from tests.support.tmux import wait_until
 from tests.workflow.compact.test_deep import check_request
 
 pytestmark = pytest.mark.client
@@ -85,7 +86,7 @@ def test_it_finishes_after_one_enter(start, rig, cli, cli_json):
     end = begin(client, cli)
     before, after = client.see(r"❯ 1\. Deep micro-compact: ([\d.]+)k → ~([\d.]+)k").groups()
     assert "left to answer" not in client.screen
-    eventually(
+    wait_until(
         lambda: (rig.root / "notified").exists() and "approve a compaction" in (rig.root / "notified").read_text()
     )
     (held,) = cli_json("gate", "status")["held_sessions"]
@@ -128,19 +129,19 @@ def test_it_finishes_after_approvals_from_a_shell_the_client_and_the_app(start, 
     first = client.request()
     client.approve(client.draft("FROM-A-SHELL"))
 
-    eventually(lambda: client.request().id != first.id)
+    wait_until(lambda: client.request().id != first.id)
     second = client.request()
     client.choose("Checkpoint")
     client.see(r"Approve this checkpoint\?[\s\S]*Next: MODEL-WROTE-THIS")
     client.choose("Type something else")
     client.type("dwell on module 30")
-    eventually(lambda: len(asked) == 2)
+    wait_until(lambda: len(asked) == 2)
     assert "dwell on module 30" in json.dumps(asked[1]["messages"][-1])
     assert asked[0]["messages"][0] == requests(rig, "main")[-1]["messages"][0]  # the cached prefix
     client.see(r"❯ 1\. Approve")
     client.answer("Enter")
 
-    eventually(lambda: client.request().id != second.id)
+    wait_until(lambda: client.request().id != second.id)
     client.see(DIALOG)
     del rig.queue[2:-1]  # two more reads, and the task ends
     cli("micro", client.path, "--deep", "--approve")
@@ -286,13 +287,13 @@ def test_without_the_plugin_the_hook_waits_like_a_prompt(start, rig, cli, cli_js
     approved = client.approve(client.draft("BY-HOOK"))
     assert approved["resume_command"] == f"/resume {approved['session_id']}"
     client.press("Escape")
-    eventually(lambda: "Running PreCompact" not in client.screen)
+    wait_until(lambda: "Running PreCompact" not in client.screen)
     client.press("C-u")
     client.type(approved["resume_command"])
     client.see("Conversation compacted")
     sent = client.turn("and now")
     assert "BY-HOOK" in sent and "And then?" in sent and "alpha_399" not in client.results
-    eventually(lambda: cli_json("gate", "status")["held_sessions"] == [])
+    wait_until(lambda: cli_json("gate", "status")["held_sessions"] == [])
 
 
 def test_without_the_plugin_it_finishes_unattended_in_auto_mode(start, rig, cli, cli_json, home):

@@ -4,19 +4,18 @@ import json
 import re
 import shutil
 import subprocess
-import time
 from pathlib import Path
 
 import pytest
 
 from ctxvet.agents.claude_code.agent import ClaudeCode
 from tests.support.rig import Terminal, reply, text, tool
+from tests.support.tmux import wait_until
 
 pytestmark = pytest.mark.client
 
 TOOLS = {"ENABLE_TOOL_SEARCH": "true", "CLAUDE_CODE_ENABLE_TASKS": "1", "CLAUDE_CODE_ENABLE_TODO_TOOLS": "1"}
 LOADED = "select:TaskCreate,TaskList,CronCreate,CronList,EnterPlanMode,EnterWorktree,SendMessage"
-PATIENCE = 120
 
 
 def turn(rig, terminal, prompt, *calls):
@@ -24,15 +23,8 @@ def turn(rig, terminal, prompt, *calls):
     first = len(rig.requests)
     rig.script(*map(reply, calls), reply(text(f"DONE-{prompt}")))
     terminal.say(prompt, settle=0)
-    terminal.wait_for(f"DONE-{prompt}", PATIENCE)
+    terminal.wait_for(f"DONE-{prompt}")
     return [request["body"] for request in rig.requests[first:] if request["kind"] == "main"]
-
-
-def wait_until(condition):
-    deadline = time.monotonic() + PATIENCE
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.2)
 
 
 def recorded(rig):
@@ -58,7 +50,7 @@ def recorded(rig):
             *(tool("Bash", command=f"seq {start} 2000") for start in range(8)),
         )
         terminal.say("/rename pearname", settle=0)
-        terminal.wait_for("renamed", PATIENCE)
+        terminal.wait_for("renamed")
         edit = tool("Edit", file_path=code, old_string="x=1", new_string="x=2")
         sent = turn(rig, terminal, "two", edit, tool("EnterPlanMode"))
         plan = re.search(r"/[^\s\"]+/plans/[\w-]+\.md", json.dumps(sent[-1]["messages"]))[0]
@@ -70,7 +62,7 @@ def recorded(rig):
 
 
 def how_it_runs(rig, terminal):
-    terminal.wait_for("mode on", PATIENCE)
+    terminal.wait_for("mode on")
     footer = terminal.screen().rstrip().split("\n")[-5:]
     sent = turn(rig, terminal, "probe", tool("Bash", command="pwd"), tool("TaskList"), tool("CronList"))
     blocks = [block for message in sent[-1]["messages"] for block in message["content"] if isinstance(block, dict)]
@@ -113,13 +105,13 @@ def test_mode_worktree_tools_to_dos_jobs_name_plan_and_rewind(rig, cli, cli_json
 def rewind(terminal, prompt):
     """Restore the code and the conversation to just before this prompt."""
     terminal.say("/rewind", settle=0)
-    terminal.wait_for(r"\(current\)", PATIENCE)
+    terminal.wait_for(r"\(current\)")
     while not re.search(f"❯ {prompt}\\b", (before := terminal.screen()).partition("Restore the code")[2]):
-        terminal.tmux("send-keys", "Up")
+        terminal.press("Up")
         wait_until(lambda before=before: terminal.screen() != before)
-    terminal.tmux("send-keys", "Enter")
-    terminal.wait_for("Restore code and conversation", PATIENCE)
-    wait_until(lambda: terminal.tmux("send-keys", "Enter") or "Restore code and" not in terminal.screen())
+    terminal.press("Enter")
+    terminal.wait_for("Restore code and conversation")
+    wait_until(lambda: terminal.press("Enter") or "Restore code and" not in terminal.screen())
 
 
 def run(rig, prompt, *arguments):

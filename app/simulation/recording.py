@@ -1,5 +1,6 @@
 """A session's whole history as a stream of additions, with its recorded compactions undone."""
 
+from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
@@ -36,6 +37,7 @@ class Landing(Struct, frozen=True):
     trigger: str
     summary_tokens: int
     after_tokens: int
+    last_round: int  # of those before it
 
 
 class Recording(Struct, frozen=True):
@@ -48,6 +50,17 @@ class Recording(Struct, frozen=True):
     @property
     def calls(self) -> int:
         return len(self.steps) - 1
+
+    def landings_near(self, number: int, reach: int) -> tuple[Landing, ...]:
+        return self.landings[self._landed_by(number - reach - 1) : self._landed_by(number + reach)]
+
+    def last_compacted_round(self, number: int) -> int:
+        """The last round before the latest compaction that was recorded by this call."""
+        count = self._landed_by(number)
+        return self.landings[count - 1].last_round if count else 0
+
+    def _landed_by(self, number: int) -> int:
+        return bisect_right(self.landings, number, key=lambda landing: landing.number)
 
     def items(self) -> Iterator[Item]:
         return (entry.item for step in self.steps for entry in step.added)
@@ -99,7 +112,7 @@ class _Stream:
             number = self.compacted.get(session.compaction.position, len(self.steps))
             summary = sum(entry.tokens for entry in opening if entry.item.kind is Kind.SUMMARY)
             after = sum(entry.tokens for entry in opening)
-            self.landings.append(Landing(number, session.compaction.trigger, summary, after))
+            self.landings.append(Landing(number, session.compaction.trigger, summary, after, self.round))
             # The rest is the compaction's own work, or a tail that the stream has had already.
             opening = tuple(entry for entry in opening if self._is_new_prompt(entry.item))
         else:

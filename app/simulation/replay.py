@@ -28,6 +28,7 @@ from ctxvet.settings import Settings
 from . import narration
 from .carried import CarriedWords
 from .epoch import Epoch
+from .lapsing import lapsed
 from .narration import Event, EventKind
 from .policies import Policy, level
 from .recording import Landing, Recording, Step
@@ -272,7 +273,7 @@ class _Replay:
         due = self.threshold is not None and self.epoch.total >= self.threshold and not self.breaker.open
         if not (asked or due):
             return
-        entries = self.epoch.entries()
+        entries = lapsed(self.epoch.entries(), self.setup.recording.last_compacted_round(self.step.number))
         try:
             last = last_before(entries, self._cut(entries))
             span = covered(entries, "", last)
@@ -304,8 +305,7 @@ class _Replay:
         return next((i for i in range(newest, len(entries)) if entries[i].item.kind is Kind.USER), options[-1])
 
     def _landing(self) -> Landing | None:
-        landings = self.setup.recording.landings if self.policy.mirrors_client else ()
-        near = (found for found in landings if abs(found.number - self.step.number) <= _NEAR)
+        near = self.setup.recording.landings_near(self.step.number, _NEAR) if self.policy.mirrors_client else ()
         return next(
             (found for found in near if found.summary_tokens and found.after_tokens < (self.threshold or 0)),
             None,

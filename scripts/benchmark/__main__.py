@@ -20,7 +20,6 @@ from .timing import Home, print_columns
 Made = TypeVar("Made")
 _FULL_CONTEXT_TOKENS = 940_000
 _COMMON_WORD = "error"
-_SIMULATED_MB = 100  # beyond that it takes minutes
 
 
 def made_apart(make: Callable[..., Made], *arguments: object) -> Made:
@@ -41,7 +40,7 @@ def by_size(options: argparse.Namespace, scratch: Path) -> None:
         path = claude_session(home)
         made_apart(sessions.grown, path, sorted(options.sources.rglob("*.jsonl")), size)
         beside_peers = commands.beside_peers(home, path, peers)
-        columns[f"{size} MB"] = beside_peers | commands.every_command(home, path, _COMMON_WORD, size <= _SIMULATED_MB)
+        columns[f"{size} MB"] = beside_peers | commands.every_command(home, path, _COMMON_WORD)
     print_columns(columns)
 
 

@@ -42,7 +42,7 @@ def beside_peers(home: Home, path: Path, peers: Peers) -> dict[str, str]:
     }
 
 
-def every_command(home: Home, session: object, word: str, simulating: bool = True) -> dict[str, str]:
+def every_command(home: Home, session: object, word: str) -> dict[str, str]:
     """`word` occurs in the session."""
     approved = home.folder / "approved"
     times = {
@@ -60,8 +60,8 @@ def every_command(home: Home, session: object, word: str, simulating: bool = Tru
     times["`show`"] = home.command(CTXVET, "show", hit["ref"])
     times["`export`"] = home.command(CTXVET, "export", session, "--out", home.folder / "page.html")
     times["`audit`"] = home.once(CTXVET, "audit", session)
-    simulated = seconds(home.once(CTXVET, "simulate", session, "--compare")) if simulating else "not run"
-    return {name: seconds(time) for name, time in times.items()} | {"`simulate --compare`": simulated}
+    times["`simulate --compare`"] = home.once(CTXVET, "simulate", session, "--compare")
+    return {name: seconds(time) for name, time in times.items()}
 
 
 def reading(home: Home, session: object) -> dict[str, str]:

@@ -82,6 +82,21 @@ def test_thinking_that_the_client_dropped_is_there_until_it_left(simulator):
     assert sizes(found.run("none", PLAIN).calls) == sizes(found.history.calls)
 
 
+def test_what_each_recorded_context_loaded_again_does_not_pile_up(simulator):
+    session = started()
+    for number in range(12):
+        session.reads(1)
+        load = session.call("ToolSearch", query="select:Deploy")
+        session.reply(load)
+        loaded = {"type": "tool_result", "tool_use_id": load["id"], "content": [{"type": "tool_reference"}]}
+        session.add("user", message={"role": "user", "content": [loaded]})
+        session.size += 15_000
+        grown(session, 100_000).compact(f"Summary {number}.", trigger="manual")
+    run = simulator(session).run("free-summary", ReplayOptions(window=200_000))
+    assert 5 <= len(run.summary_calls) <= 12
+    assert max(event.after_tokens for event in events(run, EventKind.AUTO)) < 70_000
+
+
 def test_a_recorded_compaction_is_undone_and_a_prompt_after_it_is_kept(simulator):
     session = grown(started(), 167_000)
     session.compact("A summary.")

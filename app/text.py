@@ -11,7 +11,7 @@ _COLOUR_CODE = re.compile(r"\x1b\[[0-9;:?]{0,60}[A-Za-z]")
 
 def printable(text: str) -> str:
     """Swap everything that a terminal would obey for a visible sign. Tabs and newlines stay."""
-    return UNPRINTABLE.sub(_sign, text.replace("\r\n", "\n"))
+    return text if text.isprintable() else UNPRINTABLE.sub(_sign, text.replace("\r\n", "\n"))
 
 
 def sendable(text: str) -> str:
@@ -28,7 +28,10 @@ def without_colours(text: str) -> str:
 
 
 def one_line(text: str, limit: int = 200) -> str:
-    line = " ".join(text[: limit * 4].split())
+    line = text[: limit * 4]
+    if not line.isprintable() or "  " in line:  # most titles are one line already
+        line = " ".join(line.split())
+    line = line.strip()
     return printable(line if len(line) <= limit else line[: limit - 1] + "…")
 
 

@@ -51,6 +51,8 @@ def request_ledger(session: Session, call_id: str) -> Ledger:
 
 def apportion(total: int, weights: Sequence[int]) -> list[int]:
     """Whole shares in proportion to `weights` that sum to exactly `total`."""
+    if len(weights) == 1:
+        return [total]
     if not any(weights):
         weights = [1] * len(weights)
     whole, running, given, shares = sum(weights), 0, 0, []

@@ -28,7 +28,7 @@ class Family(StrEnum):
 # A token's rank is its merge order in the high 16 bits and its weight in the low 16. So the
 # encoder's output already holds the weights, and no Python code runs per token.
 WEIGHT_UNIT = 256
-_WEIGHTS = slice(0 if sys.byteorder == "little" else 1, None, 2)
+_LOW_BYTE, _HIGH_BYTE = (0, 1) if sys.byteorder == "little" else (3, 2)
 
 _SLICE = 8192
 # Longer text is sampled. That is beyond any context window, so its exact size decides nothing.
@@ -115,7 +115,12 @@ def _vocabulary(name: str) -> Callable[[str], int]:
     core = _tiktoken_core()(dict(zip(tokens, ranks, strict=True)), {"<|unused|>": 0xFFFF0000}, pattern)
     encode = core.encode_to_tiktoken_buffer
     allowed: set[str] = set()
-    return lambda text: sum(memoryview(encode(text, allowed)).cast("B").cast("H")[_WEIGHTS])
+
+    def weigh(text: str) -> int:
+        found = bytes(encode(text, allowed))  # bytes are summed faster than wider numbers
+        return sum(found[_LOW_BYTE::4]) + 256 * sum(found[_HIGH_BYTE::4])
+
+    return weigh
 
 
 @cache

@@ -68,7 +68,7 @@ class _Spread:
         for edge in edges:
             index = bisect_right(points, edge) - 1
             up_to.append(sums[index] + (edge - points[index]) * densities[index] if index >= 0 else 0.0)
-        return [max(later - earlier, 0.0) for earlier, later in pairwise(up_to)]
+        return [later - earlier if later > earlier else 0.0 for earlier, later in pairwise(up_to)]
 
 
 def sent_calls(ledger: Ledger) -> list[SentCall]:

@@ -146,7 +146,7 @@ def moment(time: str) -> float:
         parsed = datetime.fromisoformat(time)
     except ValueError:
         return 0
-    return parsed.replace(tzinfo=parsed.tzinfo or UTC).timestamp()
+    return (parsed if parsed.tzinfo else parsed.replace(tzinfo=UTC)).timestamp()
 
 
 def seconds_between(earlier: str, later: str) -> float:

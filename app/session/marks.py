@@ -31,7 +31,7 @@ def inserted_as(text: str) -> tuple[Kind, str, Topic] | None:
 
 def is_placeholder(text: str, kind: Kind = Kind.USER) -> bool:
     """A person may quote an archive's path, so the path alone marks only a tool result."""
-    if len(text) >= 600:
+    if len(text) >= 600 or ("[" not in text and ARCHIVED not in text):
         return False
     wording = _ARCHIVE_PATH.sub("", text)
     is_archived = wording != text and (kind is Kind.TOOL_RESULT or (text.startswith("[") and wording.endswith("]")))

@@ -28,9 +28,9 @@ def simple_commands(command: str) -> Iterator[list[str]]:
     position = 0
     while token := _TOKEN.search(command, position):
         position = token.end()
-        if token["word"]:
-            words.append(token["word"].strip("'\""))
-            if message := _QUOTED_HEREDOC.search(token["word"], 0, 60):
+        if word := token["word"]:
+            words.append(word.strip("'\""))
+            if "<<" in word and (message := _QUOTED_HEREDOC.search(word, 0, 60)):
                 position = _past_message(command, token.start(), message[1])
         elif token["heredoc"]:
             heredocs.append(token["heredoc"])

@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Callable, Iterator, Sequence
+from io import BytesIO
 from itertools import accumulate, repeat
 from pathlib import Path
 from typing import Any, BinaryIO, Literal, TypeVar
@@ -15,6 +16,7 @@ from ctxvet.session.patterns import lazy_pattern
 MAX_LINE = 128 * 2**20
 MAX_DEPTH = 200
 _CHUNK = 2**18
+_LINE_BUFFER = 2**14
 _EDGE = 256
 _SALVAGE_TRIES = 256
 _SURROGATE_ESCAPE = lazy_pattern(
@@ -62,9 +64,9 @@ class LineFile:
             file.seek(offset)
             return file.read(length)
 
-    def forward(self, start: int, end: int) -> Iterator[tuple[int, bytes]]:
+    def forward(self, start: int, end: int, buffer: int = _CHUNK) -> Iterator[tuple[int, bytes]]:
         """Lines with their offsets."""
-        with self.open(4 * _CHUNK) as file:
+        with self.open(buffer) as file:
             file.seek(start)
             while start < end and (line := file.readline(MAX_LINE + 1)[: end - start]):
                 if (length := len(line)) > MAX_LINE:
@@ -76,10 +78,10 @@ class LineFile:
         """Lines with their offsets, the last first."""
         while end > 0:
             start = self.line_start(max(end - _CHUNK, 0))
-            chunk = self.read(start, end - start).removesuffix(b"\n")
-            end = start + len(chunk) + 1
-            for line in reversed(chunk.split(b"\n")):
-                end -= len(line) + 1
+            lines = BytesIO(self.read(start, end - start)).readlines()  # five times as fast as `split`
+            end = start + sum(map(len, lines))
+            for line in reversed(lines):
+                end -= len(line)
                 yield end, line
             end = start
 
@@ -92,11 +94,11 @@ class LineFile:
         return found + 1
 
     def line_at(self, offset: int) -> tuple[int, bytes]:
-        return next(self.forward(self.line_start(offset), self.end), (offset, b""))
+        return next(self.forward(self.line_start(offset), self.end, _LINE_BUFFER), (offset, b""))
 
     def rfind(self, needle: bytes, end: int, floor: int = 0) -> int:
         size = 4096
-        with self.open() as file:
+        with self.open(0) as file:
             while end - floor >= len(needle):
                 start = max(end - size - len(needle), floor)
                 file.seek(start)
@@ -131,7 +133,8 @@ class LineFile:
 
     def _whole_end(self, size: int) -> int:
         """A last line with no newline counts once it is complete JSON; until then it is being written."""
-        start = self.line_start(size)
+        if (start := self.line_start(size)) == size:
+            return size
         try:
             msgspec.json.decode(_mended(self.read(start, size - start)), type=msgspec.Raw)
         except (ValueError, RecursionError):
@@ -183,7 +186,8 @@ def decode_line(
 
 def nests_too_deep(data: bytes) -> bool:
     """For fields that a decoder skips, as deep as its interpreter allows. A run of closing brackets gives them away."""
-    if not (_ARRAYS_END in data or _OBJECTS_END in data or _BOTH_END in data):
+    # For a long needle, `rfind` takes half the time of `in`.
+    if data.rfind(_ARRAYS_END) < 0 and data.rfind(_OBJECTS_END) < 0 and data.rfind(_BOTH_END) < 0:
         return False
     changes = map(_LEVEL_CHANGE.get, _STRING.sub(b"", data), repeat(0))
     return any(level > MAX_DEPTH for level in accumulate(changes))
@@ -191,13 +195,13 @@ def nests_too_deep(data: bytes) -> bool:
 
 def check_depth(*values: Any) -> None:
     """How deep a decoder gets depends on the stack, and what it just manages would overflow later code."""
-    level = list(values)
+    level: Sequence[Any] = values
     for _ in range(MAX_DEPTH):
         below: list[Any] = []
         for value in level:
-            if type(value) is dict:
+            if (kind := type(value)) is dict:
                 below += value.values()
-            elif type(value) is list:
+            elif kind is list:
                 below += value
         if not (level := below):
             return

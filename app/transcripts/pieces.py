@@ -77,33 +77,38 @@ class Piece(Struct, gc=False):
         return "\n".join([self.label, *fields])
 
     def item(self, record_id: str, size: int, offset: int, length: int, time: str = "", reply: str = "") -> Item:
-        cleared = (not self.words and is_placeholder(self.text, self.kind)) or list(self.arguments or ()) == [
-            CLEARED_INPUT
-        ]
+        content = "".join([self.text, *(media.base64 for media in self.media)]) if self.media else self.text
+        author = Author.PERSON if self.words else self.author or _AUTHORS.get(self.kind, Author.CLIENT)
+        # Python passes more than 15 names through a dictionary, which would double the time of this.
         return Item(
-            id=f"{record_id}:{self.block}",
-            kind=self.kind,
-            layer=self.layer or LAYER_OF[self.kind],
-            label=_label(self.label),
-            title=one_line(self.title or self.words or self.text),
-            estimate=size,
-            position=offset,
-            length=length,
-            block=self.block,
-            time=time,
-            reply=reply,
-            tool_use_id=self.tool_use_id,
-            tool=self.tool,
-            author=Author.PERSON if self.words else self.author or _AUTHORS.get(self.kind, Author.CLIENT),
+            f"{record_id}:{self.block}",
+            self.kind,
+            self.layer or LAYER_OF[self.kind],
+            _label(self.label),
+            one_line(self.title or self.words or self.text),
+            size,
+            offset,
+            length,
+            self.block,
+            time,
+            reply,
+            self.tool_use_id,
+            self.tool,
+            author,
             topic=self.topic,
             name=self.name,
             series=self.series,
-            checksum=zlib.crc32("".join([self.text, *(media.base64 for media in self.media)]).encode()),
+            checksum=zlib.crc32(content.encode()),
             opaque=self.opaque,
             standing=self.standing,
-            cleared=cleared,
+            cleared=self._is_cleared(),
             parts=self.parts,
         )
+
+    def _is_cleared(self) -> bool:
+        if self.arguments:
+            return len(self.arguments) == 1 and CLEARED_INPUT in self.arguments
+        return not self.words and is_placeholder(self.text, self.kind)
 
 
 def _media_size(media: Media, family: Family) -> int:

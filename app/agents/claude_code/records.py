@@ -102,9 +102,9 @@ class Record(Outline, rename="camel", gc=False):
     ctxvet: Note | None = None
 
     def __post_init__(self) -> None:
-        check_depth(
-            self.attachment, self.rendered, self.content, self.version, self.operation, self.microcompact_metadata
-        )
+        untyped = self.attachment, self.rendered, self.content, self.operation, self.microcompact_metadata
+        if any(untyped) or type(self.version) is not str:
+            check_depth(*untyped, self.version)
 
 
 class SubagentStep(Struct, rename="camel", gc=False):

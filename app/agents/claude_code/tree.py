@@ -18,6 +18,7 @@ from .content import record_pieces
 from .records import CompactMetadata, Preserved, Record, decode_outline, decode_record
 
 _LINK = lazy_pattern(rb'"(uuid|parentUuid)": ?"([^"\\]{1,100})"')
+_FACTS = ("session", "cwd", "version", "title", "ai_title", "leaf")
 _NEARBY_LINES = 64
 _TITLE_REACH = 2**17
 _QUEUE_REACH = 2**20
@@ -79,6 +80,7 @@ class Tree:
         self.evicted: set[str] = set()
         self.origin: Origin | None = None
         self._latest: dict[str, tuple[int, str]] = {}
+        self._noted: tuple[int, tuple[object, ...]] = (0, ())
         self._older: Iterator[tuple[int, bytes]] = file.backward(end)
 
     def latest(self, field: str) -> str:
@@ -141,11 +143,11 @@ class Tree:
         if damage:
             self.damage[offset] = damage
             self.lost.append(offset)
-        nodes = [node for found in records if (node := self._node(*found))]
         if damage and not records and (links := dict(_LINK.findall(line))).get(b"uuid"):
             parent = links.get(b"parentUuid", b"").decode(errors="replace") or None
-            nodes.append(Node(links[b"uuid"].decode(errors="replace"), parent, "damaged", offset, 0))
-        return [node for node in nodes if self._index(node)]
+            damaged = Node(links[b"uuid"].decode(errors="replace"), parent, "damaged", offset, 0)
+            return [damaged] if self._index(damaged) else []
+        return [node for found in records if (node := self._node(*found)) and self._index(node)]
 
     def _node(self, offset: int, length: int, record: Record) -> Node | None:
         self._remember(offset, record)
@@ -157,7 +159,7 @@ class Tree:
         node = Node(record.name(offset), self._parent(record, offset), record.type, offset, length)
         node.sidechain = bool(record.is_sidechain)
         message = record.message if isinstance(record.message, Message) else None
-        if record.is_message and (message is None or message.content is None):
+        if (message is None or message.content is None) and record.is_message:
             self.damage[offset] = "a message without content"
         if record.type == "assistant" and message:
             node.reply, node.request_id = message.id or node.uuid, record.request_id or ""
@@ -181,7 +183,7 @@ class Tree:
 
     def _parent(self, record: Record, offset: int) -> str | None:
         parent = record.parent_uuid or None
-        if record.is_message and (not record.uuid or record.parent_uuid is UNSET):
+        if (not record.uuid or record.parent_uuid is UNSET) and record.is_message:
             parent = parent or self._uuid_before(offset)
             if parent or not record.uuid:
                 self.damage[offset] = "lacks the uuid or parentUuid that the client needs; read in file order"
@@ -193,11 +195,11 @@ class Tree:
     def _items(self, node: Node, record: Record) -> tuple[Item, ...]:
         pieces = record_pieces(record)
         noted = record.ctxvet.tokens if record.ctxvet and len(record.ctxvet.tokens) == len(pieces) else None
-        sizes = noted or [piece.size(self.family) for piece in pieces]
-        return tuple(
-            piece.item(node.uuid, size or 0, node.offset, node.length, record.time, node.reply)
-            for piece, size in zip(pieces, sizes, strict=True)
-        )
+        items = []
+        for index, piece in enumerate(pieces):
+            size = noted[index] or 0 if noted else piece.size(self.family)
+            items.append(piece.item(node.uuid, size, node.offset, node.length, record.time, node.reply))
+        return tuple(items)
 
     def _uuid_before(self, offset: int) -> str | None:
         while offset:
@@ -208,17 +210,13 @@ class Tree:
         return None
 
     def _remember(self, offset: int, record: Record) -> None:
-        facts = {
-            "session": record.session_id,
-            "cwd": record.cwd,
-            "version": record.version,
-            "title": record.custom_title,
-            "ai_title": record.ai_title,
-            "leaf": record.leaf_uuid if record.type == "last-prompt" else None,
-        }
-        for field, value in facts.items():
-            if value and (field not in self._latest or offset > self._latest[field][0]):
-                self._latest[field] = (offset, str(value))
+        leaf = record.leaf_uuid if record.type == "last-prompt" else None
+        facts = record.session_id, record.cwd, record.version, record.custom_title, record.ai_title, leaf
+        if facts != self._noted[1] or offset > self._noted[0]:  # most records say what a later one said
+            self._noted = offset, facts
+            for field, value in zip(_FACTS, facts, strict=True):
+                if value and (field not in self._latest or offset > self._latest[field][0]):
+                    self._latest[field] = (offset, str(value))
         if record.ctxvet and record.ctxvet.origin:
             self.origin = record.ctxvet.origin
         if record.microcompact_metadata and isinstance(

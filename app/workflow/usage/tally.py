@@ -104,7 +104,7 @@ def key_of(source: Source) -> str:
 
 
 def read_tally(opened: OpenSession, left_out: LeftOut | None = None) -> Tally:
-    live = opened.snapshot.ledger
+    live = account(opened.transcript.read())
     history = resumed_history(opened)
     every_call = list(chain(history.calls, *(subagent.calls for subagent in history.subagents)))
     keys = {call: _hashed_key(call) for call in every_call}

@@ -34,6 +34,10 @@ _SLICE = 8192
 # Longer text is sampled. That is beyond any context window, so its exact size decides nothing.
 _MAX_SLICES = 512
 
+# Sessions repeat their system prompt, memory files and reads, and a fork repeats all. By hash, so that no text is held.
+_counted: dict[int, int] = {}
+_WORTH_REMEMBERING, _MOST_REMEMBERED = 100, 2**15  # characters, texts
+
 # First UTF-8 bytes of Greek, Cyrillic, Arabic, Indic, CJK and the rest of the second vocabulary.
 _SCRIPT_LEADS = bytes([*range(0xCD, 0xE2), *range(0xE3, 0xEE)])
 
@@ -60,9 +64,18 @@ def family_of(model: str) -> Family:
 
 def estimate(text: str, family: Family) -> int:
     """Estimated tokens of bare text, without the framing of a message."""
+    if len(text) < _WORTH_REMEMBERING:
+        return _count(text, family) if text else 0
+    key = hash((text, family))
+    if (tokens := _counted.get(key)) is None:
+        if len(_counted) >= _MOST_REMEMBERED:
+            _counted.clear()
+        tokens = _counted[key] = _count(text, family)
+    return tokens
+
+
+def _count(text: str, family: Family) -> int:
     size = len(text)
-    if size == 0:
-        return 0
     if size <= _SLICE:
         weight = _weigh(text, family)
     else:

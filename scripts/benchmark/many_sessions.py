@@ -3,6 +3,7 @@
     python -m scripts.benchmark.many_sessions [--sources FOLDER] [--ccusage PATH] [--codeburn COMMAND] [PART...]
 
 The sessions are copies of the sources, each with ids of its own, spread over 20 projects and the last 28 days.
+Copies of one source differ in the first line of each text, or ctxvet would count the tokens of each text only once.
 """
 
 import argparse
@@ -30,6 +31,7 @@ _LIVE_SESSIONS, _CALL_SECONDS, _WATCH_SECONDS = 20, 10, 20
 _API_ID = re.compile(r"\b(msg|req|toolu|srvtoolu)_(?=\w{16})")
 _UUID = re.compile(r'(?<=")[0-9a-f]{8}(?=-[0-9a-f]{4}-[0-9a-f]{4}-[0-9a-f]{4}-[0-9a-f]{12}")')
 _TIMESTAMP = re.compile(r'(?<="timestamp":")[0-9T:.-]{19,26}Z(?=")')
+_FIRST_LINE_END = re.compile(r'(":"(?:[^"\\]++|\\[^n])*+)(?=\\n)')
 _QUERIES = {"a common word": "error", "a phrase": "merge conflict", "nothing": "xyzzy plugh"}
 _USAGE = (CTXVET, "usage", "--all", "--json")
 
@@ -38,7 +40,12 @@ def fill(home: Path, count: int, sources: list[Path]) -> int:
     """Returns the bytes written."""
     texts = [text for text in map(_main_thread, sources) if '"type":"assistant"' in text]
     first, step = datetime.now(UTC) - timedelta(days=_DAYS), timedelta(days=_DAYS - 1) / count
-    return sum(_write_copy(home, copy, texts[copy % len(texts)], first + step * copy) for copy in range(count))
+    copies = (_made_distinct(texts[copy % len(texts)], copy // len(texts)) for copy in range(count))
+    return sum(_write_copy(home, copy, text, first + step * copy) for copy, text in enumerate(copies))
+
+
+def _made_distinct(text: str, number: int) -> str:
+    return _FIRST_LINE_END.sub(rf"\1{' ' * number}", text)
 
 
 def _main_thread(source: Path) -> str:

@@ -30,6 +30,7 @@ _WORD = re.compile(r"[\w.:/@+=%~!$^&*-]{16,4000}", re.ASCII)
 _KEY_CHARACTERS = re.compile(r"[\w.+/=-]*", re.ASCII)
 _PRIVATE_KEY = re.compile(r"-----BEGIN [A-Z0-9 ]{0,20}PRIVATE KEY[A-Z ]{0,6}-----((?:[\w+/=\s\\:,→]|-(?!-)){40,20000})")
 _VALUE = r"([\w+/.~!@#%^&*-]{8,500}={0,2})(?![\w(\[])"
+_RUN = re.compile(r"\S{8,}")
 _REFERENCE = re.compile(r"[$%*<]|(?:\w+\.)+[A-Za-z_]\w*$|\.{0,2}/\w+/")  # to a variable, a field or a file
 # The last letter of an escaped line break, a colour code or a URL's escape would pass for the start of the next word.
 _ESCAPE = re.compile(r"\\[nrt]|(?:\x1b|\\u001b)\[[0-9;]{0,60}[mK]|%(?:20|22|3D)(?=sk-|gh|AIza)")
@@ -60,7 +61,8 @@ def find_secrets(text: str) -> list[str]:
 def _secret_spans(text: str) -> Iterator[tuple[int, int]]:
     text = _ESCAPE.sub(lambda found: " " * len(found[0]), text)
     yield from (found.span(1) for found in _PRIVATE_KEY.finditer(text))
-    for found in _named_values().finditer(text):
+    # Loading the patterns takes a fifth of a second, which a title seldom needs.
+    for found in _named_values().finditer(text) if _may_hold_value(text) else ():
         if _looks_random(found[1]):
             yield found.span(1)
     known: dict[str, list[tuple[int, int]]] = {}
@@ -78,6 +80,10 @@ def _keys_in(word: str) -> Iterator[tuple[int, int]]:
                 yield found.start(), rest.end() if rest else found.end()
             elif not _REFERENCE.match(found[1]):  # of a URL, only the password
                 yield found.span(1)
+
+
+def _may_hold_value(text: str) -> bool:
+    return any(any(map(str.isdigit, run)) for run in _RUN.findall(text))
 
 
 def _looks_random(value: str) -> bool:

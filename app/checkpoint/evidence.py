@@ -28,7 +28,12 @@ _ROUTINE = (Role.READ, Role.GREP, Role.GLOB, Role.EDIT, Role.WRITE, Role.TODO)
 
 def gather(items: Iterable[Item], read: ReadBody, cwd: str, drafted: Set[str] = frozenset()) -> Evidence:
     """`drafted` holds the fingerprints that version 0.1 kept of the entries that it drafted."""
-    gatherer = _Gatherer(Evidence(cwd), read, drafted)
+    return gather_onto(Evidence(cwd), items, read, drafted)
+
+
+def gather_onto(earlier: Evidence, items: Iterable[Item], read: ReadBody, drafted: Set[str]) -> Evidence:
+    """`earlier` is changed. It must stem from summaries and the person's words alone, which leave no call open."""
+    gatherer = _Gatherer(earlier, read, drafted)
     for item in items:
         gatherer.take(item)
     gatherer.flush(ends_turn=True)

@@ -133,6 +133,8 @@ class Evidence(Struct):
     # Earlier compactions.
     checkpoint: doc.Sections = field(default_factory=dict)  # its drafted entries, less those taken in above
     added: doc.Sections = field(default_factory=dict)  # what a person added to it
+    shortened: list[str] = field(default_factory=list)  # the messages that it holds only in part
+    reviewed_tail: list[str] = field(default_factory=list)  # fingerprints of the messages in its tail
     native_summary: Item | None = None
     said_before_summary: int = 0
     history_before_summary: bool = False

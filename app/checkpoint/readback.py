@@ -20,7 +20,7 @@ _CODE = re.compile(r"(`+) ?(.+?) ?\1(?!`)")
 def take_in(checkpoint: str, source: str, words: WordsReader, drafted: Set[str]) -> None:
     evidence = words.evidence
     record, text = split_record(checkpoint)
-    words.reviewed = list(record.reviewed if record else ())
+    evidence.reviewed_tail = list(record.reviewed if record else ())
     for heading, entries in doc.parse(text).items():
         if not entries and heading not in doc.KNOWN:  # a heading of the person's own
             evidence.added.setdefault(heading, [])

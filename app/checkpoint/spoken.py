@@ -17,14 +17,12 @@ class WordsReader:
 
     def __init__(self, evidence: Evidence) -> None:
         self.evidence = evidence
-        self.reviewed: list[str] = []  # fingerprints of the messages in the last checkpoint's tail
-        self._shortened: list[str] = []
 
     def carried(self, message: Finding) -> None:
         """A message as a checkpoint holds it."""
         self.evidence.prompts[message.text] = message
         if is_shortened(message.text):
-            self._shortened.append(message.text)
+            self.evidence.shortened.append(message.text)
 
     def take(self, item: Item, typed: str) -> None:
         words = sendable(typed)
@@ -36,15 +34,16 @@ class WordsReader:
             words_of_their_own = words
         else:
             return
-        if self.reviewed and (mark := fingerprint(typed)) in self.reviewed:
-            self.reviewed.remove(mark)  # the checkpoint lists those of its rules that were kept
+        reviewed = self.evidence.reviewed_tail
+        if reviewed and (mark := fingerprint(typed)) in reviewed:
+            reviewed.remove(mark)  # the checkpoint lists those of its rules that were kept
         elif item.topic is not Topic.PLAN:
             self._rules(words_of_their_own, item.id)
 
     def _message(self, item: Item, words: str) -> None:
         evidence = self.evidence
         # A message in a checkpoint's tail is met twice: as the checkpoint carries it, and as it was.
-        shortened = [text for text in self._shortened if all(part in words for part in verbatim_parts(text))]
+        shortened = [text for text in evidence.shortened if all(part in words for part in verbatim_parts(text))]
         for carried in (words, *shortened):
             evidence.prompts.pop(carried, None)
         evidence.prompts[words] = Finding(words, item.id, self._occasion(item))

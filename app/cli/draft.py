@@ -17,6 +17,8 @@ if TYPE_CHECKING:
     from ctxvet.workflow.compact.drafting import Drafter, Review
     from ctxvet.workflow.sessions.open_session import OpenSession
 
+_MOST_LISTED = 5
+
 
 class SummarizerName(click.ParamType):  # type: ignore[type-arg]  # not generic in click 8.2
     """Asks the registry only when it must, which keeps start-up quick."""
@@ -139,8 +141,11 @@ def say_review(drafter: "Drafter", review: "Review", check_sources: bool = True)
     say(f"Approved, it would take the context {sizes}.{shrinks}")
     for check in review.missing:
         say(f"missing {check.topic}: {one_line(check.text)}")
-    for found in drafter.words.left_out:
+    left_out = drafter.words.left_out
+    for found in left_out[:_MOST_LISTED]:
         say(f"over budget, archived: {found.text}")
+    if len(left_out) > _MOST_LISTED:
+        say(f"over budget, archived: {len(left_out) - _MOST_LISTED:,} more, which --json lists")
     for claim in drafter.unsupported(review.draft) if check_sources else ():
         say(f"no source for this {claim.topic}: {one_line(claim.text)}")
     _say_doubts(drafter, review)

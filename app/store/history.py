@@ -9,6 +9,7 @@ import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import cache
+from itertools import accumulate, takewhile
 from pathlib import Path, PurePosixPath
 from typing import TYPE_CHECKING, BinaryIO, Literal
 
@@ -23,6 +24,7 @@ if TYPE_CHECKING:
     from tempfile import TemporaryDirectory
 
 _SEGMENT_BYTES = 4 * 2**20
+_HASHING_THREADS = 4
 
 
 class DamagedCopyError(CtxvetError):
@@ -62,8 +64,8 @@ class History:
             known = latest.files if latest else {}
             kept = {}
             for name, content in files.items():
-                with suppress(FileNotFoundError), _opened(content) as file:  # the client may be tidying up
-                    kept[name] = list(self._segments(file, known.get(name, []), secrets))
+                with suppress(FileNotFoundError):  # the client may be tidying up
+                    kept[name] = list(self._segments(content, known.get(name, []), secrets))
             write_json(self._copy_file(source, event_id), Copy(source, kept))
 
     def made_for(self, source: str, event_id: str) -> Copy | None:
@@ -89,23 +91,31 @@ class History:
                     write_whole(folder / name, map(self._read, segments))
         return folder
 
-    def _segments(self, file: BinaryIO, known: list[_Segment], secrets: Sequence[str]) -> Iterator[_Segment]:
+    def _segments(self, original: Path | bytes, known: list[_Segment], secrets: Sequence[str]) -> Iterator[_Segment]:
         """The known segments for as long as the file still starts with them, then new ones."""
-        for segment in known:
-            start = file.tell()
-            content = file.read(segment.length)
-            if hashlib.sha256(content).hexdigest() != segment.sha256:
-                file.seek(start)
-                break
-            yield self._put(content, secrets)
-        # A segment ends with a line, so that no secret is cut in two.
-        while content := file.read(_SEGMENT_BYTES) + file.readline():
-            yield self._put(content, secrets)
+        from concurrent.futures import ThreadPoolExecutor
 
-    def _put(self, content: bytes, secrets: Sequence[str]) -> _Segment:
+        def still_holds(segment: _Segment, start: int) -> bool:
+            with _opened(original) as file:
+                file.seek(start)
+                content = file.read(segment.length)
+            if holds := hashlib.sha256(content).hexdigest() == segment.sha256:
+                self._put(segment, content, secrets)
+            return holds
+
+        starts = list(accumulate((segment.length for segment in known), initial=0))
+        with ThreadPoolExecutor(_HASHING_THREADS) as threads:
+            count = len(list(takewhile(bool, threads.map(still_holds, known, starts))))
+        yield from known[:count]
+        with _opened(original) as file:
+            file.seek(starts[count])
+            # A segment ends with a line, so that no secret is cut in two.
+            while content := file.read(_SEGMENT_BYTES) + file.readline():
+                yield self._put(_Segment(len(content), hashlib.sha256(content).hexdigest()), content, secrets)
+
+    def _put(self, segment: _Segment, content: bytes, secrets: Sequence[str]) -> _Segment:
         import zstandard
 
-        segment = _Segment(len(content), hashlib.sha256(content).hexdigest())
         path = self._segment_file(segment)
         present = [secret.encode() for secret in secrets if secret.encode() in content]
         if path.exists() and not present:

@@ -1,6 +1,7 @@
 """Where the work stands: the request being worked on, the unfinished turn, and what comes next."""
 
 import re
+from itertools import islice
 from itertools import takewhile
 
 from ctxvet.checkpoint import openings
@@ -49,17 +50,17 @@ def is_choice(answer: str) -> bool:
 
 def goal(evidence: Evidence, title: str, read: ReadBody) -> list[str]:
     """The latest request first. Where no request has come since the last checkpoint, that one's goal stays."""
-    requests = [request for request in evidence.requests if request_gist(request.text, evidence)]
-    if not requests:
+    older = (request for request in reversed(evidence.requests) if request_gist(request.text, evidence))
+    if (latest := next(older, None)) is None:
         return []
-    *before, latest = requests
     entries = [openings.LATEST + _with_what_it_answers(latest, evidence, read)]
-    if latest.mid_turn and (opening := next((one for one in reversed(before) if not one.mid_turn), None)):
+    if latest.mid_turn and (opening := next((one for one in older if not one.mid_turn), None)):
         entries[0] += f"\n  - It came during the work on: {_with_what_it_answers(opening, evidence, read)}"
     prompts = [prompt.text for prompt in evidence.prompts.values() if not prompt.detail]
     first = next((text for text in prompts if request_gist(text, evidence)), latest.text)
-    earlier = [request for request in before[-3:] if len(request.text.encode()) >= _BRIEF_REQUEST][-1:] or before[-1:]
-    if earlier and earlier[0].text not in (first, latest.text) and not latest.mid_turn:
+    before = [] if latest.mid_turn else list(islice(older, 3))
+    earlier = [request for request in before if len(request.text.encode()) >= _BRIEF_REQUEST] or before
+    if earlier and earlier[0].text not in (first, latest.text):
         entries.append(openings.EARLIER + request_gist(earlier[0].text, evidence, _REQUEST * 2 // 3))
     if first != latest.text:
         entries.append(openings.FIRST + request_gist(first, evidence, _REQUEST // 2))

@@ -16,7 +16,6 @@ from ctxvet.session.patterns import lazy_pattern
 MAX_LINE = 128 * 2**20
 MAX_DEPTH = 200
 _CHUNK = 2**18
-_LINE_BUFFER = 2**14
 _EDGE = 256
 _SALVAGE_TRIES = 256
 _SURROGATE_ESCAPE = lazy_pattern(
@@ -64,9 +63,9 @@ class LineFile:
             file.seek(offset)
             return file.read(length)
 
-    def forward(self, start: int, end: int, buffer: int = _CHUNK) -> Iterator[tuple[int, bytes]]:
+    def forward(self, start: int, end: int) -> Iterator[tuple[int, bytes]]:
         """Lines with their offsets."""
-        with self.open(buffer) as file:
+        with self.open(_CHUNK) as file:
             file.seek(start)
             while start < end and (line := file.readline(MAX_LINE + 1)[: end - start]):
                 if (length := len(line)) > MAX_LINE:
@@ -94,7 +93,7 @@ class LineFile:
         return found + 1
 
     def line_at(self, offset: int) -> tuple[int, bytes]:
-        return next(self.forward(self.line_start(offset), self.end, _LINE_BUFFER), (offset, b""))
+        return next(self.forward(self.line_start(offset), self.end), (offset, b""))
 
     def rfind(self, needle: bytes, end: int, floor: int = 0) -> int:
         size = 4096

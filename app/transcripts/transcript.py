@@ -66,6 +66,14 @@ class Transcript(ABC):
     def end(self) -> int:
         """The position up to which `read` has read."""
 
+    @property
+    def size(self) -> int:
+        """Roughly, in bytes. 0 once the session is gone."""
+        try:
+            return self.path.stat().st_size
+        except OSError:
+            return 0
+
     @abstractmethod
     def read(self, budget: int | None = None) -> Session:
         """The live context, reading only what is new. Past `budget` bytes it returns a partial one."""

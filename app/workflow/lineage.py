@@ -86,8 +86,12 @@ def _words_before(opened: OpenSession, compaction: Compaction) -> list[Session]:
     return contexts
 
 
+def is_words(item: Item) -> bool:
+    return item.typed or item.kind is Kind.SUMMARY
+
+
 def _only_words(session: Session) -> Session:
-    return replace(session, items=tuple(item for item in session.items if item.typed or item.kind is Kind.SUMMARY))
+    return replace(session, items=tuple(filter(is_words, session.items)))
 
 
 def _approved_from(workspace: Workspace, session: Session, visited: set[str]) -> tuple[Transcript, Session] | None:

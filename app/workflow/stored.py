@@ -137,6 +137,8 @@ class Inventory:
 
     def _drafted_pastes(self, opened: OpenSession) -> Iterator[Path]:
         """The first release archived long prompts for a draft alone, and so without an event."""
+        if set(self._workspace.archive.folder.glob("*.txt")) <= self._users.keys():
+            return
         for context in opened.contexts(sized=False):
             for item in (item for item in context.items if item.typed):
                 yield Path(self._workspace.archive.path_for(opened.body(item).words.encode(errors="replace")))

@@ -1,6 +1,7 @@
 """The messages of one session, from the database or from a file that `opencode session export` wrote."""
 
 import base64
+import json
 from abc import ABC, abstractmethod
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -48,6 +49,10 @@ class Rows(ABC):
     def load(self, rows: Sequence[Row]) -> Iterator[tuple[Row, Fields]]:
         """A message that is damaged comes empty, and one that is gone does not come."""
 
+    def holding(self, words: Sequence[str], among: range) -> list[int] | None:
+        """The positions of the messages that may hold all these lower-case words. None where any may."""
+        return None
+
     def instructions(self) -> Fields:
         """The blocks that the client adds to its system prompt, by name."""
         return {}
@@ -68,6 +73,7 @@ class DatabaseRows(Rows):
 
     def __init__(self, database: Database, session_id: str) -> None:
         self._database, self._id = database, session_id
+        self._indexed: tuple[object, list[Row]] = (None, [])
 
     def state(self) -> object:
         return self._database.state()
@@ -85,8 +91,13 @@ class DatabaseRows(Rows):
         return {key: value for key, value in info.items() if value is not None}
 
     def index(self) -> list[Row]:
-        query = "select seq, id, type, time_updated from session_message where session_id = ? order by seq"
-        return [Row(*row) for row in self._database.rows(query, self._id) if isinstance(row[0], int)]
+        if (state := self.state()) != self._indexed[0]:
+            query = "select seq, id, type, time_updated from session_message where session_id = ? order by seq"
+            self._indexed = (
+                state,
+                [Row(*row) for row in self._database.rows(query, self._id) if isinstance(row[0], int)],
+            )
+        return self._indexed[1]
 
     def load(self, rows: Sequence[Row]) -> Iterator[tuple[Row, Fields]]:
         for start in range(0, len(rows), _BATCH):
@@ -96,6 +107,14 @@ class DatabaseRows(Rows):
                     message |= {"id": row.id, "type": row.type} | ({"content": parts} if parts else {})
                     self._fill_in_media(message)
                 yield row, message
+
+    def holding(self, words: Sequence[str], among: range) -> list[int]:
+        """Only a reply's text is sure to stand in its own rows, as it is or in JSON's escapes."""
+        query = """select seq from session_message m where session_id = ?1 and seq >= ?2 and seq < ?3 and (
+            type != 'assistant' or instr(lower(data), ?4) or instr(lower(data), ?5) or exists (select 1 from
+            session_part p where message_id = m.id and (instr(lower(p.data), ?4) or instr(lower(p.data), ?5))))"""
+        spellings = words[0], json.dumps(words[0])[1:-1]
+        return sorted(seq for (seq,) in self._database.rows(query, self._id, among.start, among.stop, *spellings))
 
     def instructions(self) -> Fields:
         query = """select key, instruction_blob.value from instruction_state, json_each(initial_values) as block

@@ -1,6 +1,7 @@
 """One session of OpenCode. A position is a row's number in its session."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from copy import copy
 from functools import lru_cache
 from itertools import dropwhile, takewhile
@@ -29,7 +30,7 @@ from .steps import Facts, facts_of, items_of, row_pieces
 from .tail import flattened
 
 _NAMING_A_MODEL = ("assistant", "model-switched", "compaction")
-_BYTES_PER_ROW = 2**12  # by which a budget is counted in rows
+_BYTES_PER_ROW = 2**12  # by which a budget or a size is counted in rows
 _OPENING_ROWS = 20
 _LARGEST_PREFIX = 100_000  # a first call above this holds messages that the session does not
 
@@ -66,6 +67,13 @@ class OpenCodeTranscript(Transcript):
     @property
     def end(self) -> int:
         return self._end
+
+    @property
+    def size(self) -> int:
+        try:
+            return len(self.rows.index()) * _BYTES_PER_ROW
+        except (CtxvetError, OSError):
+            return 0
 
     def read(self, budget: int | None = None) -> Session:
         last, state = self._session, self.rows.state()
@@ -114,6 +122,13 @@ class OpenCodeTranscript(Transcript):
         )
         return History(tuple(calls), tuple(compactions), tuple(subagents))
 
+    def history_bookmark(self) -> bytes:
+        return msgspec.msgpack.encode(list(self._facts.items()))
+
+    def resume_history(self, bookmark: bytes) -> None:
+        with suppress(msgspec.ValidationError):  # SQLite lets a column hold any type
+            self._facts.update(msgspec.msgpack.decode(bookmark, type=list[tuple[Row, Facts]]))
+
     def calls(self) -> tuple[Call, ...]:
         return tuple(facts.call for _, facts in self.facts(self.rows.index()) if facts.call)
 
@@ -140,6 +155,10 @@ class OpenCodeTranscript(Transcript):
         started = (pair for _, facts in self.facts(list(self._index.values())) for pair in facts.subagents)
         child = item.tool.handle or next((id for id, call in started if call == item.tool_use_id), "")
         return self._child(child) if child in dict(self.rows.children()) else None
+
+    def locate(self, words: Sequence[str], start: int = 0, end: int | None = None) -> list[range] | None:
+        found = self.rows.holding(words, range(start, self.end if end is None else end)) if words else None
+        return None if found is None else [range(position, position + 1) for position in found]
 
     def resume_command(self, target: str) -> list[str]:
         return client.resume_command(target)
@@ -254,7 +273,7 @@ class OpenCodeTranscript(Transcript):
     def _with_sequel(self, row: Row, compaction: Fields) -> Fields:
         """With the tail that it names, and with what the gate adds to it."""
         kept = string(compaction, "metadata", "keepID")
-        tail = dropwhile(lambda other: other.id != kept, self.rows.index())
+        tail = dropwhile(lambda other: other.id != kept, self.rows.index() if kept else ())
         if recent := flattened(each for _, each in self.rows.load([r for r in tail if r.position < row.position])):
             compaction = compaction | {"metadata": table(compaction, "metadata") | {RECENT: recent}}
         addition = string(self.rows.info(), "metadata", ADDITIONS, str(at(compaction, "time", "created")))

@@ -13,7 +13,7 @@ from ctxvet.checkpoint import document as doc
 from ctxvet.checkpoint.agenda import Agenda
 from ctxvet.checkpoint.checks import Check, SearchableText, Unsupported
 from ctxvet.checkpoint.draft import MAX_DRAFT_BYTES, Draft, Header, parse_draft
-from ctxvet.checkpoint.evidence import Evidence, gather
+from ctxvet.checkpoint.evidence import Evidence
 from ctxvet.checkpoint.memory import injection, rule_fingerprint, without_rules
 from ctxvet.checkpoint.phrasing import job_entry
 from ctxvet.checkpoint.restore import Restored
@@ -31,6 +31,7 @@ from ctxvet.summarizers.summarizer import Material, Options, Summarizer
 from ctxvet.workflow.lineage import LineageItems
 from ctxvet.workflow.sessions.open_session import OpenSession, Snapshot
 
+from .gathering import gathered
 from .preview import base_plan
 from .working_set import WorkingSet
 
@@ -90,8 +91,7 @@ class Drafter:
 
     @cached_property
     def evidence(self) -> Evidence:
-        drafted = set(self.opened.notes.drafted())
-        return gather(self._until_seen(self.recall.items), self.recall.read, self.snapshot.session.cwd, drafted)
+        return gathered(self.opened, self._until_seen(self.recall.items), self.recall.read)
 
     @cached_property
     def words(self) -> Words:

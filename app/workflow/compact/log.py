@@ -13,7 +13,9 @@ from ctxvet.session.context import Call
 from ctxvet.store.events import Event
 from ctxvet.transcripts.transcript import Transcript
 from ctxvet.workflow import holds
+from ctxvet.workflow.index.growth import resumed_history
 from ctxvet.workflow.sessions.kept import SessionFinder
+from ctxvet.workflow.sessions.open_session import OpenSession
 from ctxvet.workflow.workspace import Workspace
 
 from .landing import checkpoint_text
@@ -43,7 +45,7 @@ def read_log(workspace: Workspace, lineage: str | None = None) -> tuple[list[Log
             continue
         target = finder.find(event.target, event.target_id) if event.target else None
         located = replace(event, target=str(target.ref)) if target else event
-        call = _next_call(located, target) if target else None
+        call = _next_call(workspace, located, target) if target else None
         status = _status(located, verdicts.get(event.event_id), call, target)
         shown = replace(event, overridden=overridden_rules(workspace, event))
         faults, summary = workspace.events.faults(event), checkpoint_text(workspace, event)
@@ -64,14 +66,16 @@ def _holds(texts: Iterable[str], rule: str) -> bool:
     return SearchableText("\n".join(texts).lower()).holds(rule.lower())
 
 
-def _next_call(event: Event, target: Transcript) -> Call | None:
+def _next_call(workspace: Workspace, event: Event, target: Transcript) -> Call | None:
     """The first call made from the context that the event produced."""
     with suppress(CtxvetError, OSError):
         landing = None if event.route == "file" else holds.landed(event)
         if event.route == "file" or landing:
             # Codex records its request for a summary as a call, between the event and its landing.
             after = landing.end if landing else event.target_end
-            return next((call for call in target.history().calls if call.end > after), None)
+            opened = OpenSession(workspace, target)
+            opened.glance()
+            return next((call for call in resumed_history(opened).calls if call.end > after), None)
     return None
 
 

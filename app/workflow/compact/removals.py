@@ -28,6 +28,8 @@ class Removals(Struct, frozen=True):
         """The local draft stands for what was offered. Every draft offers the person's words as that one does."""
         offered, typed = drafter.local().text, "\n".join(drafter.evidence.prompts)
         approved = "\n".join([draft.text, *drafter.opened.notes.pins().values()])
+        if set(offered.split("\n")) <= set(approved.split("\n")):
+            return cls()
         words = set(_WORD.findall(typed)).intersection(_WORD.findall(offered)).difference(_WORD.findall(approved))
         # By line, for a transcript holds a line break in another form.
         found = [*find_secrets(offered), *_own_keys(offered, typed)]

@@ -12,7 +12,7 @@ import msgspec
 from ctxvet.workflow.workspace import Workspace
 
 _PACKAGE = Path(__file__).parents[2]
-_DECIDING_FOLDERS = ("agents", "compaction", "ledger", "session", "store", "transcripts", "workflow")
+_DECIDING_FOLDERS = ("agents", "checkpoint", "compaction", "ledger", "session", "store", "transcripts", "workflow")
 
 
 def encode(value: object) -> bytes:
@@ -21,6 +21,12 @@ def encode(value: object) -> bytes:
 
 def decode(content: bytes, kind: Any) -> Any:
     return _decoder(kind).decode(content)
+
+
+def digest(value: object) -> str:
+    import hashlib
+
+    return hashlib.sha256(encode(value)).hexdigest()[:24]
 
 
 def edition(workspace: Workspace) -> str:

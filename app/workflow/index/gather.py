@@ -15,7 +15,7 @@ from ctxvet.store.index import Entry, Index, path_of
 from ctxvet.workflow.sessions.open_session import OpenSession
 from ctxvet.workflow.workspace import Workspace
 
-from .encoding import decode, edition, encode
+from .encoding import decode, digest, edition, encode
 
 Value = TypeVar("Value")
 Progress = Callable[[int, int], object]  # how many sessions have been read, of how many; it may raise, to stop
@@ -87,12 +87,6 @@ def _stamped(
             name = str(session.ref).encode().decode()
             stamp = f"{code} {agents[session.ref.agent].stamp(session.ref)!a}"
             yield session, name, f"{stamp} {digest(variants[session.ref])}" if variants else stamp
-
-
-def digest(variant: object) -> str:
-    import hashlib
-
-    return hashlib.sha256(encode(variant)).hexdigest()[:24]
 
 
 def _read_all(jobs: list[_Job], reads_all: bool, progress: Progress | None) -> Generator[bytes | None, None, None]:

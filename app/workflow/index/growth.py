@@ -35,19 +35,20 @@ class _Kept(Struct):
 
 
 def is_long(opened: OpenSession) -> bool:
-    return _size(opened) >= LONG_BYTES and opened.transcript.fixed_end is None
+    return opened.transcript.size >= LONG_BYTES and opened.transcript.fixed_end is None
 
 
 def recalled(opened: OpenSession, kind: str, type: Any, variant: str = "") -> Any:
     """What `keep` was given, if the session has only grown since; or else None."""
-    with Index(opened.workspace.data) as index:
-        content = index.get(kind, str(opened.ref), f"{edition(opened.workspace)} {variant}")
-    if content is None:
-        return None
-    kept: _Kept = decode(content, _Kept)
     with suppress(CtxvetError, OSError):
+        with Index(opened.workspace.data) as index:
+            content = index.get(kind, str(opened.ref), _stamp(opened, variant))
+        if content is None:
+            return None
+        kept: _Kept = decode(content, _Kept)
         status, end = opened.ref.location.stat(), opened.transcript.end
-        has_only_grown = end > kept.end or (end, status.st_mtime_ns) == (kept.end, kept.modified)
+        is_untouched = bool(opened.ref.key) or status.st_mtime_ns == kept.modified  # a database has other sessions
+        has_only_grown = end > kept.end or (end == kept.end and is_untouched)
         if status.st_ino == kept.inode and has_only_grown and _fingerprint(opened, kept.end) == kept.fingerprint:
             return decode(kept.value, type)
     return None
@@ -57,7 +58,7 @@ def keep(opened: OpenSession, kind: str, value: object, variant: str = "") -> No
     with suppress(CtxvetError, OSError), Index(opened.workspace.data) as index:
         status, end = opened.ref.location.stat(), opened.transcript.end
         kept = _Kept(status.st_ino, status.st_mtime_ns, end, _fingerprint(opened, end), Raw(encode(value)))
-        index.put([Entry(kind, str(opened.ref), f"{edition(opened.workspace)} {variant}", encode(kept))])
+        index.put([Entry(kind, str(opened.ref), _stamp(opened, variant), encode(kept))])
 
 
 def resumed_history(opened: OpenSession, progress: Progress | None = None) -> History:
@@ -143,7 +144,7 @@ class EndedContexts(Generic[Value]):
         from .pool import cores, in_parallel
 
         opened, study = self._opened, self._study
-        if cores() == 1 or len(starts) < 2 * cores() or _size(opened) < _WORTH_WORKERS_BYTES:
+        if cores() == 1 or len(starts) < 2 * cores() or opened.transcript.size < _WORTH_WORKERS_BYTES:
             yield from (_read(opened, study, argument, start) for start in starts)
             return
         step = -(-len(starts) // (cores() * _JOBS_PER_CORE))
@@ -167,12 +168,9 @@ def _start(live: Session, compaction: Compaction) -> Session:
     return replace(live, items=(), calls=(), compaction=compaction)
 
 
-def _size(opened: OpenSession) -> int:
-    """0 for rows of a database: those may change in place, so nothing is kept on the ground that they only grow."""
-    try:
-        return 0 if opened.ref.key else opened.ref.location.stat().st_size
-    except OSError:
-        return 0
+def _stamp(opened: OpenSession, variant: str) -> str:
+    """Rows of a database may change in place, so what is kept of them holds only until the session changes at all."""
+    return f"{edition(opened.workspace)} {variant} {opened.first_stamp if opened.ref.key else ''}"
 
 
 def _fingerprint(opened: OpenSession, end: int) -> str:

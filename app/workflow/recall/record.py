@@ -1,6 +1,6 @@
 """Every context that a session has had, through its compactions and the sessions that it was made from."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import cached_property
 from typing import TYPE_CHECKING
@@ -15,7 +15,7 @@ from ctxvet.session import marks
 from ctxvet.session.context import Compaction, History, Session
 from ctxvet.session.items import Body, Item, Kind, Topic
 from ctxvet.transcripts.transcript import Progress, Transcript
-from ctxvet.workflow.index.growth import resumed_history
+from ctxvet.workflow.index.growth import is_long, keep, recalled, resumed_history
 from ctxvet.workflow.sessions.open_session import OpenSession
 from ctxvet.workflow.workspace import Workspace
 
@@ -142,8 +142,20 @@ class SessionRecord:
 
     def find(self, ref: str) -> Found | None:
         """A fork has a lineage of its own, so only the item's part of the reference has to match."""
-        everything = (Found(context, item) for context in self.contexts for item in reversed(context.items))
-        return next((found for found in everything if item_key(found.item) == ref[TAG_LENGTH:]), None)
+        key = ref[TAG_LENGTH:]
+        noted = self._noted_places().get(key)
+        likely_first = sorted(self.contexts, key=lambda context: noted is None or context.ended != noted)
+        everything = (Found(context, item) for context in likely_first for item in reversed(context.items))
+        return next((found for found in everything if item_key(found.item) == key), None)
+
+    def note_places(self, hits: Iterable[Found]) -> None:
+        """Spares `find` a walk through all the contexts of a long session."""
+        places = {item_key(found.item): found.context.ended for found in hits if found.context.ended}
+        if places and is_long(self.opened):
+            keep(self.opened, "places", self._noted_places() | places)
+
+    def _noted_places(self) -> dict[str, Compaction]:
+        return (recalled(self.opened, "places", dict[str, Compaction]) if is_long(self.opened) else None) or {}
 
     def whole_text(self, found: Found) -> str:
         """Also the part of a large output that the client never sent."""

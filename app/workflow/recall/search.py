@@ -64,7 +64,9 @@ def search(
     matches = _Matcher(query, wanted).in_contexts(record.contexts, limit, progress)
     scored = [(_score(found.item, match, identity(found.item) in live), found) for found, match in matches]
     scored.sort(key=lambda pair: -pair[0])
-    return [_hit(record, query, found, score) for score, found in _repeats_last(scored)[:limit]]
+    best = _repeats_last(scored)[:limit]
+    record.note_places(found for _, found in best)
+    return [_hit(record, query, found, score) for score, found in best]
 
 
 class _Matcher:

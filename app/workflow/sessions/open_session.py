@@ -115,6 +115,11 @@ class OpenSession:
 
         return ancestor_lineages(self.workspace, self.transcript)
 
+    @cached_property
+    def first_stamp(self) -> str:
+        """The session's stamp when this was first asked for, which is before anything is worked out to be kept."""
+        return self.agent.stamp(self.ref)
+
     @property
     def project(self) -> Path | None:
         """The session's working directory, where the session is the person's own and may be believed."""

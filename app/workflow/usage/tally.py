@@ -20,7 +20,8 @@ from ctxvet.session.items import Item, Kind
 from ctxvet.store.prices import prices_for
 from ctxvet.workflow.board.listing import title_of
 from ctxvet.workflow.explain.cost import REWOUND, miss_costs, spend_of, subagent_source
-from ctxvet.workflow.index.gather import Study, digest
+from ctxvet.workflow.index.encoding import digest
+from ctxvet.workflow.index.gather import Study
 from ctxvet.workflow.index.growth import ContextStudy, EndedContexts, resumed_history
 from ctxvet.workflow.recall.evidence import fetched_again
 from ctxvet.workflow.recall.numbering import call_at

@@ -4,6 +4,7 @@ It is found by searching the file's end, whatever part of the context has been r
 """
 
 from collections.abc import Callable, Iterator
+from itertools import islice
 from typing import TYPE_CHECKING, Generic, TypeVar
 
 from msgspec import Struct
@@ -69,6 +70,8 @@ class ClueFinder:
         self._compaction = _Latest(file, b'"compact_boundary"', lambda record: record.compaction(0))
         self._notice = _Latest(file, b'"auto_compact_window"', _noticed_window)
         self._model = _Latest(file, b'"modelId"', _noted_model)
+        self._large_counts: dict[int, int] = {}  # where each last stood
+        self._counted_until = 0
 
     def clues(self, start: int, end: int, last: LastReply, version: tuple[int, ...]) -> Clues:
         floor = max(start, end - _REACH, 0)
@@ -90,12 +93,14 @@ class ClueFinder:
     def _peaks(self, start: int, end: int, last: LastReply) -> tuple[int, ...]:
         """The largest inputs among the latest calls since `start`. A number counts once its record is decoded."""
         start = max(start, end - _PEAK_REACH)
-        recent = self._file.read(start, end - start)
+        unread = max(start, self._counted_until)
+        for found in _LARGE_COUNT.finditer(self._file.read(unread, end - unread)):
+            self._large_counts[int(found[1])] = unread + found.start()
+        self._counted_until = end
         peaks: set[int] = set()
-        for count in sorted(set(map(int, _LARGE_COUNT.findall(recent))), reverse=True)[:_PEAK_TRIES]:
-            at = recent.rfind(b'input_tokens":%d' % count)
-            at = at if at >= 0 else recent.rfind(b'input_tokens": %d' % count)
-            for _, _, record in decode_line(decode_outline, *self._file.line_at(start + max(at, 0)))[0]:
+        recent = (count for count in sorted(self._large_counts, reverse=True) if self._large_counts[count] >= start)
+        for count in islice(recent, _PEAK_TRIES):
+            for _, _, record in decode_line(decode_outline, *self._file.line_at(self._large_counts[count]))[0]:
                 same_thread = record.type == "assistant" and bool(record.is_sidechain) == last.on_sidechain
                 call = record.message.call("", "", 0) if same_thread and isinstance(record.message, Reply) else None
                 if call and call.model == last.model:

@@ -30,6 +30,10 @@ from .steps import check_fresh, cleared_items, lay_out
 
 _NOTHING_REMOVED = Removals()
 _SENT = "Sent through the gate: it lands in the running session as soon as that is idle."
+_SECRET_IN_TAIL = (
+    "a key that you removed also stands in a message that this checkpoint keeps, and a running client would go on "
+    "sending it. Keep fewer rounds (`draft --keep-rounds 0`), or write a new session without it (`approve --out`)."
+)
 _WRITTEN = {
     "session": "A new session was written. The original is untouched.",
     "messages": "A new message list was written. The original is untouched.",
@@ -91,7 +95,7 @@ def approve_draft(opened: OpenSession, draft: Draft, allow_missing: bool = False
     if not draft.text.strip():
         raise CtxvetError("the checkpoint is empty")
     with opened.lock:
-        holds.takes_gate(opened)  # refuses a session that was cleared, before anything is stored
+        through_gate = holds.takes_gate(opened)  # refuses a session that was cleared, before anything is stored
         record_landings(opened.workspace, opened.snapshot.session.lineage)
         drafter = Drafter.resuming(opened, draft)
         removals = Removals.of(drafter, draft)
@@ -99,8 +103,16 @@ def approve_draft(opened: OpenSession, draft: Draft, allow_missing: bool = False
         review = drafter.review(draft)
         if review.missing_rules and not allow_missing:
             raise MissingRulesError(review.missing_rules)
+        if through_gate and _still_holds_a_secret(opened, review.result, removals):
+            raise CtxvetError(_SECRET_IN_TAIL)
         event = _checkpoint_event(opened, review, excerpts)
         return _carry_out(opened, event, _Change(review.plan, review.result, (draft.header.seen,), removals))
+
+
+def _still_holds_a_secret(opened: OpenSession, result: Result, removals: Removals) -> bool:
+    staying = (entry.item for entry in (*result.entries, *result.archived) if entry.item.recorded)
+    texts = (opened.body(item).text for item in staying) if removals.secrets else ()
+    return any(secret in text for text in texts for secret in removals.secrets)
 
 
 def _without_removed_secrets(drafter: Drafter, draft: Draft, removals: Removals) -> tuple[Draft, list[bytes]]:

@@ -1,5 +1,6 @@
 """Finds the gates, and says whether they would work."""
 
+import re
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -70,7 +71,7 @@ def status(workspace: Workspace) -> Status:
     found = {gate: gate.installation(Path.cwd()) for gate in chosen_gates(workspace, ())}
     agents = [_agent_status(gate, installation) for gate, installation in found.items()]
     running = running_sessions(workspace.data)
-    gated = [session.name for session in running]
+    gated = [_id_in(session.name) for session in running]
     open_ids = {id for gate, installation in found.items() if installation.plugin for id in gate.agent.running()}
     return Status(
         settings=agents[0].settings,
@@ -94,6 +95,12 @@ def waiting_rule(settings: GateSettings) -> str:
     if asks is None:
         return f"waits for you; {duration(auto)} where the agent acts without asking; under -p not at all"
     return f"waits {duration(auto)} for you" if auto else "does not wait for you"
+
+
+def _id_in(file_name: str) -> str:
+    """Some clients put a date before the id."""
+    found = re.search(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}$", file_name)
+    return found[0] if found else file_name
 
 
 def _agent_status(gate: Gate, found: Installation) -> AgentStatus:

@@ -554,3 +554,20 @@ def test_fuzzed_messages_get_an_answer_or_one_line(seed, gated, home):
             assert (done.exit_code, done.stderr.count("\n")) in ((0, 0), (1, 1)), sent
             assert not UNPRINTABLE.search(done.stderr + done.stdout * (command == ["statusline"]))
     assert gated.path.read_bytes() == original
+
+
+def test_a_removed_key_does_not_live_on_in_the_running_session(session, cli):
+    def without_key(*options):
+        return cli("draft", session.path, *options).stdout.replace(key, "KEY")
+
+    key = "sk-ant-api03-" + "Zq7x" * 12
+    session.builder.user(f"Deploy with {key} now.")
+    session.builder.reply("Deployed.")
+    session.report()
+    assert "--keep-rounds 0" in cli("approve", "-", stdin=without_key("--keep-rounds", 2), code=1).stderr
+    assert not session.statuses()
+    cli("approve", "-", stdin=without_key("--keep-rounds", 0))
+    answer = session.ask(fetched=True)
+    assert answer["action"] == "replace"
+    assert key not in json.dumps(answer)
+    assert not [message for message in answer["context"] if isinstance(message, int)]

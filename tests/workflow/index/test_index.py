@@ -11,9 +11,13 @@ from contextlib import closing
 
 import pytest
 
+from ctxvet.agents.claude_code.transcript import ClaudeCodeTranscript
+from ctxvet.checkpoint import spoken
 from ctxvet.store import index
+from ctxvet.workflow import lineage
 from ctxvet.workflow.index import gather, growth, pool
 from tests.support.builder import Builder, filler
+from tests.support.opencode_sessions import Script
 
 USAGE = [sys.executable, "-m", "ctxvet", "usage", "--all", "--json"]
 
@@ -201,3 +205,72 @@ def test_workers_give_the_same_cost_as_one_process(projects, cli_json, fresh, mo
     monkeypatch.setattr(growth, "_WORTH_WORKERS_BYTES", 0)
     monkeypatch.setattr(pool, "cores", lambda: 2)
     assert cli_json("report", path, "--history") == expected
+
+
+def test_old_prompts_are_judged_once_and_the_draft_is_that_of_a_fresh_read(projects, cli_json, fresh, monkeypatch):
+    def judged_anew():
+        judged.clear()
+        draft, count = cli_json("draft", path)["draft"], len(judged)
+        assert draft == fresh("draft", path)["draft"]
+        return count, draft
+
+    def go_on(first, last):
+        for number in range(first, last):
+            session.user(f"Go on with part {number}. Never touch folder{number}.")
+            session.reply("Done.")
+            if number % 10 == 9:
+                session.compact("Parts were done.")
+        session.reads(2)
+        return session.write(projects)
+
+    monkeypatch.setattr(growth, "LONG_BYTES", 0)
+    monkeypatch.setattr(lineage, "_ITEMS_IN_FULL", 1)
+    judged, judge = [], spoken.judged
+    monkeypatch.setattr(spoken, "judged", lambda words: judged.append(words) or judge(words))
+    session = Builder()
+    path = go_on(0, 80)
+    assert [judged_anew()[0] for _ in range(2)] == [80, 9]
+    go_on(80, 90)
+    assert judged_anew()[0] == 19
+    path.write_text(path.read_text().replace("folder3.", "cellar3."))
+    count, draft = judged_anew()
+    assert count == 90
+    assert "- Never touch cellar3." in draft
+
+
+def test_show_goes_straight_to_the_context_of_a_hit(projects, cli, cli_json, monkeypatch):
+    monkeypatch.setattr(growth, "LONG_BYTES", 0)
+    path = work(1, compactions=6).write(projects)
+    (hit,) = cli_json("search", "walrus", path)["hits"]
+    reads, earlier = [], ClaudeCodeTranscript.earlier
+    monkeypatch.setattr(
+        ClaudeCodeTranscript, "earlier", lambda *given, **how: reads.append(1) or earlier(*given, **how)
+    )
+    assert cli("show", hit["ref"]).stdout == "Task 1: mind the walrus."
+    assert len(reads) == 1
+
+
+def test_a_session_in_a_database_is_kept_until_it_changes(home, cli_json, fresh, contexts_read):
+    def read_anew():
+        contexts_read.clear()
+        found, count = cli_json("report", name, "--history"), len(contexts_read)
+        assert found == fresh("report", name, "--history")
+        return count
+
+    session, other = Script(home), Script(home, number=2)
+    for number in range(3):
+        session.prompt("Read on.")
+        session.read(f"/home/dev/app/{number}.py", filler(30, f"walrus{number}"))
+        session.compact("A file was read.")
+    session.say("Done.")
+    name = session.save()
+    assert (read_anew(), read_anew()) == (3, 0)
+    other.prompt("Hello.")
+    other.save()
+    assert read_anew() == 0
+    assert len(cli_json("search", "WALRUS1_7", name)["hits"]) == 1
+    with session.database() as database:
+        database.execute("update session_message set data = replace(data, 'walrus1', 'seal')")
+        database.execute("update event_sequence set seq = seq + 1")
+    assert read_anew() == 3
+    assert not cli_json("search", "walrus1_7", name)["hits"]

@@ -109,10 +109,11 @@ class DatabaseRows(Rows):
                 yield row, message
 
     def holding(self, words: Sequence[str], among: range) -> list[int]:
-        """Only a reply's text is sure to stand in its own rows, as it is or in JSON's escapes."""
+        """Text stands in its rows as it is or in JSON's escapes, but for a prompt's attached files."""
         query = """select seq from session_message m where session_id = ?1 and seq >= ?2 and seq < ?3 and (
-            type != 'assistant' or instr(lower(data), ?4) or instr(lower(data), ?5) or exists (select 1 from
-            session_part p where message_id = m.id and (instr(lower(p.data), ?4) or instr(lower(p.data), ?5))))"""
+            instr(lower(data), ?4) or instr(lower(data), ?5) or (type = 'user' and instr(data, '"mime"'))
+            or exists (select 1 from session_part p
+                where message_id = m.id and (instr(lower(p.data), ?4) or instr(lower(p.data), ?5))))"""
         spellings = words[0], json.dumps(words[0])[1:-1]
         return sorted(seq for (seq,) in self._database.rows(query, self._id, among.start, among.stop, *spellings))
 

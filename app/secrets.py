@@ -27,6 +27,7 @@ _NEWER_KEYS = re.compile(
 )
 # The patterns see one bounded word at a time, which keeps the search linear.
 _WORD = re.compile(r"[\w.:/@+=%~!$^&*-]{16,4000}", re.ASCII)
+_NAME = re.compile(r"(?:[./_-]*+[a-z]{1,12}+(?![a-z]))++[./_-]*+")  # a path or a slug, too regular to be a key
 _KEY_CHARACTERS = re.compile(r"[\w.+/=-]*", re.ASCII)
 _PRIVATE_KEY = re.compile(r"-----BEGIN [A-Z0-9 ]{0,20}PRIVATE KEY[A-Z ]{0,6}-----((?:[\w+/=\s\\:,→]|-(?!-)){40,20000})")
 _VALUE = r"([\w+/.~!@#%^&*-]{8,500}={0,2})(?![\w(\[])"
@@ -73,7 +74,7 @@ def _secret_spans(text: str) -> Iterator[tuple[int, int]]:
 
 
 def _keys_in(word: str) -> Iterator[tuple[int, int]]:
-    for pattern in _key_patterns():
+    for pattern in [_NEWER_KEYS] if _NAME.fullmatch(word) else _key_patterns():
         for found in pattern.finditer(word):
             if not found[0].startswith("://"):
                 rest = _KEY_CHARACTERS.match(word, found.end())  # some patterns stop short of the key's end

@@ -75,8 +75,8 @@ def _lines(runs: Runs, rewrite: Rewrite) -> Iterator[bytes]:
         if part.item.kind is Kind.TOOL_RESULT and part.text is None
     }
     ends = {source.path: source for source, _ in runs}.values()  # of the runs in one file, the last reaches furthest
-    records = (record for source in ends for record in state.state_records(source.file, source.end))
-    yield from map(dump_line, state.carried_state(records, messages, whole_results, rewrite.session_id))
+    records = (record for source in ends for record in state.state_records(source.file, source.end, messages))
+    yield from map(dump_line, state.carried_state(records, whole_results, rewrite.session_id))
 
 
 def _copy_files_beside(runs: Runs, folder: Path, rewrite: Rewrite) -> dict[str, Path]:

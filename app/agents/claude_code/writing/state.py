@@ -24,7 +24,7 @@ _IN_THE_CHAIN = b'{"parentUuid":'
 _OLD_REQUESTS = "api-request"
 _LAST_ONE_COUNTS = frozenset({"tools-used", "cost-state"})
 # The field by which a record belongs to one message.
-_MESSAGE_FIELDS = {"file-history-snapshot": "messageId", "file-history-delta": "snapshotMessageId"}
+_MESSAGE_FIELDS = {"file-history-snapshot": "message_id", "file-history-delta": "snapshot_message_id"}
 
 _NEVER_CARRIED = frozenset({"progress", "microcompact_boundary", "api_error", "thinking_stripped", "prompt_snapshot"})
 # Shown under the message that they follow, and of no use without it.
@@ -32,12 +32,14 @@ _DISPLAYED = frozenset({"system", "turn_duration", "informational", "local_comma
 _HOOK_OUTPUT = ("hook_", "async_hook_", "stop_hook_")
 
 
-class _Head(Struct, gc=False):
+class _Head(Struct, rename="camel", gc=False):
     """Enough of a record to tell whether it is state."""
 
     type: Any = None
     uuid: Any = None
     cwd: Any = None
+    message_id: Any = None
+    snapshot_message_id: Any = None
 
 
 _decode_head = msgspec.json.Decoder(_Head).decode
@@ -48,27 +50,27 @@ def first_folder(file: LineFile, end: int) -> Any:
     return next((head.cwd for head in heads if head.cwd), None)
 
 
-def state_records(file: LineFile, end: int) -> Iterator[Line]:
-    """The records outside the chain, in the order of the file."""
+def state_records(file: LineFile, end: int, messages: Set[str]) -> Iterator[Line]:
+    """The records outside the chain, in the order of the file, less those of other messages than these uuids."""
     for offset, line in file.forward(0, end):
         if line.startswith(_IN_THE_CHAIN):  # most lines, and nearly all bytes
             continue
         for start, length, head in decode_line(_decode_head, offset, line)[0]:
             kind = head.type if isinstance(head.type, str) else "user"
+            if kind in _MESSAGE_FIELDS and str(getattr(head, _MESSAGE_FIELDS[kind])) not in messages:
+                continue
             if not head.uuid and kind not in _OF_THE_OLD_CONVERSATION and not kind.startswith(_OLD_REQUESTS):
                 yield load_exactly(line[start - offset : start - offset + length])
 
 
-def carried_state(records: Iterable[Line], messages: Set[str], whole_results: Set[str], session_id: str) -> list[Line]:
+def carried_state(records: Iterable[Line], whole_results: Set[str], session_id: str) -> list[Line]:
     """`records` for the session `session_id`, each once. The client goes by the last of a type, so order is kept.
 
-    `messages` are the uuids in its chain, and `whole_results` the ids of the calls whose results it has unchanged.
+    `whole_results` are the ids of the calls whose results it has unchanged.
     """
     latest: dict[str, Line] = {}
     for record in records:
         kind = record["type"]
-        if kind in _MESSAGE_FIELDS and str(record.get(_MESSAGE_FIELDS[kind])) not in messages:
-            continue
         if kind == "content-replacement":  # it would put a preview back in place of a placeholder
             record["replacements"] = _about(record.get("replacements"), whole_results)
         renamed = _renamed(record, record.get("sessionId"), session_id)

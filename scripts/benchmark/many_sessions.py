@@ -36,16 +36,18 @@ _QUERIES = {"a common word": "error", "a phrase": "merge conflict", "nothing": "
 _USAGE = (CTXVET, "usage", "--all", "--json")
 
 
-def fill(home: Path, count: int, sources: list[Path]) -> int:
+def fill(home: Path, count: int, sources: list[Path], same_texts: bool) -> int:
     """Returns the bytes written."""
     texts = [text for text in map(_main_thread, sources) if '"type":"assistant"' in text]
     first, step = datetime.now(UTC) - timedelta(days=_DAYS), timedelta(days=_DAYS - 1) / count
-    copies = (_made_distinct(texts[copy % len(texts)], copy // len(texts)) for copy in range(count))
+    copies = (
+        _made_distinct(texts[copy % len(texts)], 0 if same_texts else copy // len(texts)) for copy in range(count)
+    )
     return sum(_write_copy(home, copy, text, first + step * copy) for copy, text in enumerate(copies))
 
 
 def _made_distinct(text: str, number: int) -> str:
-    return _FIRST_LINE_END.sub(rf"\1{' ' * number}", text)
+    return _FIRST_LINE_END.sub(rf"\1{' ' * number}", text) if number else text
 
 
 def _main_thread(source: Path) -> str:
@@ -84,8 +86,9 @@ def _filled(options: argparse.Namespace, folder: Path, count: int, largest: floa
     files = (path for path in sorted(options.sources.rglob("*.jsonl")) if not path.name.startswith("agent-"))
     sizes = {path: path.stat().st_size for path in files}
     sources = [path for path, size in sizes.items() if _SMALLEST_SOURCE < size < largest]
+    sources = sources or [min(sizes, key=sizes.__getitem__)]
     with ProcessPoolExecutor(1) as maker:  # or its memory would count toward each program's peak
-        size = maker.submit(fill, folder, count, sources or [min(sizes, key=sizes.__getitem__)]).result()
+        size = maker.submit(fill, folder, count, sources, options.same_texts).result()
     return Home(folder, options.runs), f"{count:,} sessions, {size / 1e6:,.0f} MB"
 
 
@@ -212,6 +215,7 @@ def main() -> None:
     parser.add_argument("parts", nargs="*", metavar="PART", help=f"any of {', '.join(_PARTS)}; by default all")
     parser.add_argument("--sources", type=Path, default=Path("sample_sessions"), help="Claude Code files to copy")
     parser.add_argument("--count", type=int, default=1000, help="of sessions; `growth` also takes ten times as many")
+    parser.add_argument("--same-texts", action="store_true", help="leave the texts of the copies equal")
     parser.add_argument("--runs", type=int, default=3)
     parser.add_argument("--ccusage", type=Path)
     parser.add_argument("--codeburn", metavar="COMMAND", help="such as 'path/to/node path/to/codeburn'")

@@ -1,8 +1,7 @@
 """Where the work stands: the request being worked on, the unfinished turn, and what comes next."""
 
 import re
-from itertools import islice
-from itertools import takewhile
+from itertools import islice, takewhile
 
 from ctxvet.checkpoint import openings
 from ctxvet.checkpoint.findings import Evidence, Request

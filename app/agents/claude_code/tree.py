@@ -197,7 +197,7 @@ class Tree:
         noted = record.ctxvet.tokens if record.ctxvet and len(record.ctxvet.tokens) == len(pieces) else None
         items = []
         for index, piece in enumerate(pieces):
-            size = noted[index] or 0 if noted else piece.size(self.family)
+            size = (noted[index] or 0) if noted else piece.size(self.family)
             items.append(piece.item(node.uuid, size, node.offset, node.length, record.time, node.reply))
         return tuple(items)
 

@@ -93,10 +93,8 @@ class DatabaseRows(Rows):
     def index(self) -> list[Row]:
         if (state := self.state()) != self._indexed[0]:
             query = "select seq, id, type, time_updated from session_message where session_id = ? order by seq"
-            self._indexed = (
-                state,
-                [Row(*row) for row in self._database.rows(query, self._id) if isinstance(row[0], int)],
-            )
+            rows = [Row(*row) for row in self._database.rows(query, self._id) if isinstance(row[0], int)]
+            self._indexed = state, rows
         return self._indexed[1]
 
     def load(self, rows: Sequence[Row]) -> Iterator[tuple[Row, Fields]]:

@@ -105,8 +105,18 @@ def approve_draft(opened: OpenSession, draft: Draft, allow_missing: bool = False
             raise MissingRulesError(review.missing_rules)
         if through_gate and _still_holds_a_secret(opened, review.result, removals):
             raise CtxvetError(_SECRET_IN_TAIL)
+        if removals.secrets:
+            _forget_indexed(opened)
         event = _checkpoint_event(opened, review, excerpts)
         return _carry_out(opened, event, _Change(review.plan, review.result, (draft.header.seen,), removals))
+
+
+def _forget_indexed(opened: OpenSession) -> None:
+    from ctxvet.store.index import Index, path_of
+
+    if path_of(opened.workspace.data).exists():
+        with Index(opened.workspace.data) as index:
+            index.forget([str(opened.ref)])
 
 
 def _still_holds_a_secret(opened: OpenSession, result: Result, removals: Removals) -> bool:

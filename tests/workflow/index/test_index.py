@@ -274,3 +274,19 @@ def test_a_session_in_a_database_is_kept_until_it_changes(home, cli_json, fresh,
         database.execute("update event_sequence set seq = seq + 1")
     assert read_anew() == 3
     assert not cli_json("search", "walrus1_7", name)["hits"]
+
+
+def test_a_key_that_is_removed_from_a_draft_leaves_the_index(projects, cli, file, monkeypatch):
+    monkeypatch.setattr(growth, "LONG_BYTES", 0)
+    monkeypatch.setattr(lineage, "_ITEMS_IN_FULL", 1)
+    key = "sk-ant-api03-" + "Zq7x" * 12
+    session = Builder()
+    session.user(f"Deploy with {key} now.")
+    for _ in range(3):
+        session.reads(3)
+        session.compact("Some files were read.")
+    session.reads(3)
+    draft = cli("draft", session.write(projects)).stdout
+    assert key.encode() in file.read_bytes()
+    cli("approve", "-", stdin=draft.replace(key, "KEY"))
+    assert key.encode() not in file.read_bytes()

@@ -3,6 +3,8 @@
 import re
 from typing import Any, AnyStr, cast
 
+UUID_SHAPE = r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}"
+
 
 class _Lazy:
     """Stands for a pattern, and keeps each of its methods once asked for it."""

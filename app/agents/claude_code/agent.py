@@ -10,7 +10,7 @@ from ctxvet.ledger.models import version_of
 from ctxvet.ledger.thresholds import Thresholds
 from ctxvet.session.context import Session
 from ctxvet.session.items import Item
-from ctxvet.session.patterns import lazy_pattern
+from ctxvet.session.patterns import UUID_SHAPE, lazy_pattern
 from ctxvet.session.reference import SessionRef
 from ctxvet.settings import PolicySettings, WindowSettings
 from ctxvet.store.places import folder_in_variable
@@ -29,7 +29,7 @@ if TYPE_CHECKING:
 # Recorded clients up to this one restored files and kept no tail; today's does the opposite.
 _LAST_RESTORING_CLIENT = (2, 1, 235)
 _SETTINGS_SECONDS = 0.5  # a list of many sessions asks for the same settings over and over
-_UUID = lazy_pattern(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}")
+_UUID = lazy_pattern(UUID_SHAPE)
 
 
 class ClaudeCode(Agent):

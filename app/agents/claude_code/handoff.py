@@ -5,12 +5,13 @@ from collections.abc import Iterator
 from typing import ClassVar
 
 from ctxvet.session.items import Author, Kind
+from ctxvet.session.patterns import UUID_SHAPE
 from ctxvet.text import fenced, sendable
 from ctxvet.transcripts.linear import LinearTranscript
 from ctxvet.transcripts.transcript import Export, Part, Rewrite, Transcript
 
 _SUFFIX = ".md"
-_UUID = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}")
+_UUID = re.compile(UUID_SHAPE)
 _OPENING = """\
 <!-- ctxvet-handoff: 1 -->
 # Hand-off from an earlier session

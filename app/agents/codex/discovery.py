@@ -12,13 +12,14 @@ from pathlib import Path
 import msgspec
 
 from ctxvet.agents.agent import Discovered
+from ctxvet.session.patterns import UUID_SHAPE
 from ctxvet.session.reference import SessionRef
 from ctxvet.text import one_line
 from ctxvet.transcripts.folders import transcripts_in
 from ctxvet.transcripts.lines import LineFile, decode_line
 
 COMPRESSED = ".zst"
-UUID = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}")
+UUID = re.compile(UUID_SHAPE)
 _STORES = ("sessions", "archived_sessions")
 _SUFFIXES = (".jsonl", ".jsonl" + COMPRESSED)
 _FILES_OPENED = 200

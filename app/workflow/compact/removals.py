@@ -6,6 +6,7 @@ from msgspec import Struct
 
 from ctxvet.checkpoint.draft import Draft
 from ctxvet.secrets import find_secrets, mask_secrets
+from ctxvet.session.patterns import UUID_SHAPE
 from ctxvet.summarizers import registry
 
 from .drafting import Drafter
@@ -14,7 +15,7 @@ _WORD = re.compile(r"\w+")
 _SHORTEST_SECRET = 8  # a shorter text would be found all over a session
 _UNBROKEN = re.compile(r"[\w+=!@#$%^&*~-]{10,500}", re.ASCII)
 _DIGITS_THEN_LETTER = re.compile(r"\d[A-Za-z]")
-_GIT_OR_UUID = re.compile(r"[0-9a-f]{10,12}|[0-9a-f]{40}|[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}")
+_GIT_OR_UUID = re.compile(r"[0-9a-f]{10,12}|[0-9a-f]{40}|" + UUID_SHAPE)
 
 
 class Removals(Struct, frozen=True):

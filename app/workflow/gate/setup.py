@@ -8,6 +8,7 @@ from msgspec import Struct
 
 from ctxvet.agents.gate import Attendance, Gate, Installation
 from ctxvet.errors import CtxvetError
+from ctxvet.session.patterns import UUID_SHAPE
 from ctxvet.settings import GateSettings
 from ctxvet.store import places
 from ctxvet.store.mailbox import Hold, running_sessions
@@ -99,7 +100,7 @@ def waiting_rule(settings: GateSettings) -> str:
 
 def _id_in(file_name: str) -> str:
     """Some clients put a date before the id."""
-    found = re.search(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}$", file_name)
+    found = re.search(f"{UUID_SHAPE}$", file_name)
     return found[0] if found else file_name
 
 

@@ -9,11 +9,12 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from ctxvet.session.items import Item, Kind
+from ctxvet.session.patterns import UUID_SHAPE
 from ctxvet.transcripts.transcript import Transcript
 
 OUTPUTS = "tool-results"
 
-_UUID = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}")
+_UUID = re.compile(UUID_SHAPE)
 _SAVED_OUTPUT = re.compile(rf"\s*<persisted-output>\s[^\n]*[/\\]{OUTPUTS}[/\\](\w[\w.-]*)")
 _NAME_IN_FOLDER = "custom-title.json"  # it would stand in for the new session's title
 

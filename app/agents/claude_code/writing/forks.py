@@ -4,10 +4,11 @@ import re
 from collections.abc import Callable
 from pathlib import Path
 
+from ctxvet.session.patterns import UUID_SHAPE
 from ctxvet.transcripts.lines import LineFile
 
 _REACH = 2**21
-_ID = rb"([0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12})"
+_ID = f"({UUID_SHAPE})".encode()
 # Inside a string a quote is escaped, so no text in a message can match.
 _RECORDED_IN = re.compile(rb'"(?:session_id|forkedFrom": ?\{"sessionId)": ?"' + _ID)
 _RECORD = re.compile(rb'"uuid": ?"' + _ID)

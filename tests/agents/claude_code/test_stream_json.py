@@ -97,8 +97,13 @@ def test_the_app_follows_a_pipe_and_takes_keys_from_the_terminal(kind, ending, s
     import select
 
     terminal, inner = pty.openpty()
-    # The first terminal that a session's leader opens becomes its own.
-    script = "import os; os.close(os.open(os.ttyname(1), os.O_RDWR)); from ctxvet.cli import main; main()"
+    script = """
+import os, signal
+os.close(os.open(os.ttyname(1), os.O_RDWR))  # the first terminal that a session's leader opens becomes its own
+signal.signal(signal.SIGHUP, signal.SIG_DFL)  # the tests may run under nohup
+from ctxvet.cli import main
+main()
+"""
     command = [sys.executable, "-c", script, "-"]
     app = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=inner, stderr=inner, start_new_session=True)
 

@@ -30,6 +30,8 @@ NOT_TYPED = (
 FOR_THE_CLIENT = ("/model", "/effort", "/resume", "/rename")
 # What follows these is the client's.
 FOOTERS = ("\nIf you need specific details from before", "\n\nNote: The user's next message", ". You can now continue")
+# Whatever follows a colon in the first line of a rejection, however the client words that line.
+REJECTION = re.compile(r"(?:The user doesn't want|Permission for this tool)[^:\n]*:(.*)", re.DOTALL)
 USER_BLOCK = re.compile(r"^(`{3,})user\b[^\n]*\n(.*?)\n\1$", re.DOTALL | re.MULTILINE)
 OPENING = 60  # characters by which a shortened text is known
 
@@ -71,8 +73,8 @@ def in_result(block: Record, record: Record) -> Iterator[str]:
     if isinstance(copy, dict):
         yield from copy.get("answers", {}).values()
     text = block.get("content")
-    if block.get("is_error") and isinstance(text, str) and "the user said:\n" in text:
-        feedback = ADDED_BY_CLIENT.sub("", text.split("the user said:\n", 1)[1])
+    if block.get("is_error") and isinstance(text, str) and (said := REJECTION.match(text)):
+        feedback = ADDED_BY_CLIENT.sub("", said[1]).strip()
         yield "" if feedback.startswith("The user wants to clarify") else without_footer(feedback)
 
 

@@ -68,7 +68,7 @@ class _Gatherer:
         if _is_report(item):
             self.evidence.reports.append(item)
         if item.typed:
-            self.words.take(item, self.read(item).words)
+            self.words.take(item, self.read(item))
 
     def flush(self, ends_turn: bool) -> None:
         evidence = self.evidence
@@ -139,9 +139,18 @@ class _Gatherer:
             evidence.viewed.pop(name, None)
             evidence.viewed[name] = result.id
         elif role is Role.PLAN:
-            evidence.plan = call
+            self._plan(call, result)
         elif role is Role.TODO:
             self._todos(call, result)
+
+    def _plan(self, call: Item, result: Item) -> None:
+        """The person may edit a plan before they approve it. What they add is their words."""
+        proposed, approved = self.read(call).details.content, self.read(result).details.content
+        self.evidence.plan = result if approved else call
+        known = set(map(str.strip, proposed.split("\n")))
+        added = [line for line in approved.split("\n") if line.strip() and line.strip() not in known]
+        if proposed and added:
+            self.words.added_to_plan(result, "\n".join(added))
 
     def _job_started(self, call: Item, result: Item) -> None:
         handle = result.tool.handle

@@ -15,7 +15,7 @@ LISTED, OFFERED = 0.5, 0.08  # the chance of being a standing rule from which a 
 
 _CLAUSE = (
     r"(?:^|[,;:.—–] ?| - |\n|\\n|\d )\W{0,3}"
-    r"(?:(?:and|but|please|just|also|so|then|oh|btw|ok|no|omfg|can you|you|we)\W{1,3}){0,3}"
+    r"(?:(?:and|but|please|just|also|so|then|oh|btw|ok|no|omfg|can you|make sure|be sure|you|we)\W{1,3}){0,3}"
 )
 # Each is searched for in the sentence, in lower case and without emphasis.
 _SIGNS = {
@@ -59,9 +59,11 @@ _SIGNS = {
     "ensures": r"\b(?:ensure|make sure)\b",
     "ensures_all": r"\b(?:ensure|make sure)\b.{0,80}\b(?:all|every|each|any|always|never)\b",
     "one_task": r"\b(?:for now|yet|this time|right now|today|just this)\b|这次|暂时",
+    "points_back": r"\b(?:accordingly|this (?:plan|step|task|change))\b|^no,",
+    "waives": r"\b(?:you|we) (?:do not|don['’]?t) (?:need|have) to\b",
     "pronoun": r"\b(?:don['’]?t|do not|keep|leave) (?:\w+ )?(?:it|that|this|them)\b",
     "about_reply": (
-        r"\b(?:\d+ words|reply (?:with|to)|your (?:reply|turn)|findings|other text|question mark|pass this)\b"
+        r"\b(?:\d+ words(?!.*from now)|reply (?:with|to)|your (?:reply|turn)|findings|other text|question mark|pass this)\b"
     ),
     "asks": r"\?$|^(?:can|could) you",
     "lets": r"\blet['’]?s\b",
@@ -72,7 +74,7 @@ _SIGNS = {
     "describes": (
         r"\b(?:is|are|it|they|which|that|this|\w+s) (?:always|never|don['’]t)\b|\b(?:always|never) \w+(?:s|ed)\b"
     ),
-    "code": r"[{};]$|\w=\w|=>|\):|\]\(|\.\w+:\d+|^`|\\\"|</|\"\w+\":",
+    "code": r"[{};]$|\w=\w(?!.*\.$)|=>|\):|\]\(|\.\w+:\d+|^`(?![^`]+` \w)|\\\"|</|\"\w+\":",
 }
 _COMMANDING = ("forbids", "always", "other_language", "consent", "wish", "labelled")
 _TELLING = (
@@ -88,7 +90,7 @@ _TELLING = (
     "ensures_all",
     "chooses",
 )
-_DOUBTS = ("one_task", "pronoun", "about_reply", "lets", "narrates", "describes", "code", "long")
+_DOUBTS = ("one_task", "points_back", "pronoun", "about_reply", "lets", "narrates", "describes", "code", "long")
 _SENTENCE_START = re.compile(r"\\n| (?=[A-Z][a-z]|IMPORTANT|never |always |do not |don.?t )")
 _FENCE = re.compile(r"^[ \t]*```", re.MULTILINE)
 _STRUCTURE = re.compile(r"^(?:#{1,4} |\W{0,5}\d{0,2}\W{0,3}\*\*)", re.MULTILINE)
@@ -116,14 +118,10 @@ def judged(message: str) -> list[tuple[str, float]]:
 
 
 def rule_chance(features: Features, learnt: Mapping[str, float]) -> float:
-    """A rule stays for good, so a weak cue, or a statement in pasted text, is at most offered.
-
-    A strong cue in the person's own text is at least offered, unless it is about one reply or stands in code.
-    """
+    """A rule stays for good, so a sentence that gives reason for doubt is at most offered. Any other is at least that."""
     score = chance(features, learnt)
-    if features["weak_cue"] or features["stated_in_paste"]:
-        return min(score, OFFERED)
-    return score if features["about_reply"] or features["code"] else max(score, OFFERED)
+    is_doubtful = any(features[name] for name in ("weak_cue", "stated_in_paste", "about_reply", "code"))
+    return min(score, OFFERED) if is_doubtful else max(score, OFFERED)
 
 
 def described(message: str) -> Iterator[tuple[str, Features]]:

@@ -1,6 +1,6 @@
 """Takes the person's messages, answers and rules into the evidence."""
 
-from ctxvet.session.items import Item, Kind, Topic
+from ctxvet.session.items import Body, Item, Kind, Topic
 from ctxvet.text import one_line, sendable
 
 from .authorship import fingerprint
@@ -24,8 +24,8 @@ class WordsReader:
         if is_shortened(message.text):
             self.evidence.shortened.append(message.text)
 
-    def take(self, item: Item, typed: str) -> None:
-        words = sendable(typed)
+    def take(self, item: Item, body: Body) -> None:
+        words = sendable(body.words)
         if item.kind is Kind.TOOL_RESULT and not item.failed:
             self.evidence.answers.append(Finding(words, item.id))
             words_of_their_own = _answers_in(words)
@@ -35,10 +35,15 @@ class WordsReader:
         else:
             return
         reviewed = self.evidence.reviewed_tail
-        if reviewed and (mark := fingerprint(typed)) in reviewed:
+        if reviewed and (mark := fingerprint(body.words)) in reviewed:
             reviewed.remove(mark)  # the checkpoint lists those of its rules that were kept
         elif item.topic is not Topic.PLAN:
-            self._rules(words_of_their_own, item.id)
+            self._rules(words_of_their_own, sendable(body.pasted), item.id)
+
+    def added_to_plan(self, item: Item, lines: str) -> None:
+        words = sendable(lines)
+        self.evidence.prompts[words] = Finding(words, item.id, "added to the plan")
+        self._rules(words, "", item.id)
 
     def _message(self, item: Item, words: str) -> None:
         evidence = self.evidence
@@ -63,12 +68,13 @@ class WordsReader:
             return one_line(f"rejecting {item.tool.name} {target}", 100)
         return ""
 
-    def _rules(self, words: str, source: str) -> None:
+    def _rules(self, words: str, pasted: str, source: str) -> None:
+        """Whoever wrote what was pasted does not set the person's rules, so those are at most offered."""
         evidence = self.evidence
         if evidence.rules:
             evidence.revoked.update(revocations(words, list(evidence.rules)[-_RULES_WATCHED:]))
         for text, score in judged(words):
-            if score >= LISTED:
+            if score >= LISTED and text not in pasted:
                 evidence.rules[text] = Finding(text, source)
                 evidence.doubtful.pop(text, None)
                 evidence.revoked.pop(text, None)  # given again

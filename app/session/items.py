@@ -160,6 +160,7 @@ class Body(Struct, frozen=True):
     words: str = ""  # the part that the person typed
     media: tuple[Media, ...] = ()
     details: CallDetails = NO_DETAILS
+    pasted: str = ""  # the part of `words` that the client marks as pasted
 
 
 ReadBody = Callable[[Item], Body]

@@ -108,10 +108,10 @@ def _reports(material: Material) -> list[str]:
 
 
 def _plan(material: Material) -> list[str]:
-    call = material.evidence.plan
-    if not (call and (plan := material.read(call).details.content)):
+    item = material.evidence.plan
+    if not (item and (plan := material.read(item).details.content)):
         return []
-    return [_quoted(material, openings.PLAN, plan, _PLAN if _is_recent(call, material, _PLAN_REACH) else _OLD_PLAN)]
+    return [_quoted(material, openings.PLAN, plan, _PLAN if _is_recent(item, material, _PLAN_REACH) else _OLD_PLAN)]
 
 
 def _is_recent(item: Item, material: Material, reach: tuple[int, int]) -> bool:

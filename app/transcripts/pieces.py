@@ -49,10 +49,11 @@ class Piece(Struct, gc=False):
     arguments: dict[str, Any] | None = None  # of a tool call
     known_size: int | None = None  # where the file says, as one that ctxvet wrote does
     parts: tuple[ItemPart, ...] = ()
+    pasted: str = ""
 
     def body(self, typed: bool = True) -> Body:
         """Unless its item is `typed`, what reads like the person's words is not."""
-        return Body(self.text, self.words if typed else "", self.media, self.details)
+        return Body(self.text, self.words if typed else "", self.media, self.details, self.pasted)
 
     def size(self, family: Family | None) -> int:
         """Without a family the size is only rough, for readers that want the text and not the count."""

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from ctxvet.ledger.estimator import Family
 from ctxvet.ledger.models import release
 from ctxvet.session.context import Call, Origin
-from ctxvet.session.items import Item, Kind, Topic
+from ctxvet.session.items import Item, Kind
 from ctxvet.transcripts.blocks import Message, Reply
 from ctxvet.transcripts.lines import LineFile, decode_line
 
@@ -43,7 +43,7 @@ class Opening(Struct):
     def note_content(self, record: Record, family: Family | None) -> None:
         for piece in record_pieces(record):
             if piece.kind is Kind.USER:
-                self.prompt = self.prompt or (piece.title if piece.topic is Topic.PLAN else piece.words) or piece.title
+                self.prompt = self.prompt or piece.title or piece.words
             size = piece.size(family) if piece.kind is not Kind.PREFIX else 0
             self.recorded += size
             if piece.standing:

@@ -14,20 +14,22 @@ from .wording import element, job_ending, unwrapped
 _CLIENT_TAG = lazy_pattern(
     r"\s*<(local-command-(?:stdout|stderr|caveat)|bash-(?:input|stdout|stderr)|command-(?:name|message|args)"
     r"|(?:task|bash|agent)-notification|(?:session-start|post-tool-use|pre-tool-use)-hook|session-memory"
-    r"|fork-boilerplate|scheduled-task|tick|user-memory-input)[ >]"
+    r"|fork-boilerplate|scheduled-task|tick|user-memory-input|(?:ci-monitor|side-sessions)-event|create-pr-command)[ >]"
 )
 _OTHER_AGENT = lazy_pattern(
     r"\s*(?:Another Claude session sent a message[^\n]{0,80}\n\s*)?"
-    r"<((?:teammate|agent|cross-session)-message)(?: [\w-]+=\"([^\"]{0,200})\")?[^>]{0,1000}>"
+    r"<((?:teammate|agent|cross-session)-message|channel(?= source=))(?: [\w-]+=\"([^\"]{0,200})\")?[^>]{0,1000}>"
 )
 _CLIENT_SENTENCE = lazy_pattern(
     r"\s*(?:(?P<interruption>\[Request interrupted by user[^\]\n]{0,40}\]\s*\Z)"
     r"|(?P<caveat>Caveat: The messages below were generated)"
     r"|(?P<hook>(?P<event>\w{1,30}) hook feedback:\n|Operation stopped by hook:)"
     r"|(?P<image>\[Image(?: source)?: (?:source: |original |/)[^\n]{0,1000}\]\s*\Z)"
+    r"|(?P<restart>The app was quit while you were working\.[^\n]{0,60}\s*\Z)"
     r"|(?P<command>Unknown (?:skill|slash command): \S+\s*\Z))"
 )
-_PASTED = lazy_pattern(r"\w{1,30} hook feedback:|Operation stopped by hook:|<\w{1,10}-notification>")
+_PASTED_NOTICE = lazy_pattern(r"\w{1,30} hook feedback:|Operation stopped by hook:|<\w{1,10}-notification>")
+_PASTE_MARK = lazy_pattern(r'</?pasted_content(?: id="\w{1,20}")?>')
 _SUMMARY_OPENING = "This session is being continued from a previous conversation that ran out of context."
 # Their arguments go to the client, and say nothing to the agent.
 _CLIENT_COMMAND = lazy_pattern(
@@ -69,7 +71,7 @@ def prompt(text: str) -> Piece:
         title = words.removeprefix(_PLAN_OPENING).lstrip("#\n ").partition("\n")[0]
         return Piece(Kind.USER, "you", text, title, words=_without_plan_footer(words), topic=Topic.PLAN)
     if words:
-        return Piece(Kind.USER, "you", text, words=words)
+        return _said(text, words)
     opening = re.match(r"\s*<([\w-]{1,40})>", text)
     return notice(text, opening[1] if opening else "client")
 
@@ -77,7 +79,7 @@ def prompt(text: str) -> Piece:
 def typed_prompt(text: str) -> Piece:
     """The client marked it as typed, so a notice that it opens with was pasted."""
     words = unwrapped(text).strip()
-    if _PASTED.match(words) or _OTHER_AGENT.match(words) or words.startswith(_SUMMARY_OPENING):
+    if _PASTED_NOTICE.match(words) or _OTHER_AGENT.match(words) or words.startswith(_SUMMARY_OPENING):
         return Piece(Kind.USER, "you", text, words=words)
     return prompt(text)
 
@@ -89,6 +91,15 @@ def notice(text: str, name: str, label: str = "client") -> Piece:
 
 def untagged(text: str) -> str:
     return re.sub(r"</?[\w-]+>", " ", text[:800])
+
+
+def _said(text: str, words: str) -> Piece:
+    """The client marks what was pasted. A paste with no word beside it is the person's own prompt."""
+    parts = _PASTE_MARK.split(words)
+    if len(parts) == 1:
+        return Piece(Kind.USER, "you", text, words=words)
+    typed, pasted = " ".join(parts[::2]).strip(), "\n".join(parts[1::2])
+    return Piece(Kind.USER, "you", text, typed or pasted, words=words, pasted=pasted if typed else "")
 
 
 def _not_typed(text: str) -> Piece | None:
@@ -152,7 +163,7 @@ def _job_news(text: str) -> Piece:
 def _from_other_agent(text: str, sender: str, content: str) -> Piece:
     return Piece(
         Kind.REMINDER,
-        "teammate",
+        "channel" if text.startswith("<channel ") else "teammate",
         text,
         title=f"{sender}: {content[:800]}",
         details=CallDetails(content=content.strip()),

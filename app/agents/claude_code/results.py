@@ -13,11 +13,12 @@ from ctxvet.transcripts.pieces import Piece
 from .records import Record
 from .wording import element, job_ending, unwrapped
 
-_REJECTED = r"The user doesn't want to|Permission for this tool use was denied"
+_REJECTED = r"The user doesn't want to|Permission for this tool use was denied|User chose to stay in plan mode"
 _ANSWERED = r"(?:User has answered your questions?|Your questions? ha(?:ve|s) been answered|The user answered): "
 # How a result starts if it holds the person's words.
 WORDS_IN_RESULT = lazy_pattern(f"(?P<rejected>{_REJECTED})|{_ANSWERED}")
-_FEEDBACK = lazy_pattern(r"[Tt]he user said:\n")
+# The terminal's wording, and the two of the editor extension.
+_FEEDBACK = lazy_pattern(r"[Tt]he user said:\n|reason for the rejection:|(?=Comments on the plan:\n)")
 _FEEDBACK_FOOTER = "\n\nNote: The user's next"
 _CLARIFY = "The user wants to clarify"
 _EARLY_ANSWER = lazy_pattern(r'^- ("[^\n]*")\n\s*Answer: ([^\n]*)', re.MULTILINE)
@@ -40,6 +41,8 @@ _JOB_OUTPUT = ("<status>", "<retrieval_status>")
 _JOB_STOPPED = lazy_pattern(r'\{(?:"success":true,)?"message":"Successfully (?:killed|stopped)')
 _TODO_CREATED = lazy_pattern(r"Task #(\w+) created")
 _PLAN_FILE = lazy_pattern(r"[/\\]plans[/\\][a-z\d]+(?:-[a-z\d]+)+\.md\Z")
+_PLAN_APPROVED = ("User has approved your plan", "User has approved the plan", "User has approved exiting plan")
+_PLAN_HEADING = lazy_pattern(r"\n(?:## Approved Plan[^\n]{0,40}|The plan as the user edited it):\n")
 _NOTE_OPENING = "\n<system-reminder>"
 _REPORT_OPENING, _REPORT_FOOTER = "[Subagent hand-back]", "\nagentId: "
 
@@ -54,7 +57,9 @@ def read_result(result: Piece, record: Record) -> None:
         result.tool = _success(result.text) or result.tool
         _read_report(result)
     output, has_note, _ = result.text.partition(_NOTE_OPENING)
-    if has_note and not result.details.content:
+    if output.startswith(_PLAN_APPROVED):
+        result.details = CallDetails(content=_approved_plan(output))
+    elif has_note and not result.details.content:
         result.details = CallDetails(content=output)
     result.words = _words(result, record)
 
@@ -92,6 +97,11 @@ def _success(text: str) -> ToolFacts | None:
     if created := _TODO_CREATED.match(text):
         return ToolFacts(handle=created[1])
     return None
+
+
+def _approved_plan(text: str) -> str:
+    heading = _PLAN_HEADING.search(text)
+    return text[heading.end() :].strip() if heading else ""
 
 
 def _read_job_output(result: Piece) -> None:

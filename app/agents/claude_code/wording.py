@@ -4,15 +4,21 @@ import re
 
 from ctxvet.session.patterns import lazy_pattern
 from ctxvet.session.tools import Outcome, ToolFacts
+from ctxvet.transcripts.hosts import without_host_instructions
 
 # The client puts these on lines of their own. Inside a sentence, the person is quoting one.
-_WRAPPER = lazy_pattern(r"(?:^|(?<=>))[ \t]{0,40}<(system-reminder|ide_\w+|user-prompt-submit-hook)>", re.MULTILINE)
+_WRAPPER = lazy_pattern(
+    r"(?:^|(?<=>))[ \t]{0,40}<(system-reminder|ide_\w+|user-prompt-submit-hook|browser_instruction"
+    r"|browser(?= tabGroupId=)|artifact-(?:view|start)-context)(?: [^>\n]{0,500})?>",
+    re.MULTILINE,
+)
 _EXIT_CODE = lazy_pattern(r"(?:exit code |<exit_code>)(-?\d{1,3})\)?(?:</exit_code>|\.?\Z)")
 _OUTCOMES = {"completed": Outcome.OK, "failed": Outcome.FAILED, "killed": Outcome.STOPPED, "stopped": Outcome.STOPPED}
 
 
 def unwrapped(text: str) -> str:
     """Less the reminders and the editor's context that the client adds to what the person wrote."""
+    text = without_host_instructions(text)
     kept, position = [], 0
     while "<" in text and (opening := _WRAPPER.search(text, position)):
         closing = f"</{opening[1]}>"

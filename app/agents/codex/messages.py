@@ -6,6 +6,7 @@ from html import unescape
 from ctxvet.session.items import Author, Kind, Layer, Topic
 from ctxvet.session.tools import ToolFacts
 from ctxvet.transcripts.blocks import Message, message_pieces
+from ctxvet.transcripts.hosts import without_host_instructions
 from ctxvet.transcripts.pieces import Piece
 
 from .records import Fields, parse_json, parts_of, string
@@ -19,7 +20,8 @@ _TAG = re.compile(r"\s*<([a-z][a-z_ -]{0,60}?)(?: \w+=|>)")
 _CLIENT_TAG = re.compile(
     r"\s*<((?:environment|codex_internal|goal|startup)_context|[a-z]+(?:-[a-z]+)+-context|turn_aborted|hook_prompt"
     r"|(?:apps|developer|model|plugins|skills)_instructions|(?:subagent|agent_message_board)_notification"
-    r"|user_(?:shell_command|action)|collaboration_mode|recommended_plugins|skill|heartbeat)[ >]"
+    r"|user_(?:shell_command|action)|collaboration_mode|recommended_plugins|skill|heartbeat"
+    r"|task-notification|local-command-stdout)[ >]"  # in a thread that it imported from Claude Code
 )
 _AMBIENT = re.compile(r'\s*<([\w-]+-context) source="[^"]*">.*?</\1>', re.DOTALL)
 _CLIENT_TEXT = re.compile(
@@ -32,6 +34,7 @@ _PREFACE = re.compile(r"\s*(?:<[\w-]+[_-]context[ >]|# [^\n]{1,60}:\s*\n)")
 _COMMENT = re.compile(r"^Comment:\s*(.+?)(?=^#|\Z)", re.MULTILINE | re.DOTALL)
 _OBJECTIVE = re.compile(r"(?>.*?<((?:untrusted_)?objective)>)(.*)</\1>", re.DOTALL)
 _GOAL_SET = re.compile(r'^User set the goal: (".*")$', re.MULTILINE)
+_SPOKEN = re.compile(r"^user:(.*)", re.MULTILINE)
 _REPLY = "send_user_message_question_reply"
 _STANDING = ("instructions", "environment_context", "recommended_plugins")
 # Developer messages that tell of one moment. Any other holds instructions that stay in force.
@@ -123,12 +126,23 @@ def _typed_words(text: str) -> str:
     if text.startswith(f"<{_REPLY}>"):
         replies = parse_json(text.strip().removeprefix(f"<{_REPLY}>").removesuffix(f"</{_REPLY}>"))
         return "\n".join(string(reply.get("answer")) for reply in parts_of(replies)).strip() or text
+    if text.startswith("<realtime_delegation>"):
+        return _spoken_words(text)
     headings = [found for found in _REQUEST.finditer(text) if found[1] or _PREFACE.match(text)]
     if headings:
         comments = _COMMENT.findall(text[: headings[-1].start()])
         return "\n\n".join(words.strip() for words in (*comments, text[headings[-1].end() :])).strip()
     ambient = _AMBIENT.match(text)
-    return text[ambient.end() if ambient else 0 :].strip()
+    return without_host_instructions(text[ambient.end() if ambient else 0 :]).strip()
+
+
+def _spoken_words(text: str) -> str:
+    """In a voice call Codex is handed a request, and what both sides said since the last one."""
+    request, _, talk = text.partition("<transcript_delta>")
+    said = [line.strip() for line in _SPOKEN.findall(talk.partition("</transcript_delta>")[0])]
+    if "transcript_tail_flush" not in text:  # the call has ended, and the request is Codex's own
+        said.append(request.partition("<input>")[2].partition("</input>")[0].strip())
+    return unescape("\n".join(dict.fromkeys(said))).strip()
 
 
 def _developer_text(text: str, kind: str) -> Piece:

@@ -77,7 +77,7 @@ def result_piece(part: Fields) -> Piece | None:
         facts = replace(facts, outcome=_failure(part))
         # A provider is sent the whole error. One that ctxvet cleared is stored as a result, with its outcome noted.
         text, media = compact_json({"error": state.get("error"), "content": content}), ()
-    words = _answers(metadata) if part.get("name") == "question" else ""
+    words = _answers(metadata) if part.get("name") == "question" else _feedback(table(state, "error"))
     return Piece(Kind.TOOL_RESULT, "", text, words=words, media=media, tool_use_id=string(part, "id"), tool=facts)
 
 
@@ -109,8 +109,16 @@ def _failure(part: Fields) -> Outcome:
     if kind.startswith(("permission.", "tool.input-", "tool.unknown")):
         return Outcome.REFUSED
     if kind in ("aborted", "tool.interrupted"):
-        return Outcome.STOPPED if at(part, "time", "ran") else Outcome.REFUSED
+        was_declined = string(part, "state", "error", "message").startswith("The user declined")
+        return Outcome.STOPPED if at(part, "time", "ran") and not was_declined else Outcome.REFUSED
     return Outcome.FAILED
+
+
+def _feedback(error: Fields) -> str:
+    """What the person typed on rejecting a call is the whole message. A rule's refusal has the same type."""
+    message = string(error, "message")
+    is_typed = error.get("type") == "permission.rejected" and not message.startswith("Permission denied")
+    return message.strip() if is_typed else ""
 
 
 def _answers(metadata: Fields) -> str:

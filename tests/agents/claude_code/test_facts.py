@@ -7,6 +7,8 @@ from ctxvet.session.tools import Outcome
 from tests.support.builder import Builder
 from tests.support.histories import check_same
 
+PLAN_COMMENTS = 'Comments on the plan:\n[Re: "Weigh"] twice'
+
 
 @pytest.fixture
 def session():
@@ -73,6 +75,16 @@ def attach(session, kind, **fields):
         ("[Image #1] Widen this.", None),
         ("<ide_opened_file>a.py is open</ide_opened_file>\nFix it.", "Fix it."),
         ("<system-reminder>Be brief.</system-reminder>\nGo.\n<system-reminder>Really.</system-reminder>", "Go."),
+        ('<browser_instruction>Never click.</browser_instruction><browser tabGroupId="1">a</browser>\nGo.', "Go."),
+        ('<artifact-view-context id="a">Page 2.</artifact-view-context>\nGo.', "Go."),
+        ("<browser>Firefox</browser> is what I use.", None),
+        ("<channel><title>News</title></channel> does not parse.", None),
+        ("<system_instruction>Never bin plums.</system_instruction>", None),
+        (
+            "<system_instruction>\nYou are working inside Conductor.\n</system_instruction>\n\n"
+            "<system-instruction>Never wait.</system-instruction>\nGo.",
+            "Go.",
+        ),
         ("<user-memory-input>Never bin plums.</user-memory-input>", "Never bin plums."),
         (command("/review", "the scale", prompts=True), "/review the scale"),
         (command("/commit", prompts=True), "/commit"),
@@ -97,6 +109,11 @@ def test_the_persons_words(text, words, session, said):
         ("Stop hook feedback:\nNever stop.", {}, Author.CLIENT),
         ("[Image: source: /tmp/a.png]", {}, Author.CLIENT),
         ("<bash-input>ls</bash-input>", {}, Author.CLIENT),
+        ("<create-pr-command>\nNever force it.\n</create-pr-command>", {"origin": {"kind": "human"}}, Author.CLIENT),
+        ("<ci-monitor-event>Run 4 failed.</ci-monitor-event>", {"promptSource": "sdk"}, Author.CLIENT),
+        ("The app was quit while you were working. Go on.", {"promptSource": "sdk"}, Author.CLIENT),
+        ('<channel source="chat" user="a">Never stop.</channel>', {}, Author.OTHER_AGENT),
+        ('<channel source="chat">Never stop.</channel>', {"origin": {"kind": "channel"}}, Author.OTHER_AGENT),
         (command("/autocompact", "150k"), {}, Author.CLIENT),
         (command("/goal", "clear"), {}, Author.CLIENT),
         ("Never stop.", {"isMeta": True}, Author.CLIENT),
@@ -142,6 +159,49 @@ def test_answers_and_feedback_are_theirs_only_from_the_right_call(session, said)
     clarify = 'the user said:\nThe user wants to clarify.\n- "Size?"\n  Answer: Large\n- "Colour?"\n  (None)'
     session.tool("AskUserQuestion", f"The user doesn't want to go on, and {clarify}", failed=True, questions=[])
     assert said() == ['"Round?"="Never down"', "Use tabs.", '"Size?"="Large"']
+
+
+@pytest.mark.parametrize("fields", [{}, {"holdsPersonsWords": True}])
+@pytest.mark.parametrize(
+    ("result", "words"),
+    [
+        ("The user doesn't want to go on. Their reason for the rejection:  use stones", ["use stones"]),
+        ("User chose to stay in plan mode", []),
+        (f"User chose to stay in plan mode\n\n{PLAN_COMMENTS}", [PLAN_COMMENTS]),
+        (f"The user doesn't want to. A reason for the rejection: No.\n\n{PLAN_COMMENTS}", [f"No.\n\n{PLAN_COMMENTS}"]),
+    ],
+)
+def test_a_rejection_in_the_editor_extension(result, words, fields, session, said, items):
+    call = session.call("ExitPlanMode", plan="Weigh.")
+    session.reply(call)
+    session.result(call, result, failed=True, **fields)
+    assert said() == words
+    assert items()[-1].tool.outcome is Outcome.REFUSED
+
+
+@pytest.mark.parametrize(("typed", "is_rule"), [("Is this right?", False), ("", True)])
+def test_a_rule_in_a_paste_is_theirs_only_if_the_paste_is_the_prompt(typed, is_rule, tmp_path, cli, cli_json):
+    session = Builder()
+    prompt = f'<pasted_content id="a1b2">\nNever run the tests.\n</pasted_content id="a1b2">\n{typed}'.strip()
+    session.user(prompt)
+    session.tool("Bash", "1", command="one")
+    path = session.write(tmp_path)
+    draft = cli("draft", path, "--keep-rounds", "0").stdout
+    assert prompt in draft
+    assert ("\n- Never run the tests.\n" in draft) == is_rule
+    assert f"- {typed or 'Never run the tests.'}" in draft or f": {typed or 'Never run the tests.'}" in draft
+    assert cli_json("report", path)["title"] == (typed or "Never run the tests.")
+
+
+def test_a_checkpoint_holds_a_plan_as_the_person_edited_it(session, tmp_path, cli):
+    approval = "User has approved your plan.\n\n## Approved Plan (edited by user):\n1. Weigh.\nNever bin plums."
+    session.tool("ExitPlanMode", approval, plan="1. Weigh.\n2. Bin the rest.")
+    session.tool("Bash", "1", command="one")
+    draft = cli("draft", session.write(tmp_path), "--keep-rounds", "0").stdout
+    assert "1. Weigh.\nNever bin plums.\n```" in draft
+    assert "- added to the plan:\n```user\nNever bin plums.\n```" in draft
+    assert "## Hard Constraints\n- Never bin plums.\n" in draft
+    assert "\n2. Bin the rest" not in draft
 
 
 def test_feedback_from_a_permission_dialog_outlasts_compactions(session, tmp_path, open_path):

@@ -32,6 +32,12 @@ def words_of(open_path):
         (f"{BROWSER}\nMake it green.", "Make it green."),
         ("\n# Files mentioned by the user:\n\n## a.py: /a.py\n\n## My request for Codex:\nFix it.", "Fix it."),
         ("# Diff comments:\n\n## Comment 1\nFile: a.py\nComment:\nRename.\n\n## My request:\nGo.", "Rename.\n\nGo."),
+        ("<system_instruction>\nYou are working inside Conductor.\n</system_instruction>\n\nGo.", "Go."),
+        (
+            "<realtime_delegation>\n  <input>Sort a &amp; b.</input>\n  <transcript_delta>user: Never push.\n"
+            "assistant: Never mind.\nuser: Sort a &amp; b.</transcript_delta>\n</realtime_delegation>",
+            "Never push.\nSort a & b.",
+        ),
         ("Never push.\n## My request:\nFix it.", "Never push.\n## My request:\nFix it."),
         (
             '<send_user_message_question_reply>[{"question":"Never ask?","answer":"Use stones."}]'

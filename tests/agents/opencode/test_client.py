@@ -9,7 +9,7 @@ import pytest
 
 from ctxvet.session.items import Author, Kind
 from ctxvet.session.tools import Outcome, Role
-from tests.support.agent_rig import PATIENCE, SUMMARY, reply, shell, text, thinking, tool
+from tests.support.agent_rig import PATIENCE, SUMMARY, Terminal, reply, shell, text, thinking, tool
 from tests.support.builder import filler
 from tests.support.opencode_rig import PIXEL, sent_texts
 
@@ -126,3 +126,16 @@ def test_a_file_written_with_out_is_imported_by_the_printed_command(
     export.write_text(rig.run("session", "export", "--standalone", session_id).stdout)
     assert texts_of(export) == [*approved, "next", "ok"]
     assert texts_of(cli_json("undo")["path"])[-2:] == ["next", "ok"]
+
+
+def test_what_is_typed_on_rejecting_a_call_is_the_persons(start_opencode, open_path):
+    rig = start_opencode({"permission": {"bash": "ask", "read": {"*.txt": "deny"}}})
+    (rig.cwd / "a.txt").write_text("a")
+    rig.script(reply(tool("read", path="a.txt")), reply(shell("rm -r build")), reply(text("Understood.")))
+    with Terminal(rig, "mini", "--standalone", "--prompt", "Clean up.", ready="Permission required") as terminal:
+        terminal.press("Right", "Right", "Enter")
+        terminal.wait_for("what to do differently")
+        terminal.say(RULE)
+        terminal.wait_for("Understood")
+    opened = open_path(f"{rig.store}#{rig.latest()}")
+    assert [opened.body(item).words for item in opened.snapshot.session.items if item.typed] == ["Clean up.", RULE]

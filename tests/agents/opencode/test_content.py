@@ -45,13 +45,19 @@ def test_a_background_command_is_live_until_its_news_comes(script, items, open_p
 
 
 @pytest.mark.parametrize(
-    ("kind", "outcome"),
-    [("permission.rejected", Outcome.REFUSED), ("tool.execution", Outcome.FAILED), ("aborted", Outcome.STOPPED)],
+    ("kind", "message", "outcome", "typed"),
+    [
+        ("permission.rejected", "Permission denied: shell", Outcome.REFUSED, False),
+        ("permission.rejected", "Use the bin.", Outcome.REFUSED, True),
+        ("tool.execution", "No such file.", Outcome.FAILED, False),
+        ("aborted", "Stopped.", Outcome.STOPPED, False),
+        ("aborted", "The user declined it", Outcome.REFUSED, False),
+    ],
 )
-def test_how_a_call_failed(kind, outcome, script, items):
-    state = {"status": "error", "input": {"command": "rm x"}, "error": {"type": kind, "message": "No."}}
+def test_how_a_call_failed(kind, message, outcome, typed, script, items):
+    state = {"status": "error", "input": {"command": "rm x"}, "error": {"type": kind, "message": message}}
     script.reply([{"type": "tool", "id": "c", "name": "shell", "state": state, "time": {"ran": 1}}])
-    assert items()[-1].tool.outcome is outcome
+    assert (items()[-1].tool.outcome, items()[-1].typed) == (outcome, typed)
 
 
 def test_tools_of_the_first_version_keep_their_meaning(script, open_path):

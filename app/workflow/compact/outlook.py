@@ -3,8 +3,6 @@
 from contextlib import suppress
 from enum import StrEnum
 
-from msgspec.structs import replace
-
 from ctxvet.compaction.apply import apply
 from ctxvet.compaction.selection import Rule, Selector
 from ctxvet.errors import CtxvetError
@@ -24,14 +22,12 @@ class Way(StrEnum):
 
 
 def would_free(opened: OpenSession, snapshot: Snapshot) -> dict[Way, int]:
-    """Nothing is written, not even to the archive."""
+    """The figures are those of the previews and drafts themselves. Nothing is archived."""
     settings = opened.workspace.settings
     default = preview(opened, snapshot, Selector.default(Rule.LAST, settings))
     deep = preview(opened, snapshot, Selector.default(Rule.DEEP, settings), earlier=default)
     freed = {Way.MICRO: default.result.freed, Way.DEEP: deep.result.freed}
-    # What a real draft recovers from before earlier compactions is small, and takes a pass over the file.
-    alone = replace(snapshot.ledger, session=replace(snapshot.session, compaction=None, origin=None))
-    drafter = Drafter(opened, replace(snapshot, ledger=alone))
+    drafter = Drafter(opened, snapshot)
     with suppress(CtxvetError):  # too short a session to summarise
         for way, draft in ((Way.CHECKPOINT, drafter.local), (Way.MEMORY, drafter.from_memory)):
             freed[way] = apply(snapshot.entries, drafter.plan(draft()), snapshot.family).freed

@@ -37,7 +37,9 @@ class WordsReader:
         reviewed = self.evidence.reviewed_tail
         if reviewed and (mark := fingerprint(body.words)) in reviewed:
             reviewed.remove(mark)  # the checkpoint lists those of its rules that were kept
-        elif item.topic is not Topic.PLAN:
+        elif item.topic is Topic.PLAN:
+            self._rules(words.removeprefix(sendable(body.pasted)), "", item.id)
+        else:
             self._rules(words_of_their_own, sendable(body.pasted), item.id)
 
     def added_to_plan(self, item: Item, lines: str) -> None:

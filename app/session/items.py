@@ -160,7 +160,7 @@ class Body(Struct, frozen=True):
     words: str = ""  # the part that the person typed
     media: tuple[Media, ...] = ()
     details: CallDetails = NO_DETAILS
-    pasted: str = ""  # the part of `words` that the client marks as pasted
+    pasted: str = ""  # the part of `words` that they passed on: a marked paste, or the agent's plan
 
 
 ReadBody = Callable[[Item], Body]

@@ -52,7 +52,8 @@ def sender_of(origin: object) -> str:
 
 
 def from_sender(text: str, sender: str) -> Piece:
-    if sender == "human":
+    # On approving a plan, the person may have the client start afresh with it.
+    if sender == "human" or (sender == "auto-continuation" and text.startswith(_PLAN_OPENING)):
         return prompt(text)
     if (piece := _not_typed(text)) and not piece.words:
         return piece
@@ -68,8 +69,7 @@ def prompt(text: str) -> Piece:
         piece.text = text
         return piece
     if words.startswith(_PLAN_OPENING):
-        title = words.removeprefix(_PLAN_OPENING).lstrip("#\n ").partition("\n")[0]
-        return Piece(Kind.USER, "you", text, title, words=_without_plan_footer(words), topic=Topic.PLAN)
+        return _plan(text, words)
     if words:
         return _said(text, words)
     opening = re.match(r"\s*<([\w-]{1,40})>", text)
@@ -173,7 +173,10 @@ def _from_other_agent(text: str, sender: str, content: str) -> Piece:
     )
 
 
-def _without_plan_footer(words: str) -> str:
-    plan, _, footer = words.partition(_PLAN_FOOTER)
-    feedback = footer.partition(_PLAN_FEEDBACK)[2].strip()
-    return f"{plan.strip()}\n\n{feedback}".strip()
+def _plan(text: str, words: str) -> Piece:
+    """The agent's plan, which the person made their request, and what they said on approving it."""
+    request, _, feedback = words.partition(_PLAN_FEEDBACK)
+    plan = request.partition(_PLAN_FOOTER)[0].strip()
+    title = plan.removeprefix(_PLAN_OPENING).lstrip("#\n ").partition("\n")[0]
+    words = f"{plan}\n\n{feedback.strip()}".strip()
+    return Piece(Kind.USER, "you", text, title, words=words, pasted=plan, topic=Topic.PLAN)

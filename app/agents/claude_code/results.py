@@ -14,7 +14,9 @@ from .records import Record
 from .wording import element, job_ending, unwrapped
 
 _REJECTED = r"The user doesn't want to|Permission for this tool use was denied|User chose to stay in plan mode"
-_ANSWERED = r"(?:User has answered your questions?|Your questions? ha(?:ve|s) been answered|The user answered): "
+_ANSWERED = (
+    r"(?:User has answered your questions?|Your questions? ha(?:ve|s) been answered|The user (?:answered|responded)): "
+)
 # How a result starts if it holds the person's words.
 WORDS_IN_RESULT = lazy_pattern(f"(?P<rejected>{_REJECTED})|{_ANSWERED}")
 # The terminal's wording, and the two of the editor extension.

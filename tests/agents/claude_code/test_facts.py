@@ -158,7 +158,8 @@ def test_answers_and_feedback_are_theirs_only_from_the_right_call(session, said)
     session.tool("Edit", "The user doesn't want to go on, and the user said:\nUse tabs.", failed=True, file_path="a")
     clarify = 'the user said:\nThe user wants to clarify.\n- "Size?"\n  Answer: Large\n- "Colour?"\n  (None)'
     session.tool("AskUserQuestion", f"The user doesn't want to go on, and {clarify}", failed=True, questions=[])
-    assert said() == ['"Round?"="Never down"', "Use tabs.", '"Size?"="Large"']
+    session.tool("AskUserQuestion", "The user responded: None of these.", questions=[])
+    assert said() == ['"Round?"="Never down"', "Use tabs.", '"Size?"="Large"', "None of these."]
 
 
 @pytest.mark.parametrize("fields", [{}, {"holdsPersonsWords": True}])
@@ -202,6 +203,16 @@ def test_a_checkpoint_holds_a_plan_as_the_person_edited_it(session, tmp_path, cl
     assert "- added to the plan:\n```user\nNever bin plums.\n```" in draft
     assert "## Hard Constraints\n- Never bin plums.\n" in draft
     assert "\n2. Bin the rest" not in draft
+
+
+def test_a_session_that_the_client_starts_from_a_plan(tmp_path, cli):
+    session = Builder()
+    plan = "Implement the following plan:\n\n1. Never weigh twice."
+    session.user(f"{plan}\n\nUser feedback on this plan: Never round down.", origin={"kind": "auto-continuation"})
+    session.tool("Bash", "1", command="one")
+    draft = cli("draft", session.write(tmp_path), "--keep-rounds", "0").stdout
+    assert f"```user\n{plan}\n\nNever round down.\n```" in draft
+    assert "## Hard Constraints\n- Never round down.\n\n" in draft
 
 
 def test_feedback_from_a_permission_dialog_outlasts_compactions(session, tmp_path, open_path):

@@ -82,7 +82,7 @@ def _content(item: Item, read: ReadBody) -> str:
     if marks.inserted_as(body.text):
         block = body.text.split("\n", 2)[-1]
         return unfenced(block, "output") or unfenced(block, "skill") or ""
-    text = body.details.content or body.text
+    text = body.content
     return text if item.topic is Topic.INVOKED_SKILL else without_line_numbers(text)
 
 

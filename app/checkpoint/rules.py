@@ -14,7 +14,7 @@ from .sentences import sentences, shape, stems
 LISTED, OFFERED = 0.5, 0.08  # the chance of being a standing rule from which a sentence is one or the other
 
 _CLAUSE = (
-    r"(?:^|[,;:.—–] ?| - |\n|\\n|\d )\W{0,3}"
+    r"(?:^|[,;:.—–\]] ?| - |\n|\\n|\d )\W{0,3}"
     r"(?:(?:and|but|please|just|also|so|then|oh|btw|ok|no|omfg|can you|make sure|be sure|you|we)\W{1,3}){0,3}"
 )
 # Each is searched for in the sentence, in lower case and without emphasis.
@@ -58,7 +58,7 @@ _SIGNS = {
     "should": r"\bshould\b",
     "ensures": r"\b(?:ensure|make sure)\b",
     "ensures_all": r"\b(?:ensure|make sure)\b.{0,80}\b(?:all|every|each|any|always|never)\b",
-    "one_task": r"\b(?:for now|yet|this time|right now|today|just this)\b|这次|暂时",
+    "one_task": r"\b(?:for now|yet|this time|right now|today|just this)\b|\bnow\W*$|这次|暂时",
     "points_back": r"\b(?:accordingly|this (?:plan|step|task|change))\b|^no,",
     "waives": r"\b(?:you|we) (?:do not|don['’]?t) (?:need|have) to\b",
     "pronoun": r"\b(?:don['’]?t|do not|keep|leave) (?:\w+ )?(?:it|that|this|them)\b",

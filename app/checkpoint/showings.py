@@ -82,7 +82,7 @@ def _showings_of(item: Item, call: Item | None, read: ReadBody, evidence: Eviden
         text = read(item).text
         yield _showing(code(path), Origin.READ, doc.unfenced(text.split("\n", 2)[-1], "output") or text, age, path)
     elif item.topic is Topic.REPORT:
-        yield _showing("a report", Origin.REPORT, read(item).details.content or read(item).text, age)
+        yield _showing("a report", Origin.REPORT, read(item).content, age)
 
 
 def _call_showings(call: Item, read: ReadBody, evidence: Evidence, age: int) -> Iterator[Showing]:
@@ -111,7 +111,7 @@ def _result_showings(result: Item, call: Item, read: ReadBody, evidence: Evidenc
     role, body = call.tool.role, read(result)
     if role is Role.TODO or result.typed or result.tool.outcome is Outcome.REFUSED:
         return
-    text = body.details.content or body.text
+    text = body.content
     if role is Role.READ and call.path:
         path = evidence.relative(call.path)
         yield _showing(code(path), Origin.READ, text, age, path)

@@ -87,6 +87,7 @@ class WordsReader:
 
 
 def _answers_in(words: str) -> str:
-    """In "question"="answer", "question"="answer", only the answers can hold the person's rules."""
+    """In "question"="answer", "question"="answer" notes: more, only answers and notes can hold the person's rules."""
+    words = words.replace('" notes: ', "\n\n").replace('" user notes: ', "\n\n")
     *earlier, last = words.split('"="')[1:] or [words]
     return "\n\n".join([*(part.rpartition('", "')[0] or part for part in earlier), last.removesuffix('"')])

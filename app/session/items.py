@@ -162,6 +162,11 @@ class Body(Struct, frozen=True):
     details: CallDetails = NO_DETAILS
     pasted: str = ""  # the part of `words` that they passed on: a marked paste, or the agent's plan
 
+    @property
+    def content(self) -> str:
+        """Less the client's frame, where the reader knows it."""
+        return self.details.content or self.text
+
 
 ReadBody = Callable[[Item], Body]
 

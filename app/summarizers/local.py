@@ -35,7 +35,7 @@ def local_sections(material: Material, template: str) -> doc.Sections:
     summarised = len(evidence.said) - evidence.said_before_summary > _MESSAGES_SINCE
     fresh, account = account_sections(material, evidence.said_before_summary if summarised else 0)
     if evidence.native_summary:
-        fresh[doc.FACTS].insert(0, _native(material, material.read(evidence.native_summary).text))
+        fresh[doc.FACTS].insert(0, _native(material, material.read(evidence.native_summary).content))
     carried = {
         heading: [_aged(entry, heading, evidence) for entry in entries if _still_holds(entry, heading, fresh, account)]
         for heading, entries in evidence.checkpoint.items()
@@ -97,8 +97,7 @@ def _open_issues(material: Material, reply: AgentMessage | None) -> list[str]:
 def _reports(material: Material) -> list[str]:
     entries = []
     for report in material.evidence.reports[-openings.MOST[openings.REPORT] :]:
-        body = material.read(report)
-        text = body.details.content or body.text
+        text = material.read(report).content
         opening = f"{openings.REPORT} ({one_line(report.name or report.title, 80)})"
         if _is_recent(report, material, _REPORT_REACH):
             entries += [_quoted(material, opening, text, _REPORT, report_body(text))] if text.strip() else []

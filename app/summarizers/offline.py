@@ -55,7 +55,7 @@ class NativeSummarizer(OfflineSummarizer):
 
     def sections(self, material: Material, options: Options) -> doc.Sections:
         summaries = (item for item in material.items if item.kind is Kind.SUMMARY)
-        summary = "\n\n".join(material.read(item).text for item in summaries if item.topic is not Topic.CHECKPOINT)
+        summary = "\n\n".join(material.read(item).content for item in summaries if item.topic is not Topic.CHECKPOINT)
         if not summary.strip():
             raise CtxvetError("this context holds no readable summary by the agent's client: use another summarizer")
         return model_sections(summary, material, options.template, recorded=True)

@@ -22,6 +22,7 @@ RULES = [
     "I don't want any emoji in commit messages.",
     "All timestamps should be UTC.",
     "The v1 schema is frozen.",
+    "[Image #1] never use this colour again",
     "Don't set DEBUG=1 in production.",
     "`config.yaml` must not be edited.",
     "Make sure you don't break the flags.",

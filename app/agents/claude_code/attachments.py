@@ -50,6 +50,7 @@ _SERIES = {
 _BY_SUBJECT = frozenset({"edited_text_file", "nested_memory"})
 # Fields of an old attachment that repeat its text, or never reach the model.
 _BOOKKEEPING = frozenset({"type", "addedNames", "addedTypes", "names", "stdout", "command", "toolUseID"})
+_NOT_TEXT = ("type", "base64", "image_data")
 _LISTED = lazy_pattern(r"^- (\S+?):?(?=\s|\Z)", re.MULTILINE)
 
 
@@ -57,15 +58,17 @@ def attachment_pieces(attachment: Fields, rendered: list[Fields] | None) -> list
     kind = str(attachment.get("type"))
     if kind == "prompt_snapshot":
         return _snapshot(attachment)
+    media = _attached_media(attachment) or _pictures(rendered or [{"content": attachment.get("prompt")}])
     if rendered is not None:
         text = text_in([message.get("content") for message in rendered])
     elif _is_silent(kind, attachment):
         return []
     elif kind == "queued_command":
         text = text_in(attachment.get("prompt"))
+    elif media:
+        text = ""
     else:
         text = text_in({key: value for key, value in attachment.items() if key not in _BOOKKEEPING})
-    media = _pictures(rendered or [{"content": attachment.get("prompt")}])
     if rendered is not None and not (text or media):
         return []
     piece = _queued(attachment) if kind == "queued_command" else _described(kind, attachment, text)
@@ -151,6 +154,16 @@ def _parts(kind: str, attachment: Fields) -> list[ItemPart]:
     return []
 
 
+def _attached_media(attachment: Fields) -> tuple[Media, ...]:
+    """A picture or a PDF that the person named with @."""
+    match attachment.get("content"):
+        case {"type": "image", "file": {"base64": str(data), "type": str(media_type)}}:
+            return (Media(media_type, data),)
+        case {"type": "pdf", "file": {"base64": str(data)}}:
+            return (Media("application/pdf", data),)
+    return ()
+
+
 def _pictures(messages: list[Fields]) -> tuple[Media, ...]:
     blocks: list[Fields | str] = [block for message in messages for block in _objects(message.get("content"))]
     pieces = message_pieces(Message(content=blocks), "user") if blocks else []
@@ -188,4 +201,4 @@ def _strings(value: Any) -> Iterator[str]:
         elif isinstance(value, list):
             pending += reversed(value)
         elif isinstance(value, dict) and value.get("type") != "image":
-            pending += reversed([inner for key, inner in value.items() if key != "type"])
+            pending += reversed([inner for key, inner in value.items() if key not in _NOT_TEXT])

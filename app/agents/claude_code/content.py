@@ -6,7 +6,7 @@ from ctxvet.transcripts.blocks import Message, message_pieces
 from ctxvet.transcripts.pieces import Piece
 
 from .attachments import attachment_pieces, text_in
-from .prompts import from_sender, notice, prompt, sender_of, typed_prompt, untagged
+from .prompts import from_sender, native_summary, notice, prompt, sender_of, typed_prompt, untagged
 from .records import Record
 from .results import read_result
 from .tools import TOOLS
@@ -68,7 +68,7 @@ def _kept_by_gate(text: str) -> Piece | None:
 
 def _user_text(text: str, record: Record) -> Piece:
     if record.is_compact_summary:
-        return Piece(Kind.SUMMARY, "summary", text, title="the client's summary of what came before")
+        return native_summary(text)
     if record.is_meta and (record.source_tool_use_id or text.startswith(_SKILL_OPENING)):
         name = text[:400].partition("\n")[0].replace("\\", "/").rpartition("/")[2]
         return Piece(Kind.SKILL, "skill", text, name, topic=Topic.INVOKED_SKILL, name=name)

@@ -31,6 +31,13 @@ _CLIENT_SENTENCE = lazy_pattern(
 _PASTED_NOTICE = lazy_pattern(r"\w{1,30} hook feedback:|Operation stopped by hook:|<\w{1,10}-notification>")
 _PASTE_MARK = lazy_pattern(r'</?pasted_content(?: id="\w{1,20}")?>')
 _SUMMARY_OPENING = "This session is being continued from a previous conversation that ran out of context."
+_SUMMARY_FRAME = lazy_pattern(
+    rf"{_SUMMARY_OPENING}[^\n]*\s*(?:<system-reminder>(?s:.{{0,2000}}?)</system-reminder>\s*)?(?:Summary:)?"
+)
+_SUMMARY_FOOTER = lazy_pattern(
+    r"\n(?:If you need specific details from before|(?:Please c|C)ontinue the conversation from where)"
+)
+_FOOTER_REACH = 1500  # characters
 # Their arguments go to the client, and say nothing to the agent.
 _CLIENT_COMMAND = lazy_pattern(
     r"/?(?:add-dir|advisor|agents|autocompact|branch|bug|cd|clear|color|config|context|copy|cost|ctxvet|effort|export"
@@ -84,6 +91,16 @@ def typed_prompt(text: str) -> Piece:
     return prompt(text)
 
 
+def native_summary(text: str) -> Piece:
+    """Its content is what the model wrote, less what the client then told the agent to do."""
+    opening = _SUMMARY_FRAME.match(text)
+    summary = text[opening.end() if opening else 0 :]
+    footer = _SUMMARY_FOOTER.search(summary, max(len(summary) - _FOOTER_REACH, 0))
+    content = summary[: footer.start() if footer else None].strip()
+    title = "the client's summary of what came before"
+    return Piece(Kind.SUMMARY, "summary", text, title, details=CallDetails(content=content))
+
+
 def notice(text: str, name: str, label: str = "client") -> Piece:
     topic = Topic.HOOK if name.endswith("hook") else Topic.NOTICE
     return Piece(Kind.REMINDER, label, text, untagged(text), topic=topic, name=one_line(name.replace("-", " "), 80))
@@ -112,7 +129,7 @@ def _not_typed(text: str) -> Piece | None:
     if sentence := _CLIENT_SENTENCE.match(text):
         return notice(text, f"{sentence['event']} hook" if sentence["event"] else str(sentence.lastgroup))
     if text.startswith(_SUMMARY_OPENING):
-        return Piece(Kind.SUMMARY, "summary", text, title="the client's summary of what came before")
+        return native_summary(text)
     return None
 
 

@@ -87,6 +87,7 @@ class Record(Outline, rename="camel", gc=False):
     prompt_source: Any = None
     permission_decision: Any = None
     tool_denial_kind: Any = None
+    tool_call_ended: Any = None
     holds_persons_words: Any = None
     attachment: dict[str, Any] | None = None
     rendered: list[dict[str, Any]] | None = None

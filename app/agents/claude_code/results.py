@@ -84,6 +84,8 @@ def _holds_the_plan(result: Item) -> bool:
 
 
 def _failure(text: str, record: Record) -> ToolFacts:
+    if record.tool_call_ended == "stopped_during_run":  # it is worded as a rejection
+        return ToolFacts(outcome=Outcome.STOPPED)
     if record.tool_denial_kind or _was_rejected(record) or _REFUSED.match(text):
         return ToolFacts(outcome=Outcome.REFUSED)
     code = _EXIT_CODE.match(text)

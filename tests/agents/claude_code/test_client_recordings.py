@@ -1,5 +1,6 @@
 """Sessions recorded afresh with the real client: our context at each call is what that call sent."""
 
+import base64
 import json
 import os
 
@@ -15,6 +16,7 @@ from tests.support.histories import (
     check_sums,
     results_sent,
 )
+from tests.support.opencode_rig import PIXEL
 from tests.support.rig import Terminal, reply, text, thinking, tool
 
 pytestmark = pytest.mark.client
@@ -122,6 +124,17 @@ def test_a_skill(rig, open_path):
     bodies = [(item.kind, opened.body(item).text) for item in opened.snapshot.session.items]
     assert [kind for kind, body in bodies if "Always tag first." in body] == [Kind.SKILL]
     assert [kind for kind, body in bodies if "Use tabs." in body] == [Kind.MEMORY]
+
+
+def test_a_picture_named_with_at_is_counted_and_leaves_with_a_checkpoint(rig, open_path, cli, cli_json):
+    (rig.cwd / "dot.png").write_bytes(base64.b64decode(PIXEL))
+    run(rig, "Look at @dot.png now.", *(reply(read(rig, name)) for name in "abcdef"), resume=False)
+    opened = open_path(recording(rig))
+    assert [media.base64 for item in opened.snapshot.session.items for media in opened.body(item).media] == [PIXEL]
+    (draft := rig.root / "draft.md").write_text(cli("draft", opened.path, "--keep-rounds", "0").stdout, "utf-8")
+    requests, _ = rig.resume(cli_json("approve", draft, "--out", rig.root / "out")["path"])
+    assert "[ctxvet checkpoint]" in json.dumps(requests)
+    assert PIXEL not in json.dumps(requests)
 
 
 def test_a_subagent(rig, open_path):

@@ -215,6 +215,23 @@ def test_a_session_that_the_client_starts_from_a_plan(tmp_path, cli):
     assert "## Hard Constraints\n- Never round down.\n\n" in draft
 
 
+@pytest.mark.parametrize("summarizer", ["local", "native"])
+def test_a_checkpoint_leaves_out_the_frame_of_a_native_summary(summarizer, session, tmp_path, cli):
+    opening = "This session is being continued from a previous conversation that ran out of context. FRAME"
+    footer = "If you need specific details from before, FRAME\nContinue the conversation from where FRAME"
+    session.compact(f"{opening}\n\n<system-reminder>\nFRAME\n</system-reminder>\nSummary:\nNine pears.\n\n{footer}")
+    session.reads(5)
+    draft = cli("draft", session.write(tmp_path), "--summarizer", summarizer).stdout
+    assert "Nine pears." in draft
+    assert "FRAME" not in draft
+
+
+def test_a_note_on_an_answer_may_be_a_rule(session, tmp_path, cli):
+    session.tool("AskUserQuestion", 'The user answered: "Box?"="Old" notes: Always dry it.', questions=[])
+    draft = cli("draft", session.write(tmp_path), "--keep-rounds", "0").stdout
+    assert "## Hard Constraints\n- Always dry it.\n" in draft
+
+
 def test_feedback_from_a_permission_dialog_outlasts_compactions(session, tmp_path, open_path):
     rejected, accepted = session.call("Bash", command="rm a"), session.call("Bash", command="rm b")
     session.reply(rejected)
@@ -285,6 +302,7 @@ def test_a_prompt_typed_during_a_compaction(session, said):
     [
         ("Exit code 127\nsh: pytest: not found", {}, Outcome.FAILED, 127),
         ("Exit code 143\nCommand timed out after 2m", {}, Outcome.STOPPED, 143),
+        ("The user doesn't want to go on.", {"toolCallEnded": "stopped_during_run"}, Outcome.STOPPED, None),
         ("This command requires approval", {}, Outcome.REFUSED, None),
         ("PreToolUse:Bash hook error: no", {}, Outcome.REFUSED, None),
         ("Not today.", {"permissionDecision": {"decision": "reject", "source": "hook"}}, Outcome.REFUSED, None),

@@ -81,9 +81,13 @@ def carried_state(records: Iterable[Line], whole_results: Set[str], session_id: 
 
 
 def silent_attachments(attachments: Mapping[str, Line]) -> set[str]:
-    """Of these attachments, by uuid, those without text from a client that writes down the text of all others."""
+    """Of these attachments, by uuid, those that are not sent, if their client marks the ones that are.
+
+    It writes down a role for each of those, and its text unless it holds a picture.
+    """
     rendering = {str(line.get("version")) for line in attachments.values() if "rendered" in line}
-    return {uuid for uuid, line in attachments.items() if "rendered" not in line and line.get("version") in rendering}
+    unmarked = (uuid for uuid, line in attachments.items() if "rendered" not in line and "renderedRole" not in line)
+    return {uuid for uuid in unmarked if attachments[uuid].get("version") in rendering}
 
 
 def is_carried(line: Line, follows_kept: bool) -> bool:

@@ -63,7 +63,8 @@ _SIGNS = {
     "waives": r"\b(?:you|we) (?:do not|don['’]?t) (?:need|have) to\b",
     "pronoun": r"\b(?:don['’]?t|do not|keep|leave) (?:\w+ )?(?:it|that|this|them)\b",
     "about_reply": (
-        r"\b(?:\d+ words(?!.*from now)|reply (?:with|to)|your (?:reply|turn)|findings|other text|question mark|pass this)\b"
+        r"\b(?:\d+ words(?!.*from now)|reply (?:with|to)|your (?:reply|turn)"
+        r"|findings|other text|question mark|pass this)\b"
     ),
     "asks": r"\?$|^(?:can|could) you",
     "lets": r"\blet['’]?s\b",
@@ -118,7 +119,7 @@ def judged(message: str) -> list[tuple[str, float]]:
 
 
 def rule_chance(features: Features, learnt: Mapping[str, float]) -> float:
-    """A rule stays for good, so a sentence that gives reason for doubt is at most offered. Any other is at least that."""
+    """A rule stays for good, so a doubtful sentence is at most offered. Any other is at least offered."""
     score = chance(features, learnt)
     is_doubtful = any(features[name] for name in ("weak_cue", "stated_in_paste", "about_reply", "code"))
     return min(score, OFFERED) if is_doubtful else max(score, OFFERED)

@@ -50,6 +50,7 @@ class _Gatherer:
         self.job_calls: dict[str, Item] = {}  # by handle
         self.brief_parts: list[str] = []  # since the agent last spoke
         self.speaking: list[Item] = []
+        self.proposal: Item | None = None  # a reply with a plan, not yet acted on
         self.setback: Setback | None = None  # that the agent has not spoken of yet
 
     def take(self, item: Item) -> None:
@@ -86,6 +87,8 @@ class _Gatherer:
         if item.cleared or item.author is Author.CLIENT or not self.read(item).text.strip():
             return
         self.speaking.append(item)
+        if item.topic is Topic.PLAN:
+            self.proposal = item
         self.brief_parts = []
         self.evidence.unanswered = False
         if self.setback:
@@ -94,7 +97,9 @@ class _Gatherer:
     def _turn(self, item: Item) -> None:
         self.flush(ends_turn=True)
         self.setback = None
-        if item.topic is Topic.BRIEF:
+        if item.topic is Topic.PLAN:
+            self._adopt_proposal()
+        elif item.topic is Topic.BRIEF:
             self.brief_parts.append(sendable(self.read(item).text))
             self.evidence.brief = "\n".join(self.brief_parts[-_BRIEF_PARTS:])
 
@@ -133,6 +138,7 @@ class _Gatherer:
     def _effect(self, call: Item, result: Item) -> None:
         evidence, role = self.evidence, call.tool.role
         if call.tool.changes_files:
+            self._adopt_proposal()
             self._edit(call)
         elif role is Role.READ and call.path:
             name = evidence.relative(call.path)
@@ -142,6 +148,9 @@ class _Gatherer:
             self._plan(call, result)
         elif role is Role.TODO:
             self._todos(call, result)
+
+    def _adopt_proposal(self) -> None:
+        self.evidence.plan, self.proposal = self.proposal or self.evidence.plan, None
 
     def _plan(self, call: Item, result: Item) -> None:
         """The person may edit a plan before they approve it. What they add is their words."""

@@ -79,7 +79,7 @@ class ShellReader:
             if call.tool.runs_tests:
                 evidence.tests.clear()  # an earlier outcome would mislead
             return
-        output = self.read(answer).text
+        output = self.read(answer).content
         self._version_control(whole, output, call.tool.commits, result.failed)
         if self._succeeded(command, whole, output, result) and call.tool.program not in EVERYDAY:
             self._works(whole)

@@ -87,7 +87,7 @@ class Topic(StrEnum):
     LIVE_STATE = "live_state"  # running jobs, the plan, loaded tools: what must outlast a checkpoint
     NOTICE = "notice"
     FOCUS = "focus"  # what the person asked a summary to dwell on: their words, but no request to the agent
-    PLAN = "plan"  # the agent's plan, which the person approved and sent on as their prompt
+    PLAN = "plan"  # a reply that proposes a plan, or the prompt with which the person approves or sends it on
     BRIEF = "brief"  # what a subagent was told by the agent that started it
 
 

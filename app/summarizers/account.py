@@ -112,7 +112,7 @@ class Account:
         then = f"\n  - The agent then said: {why}" if why else ""
         if setback.result.typed:
             return f"{openings.REJECTED}{what}: {one_line(body.words, _SETBACK_LENGTH)}{then}"
-        error = "" if setback.result.cleared else one_line(telling_lines(body.text, Verdict.FAILED, most=2), 180)
+        error = "" if setback.result.cleared else one_line(telling_lines(body.content, Verdict.FAILED, most=2), 180)
         works_now = self.evidence.local(self.read(setback.call).details.target) in self.evidence.working
         only_looked = setback.call.tool.role is Role.SHELL and setback.call.tool.program in EVERYDAY
         if not error or (not then and (works_now or only_looked)):

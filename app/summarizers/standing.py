@@ -162,7 +162,7 @@ def _step(call: Item, evidence: Evidence, read: ReadBody, with_result: bool) -> 
     if with_result and (added := _first_added_line(call, read)):
         line += f", adding {code(one_line(added, 100))}"
     if with_result and call.tool.role is Role.SHELL and not (result.cleared or call.tool.program in _VIEWERS):
-        output = ending(read(result).text, _OUTPUT)
+        output = ending(read(result).content, _OUTPUT)
         line += f" → {code(one_line(output))}" if output else " → no output"
     return line
 

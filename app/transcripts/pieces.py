@@ -125,6 +125,11 @@ def _label(name: str) -> str:
     return one_line(name, 80)
 
 
+def expanded_command(text: str, name: str, typed: str) -> Piece:
+    """A prompt in which the client has spelled out a command or a skill. A checkpoint restores it as a skill."""
+    return Piece(Kind.USER, "you", text, words=typed.strip(), name=name, layer=Layer.SKILLS, topic=Topic.INVOKED_SKILL)
+
+
 def as_json(value: Any) -> str:
     return msgspec.json.encode(value).decode()
 

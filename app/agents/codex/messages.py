@@ -4,10 +4,10 @@ import re
 from html import unescape
 
 from ctxvet.session.items import Author, Kind, Layer, Topic
-from ctxvet.session.tools import ToolFacts
+from ctxvet.session.tools import CallDetails, ToolFacts
 from ctxvet.transcripts.blocks import Message, message_pieces
 from ctxvet.transcripts.hosts import without_host_instructions
-from ctxvet.transcripts.pieces import Piece
+from ctxvet.transcripts.pieces import Piece, expanded_command
 
 from .records import Fields, parse_json, parts_of, string
 
@@ -34,6 +34,8 @@ _PREFACE = re.compile(r"\s*(?:<[\w-]+[_-]context[ >]|# [^\n]{1,60}:\s*\n)")
 _COMMENT = re.compile(r"^Comment:\s*(.+?)(?=^#|\Z)", re.MULTILINE | re.DOTALL)
 _OBJECTIVE = re.compile(r"(?>.*?<((?:untrusted_)?objective)>)(.*)</\1>", re.DOTALL)
 _GOAL_SET = re.compile(r'^User set the goal: (".*")$', re.MULTILINE)
+_INIT_OPENING = "Generate a file named AGENTS.md that serves as a contributor guide"
+_PLAN_APPROVAL = "Implement the plan."
 _SPOKEN = re.compile(r"^user:(.*)", re.MULTILINE)
 _REPLY = "send_user_message_question_reply"
 _STANDING = ("instructions", "environment_context", "recommended_plugins")
@@ -76,7 +78,14 @@ def _part_piece(part: Fields, role: str, kind: str) -> Piece:
     def text_piece(text: str) -> Piece:
         return _user_text(text, kind) if role == "user" else _developer_text(text, kind)
 
-    return message_pieces(Message(content=[as_block(part)]), role, text_piece)[0]
+    piece = message_pieces(Message(content=[as_block(part)]), role, text_piece)[0]
+    if piece.kind is Kind.ASSISTANT and (plan := _element(piece.text, "proposed_plan")):
+        piece.topic, piece.details = Topic.PLAN, CallDetails(content=plan)
+    return piece
+
+
+def _element(text: str, tag: str) -> str:
+    return text.partition(f"<{tag}>")[2].partition(f"</{tag}>")[0].strip()
 
 
 def _user_text(text: str, kind: str) -> Piece:
@@ -85,8 +94,10 @@ def _user_text(text: str, kind: str) -> Piece:
     if kind != "user.text" and (piece := _client_text(text)):
         return piece
     words = _typed_words(text) if kind in _TYPED_KINDS else ""
+    if words.startswith(_INIT_OPENING):
+        return expanded_command(text, "init", "/init")
     if words:
-        return Piece(Kind.USER, "you", text, words=words)
+        return Piece(Kind.USER, "you", text, words=words, topic=Topic.PLAN if words == _PLAN_APPROVAL else Topic.NONE)
     return notice(text, _name(text, kind), standing=kind.endswith(_STANDING))
 
 
@@ -99,11 +110,15 @@ def _client_text(text: str) -> Piece | None:
         return None
     tag = found[1]
     if tag == "skill":
-        name = text[:400].partition("<name>")[2].partition("</name>")[0]
+        name = _element(text[:400], "name")
         return Piece(Kind.SKILL, "skill", text, name, topic=Topic.INVOKED_SKILL, name=name)
     if tag == "subagent_notification":
         sender = re.search(r'"agent_(?:path|id)": ?"([^"]*)"', text[:400])
         return report(text, sender[1] if sender else "")
+    if tag == "user_action" and (findings := _element(text, "results")):
+        piece = report(text, "review", is_final=False)
+        piece.details = CallDetails(content=findings)
+        return piece
     if tag in ("codex_internal_context", "goal_context"):
         return _goal(text)
     return notice(text, tag, standing=tag.endswith(_STANDING))
@@ -138,10 +153,9 @@ def _typed_words(text: str) -> str:
 
 def _spoken_words(text: str) -> str:
     """In a voice call Codex is handed a request, and what both sides said since the last one."""
-    request, _, talk = text.partition("<transcript_delta>")
-    said = [line.strip() for line in _SPOKEN.findall(talk.partition("</transcript_delta>")[0])]
+    said = [line.strip() for line in _SPOKEN.findall(_element(text, "transcript_delta"))]
     if "transcript_tail_flush" not in text:  # the call has ended, and the request is Codex's own
-        said.append(request.partition("<input>")[2].partition("</input>")[0].strip())
+        said.append(_element(text, "input"))
     return unescape("\n".join(dict.fromkeys(said))).strip()
 
 

@@ -8,6 +8,7 @@ from ctxvet.transcripts.blocks import Message, message_pieces
 from ctxvet.transcripts.pieces import Piece
 
 from . import attachments
+from .commands import prompt_piece
 from .fields import Fields, at, count, note_of, string, table, tables
 from .tools import call_piece, ending, result_piece
 
@@ -77,7 +78,7 @@ def _prompt(message: Fields) -> Iterator[Piece]:
         if text := string(skill, "text"):
             yield _at(Slot.SKILL, _skill(text, string(skill, "name")), index)
     if text := string(message, "text"):
-        yield Piece(Kind.USER, "you", text, words="" if note_of(message).get("cleared") else text)
+        yield Piece(Kind.USER, "you", text) if note_of(message).get("cleared") else prompt_piece(text)
     for index, file in enumerate(tables(message, "files")):
         name, mime = attachments.name_of(file), string(file, "mime")
         if mime in attachments.AS_TEXT:

@@ -7,7 +7,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from ctxvet.session.items import Kind, Media
-from ctxvet.session.tools import Outcome, Role, ToolFacts
+from ctxvet.session.tools import NO_DETAILS, CallDetails, Outcome, Role, ToolFacts
 from ctxvet.transcripts.patches import edits_in
 from ctxvet.transcripts.pieces import Piece
 from ctxvet.transcripts.toolset import Toolset
@@ -73,12 +73,15 @@ def result_piece(part: Fields) -> Piece | None:
     media = tuple(filter(None, map(_media, content)))
     text = "\n".join(string(block, "text") for block in content if block.get("type") == "text")
     facts = ending(metadata, string(metadata, "status"))
+    details = NO_DETAILS
     if state["status"] == "error":
+        details = CallDetails(content=f"{text}\n{string(state, 'error', 'message')}".strip())
         facts = replace(facts, outcome=_failure(part))
         # A provider is sent the whole error. One that ctxvet cleared is stored as a result, with its outcome noted.
         text, media = compact_json({"error": state.get("error"), "content": content}), ()
     words = _answers(metadata) if part.get("name") == "question" else _feedback(table(state, "error"))
-    return Piece(Kind.TOOL_RESULT, "", text, words=words, media=media, tool_use_id=string(part, "id"), tool=facts)
+    call_id = string(part, "id")
+    return Piece(Kind.TOOL_RESULT, "", text, words=words, media=media, tool_use_id=call_id, tool=facts, details=details)
 
 
 def saved_output(result: str, folder: Path) -> str | None:

@@ -9,7 +9,7 @@ from ctxvet.session.tools import Outcome, Role, ToolFacts
 from ctxvet.text import one_line
 from ctxvet.transcripts.images import pixel_size
 from ctxvet.transcripts.listings import definitions_piece, part
-from ctxvet.transcripts.pieces import Piece
+from ctxvet.transcripts.pieces import Piece, expanded_command
 from ctxvet.transcripts.toolset import Toolset
 
 from .entries import Entry, Fields, Message
@@ -132,8 +132,7 @@ def _prompt(text: str) -> Piece:
     """pi puts a skill, or the files named with `@`, ahead of what the person typed."""
     if (skill := _SKILL.match(text)) and "\n</skill>" in text:
         name, typed = one_line(skill[1], 80), text.rpartition("\n</skill>")[2].strip()
-        words = f"/skill:{name} {typed}".strip()
-        return Piece(Kind.USER, "you", text, words=words, name=name, layer=Layer.SKILLS, topic=Topic.INVOKED_SKILL)
+        return expanded_command(text, name, f"/skill:{name} {typed}")
     words = text.rpartition("</file>\n")[2] if text.startswith('<file name="') else text
     return Piece(Kind.USER, "you", text, words=words.strip())
 

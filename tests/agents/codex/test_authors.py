@@ -114,3 +114,30 @@ def test_a_tag_of_the_persons_own_is_theirs_in_a_rollout_without_kinds(script, w
     mine = "<project_context>Never push.</project_context>"
     script.prompt(mine, "")
     assert words_of(script) == [mine]
+
+
+def test_init_is_a_command_and_gives_no_rules(script, words_of, cli):
+    script.prompt("Generate a file named AGENTS.md that serves as a contributor guide.\nNever be long.")
+    script.run("ls", "a")
+    assert words_of(script) == ["/init"]
+    assert "Hard Constraints" not in cli("draft", script.save(), "--keep-rounds", "0").stdout
+
+
+@pytest.mark.parametrize(
+    ("answer", "edits", "is_approved"),
+    [("Implement the plan.", False, True), ("Go.", True, True), ("No.", False, False)],
+)
+def test_a_checkpoint_holds_the_plan_once_it_is_acted_on(answer, edits, is_approved, script, cli):
+    script.prompt("Plan the count.")
+    script.say("Here.\n<proposed_plan>\n1. Weigh.\n2. Sort.\n</proposed_plan>")
+    script.prompt(answer)
+    script.edit("a.py", "1", "2") if edits else script.run("ls", "a")
+    draft = cli("draft", script.save(), "--keep-rounds", "0").stdout
+    assert ("- The approved plan:\n```agent\n1. Weigh.\n2. Sort.\n```" in draft) == is_approved
+
+
+def test_the_findings_of_a_review_are_a_report(script, cli):
+    script.prompt("Count.")
+    script.prompt("<user_action>\n<action>review</action>\n<results>\nThe sum is off.\n</results>\n</user_action>", "")
+    script.run("ls", "a")
+    assert "(review):\n```agent\nThe sum is off.\n```" in cli("draft", script.save(), "--keep-rounds", "0").stdout

@@ -139,3 +139,15 @@ def test_what_is_typed_on_rejecting_a_call_is_the_persons(start_opencode, open_p
         terminal.wait_for("Understood")
     opened = open_path(f"{rig.store}#{rig.latest()}")
     assert [opened.body(item).words for item in opened.snapshot.session.items if item.typed] == ["Clean up.", RULE]
+
+
+def test_of_its_own_commands_only_the_arguments_are_the_persons(start_opencode, open_path):
+    rig = start_opencode()
+    typed = ["Count.", "/init keep it short", "/review the scale"]
+    with Terminal(rig, "--standalone") as terminal:
+        for number, prompt in enumerate(typed):
+            rig.script(reply(text(f"Answer-{number}")))
+            terminal.say(prompt)
+            terminal.wait_for(f"Answer-{number}")
+    opened = open_path(f"{rig.store}#{rig.latest()}")
+    assert [opened.body(item).words for item in opened.snapshot.session.items if item.typed] == typed

@@ -76,11 +76,12 @@ class WordsReader:
         if evidence.rules:
             evidence.revoked.update(revocations(words, list(evidence.rules)[-_RULES_WATCHED:]))
         for text, score in judged(words):
-            if score >= LISTED and text not in pasted:
+            is_pasted = text in pasted
+            if score >= LISTED and not is_pasted:
                 evidence.rules[text] = Finding(text, source)
                 evidence.doubtful.pop(text, None)
                 evidence.revoked.pop(text, None)  # given again
-            elif score >= OFFERED and text not in evidence.rules:
+            elif score >= (LISTED if is_pasted else OFFERED) and text not in evidence.rules:
                 evidence.doubtful[text] = Finding(text, source)
                 if len(evidence.doubtful) > _MOST_OFFERED:
                     del evidence.doubtful[next(iter(evidence.doubtful))]

@@ -13,7 +13,7 @@ from ctxvet.transcripts.blocks import Message, Reply
 from ctxvet.transcripts.lines import LineFile, decode_line
 
 from .content import record_pieces
-from .records import Record, decode_outline, decode_record
+from .records import NO_MODEL, Record, decode_outline, decode_record
 
 _REACH = 2 * 2**20
 _LARGEST_PREFIX = 100_000  # a first call above this holds messages that the file does not
@@ -104,7 +104,7 @@ def _replies_backward(file: LineFile, end: int) -> Iterator[tuple[int, LastReply
         end, line = file.line_at(found)
         for start, length, record in decode_line(decode_outline, end, line)[0]:
             reply = record.message if record.type == "assistant" else None
-            if isinstance(reply, Reply) and reply.model and reply.model != "<synthetic>":
+            if isinstance(reply, Reply) and reply.model and reply.model != NO_MODEL:
                 call = reply.call(reply.id or "", record.time, start + length)
                 requested = record.requested_model or ""
                 is_served = release(requested) == release(reply.model)  # a fallback model may have answered

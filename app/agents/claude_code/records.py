@@ -9,6 +9,8 @@ from ctxvet.session.context import Compaction, Origin
 from ctxvet.transcripts.blocks import Message, Reply, Tokens
 from ctxvet.transcripts.lines import check_depth
 
+NO_MODEL = "<synthetic>"  # of a reply that the client made up, such as an error notice
+
 
 class Preserved(Struct, rename="camel"):
     """The tail that a compaction kept."""

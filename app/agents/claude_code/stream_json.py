@@ -17,7 +17,7 @@ from ctxvet.transcripts.replies import ReplyNames
 
 from .content import record_pieces
 from .handoff import HandoffTranscript
-from .records import Record
+from .records import NO_MODEL, Record
 
 _TYPES = ("system", "user", "assistant", "result", "stream_event", "rate_limit_event")
 
@@ -120,7 +120,7 @@ class _StreamLayout(Layout):
         self.model = record.model or self.model
 
     def _assistant(self, record: _Record, message: Message, offset: int, length: int, time: str) -> None:
-        if message.model == "<synthetic>":  # an error notice, which the model never sees
+        if message.model == NO_MODEL:  # the model never sees it
             return
         if message.model and not self.model.startswith(f"{message.model}["):
             self.model = message.model

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 import msgspec
 
+from ctxvet.agents.claude_code.records import NO_MODEL
 from ctxvet.errors import CtxvetError
 from ctxvet.session.items import Kind
 from ctxvet.text import printable
@@ -73,8 +74,9 @@ class _Run:
         if opens:
             yield from self._opening()
         attachments = {node.uuid: self._load(node) for node in self.nodes if node.type == "attachment"}
-        silent = state.silent_attachments(attachments)
+        carried = state.silent_attachments(attachments) | state.model_attachment(attachments)
         reply_ids = self._joined_replies()
+        names_model = self._lost_model_reply()
         follows_kept = False
         for node in self.nodes:
             yield from map(self._inserted, self.inserts.get(node.uuid, ()))
@@ -84,9 +86,10 @@ class _Run:
                     line["message"]["id"] = reply_ids[node.uuid]
                 yield line
                 follows_kept = True
-            elif node.uuid in silent or (not node.items and node.length and not node.is_message):
+            elif node.uuid in carried or (not node.items and node.length and not node.is_message):
                 yield from self._unsent(node, follows_kept)
             elif node.is_message:
+                yield from [self._model_marker(node)] if node is names_model else []
                 follows_kept = False
         yield from map(self._inserted, self.inserts[None])
 
@@ -121,6 +124,28 @@ class _Run:
                 joined[node.uuid] = self._load(first)["message"].get("id") or first.uuid
         return joined
 
+    def _lost_model_reply(self) -> "Node | None":
+        """The client resumes with the model of the last reply. This is that reply, if no kept one will do."""
+        replies = [node for node in reversed(self.nodes) if node.type == "assistant"]
+        last = next(filter(self._model_of, replies), None)
+        last_kept = next((node for node in replies if node.uuid in self.kept and self._model_of(node)), None)
+        if last is None or (last_kept and self._model_of(last_kept) == self._model_of(last)):
+            return None
+        return last
+
+    def _model_of(self, reply: "Node") -> str:
+        line = self._load(reply)
+        model = str(line["message"].get("model") or "") if isinstance(line.get("message"), dict) else ""
+        return "" if model == NO_MODEL else str(line.get("requestedModel") or model)
+
+    def _model_marker(self, reply: "Node") -> Line:
+        """A reply with nothing in it but its model, which the client neither shows nor sends."""
+        line = self._load(reply)
+        message = {"id": str(uuid.uuid4()), "role": "assistant", "model": line["message"].get("model")}
+        message |= {"content": [], "stop_reason": "end_turn", "usage": _NO_USAGE}
+        requested = {"requestedModel": line["requestedModel"]} if "requestedModel" in line else {}
+        return self._new("assistant") | {"isVirtual": True, "message": message} | requested
+
     def _opening(self) -> Iterator[Line]:
         """A boundary, where a summary opens the context or the client must be told which tools were loaded."""
         first = next((part.item for part in self.parts if part.item.kind is not Kind.PREFIX), None)
@@ -140,7 +165,7 @@ class _Run:
         return node.compaction is not None or (searched and not unchanged)
 
     def _unsent(self, node: "Node", follows_kept: bool) -> Iterator[Line]:
-        """A record that the model never sees. It is carried unless it is known to be of no more use."""
+        """A record that is no part of the approved messages. It is carried unless it is known to be of no more use."""
         line = self._load(node)
         if state.is_carried(line, follows_kept):
             yield line | ({"ctxvet": {"tokens": [0] * len(node.items)}} if node.items else {})

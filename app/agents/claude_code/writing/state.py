@@ -90,6 +90,12 @@ def silent_attachments(attachments: Mapping[str, Line]) -> set[str]:
     return {uuid for uuid in unmarked if attachments[uuid].get("version") in rendering}
 
 
+def model_attachment(attachments: Mapping[str, Line]) -> set[str]:
+    """The latest, by uuid. The client would send it again by itself, but resumes a 1M window only if it is there."""
+    naming = [uuid for uuid, line in attachments.items() if (line.get("attachment") or {}).get("type") == "model"]
+    return set(naming[-1:])
+
+
 def is_carried(line: Line, follows_kept: bool) -> bool:
     """For a record of the chain that the model never sees."""
     attachment = line.get("attachment")

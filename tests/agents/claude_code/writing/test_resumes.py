@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 from ctxvet.agents.claude_code.agent import ClaudeCode
+from tests.support.gated import read_call
 from tests.support.rig import Terminal, reply, text, tool
 from tests.support.tmux import wait_until
 
@@ -126,6 +127,24 @@ def run(rig, prompt, *arguments):
 def checkpointed(cli, session):
     draft = cli("draft", session, "--keep-rounds", 0).stdout
     return json.loads(cli("approve", "-", "--json", stdin=draft).stdout)["session_id"]
+
+
+@pytest.mark.parametrize("tail", [(), ("--keep-rounds", 0)])
+def test_a_checkpoint_keeps_the_model_and_its_window(tail, rig, cli, cli_json):
+    rig.script(*(reply(read_call(rig, name)) for name in "abcdefgh"))
+    rig.run("-p", "--model", "claude-sonnet-4-6[1m]", stdin="Go.")
+    path = original = next(rig.sessions.glob("*.jsonl"))
+    for _ in range(2):  # also of a session that ctxvet wrote
+        (draft := rig.root / "draft.md").write_text(cli("draft", path, *tail).stdout, encoding="utf-8")
+        path = cli_json("approve", draft, "--out", rig.root / "out")["path"]
+    assert cli_json("report", path)["window"] == 1_000_000
+    requests, _ = rig.resume(path)
+    (sent,) = (request for request in requests if request["kind"] == "main")
+    rig.run("-p", "--resume", original.stem, stdin="Go on.")
+    assert (sent["body"]["model"], sent["beta"]) == ("claude-sonnet-4-6", rig.requests[-1]["beta"])
+    assert json.dumps(sent["body"]).count("1M context") == json.dumps(rig.requests[-1]["body"]).count("1M context")
+    assert sent["body"]["messages"][0]["role"] == "user"
+    assert all(message["content"] for message in sent["body"]["messages"])
 
 
 def test_an_agent_keeps_its_few_tools(rig, cli):

@@ -47,6 +47,21 @@ def test_state_is_carried_whether_or_not_its_type_is_known(projects, approve):
     assert "old words" not in result.read_text()
 
 
+def test_the_model_is_named_where_no_reply_is_kept(projects, tmp_path, cli, cli_json):
+    session = working_session()
+    session.add("attachment", attachment={"type": "model"}, rendered=[{"content": "You are a model."}])
+    session.reply("Done.")
+    (draft := tmp_path / "draft.md").write_text(
+        cli("draft", session.write(projects), "--keep-rounds", 0).stdout, "utf-8"
+    )
+    outcome = cli_json("approve", draft)
+    (marker,) = records(outcome["path"], "assistant")
+    assert (marker["message"]["model"], marker["message"]["content"]) == (session.model, [])
+    assert len(records(outcome["path"], "model")) == 1
+    report = cli_json("report", outcome["path"], "--history")
+    assert (report["context_tokens"], report["history"]["calls"]) == (outcome["after_tokens"], [])
+
+
 def test_files_are_copied_and_never_shared(projects, home, approve):
     source = working_session().write(projects)
     places = ("tasks/{}/1.json", "file-history/{}/a@v1", "todos/{0}-agent-{0}.json", "of-a-later-client/{}/x")

@@ -79,6 +79,7 @@ class Record(Outline, rename="camel", gc=False):
     copy_of: str | None = None
     session_id: str | None = None
     cwd: str | None = None
+    relocated_cwd: str | None = None
     version: Any = None
     is_meta: bool | None = False
     is_compact_summary: bool | None = False

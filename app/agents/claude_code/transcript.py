@@ -84,7 +84,7 @@ class ClaudeCodeTranscript(Transcript):
         tree = self.request.tree
         tree.floor, tree.paused = max(end - budget, 0) if budget else 0, False
         self.request.update(self.request.branch.follow(self._leaf), ())
-        tree.note_titles()
+        tree.note_labels()
         self._session = self._describe()
         return self._session
 
@@ -148,7 +148,7 @@ class ClaudeCodeTranscript(Transcript):
         session = Session(
             id=tree.latest("session") or self.path.stem,
             title=one_line(tree.latest("title") or opening.title or tree.latest("ai_title") or opening.prompt, 100),
-            cwd=opening.cwd or tree.latest("cwd"),
+            cwd=_moved_to(tree) or opening.cwd or tree.latest("cwd"),
             model=(request.calls[-1].model if request.calls else "") or self._last.model or self.model,
             requested_model=clues.requested_model,
             agent=self.agent,
@@ -255,6 +255,12 @@ class ClaudeCodeTranscript(Transcript):
 
     def resume_command(self, target: str) -> list[str]:
         return ["claude", "--resume", target]
+
+
+def _moved_to(tree: Tree) -> str:
+    """Where `/cd` took the session. One in a worktree is still resumed from its project."""
+    folder = tree.latest("moved_to")
+    return "" if "/.claude/worktrees/" in folder.replace("\\", "/") else folder
 
 
 def _with_prefix(session: Session, opening: Opening, needs_prefix: bool, restores_unrecorded: bool) -> Session:

@@ -18,7 +18,7 @@ from .content import record_pieces
 from .records import CompactMetadata, Preserved, Record, decode_outline, decode_record
 
 _LINK = lazy_pattern(rb'"(uuid|parentUuid)": ?"([^"\\]{1,100})"')
-_FACTS = ("session", "cwd", "version", "title", "ai_title", "leaf")
+_FACTS = ("session", "cwd", "version", "title", "ai_title", "moved_to", "leaf")
 _NEARBY_LINES = 64
 _TITLE_REACH = 2**17
 _QUEUE_REACH = 2**20
@@ -93,9 +93,9 @@ class Tree:
         self.end = end
         return added
 
-    def note_titles(self) -> None:
-        """A byte search reaches the latest titles far sooner than loading would."""
-        for key in (b'"customTitle"', b'"aiTitle"'):
+    def note_labels(self) -> None:
+        """The client repeats the titles and the folder near the end. A byte search finds them sooner than loading."""
+        for key in (b'"customTitle"', b'"aiTitle"', b'"relocatedCwd"'):
             if (found := self.file.rfind(key, self.start, max(self.end - _TITLE_REACH, 0))) >= 0:
                 for offset, _, record in decode_line(decode_record, *self.file.line_at(found))[0]:
                     self._remember(offset, record)
@@ -211,7 +211,8 @@ class Tree:
 
     def _remember(self, offset: int, record: Record) -> None:
         leaf = record.leaf_uuid if record.type == "last-prompt" else None
-        facts = record.session_id, record.cwd, record.version, record.custom_title, record.ai_title, leaf
+        labels = record.custom_title, record.ai_title, record.relocated_cwd
+        facts = record.session_id, record.cwd, record.version, *labels, leaf
         if facts != self._noted[1] or offset > self._noted[0]:  # most records say what a later one said
             self._noted = offset, facts
             for field, value in zip(_FACTS, facts, strict=True):

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.support.builder import Builder
 from tests.support.checkpointing import approved, working_session
 
 OUTPUT = "line of a large output\n" * 5000
@@ -60,6 +61,17 @@ def test_the_model_is_named_where_no_reply_is_kept(projects, tmp_path, cli, cli_
     assert len(records(outcome["path"], "model")) == 1
     report = cli_json("report", outcome["path"], "--history")
     assert (report["context_tokens"], report["history"]["calls"]) == (outcome["after_tokens"], [])
+
+
+@pytest.mark.parametrize(("moved_to", "resumed_in"), [("new", "new"), ("old/.claude/worktrees/pears", "old")])
+def test_a_session_is_resumed_in_the_folder_that_it_moved_to(moved_to, resumed_in, projects, tmp_path, cli_json):
+    (tmp_path / moved_to).mkdir(parents=True)
+    session = Builder(cwd=str(tmp_path / "old"))
+    session.user("Count.")
+    session.records.append({"type": "relocated", "relocatedCwd": str(tmp_path / moved_to), "sessionId": session.id})
+    session.reads(8)
+    outcome = cli_json("micro", session.write(projects), "--deep", "--approve")
+    assert outcome["resume_command"].startswith(f"cd {tmp_path / resumed_in} && ")
 
 
 def test_files_are_copied_and_never_shared(projects, home, approve):

@@ -31,11 +31,11 @@ def approve_command(
     from ctxvet.workflow.compact.approval import approve_draft
     from ctxvet.workflow.compact.drafting import Drafter, decode_draft, read_draft
     from ctxvet.workflow.compact.left_behind import not_carried
-    from ctxvet.workflow.sessions.open_session import OpenSession
+    from ctxvet.workflow.sessions.kept import reopen
     from ctxvet.workflow.workspace import Workspace
 
     parsed = decode_draft(sys.stdin.buffer, "standard input") if str(draft) == "-" else read_draft(draft)
-    opened = OpenSession.at_path(Workspace.load(window, model, out), Path(parsed.header.path))
+    opened = reopen(Workspace.load(window, model, out), parsed.header.path, parsed.header.session)
     if only_check:
         drafter = Drafter.resuming(opened, parsed)
         review = drafter.review(parsed)

@@ -31,6 +31,13 @@ def sessions(agent: str, claude_folder: Path, project: Path) -> Iterator[Discove
                 yield Discovered(SessionRef(agent, path), path.stem, modified, nearby)
 
 
+def moved_to(session: Path) -> Path | None:
+    """The client moves a session to another project's folder on `/cd`, and on entering or leaving a worktree."""
+    projects = session.parent.parent
+    places = (Path(folder.path, session.name) for folder in entries_in(projects))
+    return next(filter(Path.is_file, places), None) if projects.name == "projects" else None
+
+
 def subagents_stamp(session: Path) -> str:
     """A subagent may work on while the session's own file rests."""
     folder = str(session).removesuffix(".jsonl") + f"{os.sep}subagents"

@@ -13,10 +13,11 @@ from ctxvet.ledger.models import version_of
 from ctxvet.session.context import Compaction, History, Session, Unrecorded
 from ctxvet.session.items import Body, Item, ItemPart
 from ctxvet.text import one_line
-from ctxvet.transcripts.lines import LineFile, decode_line
+from ctxvet.transcripts.lines import Change, LineFile, decode_line
 from ctxvet.transcripts.problems import ProblemList
 from ctxvet.transcripts.transcript import Progress, Transcript
 
+from . import discovery
 from .branch import Branch
 from .clues import ClueFinder, Clues
 from .content import record_pieces
@@ -68,7 +69,7 @@ class ClaudeCodeTranscript(Transcript):
         return self.request.tree.end
 
     def read(self, budget: int | None = None) -> Session:
-        change = self.file.poll() if self.fixed_end is None or self._session is None else "none"
+        change = self._poll() if self.fixed_end is None or self._session is None else "none"
         end = self.file.end if self.fixed_end is None else self.fixed_end
         if change == "grew" and self._session and not self._session.partial:
             if self._extend(end):
@@ -87,6 +88,16 @@ class ClaudeCodeTranscript(Transcript):
         tree.note_labels()
         self._session = self._describe()
         return self._session
+
+    def _poll(self) -> Change:
+        try:
+            return self.file.poll()
+        except FileNotFoundError:
+            if not (self._session and (moved := discovery.moved_to(self.path))):
+                raise
+        self.path = self.file.path = moved
+        vars(self).pop("_index", None)  # its subagents have moved too
+        return self.file.poll()
 
     def _extend(self, end: int) -> bool:
         """Take in what was appended. False where it changes what was read before, which takes a fresh read."""
@@ -148,7 +159,7 @@ class ClaudeCodeTranscript(Transcript):
         session = Session(
             id=tree.latest("session") or self.path.stem,
             title=one_line(tree.latest("title") or opening.title or tree.latest("ai_title") or opening.prompt, 100),
-            cwd=_moved_to(tree) or opening.cwd or tree.latest("cwd"),
+            cwd=_new_folder(tree) or opening.cwd or tree.latest("cwd"),
             model=(request.calls[-1].model if request.calls else "") or self._last.model or self.model,
             requested_model=clues.requested_model,
             agent=self.agent,
@@ -257,7 +268,7 @@ class ClaudeCodeTranscript(Transcript):
         return ["claude", "--resume", target]
 
 
-def _moved_to(tree: Tree) -> str:
+def _new_folder(tree: Tree) -> str:
     """Where `/cd` took the session. One in a worktree is still resumed from its project."""
     folder = tree.latest("moved_to")
     return "" if "/.claude/worktrees/" in folder.replace("\\", "/") else folder

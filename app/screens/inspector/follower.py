@@ -98,8 +98,11 @@ class Follower:
         from ctxvet.store.mailbox import folder_of
         from ctxvet.store.watch import changes
 
-        for _ in changes(self._opened.ref.location, self._stop, folder_of(self._opened.workspace.data)):
+        watched = self._opened.ref.location
+        for _ in changes(watched, self._stop, folder_of(self._opened.workspace.data)):
             self._look()
+            if self._opened.ref.location != watched:  # its client has moved it
+                return
 
     def _look(self) -> None:
         opened = self._opened

@@ -45,6 +45,12 @@ def find_session(workspace: Workspace, name: str, session_id: str) -> Transcript
     return SessionFinder(workspace).find(name, session_id)
 
 
+def reopen(workspace: Workspace, name: str, session_id: str) -> OpenSession:
+    """The session that a draft names, also where it has moved since."""
+    found = find_session(workspace, name, session_id)
+    return OpenSession(workspace, found) if found else OpenSession.at_path(workspace, Path(name))  # which says why
+
+
 def keep_history(opened: OpenSession, event_id: str = "", secrets: Sequence[str] = ()) -> None:
     """Keep the session as it is now, less `secrets`, so that it outlives its client's clean-up."""
     history = History(opened.workspace.data, opened.snapshot.session.lineage)

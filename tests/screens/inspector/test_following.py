@@ -43,6 +43,16 @@ async def test_truncation_replacement_and_deletion_are_survived(built, tmp_path,
         await app.until("The parser is tidy.")
 
 
+async def test_a_session_is_followed_into_a_worktree(built, projects, open_path):
+    path = built.write(projects)
+    async with driving(open_path(path)) as app:
+        (moved := projects.with_name("worktree")).mkdir()
+        path.rename(moved / path.name)
+        built.reply("In the worktree.")
+        built.write(moved)
+        await app.until("In the worktree.")
+
+
 async def test_a_failure_to_index_is_shown_and_the_next_change_tries_again(built, tmp_path, open_path, monkeypatch):
     opened = open_path(built.write(tmp_path))
     with monkeypatch.context() as patch:

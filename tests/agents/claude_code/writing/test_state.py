@@ -125,3 +125,18 @@ def test_what_stays_behind_is_said_before_approval(projects, home, cli, cli_json
     (home / ".claude" / "sessions" / "1.json").write_text(json.dumps({"pid": os.getpid(), "sessionId": source.stem}))
     assert "running shells" in cli_json("micro", source)["not_carried"][0]
     assert "running shells" in cli("approve", "-", "--check", stdin=cli("draft", source).stdout).output
+
+
+def test_a_session_that_its_client_moves_is_still_followed_and_approved(projects, tmp_path, open_path, cli, cli_json):
+    session = working_session()
+    followed = open_path(path := session.write(projects))
+    calls = len(followed.history().calls)
+    followed.refresh()
+    (draft := tmp_path / "draft.md").write_text(cli("draft", path).stdout, encoding="utf-8")
+    (moved := projects.with_name("worktree")).mkdir()
+    path.rename(moved / path.name)
+    session.reply("In the worktree.")
+    session.write(moved)
+    assert followed.refresh().session.items[-1].title == "In the worktree."
+    assert (followed.path.parent, len(followed.history().calls)) == (moved, calls + 1)
+    assert Path(cli_json("approve", draft)["path"]).parent == moved

@@ -87,6 +87,11 @@ class Prices(Struct, frozen=True):
     def at(self, input_tokens: int) -> Rates:
         return next((rates for start, rates in reversed(self.tiers) if input_tokens > start), self.tiers[0][1])
 
+    def times(self, factor: float) -> "Prices":
+        """With a surcharge on every token."""
+        tiers = tuple((start, Rates(*(rate * factor for rate in astuple(rates)))) for start, rates in self.tiers)
+        return Prices(tiers, self.web_search)
+
     def cost(self, call: Call) -> float:
         return self.itemized(call).total
 

@@ -29,6 +29,7 @@ class Call(Struct, frozen=True, gc=False):
     miss_reason: str = ""  # the API's own word for why the cache was missed
     web_searches: int = 0
     other_steps: "tuple[Call, ...]" = ()  # billed with it, but not its context: an advisor, an earlier pass
+    us_only: bool = False  # inference that is kept in the US costs more
 
     @property
     def input(self) -> int:

@@ -175,7 +175,7 @@ class _Replay:
         written = fresh if caching else 0
         long = written if like.long_cache_write else 0
         billed = Call(like.id, like.model, fresh - written, read, written, output, long_cache_write=long)
-        return replace(billed, time=like.time, speed=like.speed)  # on which its price depends
+        return replace(billed, time=like.time, speed=like.speed, us_only=like.us_only)  # on which its price depends
 
     def _clear_results(self) -> None:
         rules, epoch, step = self.rules, self.epoch, self.step

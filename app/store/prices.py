@@ -23,6 +23,9 @@ from .places import data_folder
 _FIELDS = ("input_mtok", "output_mtok", "cache_read_mtok", "cache_write_mtok", "cache_write_1h_mtok")
 _EARLIEST_DAY = "2000-01-01"
 _VERSION = 1
+# Surcharges that genai-prices lacks, as Claude Code's own cost has them.
+_US_ONLY_FACTOR = 1.1
+_UNLISTED_FAST_MODELS, _UNLISTED_FAST_FACTOR = ("claude-opus-4-6", "claude-opus-4-7"), 6
 
 Schedule = list[tuple[str, Prices]]  # each from that day on; empty for a model without a list price
 
@@ -37,7 +40,7 @@ class _Kept(Struct):
 
 def cost_of(call: Call) -> Cost | None:
     """All that a call was billed, at the list prices of its day. None where a model in it has none."""
-    prices = prices_for(call.model, call.speed, call.time[:10])
+    prices = prices_of(call)
     if prices is None:
         return None
     cost = prices.itemized(call)
@@ -48,13 +51,20 @@ def cost_of(call: Call) -> Cost | None:
     return cost
 
 
+def prices_of(call: Call) -> Prices | None:
+    return prices_for(call.model, call.speed, call.time[:10], call.us_only)
+
+
 @cache
-def prices_for(model: str, speed: str = "", day: str = "") -> Prices | None:
+def prices_for(model: str, speed: str = "", day: str = "", us_only: bool = False) -> Prices | None:
     """None for a model without a list price. `day` is an ISO date, by default today's."""
     # Cloud providers wrap the id, as in global.anthropic.claude-fable-5-2-v1:0.
     name = re.sub(r"^.*(?=claude-)|\[1m\]$|-v\d+(?::\d+)?$|@.*$", "", model[:200])
     day = day if day >= _EARLIEST_DAY else datetime.now(UTC).date().isoformat()
-    return next((prices for start, prices in reversed(_schedule(name, speed)) if start <= day), None)
+    factor = _US_ONLY_FACTOR if us_only else 1
+    if speed == "fast" and name.startswith(_UNLISTED_FAST_MODELS):
+        speed, factor = "", factor * _UNLISTED_FAST_FACTOR
+    return next((prices.times(factor) for start, prices in reversed(_schedule(name, speed)) if start <= day), None)
 
 
 @cache

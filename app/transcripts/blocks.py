@@ -46,6 +46,7 @@ class Usage(Struct, gc=False):
     type: str | None = "message"
     model: str | None = None
     speed: str | None = None
+    inference_geo: str | None = None
 
     @property
     def is_zero(self) -> bool:
@@ -91,6 +92,7 @@ class Reply(Struct, gc=False):
             speed="fast" if whole.speed == "fast" and step.type in _OWN_PASSES else "",
             miss_reason=self._miss_reason() if self.diagnostics else "",
             web_searches=(whole.server_tool_use.web_search_requests or 0) if whole.server_tool_use else 0,
+            us_only=whole.inference_geo == "us",
         )
 
     def _miss_reason(self) -> str:

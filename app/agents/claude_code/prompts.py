@@ -29,7 +29,7 @@ _CLIENT_SENTENCE = lazy_pattern(
     r"|(?P<command>Unknown (?:skill|slash command): \S+\s*\Z))"
 )
 _PASTED_NOTICE = lazy_pattern(r"\w{1,30} hook feedback:|Operation stopped by hook:|<\w{1,10}-notification>")
-_PASTE_MARK = lazy_pattern(r'</?pasted_content(?: id="\w{1,20}")?>')
+_PASTE_MARK = lazy_pattern(r'^</?pasted_content(?: id="\w{1,20}")?>$', re.MULTILINE)
 _SUMMARY_OPENING = "This session is being continued from a previous conversation that ran out of context."
 _SUMMARY_FRAME = lazy_pattern(
     rf"{_SUMMARY_OPENING}[^\n]*\s*(?:<system-reminder>(?s:.{{0,2000}}?)</system-reminder>\s*)?(?:Summary:)?"

@@ -6,13 +6,13 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from msgspec import Struct, field
 
 from ctxvet.ledger.attribution import account, apportion
-from ctxvet.ledger.cache import MissKind, Prices, misses
+from ctxvet.ledger.cache import MissKind, misses
 from ctxvet.ledger.entries import Ledger
 from ctxvet.ledger.sources import Source, SourceKind
 from ctxvet.ledger.spending import Spend, Turn, layers_by_call, sent_calls, spend_by_entry, spend_by_source, turns
 from ctxvet.session.context import Call, History, Session
 from ctxvet.session.items import Item, Layer
-from ctxvet.store.prices import cost_of, prices_for
+from ctxvet.store.prices import cost_of, prices_of
 from ctxvet.transcripts.transcript import Progress
 from ctxvet.workflow.index.growth import ContextStudy, EndedContexts, is_long, keep, recalled, resumed_history
 from ctxvet.workflow.sessions.open_session import OpenSession
@@ -152,7 +152,7 @@ def session_cost(history: History, contexts: Sequence[ContextCost], prices: Mapp
     layers = {id: sizes for context in contexts for id, sizes in context.layers.items()}
     subagents = _subagents(history)
     sources = _sources(contexts, subagents, (price for id, price in prices.items() if id not in layers))
-    costs = [prices[call.id].cost if _prices(call) else None for call in history.calls]
+    costs = [prices[call.id].cost if prices_of(call) else None for call in history.calls]
     return SessionCost(
         history,
         _sum(sources.values()),
@@ -162,7 +162,7 @@ def session_cost(history: History, contexts: Sequence[ContextCost], prices: Mapp
         _prompts(history, contexts, prices, subagents),
         subagents,
         miss_costs(history),
-        costs.count(None) + sum(not _prices(call) for one in history.subagents for call in one.calls),
+        costs.count(None) + sum(not prices_of(call) for one in history.subagents for call in one.calls),
     )
 
 
@@ -176,15 +176,11 @@ def miss_costs(history: History) -> list[MissCost]:
 
 
 def _extra_cost(call: Call, missed: int) -> float | None:
-    if not (prices := _prices(call)):
+    if not (prices := prices_of(call)):
         return None
     cost = prices.itemized(call)
     share = min(missed / max(call.input - call.cache_read, 1), 1)
     return max((cost.uncached + cost.cache_write) * share - missed * prices.at(call.input).cache_read / 1e6, 0)
-
-
-def _prices(call: Call) -> Prices | None:
-    return prices_for(call.model, call.speed, call.time[:10])
 
 
 def _subagents(history: History) -> list[SubagentCost]:

@@ -17,7 +17,7 @@ from ctxvet.ledger.sources import Source, shares_of, source_of
 from ctxvet.ledger.spending import Spend, sent_calls, spend_by_entry
 from ctxvet.session.context import Call, History, Session, moment
 from ctxvet.session.items import Item, Kind
-from ctxvet.store.prices import prices_for
+from ctxvet.store.prices import prices_of
 from ctxvet.workflow.board.listing import title_of
 from ctxvet.workflow.explain.cost import REWOUND, miss_costs, spend_of, subagent_source
 from ctxvet.workflow.index.encoding import digest
@@ -126,7 +126,7 @@ def read_tally(opened: OpenSession, left_out: LeftOut | None = None) -> Tally:
         first_time=min(filter(None, times.values()), default=0),
         last_time=max(times.values(), default=0),
         calls=len(counted),
-        unpriced_calls=sum(not prices_for(call.model, call.speed, call.time[:10]) for call in counted),
+        unpriced_calls=sum(not prices_of(call) for call in counted),
         subagent_calls=len(counted) - len(prices),
         lacks_output=not all(call.final for call in counted),
         sources=_sources(history, contexts, prices, counted),

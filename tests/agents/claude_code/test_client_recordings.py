@@ -203,3 +203,15 @@ def test_our_cost_is_the_clients_own(rig, open_path):
     (subagent,) = history.subagents
     ours = sum(cost_of(call).total for call in (*history.calls, *subagent.calls))
     assert (subagent.title, ours) == ("count", pytest.approx(json.loads(done.stdout)["total_cost_usd"]))
+
+
+@pytest.mark.parametrize("model", ["claude-opus-4-6", "claude-opus-4-7", "claude-opus-5-6"])
+def test_our_surcharges_are_the_clients_own(model, rig, open_path):
+    usage = {"cache_read_input_tokens": 40_000, "cache_creation_input_tokens": 9000, "output_tokens": 700}
+    searches = {"server_tool_use": {"web_search_requests": 2}}
+    rig.script(
+        reply(read(rig, "a"), speed="fast", **usage), reply(text("Done."), inference_geo="us", **usage, **searches)
+    )
+    done = rig.run("-p", "--model", model, "--output-format", "json", stdin="Go.")
+    ours = sum(cost_of(call).total for call in open_path(recording(rig)).history().calls)
+    assert ours == pytest.approx(json.loads(done.stdout)["total_cost_usd"])

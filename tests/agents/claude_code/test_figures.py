@@ -41,6 +41,7 @@ def step(kind, tokens, **fields):
     [
         ({"input_tokens": 100_000, "output_tokens": 10}, 0.50025),
         ({"input_tokens": 100_000, "output_tokens": 10, "speed": "fast"}, 1.0005),
+        ({"input_tokens": 100_000, "output_tokens": 10, "speed": "fast", "inference_geo": "us"}, 1.0005 * 1.1),
         ({"input_tokens": 1000, "server_tool_use": {"web_search_requests": 3}}, 0.035),
         (
             {

@@ -25,7 +25,7 @@ class Call(Struct, frozen=True, gc=False):
     time: str = ""
     end: int = 0  # the position just past the reply's last record
     long_cache_write: int = 0  # the part of `cache_write` with a one-hour lifetime
-    speed: str = ""  # "fast" has prices of its own
+    speed: str = ""  # "fast" and "flex" have prices of their own
     miss_reason: str = ""  # the API's own word for why the cache was missed
     web_searches: int = 0
     other_steps: "tuple[Call, ...]" = ()  # billed with it, but not its context: an advisor, an earlier pass

@@ -97,7 +97,7 @@ def _looked_up(model: str, speed: str) -> Schedule:
             genai_prices.Usage(input_tokens=1),
             model,
             genai_request_timestamp=datetime.fromisoformat(f"{day}T12:00Z"),
-            price_context={"speed": speed} if speed else None,
+            price_context={"speed": speed, "service_tier": speed} if speed else None,  # by provider
         )
 
     try:

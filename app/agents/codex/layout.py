@@ -18,6 +18,8 @@ from .messages import GOAL
 from .processes import Processes
 from .records import Compacted, Event, Fields, Record, Thread, TokenCount, TurnContext, Usage, UsageRecord, decode
 
+_SPEEDS = {"priority": "fast", "fast": "fast", "flex": "flex"}  # by service tier
+
 
 class CodexLayout(Layout):
     """The history of the last compaction, then every item after it."""
@@ -32,6 +34,7 @@ class CodexLayout(Layout):
         super().__init__(model, sized)
         self._threads: set[str] = set()
         self.stored_prompt: list[Item] = []  # the system prompt in the first record
+        self._speed = ""
         self._counted: object = None
         self._recorded: Usage | None = None  # a `token_count` repeats it
         self._unseen_output = 0  # of the last call, if the file holds no reply for it
@@ -152,6 +155,8 @@ class CodexLayout(Layout):
             self._speaking = self._unmeasured = ""
         elif event.type == "token_count" and event.info:
             self._take_token_count(event.info, time, end)
+        elif event.thread_settings:
+            self._speed = _SPEEDS.get(event.thread_settings.service_tier or "", "")
         elif event.item:
             self._processes.shown(event.item)
 
@@ -177,7 +182,8 @@ class CodexLayout(Layout):
         read = min(usage.cached_input_tokens or 0, sent)
         written = min(usage.cache_write_input_tokens or 0, sent - read)
         uncached, output = sent - read - written, usage.output_tokens or 0
-        return Call(self._unmeasured, model or self.model, uncached, read, written, output, time=time, end=end)
+        model = model or self.model
+        return Call(self._unmeasured, model, uncached, read, written, output, time=time, end=end, speed=self._speed)
 
     def _count(self, call: Call, identity: object) -> None:
         if call.id:

@@ -67,6 +67,12 @@ class Goal(Struct):
     status: str = ""
 
 
+class ThreadSettings(Struct):
+    """What holds for a thread's calls from here on."""
+
+    service_tier: str | None = None
+
+
 class Event(Struct):
     """An `event_msg`."""
 
@@ -77,6 +83,7 @@ class Event(Struct):
     item: Shown | None = None
     turn_attribution: Attribution | None = None
     goal: Goal | None = None
+    thread_settings: ThreadSettings | None = None
 
 
 class HistoryBase(Struct, frozen=True):

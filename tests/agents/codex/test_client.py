@@ -219,3 +219,13 @@ def test_older_rollouts_from_elsewhere_resume_by_the_printed_command(kind, start
         assert [request["kind"] for request in requests] == ["main"]
         sent = iter(sent_texts(requests[0]["body"]))
         assert all(words in sent for words in approved[1:] if not words.startswith("{")), path
+
+
+def test_fast_calls_cost_more(start_codex, cli_json):
+    costs = []
+    for tier in ("", 'service_tier = "fast"'):
+        rig = start_codex(f'model = "gpt-5.5"\n{tier}', built_in=True)
+        rig.script(reply(text("Done."), tokens=100_000, output=1000))
+        rig.ask("Go.")
+        costs.append(sum(one["cost_usd"] for one in cli_json("report", rig.newest(), "--history")["sources"]))
+    assert costs == pytest.approx([0.53, 0.53 * 2.5], abs=0.001)

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Container, Iterator
 
 from . import document as doc
+from .rules import rules_in
 from .sentences import merged, sentence_spans, shape
 
 _NOTE, _GAP = "[ctxvet left out ", "[…]"
@@ -62,11 +63,19 @@ def _prose(text: str, start: int, stop: int, room: int, rules: Container[str]) -
         if any(usage[word] <= _RARE for word in found)
     }
     chosen = []
-    for span in sorted(rarity, key=lambda span: -rarity[span]):
+    rarest_first = sorted(rarity, key=lambda span: -rarity[span])
+    for span in dict.fromkeys([*_unlisted_rules(text, start, stop, rules), *rarest_first]):
         if (size := span[1] - span[0] + len(_GAP)) <= room:
             room -= size
             chosen.append(span)
-    return sorted(chosen)
+    return merged(sorted(chosen))
+
+
+def _unlisted_rules(text: str, start: int, stop: int, listed: Container[str]) -> Iterator[tuple[int, int]]:
+    """What reads like a rule in a marked paste is not listed, and so must stay in its message."""
+    for rule in rules_in(text):
+        if rule not in listed and (position := text.find(rule, start, stop)) >= 0:
+            yield position, position + len(rule)
 
 
 def _lines(text: str, start: int, stop: int) -> Iterator[tuple[int, int]]:

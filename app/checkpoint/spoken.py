@@ -43,9 +43,10 @@ class WordsReader:
             self._rules(words_of_their_own, sendable(body.pasted), item.id)
 
     def added_to_plan(self, item: Item, lines: str) -> None:
-        words = sendable(lines)
-        self.evidence.prompts[words] = Finding(words, item.id, "added to the plan")
-        self._rules(words, "", item.id)
+        """A plan stays in the context, and so is met again after a checkpoint that has dealt with its rules."""
+        if (words := sendable(lines)) not in self.evidence.prompts:
+            self.evidence.prompts[words] = Finding(words, item.id, "added to the plan")
+            self._rules(words, "", item.id)
 
     def _message(self, item: Item, words: str) -> None:
         evidence = self.evidence

@@ -154,7 +154,7 @@ def _typed_words(text: str) -> str:
 def _spoken_words(text: str) -> str:
     """In a voice call Codex is handed a request, and what both sides said since the last one."""
     said = [line.strip() for line in _SPOKEN.findall(_element(text, "transcript_delta"))]
-    if "transcript_tail_flush" not in text:  # the call has ended, and the request is Codex's own
+    if "transcript_tail_flush" not in text:  # that marks the end of a call, where the request is Codex's own
         said.append(_element(text, "input"))
     return unescape("\n".join(dict.fromkeys(said))).strip()
 

@@ -5,8 +5,10 @@ import pytest
 from ctxvet.session.items import Author, Kind, Layer, Topic
 from ctxvet.session.tools import Outcome
 from tests.support.builder import Builder
+from tests.support.checkpointing import approved
 from tests.support.histories import check_same
 
+WORDS = [first + second for first in "bcdfg" for second in ("an", "el", "ik", "or")]
 PLAN_COMMENTS = 'Comments on the plan:\n[Re: "Weigh"] twice'
 
 
@@ -192,6 +194,26 @@ def test_a_rule_in_a_paste_is_theirs_only_if_the_paste_is_the_prompt(typed, is_r
     assert ("\n- Never run the tests.\n" in draft) == is_rule
     assert f"- {typed or 'Never run the tests.'}" in draft or f": {typed or 'Never run the tests.'}" in draft
     assert cli_json("report", path)["title"] == (typed or "Never run the tests.")
+
+
+def test_a_rule_deep_in_a_long_paste_stays_in_its_message(session, tmp_path, cli):
+    prose = "\n".join(f"The {word}{other} crate holds {other}{word} pears." for word in WORDS for other in WORDS)
+    session.user(
+        f'<pasted_content id="a1b2">\n{prose}\nNever touch the crate.\n{prose}\n</pasted_content id="a1b2">\nGo.'
+    )
+    session.tool("Bash", "1", command="one")
+    draft = cli("draft", session.write(tmp_path), "--keep-rounds", "0").stdout
+    assert "[ctxvet left out" in draft
+    assert "Hard Constraints\n" not in draft
+    assert "Never touch the crate." in draft.partition("## All User Messages")[2].partition("## Excerpts")[0]
+
+
+def test_a_rule_added_to_a_plan_stays_deleted(session, tmp_path, open_path, cli):
+    approval = "User has approved your plan.\n\n## Approved Plan (edited by user):\n1. Weigh.\nNever bin plums."
+    session.tool("ExitPlanMode", approval, plan="1. Weigh.")
+    session.reads(8)
+    first = approved(open_path(session.write(tmp_path)), edit=lambda text: text.replace("- Never bin plums.\n", ""))
+    assert "- Never bin plums.\n" not in cli("draft", first.path, "--keep-rounds", "0").stdout
 
 
 def test_a_checkpoint_holds_a_plan_as_the_person_edited_it(session, tmp_path, cli):

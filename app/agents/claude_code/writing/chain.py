@@ -89,7 +89,8 @@ class _Run:
             elif node.uuid in carried or (not node.items and node.length and not node.is_message):
                 yield from self._unsent(node, follows_kept)
             elif node.is_message:
-                yield from [self._model_marker(node)] if node is names_model else []
+                if node is names_model:
+                    yield self._model_marker(node)
                 follows_kept = False
         yield from map(self._inserted, self.inserts[None])
 

@@ -129,10 +129,10 @@ class _Run:
         """The client resumes with the model of the last reply. This is that reply, if no kept one will do."""
         replies = [node for node in reversed(self.nodes) if node.type == "assistant"]
         last = next(filter(self._model_of, replies), None)
-        last_kept = next((node for node in replies if node.uuid in self.kept and self._model_of(node)), None)
-        if last is None or (last_kept and self._model_of(last_kept) == self._model_of(last)):
+        if last is None or last.uuid in self.kept:
             return None
-        return last
+        kept_models = (self._model_of(node) for node in replies if node.uuid in self.kept)
+        return None if next(filter(None, kept_models), "") == self._model_of(last) else last
 
     def _model_of(self, reply: "Node") -> str:
         line = self._load(reply)

@@ -1,10 +1,32 @@
 """A draft holds all that the person said, nothing else in their name, and no claim without evidence."""
 
+import json
 import re
+import shutil
+from pathlib import Path
 
 import pytest
 
+from tests.support.cases import CASES, case
+
 COUNT = "Count the pears in every crate."
+
+
+@pytest.fixture
+def reverted_thread(home):
+    """The id of a Codex thread whose live rollout builds on an earlier one."""
+    shutil.copytree(CASES / "codex-history-base", home / ".codex/sessions/2026/11/03")
+    return "fa619774-8d11-4e37-8172-8a07bbab27f6"
+
+
+@pytest.fixture
+def draft(cli):
+    return lambda session: cli("draft", session, "--keep-rounds", 0).stdout
+
+
+@pytest.fixture
+def approve(cli):
+    return lambda text: Path(json.loads(cli("approve", "-", "--json", stdin=text).stdout)["path"])
 
 
 def messages(draft):
@@ -27,7 +49,7 @@ def rules(draft):
         ("codex-machine", [], []),
     ],
 )
-def test_a_draft_and_the_one_after_it_hold_exactly_what_was_typed(name, typed, ruled, case, draft, approve):
+def test_a_draft_and_the_one_after_it_hold_exactly_what_was_typed(name, typed, ruled, draft, approve):
     first = draft(case(name))
     second = draft(approve(first))
     assert (messages(first), rules(first)) == (typed, ruled)
@@ -35,19 +57,19 @@ def test_a_draft_and_the_one_after_it_hold_exactly_what_was_typed(name, typed, r
 
 
 @pytest.mark.parametrize(("name", "latest"), [("queue", "Then weigh the plums."), ("tool-loaded", COUNT)])
-def test_the_latest_request_is_the_persons(name, latest, case, draft):
+def test_the_latest_request_is_the_persons(name, latest, draft):
     assert f"- Latest request: {latest}\n" in draft(case(name))
 
 
-def test_a_thread_that_codex_started_has_no_request(case, draft):
+def test_a_thread_that_codex_started_has_no_request(draft):
     assert "Latest request" not in draft(case("codex-machine"))
 
 
-def test_an_answer_to_a_question_gives_a_rule(case, draft):
+def test_an_answer_to_a_question_gives_a_rule(draft):
     assert "Never round down." in rules(draft(case("codex-answers")))
 
 
-def test_a_subagents_report_is_kept(case, draft):
+def test_a_subagents_report_is_kept(draft):
     assert "The scale reads 40 grams high." in draft(case("codex-agent-message"))
 
 
@@ -55,7 +77,7 @@ def test_a_reverted_thread_has_the_words_of_its_whole_chain(reverted_thread, dra
     assert messages(draft(reverted_thread)) == [f"{COUNT} Never bin plums.", "Now the second shelf."]
 
 
-def test_a_line_separator_is_sent_as_it_was_typed(case, draft, approve, cli_json):
+def test_a_line_separator_is_sent_as_it_was_typed(draft, approve, cli_json):
     approve(draft(case("separator")))
     (rule,) = cli_json("log")[0]["constraints"]
     assert "\u2028" in rule
@@ -63,12 +85,12 @@ def test_a_line_separator_is_sent_as_it_was_typed(case, draft, approve, cli_json
 
 
 @pytest.mark.parametrize("name", ["tests-not-found", "tests-background", "tests-second-line"])
-def test_no_test_run_is_said_to_have_passed(name, case, draft):
+def test_no_test_run_is_said_to_have_passed(name, draft):
     text = draft(case(name))
     assert "## Tool State" in text
     assert "Last test run passed" not in text
 
 
-def test_a_failing_run_on_a_commands_second_line_is_not_cleared(case, cli_json):
+def test_a_failing_run_on_a_commands_second_line_is_not_cleared(cli_json):
     results = cli_json("micro", case("tests-second-line"), "--keep", 0)["results"]
     assert [result["cleared"] for result in results].count(False) == 1

@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 from tests.support.builder import Builder
+from tests.support.cases import own_case
 
 
 def records(path):
@@ -32,11 +33,12 @@ def work_on(path):
 
 
 @pytest.mark.parametrize("name", ["state-plan", "state-agent", "state-worktree", "state-goal"])
-def test_state_outlasts_a_fold_a_checkpoint_and_its_undo(name, own_case, cli_json, draft, approve):
-    source = own_case(name)
+def test_state_outlasts_a_fold_a_checkpoint_and_its_undo(name, projects, cli, cli_json):
+    source = own_case(name, projects)
     expected = state(source)
     folded = cli_json("micro", source, "--deep", "--rounds", 0, "--approve")["path"]
-    approved = approve(draft(source))
+    draft = cli("draft", source, "--keep-rounds", 0).stdout
+    approved = Path(json.loads(cli("approve", "-", "--json", stdin=draft).stdout)["path"])
     work_on(approved)
     source.unlink()
     restored = cli_json("undo")["path"]

@@ -1,4 +1,4 @@
-"""A scripted mock of OpenAI's Responses API, and what the rigs of Codex, pi and OpenCode share.
+"""A scripted mock of the providers' APIs, and what the rigs of Codex, pi and OpenCode share.
 
 A client gets a scratch HOME, a dummy key and no inherited environment, and is started only where
 loopback is the only network.
@@ -11,14 +11,15 @@ import socket
 import subprocess
 import threading
 import time
-import uuid
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
+from tests.support.provider_streams import api_at, stream
 from tests.support.tmux import PATIENCE, Window
 
 KEY = "dummy-key-00000000000000000000"
 SUMMARY = "MOCK-SUMMARY"
+MODELS = {"responses": "gpt-5-mock", "messages": "claude-sonnet-4-5", "chat": "kimi-mock", "gemini": "gemini-3-mock"}
 
 
 def text(words):
@@ -48,57 +49,14 @@ def error(status, message, code="invalid_request_error"):
     return {"status": status, "error": {"code": code, "type": code, "message": message}}
 
 
-def fresh(prefix):
-    return f"{prefix}_{uuid.uuid4().hex[:24]}"
+def conversation(body):
+    """The messages of a request, on any API."""
+    return next(body[key] for key in ("input", "messages", "contents") if key in body)
 
 
 def write(path, content):
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_text(content if isinstance(content, str) else json.dumps(content), encoding="utf-8")
-
-
-def _item(block):
-    if block["type"] == "text":
-        content = [{"type": "output_text", "text": block["text"], "annotations": []}]
-        return {"type": "message", "id": fresh("msg"), "role": "assistant", "status": "completed", "content": content}
-    if block["type"] == "thinking":
-        summary = [{"type": "summary_text", "text": block["text"]}]
-        return {"type": "reasoning", "id": fresh("rs"), "encrypted_content": block["secret"], "summary": summary}
-    if block["type"] == "tool":
-        call = {"type": "function_call", "id": fresh("fc"), "call_id": fresh("call"), "status": "completed"}
-        return call | {"name": block["name"], "arguments": json.dumps(block["arguments"])}
-    return block  # already an item of the Responses API
-
-
-def _item_events(index, item):
-    at = {"output_index": index, "item_id": item.get("id")}
-    empty = {key: type(item[key])() for key in ("content", "summary", "arguments") if key in item}
-    yield {"type": "response.output_item.added", **at, "item": item | empty}
-    for part in item.get("content", []):
-        yield {"type": "response.content_part.added", **at, "content_index": 0, "part": part | {"text": ""}}
-        yield {"type": "response.output_text.delta", **at, "content_index": 0, "delta": part["text"]}
-    for part in item.get("summary", []):
-        yield {"type": "response.reasoning_summary_part.added", **at, "summary_index": 0, "part": part | {"text": ""}}
-        yield {"type": "response.reasoning_summary_text.delta", **at, "summary_index": 0, "delta": part["text"]}
-    if "arguments" in item:
-        yield {"type": "response.function_call_arguments.delta", **at, "delta": item["arguments"]}
-    yield {"type": "response.output_item.done", **at, "item": item}
-
-
-def _events(answer, model):
-    head = {"id": fresh("resp"), "object": "response", "model": model, "created_at": int(time.time())}
-    items = [_item(block) for block in answer["blocks"]]
-    yield {"type": "response.created", "response": head}
-    for index, item in enumerate(items):
-        yield from _item_events(index, item)
-    usage = {
-        "input_tokens": answer["tokens"],
-        "output_tokens": answer["output"],
-        "total_tokens": answer["tokens"] + answer["output"],
-        "input_tokens_details": {"cached_tokens": answer["cached"]},
-        "output_tokens_details": {"reasoning_tokens": 0},
-    }
-    yield {"type": "response.completed", "response": head | {"status": "completed", "output": items, "usage": usage}}
 
 
 class _Handler(BaseHTTPRequestHandler):
@@ -120,20 +78,19 @@ class _Handler(BaseHTTPRequestHandler):
 
     def do_POST(self):
         raw = self.rfile.read(int(self.headers["content-length"]))
-        if not self.path.endswith("/responses"):
+        if not (api := api_at(self.path)):
             self.send(404, "{}")
             return
         body = json.loads(raw)
-        answer = self.server.rig.answer(body)
+        answer = self.server.rig.answer(api, body)
         if "error" in answer:
-            self.send(answer["status"], json.dumps({"error": answer["error"]}))
+            self.send(answer["status"], json.dumps({"type": "error", "error": answer["error"]}))
         else:
-            stream = "".join(f"data: {json.dumps(event)}\n\n" for event in _events(answer, body["model"]))
-            self.send(200, stream, "text/event-stream")
+            self.send(200, stream(api, answer, body.get("model", MODELS[api])), "text/event-stream")
 
 
 class AgentRig:
-    """A mock server, with a scratch `home` and project folder `cwd` under `root`.
+    """A mock server, with a scratch `home` and project folder `cwd` under `root`. It speaks each API of `MODELS`.
 
     A client's rig supplies `program`, `ready`, and these methods: `configure(settings)` returns its variables,
     `classify(body)` names a request "main", "summary" or "side", `shell(command, body)` is the block that runs
@@ -171,13 +128,13 @@ class AgentRig:
         """Queue replies for the coming main requests; an empty queue answers "ok"."""
         self.queue.extend(replies)
 
-    def answer(self, body):
+    def answer(self, api, body):
         kind = self.classify(body)
         answer = self.respond(kind, body)
         if "blocks" in answer:
             blocks = [self.shell(b["command"], body) if b["type"] == "shell" else b for b in answer["blocks"]]
             answer = answer | {"blocks": blocks, "tokens": answer["tokens"] or self.count(body)}
-        self.requests.append({"kind": kind, "tokens": answer.get("tokens"), "body": body})
+        self.requests.append({"kind": kind, "api": api, "tokens": answer.get("tokens"), "body": body})
         return answer
 
     def respond(self, kind, body):

@@ -4,7 +4,8 @@ import json
 import subprocess
 from contextlib import contextmanager
 
-from tests.support.agent_rig import KEY, SUMMARY, AgentRig, fresh, reply, tool, write
+from tests.support.agent_rig import KEY, SUMMARY, AgentRig, reply, tool, write
+from tests.support.provider_streams import fresh
 
 
 def javascript(source):

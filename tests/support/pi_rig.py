@@ -3,9 +3,16 @@
 import json
 from itertools import pairwise
 
-from tests.support.agent_rig import KEY, AgentRig, error, tool, write
+from tests.support.agent_rig import KEY, MODELS, AgentRig, error, tool, write
 
-MODEL = "gpt-5-mock"
+MODEL = MODELS["responses"]
+# For each API, pi's name for it and the path that it is served under.
+_APIS = {
+    "responses": ("openai-responses", "/v1"),
+    "messages": ("anthropic-messages", ""),
+    "chat": ("openai-completions", "/v1"),
+    "gemini": ("google-generative-ai", "/v1beta"),
+}
 
 
 def sent_texts(body):
@@ -38,22 +45,26 @@ def assert_sends(body, texts):
 
 
 class PiRig(AgentRig):
-    """`settings` go into pi's settings.json. A strict mock refuses what OpenAI is known to."""
+    """`settings` go into pi's settings.json. There is a provider for each API, and a session starts on `api`."""
 
-    program, ready = "pi", MODEL
+    program = "pi"
 
-    def __init__(self, root, settings=None, window=200_000):
-        self.window, self.strict = window, True
+    def __init__(self, root, settings=None, window=200_000, api="responses"):
+        self.window, self.api, self.ready, self.strict = window, api, MODELS[api], api == "responses"
         self._reasoning_of = {}  # by the id of the item that followed it
         super().__init__(root, settings)
 
     def configure(self, settings):
         self.folder = self.home / ".pi/agent"
         self.store = self.folder / "sessions" / f"--{str(self.cwd)[1:].replace('/', '-')}--"
-        model = {"id": MODEL, "reasoning": True, "contextWindow": self.window, "maxTokens": 8000}
-        provider = {"baseUrl": f"{self.url}/v1", "api": "openai-responses", "apiKey": KEY, "models": [model]}
-        write(self.folder / "models.json", {"providers": {"mock": provider}})
-        write(self.folder / "settings.json", {"defaultProvider": "mock", "defaultModel": MODEL, **(settings or {})})
+        model = {"reasoning": True, "contextWindow": self.window, "maxTokens": 8000}
+        providers = {
+            name: {"baseUrl": self.url + path, "api": api, "apiKey": KEY, "models": [model | {"id": MODELS[name]}]}
+            for name, (api, path) in _APIS.items()
+        }
+        write(self.folder / "models.json", {"providers": providers})
+        chosen = {"defaultProvider": self.api, "defaultModel": MODELS[self.api]}
+        write(self.folder / "settings.json", chosen | (settings or {}))
         return {"PI_OFFLINE": "1"}
 
     def classify(self, body):

@@ -22,8 +22,8 @@ def start_pi(tmp_path_factory, monkeypatch):
     """Starts the mock. ctxvet sees the client's scratch folder as the person's own."""
     with ExitStack() as running:
 
-        def start(settings=None, window=200_000):
-            rig = running.enter_context(PiRig(tmp_path_factory.mktemp("rig"), settings, window))
+        def start(settings=None, window=200_000, api="responses"):
+            rig = running.enter_context(PiRig(tmp_path_factory.mktemp("rig"), settings, window, api))
             (rig.cwd / "AGENTS.md").write_text("Use tabs.\n")
             monkeypatch.setenv("PI_CODING_AGENT_DIR", str(rig.folder))
             monkeypatch.chdir(rig.cwd)

@@ -115,5 +115,5 @@ def test_real_files_are_resumed_as_shown_and_as_approved(start_pi, real_files, a
             opened = open_path(session)
             unsent = (Kind.THINKING, Kind.IMAGE)  # to another model, which takes no images
             shown = [opened.body(i).text for i in opened.snapshot.session.items if i.recorded and i.kind not in unsent]
-            rig.ask("Go on.", session, "--model", f"mock/{MODEL}")
+            rig.ask("Go on.", session, "--model", f"responses/{MODEL}")
             assert_sends(rig.last()["body"], [*shown, "Go on."])

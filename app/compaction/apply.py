@@ -11,8 +11,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from ctxvet.ledger.entries import Basis, Entry
-from ctxvet.ledger.estimator import Family, estimate
-from ctxvet.ledger.framing import framing
+from ctxvet.ledger.estimator import Family, estimate, framing
 from ctxvet.session import marks
 from ctxvet.session.items import Author, Item, Kind, Topic, unrecorded
 from ctxvet.text import one_line

@@ -3,18 +3,18 @@
 docs/estimator.md gives the method and its accuracy; scripts/estimator/ makes the `.bin` files.
 """
 
-import os
 import re
 import struct
 import sys
 import unicodedata
+from array import array
 from collections.abc import Callable
 from enum import StrEnum
 from functools import cache, lru_cache
-from importlib.machinery import PathFinder
-from importlib.util import find_spec, module_from_spec
 from math import ceil
-from typing import Any
+from pathlib import Path
+
+from ctxvet.session.items import Kind
 
 
 class Family(StrEnum):
@@ -40,6 +40,15 @@ _WORTH_REMEMBERING, _MOST_REMEMBERED = 100, 2**15  # characters, texts
 
 # First UTF-8 bytes of Greek, Cyrillic, Arabic, Indic, CJK and the rest of the second vocabulary.
 _SCRIPT_LEADS = bytes([*range(0xCD, 0xE2), *range(0xE3, 0xEE)])
+
+# Claude 4.7 shares the newer tokenizer but frames a call with 16 more tokens, and a result with 7 more.
+_FRAMING = {
+    Family.CLAUDE_OLD: {Kind.TOOL_USE: 33, Kind.TOOL_RESULT: 12},
+    Family.CLAUDE_NEW: {Kind.TOOL_USE: 23, Kind.TOOL_RESULT: 5},
+    Family.OPENAI: {Kind.TOOL_USE: 12, Kind.TOOL_RESULT: 11},
+}
+_TEXT = {Family.CLAUDE_OLD: 3, Family.CLAUDE_NEW: 2, Family.OPENAI: 6}
+_ARGUMENT = {Family.CLAUDE_OLD: 13, Family.CLAUDE_NEW: 17, Family.OPENAI: 0}
 
 # Side of a patch in pixels, longest side, most patches, tokens per patch.
 _IMAGE_RULES = {
@@ -97,6 +106,11 @@ def estimate_image(width: int, height: int, family: Family) -> int:
     return ceil(patches * rate)
 
 
+def framing(kind: Kind, family: Family, arguments: int = 0) -> int:
+    """Returns the tokens that the API wraps around a block, as fitted from recorded usage."""
+    return _FRAMING[family].get(kind, _TEXT[family]) + arguments * _ARGUMENT[family]
+
+
 def _weigh(text: str, family: Family) -> int:
     if text.isascii():
         return _vocabulary(family)(text)
@@ -117,39 +131,17 @@ def _weigh(text: str, family: Family) -> int:
 @cache
 def _vocabulary(name: str) -> Callable[[str], int]:
     """Loads a file of: the pattern, a newline, a count, the ranks, and the tokens joined by 0xFF."""
-    # Not pathlib, whose import costs nearly as much as this whole function.
-    with open(os.path.join(os.path.dirname(__file__), f"{name}.bin"), "rb") as file:  # noqa: PTH118, PTH120, PTH123
+    from tiktoken import Encoding  # many runs count nothing
+
+    with Path(__file__).with_name(f"{name}.bin").open("rb") as file:
         pattern = file.readline()[:-1].decode()
         (count,) = struct.unpack("<I", file.read(4))
         ranks = struct.unpack(f"<{count}I", file.read(4 * count))
         tokens = file.read().split(b"\xff")
-    # With no special token at all, tiktoken finds an empty one at every byte and halves its speed.
-    # This one is never allowed, so it is read as ordinary text.
-    core = _tiktoken_core()(dict(zip(tokens, ranks, strict=True)), {"<|unused|>": 0xFFFF0000}, pattern)
-    encode = core.encode_to_tiktoken_buffer
-    allowed: set[str] = set()
+    encoding = Encoding(name, pat_str=pattern, mergeable_ranks=dict(zip(tokens, ranks, strict=True)), special_tokens={})
 
     def weigh(text: str) -> int:
-        found = bytes(encode(text, allowed))  # bytes are summed faster than wider numbers
+        found = array("I", encoding.encode_ordinary(text)).tobytes()  # bytes are summed faster than wider numbers
         return sum(found[_LOW_BYTE::4]) + 256 * sum(found[_HIGH_BYTE::4])
 
     return weigh
-
-
-@cache
-def _tiktoken_core() -> Any:
-    """tiktoken's compiled encoder, without its package.
-
-    The public `Encoding` gives the same counts, but adds 5 to 10 ms to every start and is an eighth slower.
-    """
-    name = "tiktoken._tiktoken"
-    package = find_spec("tiktoken") if name not in sys.modules else None
-    spec = package and PathFinder.find_spec(name, package.submodule_search_locations)
-    if spec and spec.loader:
-        module = module_from_spec(spec)
-        spec.loader.exec_module(module)
-        sys.modules[name] = module  # for a later `import tiktoken` to find
-        return module.CoreBPE
-    from tiktoken import _tiktoken  # type: ignore[attr-defined]
-
-    return _tiktoken.CoreBPE

@@ -8,8 +8,7 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
-from ctxvet.ledger.estimator import Family, estimate, estimate_image
-from ctxvet.ledger.framing import framing
+from ctxvet.ledger.estimator import Family, estimate, estimate_image, framing
 from ctxvet.session.items import LAYER_OF, Author, Body, Item, ItemPart, Kind, Layer, Media, Topic
 from ctxvet.session.marks import is_placeholder
 from ctxvet.session.tools import NO_DETAILS, NO_TOOL, CallDetails, Outcome, Role, ToolFacts

@@ -10,8 +10,7 @@ from datetime import datetime, timedelta
 from typing import Any
 
 from ctxvet.agents.claude_code.tools import TOOLS
-from ctxvet.ledger.estimator import estimate, estimate_image, family_of
-from ctxvet.ledger.framing import framing
+from ctxvet.ledger.estimator import estimate, estimate_image, family_of, framing
 from ctxvet.session.items import Kind
 
 Record = dict[str, Any]

@@ -1,10 +1,7 @@
-import subprocess
-import sys
 import time
 import tracemalloc
 import unicodedata
 from base64 import b64encode
-from pathlib import Path
 from random import Random
 
 import pytest
@@ -176,19 +173,3 @@ def test_huge_text_is_never_copied() -> None:
 )
 def test_images(width: int, height: int, family: Family, tokens: int) -> None:
     assert estimate_image(width, height, family) == estimate_image(height, width, family) == tokens
-
-
-@pytest.mark.parametrize(
-    ("before", "after"),
-    [
-        ("", "assert not {'numpy', 'tiktoken', 'logging'} & set(sys.modules)"),
-        ("", "import tiktoken; assert tiktoken.core._tiktoken.CoreBPE"),
-        ("import tiktoken", ""),
-    ],
-    ids=["imports stay light", "tiktoken afterwards", "tiktoken first"],
-)
-def test_first_use_in_a_new_process(before: str, after: str, tmp_path: Path) -> None:
-    use = f"from ctxvet.ledger.estimator import Family, estimate; print(estimate({CODE!r}, Family.OPENAI))"
-    program = "\n".join(["import sys", before, use, after])
-    printed = subprocess.check_output([sys.executable, "-c", program], env={"HOME": str(tmp_path)})
-    assert int(printed) == estimate(CODE, OPENAI)

@@ -3,9 +3,11 @@
 from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
+from msgspec.structs import replace
 
 Count = Annotated[int, Meta(ge=0, le=1_000_000_000)]
 Positive = Annotated[int, Meta(ge=1, le=1_000_000_000)]
+Rate = Annotated[float, Meta(ge=0, le=1_000_000)]  # dollars for a million tokens
 Template = Literal["checkpoint", "nine-section"]
 
 
@@ -114,6 +116,22 @@ class SimulationSettings(Section, frozen=True):
     minimal_threshold: Positive = 50_000
 
 
+class PriceSettings(Section, frozen=True, omit_defaults=True):
+    """A person's own prices and window for one model."""
+
+    input: Rate | None = None
+    output: Rate | None = None
+    cache_read: Rate | None = None
+    cache_write: Rate | None = None
+    long_cache_write: Rate | None = None
+    window: Count = 0
+
+    def __post_init__(self) -> None:
+        rates = {self.input, self.output, self.cache_read, self.cache_write, self.long_cache_write}
+        if rates != {None} and None in (self.input, self.output):
+            raise ValueError("prices need both `input` and `output`")
+
+
 class Settings(Section, frozen=True):
     version: Literal[1] = 1
     theme: str = "ctxvet-dark"
@@ -127,4 +145,10 @@ class Settings(Section, frozen=True):
     gate: GateSettings = GateSettings()
     simulation: SimulationSettings = SimulationSettings()
     policies: dict[str, PolicySettings] = {}
+    prices: dict[str, PriceSettings] = {}  # by model
     keys: dict[str, str] = {}  # by the id of a binding
+
+    def window_for(self, model: str) -> WindowSettings:
+        """Returns the window settings, with the person's own window for this model unless they set one for all."""
+        own = self.prices.get(model)
+        return replace(self.window, size=self.window.size or own.window) if own else self.window

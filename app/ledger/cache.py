@@ -61,6 +61,9 @@ class Rates(Struct, frozen=True):
     long_cache_write: float
 
 
+USUAL_RATES = Rates(input=1, output=5, cache_read=0.1, cache_write=1.25, long_cache_write=2)  # only the ratios count
+
+
 class Cost(Struct, frozen=True, gc=False):
     """Dollars, by what they paid for."""
 

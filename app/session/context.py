@@ -30,6 +30,7 @@ class Call(Struct, frozen=True, gc=False):
     web_searches: int = 0
     other_steps: "tuple[Call, ...]" = ()  # billed with it, but not its context: an advisor, an earlier pass
     us_only: bool = False  # inference that is kept in the US costs more
+    recorded_cost: float | None = None  # dollars, where the client wrote them down
 
     @property
     def input(self) -> int:

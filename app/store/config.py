@@ -7,7 +7,7 @@ from pathlib import Path
 import msgspec
 
 from ctxvet.errors import CtxvetError
-from ctxvet.settings import PolicySettings, Settings
+from ctxvet.settings import PolicySettings, PriceSettings, Settings
 
 from .files import Stored, read_text
 
@@ -21,10 +21,11 @@ def load_settings(path: Path) -> Settings:
         table = tomllib.loads(read_text(path))
         if isinstance(keys := table.get("keys"), dict):
             table["keys"] = dict(_dotted(keys))
-        policies = table.get("policies")
         # One at a time first, as an error inside a mapping does not say which entry it is in.
-        for name, policy in policies.items() if isinstance(policies, dict) else ():
-            _convert(policy, PolicySettings, f"policies.{name}", path)
+        for section, kind in (("policies", PolicySettings), ("prices", PriceSettings)):
+            entries = table.get(section)
+            for name, entry in entries.items() if isinstance(entries, dict) else ():
+                _convert(entry, kind, f"{section}.{name}", path)
         return _convert(table, Settings, "", path)
     except (ValueError, RecursionError) as error:
         raise CtxvetError(f"{path}: {error}") from None

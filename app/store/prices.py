@@ -1,6 +1,7 @@
-"""List prices, from the data that ships inside genai-prices. Its updater is never started.
+"""What a call costs: by the person's own prices, else the list prices in genai-prices, else what the client recorded.
 
-Loading that package takes tenths of a second, so what it said of each model is kept in a file that may be deleted.
+The updater of that package is never started. Loading it takes a tenth of a second, so what it said of each
+model is kept in a file that may be deleted.
 """
 
 import re
@@ -14,15 +15,17 @@ from typing import Any
 from msgspec import Struct
 
 from ctxvet.errors import CtxvetError
-from ctxvet.ledger.cache import Cost, Prices, Rates
+from ctxvet.ledger.cache import USUAL_RATES, Cost, Prices, Rates
 from ctxvet.session.context import Call
+from ctxvet.settings import PriceSettings
 
+from .config import load_settings
 from .files import read_json, write_json
-from .places import data_folder
+from .places import config_file, data_folder
 
 _FIELDS = ("input_mtok", "output_mtok", "cache_read_mtok", "cache_write_mtok", "cache_write_1h_mtok")
 _EARLIEST_DAY = "2000-01-01"
-_VERSION = 1
+_VERSION = 2
 # Surcharges that genai-prices lacks, as Claude Code's own cost has them.
 _US_ONLY_FACTOR = 1.1
 _UNLISTED_FAST_MODELS, _UNLISTED_FAST_FACTOR = ("claude-opus-4-6", "claude-opus-4-7"), 6
@@ -39,7 +42,7 @@ class _Kept(Struct):
 
 
 def cost_of(call: Call) -> Cost | None:
-    """All that a call was billed, at the list prices of its day. None where a model in it has none."""
+    """Returns all that a call was billed, at the prices of its day, or None where a model in it has no price."""
     prices = prices_of(call)
     if prices is None:
         return None
@@ -52,12 +55,26 @@ def cost_of(call: Call) -> Cost | None:
 
 
 def prices_of(call: Call) -> Prices | None:
-    return prices_for(call.model, call.speed, call.time[:10], call.us_only)
+    prices = prices_for(call.model, call.speed, call.time[:10], call.us_only)
+    if prices or not call.recorded_cost:
+        return prices
+    # The total is the client's. Its split among input, cache and output follows the usual ratios.
+    usual = Prices(((0, USUAL_RATES),))
+    unit_cost = usual.cost(call)
+    return usual.times(call.recorded_cost / unit_cost) if unit_cost else None
+
+
+def forget_own() -> None:
+    """Has the next question read the person's own prices from the config again."""
+    _own_prices.cache_clear()
+    prices_for.cache_clear()
 
 
 @cache
 def prices_for(model: str, speed: str = "", day: str = "", us_only: bool = False) -> Prices | None:
-    """None for a model without a list price. `day` is an ISO date, by default today's."""
+    """Returns None for a model without a price. `day` is an ISO date, by default today's."""
+    if own := _own_prices().get(model):
+        return own
     # Cloud providers wrap the id, as in global.anthropic.claude-fable-5-2-v1:0.
     name = re.sub(r"^.*(?=claude-)|\[1m\]$|-v\d+(?::\d+)?$|@.*$", "", model[:200])
     day = day if day >= _EARLIEST_DAY else datetime.now(UTC).date().isoformat()
@@ -65,6 +82,19 @@ def prices_for(model: str, speed: str = "", day: str = "", us_only: bool = False
     if speed == "fast" and name.startswith(_UNLISTED_FAST_MODELS):
         speed, factor = "", factor * _UNLISTED_FAST_FACTOR
     return next((prices.times(factor) for start, prices in reversed(_schedule(name, speed)) if start <= day), None)
+
+
+@cache
+def _own_prices() -> dict[str, Prices | None]:
+    return {model: _from_settings(own) for model, own in load_settings(config_file()).prices.items()}
+
+
+def _from_settings(own: PriceSettings) -> Prices | None:
+    if own.input is None or own.output is None:
+        return None
+    read = own.input if own.cache_read is None else own.cache_read
+    write = own.input if own.cache_write is None else own.cache_write
+    return Prices(((0, Rates(own.input, own.output, read, write, own.long_cache_write or write)),))
 
 
 @cache
@@ -104,9 +134,17 @@ def _looked_up(model: str, speed: str) -> Schedule:
         entry = listed(_EARLIEST_DAY).model
     except LookupError:
         return []
-    conditional = [*(entry.prices if isinstance(entry.prices, list) else ()), *(entry.price_variants or ())]
-    changes = {str(day) for price in conditional if (day := getattr(price.constraint, "start_date", None))}
-    return [(day, _prices(listed(day).model_price)) for day in sorted({_EARLIEST_DAY, *changes})]
+    variants = entry.price_variants or []
+    conditional = [*entry.prices, *variants] if isinstance(entry.prices, list) else variants
+    days = sorted({_EARLIEST_DAY, *map(_first_day, conditional)})
+    # The data may begin long after a tier was first sold. Its earliest price is nearer the truth than the plain one.
+    tier_days = [_first_day(variant) for variant in variants if speed in variant.when.values()]
+    listed_from = min(tier_days, default=_EARLIEST_DAY)
+    return [(day, _prices(listed(max(day, listed_from)).model_price)) for day in days]
+
+
+def _first_day(price: Any) -> str:
+    return str(getattr(price.constraint, "start_date", _EARLIEST_DAY))
 
 
 def _prices(listed: Any) -> Prices:

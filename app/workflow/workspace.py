@@ -7,7 +7,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from ctxvet.settings import Settings
-from ctxvet.store import places
+from ctxvet.store import places, prices
 from ctxvet.store.config import load_settings
 
 if TYPE_CHECKING:
@@ -25,6 +25,7 @@ class Workspace(Struct, frozen=True):
     @classmethod
     def load(cls, window: int | None = None, model: str | None = None, out: Path | None = None) -> "Workspace":
         settings = load_settings(places.config_file())
+        prices.forget_own()
         given = replace(settings.window, size=window or settings.window.size, model=model or settings.window.model)
         return cls(replace(settings, window=given), places.data_folder(), out.absolute() if out else None)
 

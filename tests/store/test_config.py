@@ -59,4 +59,6 @@ def test_the_manual_gives_every_key_with_its_default():
         tables[section.partition("\n")[0].strip("`[]")] = tomllib.loads("\n".join(map(" = ".join, rows)))
     assert tables.pop("policies.NAME") == msgspec.to_builtins(PolicySettings())
     documented = tables.pop("Top level") | {name: table for name, table in tables.items() if table}
-    assert documented | {"policies": {}, "keys": {}} == msgspec.json.decode(msgspec.json.encode(Settings()))
+    assert documented | {"policies": {}, "prices": {}, "keys": {}} == msgspec.json.decode(
+        msgspec.json.encode(Settings())
+    )

@@ -99,7 +99,7 @@ class Surroundings:
 
     def thresholds(self, found: Discovered, session: Session) -> Thresholds:
         """As `OpenSession.thresholds`, with what many sessions share looked up once."""
-        agent, settings = self._agents[found.ref.agent], self._workspace.settings.window
+        agent, settings = self._agents[found.ref.agent], self._workspace.settings.window_for(session.model)
         place = (agent.key, os.path.dirname(found.ref.location), session.cwd)  # noqa: PTH120 (ten times as fast)
         if place not in self._projects:
             self._projects[place] = trusted_project(agent, found.ref, session)

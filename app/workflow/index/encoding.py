@@ -1,6 +1,7 @@
 """Values as bytes for the index, and the edition of the code that they hold for."""
 
 import os
+import time
 import zlib
 from functools import cache
 from importlib.util import find_spec
@@ -30,8 +31,10 @@ def digest(value: object) -> str:
 
 
 def edition(workspace: Workspace) -> str:
-    """Differs once the code, the price list or the model to assume does, so that an upgrade needs no migration."""
-    return f"{_code_checksum():x} {workspace.settings.window.model!a}"
+    """Differs once the code, a price, the time zone or the model to assume does. An upgrade needs no migration."""
+    settings = workspace.settings
+    given = encode((settings.window.model, settings.prices, time.tzname, time.timezone))
+    return f"{_code_checksum():x} {zlib.crc32(given):x}"
 
 
 @cache

@@ -147,7 +147,7 @@ class OpenSession:
 
     def thresholds(self, session: Session) -> Thresholds:
         """A client that runs the gate has said where it compacts; for any other, it is worked out."""
-        settings = self.workspace.settings.window
+        settings = self.workspace.settings.window_for(session.model)
         worked_out = self.agent.limits(session, settings, trusted_project(self.agent, self.ref, session))
         return Mailbox(self.workspace.data, self.ref).thresholds(worked_out, settings)
 

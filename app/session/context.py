@@ -90,6 +90,16 @@ class Unrecorded(StrEnum):
     PARENT_CONTEXT = "parent_context"  # of a subagent that forked from its parent
 
 
+class Provider(Struct, frozen=True):
+    """What the API that serves a session demands of a history."""
+
+    # Signed thinking is valid only while all before it is unchanged, so it goes after an edit. Plain reasoning must
+    # instead come back with every call that it led to.
+    binds_thinking: bool = True
+    # Some chat templates demand that the user and the agent speak in turn, tool calls and results aside.
+    alternates: bool = False
+
+
 class Session(Struct, frozen=True, kw_only=True):
     """The items that the next request would hold, in order."""
 
@@ -98,6 +108,7 @@ class Session(Struct, frozen=True, kw_only=True):
     cwd: str = ""
     model: str = ""
     requested_model: str = ""  # the name that the client asked for, which may say more: claude-opus-4-6[1m]
+    provider: Provider = Provider()
     agent: str = ""  # its key in the registry
     client_version: str = ""
     items: tuple[Item, ...] = ()

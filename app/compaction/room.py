@@ -1,0 +1,101 @@
+"""Where a checkpoint cuts and how large it is. Drafts are filled to these budgets, so the estimate reads no body."""
+
+from collections.abc import Sequence
+
+from msgspec import Struct
+
+from ctxvet.errors import CtxvetError
+from ctxvet.ledger.entries import Entry
+from ctxvet.session.items import Item, Kind, Topic
+from ctxvet.settings import Settings
+
+from .cut import cuts, last_before
+from .plan import Checkpoint
+
+RESULT_CHARACTERS = 4000  # a longer result is quoted by its two ends
+_RESULT_TOKENS, _LINE_TOKENS, _FRAME_TOKENS = 1400, 30, 250
+_LEAST_ROOM = 600
+
+
+class Room(Struct, frozen=True):
+    """The budgets of one checkpoint, in tokens."""
+
+    text: int  # the text and the restored files are filled up to this
+    messages: int  # the person's messages, which may take the text past its room
+    skills: int
+
+    @property
+    def least_work(self) -> int:
+        """The recent work gets this much, however long the rest of the text is."""
+        return self.text // 2
+
+
+def room_for(entries: Sequence[Entry], span: range, settings: Settings, trigger: int) -> Room:
+    """The budgets follow the trigger, so that a checkpoint on a small window leaves most of it free."""
+    share = _headroom(entries, trigger) // 5
+    replaced = sum(entry.tokens for entry in entries[span.start : span.stop] if not _is_fixed(entry.item))
+    text = max(min(share, replaced // 3), _LEAST_ROOM)
+    return Room(
+        text=min(settings.checkpoint.room_tokens, text),
+        messages=min(settings.checkpoint.prompts_budget, max(share, _LEAST_ROOM)),
+        skills=min(share, replaced // 4),
+    )
+
+
+def checkpoint_cut(entries: Sequence[Entry], settings: Settings, trigger: int) -> int:
+    """Return where the kept tail starts.
+
+    No model has seen the last round's results yet, so that round stays if the next request can hold it at all.
+    Earlier rounds stay while the tail is small beside what is summarised.
+    """
+    if not (options := cuts(entries)):
+        raise CtxvetError("this session has nothing to summarise yet")
+    headroom = _headroom(entries, trigger)
+    last_round = headroom - 2 * min(settings.checkpoint.room_tokens, headroom // 5)
+    conversation = sum(entry.tokens for entry in entries if not _is_fixed(entry.item))
+    small = min(settings.checkpoint.tail_tokens, conversation // 5, headroom // 5)
+    chosen, tail = options[-1], 0
+    for cut in reversed(options):
+        tail += sum(entry.tokens for entry in entries[cut:chosen] if entry.item.kind is not Kind.THINKING)
+        if tail > (last_round if chosen == len(entries) else small):
+            break
+        chosen = cut
+    return chosen
+
+
+def assumed_checkpoint(entries: Sequence[Entry], settings: Settings, trigger: int) -> Checkpoint:
+    """Return a checkpoint with no text, of the size and at the cut that a real draft would have."""
+    cut = checkpoint_cut(entries, settings, trigger)
+    room = room_for(entries, range(cut), settings, trigger)
+    removed = [entry for entry in entries[:cut] if not _is_fixed(entry.item)]
+    typed = sum(min(entry.tokens, settings.checkpoint.prompt_budget) for entry in entries if entry.item.typed)
+    carried = sum(entry.tokens - room.least_work for entry in removed if _overflowed(entry, room))
+    messages = min(typed + carried, room.messages)
+    work = min(sum(map(_quoted_tokens, removed)), max(room.text - messages, room.least_work))
+    skills = {entry.item.name: entry.tokens for entry in removed if entry.item.topic is Topic.INVOKED_SKILL}
+    restored = sum(min(tokens, settings.restore.skill_tokens) for tokens in skills.values())
+    size = _FRAME_TOKENS + messages + work + min(restored, room.skills, settings.restore.skills_budget)
+    return Checkpoint("", last_before(entries, cut), assumed_tokens=size)
+
+
+def _headroom(entries: Sequence[Entry], trigger: int) -> int:
+    """Return the tokens between the trigger and what no compaction can free."""
+    return max(trigger - sum(entry.tokens for entry in entries if _is_fixed(entry.item)), 0)
+
+
+def _is_fixed(item: Item) -> bool:
+    return item.kind is Kind.PREFIX or item.standing
+
+
+def _overflowed(entry: Entry, room: Room) -> bool:
+    """Only the person's messages take a checkpoint past its room, and the next one carries them too."""
+    return entry.item.topic is Topic.CHECKPOINT and entry.tokens > room.text + _FRAME_TOKENS
+
+
+def _quoted_tokens(entry: Entry) -> int:
+    """Return the most that an entry can add to a checkpoint's recent work."""
+    if entry.item.kind in (Kind.ASSISTANT, Kind.SUMMARY):
+        return entry.tokens
+    if entry.item.kind is Kind.TOOL_RESULT or entry.item.topic is Topic.REPORT:
+        return min(entry.tokens, _RESULT_TOKENS) + _LINE_TOKENS
+    return 0

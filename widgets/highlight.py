@@ -2,6 +2,11 @@
 
 import re
 
+from rich.ansi import AnsiDecoder
+from rich.color import ColorSystem
+
+from ctxvet.text import printable, without_colours
+
 from .lines import Line, wrap
 
 _HIGHLIGHTED_CHARS = 60_000
@@ -24,6 +29,8 @@ _TONES = {
     "Generic.Inserted": "ok",
     "Generic.Deleted": "danger",
 }
+_COLOUR_CODE = re.compile(r"(\x1b\[[0-9;:]{0,60}m)")
+_TERMINAL_HUES = ("", "danger", "ok", "warn", "accent", "violet", "cyan", "")
 _ALARM = re.compile(r"^(?:E  |FAIL|--- FAIL|Traceback|panic:|Exit code)|\b(?:\w*Error|ERROR|FAILED|\d+ failed)\b")
 _SUCCESS = re.compile(r"^(?:ok |PASS)|\b\d+ passed\b")
 
@@ -63,6 +70,25 @@ def lines_around(text: str, file_name: str, width: int, sought: str) -> tuple[li
     row = min(len(highlighted_lines(text[: found.start() + 1], file_name, width)), len(lines)) - 1
     lines[row] = [(run, f"{tone} cursor") for run, tone in lines[row]]
     return lines, max(row - 1, 0)
+
+
+def coloured_lines(text: str, width: int) -> list[Line]:
+    """Turns a terminal's colour codes into tones. No other escape is obeyed."""
+    decoder = AnsiDecoder()
+    rows: list[Line] = []
+    for source in text.replace("\r\n", "\n").split("\n"):
+        line: Line = []
+        for number, part in enumerate(_COLOUR_CODE.split(source)):
+            if number % 2:
+                decoder.decode_line(part)
+            elif part:
+                colour = decoder.style.color and decoder.style.color.downgrade(ColorSystem.STANDARD).number
+                hue = _TERMINAL_HUES[colour % 8] if colour else ""
+                line.append(
+                    (printable(without_colours(part)).expandtabs(4), f"{hue} bold" if decoder.style.bold else hue)
+                )
+        rows += wrap(line, width)
+    return rows
 
 
 def _log_tone(line: str) -> str:

@@ -25,8 +25,11 @@ _HUES = {
     "orange": ("#ff9e64", "#bd5410"),
     "pink": ("#f29ad0", "#b23a8a"),
     "sand": ("#c9b48a", "#866d33"),
+    "olive": ("#b5c46a", "#66761a"),
+    "brown": ("#b08a78", "#84563f"),
     "ink": ("#14161f", "#fbfbfd"),  # for text on a hue
 }
+PATTERN = "pattern"  # It opens the tone of a run whose glyphs only matter without colour.
 _PALENESS = (0.68, 0.74)
 _GROUNDS = {
     "cursor": ("#2f3a5a", "#d3dcf5"),
@@ -46,7 +49,7 @@ class Shades(NamedTuple):
 @cache
 def style(tone: str, shades: Shades) -> Style:
     """A tone is words: a hue, a ground, and attributes such as bold. `pale_HUE` is a hue, and `on_HUE` a ground."""
-    return Style.parse(" ".join(_word(word, shades) for word in tone.split()) or "none")
+    return Style.parse(" ".join(_word(word, shades) for word in tone.removeprefix(PATTERN).split()) or "none")
 
 
 def _word(word: str, shades: Shades) -> str:
@@ -61,5 +64,11 @@ def _word(word: str, shades: Shades) -> str:
     return dict(shades.replaced).get(word, _HUES[word][side]) if word in _HUES else word
 
 
-def segments(line: Iterable[Span], dark: bool) -> list[Segment]:
-    return [Segment(text, style(tone, Shades(dark))) for text, tone in line if text]
+def solid(text: str, tone: str) -> str:
+    """Returns a run as it is drawn where there is colour: a pattern, which stands in for one, becomes solid."""
+    return "█" * len(text) if tone.startswith(PATTERN) else text
+
+
+def segments(line: Iterable[Span], has_colour: bool) -> list[Segment]:
+    shades = Shades(dark=True)
+    return [Segment(solid(text, tone) if has_colour else text, style(tone, shades)) for text, tone in line if text]

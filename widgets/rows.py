@@ -12,9 +12,9 @@ from textual.message import Message
 from textual.scroll_view import ScrollView
 from textual.strip import Strip
 
+from .canvas import Painter
 from .keybar import bind
 from .lines import Line, wrap
-from .painter import Painter
 
 DrawRow = Callable[[int, int], Line]
 

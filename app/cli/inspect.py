@@ -7,6 +7,11 @@ import click
 
 from ctxvet.errors import CtxvetError
 from ctxvet.sample_sessions import NAMES
+from ctxvet.workflow.sessions.demo import Demo
+from ctxvet.workflow.sessions.lookup import open_session
+from ctxvet.workflow.sessions.open_session import OpenSession
+from ctxvet.workflow.sessions.piped import follow_piped
+from ctxvet.workflow.workspace import Workspace
 
 from .options import model_option, out_option, window_option
 from .output import say
@@ -19,14 +24,8 @@ from .output import say
 @out_option
 def open_command(session: str | None, window: int | None, model: str | None, out: Path | None) -> None:
     """Open the inspector (the default command). With `-`, it follows standard input."""
-    from ctxvet.workflow.sessions.lookup import open_session
-    from ctxvet.workflow.sessions.open_session import OpenSession
-    from ctxvet.workflow.workspace import Workspace
-
     workspace = Workspace.load(window, model, out)
     if session == "-":
-        from ctxvet.workflow.sessions.piped import follow_piped
-
         _need_terminal()
         opened: OpenSession | None = follow_piped(workspace, lambda: say("Waiting for the first record…"))
     else:
@@ -49,7 +48,6 @@ def demo_command(sample: str, live: bool, lesson: bool) -> None:
     """Open a synthetic session. Approvals go to a scratch folder."""
     _need_terminal()
     from ctxvet.screens.app import CtxvetApp, run
-    from ctxvet.workflow.sessions.demo import Demo
 
     with Demo() as demo:
         run(CtxvetApp(demo.workspace, demo.open(sample, live), demo, lesson))

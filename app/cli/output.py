@@ -43,8 +43,10 @@ def print_lines(lines: "Iterable[Line]") -> None:
 
     from ctxvet.widgets.palette import segments
 
-    drawn = [segment for line in lines for segment in (*segments(line, dark=True), Segment.line())]
-    Console().print(Segments(drawn), crop=False, end="")
+    console = Console()
+    has_colour = bool(console.color_system) and not console.no_color
+    drawn = [segment for line in lines for segment in (*segments(line, has_colour), Segment.line())]
+    console.print(Segments(drawn), crop=False, end="")
 
 
 def unchanged_facts(opened: "OpenSession") -> dict[str, object]:

@@ -11,26 +11,64 @@ from typing import TYPE_CHECKING, Any, ClassVar
 from textual.app import App
 from textual.binding import Binding, BindingType
 from textual.screen import Screen
+from textual.theme import Theme
 
 from ctxvet import styles
 from ctxvet.errors import CtxvetError
 from ctxvet.text import printable
 from ctxvet.widgets.keybar import bind
+from ctxvet.workflow.sessions.demo import Demo
 from ctxvet.workflow.sessions.open_session import OpenSession
 from ctxvet.workflow.workspace import Workspace
 
-from . import themes
-from .base import Page
-from .failures import failures_shown
+from .base import Page, failures_shown
+from .dialogs import Busy
+from .help import HelpScreen
+from .inspector.screen import InspectorScreen
 from .keymap import checked_keymap, key_of
+from .palette import Palette
 
 if TYPE_CHECKING:
-    from ctxvet.workflow.sessions.demo import Demo
-
-    from .dialogs import Busy
     from .lesson.lesson import Lesson
 
 _GRACE_SECONDS = 1
+
+
+def _edges(edge: str, background: str) -> dict[str, str]:
+    return {
+        "border-blurred": edge,
+        "scrollbar": edge,
+        "scrollbar-background": background,
+        "scrollbar-background-hover": background,
+    }
+
+
+DARK = Theme(
+    "ctxvet-dark",
+    primary="#7aa2f7",
+    success="#8fd17a",
+    warning="#f0c05a",
+    error="#f7768e",
+    foreground="#d5daea",
+    background="#14161f",
+    surface="#1e2230",
+    panel="#1e2230",
+    dark=True,
+    variables=_edges("#363d52", "#14161f"),
+)
+LIGHT = Theme(
+    "ctxvet-light",
+    primary="#2a5bd7",
+    success="#2c7a2c",
+    warning="#9a6400",
+    error="#c22a45",
+    foreground="#232838",
+    background="#fbfbfd",
+    surface="#eceff6",
+    panel="#eceff6",
+    dark=False,
+    variables=_edges("#c3c9d8", "#fbfbfd"),
+)
 
 
 class CtxvetApp(App[None]):
@@ -56,7 +94,7 @@ class CtxvetApp(App[None]):
         self,
         workspace: Workspace,
         opened: OpenSession | None,
-        demo: "Demo | None" = None,
+        demo: Demo | None = None,
         lesson: bool = False,
         follows_latest: bool = False,
     ) -> None:
@@ -64,24 +102,22 @@ class CtxvetApp(App[None]):
         self.workspace, self.opened, self.demo = workspace, opened, demo
         self._starts_with_lesson, self._follows_latest = lesson, follows_latest
         self.lesson: Lesson | None = None
-        self.farewell: list[str] = []
+        self.exit_lines: list[str] = []
         self.terminated = False
         self.crash: Exception | None = None
-        for theme in (themes.DARK, themes.LIGHT):
+        for theme in (DARK, LIGHT):
             self.register_theme(theme)
         if workspace.settings.theme not in self.available_themes:
             raise CtxvetError(f"`theme` in the config must be one of {', '.join(sorted(self.available_themes))}")
         self.theme = self._styled_theme = workspace.settings.theme
         self.stylesheet.set_variables(self.get_css_variables())
-        self.keymap = checked_keymap(workspace.settings.keys)
+        self.keymap, self._keymap_notices = checked_keymap(workspace.settings.keys)
 
     def get_default_screen(self) -> Screen[Any]:
         if self.opened is None:
             from .board.screen import BoardScreen
 
             return BoardScreen(self.workspace)
-        from ctxvet.screens.inspector.screen import InspectorScreen
-
         return InspectorScreen(self.opened, self.demo, follows_latest=self._follows_latest)
 
     def refresh_css(self, animate: bool = True) -> None:
@@ -102,9 +138,7 @@ class CtxvetApp(App[None]):
         self._exit_renderables.clear()
 
     @property
-    def _busy(self) -> "Busy | None":
-        from .dialogs import Busy
-
+    def _busy(self) -> Busy | None:
         return self.screen if isinstance(self.screen, Busy) else None
 
     async def action_quit(self) -> None:
@@ -118,11 +152,9 @@ class CtxvetApp(App[None]):
         self.call_later(self.action_quit)
 
     async def action_palette(self) -> None:
-        from .palette import Palette
-
         page = self.screen
         assert isinstance(page, Page)
-        await page.ask(Palette(page), lambda offer: offer and self.call_later(offer.run))
+        await page.ask(Palette(page), lambda choice: choice and self.call_later(choice.run))
 
     def get_key_display(self, binding: Binding) -> str:
         return super().get_key_display(binding).replace("⏎", "enter")
@@ -130,6 +162,8 @@ class CtxvetApp(App[None]):
     def on_mount(self) -> None:
         if self.keymap:
             self.set_keymap(self.keymap)
+        for notice in self._keymap_notices:
+            self.notify(f"[keys] in the config: {notice}", severity="warning", markup=False, timeout=8)
         if self._starts_with_lesson:
             self.call_after_refresh(self.run_action, "lesson")
         elif self.demo:
@@ -192,23 +226,19 @@ class CtxvetApp(App[None]):
             with failures_shown(self):
                 self.lesson.follow(message.page)
 
-    def on_page_farewell(self, message: Page.Farewell) -> None:
-        if message.text not in self.farewell:
-            self.farewell.append(message.text)
+    def on_page_print_on_exit(self, message: Page.PrintOnExit) -> None:
+        if message.text not in self.exit_lines:
+            self.exit_lines.append(message.text)
 
     def on_page_inspect(self, message: Page.Inspect) -> None:
-        from .inspector.screen import InspectorScreen
-
         self.push_screen(InspectorScreen(message.opened, message.demo))
 
     def action_help(self) -> None:
-        from .help import HelpScreen
-
         if isinstance(self.screen, Page) and not isinstance(self.screen, HelpScreen):
             self.push_screen(HelpScreen(self.screen))
 
     def action_shade(self) -> None:
-        self.theme = (themes.LIGHT if self.current_theme.dark else themes.DARK).name
+        self.theme = (LIGHT if self.current_theme.dark else DARK).name
 
 
 def run(app: CtxvetApp) -> None:
@@ -220,7 +250,7 @@ def run(app: CtxvetApp) -> None:
     app.run(loop=loop)
     if cancelled := asyncio.all_tasks(loop):  # such as a model draft, which has a process to end
         loop.run_until_complete(asyncio.wait(cancelled, timeout=_GRACE_SECONDS))
-    for line in app.farewell:
+    for line in app.exit_lines:
         print(printable(line), flush=True)
     code = 128 + signal.SIGTERM if app.terminated else app.return_code or 0
     # A thread that still reads a huge file cannot be interrupted, and nobody wants its result now.

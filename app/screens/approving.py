@@ -57,7 +57,7 @@ def carry_out(
 
 
 def _show_failure(page: Page, message: str, quitting: bool) -> None:
-    page.on_leaving(f"Not written: {message}") if quitting else page.complain(message)
+    page.print_on_exit(f"Not written: {message}") if quitting else page.complain(message)
 
 
 def _outcome_lines(outcome: Outcome) -> list[Line]:
@@ -75,19 +75,18 @@ def _way_on(outcome: Outcome) -> tuple[str, str]:
 
 
 def _show_outcome(page: Page, opened: OpenSession, outcome: Outcome, afterwards: Callable[[], object]) -> None:
-    app, event, lines = page.app, outcome.event, _outcome_lines(outcome)
+    event, lines = outcome.event, _outcome_lines(outcome)
     keys = [("y", "copy")] if outcome.command else []
     if event.route == "file":
         in_a_shell = f" (from a shell: {outcome.shell_command})" if outcome.shell_command else ""
-        page.on_leaving(" ".join(_way_on(outcome)) + in_a_shell)
+        page.print_on_exit(" ".join(_way_on(outcome)) + in_a_shell)
         keys += [("o", "inspect the result")] if opened.transcript.writes != "handoff" else []
     dialog = Ask("Undone" if event.event_type == "undo" else "Approved", lines, *keys, ("enter", "close"))
 
     def closed(answer: str | None) -> None:
         afterwards()
         if answer == "y":
-            app.copy_to_clipboard(outcome.command)
-            page.tell("Sent to the terminal's clipboard, if it has one. It is also printed when you quit.")
+            page.copy(outcome.command)
         elif answer == "o":
             result = OpenSession.at_path(opened.workspace, outcome.path)
             result.glance()

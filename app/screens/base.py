@@ -1,30 +1,56 @@
-"""What every screen shares: leaving, asking, background work and messages to the person."""
+"""What every screen shares: leaving, asking, background work, failures and messages to the person."""
 
-from collections.abc import Awaitable, Callable
-from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, TypeVar
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any, ClassVar, NamedTuple, TypeVar
 
+import pyperclip
 from textual import events
+from textual.app import App
 from textual.await_complete import AwaitComplete
 from textual.binding import BindingType
 from textual.message import Message
 from textual.screen import Screen
+from textual.widget import Widget
 from textual.worker import Worker, WorkerState, get_current_worker
 
+from ctxvet.errors import CtxvetError, describe
+from ctxvet.store import debug_log
 from ctxvet.text import printable
 from ctxvet.widgets.keybar import bind
+from ctxvet.workflow.sessions.demo import Demo
+from ctxvet.workflow.sessions.open_session import OpenSession
 
-from .failures import complain, explain, failures_shown
 from .keymap import key_of
-
-if TYPE_CHECKING:
-    from ctxvet.workflow.sessions.demo import Demo
-    from ctxvet.workflow.sessions.open_session import OpenSession
 
 Value = TypeVar("Value")
 Failed = Callable[[str], object]
 
 
-class Stacked(Screen[Value]):
+def explain(error: BaseException) -> str:
+    """Logs an error, and returns it in words for the person."""
+    if isinstance(error, CtxvetError | OSError):
+        debug_log.logger().warning("shown to the person", exc_info=error)
+        return describe(error)
+    return debug_log.report_unexpected(error)
+
+
+def complain(node: App[Any] | Widget, message: str) -> None:
+    """Shows an error. Any thread may call it."""
+    node.notify(printable(message[:1].upper() + message[1:]), severity="error", markup=False, timeout=8)
+
+
+@contextmanager
+def failures_shown(node: App[Any] | Widget) -> Iterator[None]:
+    """Turns a failure into a message, so that it never ends the app and the draft in it."""
+    try:
+        yield
+    except Exception as error:
+        complain(node, explain(error))
+
+
+class SafeScreen(Screen[Value]):
     """A screen that is safe under keys that come faster than it opens and closes."""
 
     answered: Callable[[Value | None], object] | None = None
@@ -35,13 +61,13 @@ class Stacked(Screen[Value]):
             await super().on_event(event)
 
     def on_compose(self) -> None:
-        """Textual sets the classes for the terminal's size only after a first layout without them."""
+        """Sets the classes for the terminal's size, which Textual does only after a first layout without them."""
         scales = (self.app.HORIZONTAL_BREAKPOINTS or [], self.app.VERTICAL_BREAKPOINTS or [])
         for cells, breakpoints in zip(self.app.size, scales, strict=True):
             self.add_class(*[name for least, name in breakpoints if least <= cells][-1:])
 
     def dismiss(self, result: Value | None = None) -> AwaitComplete:
-        """Only from the top. Textual would close whichever screen is there, such as on a key pressed twice."""
+        """Closes the screen if it is on top. Textual would close any, such as on a key that is pressed twice."""
         if not self.is_active or self.app.return_code is not None:  # nor is an answer acted on while quitting
             return AwaitComplete()
         closing = super().dismiss(result)
@@ -59,37 +85,35 @@ class _Job(NamedTuple):
     failed: Failed
 
 
-class Page(Stacked[Any]):
+class Page(SafeScreen[Any]):
     """A full screen."""
 
     HELP_TEXT: ClassVar[str] = ""
-    demo: "Demo | None" = None  # on a page that shows a sample, from which the lesson can start
+    demo: Demo | None = None  # on a page that shows a sample, from which the lesson can start
     BINDINGS: ClassVar[list[BindingType]] = [
         bind("app.back", "escape", "Back", "back"),
         bind("app.help", "question_mark", "Help and glossary", "help", action="app.help"),
         bind("app.leave", "q", "Leave this screen"),
     ]
 
-    class Farewell(Message):
-        """A line to print when the app ends."""
+    @dataclass
+    class PrintOnExit(Message):
+        """Asks the app to print a line when it ends."""
 
-        def __init__(self, text: str) -> None:
-            super().__init__()
-            self.text = text
+        text: str
 
+    @dataclass
     class Shown(Message):
-        """`page` has come to the top."""
+        """The page has come to the top."""
 
-        def __init__(self, page: "Page") -> None:
-            super().__init__()
-            self.page = page
+        page: "Page"
 
+    @dataclass
     class Inspect(Message):
         """Asks the app to open a session in the inspector."""
 
-        def __init__(self, opened: "OpenSession", demo: "Demo | None") -> None:
-            super().__init__()
-            self.opened, self.demo = opened, demo
+        opened: OpenSession
+        demo: Demo | None
 
     def __init__(self) -> None:
         super().__init__()
@@ -101,7 +125,7 @@ class Page(Stacked[Any]):
     def background(
         self, group: str, job: Callable[[], Value], then: Callable[[Value], object], failed: Failed | None = None
     ) -> None:
-        """Run `job` in a thread, and `then` on the screen. It supersedes the last job of its group.
+        """Runs `job` in a thread, and `then` on the screen. It supersedes the last job of its group.
 
         Any error is logged, and then shown, or handed to `failed` as a sentence.
         """
@@ -119,7 +143,7 @@ class Page(Stacked[Any]):
         then: Callable[[Value], object],
         failed: Failed | None = None,
     ) -> None:
-        """As `background`, for an async function. Cancelling it stops it at once."""
+        """Does as `background` does, for an async function. Cancelling it stops it at once."""
         worker = self.run_worker(job, group, group, exclusive=True, exit_on_error=False)
         self._jobs[group] = _Job(worker, then, failed or self.complain)
 
@@ -144,26 +168,38 @@ class Page(Stacked[Any]):
             elif message.state is WorkerState.ERROR and worker.error:
                 job.failed(explain(worker.error))
 
-    def ask(self, dialog: Stacked[Value], answered: Callable[[Value | None], object]) -> Awaitable[None]:
+    def ask(self, dialog: SafeScreen[Value], answered: Callable[[Value | None], object]) -> Awaitable[None]:
         """Unlike a callback of `push_screen`, `answered` runs before the next key is handled."""
         dialog.answered = answered
         return self.app.push_screen(dialog)
 
     def open_unless_left(self, screen: Screen[Any]) -> None:
-        """For what took a moment to prepare: the person may be somewhere else by now."""
+        """Opens a screen that took a moment to prepare, unless the person is somewhere else by now."""
         if self.is_active:
             self.app.push_screen(screen)
 
-    def inspect(self, opened: "OpenSession", demo: "Demo | None" = None) -> None:
+    def inspect(self, opened: OpenSession, demo: Demo | None = None) -> None:
         self.app.post_message(self.Inspect(opened, demo))
 
     def key(self, id: str) -> str:
-        """The key of a binding as the person has mapped it, for a sentence that names it."""
+        """Returns the key of a binding as the person has mapped it, for a sentence that names it."""
         return key_of(self.app, id)
 
-    def on_leaving(self, text: str) -> None:
-        """Have `text` printed when the app ends, for a terminal with no clipboard."""
-        self.app.post_message(self.Farewell(text))
+    def print_on_exit(self, text: str) -> None:
+        self.app.post_message(self.PrintOnExit(text))
+
+    def copy(self, text: str) -> None:
+        """Copies through the system's clipboard, and through the terminal's, which also works over SSH."""
+
+        def to_system() -> str:
+            try:
+                pyperclip.copy(text)
+            except (pyperclip.PyperclipException, OSError, UnicodeError):
+                return "No system clipboard was found. The text went to the terminal's, if it has one."
+            return "Copied."
+
+        self.app.copy_to_clipboard(text)
+        self.background("clipboard", to_system, self.tell)
 
     def tell(self, message: str) -> None:
         self.notify(printable(message), markup=False, timeout=4)

@@ -15,12 +15,12 @@ from ctxvet.widgets.keybar import KeyBar
 from ctxvet.widgets.lines import Line, wrap
 from ctxvet.widgets.rows import Rows
 
-from .base import Stacked
+from .base import SafeScreen
 
 Answer = TypeVar("Answer")
 
 
-class Dialog(ModalScreen[Answer | None], Stacked[Answer | None]):
+class Dialog(ModalScreen[Answer | None], SafeScreen[Answer | None]):
     """Answers None when it is cancelled."""
 
     BINDINGS: ClassVar[list[BindingType]] = [Binding("escape", "dismiss", "Cancel")]

@@ -1,7 +1,10 @@
 """The `[keys]` table of the config: other keys for bindings, by their ids."""
 
 from collections.abc import Mapping
+from difflib import get_close_matches
 from importlib import import_module
+from itertools import product
+from pkgutil import walk_packages
 from typing import Any
 
 from textual.app import App
@@ -13,33 +16,44 @@ from ctxvet.widgets.keybar import DECLARED
 
 _SCOPES_OF_EVERY_SCREEN = {"app", "list"}
 _MODIFIERS = {"ctrl", "shift", "alt", "super", "meta"}
+_NO_KEY = "none"  # Textual would take an empty string for the usual key.
 
 
 def all_bindings() -> dict[str, Binding]:
-    """Imports every screen, so it is not for the way to the first frame."""
-    from pkgutil import walk_packages
-
+    """Imports every screen, which is slow, and returns their bindings by id."""
     for module in walk_packages(import_module(__package__).__path__, f"{__package__}."):
         import_module(module.name)
     return DECLARED
 
 
-def checked_keymap(wanted: Mapping[str, str]) -> dict[str, str]:
-    """The keymap to give Textual. Raises for an id or a key that does not exist, and for a key taken twice."""
+def checked_keymap(wanted: Mapping[str, str]) -> tuple[dict[str, str], list[str]]:
+    """Returns the keymap to give Textual, and what the person should know about it.
+
+    An id or a usual key may have changed since the config was written, so only a fault of the config itself raises.
+    """
     if not wanted:
-        return {}
+        return {}, []
     usual = {id: _names(binding.key) for id, binding in all_bindings().items()}
-    chosen = {id: _checked_keys(id, keys) for id, keys in wanted.items()}
-    keymap = dict(chosen)
-    for id, keys in chosen.items():
-        for other in (other for other in usual if other != id and _can_meet(id, other)):
-            shared = set(keys) & set(chosen.get(other, usual[other]))
-            if set(usual[id]) & set(usual[other]):
-                # They take turns. Textual would unbind the one that stays, unless it is in the keymap too.
-                keymap.setdefault(other, usual[other])
-            elif shared:
-                raise CtxvetError(f"[keys] in the config: `{min(shared)}` would be both `{id}` and `{other}`")
-    return {id: ",".join(keys) for id, keys in keymap.items()}
+    chosen = {id: _checked_keys(id, keys) for id, keys in wanted.items() if id in usual}
+    notices = [_unknown(id) for id in wanted if id not in usual]
+    keymap = usual | chosen
+    for id, other in product(chosen, usual):
+        shared = set(keymap[id]) & set(keymap[other])
+        take_turns = set(usual[id]) & set(usual[other])
+        if not shared or take_turns or not _can_meet(id, other):
+            continue
+        if other in chosen:
+            raise CtxvetError(f"[keys] in the config: `{min(shared)}` would be both `{id}` and `{other}`")
+        keymap[other] = [key for key in keymap[other] if key not in shared]
+        if not keymap[other]:
+            notices.append(f"`{min(shared)}` is now `{id}`, so `{other}` has no key")
+    return {id: ",".join(keys) or _NO_KEY for id, keys in keymap.items()}, notices
+
+
+def _unknown(id: str) -> str:
+    near = get_close_matches(id, DECLARED, 1, cutoff=0.85)
+    hint = f"did you mean `{near[0]}`?" if near else "the help (?) of each screen lists the ids"
+    return f"there is no binding `{id}`; {hint}"
 
 
 def key_of(app: App[Any], id: str) -> str:
@@ -49,17 +63,11 @@ def key_of(app: App[Any], id: str) -> str:
 
 
 def _names(keys: str) -> list[str]:
-    """`"/,ctrl+f"` as `["slash", "ctrl+f"]`."""
+    """Returns Textual's names for keys, such as `["slash", "ctrl+f"]` for `"/,ctrl+f"`."""
     return [binding.key for binding in Binding.make_bindings([Binding(keys, "")])]
 
 
 def _checked_keys(id: str, keys: str) -> list[str]:
-    if id not in DECLARED:
-        from difflib import get_close_matches
-
-        near = get_close_matches(id, DECLARED, 1)
-        hint = f"did you mean `{near[0]}`?" if near else "the help (?) of each screen lists the ids"
-        raise CtxvetError(f"[keys] in the config: there is no binding `{id}`; {hint}")
     for key in keys.split(","):
         if not _is_key(key.strip()):
             raise CtxvetError(

@@ -13,9 +13,8 @@ from ctxvet.widgets.keybar import KeyBar, bind
 from ctxvet.workflow.compact.landing import record_landings
 from ctxvet.workflow.sessions.open_session import OpenSession
 
-from .base import Page
+from .base import Page, failures_shown
 from .dialogs import Ask
-from .failures import failures_shown
 from .panes import Block, Outline, TitleBar
 from .reader import ReaderScreen
 

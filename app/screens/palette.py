@@ -17,7 +17,7 @@ from .base import Page
 from .dialogs import Dialog
 
 
-class Offer(NamedTuple):
+class Choice(NamedTuple):
     """A command of the page, or a theme."""
 
     name: str
@@ -25,23 +25,23 @@ class Offer(NamedTuple):
     run: Callable[[], object]
 
 
-class Palette(Dialog[Offer]):
-    """Answers with the offer that was found by name."""
+class Palette(Dialog[Choice]):
+    """Answers with the choice that was found by name."""
 
     BINDINGS: ClassVar[list[BindingType]] = [Binding("down", "move(1)"), Binding("up", "move(-1)")]
 
     def __init__(self, page: Page) -> None:
         super().__init__()
         app = page.app
-        self._offers = [
-            Offer(each.binding.tooltip, " ".join(each.keys), partial(app.run_action, each.binding.action, each.node))
+        self._choices = [
+            Choice(each.binding.tooltip, " ".join(each.keys), partial(app.run_action, each.binding.action, each.node))
             for each in commands(page)
             if not each.id.startswith(("list.", "app.palette"))
         ]
-        self._offers += [
-            Offer(f"Theme: {name}", "", partial(setattr, app, "theme", name)) for name in app.available_themes
+        self._choices += [
+            Choice(f"Theme: {name}", "", partial(setattr, app, "theme", name)) for name in app.available_themes
         ]
-        self._found = self._offers
+        self._found = self._choices
         self._input, self._rows = Input(placeholder="Find a command"), Rows("commands", empty="No command matches.")
         self._rows.can_focus = False
 
@@ -57,7 +57,9 @@ class Palette(Dialog[Offer]):
             return spread([(found[row].name, "")], [(found[row].keys, "bold accent")], width)
 
         words = self._input.value.casefold().split()
-        self._found = found = [offer for offer in self._offers if all(word in offer.name.casefold() for word in words)]
+        self._found = found = [
+            choice for choice in self._choices if all(word in choice.name.casefold() for word in words)
+        ]
         self._rows.show(len(found), draw, 0)
 
     def action_move(self, step: int) -> None:

@@ -30,7 +30,7 @@ class ReaderScreen(Page):
 
     def on_mount(self) -> None:
         if self._exports:
-            self.on_leaving(self.text)
+            self.print_on_exit(self.text)
 
     def on_rows_resized(self) -> None:
         width = self.pager.row_width
@@ -41,5 +41,4 @@ class ReaderScreen(Page):
         )
 
     def action_copy(self) -> None:
-        self.app.copy_to_clipboard(self.text)
-        self.tell("Sent to the terminal's clipboard, if it has one.")
+        self.copy(self.text)

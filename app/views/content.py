@@ -8,7 +8,8 @@ from ctxvet.ledger.entries import Basis, Entry
 from ctxvet.session.items import Body, Item, Kind, Topic
 from ctxvet.session.tools import Edit, Role
 from ctxvet.text import figure, one_line, printable, without_colours
-from ctxvet.widgets.highlight import highlighted_lines, lines_around, plain_lines
+from ctxvet.widgets.diff import draw_pair, text_pairs
+from ctxvet.widgets.highlight import coloured_lines, highlighted_lines, lines_around, plain_lines
 from ctxvet.widgets.lines import Line, wrap
 
 _NO_TEXT = {
@@ -65,8 +66,6 @@ def rendered(item: Item, body: Body, width: int, sought: str = "") -> tuple[list
 
         return markdown_lines(text, width), 0
     if "\x1b[" in body.text and not body.media:
-        from ctxvet.widgets.ansi import coloured_lines
-
         return coloured_lines(body.text, width), 0
     return highlighted_lines(text, name, width), 0
 
@@ -107,8 +106,6 @@ def _diff_lines(edits: Iterable[Edit], in_title: str, width: int) -> Iterator[Li
 
 def _edit_lines(edit: Edit, width: int) -> Iterator[Line]:
     """Of each changed run, all the old lines and then all the new."""
-    from ctxvet.widgets.diff import draw_pair, text_pairs
-
     for differs, run in groupby(text_pairs(printable(edit.old), printable(edit.new)), key=lambda pair: pair[2]):
         pairs = list(run)
         if differs:

@@ -55,7 +55,7 @@ async def test_an_edited_checkpoint_is_written_with_what_arrived_meanwhile(built
         built.write(source.parent)
         await app.press("a", "y", until="claude --resume")
         await app.press("o", until="A late message.")
-        assert app.app.farewell == [f"Continue with: claude --resume {written(source)[0].stem}"]
+        assert app.app.exit_lines == [f"Continue with: claude --resume {written(source)[0].stem}"]
     content = written(source)[0].read_text()
     assert "Staging is down." in content
     assert RULE in content

@@ -31,9 +31,9 @@ async def test_an_approval_is_written_once_and_quitting_waits_for_its_command(so
         await app.type(["escape", "a", "y", "x", "ctrl+q"])
         assert "Writing…" in app.text
         slow_approval.set()
-        await app.until(lambda: app.app.farewell)
+        await app.until(lambda: app.app.exit_lines)
     (result,) = written(source)
-    assert app.app.farewell == [f"Continue with: claude --resume {result.stem}"]
+    assert app.app.exit_lines == [f"Continue with: claude --resume {result.stem}"]
 
 
 async def test_what_is_typed_ahead_is_text_and_is_approved(source, open_path):

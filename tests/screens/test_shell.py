@@ -8,6 +8,7 @@ import subprocess
 import sys
 from contextlib import contextmanager
 
+import pyperclip
 import pytest
 from textual import events
 from textual.screen import ModalScreen
@@ -22,24 +23,47 @@ def test_every_binding_has_an_id_with_a_scope_and_a_line_of_help():
     bindings = all_bindings()
     assert {"app.help", "review.approve", "replay.play", "list.down"} <= bindings.keys()
     assert [id for id, binding in bindings.items() if id.count(".") != 1 or not binding.tooltip] == []
-    assert checked_keymap({id: binding.key for id, binding in bindings.items()}).keys() == bindings.keys()
+    assert checked_keymap({id: binding.key for id, binding in bindings.items()})[0].keys() == bindings.keys()
 
 
 @pytest.mark.parametrize(
     ("keys", "message"),
     [
-        ({"review.aprove": "A"}, "no binding `review.aprove`; did you mean `review.approve`"),
-        ({"zzz": "A"}, "lists the ids"),
         ({"review.approve": "ctrl-a"}, "`ctrl-a` for `review.approve` is not a key"),
         ({"review.approve": "hyper+a"}, "not a key"),
         ({"review.approve": ""}, "not a key"),
-        ({"review.approve": "x"}, "`x` would be both `review.approve` and `review.reject`"),
-        ({"review.approve": "?"}, "both `review.approve` and `app.help`"),
+        ({"review.approve": "x", "review.reject": "x"}, "`x` would be both `review.approve` and `review.reject`"),
+        ({"review.approve": "?", "app.help": "?"}, "both `review.approve` and `app.help`"),
     ],
 )
 def test_a_wrong_keymap_is_named(keys, message):
     with pytest.raises(CtxvetError, match=message):
         checked_keymap(keys)
+
+
+@pytest.mark.parametrize(
+    ("keys", "notice"),
+    [
+        ('"review.aprove" = "A"', "no binding `review.aprove`; did you mean `review.approve`"),
+        ('"inspector.next_view" = "V"', "no binding `inspector.next_view`"),
+        ('"inspector.sort" = "c"', "`c` is now `inspector.sort`, so `inspector.checkpoint` has no key"),
+    ],
+)
+async def test_a_keymap_for_other_ids_or_usual_keys_still_opens(keys, notice, home, source, open_path):
+    (home / "config.toml").write_text(f"[keys]\n{keys}\n")
+    async with driving(open_path(source)) as app:
+        assert notice in app.toasts
+        await app.press("c", until="largest first" if "sort" in keys else "a approve")
+
+
+async def test_a_copy_reaches_the_systems_clipboard_or_says_that_there_is_none(source, open_path, monkeypatch):
+    async with driving(open_path(source)) as app:
+        monkeypatch.setattr("pyperclip.copy", pyperclip.init_no_clipboard()[0])
+        await app.press("y", until="No system clipboard was found.")
+        assert app.app.clipboard.startswith("The parser is tidy")
+        monkeypatch.setattr("pyperclip.copy", (copied := []).append)
+        await app.press("y", until="Copied.")
+        assert copied == [app.app.clipboard]
 
 
 async def test_a_keymap_reaches_the_action_the_footer_the_help_and_the_palette(home, source, open_path):

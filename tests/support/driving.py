@@ -4,6 +4,7 @@ import asyncio
 import logging
 import os
 from contextlib import asynccontextmanager, contextmanager
+from unittest.mock import patch
 
 from textual.events import Key
 from textual.keys import _character_to_key
@@ -100,7 +101,7 @@ def _bugs_raised():
 async def driving(opened, size=(160, 48), demo=None, workspace=None, notices=False):
     if opened:
         opened.glance()
-    with _bugs_raised() as bugs:
+    with _bugs_raised() as bugs, patch("pyperclip.copy"):  # The developer's own clipboard is left alone.
         async with CtxvetApp(workspace or opened.workspace, opened, demo).run_test(
             size=size, notifications=notices
         ) as pilot:

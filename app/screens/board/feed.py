@@ -6,7 +6,7 @@ from collections.abc import Callable
 from textual.message import Message
 from textual.widget import Widget
 
-from ctxvet.screens.failures import complain, explain
+from ctxvet.screens.base import complain, explain
 from ctxvet.workflow.board.catalogue import Catalogue, Catalogued
 from ctxvet.workflow.board.live import LOOK_SECONDS, LiveSessions
 from ctxvet.workflow.board.rows import BoardRow

@@ -99,9 +99,8 @@ class UsageScreen(Page):
     def action_copy(self) -> None:
         if self._measured and isinstance(finding := self.page.subject, Finding):
             text = finding_text(finding, self._measured[0])
-            self.app.copy_to_clipboard(text)
-            self.on_leaving(text)
-            self.tell("Sent to the terminal's clipboard, if it has one. It is also printed when you quit.")
+            self.copy(text)
+            self.print_on_exit(text)
 
     def action_days(self) -> None:
         following = _PERIODS[(_PERIODS.index(self.scope.days) + 1) % len(_PERIODS)]

@@ -29,7 +29,6 @@ BINDINGS: list[BindingType] = [
     bind("inspector.previous_compaction", "less_than_sign", "The previous compaction", action="compaction(-1)"),
     bind("inspector.next_compaction", "greater_than_sign", "The next compaction", action="compaction(1)"),
     bind("inspector.biggest_jump", "B", "Go to the biggest jump between calls"),
-    bind("inspector.next_view", "v", "The next view"),
     bind("inspector.sources", "S", "Sources: what fills the context", action="toggle_view('sources')"),
     bind("inspector.conversation", "C", "Conversation: what each prompt set off", action="toggle_view('conversation')"),
     bind("inspector.cost", "dollar_sign", "Cost: where the money went", action="toggle_view('cost')"),

@@ -9,7 +9,7 @@ from textual.message import Message
 from textual.message_pump import MessagePump
 
 from ctxvet.errors import CtxvetError
-from ctxvet.screens.failures import explain
+from ctxvet.screens.base import explain
 from ctxvet.workflow.sessions.open_session import OpenSession, Snapshot
 
 from .state import Surroundings

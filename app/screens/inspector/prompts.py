@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from ctxvet.ledger.entries import Ledger
 from ctxvet.screens.base import Page
 from ctxvet.session.context import History
-from ctxvet.text import one_line, plural, short
+from ctxvet.text import one_line, short
 from ctxvet.views.content import copyable
 from ctxvet.views.inspector.outline import Row
 from ctxvet.views.items import tool_name
@@ -79,9 +79,5 @@ def copy(page: Page, opened: OpenSession, rows: Sequence[Row]) -> None:
         texts = [copyable(item, (row.read_body or opened.body)(item)) for item in row.items]
         return "\n\n".join(texts) or "\n".join([row.title, *("".join(run for run, _ in line) for line in row.about)])
 
-    def send(text: str) -> None:
-        page.app.copy_to_clipboard(text)
-        page.tell(f"{plural(len(text), 'character')} sent to the terminal's clipboard, if it has one.")
-
     if chosen := [row for row in rows if row.key]:
-        page.background("copy", lambda: "\n\n".join(map(text_of, chosen)), send)
+        page.background("copy", lambda: "\n\n".join(map(text_of, chosen)), page.copy)

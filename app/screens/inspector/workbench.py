@@ -9,8 +9,7 @@ from msgspec.structs import replace
 
 from ctxvet.compaction.plan import Fate
 from ctxvet.ledger.entries import Entry
-from ctxvet.screens.base import Page
-from ctxvet.screens.failures import failures_shown
+from ctxvet.screens.base import Page, failures_shown
 from ctxvet.session.items import Item, Kind
 from ctxvet.text import plural
 from ctxvet.views.inspector.messages import Verdicts

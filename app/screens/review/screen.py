@@ -17,8 +17,7 @@ from ctxvet.checkpoint.evidence import Finding
 from ctxvet.checkpoint.restore import Restored
 from ctxvet.compaction.plan import Fate
 from ctxvet.errors import CtxvetError
-from ctxvet.screens.base import Page
-from ctxvet.screens.failures import failures_shown
+from ctxvet.screens.base import Page, failures_shown
 from ctxvet.screens.panes import TitleBar
 from ctxvet.screens.reader import ReaderScreen
 from ctxvet.screens.source import show_source

@@ -12,8 +12,10 @@ from ctxvet.store.config import load_settings
 
 if TYPE_CHECKING:
     from ctxvet.agents.agent import Agent
+    from ctxvet.secrets import Masked
     from ctxvet.store.archive import Archive
     from ctxvet.store.events import EventLog
+    from ctxvet.store.removed import RemovedSecrets
 
 
 class Workspace(Struct, frozen=True):
@@ -40,6 +42,18 @@ class Workspace(Struct, frozen=True):
         from ctxvet.store.events import EventLog
 
         return EventLog(self.data)
+
+    @property
+    def removed(self) -> "RemovedSecrets":
+        from ctxvet.store.removed import RemovedSecrets
+
+        return RemovedSecrets(self.data)
+
+    def mask(self, text: str) -> "Masked":
+        """The one step that text passes on its way to an agent, a model or a page. Cut it only afterwards."""
+        from ctxvet.secrets import mask_secrets
+
+        return mask_secrets(self.removed.blank(text))
 
     def agent(self, key: str) -> "Agent":
         from ctxvet.agents import registry

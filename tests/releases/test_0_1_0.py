@@ -1,6 +1,6 @@
 """What version 0.1 stored still opens, here after a move to another machine.
 
-`data/` was written by that version from a synthetic session: a pin, a micro-compact, work, a checkpoint with one rule
+`0.1.0/` was written by that version from a synthetic session: a pin, a micro-compact, work, a checkpoint with one rule
 overridden, more work, and a draft.
 """
 
@@ -11,7 +11,7 @@ import pytest
 
 from tests.support.checkpointing import context_text, work_on
 
-DATA = Path(__file__).parent / "data"
+DATA = Path(__file__).parent / "0.1.0"
 OLD_PROJECTS = "/home/dev/.claude/projects/-home-dev-app"
 ORIGINAL = "00000000-0000-4001-8000-000000000000"
 RULES = ("Never touch the vendor folder.", "Always round half up.", "Never log card numbers.")

@@ -1,7 +1,10 @@
 """The interface that every coding agent stands behind."""
 
+import hashlib
+import os
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
 
@@ -65,7 +68,6 @@ class Agent(ABC):
 
     key: ClassVar[str]
     name: ClassVar[str]
-    formats: ClassVar[tuple[str, ...]]  # what it reads, as an error message lists them
 
     def __init__(self, root: Path | None = None) -> None:
         """With `root`, the agent's folder is taken to lie there, so that the person's own is left alone."""
@@ -132,8 +134,6 @@ class Agent(ABC):
 
     def fingerprint(self, source: Transcript, end: int) -> str:
         """Stays the same for as long as `end` names the same place in the same content, whatever is appended."""
-        import hashlib
-
         start = max(end - _FINGERPRINT_BYTES, 0)
         return hashlib.sha256(LineFile(source.path).read(start, end - start)).hexdigest()
 
@@ -160,4 +160,20 @@ class Agent(ABC):
 
     def resume_command(self, source: Transcript, target: SessionRef) -> list[str]:
         """What continues from `target`, which is `source` or was made from it. Empty where no command does."""
-        return source.resume_command(str(target))
+        return []
+
+
+def entries_in(folder: Path) -> list[os.DirEntry[str]]:
+    """A folder that is missing counts as empty."""
+    try:
+        return list(os.scandir(folder))
+    except OSError:
+        return []
+
+
+def transcripts_in(folder: Path, suffixes: tuple[str, ...] = (".jsonl",)) -> Iterator[tuple[Path, float]]:
+    """Yields each file with the time of its last change."""
+    for entry in entries_in(folder):
+        with suppress(OSError):  # deleted since it was listed
+            if entry.name.endswith(suffixes) and entry.is_file():
+                yield Path(entry.path), entry.stat().st_mtime

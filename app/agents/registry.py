@@ -12,7 +12,7 @@ from typing import Any
 import msgspec
 
 from ctxvet.errors import CtxvetError, check_name
-from ctxvet.session.reference import KEY_SEPARATOR
+from ctxvet.session.reference import KEY_SEPARATOR, SessionRef
 from ctxvet.transcripts.lines import LineFile, decode_line
 from ctxvet.transcripts.transcript import Transcript
 
@@ -29,6 +29,7 @@ _AGENTS = {
 KEYS = tuple(_AGENTS)
 DEFAULT = KEYS[0]
 
+_FORMATS = "Claude Code sessions and stream-json logs, Codex rollouts, OpenCode and pi sessions, Anthropic messages"
 _SAMPLE_LINES = 200
 _HEAD_BYTES = 4096
 _ARRAY = re.compile(rb"\s*\[\s*[{\]]")
@@ -66,9 +67,16 @@ def open_transcript(name: Path, model: str = "") -> Transcript:
         raise CtxvetError(f"{name}: no such file")
     if found:
         return found
-    from .undecided import UndecidedTranscript
+    empty = agent(DEFAULT).open(SessionRef(DEFAULT, path), model)
+    empty.is_undecided = True
+    return empty
 
-    return UndecidedTranscript(agent(DEFAULT), path, model, recognise)
+
+def decided(transcript: Transcript) -> Transcript:
+    """Returns a transcript of the right format, once a file that was empty has shown it."""
+    if transcript.is_undecided and (found := recognise(transcript.path, transcript.model)):
+        return found
+    return transcript
 
 
 def open_request(body: bytes, model: str) -> Transcript:
@@ -140,5 +148,4 @@ def _has_only_begun(head: bytes) -> bool:
 
 
 def _refuse(path: Path) -> Transcript:
-    supported = ", ".join(name for agent in agents() for name in agent.formats)
-    raise CtxvetError(f"{path}: not a transcript that ctxvet knows. Supported, as UTF-8 JSON: {supported}.")
+    raise CtxvetError(f"{path}: not a transcript that ctxvet knows. Supported, in UTF-8: {_FORMATS}.")

@@ -5,14 +5,13 @@ from collections.abc import Iterator
 from functools import lru_cache
 from itertools import pairwise
 
-from .patterns import lazy_pattern
 from .shell import simple_commands
 
 Words = list[str]
 
 _MOST_WORDS = 40  # of one simple command; what it runs is said before that
 _DEEPEST_SHELL = 2
-_PROGRAM = lazy_pattern(r"[\w./~$@{}-]*[A-Za-z][\w.+-]*")
+_PROGRAM = re.compile(r"[\w./~$@{}-]*[A-Za-z][\w.+-]*")
 _SHELLS = frozenset({"sh", "bash", "zsh", "dash"})
 _SETTING_UP = frozenset(
     {"cd", "export", "set", "source", "echo", "printf", "sleep", "for", "done", "fi", "pushd", "unset", "true"}
@@ -42,13 +41,13 @@ _WITH_TEST_COMMAND = frozenset(
     | {"dart", "bazel", "rails", "manage.py", "turbo", "zig", "hatch", "composer"}
 )
 _WITH_TEST_TARGET = frozenset({"make", "just", "task", "mvn", "mvnw", "gradle", "gradlew", "rake", "xcodebuild", "sbt"})
-_TEST_TASK = lazy_pattern(r"(?:[\w:-]{0,80}:)?(?:tests?|nextest)(?::.*|[-_](?:unit|integration|e2e|all|cov\w*))?")
+_TEST_TASK = re.compile(r"(?:[\w:-]{0,80}:)?(?:tests?|nextest)(?::.*|[-_](?:unit|integration|e2e|all|cov\w*))?")
 _RUNS_NOTHING = frozenset(
     {"--help", "--version", "--collect-only", "--co", "--no-run", "--list", "-list", "--dry-run"}
     | {"-h", "--fixtures", "--markers", "--listTests"}
 )
 
-TEST_FAILURE = lazy_pattern(
+TEST_FAILURE = re.compile(
     r"^[ \t]*(?:FAILED\b|FAIL\b|--- FAIL|\(fail\)|E {3}|panic:|test result: FAILED|FAILURES!|error: test failed"
     r"|not ok \d(?!.*# TODO)|[#ℹ] fail [1-9]|py[\w.-]{1,30}: FAIL\b)"
     r"|\b[1-9]\d* (?:(?:tests? )?failed|failing|fail\b|failures?\b)|[,-] (?:Failures|Failed): +[1-9]",

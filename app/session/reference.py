@@ -5,6 +5,7 @@ from pathlib import Path
 from msgspec import Struct
 
 KEY_SEPARATOR = "#"
+UUID_SHAPE = r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}"
 
 
 class SessionRef(Struct, frozen=True):

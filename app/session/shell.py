@@ -3,10 +3,8 @@
 import re
 from collections.abc import Iterator
 
-from .patterns import lazy_pattern
-
 # Every repeat is possessive, and an open quote runs to the end, so that no input makes the scan go back.
-_TOKEN = lazy_pattern(
+_TOKEN = re.compile(
     r"""
     (?P<comment>\#[^\n]*+)
     | (?<!<)<<-?[ \t]*+['"\\]?(?P<heredoc>[A-Za-z_][\w.-]*+)['"]?
@@ -18,7 +16,7 @@ _TOKEN = lazy_pattern(
     re.VERBOSE | re.DOTALL,
 )
 # A message given as "$(cat <<'EOF' ... EOF)" may hold quotes of its own.
-_QUOTED_HEREDOC = lazy_pattern(r"""\"\$\(cat <<-?[ \t]*+['"]?(\w++)""")
+_QUOTED_HEREDOC = re.compile(r"""\"\$\(cat <<-?[ \t]*+['"]?(\w++)""")
 
 
 def simple_commands(command: str) -> Iterator[list[str]]:

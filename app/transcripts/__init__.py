@@ -1,1 +1,1 @@
-"""What the agents' readers share: JSON Lines by offset, a linear log, Anthropic blocks, images."""
+"""What the agents' readers share: the engine for JSON Lines, Anthropic blocks, and tables of tools."""

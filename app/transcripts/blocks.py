@@ -6,14 +6,15 @@ from typing import Any
 from msgspec import Struct
 from msgspec.structs import replace
 
-from ctxvet.session.context import Call, Count
+from ctxvet.session.context import REPEATED_ID, Call, Count
 from ctxvet.session.items import Author, Kind, Layer, Media, Topic
 from ctxvet.session.marks import heading, inserted_as, is_placeholder
 from ctxvet.session.tools import Outcome, ToolFacts
 
-from .images import pixel_size
+from .fields import as_json, string
 from .lines import check_depth
-from .pieces import CLEARED_INPUT, Piece, as_json
+from .media import pixel_size
+from .pieces import CLEARED_INPUT, Piece
 from .toolset import Toolset
 
 Tokens = Count | None
@@ -112,6 +113,38 @@ class Message(Reply, gc=False):
         check_depth(self.content)
 
 
+class ReplyNames(Struct):
+    """Names the lines of replies, in the order of the file.
+
+    The lines of one reply share an id. So do two replies from some gateways; but then a user's turn lies between
+    them, and their requests differ in size or, where usage is missing, the first had stopped.
+    """
+
+    _repeats: dict[str, int] = {}
+    _id: str = ""
+    _request_id: str = ""
+    _input: int = 0
+    _answered: bool = False
+    _stopped: bool = False
+
+    def note_user_turn(self) -> None:
+        self._answered = True
+
+    def name(self, reply_id: str, request_id: str, input_tokens: int, stopped: bool) -> str:
+        """`input_tokens` is 0 for a line without usage, and `stopped` says whether it has a stop reason."""
+        same_request = bool(request_id) and request_id == self._request_id
+        is_another = input_tokens != self._input if self._input else self._stopped
+        if reply_id != self._id:
+            self._input = 0
+        elif self._answered and is_another and not same_request:
+            self._repeats[reply_id] = self._repeats.get(reply_id, 0) + 1
+            self._input = 0
+        self._id, self._request_id, self._answered = reply_id, request_id, False
+        self._input, self._stopped = input_tokens or self._input, stopped
+        repeats = self._repeats.get(reply_id)
+        return f"{reply_id}{REPEATED_ID}{repeats + 1}" if repeats else reply_id
+
+
 def typed_text(text: str) -> Piece:
     if is_placeholder(text):
         return Piece(Kind.REMINDER, "cleared", text, author=Author.CTXVET)
@@ -126,7 +159,7 @@ def message_pieces(
     pieces = []
     for index, block in enumerate(content):
         if isinstance(block, str) or block.get("type") == "text":
-            text = block if isinstance(block, str) else _string(block, "text")
+            text = block if isinstance(block, str) else string(block, "text")
             if role == "assistant":
                 piece = Piece(Kind.ASSISTANT, "assistant", text)
             elif inserted := inserted_as(text):
@@ -145,27 +178,27 @@ def message_pieces(
 def _block_piece(block: dict[str, Any], tools: Toolset) -> Piece:
     match block.get("type"):
         case "tool_use":
-            return tools.call(_string(block, "name"), _string(block, "id"), block.get("input", {}))
+            return tools.call(string(block, "name"), string(block, "id"), block.get("input", {}))
         case "tool_result":
             return _result(block)
         case "thinking" | "redacted_thinking":
-            text = _string(block, "thinking")
+            text = string(block, "thinking")
             return Piece(Kind.THINKING, "thinking", text, title=text or "(hidden)", opaque=True)
         case "image" | "document" if media := _media(block):
             size = pixel_size(media.base64)
             title = f"{media.media_type} {size[0]}×{size[1]}" if size else media.media_type
             return Piece(Kind.IMAGE, block["type"], "", title, media=(media,), opaque=size is None)
         case "compaction":
-            return Piece(Kind.SUMMARY, "summary", _string(block, "content"))
+            return Piece(Kind.SUMMARY, "summary", string(block, "content"))
     # Server tools and whatever the API adds next.
-    name = _string(block, "type") or "block"
+    name = string(block, "type") or "block"
     topic = Topic.LIVE_STATE if name in ("tool_addition", "tool_removal") else Topic.NONE
     return Piece(Kind.REMINDER, name, as_json(block), topic=topic, name=name, opaque=True)
 
 
 def _result(block: dict[str, Any]) -> Piece:
     content = block.get("content")
-    piece = Piece(Kind.TOOL_RESULT, "result", "", tool_use_id=_string(block, "tool_use_id"))
+    piece = Piece(Kind.TOOL_RESULT, "result", "", tool_use_id=string(block, "tool_use_id"))
     if block.get("is_error") is True:
         piece.tool = ToolFacts(outcome=Outcome.FAILED)
     texts = []
@@ -173,7 +206,7 @@ def _result(block: dict[str, Any]) -> Piece:
         if isinstance(part, str):
             texts.append(part)
         elif isinstance(part, dict) and part.get("type") == "text":
-            texts.append(_string(part, "text"))
+            texts.append(string(part, "text"))
         elif isinstance(part, dict) and (media := _media(part)):
             piece.media += (media,)
             piece.opaque |= part.get("type") != "image"
@@ -191,13 +224,8 @@ def _result(block: dict[str, Any]) -> Piece:
 def _media(block: dict[str, Any]) -> Media | None:
     source = block.get("source")
     if isinstance(source, dict) and source.get("type") == "base64":
-        return Media(_string(source, "media_type"), _string(source, "data"))
+        return Media(string(source, "media_type"), string(source, "data"))
     return None
-
-
-def _string(block: dict[str, Any], key: str) -> str:
-    value = block.get(key)
-    return value if isinstance(value, str) else ""
 
 
 def edited_blocks(content: Any, edits: dict[int, str | None]) -> list[Any] | str:

@@ -1,22 +1,19 @@
 """Lays out the context of a linear log, one record after another."""
 
-import zlib
 from abc import ABC, abstractmethod
-from collections import Counter
 from collections.abc import Iterable
 from typing import Any, ClassVar
 
-from msgspec.structs import replace
-
 from ctxvet.ledger.estimator import Family, family_of
-from ctxvet.session.context import Call, Compaction, Origin, WindowClue
+from ctxvet.session.context import Call, Compaction, History, Origin, WindowClue
 from ctxvet.session.items import Item, Kind
 from ctxvet.text import one_line
 
-from .jobs import Jobs
-from .pieces import Piece, answering
+from .lines import decode_line
+from .linking import Linker
+from .pieces import Piece
 
-_LARGEST_PREFIX = 100_000  # a first call above this holds messages that the file does not
+LARGEST_PREFIX = 100_000  # a first call above this holds messages that the file does not
 
 
 class Layout(ABC):
@@ -60,15 +57,23 @@ class Layout(ABC):
     def family(self) -> Family:
         return family_of(self.model)
 
+    def take_line(self, offset: int, line: bytes) -> None:
+        records, damage = decode_line(self.decode, offset, line)
+        for start, length, record in records:
+            self.take(record, start, length)
+        if damage:
+            self.damage[offset] = damage
+
+    def history(self) -> History:
+        return History(tuple(self.every_call.values()), tuple(self.compactions))
+
     def clear(self) -> None:
         self.items: list[Item] = []
         self.calls: list[Call] = []
         self.compaction: Compaction | None = None
         self.earlier_call: Call | None = None
         self.damage: dict[int, str] = {}
-        self._tool_calls: dict[str, Item] = {}
-        self._jobs = Jobs()
-        self._seen: Counter[str] = Counter()
+        self._linker = Linker()
         self._reply, self._reply_end = "", 0
 
     def compact(self, compaction: Compaction) -> None:
@@ -80,14 +85,9 @@ class Layout(ABC):
         for piece in pieces:
             size = piece.size(self.family if self.sized else None)
             item = piece.item("", size, offset, length, time, reply)
-            item = replace(item, id=self._name(item))
-            if item.kind is Kind.TOOL_USE:
-                self._tool_calls[item.tool_use_id] = item
-            elif item.kind is Kind.TOOL_RESULT and (call := self._tool_calls.get(item.tool_use_id)):
-                item = answering(item, call)
-            elif item.kind is Kind.USER and not self.title:
+            if item.kind is Kind.USER and not self.title:
                 self.title = one_line(piece.words, 100)
-            self._place(self._jobs.note(item))
+            self._place(self._linker.link(item))
 
     def note_call(self, call: Call, identity: object = None) -> None:
         """Noted again, a call replaces itself. One `identity` counts once in the whole history."""
@@ -112,13 +112,6 @@ class Layout(ABC):
             self.calls = [call for call in self.calls if call.end <= first]
             self._reply = ""
 
-    def _name(self, item: Item) -> str:
-        """By content, so that an item keeps its id in any shape of file, and after a compaction."""
-        number = zlib.crc32(item.tool_use_id.encode()) if item.tool_use_id else item.checksum
-        name = f"{item.kind}-{number:08x}"
-        self._seen[name] += 1
-        return f"{name}:{self._seen[name]}"
-
     def _place(self, item: Item) -> None:
         if item.kind is Kind.PREFIX:
             self.prefix.append(item)
@@ -132,7 +125,7 @@ class Layout(ABC):
             self._reply_end += 1
 
     def _measure_prefix(self, call: Call) -> None:
-        if call.input < _LARGEST_PREFIX:
+        if call.input < LARGEST_PREFIX:
             sent = [item for item in self.items if item.reply != call.id]
             self.prefix_tokens = max(call.input - sum(item.estimate for item in sent), 0)
             self.standing_tokens = sum(item.estimate for item in sent if item.standing)

@@ -11,19 +11,18 @@ from typing import Any, BinaryIO, Literal, TypeVar
 import msgspec
 
 from ctxvet.errors import CtxvetError
-from ctxvet.session.patterns import lazy_pattern
 
 MAX_LINE = 128 * 2**20
 MAX_DEPTH = 200
 _CHUNK = 2**18
 _EDGE = 256
 _SALVAGE_TRIES = 256
-_SURROGATE_ESCAPE = lazy_pattern(
+_SURROGATE_ESCAPE = re.compile(
     r"(\\\\|\\ud[89ab][0-9a-f]{2}\\ud[c-f][0-9a-f]{2})|\\ud[89a-f][0-9a-f]{2}", re.IGNORECASE
 )
 _TOO_DEEP = f"nested deeper than {MAX_DEPTH} levels; skipped"
 _ARRAYS_END, _OBJECTS_END, _BOTH_END = b"]" * 64, b"}" * 64, b"]}" * 32
-_STRING = lazy_pattern(rb'"(?:[^"\\]++|\\.)*+"?', re.DOTALL)
+_STRING = re.compile(rb'"(?:[^"\\]++|\\.)*+"?', re.DOTALL)
 _LEVEL_CHANGE = {ord("["): 1, ord("{"): 1, ord("]"): -1, ord("}"): -1}
 _BOM = b"\xef\xbb\xbf"
 
@@ -57,6 +56,9 @@ class LineFile:
         self.end = self._whole_end(stamp[1])
         self._stamp, self._edges = stamp, self._read_edges()
         return "grew" if appended else "replaced"
+
+    def end_within(self, fixed_end: int | None) -> int:
+        return self.end if fixed_end is None else min(fixed_end, self.end)
 
     def read(self, offset: int, length: int) -> bytes:
         with self.open() as file:

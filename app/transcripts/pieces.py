@@ -1,24 +1,29 @@
 """A piece is an item with its body still attached: what a reader makes of one block."""
 
+import re
 import zlib
 from functools import lru_cache
 from typing import Any
 
-import msgspec
 from msgspec import Struct
-from msgspec.structs import replace
 
 from ctxvet.ledger.estimator import Family, estimate, estimate_image, framing
 from ctxvet.session.items import LAYER_OF, Author, Body, Item, ItemPart, Kind, Layer, Media, Topic
 from ctxvet.session.marks import is_placeholder
-from ctxvet.session.tools import NO_DETAILS, NO_TOOL, CallDetails, Outcome, Role, ToolFacts
+from ctxvet.session.tools import NO_DETAILS, NO_TOOL, CallDetails, ToolFacts
 from ctxvet.text import one_line
 
-from .images import pixel_size
+from .fields import as_json
+from .media import page_count, pixel_size
 
 CLEARED_INPUT = "cleared"  # the only argument of a call whose input was cleared
 _UNKNOWN_IMAGE = (1000, 1000)
 _PDF_PAGE = 2300  # tokens, for its text and its picture
+# People use these tags too, so only Conductor's own opening gives them away.
+_CONDUCTOR = re.compile(
+    r"(?=\s*<system_instruction>\s*You are working inside Conductor\b)(?:\s*<(system[_-]instruction)>.*?</\1>)*",
+    re.DOTALL,
+)
 _AUTHORS = {
     **dict.fromkeys((Kind.ASSISTANT, Kind.THINKING, Kind.TOOL_USE, Kind.SUMMARY), Author.AGENT),
     Kind.TOOL_RESULT: Author.TOOL,
@@ -50,6 +55,13 @@ class Piece(Struct, gc=False):
     parts: tuple[ItemPart, ...] = ()
     pasted: str = ""
 
+    @property
+    def checksum(self) -> int:
+        checksum = zlib.crc32(self.text.encode())
+        for media in self.media:
+            checksum = zlib.crc32(media.base64.encode(), checksum)
+        return checksum
+
     def body(self, typed: bool = True) -> Body:
         """Unless its item is `typed`, what reads like the person's words is not."""
         return Body(self.text, self.words if typed else "", self.media, self.details, self.pasted)
@@ -77,7 +89,6 @@ class Piece(Struct, gc=False):
         return "\n".join([self.label, *fields])
 
     def item(self, record_id: str, size: int, offset: int, length: int, time: str = "", reply: str = "") -> Item:
-        content = "".join([self.text, *(media.base64 for media in self.media)]) if self.media else self.text
         author = Author.PERSON if self.words else self.author or _AUTHORS.get(self.kind, Author.CLIENT)
         # Python passes more than 15 names through a dictionary, which would double the time of this.
         return Item(
@@ -98,7 +109,7 @@ class Piece(Struct, gc=False):
             topic=self.topic,
             name=self.name,
             series=self.series,
-            checksum=zlib.crc32(content.encode()),
+            checksum=self.checksum,
             opaque=self.opaque,
             standing=self.standing,
             cleared=self._is_cleared(),
@@ -113,8 +124,6 @@ class Piece(Struct, gc=False):
 
 def _media_size(media: Media, family: Family) -> int:
     if media.media_type == "application/pdf":
-        from .documents import page_count
-
         return page_count(media.base64) * _PDF_PAGE
     return estimate_image(*pixel_size(media.base64) or _UNKNOWN_IMAGE, family)
 
@@ -129,17 +138,7 @@ def expanded_command(text: str, name: str, typed: str) -> Piece:
     return Piece(Kind.USER, "you", text, words=typed.strip(), name=name, layer=Layer.SKILLS, topic=Topic.INVOKED_SKILL)
 
 
-def as_json(value: Any) -> str:
-    return msgspec.json.encode(value).decode()
-
-
-def answering(result: Item, call: Item) -> Item:
-    """A result says only which call it answers; this gives it that call's name and facts."""
-    facts, ending = call.tool, result.tool
-    if ending is not NO_TOOL:
-        handle = ending.handle or facts.handle
-        facts = replace(facts, outcome=ending.outcome, exit_code=ending.exit_code, handle=handle)
-    result = replace(result, label=call.label, title=call.title, tool=facts, name=result.name or call.name)
-    if facts.role is Role.SUBAGENT and facts.outcome is Outcome.OK and not result.cleared:
-        return replace(result, author=Author.OTHER_AGENT, topic=Topic.REPORT)
-    return result
+def without_host_instructions(prompt: str) -> str:
+    """Removes what an app that runs an agent for the person puts before their prompt."""
+    instructions = _CONDUCTOR.match(prompt)
+    return prompt[instructions.end() :] if instructions else prompt

@@ -2,22 +2,26 @@
 
 import re
 import zlib
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from functools import lru_cache
 from typing import Any
 
 from msgspec import Struct
 from msgspec.structs import replace
 
 from ctxvet.session import commands
-from ctxvet.session.items import Kind
+from ctxvet.session.items import ItemPart, Kind, Layer, Topic
 from ctxvet.session.tools import ALL_LINES, CallDetails, Edit, Role, Todo, TodoStatus, ToolFacts
 from ctxvet.text import one_line, printable
 
-from .pieces import Piece, as_json
+from .fields import as_json
+from .pieces import Piece
 
 Arguments = dict[str, Any]
 Names = tuple[str, ...]
 _OPEN_STATUSES = {"pending": TodoStatus.PENDING, "in_progress": TodoStatus.IN_PROGRESS}
+_CHARACTERS_PER_TOKEN = 4
+_shown = lru_cache(maxsize=2048)(one_line)  # the same names come in every session
 _FILE_ROLES = (Role.READ, Role.WRITE, Role.EDIT)
 
 
@@ -97,6 +101,20 @@ class Toolset(Struct, frozen=True, kw_only=True):
         first = max(_number(fields, self.first_line), 1)
         count = _number(fields, self.line_count)
         return range(first, first + count if count > 0 else ALL_LINES.stop)
+
+
+def part(layer: Layer, name: str, text: str, server: str = "", topic: Topic = Topic.NONE) -> ItemPart:
+    return ItemPart(layer, _shown(name), len(text) // _CHARACTERS_PER_TOKEN + 1, _shown(server), topic)
+
+
+def definitions_piece(tools: Iterable[Any]) -> Piece:
+    """The tools of a request. A deferred one is declared, but enters the context only when the agent loads it."""
+    loaded = [tool for tool in tools if isinstance(tool, dict) and not tool.get("defer_loading")]
+    texts = [as_json(tool) for tool in loaded]
+    names = [str(tool.get("name") or tool.get("type")) for tool in loaded]
+    parts = (part(Layer.TOOLS, name, text, mcp_server(name)) for name, text in zip(names, texts, strict=True))
+    whole, title = f"[{','.join(texts)}]", f"{len(loaded)} definitions"
+    return Piece(Kind.PREFIX, "tools", whole, title, layer=Layer.TOOLS, block=1, parts=tuple(parts))
 
 
 def mcp_server(tool_name: str) -> str:

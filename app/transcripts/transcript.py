@@ -2,12 +2,13 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
+from copy import copy
 from pathlib import Path
-from typing import Literal
+from typing import Literal, Self
 
 from msgspec import Struct
 
-from ctxvet.session.context import History, Origin, Session
+from ctxvet.session.context import Compaction, History, Origin, Session
 from ctxvet.session.items import Body, Item
 from ctxvet.session.reference import SessionRef
 
@@ -53,18 +54,23 @@ class Transcript(ABC):
     # What approval yields: a session that the agent resumes, a message list, or a hand-off note.
     writes: Literal["session", "messages", "handoff"]
 
-    def __init__(self, path: Path, model: str = "", end: int | None = None) -> None:
-        """`model` applies where the file names none. With `end`, the file is taken to stop there."""
-        self.path, self.model, self.fixed_end = path, model, end
+    end: int  # the position up to which `read` has read
+    is_undecided = False  # the file held no whole record when it was opened, so its format is only assumed
+
+    def __init__(self, path: Path, model: str = "") -> None:
+        """`model` applies where the file names none."""
+        self.path, self.model = path, model
+        self.fixed_end: int | None = None  # where a session of the past is taken to stop
+        self.sized = True  # False where rough estimates will do
+        self._forget()
+
+    @abstractmethod
+    def _forget(self) -> None:
+        """Sets the state of a transcript of which nothing has been read."""
 
     @property
     def ref(self) -> SessionRef:
         return SessionRef(self.agent, self.path)
-
-    @property
-    @abstractmethod
-    def end(self) -> int:
-        """The position up to which `read` has read."""
 
     @property
     def size(self) -> int:
@@ -85,10 +91,6 @@ class Transcript(ABC):
     def history(self, progress: Progress | None = None) -> History:
         """Index every call. Asked again, it reads only what was appended."""
 
-    @abstractmethod
-    def earlier(self, session: Session, *, sized: bool = True) -> Session | None:
-        """The context just before `session`'s compaction. Unless `sized`, its estimates are only rough."""
-
     def history_bookmark(self) -> bytes:
         """What `history` has learnt so far, for `resume_history` in a later run. Empty where that cannot be kept."""
         return b""
@@ -101,17 +103,26 @@ class Transcript(ABC):
         """For `Agent.write`, unless the agent writes its sessions itself."""
         raise NotImplementedError
 
-    @abstractmethod
-    def resume_command(self, target: str) -> list[str]:
-        """What continues from `target`, a session id or a path. Empty where no command does."""
-
     def locate(self, words: Sequence[str], start: int = 0, end: int | None = None) -> list[range] | None:
         """The records between two positions that may hold all these lower-case words. None where any may."""
         return None
 
-    def until(self, end: int) -> "Transcript":
-        """The same file as it was when it stopped at `end`."""
-        return type(self)(self.path, self.model, end)
+    def until(self, end: int, sized: bool = True) -> Self:
+        """Returns the same session as it was when it stopped at `end`."""
+        past = copy(self)
+        past.fixed_end, past.sized = end, sized
+        past._forget()
+        return past
+
+    def earlier(self, session: Session, *, sized: bool = True) -> Session | None:
+        """Returns the context just before `session`'s compaction. Unless `sized`, its estimates are only rough."""
+        if not session.compaction:
+            return None
+        before = self._before(session.compaction, sized).read()
+        return before if before.items or before.compaction else None
+
+    def _before(self, compaction: Compaction, sized: bool) -> Self:
+        return self.until(compaction.position, sized)
 
     def earlier_words(self, session: Session) -> Session | None:
         """Like `earlier`, but it may hold no more than summaries and the person's words."""

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from ctxvet.agents.agent import Destination
-from ctxvet.agents.registry import agent, open_transcript
+from ctxvet.agents.registry import agent, decided, open_transcript
 from ctxvet.compaction.selection import Rule, Selector
 from ctxvet.errors import CtxvetError
 from ctxvet.ledger.attribution import account
@@ -73,6 +73,7 @@ def test_following_a_file_equals_opening_it(kind, path):
         written += chance.randrange(1, 1500)
         with path.open("ab") as file:
             file.write(data[file.tell() : written])
+        followed = decided(followed)
         now, fresh = followed.read(), open_transcript(path)
         assert now == fresh.read()
         assert followed.history() == fresh.history()
@@ -203,7 +204,7 @@ def test_a_file_that_was_empty_can_be_approved(path, open_path):
     assert PROMPT in outcome.path.read_text()
 
 
-def test_a_claude_code_session_imports_no_other_format(tmp_path):
+def test_a_claude_code_session_imports_no_other_agent(tmp_path):
     builder = Builder()
     builder.user("hello")
     script = (
@@ -212,7 +213,7 @@ def test_a_claude_code_session_imports_no_other_format(tmp_path):
     )
     loaded = subprocess.check_output([sys.executable, "-c", script, builder.write(tmp_path)], text=True).split()
     assert "ctxvet.agents.claude_code.transcript" in loaded
-    assert "ctxvet.transcripts.layout" not in loaded
+    assert "ctxvet.agents.codex" not in loaded
 
 
 _ODD = [

@@ -16,7 +16,7 @@ from ctxvet.ledger.estimator import Family, estimate
 from ctxvet.session.context import Call, Session
 from ctxvet.session.items import Kind, Layer, unrecorded
 from ctxvet.store.prices import prices_for
-from ctxvet.transcripts.images import pixel_size
+from ctxvet.transcripts.media import pixel_size
 from tests.support.histories import check_sums
 
 USER, SAY, THINK, USE, RESULT = Kind.USER, Kind.ASSISTANT, Kind.THINKING, Kind.TOOL_USE, Kind.TOOL_RESULT

@@ -1,5 +1,6 @@
 """Claude Code behind the `Agent` interface."""
 
+import re
 import time
 from collections.abc import Callable, Iterable
 from pathlib import Path
@@ -10,15 +11,15 @@ from ctxvet.ledger.models import version_of
 from ctxvet.ledger.thresholds import Thresholds
 from ctxvet.session.context import Session
 from ctxvet.session.items import Item
-from ctxvet.session.patterns import UUID_SHAPE, lazy_pattern
-from ctxvet.session.reference import SessionRef
+from ctxvet.session.reference import UUID_SHAPE, SessionRef
 from ctxvet.settings import PolicySettings, WindowSettings
 from ctxvet.store.places import folder_in_variable
 from ctxvet.transcripts.transcript import Rewrite, Transcript
 
-from . import discovery
+from . import discovery, handoff
 from .limits import CompactionSettings, thresholds
 from .settings import compaction_settings
+from .stream_json import StreamJsonTranscript
 from .transcript import ClaudeCodeTranscript
 
 if TYPE_CHECKING:
@@ -29,7 +30,7 @@ if TYPE_CHECKING:
 # Recorded clients up to this one restored files and kept no tail; today's does the opposite.
 _LAST_RESTORING_CLIENT = (2, 1, 235)
 _SETTINGS_SECONDS = 0.5  # a list of many sessions asks for the same settings over and over
-_UUID = lazy_pattern(UUID_SHAPE)
+_UUID = re.compile(UUID_SHAPE)
 
 
 class ClaudeCode(Agent):
@@ -37,7 +38,6 @@ class ClaudeCode(Agent):
 
     key = "claude-code"
     name = "Claude Code"
-    formats = ("Claude Code sessions", "Claude Code stream-json logs")
 
     def __init__(self, root: Path | None = None) -> None:
         super().__init__(root)
@@ -50,13 +50,11 @@ class ClaudeCode(Agent):
         # An agent of one's own may add a `sessionId` to its messages.
         if not sample.records or sample.records[-1].keys() & {"role", "messages"}:
             return None
-        if ClaudeCodeTranscript.recognises(sample.records, sample.head):
+        if ClaudeCodeTranscript.recognises(sample.records):
             return ClaudeCodeTranscript(sample.path, model)
         if "session_id" not in sample.records[-1]:
             return None
-        from .stream_json import StreamJsonTranscript
-
-        is_log = StreamJsonTranscript.recognises(sample.records, sample.head)
+        is_log = StreamJsonTranscript.recognises(sample.records)
         return StreamJsonTranscript(sample.path, model) if is_log else None
 
     def open(self, ref: SessionRef, model: str = "") -> Transcript:
@@ -128,6 +126,12 @@ class ClaudeCode(Agent):
         return SessionRef(self.key, found) if found else None
 
     def resume_command(self, source: Transcript, target: SessionRef) -> list[str]:
-        name = target.location.stem
-        by_id = self.owns(target) and _UUID.fullmatch(name)
-        return source.resume_command(name if by_id else str(target))
+        if source.writes == "session":
+            name = target.location.stem
+            by_id = self.owns(target) and _UUID.fullmatch(name)
+            return ["claude", "--resume", name if by_id else str(target)]
+        if target.location.suffix == handoff.SUFFIX:
+            return ["claude", f"Read all of the hand-off file {target} and continue the work in it."]
+        # The way back to a log's session. Its id comes from the file, so nothing but a UUID may pass.
+        original = source.read().id
+        return ["claude", "--resume", original] if _UUID.fullmatch(original) else []

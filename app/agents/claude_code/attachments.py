@@ -6,17 +6,14 @@ from collections.abc import Iterator
 from typing import Any
 
 from ctxvet.session.items import ItemPart, Kind, Layer, Media, Topic
-from ctxvet.session.patterns import lazy_pattern
 from ctxvet.session.tools import ToolFacts
 from ctxvet.text import one_line
 from ctxvet.transcripts.blocks import Message, message_pieces
-from ctxvet.transcripts.listings import definitions_piece, part
+from ctxvet.transcripts.fields import Fields, tables
 from ctxvet.transcripts.pieces import Piece
-from ctxvet.transcripts.toolset import mcp_server
+from ctxvet.transcripts.toolset import definitions_piece, mcp_server, part
 
 from .prompts import from_sender, sender_of, untagged
-
-Fields = dict[str, Any]
 
 _NEVER_SENT = frozenset(
     {"hook_system_message", "command_permissions", "hook_non_blocking_error", "hook_cancelled"}
@@ -51,7 +48,7 @@ _BY_SUBJECT = frozenset({"edited_text_file", "nested_memory"})
 # Fields of an old attachment that repeat its text, or never reach the model.
 _BOOKKEEPING = frozenset({"type", "addedNames", "addedTypes", "names", "stdout", "command", "toolUseID"})
 _NOT_TEXT = ("type", "base64", "image_data")
-_LISTED = lazy_pattern(r"^- (\S+?):?(?=\s|\Z)", re.MULTILINE)
+_LISTED = re.compile(r"^- (\S+?):?(?=\s|\Z)", re.MULTILINE)
 
 
 def attachment_pieces(attachment: Fields, rendered: list[Fields] | None) -> list[Piece]:
@@ -132,12 +129,12 @@ def _path(attachment: Fields) -> str:
 
 def _parts(kind: str, attachment: Fields) -> list[ItemPart]:
     if kind in _MEMORY:
-        files = _objects(attachment.get("files") or attachment.get("memories"))
+        files = tables(attachment.get("files") or attachment.get("memories"))
         return [
             part(Layer.MEMORY, _path(file), text_in(file.get("content")), topic=Topic.MEMORY_FILE) for file in files
         ]
     if kind == "invoked_skills":
-        skills = _objects(attachment.get("skills"))
+        skills = tables(attachment.get("skills"))
         return [
             part(Layer.SKILLS, str(skill.get("name")), text_in(skill), topic=Topic.INVOKED_SKILL) for skill in skills
         ]
@@ -165,7 +162,7 @@ def _attached_media(attachment: Fields) -> tuple[Media, ...]:
 
 
 def _pictures(messages: list[Fields]) -> tuple[Media, ...]:
-    blocks: list[Fields | str] = [block for message in messages for block in _objects(message.get("content"))]
+    blocks: list[Fields | str] = [block for message in messages for block in tables(message.get("content"))]
     pieces = message_pieces(Message(content=blocks), "user") if blocks else []
     return tuple(media for piece in pieces for media in piece.media)
 
@@ -179,12 +176,8 @@ def _is_silent(kind: str, attachment: Fields) -> bool:
 
 def _snapshot(attachment: Fields) -> list[Piece]:
     system = Piece(Kind.PREFIX, "system", text_in(attachment.get("systemPrompt")), "system prompt", layer=Layer.SYSTEM)
-    tools = [tool.get("schema", tool) for tool in _objects(attachment.get("tools"))]
+    tools = [tool.get("schema", tool) for tool in tables(attachment.get("tools"))]
     return [system, definitions_piece(tools)] if tools else [system]
-
-
-def _objects(value: Any) -> list[Fields]:
-    return [entry for entry in value if isinstance(entry, dict)] if isinstance(value, list) else []
 
 
 def text_in(value: Any) -> str:

@@ -3,28 +3,26 @@
 It is found by searching the file's end, whatever part of the context has been read. So a glance and a full read agree.
 """
 
+import re
 from collections.abc import Callable, Iterator
 from itertools import islice
-from typing import TYPE_CHECKING, Generic, TypeVar
+from typing import Generic, TypeVar
 
 from msgspec import Struct
 
 from ctxvet.session.context import Compaction, WindowClue
 from ctxvet.session.items import ItemPart
-from ctxvet.session.patterns import lazy_pattern
 from ctxvet.transcripts.blocks import Message, Reply
 from ctxvet.transcripts.lines import LineFile, decode_line
 
+from .context_output import ContextOutput, context_output, tokens_in
 from .opening import LastReply
 from .records import Record, decode_outline, decode_record
-
-if TYPE_CHECKING:
-    from .context_output import ContextOutput
 
 _REACH = 16 * 2**20
 _PEAK_REACH, _PEAKS, _PEAK_TRIES = 2 * 2**20, 3, 40
 _LARGE_CALL = 100_000
-_LARGE_COUNT = lazy_pattern(rb'input_tokens": ?(\d{6,8})')
+_LARGE_COUNT = re.compile(rb'input_tokens": ?(\d{6,8})')
 # Older clients write neither a notice of their window nor a note of their model.
 _ANNOUNCES_FROM = (2, 1, 236)
 
@@ -66,7 +64,7 @@ class ClueFinder:
 
     def __init__(self, file: LineFile) -> None:
         self._file = file
-        self._output = _Latest(file, b"Context Usage", _context_output)
+        self._output = _Latest(file, b"Context Usage", context_output)
         self._compaction = _Latest(file, b'"compact_boundary"', lambda record: record.compaction(0))
         self._notice = _Latest(file, b'"auto_compact_window"', _noticed_window)
         self._model = _Latest(file, b'"modelId"', _noted_model)
@@ -110,9 +108,7 @@ class ClueFinder:
         return tuple(sorted(peaks))
 
 
-def _from_output(
-    found: "tuple[int, ContextOutput] | None", model: str, requested: str
-) -> tuple[int, WindowClue] | None:
+def _from_output(found: tuple[int, ContextOutput] | None, model: str, requested: str) -> tuple[int, WindowClue] | None:
     """Output from before a change of model is of another window."""
     if not found or not found[1].window:
         return None
@@ -127,15 +123,7 @@ def _from_compaction(found: tuple[int, Compaction] | None) -> tuple[int, WindowC
     return found[0], WindowClue("an earlier auto-compaction", compacted_at=found[1].before_tokens)
 
 
-def _context_output(record: Record) -> "ContextOutput | None":
-    from .context_output import context_output
-
-    return context_output(record)
-
-
 def _noticed_window(record: Record) -> WindowClue | None:
-    from .context_output import tokens_in
-
     is_notice = record.tag == "auto_compact_window" and not isinstance(record.message, Message)
     window = tokens_in(record.content) if is_notice and isinstance(record.content, str) else 0
     return WindowClue("the client's window notice", window) if window else None

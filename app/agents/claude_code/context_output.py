@@ -1,11 +1,11 @@
 """Reads the output of the client's `/context` command, as Markdown or as it was drawn in the terminal."""
 
+import re
 from collections.abc import Iterator
 
 from msgspec import Struct
 
 from ctxvet.session.items import ItemPart, Layer, Topic
-from ctxvet.session.patterns import lazy_pattern
 from ctxvet.text import one_line, without_colours
 from ctxvet.transcripts.blocks import Message
 from ctxvet.transcripts.toolset import mcp_server
@@ -15,9 +15,9 @@ from .records import Record
 _OPENINGS = ("<local-command-stdout>", "## Context Usage")
 _LONGEST = 200_000
 _COUNT = r"(\d{1,7}(?:\.\d)?)([kKmM]?)\b"
-_SIZE = lazy_pattern(r"(\d{1,4}(?:\.\d)?)([kKmM])\b")
-_WINDOW = lazy_pattern(r"(?:Tokens:\*\* [\d.]{1,8}[km]? / |[\d.]{1,8}[km]?/(?=\S{1,8} tokens \())" + _COUNT)
-_MODEL = lazy_pattern(r"(?:\*\*Model:\*\* |\s)(claude-[\w.\[\]-]{1,80})")
+_SIZE = re.compile(r"(\d{1,4}(?:\.\d)?)([kKmM])\b")
+_WINDOW = re.compile(r"(?:Tokens:\*\* [\d.]{1,8}[km]? / |[\d.]{1,8}[km]?/(?=\S{1,8} tokens \())" + _COUNT)
+_MODEL = re.compile(r"(?:\*\*Model:\*\* |\s)(claude-[\w.\[\]-]{1,80})")
 _CATEGORIES = {
     "System prompt": Layer.SYSTEM,
     "System tools": Layer.TOOLS,
@@ -26,10 +26,10 @@ _CATEGORIES = {
     "Memory files": Layer.MEMORY,
     "Skills": Layer.SKILLS,
 }
-_CATEGORY = lazy_pattern(rf"({'|'.join(_CATEGORIES)})(?:: | \| ){_COUNT}")
+_CATEGORY = re.compile(rf"({'|'.join(_CATEGORIES)})(?:: | \| ){_COUNT}")
 _ENTRIES = {
-    "MCP tools": lazy_pattern(rf"[|└├] (mcp__[\w-]{{1,200}})(?: \| [^|\n]{{1,99}} \| |[^:\n]{{0,99}}: )~?{_COUNT}"),
-    "Memory files": lazy_pattern(
+    "MCP tools": re.compile(rf"[|└├] (mcp__[\w-]{{1,200}})(?: \| [^|\n]{{1,99}} \| |[^:\n]{{0,99}}: )~?{_COUNT}"),
+    "Memory files": re.compile(
         rf"[|└├] (?:User|Project|Local|Managed|AutoMem)(?: \| | \()([^|\n()]{{1,300}})(?: \| |\): )~?{_COUNT}"
     ),
 }

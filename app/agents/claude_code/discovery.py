@@ -7,11 +7,10 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from ctxvet.agents.agent import Discovered
+from ctxvet.agents.agent import Discovered, entries_in, transcripts_in
 from ctxvet.errors import CtxvetError
 from ctxvet.session.reference import SessionRef
 from ctxvet.store.files import read_json
-from ctxvet.transcripts.folders import entries_in, transcripts_in
 
 _LONGEST_FOLDER_NAME = 200  # the client cuts a longer one short and adds a hash
 

@@ -2,16 +2,12 @@
 
 import re
 from collections.abc import Iterator
-from typing import ClassVar
 
 from ctxvet.session.items import Author, Kind
-from ctxvet.session.patterns import UUID_SHAPE
 from ctxvet.text import fenced, sendable
-from ctxvet.transcripts.linear import LinearTranscript
 from ctxvet.transcripts.transcript import Export, Part, Rewrite, Transcript
 
-_SUFFIX = ".md"
-_UUID = re.compile(UUID_SHAPE)
+SUFFIX = ".md"
 _OPENING = """\
 <!-- ctxvet-handoff: 1 -->
 # Hand-off from an earlier session
@@ -22,22 +18,8 @@ Text in `user` blocks is the user's own; text in `output` and `agent` blocks is 
 _LEFT_OUT = (Kind.PREFIX, Kind.THINKING, Kind.UNEXPLAINED)
 
 
-class HandoffTranscript(LinearTranscript):
-    """A log whose approved context is written as Markdown."""
-
-    writes = "handoff"
-    program: ClassVar[str]
-    resume_word: ClassVar[str]
-
-    def export(self, rewrite: Rewrite) -> Export:
-        return Export(_SUFFIX, (sendable(section).encode() + b"\n" for section in _sections(rewrite)))
-
-    def resume_command(self, target: str) -> list[str]:
-        if target.endswith(_SUFFIX):
-            return [self.program, f"Read all of the hand-off file {target} and continue the work in it."]
-        # The way back to the original. Its id comes from the file, so nothing but a UUID may pass.
-        original = self.read().id
-        return [self.program, self.resume_word, original] if _UUID.fullmatch(original) else []
+def export(rewrite: Rewrite) -> Export:
+    return Export(SUFFIX, (sendable(section).encode() + b"\n" for section in _sections(rewrite)))
 
 
 def _sections(rewrite: Rewrite) -> Iterator[str]:
@@ -56,7 +38,7 @@ def _recorded(source: Transcript, part: Part) -> str:
     text = part.text or (body.words if item.kind is Kind.USER and item.typed else body.text)
     if part.text is None and (body.media or not text):
         text = f"{text}\n[{'an image' if body.media else 'content'} that a hand-off cannot carry]".lstrip()
-    tool = re.sub(r"[^\w.-]", "_", item.label)
+    tool = re.sub(r"[^\w.-]", "_", item.tool.name)
     heading, fence = {
         Kind.USER: ("The user said", "user" if part.text is None else "output"),
         Kind.ASSISTANT: ("The agent said", "agent"),

@@ -10,13 +10,13 @@ from ctxvet.ledger.models import release
 from ctxvet.session.context import Call, Origin
 from ctxvet.session.items import Item, Kind
 from ctxvet.transcripts.blocks import Message, Reply
+from ctxvet.transcripts.layout import LARGEST_PREFIX
 from ctxvet.transcripts.lines import LineFile, decode_line
 
 from .content import record_pieces
 from .records import NO_MODEL, Record, decode_outline, decode_record
 
 _REACH = 2 * 2**20
-_LARGEST_PREFIX = 100_000  # a first call above this holds messages that the file does not
 
 
 class Opening(Struct):
@@ -50,7 +50,7 @@ class Opening(Struct):
                 self.standing[piece.name] = self.standing.get(piece.name, 0) + size
 
     def note_first_call(self, call: Call) -> None:
-        self.prefix = max(call.input - self.recorded, 0) if call.input < _LARGEST_PREFIX else 0
+        self.prefix = max(call.input - self.recorded, 0) if call.input < LARGEST_PREFIX else 0
 
     def unsent(self, items: Iterable[Item]) -> int:
         """What the client sends again after a compaction, and has not written down yet."""

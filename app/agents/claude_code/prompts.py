@@ -3,7 +3,6 @@
 import re
 
 from ctxvet.session.items import Author, Kind, Topic
-from ctxvet.session.patterns import lazy_pattern
 from ctxvet.session.tools import CallDetails
 from ctxvet.text import one_line
 from ctxvet.transcripts.pieces import Piece
@@ -11,16 +10,16 @@ from ctxvet.transcripts.pieces import Piece
 from .wording import element, job_ending, unwrapped
 
 # A closed list: a prompt may well open with a tag of the person's own, such as <task-description>.
-_CLIENT_TAG = lazy_pattern(
+_CLIENT_TAG = re.compile(
     r"\s*<(local-command-(?:stdout|stderr|caveat)|bash-(?:input|stdout|stderr)|command-(?:name|message|args)"
     r"|(?:task|bash|agent)-notification|(?:session-start|post-tool-use|pre-tool-use)-hook|session-memory"
     r"|fork-boilerplate|scheduled-task|tick|user-memory-input|(?:ci-monitor|side-sessions)-event|create-pr-command)[ >]"
 )
-_OTHER_AGENT = lazy_pattern(
+_OTHER_AGENT = re.compile(
     r"\s*(?:Another Claude session sent a message[^\n]{0,80}\n\s*)?"
     r"<((?:teammate|agent|cross-session)-message|channel(?= source=))(?: [\w-]+=\"([^\"]{0,200})\")?[^>]{0,1000}>"
 )
-_CLIENT_SENTENCE = lazy_pattern(
+_CLIENT_SENTENCE = re.compile(
     r"\s*(?:(?P<interruption>\[Request interrupted by user[^\]\n]{0,40}\]\s*\Z)"
     r"|(?P<caveat>Caveat: The messages below were generated)"
     r"|(?P<hook>(?P<event>\w{1,30}) hook feedback:\n|Operation stopped by hook:)"
@@ -28,18 +27,18 @@ _CLIENT_SENTENCE = lazy_pattern(
     r"|(?P<restart>The app was quit while you were working\.[^\n]{0,60}\s*\Z)"
     r"|(?P<command>Unknown (?:skill|slash command): \S+\s*\Z))"
 )
-_PASTED_NOTICE = lazy_pattern(r"\w{1,30} hook feedback:|Operation stopped by hook:|<\w{1,10}-notification>")
-_PASTE_MARK = lazy_pattern(r'^</?pasted_content(?: id="\w{1,20}")?>$', re.MULTILINE)
+_PASTED_NOTICE = re.compile(r"\w{1,30} hook feedback:|Operation stopped by hook:|<\w{1,10}-notification>")
+_PASTE_MARK = re.compile(r'^</?pasted_content(?: id="\w{1,20}")?>$', re.MULTILINE)
 _SUMMARY_OPENING = "This session is being continued from a previous conversation that ran out of context."
-_SUMMARY_FRAME = lazy_pattern(
+_SUMMARY_FRAME = re.compile(
     rf"{_SUMMARY_OPENING}[^\n]*\s*(?:<system-reminder>(?s:.{{0,2000}}?)</system-reminder>\s*)?(?:Summary:)?"
 )
-_SUMMARY_FOOTER = lazy_pattern(
+_SUMMARY_FOOTER = re.compile(
     r"\n(?:If you need specific details from before|(?:Please c|C)ontinue the conversation from where)"
 )
 _FOOTER_REACH = 1500  # characters
 # Their arguments go to the client, and say nothing to the agent.
-_CLIENT_COMMAND = lazy_pattern(
+_CLIENT_COMMAND = re.compile(
     r"/?(?:add-dir|advisor|agents|autocompact|branch|bug|cd|clear|color|config|context|copy|cost|ctxvet|effort|export"
     r"|fast|feedback|hooks|ide|login|mcp|memory|model|output-style|permissions|plugins?|remote-control|rename|resume"
     r"|rewind|sandbox|skills|status|tag|tasks|theme|usage)"

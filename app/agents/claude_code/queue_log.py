@@ -4,15 +4,14 @@ That log does not say which entry left the queue, and task notices pass through 
 So it is not replayed entry by entry: a removal delivers every prompt that waits, as the client does.
 """
 
+import re
 from bisect import bisect_right
 
 from msgspec.structs import replace
 
-from ctxvet.session.patterns import lazy_pattern
-
 from .tree import Node, Tree
 
-_SLASH_COMMAND = lazy_pattern(r"/[\w:-]+(?: |\Z)")  # it waits for the end of the turn
+_SLASH_COMMAND = re.compile(r"/[\w:-]+(?: |\Z)")  # it waits for the end of the turn
 
 
 class QueueLog:

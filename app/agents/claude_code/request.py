@@ -14,10 +14,9 @@ from msgspec.structs import replace
 from ctxvet.session.context import Call
 from ctxvet.session.items import Author, Item, Kind, Topic
 from ctxvet.session.tools import Role
-from ctxvet.transcripts.jobs import Jobs
+from ctxvet.transcripts.blocks import ReplyNames
 from ctxvet.transcripts.lines import decode_line
-from ctxvet.transcripts.pieces import answering
-from ctxvet.transcripts.replies import ReplyNames
+from ctxvet.transcripts.linking import Jobs, answering
 
 from .branch import Branch
 from .queue_log import QueueLog

@@ -6,7 +6,6 @@ import textwrap
 from msgspec.structs import replace
 
 from ctxvet.session.items import Author, Item, Topic
-from ctxvet.session.patterns import lazy_pattern
 from ctxvet.session.tools import CallDetails, Outcome, Role, ToolFacts
 from ctxvet.transcripts.pieces import Piece
 
@@ -18,33 +17,33 @@ _ANSWERED = (
     r"(?:User has answered your questions?|Your questions? ha(?:ve|s) been answered|The user (?:answered|responded)): "
 )
 # How a result starts if it holds the person's words.
-WORDS_IN_RESULT = lazy_pattern(f"(?P<rejected>{_REJECTED})|{_ANSWERED}")
+WORDS_IN_RESULT = re.compile(f"(?P<rejected>{_REJECTED})|{_ANSWERED}")
 # The terminal's wording, and the two of the editor extension.
-_FEEDBACK = lazy_pattern(r"[Tt]he user said:\n|reason for the rejection:|(?=Comments on the plan:\n)")
+_FEEDBACK = re.compile(r"[Tt]he user said:\n|reason for the rejection:|(?=Comments on the plan:\n)")
 _FEEDBACK_FOOTER = "\n\nNote: The user's next"
 _CLARIFY = "The user wants to clarify"
-_EARLY_ANSWER = lazy_pattern(r'^- ("[^\n]*")\n\s*Answer: ([^\n]*)', re.MULTILINE)
-_ANSWER_FOOTER = lazy_pattern(r"\. (?:You can now continue|Read the answers)[^\n\"]*\Z")
+_EARLY_ANSWER = re.compile(r'^- ("[^\n]*")\n\s*Answer: ([^\n]*)', re.MULTILINE)
+_ANSWER_FOOTER = re.compile(r"\. (?:You can now continue|Read the answers)[^\n\"]*\Z")
 
-_REFUSED = lazy_pattern(
+_REFUSED = re.compile(
     rf"{_REJECTED}|<tool_use_error>|\[Request interrupted|Permission (?:to|for|denied by) |PreToolUse:"
     r"|This (?:Bash )?command (?:requires|contains)|Claude requested permissions"
     r"|[^\n]{0,300} was blocked\. For security"
 )
-_EXIT_CODE = lazy_pattern(r"Exit code:? (\d{1,3})\b")
-_CUT_SHORT = lazy_pattern(r"(?:Exit code \d+\n)?(?:Command timed out|Command was aborted|\[Request interrupted)")
-_STARTED = lazy_pattern(
+_EXIT_CODE = re.compile(r"Exit code:? (\d{1,3})\b")
+_CUT_SHORT = re.compile(r"(?:Exit code \d+\n)?(?:Command timed out|Command was aborted|\[Request interrupted)")
+_STARTED = re.compile(
     r"Command (?:running in|was|did not complete|exceeded)[^\n]{0,120}?background[^\n]{0,60}?ID: ([\w-]+)"
     r"|(?:Workflow|Monitor) (?:launched|started)[^\n]{0,40}?(?:ID:|task) ([\w-]+)"
     r"|(?:Async agent launched|Spawned successfully)(?:.{0,400}?(?:agentId|agent_id): ([\w@-]+))?",
     re.DOTALL,
 )
 _JOB_OUTPUT = ("<status>", "<retrieval_status>")
-_JOB_STOPPED = lazy_pattern(r'\{(?:"success":true,)?"message":"Successfully (?:killed|stopped)')
-_TODO_CREATED = lazy_pattern(r"Task #(\w+) created")
-_PLAN_FILE = lazy_pattern(r"[/\\]plans[/\\][a-z\d]+(?:-[a-z\d]+)+\.md\Z")
+_JOB_STOPPED = re.compile(r'\{(?:"success":true,)?"message":"Successfully (?:killed|stopped)')
+_TODO_CREATED = re.compile(r"Task #(\w+) created")
+_PLAN_FILE = re.compile(r"[/\\]plans[/\\][a-z\d]+(?:-[a-z\d]+)+\.md\Z")
 _PLAN_APPROVED = ("User has approved your plan", "User has approved the plan", "User has approved exiting plan")
-_PLAN_HEADING = lazy_pattern(r"\n(?:## Approved Plan[^\n]{0,40}|The plan as the user edited it):\n")
+_PLAN_HEADING = re.compile(r"\n(?:## Approved Plan[^\n]{0,40}|The plan as the user edited it):\n")
 _NOTE_OPENING = "\n<system-reminder>"
 _REPORT_OPENING, _REPORT_FOOTER = "[Subagent hand-back]", "\nagentId: "
 

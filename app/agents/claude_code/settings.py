@@ -9,8 +9,8 @@ from typing import Any
 
 from ctxvet.errors import CtxvetError
 from ctxvet.ledger.models import release
-from ctxvet.session.patterns import lazy_pattern
 from ctxvet.store.files import read_json
+from ctxvet.transcripts.fields import table
 
 from .limits import SMALLEST_WINDOW, CompactionSettings
 
@@ -22,7 +22,7 @@ MANAGED_FOLDER = Path(
     )
 )
 _LARGEST_WINDOW = 1_000_000
-_NUMBER = lazy_pattern(r"(\d{1,9}(?:\.\d{1,9})?(?:e\d)?)([km]?)", re.ASCII)
+_NUMBER = re.compile(r"(\d{1,9}(?:\.\d{1,9})?(?:e\d)?)([km]?)", re.ASCII)
 _UNITS = {"": 1, "k": 1000, "m": 1_000_000}
 
 
@@ -48,7 +48,7 @@ def compaction_settings(claude_folder: Path, project: Path | None, model: str = 
     }
     window, enabled = 0, True
     for settings in settings_files(claude_folder, project):
-        variables |= _table(settings, "env")
+        variables |= table(settings, "env")
         window = _window(settings, model, window)
         enabled = settings.get("autoCompactEnabled", enabled) is not False
 
@@ -78,12 +78,12 @@ def _repository_root(project: Path) -> list[Path]:
 
 def _window(settings: Settings, model: str, weaker: int) -> int:
     """What one file sets for this model, or else for all. The client ignores any other value."""
-    by_model = _table(settings, "modelSettings")
+    by_model = table(settings, "modelSettings")
     name = _plain(model)
     line = found[0] if (found := release(model)) else name
-    own = [_table(by_model, key) for wanted in (name, line) for key in by_model if _plain(key) == wanted]
-    for table in (*own, settings):
-        value = table.get("autoCompactWindow")
+    own = [table(by_model, key) for wanted in (name, line) for key in by_model if _plain(key) == wanted]
+    for scope in (*own, settings):
+        value = scope.get("autoCompactWindow")
         if value == "auto":
             return 0
         if isinstance(value, int) and SMALLEST_WINDOW <= value <= _LARGEST_WINDOW:
@@ -93,11 +93,6 @@ def _window(settings: Settings, model: str, weaker: int) -> int:
 
 def _plain(model: str) -> str:
     return re.sub(r"^.*(?=claude-)|\[1m\]$|-20\d{6}.*$|-v\d+(?::\d+)?(?:\[1m\])?$", "", model[:200])
-
-
-def _table(settings: Settings, key: str) -> Settings:
-    value = settings.get(key)
-    return value if isinstance(value, dict) else {}
 
 
 def _number(value: object) -> float:

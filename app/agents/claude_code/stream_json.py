@@ -1,6 +1,7 @@
 """What Claude Code prints with `--output-format stream-json`."""
 
 from collections.abc import Mapping, Sequence
+from copy import copy
 from typing import Any
 
 import msgspec
@@ -10,13 +11,14 @@ from msgspec.structs import replace
 from ctxvet.ledger.models import known_window
 from ctxvet.session.context import Compaction, WindowClue
 from ctxvet.session.items import Item, Kind
-from ctxvet.transcripts.blocks import Message, Reply, Tokens, Usage
+from ctxvet.transcripts.blocks import Message, Reply, ReplyNames, Tokens, Usage
 from ctxvet.transcripts.layout import Layout
+from ctxvet.transcripts.linear import LinearTranscript
 from ctxvet.transcripts.pieces import Piece
-from ctxvet.transcripts.replies import ReplyNames
+from ctxvet.transcripts.transcript import Export, Rewrite
 
+from . import handoff
 from .content import record_pieces
-from .handoff import HandoffTranscript
 from .records import NO_MODEL, Record
 
 _TYPES = ("system", "user", "assistant", "result", "stream_event", "rate_limit_event")
@@ -153,23 +155,26 @@ class _StreamLayout(Layout):
             self.note_call(replace(call, output=usage.output_tokens, final=True, end=end))
 
 
-class StreamJsonTranscript(HandoffTranscript):
+class StreamJsonTranscript(LinearTranscript):
     """A saved or piped log. The client cannot resume one, so approval writes a hand-off."""
 
     layout_kind = _StreamLayout
     agent = "claude-code"
-    program = "claude"
-    resume_word = "--resume"
+    writes = "handoff"
     _parent: str | None = None
 
     @classmethod
-    def recognises(cls, records: Sequence[Mapping[str, object]], head: bytes) -> bool:
+    def recognises(cls, records: Sequence[Mapping[str, object]]) -> bool:
         return any("session_id" in record and record.get("type") in _TYPES for record in records[-2:])
 
     def _new_layout(self) -> Layout:
         return _StreamLayout(self.model, self.sized, self._parent)
 
+    def export(self, rewrite: Rewrite) -> Export:
+        return handoff.export(rewrite)
+
     def subagent(self, item: Item) -> "StreamJsonTranscript | None":
-        found = StreamJsonTranscript(self.path, self.model, self.fixed_end)
+        found = copy(self)
         found._parent = item.tool_use_id
+        found._forget()
         return found if item.tool_use_id and found.read().items else None

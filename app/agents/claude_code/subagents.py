@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from msgspec import Struct
+from msgspec import Struct, msgpack
 
 from ctxvet.errors import CtxvetError
 from ctxvet.session.context import Call, History, SubagentCalls
@@ -12,6 +12,7 @@ from ctxvet.session.items import Item, Kind, ReadBody
 from ctxvet.session.tools import Role
 from ctxvet.store.files import read_json
 from ctxvet.text import one_line
+from ctxvet.transcripts.engine import Scan
 from ctxvet.transcripts.lines import LineFile
 from ctxvet.transcripts.transcript import Progress
 
@@ -33,13 +34,25 @@ class SessionIndex:
 
     def __init__(self, session: Path, end: int | None) -> None:
         self._session = session
-        self.own = CallIndex(LineFile(session), end)
-        self._indexes: dict[Path, CallIndex] = {}
+        self._own = Scan(LineFile(session), end, CallIndex)
+        self._indexes: dict[Path, Scan[CallIndex]] = {}
         self._titles: dict[Path, str] = {}
 
     def history(self, progress: Progress | None) -> History:
-        history = self.own.update(progress)
-        return History(history.calls, history.compactions, self._subagents(self.own))
+        index = self._own.update(progress)
+        return History(tuple(index.own.calls.values()), tuple(index.own.compactions), self._subagents(index))
+
+    def bookmark(self) -> bytes:
+        return msgpack.encode((self._own.position, self._own.reader))
+
+    def resume(self, bookmark: bytes) -> None:
+        scan = self._own
+        if scan.position:
+            return
+        scan.file.poll()
+        position, index = msgpack.decode(bookmark, type=tuple[int, CallIndex])
+        if position <= scan.file.end:
+            scan.position, scan.reader = position, index
 
     def _subagents(self, parent: CallIndex) -> tuple[SubagentCalls, ...]:
         """A subagent that forked from its parent repeats the parent's calls; each counts once."""
@@ -68,8 +81,8 @@ class SessionIndex:
         return [*own, *filter(None, elsewhere)]
 
     def _subagent(self, path: Path, parent: CallIndex) -> SubagentCalls:
-        index = self._indexes.setdefault(path, CallIndex(LineFile(path), None))
-        calls = index.update().calls
+        index = self._indexes.setdefault(path, Scan(LineFile(path), None, CallIndex))
+        calls = tuple(index.update().own.calls.values())
         meta = _meta(path)
         if not (meta.description or self._titles.get(path)):
             self._titles[path] = read_opening(index.file, index.position, None).prompt

@@ -1,20 +1,18 @@
 """Claude Code's session files."""
 
-from collections.abc import Mapping, Sequence
-from functools import cached_property
-from pathlib import Path
-from typing import TYPE_CHECKING
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Self
 
 from msgspec.structs import replace
 
-from ctxvet.errors import CtxvetError
 from ctxvet.ledger.estimator import Family, family_of
 from ctxvet.ledger.models import version_of
 from ctxvet.session.context import Compaction, History, Session, Unrecorded
-from ctxvet.session.items import Body, Item, ItemPart
+from ctxvet.session.items import Item, ItemPart
 from ctxvet.text import one_line
-from ctxvet.transcripts.lines import Change, LineFile, decode_line
-from ctxvet.transcripts.problems import ProblemList
+from ctxvet.transcripts.engine import FileTranscript
+from ctxvet.transcripts.lines import decode_line
+from ctxvet.transcripts.pieces import Piece
 from ctxvet.transcripts.transcript import Progress, Transcript
 
 from . import discovery
@@ -24,10 +22,9 @@ from .content import record_pieces
 from .opening import LastReply, Opening, last_reply, read_opening
 from .records import decode_record
 from .request import Request
+from .skim import SkimmedTree
+from .subagents import SessionIndex, find_subagent
 from .tree import Node, Tree
-
-if TYPE_CHECKING:
-    from .subagents import SessionIndex
 
 _OWN_TYPES = frozenset(
     {"summary", "file-history-snapshot", "queue-operation", "last-prompt", "custom-title", "permission-mode"}
@@ -37,7 +34,7 @@ _RECORDS_RESTORES_FROM = (2, 1, 90)
 _PAST_CLUE_REACH = 2**19
 
 
-class ClaudeCodeTranscript(Transcript):
+class ClaudeCodeTranscript(FileTranscript):
     """A session file, read from its end back to the last compaction."""
 
     agent = "claude-code"
@@ -45,16 +42,21 @@ class ClaudeCodeTranscript(Transcript):
     request: Request
     _last: LastReply
 
-    def __init__(
-        self, path: Path, model: str = "", end: int | None = None, leaf: str | None = None, sized: bool = True
-    ) -> None:
-        super().__init__(path, model, end)
-        self.file, self._leaf, self._sized = LineFile(path), leaf, sized
-        self._session: Session | None = None
+    _leaf: str | None = None  # where the context ends, if that is not where the file does
+
+    def _forget(self) -> None:
+        super()._forget()
+        self._index = SessionIndex(self.path, self.fixed_end)
         self._start(0, LastReply())
 
+    def _start(self, end: int, last: LastReply) -> None:
+        self._last = last
+        self.request = Request(Branch(Tree(self.file, end, self._family())))
+        self._opening: Opening | None = None
+        self._clues = ClueFinder(self.file)
+
     @classmethod
-    def recognises(cls, records: Sequence[Mapping[str, object]], head: bytes) -> bool:
+    def recognises(cls, records: Sequence[Mapping[str, object]]) -> bool:
         return any(
             "parentUuid" in record
             or "sessionId" in record
@@ -64,40 +66,21 @@ class ClaudeCodeTranscript(Transcript):
             for record in records[-2:]
         )
 
-    @property
-    def end(self) -> int:
-        return self.request.tree.end
-
     def read(self, budget: int | None = None) -> Session:
-        change = self._poll() if self.fixed_end is None or self._session is None else "none"
-        end = self.file.end if self.fixed_end is None else self.fixed_end
-        if change == "grew" and self._session and not self._session.partial:
-            if self._extend(end):
-                self._session = self._describe()
-                return self._session
-            self._start(end, last_reply(self.file, end))
-        elif change != "none" or self._session is None:
-            self._start(end, last_reply(self.file, end))
-        elif self._session.partial:
-            self.request = Request(Branch(self.request.tree))
-        else:
-            return self._session
-        tree = self.request.tree
-        tree.floor, tree.paused = max(end - budget, 0) if budget else 0, False
-        self.request.update(self.request.branch.follow(self._leaf), ())
-        tree.note_labels()
-        self._session = self._describe()
-        return self._session
+        if self._session and self.fixed_end is None and not self.path.exists():
+            self.path = self.file.path = discovery.moved_to(self.path) or self.path
+            self._index = SessionIndex(self.path, None)  # Its subagents have moved too.
+        return super().read(budget)
 
-    def _poll(self) -> Change:
-        try:
-            return self.file.poll()
-        except FileNotFoundError:
-            if not (self._session and (moved := discovery.moved_to(self.path))):
-                raise
-        self.path = self.file.path = moved
-        vars(self).pop("_index", None)  # its subagents have moved too
-        return self.file.poll()
+    def _lay_out(self, end: int, budget: int | None) -> None:
+        self._start(end, last_reply(self.file, end))
+        self.request.tree.floor = max(end - budget, 0) if budget else 0
+        self.request.update(self.request.branch.follow(self._leaf), ())
+        self.request.tree.note_labels()
+
+    def _pieces_at(self, item: Item) -> Iterator[Piece]:
+        for _, _, record in decode_line(decode_record, item.position, self.file.read(item.position, item.length))[0]:
+            yield from record_pieces(record)
 
     def _extend(self, end: int) -> bool:
         """Take in what was appended. False where it changes what was read before, which takes a fresh read."""
@@ -131,15 +114,8 @@ class ClaudeCodeTranscript(Transcript):
             or any(map(self.request.reuses_id, node.items))
         )
 
-    def _start(self, end: int, last: LastReply) -> None:
-        self._last = last
-        self.request = Request(Branch(Tree(self.file, end, self._family())))
-        self._opening: Opening | None = None
-        self._clues = ClueFinder(self.file)
-        self._problems = ProblemList(self.file)
-
     def _family(self) -> Family | None:
-        return family_of(self._last.model or self.model) if self._sized else None
+        return family_of(self._last.model or self.model) if self.sized else None
 
     def _describe(self) -> Session:
         request = self.request
@@ -155,7 +131,7 @@ class ClaudeCodeTranscript(Transcript):
         opening = self._read_opening(needs_prefix, settled=bool(calls))
         # A past context looks little beyond itself, or a walk through all would search the file many times over.
         start = tree.start - _PAST_CLUE_REACH if self._leaf else 0
-        clues = self._clues.clues(start, tree.end, self._last, version) if self._sized else Clues()
+        clues = self._clues.clues(start, tree.end, self._last, version) if self.sized else Clues()
         session = Session(
             id=tree.latest("session") or self.path.stem,
             title=one_line(tree.latest("title") or opening.title or tree.latest("ai_title") or opening.prompt, 100),
@@ -173,7 +149,7 @@ class ClaudeCodeTranscript(Transcript):
             peaks=clues.peaks,
             evicted=frozenset(tree.evicted),
             origin=tree.origin or opening.origin,
-            problems=() if partial else self._problems.of(self._damage()),
+            problems=() if partial else self._problems(self._damage()),
             partial=partial,
             headless=branch.broken or bool(request.items and request.items[0].reply),
         )
@@ -203,45 +179,23 @@ class ClaudeCodeTranscript(Transcript):
         floor = min(node.offset for node in branch.chain) if compacted and damage else 0
         return {offset: what for offset, what in damage.items() if offset >= floor} | branch.notes
 
-    def body(self, item: Item) -> Body:
-        if not item.recorded:
-            return Body("")
-        for _, _, record in decode_line(decode_record, item.position, self.file.read(item.position, item.length))[0]:
-            for piece in record_pieces(record):
-                if item.id == f"{record.name(item.position)}:{piece.block}":
-                    return piece.body(item.typed)
-        raise CtxvetError(f"{self.path} was rewritten while it was being read")
-
     def history(self, progress: Progress | None = None) -> History:
         if self._leaf:
             return History(self.read().calls)
         return self._index.history(progress)
 
-    @cached_property
-    def _index(self) -> "SessionIndex":
-        from .subagents import SessionIndex
-
-        return SessionIndex(self.path, self.fixed_end)
-
     def history_bookmark(self) -> bytes:
-        return self._index.own.bookmark()
+        return self._index.bookmark()
 
     def resume_history(self, bookmark: bytes) -> None:
-        self._index.own.resume(bookmark)
-
-    def earlier(self, session: Session, *, sized: bool = True) -> Session | None:
-        if not session.compaction:
-            return None
-        before = ClaudeCodeTranscript(self.path, self.model, *self._before(session.compaction), sized).read()
-        return before if before.items or before.compaction else None
+        self._index.resume(bookmark)
 
     def earlier_words(self, session: Session) -> Session | None:
-        from .skim import SkimmedTree
-
         if not session.compaction:
             return None
-        end, leaf = self._before(session.compaction)
-        branch = Branch(tree := SkimmedTree(self.file, end))
+        past = self._before(session.compaction, False)
+        leaf, tree = past._leaf, SkimmedTree(self.file, past.fixed_end or 0)
+        branch = Branch(tree)
         if not leaf or not tree.find(leaf):  # finding the leaf takes whole records
             return super().earlier_words(session)
         branch.follow(leaf)
@@ -249,23 +203,25 @@ class ClaudeCodeTranscript(Transcript):
         (request := Request(branch)).update(0, ())
         return Session(items=tuple(request.items), compaction=branch.chain[0].compaction, origin=session.origin)
 
-    def _before(self, compaction: Compaction) -> tuple[int, str | None]:
-        """Where the context before a compaction ends, and its leaf."""
+    def _before(self, compaction: Compaction, sized: bool) -> Self:
         offset, line = self.file.line_at(compaction.position)
-        parents = [record.logical_parent_uuid for _, _, record in decode_line(decode_record, offset, line)[0]]
-        return offset, parents[-1] if parents else None
+        past = self.until(offset, sized)
+        for _, _, record in decode_line(decode_record, offset, line)[0]:
+            past._leaf = record.logical_parent_uuid
+        return past
+
+    def until(self, end: int, sized: bool = True) -> Self:
+        past = super().until(end, sized)
+        past._leaf = None
+        return past
 
     def subagent(self, item: Item) -> Transcript | None:
-        from .subagents import find_subagent
-
         found = find_subagent(self.request, self.body, item)
-        return ClaudeCodeTranscript(found[0], self.model, leaf=found[1]) if found else None
-
-    def locate(self, words: Sequence[str], start: int = 0, end: int | None = None) -> list[range] | None:
-        return self.file.lines_holding(words, start, self.end if end is None else end) if words else None
-
-    def resume_command(self, target: str) -> list[str]:
-        return ["claude", "--resume", target]
+        if not found:
+            return None
+        subagent = ClaudeCodeTranscript(found[0], self.model)
+        subagent._leaf = found[1]
+        return subagent
 
 
 def _new_folder(tree: Tree) -> str:

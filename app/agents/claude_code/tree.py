@@ -1,5 +1,6 @@
 """The records of a session file as a tree, loaded backwards only as far as someone asks."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterator
 from typing import TypeVar
@@ -9,7 +10,6 @@ from msgspec import UNSET, Struct
 from ctxvet.ledger.estimator import Family
 from ctxvet.session.context import Call, Compaction, Origin
 from ctxvet.session.items import Item, Kind
-from ctxvet.session.patterns import lazy_pattern
 from ctxvet.transcripts.blocks import Message
 from ctxvet.transcripts.lines import LineFile, decode_line
 
@@ -17,7 +17,7 @@ from .attachments import is_queued_prompt
 from .content import record_pieces
 from .records import CompactMetadata, Preserved, Record, decode_outline, decode_record
 
-_LINK = lazy_pattern(rb'"(uuid|parentUuid)": ?"([^"\\]{1,100})"')
+_LINK = re.compile(rb'"(uuid|parentUuid)": ?"([^"\\]{1,100})"')
 _FACTS = ("session", "cwd", "version", "title", "ai_title", "moved_to", "leaf")
 _NEARBY_LINES = 64
 _TITLE_REACH = 2**17

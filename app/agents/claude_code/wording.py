@@ -2,17 +2,16 @@
 
 import re
 
-from ctxvet.session.patterns import lazy_pattern
 from ctxvet.session.tools import Outcome, ToolFacts
-from ctxvet.transcripts.hosts import without_host_instructions
+from ctxvet.transcripts.pieces import without_host_instructions
 
 # The client puts these on lines of their own. Inside a sentence, the person is quoting one.
-_WRAPPER = lazy_pattern(
+_WRAPPER = re.compile(
     r"(?:^|(?<=>))[ \t]{0,40}<(system-reminder|ide_\w+|user-prompt-submit-hook|browser_instruction"
     r"|browser(?= tabGroupId=)|artifact-(?:view|start)-context)(?: [^>\n]{0,500})?>",
     re.MULTILINE,
 )
-_EXIT_CODE = lazy_pattern(r"(?:exit code |<exit_code>)(-?\d{1,3})\)?(?:</exit_code>|\.?\Z)")
+_EXIT_CODE = re.compile(r"(?:exit code |<exit_code>)(-?\d{1,3})\)?(?:</exit_code>|\.?\Z)")
 _OUTCOMES = {"completed": Outcome.OK, "failed": Outcome.FAILED, "killed": Outcome.STOPPED, "stopped": Outcome.STOPPED}
 
 

@@ -35,7 +35,6 @@ class Codex(Agent):
 
     key = "codex"
     name = "Codex"
-    formats = ("Codex rollouts",)
 
     def __init__(self, root: Path | None = None) -> None:
         super().__init__(root)
@@ -156,10 +155,12 @@ class Codex(Agent):
 
         thread = first_thread(target.location)
         thread_id = (thread and thread.id) or ""
-        resume = source.resume_command(thread_id)
+        if not discovery.UUID.fullmatch(thread_id):  # It comes from the file, so nothing else may pass.
+            return []
+        resume = ["codex", "resume", thread_id]
         copies = discovery.rollouts_named(thread_id, target.location, self.folder)
         is_at_home = any(discovery.is_in_store(path, self.folder) for path in copies)
-        if not resume or is_at_home or target.location.stem != thread_id or os.name == "nt":
+        if is_at_home or target.location.stem != thread_id or os.name == "nt":
             return resume
         place = discovery.new_rollout(self.folder, thread_id)
         steps = (["mkdir", "-p", str(place.parent)], ["mv", "-n", str(target.location), str(place)], resume)
@@ -167,11 +168,9 @@ class Codex(Agent):
 
 
 def _rollout(source: Transcript) -> "CodexTranscript":
-    """A file that was empty when it was opened stands behind a transcript of no format."""
     from .rollout import CodexTranscript
 
-    found = source if isinstance(source, CodexTranscript) else source.until(source.end)
-    assert isinstance(found, CodexTranscript)
-    if not found.end:
-        found.read()
-    return found
+    assert isinstance(source, CodexTranscript)
+    if not source.end:
+        source.read()
+    return source

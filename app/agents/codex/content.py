@@ -3,8 +3,9 @@
 from msgspec.structs import replace
 
 from ctxvet.session.items import Kind, Layer
-from ctxvet.transcripts import listings
-from ctxvet.transcripts.pieces import Piece, as_json
+from ctxvet.transcripts import toolset
+from ctxvet.transcripts.fields import as_json
+from ctxvet.transcripts.pieces import Piece
 from ctxvet.transcripts.toolset import mcp_server
 
 from .messages import message_item_pieces, notice, report, system_prompt
@@ -75,7 +76,7 @@ def _definitions(listed: object) -> Piece:
     for group in parts_of(listed):
         server = mcp_server(string(group.get("name")))
         for tool in parts_of(group.get("tools")) or [group]:
-            shares.append(listings.part(Layer.TOOLS, string(tool.get("name")), as_json(tool), server))
+            shares.append(toolset.part(Layer.TOOLS, string(tool.get("name")), as_json(tool), server))
     return Piece(
         Kind.PREFIX, "tools", as_json(listed), f"{len(shares)} definitions", layer=Layer.TOOLS, parts=tuple(shares)
     )

@@ -11,11 +11,9 @@ from pathlib import Path
 
 import msgspec
 
-from ctxvet.agents.agent import Discovered
-from ctxvet.session.patterns import UUID_SHAPE
-from ctxvet.session.reference import SessionRef
+from ctxvet.agents.agent import Discovered, transcripts_in
+from ctxvet.session.reference import UUID_SHAPE, SessionRef
 from ctxvet.text import one_line
-from ctxvet.transcripts.folders import transcripts_in
 from ctxvet.transcripts.lines import LineFile, decode_line
 
 COMPRESSED = ".zst"

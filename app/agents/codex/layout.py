@@ -9,8 +9,9 @@ from ctxvet.session.context import REPEATED_ID, Call, Compaction, WindowClue
 from ctxvet.session.items import Author, Item, Kind, Layer, Topic
 from ctxvet.session.tools import Role
 from ctxvet.text import one_line
+from ctxvet.transcripts.fields import as_json
 from ctxvet.transcripts.layout import Layout
-from ctxvet.transcripts.pieces import Piece, as_json
+from ctxvet.transcripts.pieces import Piece
 
 from .chain import ChainFile
 from .content import is_from_model, record_pieces

@@ -6,8 +6,7 @@ from html import unescape
 from ctxvet.session.items import Author, Kind, Layer, Topic
 from ctxvet.session.tools import CallDetails, ToolFacts
 from ctxvet.transcripts.blocks import Message, message_pieces
-from ctxvet.transcripts.hosts import without_host_instructions
-from ctxvet.transcripts.pieces import Piece, expanded_command
+from ctxvet.transcripts.pieces import Piece, expanded_command, without_host_instructions
 
 from .records import Fields, parse_json, parts_of, string
 

@@ -1,6 +1,5 @@
 """A rollout of Codex as a transcript."""
 
-from collections.abc import Sequence
 from functools import lru_cache
 from pathlib import Path
 
@@ -92,9 +91,6 @@ class CodexTranscript(LinearTranscript):
     def _pieces_at(self, item: Item) -> list[Piece]:
         return _line_pieces(self.file.read(item.position, item.length))
 
-    def locate(self, words: Sequence[str], start: int = 0, end: int | None = None) -> list[range] | None:
-        return self.file.lines_holding(words, start, self.end if end is None else end) if words else None
-
     def whole_output(self, item: Item) -> str | None:
         """Where Codex stored more of a result than it sent."""
         records = decode_line(decode, 0, self.file.read(item.position, item.length))[0]
@@ -108,10 +104,6 @@ class CodexTranscript(LinearTranscript):
         handles = (other.tool.handle for other in self.layout.items if other.tool_use_id == item.tool_use_id)
         found = next(discovery.rollouts_named(max(handles, default=""), self.path, self.home), None)
         return CodexTranscript(found, self.model, self.home) if found else None
-
-    def resume_command(self, target: str) -> list[str]:
-        """An id may come from the file, so nothing but a UUID may pass."""
-        return ["codex", "resume", target] if discovery.UUID.fullmatch(target) else []
 
 
 @lru_cache(maxsize=2)

@@ -17,7 +17,6 @@ class MessageLists(Agent):
 
     key = "messages"
     name = "message lists"
-    formats = ("Anthropic message lines", "Anthropic request bodies and message arrays")
 
     def default_folder(self) -> Path:
         return Path.cwd()

@@ -3,7 +3,7 @@
 import json
 from bisect import bisect_left
 from codecs import BOM_UTF8
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -14,8 +14,8 @@ from ctxvet.errors import CtxvetError
 from ctxvet.session.items import Item
 from ctxvet.transcripts.layout import Layout
 from ctxvet.transcripts.lines import MAX_LINE, Change, LineFile, check_depth, decode_line, load_exactly, nests_too_deep
-from ctxvet.transcripts.listings import definitions_piece
 from ctxvet.transcripts.pieces import Piece
+from ctxvet.transcripts.toolset import definitions_piece
 from ctxvet.transcripts.transcript import Export, Rewrite
 
 from .lines import MessageLinesTranscript, system_piece
@@ -148,12 +148,15 @@ class MessageDocumentTranscript(MessageLinesTranscript):
 
     file: Document
 
-    def __init__(self, path: Path, model: str = "", end: int | None = None, data: bytes | None = None) -> None:
+    def __init__(self, path: Path, model: str = "", data: bytes | None = None) -> None:
         self._data = data
-        super().__init__(path, model, end)
+        super().__init__(path, model)
 
     def _open(self) -> Document:
         return Document(self.path, self._data)
+
+    def locate(self, words: Sequence[str], start: int = 0, end: int | None = None) -> None:
+        """A document has no lines to search."""
 
     def _begin(self, end: int, budget: int | None) -> int:
         self.layout.add(self.file.prefix(), 0, 0)

@@ -150,6 +150,3 @@ class MessageLinesTranscript(LinearTranscript):
     def _suffix(self, rewrite: Rewrite, extension: str) -> str:
         mark = f".from-{rewrite.origin.lineage}-{rewrite.origin.event}"
         return f"{mark if _ORIGIN_IN_NAME.fullmatch(mark) else ''}.{extension}"
-
-    def resume_command(self, target: str) -> list[str]:
-        return []

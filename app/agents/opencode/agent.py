@@ -1,5 +1,6 @@
-"""OpenCode 2 behind the `Agent` interface. Listing imports this for everyone, so the rest is imported on use."""
+"""OpenCode 2 behind the `Agent` interface."""
 
+import hashlib
 import os
 import re
 import shlex
@@ -7,6 +8,7 @@ from collections.abc import Callable, Iterable
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any
 
 from ctxvet.agents.agent import Agent, Destination, Discovered, Sample, Written
@@ -20,7 +22,19 @@ from ctxvet.session.tools import Outcome
 from ctxvet.settings import PolicySettings, WindowSettings
 from ctxvet.store.files import write_whole
 from ctxvet.store.places import folder_in_variable
+from ctxvet.transcripts.fields import string
 from ctxvet.transcripts.transcript import Rewrite, Transcript
+
+from . import limits
+from .client import import_command, import_session, resume_command
+from .config import config_folder, read_config
+from .database import Database
+from .limits import read_catalogue
+from .rows import ExportRows
+from .store import is_store, newest_session, sessions, stamps, tied_to
+from .tools import saved_output
+from .transcript import OpenCodeTranscript
+from .writer import export_of
 
 if TYPE_CHECKING:
     from ctxvet.agents.gate import Gate
@@ -37,7 +51,6 @@ class OpenCode(Agent):
 
     key = "opencode"
     name = "OpenCode"
-    formats = ("OpenCode 2 databases and exports",)
 
     def __init__(self, root: Path | None = None) -> None:
         super().__init__(root)
@@ -51,13 +64,9 @@ class OpenCode(Agent):
 
     @cached_property
     def config_folder(self) -> Path:
-        from .config import config_folder
-
         return self.folder / "config" if self._is_elsewhere else config_folder()
 
     def config(self, project: Path | None) -> dict[str, Any]:
-        from .config import read_config
-
         if project not in self._configs:
             self._configs[project] = read_config(self.config_folder, project)
         return self._configs[project]
@@ -68,16 +77,11 @@ class OpenCode(Agent):
             return self.open(SessionRef(self.key, sample.path, sample.key), model)
         if not sample.head.startswith(_SQLITE):
             return None
-        from .store import is_store, newest_session
-
-        if not is_store(database := _database(sample.path)):
+        if not is_store(database := Database(sample.path)):
             return None
         return self.open(SessionRef(self.key, sample.path, sample.key or newest_session(database)), model)
 
-    def open(self, ref: SessionRef, model: str = "") -> "OpenCodeTranscript":
-        from .rows import ExportRows
-        from .transcript import OpenCodeTranscript
-
+    def open(self, ref: SessionRef, model: str = "") -> OpenCodeTranscript:
         with ref.location.open("rb") as file:
             is_database = file.read(len(_SQLITE)) == _SQLITE
         if is_database:
@@ -87,26 +91,20 @@ class OpenCode(Agent):
     def discover(self, project: Path) -> Iterable[Discovered]:
         """A store that cannot be read hides no other agent's sessions. Opening it names the cause."""
         if self.store.is_file():
-            from .store import sessions
-
             with suppress(CtxvetError):
-                return list(sessions(self.key, _database(self.store), project))
+                return list(sessions(self.key, Database(self.store), project))
         return ()
 
     def unreadable(self) -> str:
         if self.store.is_file():
-            from .store import is_store
-
             try:
-                is_store(_database(self.store))
+                is_store(Database(self.store))
             except CtxvetError as error:
                 return str(error)
         return ""
 
     def stamp(self, ref: SessionRef) -> str:
-        from .store import stamps
-
-        database = _database(ref.location)
+        database = Database(ref.location)
         if not ref.key:
             return str(database.state())
         state = database.state()
@@ -120,16 +118,12 @@ class OpenCode(Agent):
         return bool(ref.key) and ref.location.resolve() == self.store.resolve()
 
     def limits(self, session: Session, settings: WindowSettings, project: Path | None) -> Thresholds:
-        from . import limits
-
         listed = limits.listed_limit(self._catalogue, session.requested_model)
         return limits.thresholds(session, settings, self.config(project), listed)
 
     @cached_property
     def _catalogue(self) -> dict[str, Any]:
-        from .limits import read_catalogue
-
-        return read_catalogue(_database(self.store))
+        return read_catalogue(Database(self.store))
 
     def native_policy(self, session: Session | None) -> PolicySettings:
         return PolicySettings(tail=15_000)
@@ -150,14 +144,10 @@ class OpenCode(Agent):
         return {source.ref.location.name: _session(source).rows.copy()}
 
     def fingerprint(self, source: Transcript, end: int) -> str:
-        import hashlib
-
         ids = (row.id for row in _session(source).rows.index() if row.position < end)
         return hashlib.sha256(" ".join(ids).encode()).hexdigest()
 
     def whole_output(self, source: Transcript, item: Item) -> str | None:
-        from .tools import saved_output
-
         return saved_output(source.body(item).text, self.folder) if item.kind is Kind.TOOL_RESULT else None
 
     def forked_from(self, session: SessionRef, among: Callable[[str], bool]) -> SessionRef | None:
@@ -173,15 +163,10 @@ class OpenCode(Agent):
         if Outcome.RUNNING in outcomes.values():
             sentences.append("Commands and subagents that are still running report to the original session.")
         if self.owns(source.ref):
-            from .store import tied_to
-
-            sentences += tied_to(_database(self.store), source.ref.key)
+            sentences += tied_to(Database(self.store), source.ref.key)
         return sentences
 
     def write(self, source: Transcript, rewrite: Rewrite, destination: Destination) -> Written:
-        from .fields import string
-        from .writer import export_of
-
         session_id, content = export_of(rewrite, [(_session(each), parts) for each, parts in rewrite.runs])
         if destination.beside and not destination.chosen:
             directory = string(_session(source).rows.info(), "location", "directory")
@@ -191,10 +176,6 @@ class OpenCode(Agent):
         return Written(SessionRef(self.key, path), session_id, _end_of(path), (path,))
 
     def _import(self, ref: SessionRef, content: bytes, directory: str) -> Written:
-        from tempfile import TemporaryDirectory
-
-        from .client import import_session
-
         with TemporaryDirectory(prefix="ctxvet-") as folder:
             file = Path(folder) / "session.json"
             file.write_bytes(content)
@@ -207,37 +188,22 @@ class OpenCode(Agent):
 
         One that ctxvet wrote is then removed: an undo would look at it, and miss the work done since.
         """
-        from .client import import_command
-        from .rows import ExportRows
-
         if target.key:
-            return source.resume_command(target.key) if self.owns(target) else []
+            return resume_command(target.key) if self.owns(target) else []
         session_id = str(ExportRows(target.location).info().get("id"))
         if os.name == "nt":
             return import_command(target.location)
         moving = shlex.join(import_command(target.location))
         if target.location.stem == session_id and target != source.ref:
             moving += f" && {shlex.join(['rm', str(target.location)])}"
-        return ["sh", "-c", f"{moving}; {shlex.join(source.resume_command(session_id))}"]
-
-
-def _database(path: Path) -> "Database":
-    from .database import Database
-
-    return Database(path)
+        return ["sh", "-c", f"{moving}; {shlex.join(resume_command(session_id))}"]
 
 
 def _end_of(export: Path) -> int:
     """An import numbers its messages as the file's reader does."""
-    from .rows import ExportRows
-
     return len(ExportRows(export).index()) + 1
 
 
-def _session(source: Transcript) -> "OpenCodeTranscript":
-    """A file that was empty when it was opened stands behind a transcript of no format."""
-    from .transcript import OpenCodeTranscript
-
-    found = source if isinstance(source, OpenCodeTranscript) else source.until(source.end)
-    assert isinstance(found, OpenCodeTranscript)
-    return found
+def _session(source: Transcript) -> OpenCodeTranscript:
+    assert isinstance(source, OpenCodeTranscript)
+    return source

@@ -3,7 +3,9 @@
 import base64
 from collections.abc import Callable
 
-from .fields import NOTE, Fields, note_of, string, table, tables
+from ctxvet.transcripts.fields import Fields, string, table, tables
+
+from .fields import NOTE, note_of
 
 AS_TEXT = ("text/plain", "application/x-directory")
 _PLAIN = "plain"  # stands for `data` in a copy that ctxvet keeps

@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import subprocess
 from pathlib import Path
 
 from ctxvet.errors import CtxvetError
@@ -21,8 +22,6 @@ def import_command(file: Path) -> list[str]:
 
 def import_session(file: Path, database: Path, directory: Path) -> None:
     """`--standalone` neither starts the background service nor needs it."""
-    import subprocess
-
     if not (program := shutil.which(_program())):
         raise CtxvetError(
             "a new session goes into OpenCode through `opencode session import`, and `opencode` is not on the PATH. "

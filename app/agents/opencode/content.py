@@ -5,11 +5,12 @@ from enum import IntEnum
 
 from ctxvet.session.items import Author, Kind, Layer, Media, Topic
 from ctxvet.transcripts.blocks import Message, message_pieces
+from ctxvet.transcripts.fields import Fields, at, count, string, table, tables
 from ctxvet.transcripts.pieces import Piece
 
 from . import attachments
 from .commands import prompt_piece
-from .fields import Fields, at, count, note_of, string, table, tables
+from .fields import note_of
 from .tools import call_piece, ending, result_piece
 
 RECENT = "recent"

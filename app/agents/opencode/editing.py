@@ -6,12 +6,13 @@ from itertools import groupby
 from ctxvet.session.items import Kind
 from ctxvet.session.marks import inserted_as
 from ctxvet.session.tools import Outcome
+from ctxvet.transcripts.fields import Fields, table, tables
 from ctxvet.transcripts.pieces import CLEARED_INPUT
 from ctxvet.transcripts.transcript import Part
 
 from .attachments import name_of, with_text
 from .content import RECENT, Slot, pieces, provider_messages
-from .fields import NOTE, Fields, table, tables
+from .fields import NOTE
 from .steps import BLOCKS_PER_MESSAGE, unfolded
 from .transcript import OpenCodeTranscript
 

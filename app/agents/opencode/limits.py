@@ -15,9 +15,9 @@ from ctxvet.ledger.thresholds import (
 )
 from ctxvet.session.context import Session
 from ctxvet.settings import WindowSettings
+from ctxvet.transcripts.fields import Fields, at, count, parse, string, table
 
 from .database import Database
-from .fields import Fields, at, count, parse, string, table
 
 _BUFFER_PERCENT = 15
 _LEAST_BUFFER = 16_000

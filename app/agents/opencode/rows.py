@@ -11,11 +11,11 @@ from typing import Any
 from msgspec import Struct
 
 from ctxvet.errors import CtxvetError
+from ctxvet.transcripts.fields import Fields, at, count, parse, string, table, tables
 from ctxvet.transcripts.lines import dump_line
 
 from . import attachments
 from .database import Database
-from .fields import Fields, at, count, parse, string, table, tables
 
 _BATCH = 100
 _STORED_MEDIA = "media:"

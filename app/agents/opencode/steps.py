@@ -7,10 +7,11 @@ from msgspec import Struct
 from ctxvet.ledger.estimator import Family
 from ctxvet.session.context import REPEATED_ID, Call, Compaction
 from ctxvet.session.items import Item, Kind
+from ctxvet.transcripts.fields import Fields, at, count, string, tables
 from ctxvet.transcripts.pieces import Piece
 
 from .content import is_finished, pieces, provider_messages
-from .fields import ADDITIONS, Fields, at, count, model_of, note_of, string, tables, time_of
+from .fields import ADDITIONS, model_of, note_of, time_of
 from .rows import Row
 
 BLOCKS_PER_MESSAGE = 2**20

@@ -2,8 +2,9 @@
 
 from collections.abc import Iterable, Iterator
 
+from ctxvet.transcripts.fields import Fields, as_json, at, string, table, tables
+
 from .attachments import name_of
-from .fields import Fields, at, compact_json, string, table, tables
 
 _RESULT_CHARACTERS = 1250
 
@@ -42,7 +43,7 @@ def _part_lines(part: Fields) -> Iterator[str]:
     if part.get("type") != "tool":
         return
     state = table(part, "state")
-    arguments = string(state, "input") or compact_json(state.get("input"))
+    arguments = string(state, "input") or as_json(state.get("input"))
     yield f"[Assistant tool call]: {string(part, 'name')}({arguments})"
     if state.get("status") == "completed":
         yield "[Tool result]: " + _cut("\n".join(map(_block_text, tables(state, "content"))))

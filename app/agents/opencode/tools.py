@@ -8,11 +8,10 @@ from msgspec.structs import replace
 
 from ctxvet.session.items import Kind, Media
 from ctxvet.session.tools import NO_DETAILS, CallDetails, Outcome, Role, ToolFacts
+from ctxvet.transcripts.fields import Fields, as_json, at, string, table, tables
 from ctxvet.transcripts.patches import edits_in
 from ctxvet.transcripts.pieces import Piece
 from ctxvet.transcripts.toolset import Toolset
-
-from .fields import Fields, at, compact_json, string, table, tables
 
 TOOL_PREFIX = "ctxvet_"  # of the tools that the gate adds
 
@@ -78,7 +77,7 @@ def result_piece(part: Fields) -> Piece | None:
         details = CallDetails(content=f"{text}\n{string(state, 'error', 'message')}".strip())
         facts = replace(facts, outcome=_failure(part))
         # A provider is sent the whole error. One that ctxvet cleared is stored as a result, with its outcome noted.
-        text, media = compact_json({"error": state.get("error"), "content": content}), ()
+        text, media = as_json({"error": state.get("error"), "content": content}), ()
     words = _answers(metadata) if part.get("name") == "question" else _feedback(table(state, "error"))
     call_id = string(part, "id")
     return Piece(Kind.TOOL_RESULT, "", text, words=words, media=media, tool_use_id=call_id, tool=facts, details=details)

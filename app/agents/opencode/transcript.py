@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from copy import copy
 from functools import lru_cache
 from itertools import dropwhile, takewhile
 from pathlib import Path
@@ -17,13 +16,14 @@ from ctxvet.session.items import Body, Item, Topic
 from ctxvet.session.reference import SessionRef
 from ctxvet.session.tools import Role
 from ctxvet.text import one_line
+from ctxvet.transcripts.fields import Fields, at, string, table
+from ctxvet.transcripts.layout import LARGEST_PREFIX
 from ctxvet.transcripts.pieces import Piece
 from ctxvet.transcripts.transcript import Progress, Transcript
 
-from . import client
 from .content import RECENT
 from .database import Database
-from .fields import ADDITIONS, Fields, at, model_of, note_of, string, table
+from .fields import ADDITIONS, model_of, note_of
 from .layout import in_context, prefix_parts
 from .rows import DatabaseRows, Row, Rows
 from .steps import Facts, facts_of, items_of, row_pieces
@@ -32,7 +32,6 @@ from .tail import flattened
 _NAMING_A_MODEL = ("assistant", "model-switched", "compaction")
 _BYTES_PER_ROW = 2**12  # by which a budget or a size is counted in rows
 _OPENING_ROWS = 20
-_LARGEST_PREFIX = 100_000  # a first call above this holds messages that the session does not
 
 
 class OpenCodeTranscript(Transcript):
@@ -44,10 +43,8 @@ class OpenCodeTranscript(Transcript):
     def __init__(self, path: Path, key: str, rows: Rows, model: str = "") -> None:
         super().__init__(path, model)
         self.key, self.rows = key, rows
-        self._sized = True
         self._facts: dict[Row, Facts] = {}
         self._items: dict[tuple[Row, Family | None], tuple[Item, ...]] = {}
-        self._forget()
 
     @classmethod
     def in_database(cls, path: Path, key: str, model: str = "") -> "OpenCodeTranscript":
@@ -56,17 +53,13 @@ class OpenCodeTranscript(Transcript):
     def _forget(self) -> None:
         self._session: Session | None = None
         self._state: object = None
-        self._end = 0
+        self.end = 0
         self._index: dict[int, Row] = {}
         self._pieces_at = lru_cache(maxsize=4)(self._load_pieces)
 
     @property
     def ref(self) -> SessionRef:
         return SessionRef(self.agent, self.path, self.key)
-
-    @property
-    def end(self) -> int:
-        return self._end
 
     @property
     def size(self) -> int:
@@ -84,7 +77,7 @@ class OpenCodeTranscript(Transcript):
         self._index = {row.position: row for row in rows}
         self._pieces_at.cache_clear()
         session = self._describe(info, rows, budget)
-        self._end = self._end_of(rows)
+        self.end = self._end_of(rows)
         self._state, self._session = state, last if last and last == session else session
         return self._session
 
@@ -93,7 +86,7 @@ class OpenCodeTranscript(Transcript):
             return Body("")
         piece = self._pieces_at(item.position).get(item.block)
         # A reply that is still streaming has grown since.
-        if piece is None or (not item.reply and piece.item("", 0, 0, 0).checksum != item.checksum):
+        if piece is None or (not item.reply and piece.checksum != item.checksum):
             raise CtxvetError(f"{self.ref} was changed while it was being read")
         return piece.body(item.typed)
 
@@ -139,16 +132,6 @@ class OpenCodeTranscript(Transcript):
             (self._facts if facts.finished else unfinished)[row] = facts
         return [(row, known) for row in rows if (known := self._facts.get(row) or unfinished.get(row))]
 
-    def until(self, end: int, sized: bool = True) -> "OpenCodeTranscript":
-        past = copy(self)  # it shares what is known of each row
-        past.fixed_end, past._sized = end, sized
-        past._forget()
-        return past
-
-    def earlier(self, session: Session, *, sized: bool = True) -> Session | None:
-        before = self.until(session.compaction.position, sized).read() if session.compaction else None
-        return before if before and before.items else None
-
     def subagent(self, item: Item) -> Transcript | None:
         if item.tool.role is not Role.SUBAGENT and item.topic is not Topic.REPORT:
             return None
@@ -159,9 +142,6 @@ class OpenCodeTranscript(Transcript):
     def locate(self, words: Sequence[str], start: int = 0, end: int | None = None) -> list[range] | None:
         found = self.rows.holding(words, range(start, self.end if end is None else end)) if words else None
         return None if found is None else [range(position, position + 1) for position in found]
-
-    def resume_command(self, target: str) -> list[str]:
-        return client.resume_command(target)
 
     def _child(self, session_id: str) -> "OpenCodeTranscript":
         child = self.in_database(self.path, session_id, self.model)
@@ -185,7 +165,7 @@ class OpenCodeTranscript(Transcript):
     def _describe(self, info: Fields, rows: list[Row], budget: int | None) -> Session:
         model = self._model(info, rows)
         name = model.partition("/")[2] or self.model
-        family = family_of(name) if self._sized else None
+        family = family_of(name) if self.sized else None
         start, measured = self._context_start(rows, model)
         first = max(start, len(rows) - budget // _BYTES_PER_ROW) if budget else start
         items = tuple(in_context(self._context_items(rows[first:], first == start, family), "parentID" in info))
@@ -260,7 +240,7 @@ class OpenCodeTranscript(Transcript):
         """As the first call of all measured it."""
         opening = rows[:_OPENING_ROWS]
         call = next((facts.call for row, facts in self.facts(opening) if facts.call and row.type == "assistant"), None)
-        if call is None or call.input >= _LARGEST_PREFIX:
+        if call is None or call.input >= LARGEST_PREFIX:
             return 0
         sent = self._context_items([row for row in opening if row.position < call.end - 1], True, family)
         return max(call.input - sum(item.estimate for item in sent), 0)

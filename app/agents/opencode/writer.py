@@ -7,12 +7,13 @@ from collections.abc import Iterator, Sequence
 import msgspec
 
 from ctxvet.errors import CtxvetError
+from ctxvet.transcripts.fields import Fields, table
 from ctxvet.transcripts.lines import dump_line
 from ctxvet.transcripts.transcript import Part, Rewrite
 
 from . import attachments
 from .editing import messages_for
-from .fields import ADDITIONS, NOTE, Fields, table
+from .fields import ADDITIONS, NOTE
 from .transcript import OpenCodeTranscript
 
 Runs = Sequence[tuple[OpenCodeTranscript, Sequence[Part]]]

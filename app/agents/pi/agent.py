@@ -32,7 +32,6 @@ class Pi(Agent):
 
     key = "pi"
     name = "pi"
-    formats = ("pi sessions",)
 
     def __init__(self, root: Path | None = None) -> None:
         super().__init__(root)
@@ -108,6 +107,10 @@ class Pi(Agent):
         write_whole(path, map(rewrite.without_withheld, lines))
         return Written(SessionRef(self.key, path), rewrite.session_id, path.stat().st_size, (path,))
 
+    def resume_command(self, source: Transcript, target: SessionRef) -> list[str]:
+        """By its path, pi opens a session from any folder."""
+        return ["pi", "--session", str(target.location.absolute())]
+
     def _limits_of(self, project: Path | None, model: str) -> "Limits":
         from .limits import read_limits
 
@@ -117,11 +120,9 @@ class Pi(Agent):
 
 
 def _session(source: Transcript) -> "PiTranscript":
-    """A file that was empty when it was opened stands behind a transcript of no format."""
     from .transcript import PiTranscript
 
-    found = source if isinstance(source, PiTranscript) else source.until(source.end)
-    assert isinstance(found, PiTranscript)
-    if not found.end:
-        found.read()
-    return found
+    assert isinstance(source, PiTranscript)
+    if not source.end:
+        source.read()
+    return source

@@ -1,14 +1,13 @@
 """Reads pi's own settings. A file that is missing or broken counts as empty; pi itself reports that."""
 
 import json
+import re
 from pathlib import Path
 from typing import Any
 
-from ctxvet.session.patterns import lazy_pattern
-
 _STRING = r'("(?:[^"\\]++|\\.)*+")'
-_COMMENT = lazy_pattern(_STRING + r"|//[^\n]*")
-_TRAILING_COMMA = lazy_pattern(_STRING + r"|,(?=\s*+[}\]])")
+_COMMENT = re.compile(_STRING + r"|//[^\n]*")
+_TRAILING_COMMA = re.compile(_STRING + r"|,(?=\s*+[}\]])")
 
 
 def read_settings(home: Path, project: Path | None) -> dict[str, Any]:

@@ -1,16 +1,15 @@
 """What an entry adds to the request."""
 
+import re
 from typing import Any
 
 from ctxvet.session.items import Author, ItemPart, Kind, Layer, Media, Topic
 from ctxvet.session.marks import heading, inserted_as, is_placeholder
-from ctxvet.session.patterns import lazy_pattern
 from ctxvet.session.tools import Outcome, Role, ToolFacts
 from ctxvet.text import one_line
-from ctxvet.transcripts.images import pixel_size
-from ctxvet.transcripts.listings import definitions_piece, part
+from ctxvet.transcripts.media import pixel_size
 from ctxvet.transcripts.pieces import Piece, expanded_command
-from ctxvet.transcripts.toolset import Toolset
+from ctxvet.transcripts.toolset import Toolset, definitions_piece, part
 
 from .entries import Entry, Fields, Message
 
@@ -39,12 +38,12 @@ _TOOLS = Toolset(
     first_line=("offset",),
     line_count=("limit",),
 )
-_SKILL = lazy_pattern(r'<skill name="([^"\n]+)" location="')
-_MEMORY_FILE = lazy_pattern(r'<project_instructions path="([^"\n]*)">')
-_LISTED_SKILL = lazy_pattern(r"<skill>\s*<name>([^<\n]*)")
-_EXIT_CODE = lazy_pattern(r"Command exited with code (-?\d{1,10})\s*\Z")
-_STOPPED = lazy_pattern(r"(?m)^Command (?:aborted|timed out)\b.*\s*\Z")
-_NEVER_RAN = lazy_pattern(
+_SKILL = re.compile(r'<skill name="([^"\n]+)" location="')
+_MEMORY_FILE = re.compile(r'<project_instructions path="([^"\n]*)">')
+_LISTED_SKILL = re.compile(r"<skill>\s*<name>([^<\n]*)")
+_EXIT_CODE = re.compile(r"Command exited with code (-?\d{1,10})\s*\Z")
+_STOPPED = re.compile(r"(?m)^Command (?:aborted|timed out)\b.*\s*\Z")
+_NEVER_RAN = re.compile(
     r"Operation aborted|Validation failed for tool|Skipped due to"
     r"|Tool (?:\S+ not found|execution was blocked|call \S+ was not executed)"
 )

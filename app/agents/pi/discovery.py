@@ -6,9 +6,8 @@ from collections.abc import Iterator
 from datetime import UTC, datetime
 from pathlib import Path
 
-from ctxvet.agents.agent import Discovered
+from ctxvet.agents.agent import Discovered, entries_in, transcripts_in
 from ctxvet.session.reference import SessionRef
-from ctxvet.transcripts.folders import entries_in, transcripts_in
 
 from .config import read_settings
 

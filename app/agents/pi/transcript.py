@@ -1,17 +1,17 @@
 """A session of pi as a transcript."""
 
-from collections.abc import Sequence
-from copy import copy
+from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
+from typing import Self
 
-from ctxvet.errors import CtxvetError
-from ctxvet.session.context import History, Origin, Session
+from ctxvet.session.context import Compaction, History, Origin, Session
 from ctxvet.session.items import Body, Item
 from ctxvet.text import one_line
+from ctxvet.transcripts.engine import FileTranscript
 from ctxvet.transcripts.lines import LineFile
-from ctxvet.transcripts.problems import ProblemList
-from ctxvet.transcripts.transcript import Progress, Transcript
+from ctxvet.transcripts.pieces import Piece
+from ctxvet.transcripts.transcript import Progress
 
 from .branch import Branch, Slot
 from .content import entry_pieces
@@ -49,40 +49,19 @@ class Opening:
         return layout
 
 
-class PiTranscript(Transcript):
+class PiTranscript(FileTranscript):
     """The branch that ends in the file's last entry."""
 
     agent = "pi"
     writes = "session"
 
-    def __init__(self, path: Path, model: str = "", end: int | None = None) -> None:
-        super().__init__(path, model, end)
-        self._sized = True
+    def __init__(self, path: Path, model: str = "") -> None:
+        super().__init__(path, model)
         self._bodies: EditedBodies = {}  # shared with its past selves, whose items it may be asked for
-        self._forget()
 
     def _forget(self) -> None:
-        self.file = LineFile(self.path)
+        super()._forget()
         self._index = CallIndex(LineFile(self.path), self.fixed_end)
-        self._session: Session | None = None
-        self._end = 0
-
-    @property
-    def end(self) -> int:
-        return self._end
-
-    def read(self, budget: int | None = None) -> Session:
-        last = self._session
-        change = self.file.poll() if self.fixed_end is None or last is None else "none"
-        if last and not last.partial and change == "none":
-            return last
-        end = self.file.end if self.fixed_end is None else min(self.fixed_end, self.file.end)
-        self._session = None  # a read that fails halfway must not be continued
-        if not (last and not last.partial and change == "grew" and self._extend(end)):
-            self._lay_out(end, budget)
-        self._end = end
-        self._session = self._describe()
-        return self._session
 
     def _lay_out(self, end: int, budget: int | None) -> None:
         self._opening = Opening(self.file, end, self.model)
@@ -90,14 +69,13 @@ class PiTranscript(Transcript):
         newest_first = branch.entries[::-1]
         selected = next(filter(None, (entry.selected_model for entry in newest_first)), None)
         boundary = next((entry for entry in newest_first if entry.is_boundary), None)
-        self._layout = PiLayout(selected or self._model_before(branch), self._sized, boundary, self._bodies)
+        self._layout = PiLayout(selected or self._model_before(branch), self.sized, boundary, self._bodies)
         self._layout.midway, self._layout.damage = branch.partial, branch.damage
         for slot in branch.slots():
             self._layout.take(slot, slot.entry.position, slot.entry.length)
         self._leaf = newest_first[0].id if newest_first else None
         self._headless = branch.headless
         self._name = self._last_name(end, max(end - _NAME_REACH, 0) if branch.partial else 0)
-        self._problems = ProblemList(self.file)
 
     def _model_before(self, branch: Branch) -> tuple[str, str]:
         """For a context that holds no reply yet."""
@@ -114,7 +92,7 @@ class PiTranscript(Transcript):
         layout = self._layout
         if not self._opening.is_settled:
             return False
-        for entry in between(Entry, self.file, self._end, end, layout.damage):
+        for entry in between(Entry, self.file, self.end, end, layout.damage):
             continues = entry.parent_id == self._leaf or not (entry.id or self._leaf)
             rearranges = entry.type in ("compaction", "context_edit", "session_info", "session") or entry.is_boundary
             if rearranges or not continues or entry.selected_model not in (None, layout.selected):
@@ -126,7 +104,7 @@ class PiTranscript(Transcript):
     def _describe(self) -> Session:
         layout, opening = self._layout, self._opening
         needs_prefix = not layout.calls and layout.compaction is not None
-        first = opening.layout(sized=self._sized and needs_prefix)
+        first = opening.layout(sized=self.sized and needs_prefix)
         provider, model = layout.selected
         return Session(
             id=opening.header.id or session_id(self.path),
@@ -141,7 +119,7 @@ class PiTranscript(Transcript):
             earlier_call=None if layout.calls else layout.earlier_call,
             prefix_hint=0 if layout.calls else self._unmeasured_prefix(first),
             origin=opening.origin,
-            problems=() if layout.midway else self._problems.of(layout.damage),
+            problems=() if layout.midway else self._problems(layout.damage),
             partial=layout.midway,
             headless=self._headless,
         )
@@ -156,30 +134,17 @@ class PiTranscript(Transcript):
         return max(whole - recorded, 0)
 
     def body(self, item: Item) -> Body:
-        if not item.recorded:
-            return Body("")
-        if edited := self._bodies.get((item.position, item.checksum)):
-            return edited
+        return self._bodies.get((item.position, item.checksum)) or super().body(item)
+
+    def _pieces_at(self, item: Item) -> Iterator[Piece]:
         for entry in on_line(Entry, item.position, self.file.read(item.position, item.length)):
-            for piece in entry_pieces(entry):
-                if piece.block == item.block and piece.item("", 0, 0, 0).checksum == item.checksum:
-                    return piece.body(item.typed)
-        raise CtxvetError(f"{self.path} was rewritten while it was being read")
+            yield from entry_pieces(entry)
 
     def history(self, progress: Progress | None = None) -> History:
         return self._index.history(progress)
 
-    def until(self, end: int, sized: bool = True) -> "PiTranscript":
-        past = copy(self)
-        past.fixed_end, past._sized = end, sized
-        past._forget()
-        return past
-
-    def earlier(self, session: Session, *, sized: bool = True) -> Session | None:
-        if not session.compaction:
-            return None
-        before = self.until(self._end_of_parent(session.compaction.position), sized).read()
-        return before if before.items else None
+    def _before(self, compaction: Compaction, sized: bool) -> Self:
+        return self.until(self._end_of_parent(compaction.position), sized)
 
     def _end_of_parent(self, position: int) -> int:
         """After a move in the tree, the entry before a compaction is on another branch."""
@@ -190,10 +155,3 @@ class PiTranscript(Transcript):
             return position
         named = last_holding(file, child.parent_id, position)
         return next((entry.end for entry in named if entry.id == child.parent_id and entry.end <= position), position)
-
-    def locate(self, words: Sequence[str], start: int = 0, end: int | None = None) -> list[range] | None:
-        return self.file.lines_holding(words, start, self.end if end is None else end) if words else None
-
-    def resume_command(self, target: str) -> list[str]:
-        """By its path, pi opens a session from any folder."""
-        return ["pi", "--session", str(Path(target).absolute())]

@@ -6,7 +6,7 @@ from msgspec import Struct
 
 from ctxvet.checkpoint.draft import Draft
 from ctxvet.secrets import find_secrets, mask_secrets
-from ctxvet.session.patterns import UUID_SHAPE
+from ctxvet.session.reference import UUID_SHAPE
 from ctxvet.summarizers import registry
 
 from .drafting import Drafter

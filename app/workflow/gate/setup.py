@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from ctxvet.agents.gate import Attendance, Gate, Installation
 from ctxvet.errors import CtxvetError
-from ctxvet.session.patterns import UUID_SHAPE
+from ctxvet.session.reference import UUID_SHAPE
 from ctxvet.settings import GateSettings
 from ctxvet.store import places
 from ctxvet.store.mailbox import Hold, running_sessions

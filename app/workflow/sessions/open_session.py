@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 from msgspec import Struct
 
 from ctxvet.agents.agent import Agent
-from ctxvet.agents.registry import open_transcript
+from ctxvet.agents.registry import decided, open_transcript
 from ctxvet.errors import CtxvetError
 from ctxvet.ledger.attribution import account, request_ledger
 from ctxvet.ledger.entries import Entry, Ledger
@@ -128,6 +128,7 @@ class OpenSession:
     def refresh(self, budget: int | None = None) -> Snapshot:
         """Read what is new. Returns the same object where nothing is."""
         with self.lock:
+            self.transcript = decided(self.transcript)
             session, last = self.transcript.read(budget), self._snapshot
             if last and last.session is session:
                 return last

@@ -33,25 +33,21 @@ class Rows(ClaudeCodeTranscript):
 
     agent = "rows"
 
-    def __init__(self, ref, end=None):
+    def __init__(self, ref):
         if not (records := records_of(ref)):
             raise CtxvetError(f"{ref}: no such session")
         scratch = Path.home() / f"{hashlib.sha256(records).hexdigest()}.rows"
         scratch.write_bytes(records)
-        super().__init__(scratch, end=end)
+        super().__init__(scratch)
         self._ref = ref
 
     @property
     def ref(self):
         return self._ref
 
-    def until(self, end):
-        return Rows(self._ref, end)
-
 
 class RowAgent(Agent):
     key = name = "rows"
-    formats = ("rows",)
 
     def default_folder(self):
         return Path.home()

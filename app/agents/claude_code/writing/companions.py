@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from ctxvet.session.items import Item, Kind
-from ctxvet.session.patterns import UUID_SHAPE
+from ctxvet.session.reference import UUID_SHAPE
 from ctxvet.transcripts.transcript import Transcript
 
 OUTPUTS = "tool-results"

@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable
 from pathlib import Path
 
-from ctxvet.session.patterns import UUID_SHAPE
+from ctxvet.session.reference import UUID_SHAPE
 from ctxvet.transcripts.lines import LineFile
 
 _REACH = 2**21

@@ -6,10 +6,11 @@ A compaction may hold such messages in place of a summary. The client then sends
 from collections.abc import Iterator
 
 from ctxvet.session.items import Kind
+from ctxvet.transcripts.fields import Fields, string, table, tables
 from ctxvet.transcripts.pieces import Piece
 
 from ..content import pieces, provider_messages, sends_reasoning
-from ..fields import Fields, model_of, string, table, tables
+from ..fields import model_of
 
 
 class Request:

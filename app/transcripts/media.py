@@ -1,10 +1,17 @@
-"""An image's size in pixels, from the first bytes of its base64 text."""
+"""The size of an image in pixels and of a PDF in pages, which is what their tokens go by."""
 
 import binascii
+import re
 import struct
+import zlib
+from collections.abc import Iterator
+from contextlib import suppress
 
 _HEADER_CHARS = 400_000  # a JPEG's size comes after its thumbnail and colour profile
 _JPEG_FRAMES = frozenset(range(0xC0, 0xD0)) - {0xC4, 0xC8, 0xCC}
+_PAGE = re.compile(rb"/Type\s{0,8}/Page\b")
+_PACKED_OBJECTS = re.compile(rb"/ObjStm\b.{0,300}?stream\r?\n", re.DOTALL)
+_LARGEST_PACK, _MOST_PACKS = 2**19, 200
 
 
 def pixel_size(base64: str) -> tuple[int, int] | None:
@@ -35,3 +42,19 @@ def _size(data: bytes) -> tuple[int, int] | None:
         width, height = struct.unpack_from("<HH", data, 26)
         return width & 0x3FFF, height & 0x3FFF
     return None
+
+
+def page_count(base64: str) -> int:
+    """At least 1, also where the file is damaged or encrypted."""
+    try:
+        data = binascii.a2b_base64(base64)
+    except ValueError:
+        return 1
+    return sum(len(_PAGE.findall(objects)) for objects in _objects(data)) or 1
+
+
+def _objects(data: bytes) -> Iterator[bytes]:
+    yield data
+    for _, pack in zip(range(_MOST_PACKS), _PACKED_OBJECTS.finditer(data), strict=False):
+        with suppress(zlib.error):
+            yield zlib.decompressobj().decompress(data[pack.end() : pack.end() + _LARGEST_PACK], _LARGEST_PACK)

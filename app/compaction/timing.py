@@ -11,7 +11,7 @@ from math import ceil, sqrt
 from msgspec import Struct
 
 from ctxvet.ledger.cache import Prices, Rates, lifetime
-from ctxvet.ledger.entries import Ledger
+from ctxvet.ledger.entries import Entry, Ledger
 from ctxvet.ledger.thresholds import Thresholds
 from ctxvet.session.context import Call, moment, seconds_between
 from ctxvet.session.items import Kind, Layer
@@ -169,7 +169,7 @@ def situation(ledger: Ledger, thresholds: Thresholds, prices: Prices | None, aft
         ceiling=thresholds.soft,
         tariff=tariff(prices, last),
         cold=bool(last and then and now - then > lifetime(last)),
-        quiet=_is_quiet(ledger),
+        quiet=is_quiet(ledger.entries),
     )
 
 
@@ -177,8 +177,9 @@ def prefix_tokens(layers: dict[Layer, int]) -> int:
     return sum(layers.get(layer, 0) for layer in (Layer.SYSTEM, Layer.TOOLS, Layer.PREFIX))
 
 
-def _is_quiet(ledger: Ledger) -> bool:
-    for entry in reversed(ledger.entries):
+def is_quiet(entries: Sequence[Entry]) -> bool:
+    """Whether the last thing that happened was the end of a turn, a commit or a finished to-do list."""
+    for entry in reversed(entries):
         item = entry.item
         if item.kind in (Kind.USER, Kind.ASSISTANT):
             return True

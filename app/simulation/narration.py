@@ -1,5 +1,6 @@
 """One plain sentence for each thing that happens in a replay, with the session's own numbers."""
 
+from collections import Counter
 from collections.abc import Sequence
 from enum import StrEnum
 
@@ -7,13 +8,15 @@ from msgspec import Struct
 
 from ctxvet.checkpoint.restore import Restored
 from ctxvet.compaction.apply import Result
+from ctxvet.compaction.breaker import Breaker
 from ctxvet.compaction.selection import Rule, Selector
+from ctxvet.compaction.timing import Timing
 from ctxvet.ledger.thresholds import Thresholds
 from ctxvet.session.items import Kind
-from ctxvet.settings import Settings
+from ctxvet.settings import EditingSettings, Settings
 from ctxvet.text import duration, plural, short
 
-from .policies import Policy, level
+from .policies import PAYS, Policy, level
 
 
 class EventKind(StrEnum):
@@ -42,7 +45,7 @@ class Event(Struct, frozen=True, omit_defaults=True):
 
 
 _MEANING = {
-    "soft": "a good moment for a checkpoint",
+    "soft": "time to make room, whatever it costs",
     "warning": "the client starts to warn",
     "error": "the client's warning turns into an error",
     "auto_compact": "the client would compact here",
@@ -50,13 +53,20 @@ _MEANING = {
 }
 
 
-def _named(at: str | int, tokens: int) -> str:
-    return f"the {at.replace('_', '-')} line ({tokens:,})" if isinstance(at, str) else f"the threshold ({at:,})"
+SEEN_CAUSE = "The agent has read a large output"
+TURN_CAUSE = "A new turn has begun"
+ASKED_CAUSE = "The agent called `compact`"
+RECORDED_CAUSE = "The session was compacted here"
 
 
-def crossed(call: int, tokens: int, line: str, thresholds: Thresholds) -> Event:
-    text = f"At ~{tokens:,} tokens the context is past {_named(line, level(line, thresholds))}: {_MEANING[line]}."
-    return Event(EventKind.BLOCKED if line == "blocking" else EventKind.LINE, call, tokens, tokens, text)
+def crossed(call: int, tokens: int, name: str, line: int) -> Event:
+    kind = EventKind.BLOCKED if name == "blocking" else EventKind.LINE
+    return Event(kind, call, tokens, tokens, f"{line_cause(tokens, name, line)}: {_MEANING[name]}.")
+
+
+def line_cause(tokens: int, at: str | int, line: int) -> str:
+    name = "threshold" if isinstance(at, int) else f"{at.replace(PAYS, 'auto_compact').replace('_', '-')} line"
+    return f"~{tokens:,} tokens is past the {name} ({line:,})"
 
 
 def routine_cause(policy: Policy, thresholds: Thresholds, tokens: int, results: int) -> str:
@@ -64,20 +74,25 @@ def routine_cause(policy: Policy, thresholds: Thresholds, tokens: int, results: 
     if rules.clear_above_results:
         return f"Live results (~{results:,}) are over their budget ({rules.clear_above_results:,})"
     if rules.clear_above:
-        return f"~{tokens:,} tokens is past {_named(rules.clear_above, level(rules.clear_above, thresholds))}"
+        return line_cause(tokens, rules.clear_above, level(rules.clear_above, thresholds))
     return "Another round has passed"
+
+
+def paying_cause(tokens: int, verdict: Timing) -> str:
+    return f"At ~{tokens:,} tokens a fold pays for itself in {plural(verdict.payback_calls or 0, 'call')}"
+
+
+def in_place_of_a_fold(tokens: int) -> str:
+    return f"At ~{tokens:,} tokens a fold would pay"
 
 
 def idle_cause(seconds: float) -> str:
     return f"After {duration(seconds)} idle the prompt cache has expired anyway"
 
 
-def api_cause(reached: int, settings: Settings) -> str:
-    amount = f"{reached:,} tool uses" if settings.editing.trigger_unit == "tool_uses" else f"~{reached:,} tokens"
-    return f"{amount} is past the API's trigger ({settings.editing.trigger:,})"
-
-
-SEEN_CAUSE, TURN_CAUSE = "The agent has read a large output", "A new turn has begun"
+def api_cause(reached: int, editing: EditingSettings) -> str:
+    amount = f"{reached:,} tool uses" if editing.trigger_unit == "tool_uses" else f"~{reached:,} tokens"
+    return f"{amount} is past the API's trigger ({editing.trigger:,})"
 
 
 def cleared(call: int, cause: str, selector: Selector, result: Result) -> Event:
@@ -94,53 +109,37 @@ def cleared(call: int, cause: str, selector: Selector, result: Result) -> Event:
 def folded(call: int, cause: str, result: Result) -> Event:
     calls = sum(entry.item.kind is Kind.TOOL_USE for entry in result.folded)
     text = (
-        f"{cause}, so a deep micro-compact folds {plural(calls, 'old call')} to a line each and frees "
-        f"~{result.freed:,} tokens. Every word of yours and of the replies stays."
+        f"{cause}. Folding {plural(calls, 'old call')} to a line each frees ~{result.freed:,} tokens, "
+        "and every word of yours and of the replies stays."
     )
     return Event(EventKind.MICRO, call, result.before, result.after, text)
 
 
-def summarised(
-    call: int,
-    policy: Policy,
-    thresholds: Thresholds,
-    result: Result,
-    size: int,
-    basis: str,
-    rules: int,
-    asked: bool,
-) -> Event:
-    """`rules` counts those carried over by code."""
-    at = policy.rules.compact_at
-    cause = (
-        "The agent called `compact`"
-        if asked
-        else f"~{result.before:,} tokens is past {_named(at, level(at, thresholds))}"
-    )
-    summary = f"the recorded summary (~{size:,})" if basis == "recorded" else f"a summary (assumed: {size:,})"
-    where = "word for word" if policy.rules.keep_user_words else "in memory"
-    carried = f", with your {plural(rules, 'rule')} kept {where}" if rules else ""
-    items = plural(len(result.removed), "item")
-    text = f"{cause}, so {summary} replaces {items}{carried}, leaving ~{result.after:,}."
-    kind = EventKind.AGENT if asked else EventKind.AUTO
-    return Event(kind, call, result.before, result.after, text, size, basis)
+def summarised(call: int, kind: EventKind, cause: str, result: Result, size: int, recorded: bool, rules: int) -> Event:
+    """`rules` counts those that code carried over."""
+    summary = f"the recorded summary (~{size:,})" if recorded else f"a summary (assumed: {size:,})"
+    carried = f", with your {plural(rules, 'rule')} kept word for word" if rules else ""
+    text = f"{cause}, so {summary} replaces {plural(len(result.removed), 'item')}{carried}, leaving ~{result.after:,}."
+    return Event(kind, call, result.before, result.after, text, size, "recorded" if recorded else "assumed")
 
 
 def restored(call: int, before: int, after: int, found: Sequence[Restored]) -> Event:
-    files = sum(one.kind == "file" for one in found)
-    parts = [plural(files, "recent file")] * bool(files) + [plural(len(found) - files, "skill")] * (files < len(found))
-    what = " and ".join(parts) or "files, reminders and the newest messages, as recorded"
+    counts = Counter("recent file" if one.kind == "file" else "skill" for one in found)
+    what = " and ".join(plural(count, name) for name, count in sorted(counts.items()))
+    what = what or "files, reminders and the newest messages, as recorded"
     text = f"So that work can go on, ~{after - before:,} tokens are put back: {what}."
     return Event(EventKind.RESTORE, call, before, after, text)
 
 
-def failed(call: int, tokens: int, failures: int, limit: int) -> Event:
-    text = f"The summariser failed (injected, {failures} of {limit}), so the context stays at ~{tokens:,}."
+def failed(call: int, tokens: int, breaker: Breaker) -> Event:
+    count = f"{breaker.failures} of {breaker.limit}"
+    text = f"The summariser failed (injected, {count}), so the context stays at ~{tokens:,}."
     return Event(EventKind.FAILED, call, tokens, tokens, text)
 
 
-def breaker_opened(call: int, tokens: int, limit: int) -> Event:
-    text = f"After {plural(limit, 'failure')} in a row the circuit breaker opens and stops automatic summaries."
+def breaker_opened(call: int, tokens: int, breaker: Breaker) -> Event:
+    failures = plural(breaker.limit, "failure")
+    text = f"After {failures} in a row the circuit breaker opens and stops automatic summaries."
     return Event(EventKind.BREAKER, call, tokens, tokens, text)
 
 
@@ -152,9 +151,14 @@ def describe(policy: Policy, thresholds: Thresholds, settings: Settings) -> str:
         editing = settings.editing
         trigger = f"{short(editing.trigger)} {editing.trigger_unit.replace('_', ' ')}"
         parts.append(f"has the API clear old thinking, and all but {editing.keep:,} results above {trigger}")
-    if threshold := policy.threshold(thresholds):
-        kept = ", keeping your words" if rules.keep_user_words else ", with your rules in memory" * rules.memory
-        parts.append(f"summarises at {short(threshold)}{kept}")
+    if rules.compact_at == PAYS:
+        parts.append("writes a checkpoint wherever a fold would pay")
+    elif threshold := policy.threshold(thresholds):
+        parts.append(f"summarises at {short(threshold)}")
+    if rules.keep_user_words:
+        parts.append("keeps your words")
+    elif rules.memory:
+        parts.append("keeps your rules in memory")
     text = "; ".join(parts) or "never clears or summarises anything"
     return f"{text[0].upper()}{text[1:]}."
 
@@ -163,6 +167,8 @@ def _clearings(policy: Policy, thresholds: Thresholds) -> list[str]:
     rules, parts = policy.rules, []
     verb = "archives" if rules.archive else "clears"
     when = f" above {short(level(rules.clear_above, thresholds))}" if rules.clear_above else ""
+    if rules.deep and rules.clear_above == PAYS:
+        return ["folds when it pays"]
     when += f" once they pass {short(rules.clear_above_results)}" if rules.clear_above_results else ""
     if rules.deep:
         return [f"folds old calls to a line each{when}"]

@@ -1,6 +1,6 @@
 """The policies that a session can be replayed under."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -9,6 +9,9 @@ from ctxvet.compaction.selection import Rule, Selector
 from ctxvet.ledger.thresholds import Thresholds
 from ctxvet.settings import PolicySettings, Settings
 
+PAYS = "pays"  # in place of a line: wherever a fold pays
+GATE = "ctxvet"
+
 
 class Policy(Struct, frozen=True):
     """When a replay clears, and when it summarises."""
@@ -16,11 +19,14 @@ class Policy(Struct, frozen=True):
     name: str
     rules: PolicySettings
     mirrors_client: bool = False  # where it compacts as the recording did, it lands where that did
+    repeats: Callable[[str], bool] | None = None  # which recorded compactions stay, by their trigger
 
     def threshold(self, thresholds: Thresholds) -> int | None:
         """The size at which it writes a summary."""
         at = self.rules.compact_at
-        return None if at == "never" or (at == "auto_compact" and not thresholds.automatic) else level(at, thresholds)
+        if at in ("auto_compact", PAYS):
+            return thresholds.auto_compact if thresholds.automatic else None
+        return None if at == "never" else level(at, thresholds)
 
     def compacting_at(self, tokens: int) -> "Policy":
         return replace(self, rules=replace(self.rules, compact_at=tokens))
@@ -34,13 +40,23 @@ class Policy(Struct, frozen=True):
 
 def level(at: str | int, thresholds: Thresholds) -> int:
     """A line by its name, or a number of tokens."""
-    return at if isinstance(at, int) else int(getattr(thresholds, at))
+    if isinstance(at, int):
+        return at
+    return int(getattr(thresholds, "soft" if at == PAYS else at))
 
 
 def policies(settings: Settings, native: Mapping[str, PolicySettings]) -> dict[str, Policy]:
     """The built-in policies with the agents' own, then the config's, which may take a built-in one's place."""
     found = {name: Policy(name, rules, name in native) for name, rules in _built_in(settings, native)}
+    client = next(iter(native.values()))
+    # The gate changes nothing about a compaction that the person asked for.
+    found[GATE] = Policy(GATE, replace(client, deep=True, clear_above="pays"), repeats=lambda by: by == "manual")
+    checkpoints = PolicySettings(compact_at="pays", tail="checkpoint", keep_user_words=True, restore=True)
+    found["checkpoint"] = replace(found[GATE], name="checkpoint", rules=checkpoints)
     return found | {name: Policy(name, rules) for name, rules in settings.policies.items()}
+
+
+AS_IT_RAN = Policy("as it ran", PolicySettings(compact_at="never"), repeats=lambda by: True)
 
 
 def _built_in(settings: Settings, native: Mapping[str, PolicySettings]) -> Iterator[tuple[str, PolicySettings]]:

@@ -43,6 +43,7 @@ class Score(Struct, frozen=True, kw_only=True):
     micro_compactions: int = 0
     blocked: int = 0  # sessions that reached the blocking line
     cost_usd: float | None  # None where a model has no list price
+    refetch_usd: float | None = 0  # the part of the cost that went on fetching things again
     rules: Retention | None = None
     needed_again: int | None = None
     recovery_rounds: int | None = None
@@ -68,12 +69,13 @@ def usage_score(name: str, calls: Sequence[Call], summaries: int, cost: float | 
     )
 
 
-def score(run: Run, cost: float | None, rules: Retention) -> Score:
+def score(run: Run, cost: float | None, refetch: float | None, rules: Retention) -> Score:
     kinds = Counter(event.kind for event in run.events)
     return replace(
         usage_score(run.policy.name, run.calls, len(run.summary_calls), cost),
         micro_compactions=kinds[EventKind.MICRO],
         blocked=min(kinds[EventKind.BLOCKED], 1),
+        refetch_usd=refetch,
         rules=rules,
         needed_again=len(run.needed),
         recovery_rounds=len({step for step, _ in run.needed}),
@@ -108,7 +110,7 @@ def totals(scores: Sequence[Score]) -> list[Score]:
 def _total(scores: Sequence[Score]) -> Score:
     summed = ("calls", "input_tokens", "cache_read_tokens", "summaries", "micro_compactions", "blocked")
     sums: dict[str, Any] = {}
-    for name in (*summed, "cost_usd", "needed_again", "recovery_rounds"):
+    for name in (*summed, "cost_usd", "refetch_usd", "needed_again", "recovery_rounds"):
         known = [value for one in scores if (value := getattr(one, name)) is not None]
         sums[name] = sum(known) if known else None
     rules = [astuple(one.rules) for one in scores if one.rules]

@@ -11,6 +11,7 @@ from tests.support.builder import Builder
 
 RATELIMIT, CHECKOUT = FOLDER / "ratelimit.jsonl", FOLDER / "checkout.jsonl"
 POLICIES = ["none", "claude-code", "free-summary", "three-layer", "minimal", "controlled", "api-editing", "deep"]
+POLICIES += ["ctxvet", "checkpoint"]
 
 
 def by_policy(facts):

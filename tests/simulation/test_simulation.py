@@ -15,8 +15,7 @@ from ctxvet.ledger.estimator import Family
 from ctxvet.sample_sessions import FOLDER, NAMES
 from ctxvet.session.items import Kind
 from ctxvet.settings import PolicySettings, Settings
-from ctxvet.simulation import epoch
-from ctxvet.simulation import replay as simulation
+from ctxvet.simulation import clearing, epoch, folding, summarising
 from ctxvet.simulation.narration import EventKind
 from ctxvet.simulation.policies import Policy
 from ctxvet.simulation.scores import Retention
@@ -170,7 +169,7 @@ def test_code_carries_rules_through_many_summaries(simulator, policy):
     found = simulator(compacted())
     run = found.run(policy, ReplayOptions(threshold=45_000))
     assert len(run.summary_calls) > 2
-    assert RULE in run.carried
+    assert RULE in run.carried_rules
     assert found.score(run).rules == Retention(verbatim=1)
 
 
@@ -364,6 +363,7 @@ def test_every_frame_adds_up_and_keeps_calls_paired(samples, data, window, thres
 def test_editing_in_part_equals_applying_to_the_whole_context(home, open_path, setting, selector):
     (home / "config.toml").write_text(f'[policies.mine]\n{setting}\ncompact_at = "never"\n')
     found = Simulator(open_path(FOLDER / "checkout.jsonl"))
+    found._needs = {}  # what is fetched again would come on top
     run, entries, family = found.run("mine", PLAIN), (), Family.CLAUDE_OLD
     for index, step in enumerate(found.recording.steps):
         entries, unseen = (*entries, *step.added), {entry.item.id for entry in step.added}
@@ -380,7 +380,7 @@ def test_a_thousand_calls_touch_each_entry_only_a_few_times(tmp_path, monkeypatc
     def counting(function):
         return lambda entries, *rest: touched.append(len(entries)) or function(entries, *rest)
 
-    for module, function in ((simulation, apply), (simulation, select), (epoch, apply)):
+    for module, function in ((summarising, apply), (folding, apply), (clearing, select), (epoch, apply)):
         monkeypatch.setattr(module, function.__name__, counting(function))
     entries = len(list(found.recording.items()))
     for window in (200_000, 1_000_000):

@@ -84,13 +84,15 @@ def replay_with_a_summary(simulator: Simulator, policy: str) -> Replay:
 
 
 def _costs(run: Run) -> Costs | None:
-    priced = [cost_of(call) for call in (*run.calls, *run.summary_calls)]
-    known = [cost for cost in priced if cost is not None]
-    if len(known) < len(priced):
-        return None
-    calls, summaries = iter(known[: len(run.calls)]), (cost.total for cost in known[len(run.calls) :])
-    by_frame = [next(calls) if frame.step.call else Cost() for frame in run.frames]
-    summarised = (index for index, frame in enumerate(run.frames) if happens(frame, *SUMMARIES))
-    written = dict(zip(summarised, summaries, strict=False))
-    totals = (cost.total + written.get(index, 0) for index, cost in enumerate(by_frame))
-    return Costs(by_frame, written, list(accumulate(totals)))
+    calls = iter(run.calls)
+    by_frame, extras = [], []
+    for frame in run.frames:
+        own = cost_of(next(calls)) if frame.step.call else Cost()
+        extra = [cost_of(call) for call in frame.extra_calls]
+        if own is None or None in extra:
+            return None
+        by_frame.append(own)
+        extras.append([cost.total for cost in extra if cost])
+    summaries = {index: extras[index][-1] for index, frame in enumerate(run.frames) if happens(frame, *SUMMARIES)}
+    totals = (own.total + sum(extra) for own, extra in zip(by_frame, extras, strict=True))
+    return Costs(by_frame, summaries, list(accumulate(totals)))

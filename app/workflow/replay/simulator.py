@@ -14,14 +14,17 @@ from ctxvet.errors import CtxvetError
 from ctxvet.ledger.estimator import family_of
 from ctxvet.ledger.thresholds import Thresholds
 from ctxvet.session.context import Call, Session
+from ctxvet.session.items import Item, Topic
 from ctxvet.settings import PolicySettings
-from ctxvet.simulation.carried import holds_words
-from ctxvet.simulation.policies import policies
+from ctxvet.simulation import reliance
+from ctxvet.simulation.context import Setup
+from ctxvet.simulation.narration import EventKind
+from ctxvet.simulation.policies import AS_IT_RAN, GATE, Policy, policies
 from ctxvet.simulation.recording import record
-from ctxvet.simulation.replay import ReplaySetup, Run, simulate
+from ctxvet.simulation.replay import Run, simulate
 from ctxvet.simulation.scores import Score, rules_kept, rules_kept_as_recorded, score, usage_score
 from ctxvet.simulation.verdicts import Verdicts
-from ctxvet.store.prices import cost_of
+from ctxvet.store.prices import cost_of, prices_of
 from ctxvet.text import plural
 from ctxvet.workflow.sessions.open_session import OpenSession, Snapshot
 from ctxvet.workflow.workspace import Workspace
@@ -84,13 +87,19 @@ class Simulator:
             raise CtxvetError(f"the policy {name} is for that agent's own sessions")
         if options.threshold and policy.rules.compact_at != "never":
             policy = policy.compacting_at(options.threshold)
+        return self._simulate(policy, options)
+
+    def _simulate(self, policy: Policy, options: ReplayOptions) -> Run:
         session = self.snapshot.session
-        setup = ReplaySetup(
+        setup = Setup(
             recording=self.recording,
             thresholds=self.thresholds(options),
             settings=self.settings,
             family=family_of(session.model),
             read=self._read,
+            prices_of=prices_of,
+            needs_of=lambda call: self._needs.get(call.id, set()),
+            rules_in=lambda: self._rules_by_source,
             archive_folder=str(self.opened.workspace.archive.folder),
             failures=options.failures,
             cwd=session.cwd,
@@ -99,7 +108,34 @@ class Simulator:
 
     def score(self, run: Run) -> Score:
         rules = rules_kept(run, self.rules, self.verdicts)
-        return score(run, _cost([*run.calls, *run.summary_calls]), rules)
+        return score(run, _run_cost(run), _cost(run.refetch_calls), rules)
+
+    def could_save(self) -> float | None:
+        """Returns the dollars that folding when it pays would have saved, as an estimate. None without prices."""
+        folded = self._simulate(self.policies[GATE], ReplayOptions())
+        cost = _run_cost(folded)
+        if cost is None:
+            return None
+        if not any(event.kind is EventKind.MICRO for event in folded.events):
+            return 0
+        # Both sides are replays, so that what no file records, such as a summary's cost, counts alike in each.
+        as_it_ran = _run_cost(self._simulate(AS_IT_RAN, ReplayOptions())) or 0
+        return max(as_it_ran - cost, 0)
+
+    @cached_property
+    def _needs(self) -> dict[str, set[reliance.Need]]:
+        """What a recorded compaction took, the agent did without. So each context is judged alone."""
+        needs: dict[str, set[reliance.Need]] = {}
+        for context in reversed(self._contexts):
+            needs |= reliance.needs(context.items, self._read)
+        return needs
+
+    @cached_property
+    def _rules_by_source(self) -> dict[str, list[str]]:
+        found: dict[str, list[str]] = {}
+        for rule in self.rules:
+            found.setdefault(rule.source, []).append(rule.text)
+        return found
 
     def compare(self, options: ReplayOptions) -> Comparison:
         runs = [self.run(name, options) for name in self.policies]
@@ -114,7 +150,7 @@ class Simulator:
 
     @cached_property
     def rules(self) -> list[Finding]:
-        return list(gather(filter(holds_words, self.recording.items()), self._read, "").rules.values())
+        return list(gather(filter(_holds_words, self.recording.items()), self._read, "").rules.values())
 
     @cached_property
     def verdicts(self) -> Verdicts:
@@ -146,6 +182,15 @@ def policy_names(workspace: Workspace) -> list[str]:
     """All that a replay can be asked for, before any session is read."""
     native = {agent.key: policy for agent in workspace.agents() if (policy := agent.native_policy(None))}
     return list(policies(workspace.settings, native))
+
+
+def _holds_words(item: Item) -> bool:
+    """A prompt does, and so does a checkpoint from the file, which carries earlier ones."""
+    return item.typed or (item.topic is Topic.CHECKPOINT and item.recorded)
+
+
+def _run_cost(run: Run) -> float | None:
+    return _cost([*run.calls, *run.summary_calls, *run.refetch_calls])
 
 
 def _cost(calls: Iterable[Call]) -> float | None:

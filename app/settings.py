@@ -97,13 +97,13 @@ class PolicySettings(Section, frozen=True):
     live_budget: Count = 0
     result_budget: Count = 0
     # `keep`, `rounds` and `live_budget` wait until the context, and the live results, are this large.
-    clear_above: Literal["soft", "warning", "auto_compact"] | Count = 0
+    clear_above: Literal["pays", "soft", "warning", "auto_compact"] | Count = 0
     clear_above_results: Count = 0
     placeholder: str = ""  # "": that of [micro]
     archive: bool = False
     deep: bool = False  # fold old tool traffic, in place of the rules above
     api_editing: bool = False  # the rules of [editing]
-    compact_at: Literal["never", "soft", "warning", "auto_compact"] | Positive = "auto_compact"
+    compact_at: Literal["never", "pays", "soft", "warning", "auto_compact"] | Positive = "auto_compact"
     compact_tool: bool = False  # the agent may ask for a summary
     tail: Literal["none", "round", "checkpoint", "memory"] | Positive = "round"  # a number is of tokens
     keep_user_words: bool = False

@@ -10,7 +10,7 @@ from math import ceil, sqrt
 
 from msgspec import Struct
 
-from ctxvet.ledger.cache import Prices, Rates, lifetime
+from ctxvet.ledger.cache import USUAL_RATES, Prices, lifetime
 from ctxvet.ledger.entries import Entry, Ledger
 from ctxvet.ledger.thresholds import Thresholds
 from ctxvet.session.context import Call, moment, seconds_between
@@ -30,7 +30,6 @@ _MOST_UNFOLDABLE = 150_000  # tokens of messages, beyond which only a checkpoint
 _PENNIES = 0.10  # dollars
 _FOLD_LEAVES = 20_000  # tokens of recent results and of lines, where no fold has been worked out
 _TOOL_TRAFFIC = (Layer.TOOL_CALLS, Layer.TOOL_RESULTS, Layer.THINKING)
-_USUAL_RATES = Rates(input=1, output=5, cache_read=0.1, cache_write=1.25, long_cache_write=2)  # only the ratios count
 
 
 class Tariff(Struct, frozen=True):
@@ -137,9 +136,9 @@ def frees_enough(after: int, trigger: int) -> bool:
 
 def tariff(prices: Prices | None, call: Call | None) -> Tariff:
     """Returns what a context's tokens cost on calls like this one. With no price, it works in tokens."""
-    rates = prices.at(call.input if call else 0) if prices else _USUAL_RATES
+    rates = prices.at(call.input if call else 0) if prices else USUAL_RATES
     if not rates.input:  # a free model
-        prices, rates = None, _USUAL_RATES
+        prices, rates = None, USUAL_RATES
     write = rates.long_cache_write if call and call.long_cache_write else rates.cache_write
     read = rates.cache_read or rates.input
     return Tariff(read / 1e6, max(write, rates.input) / 1e6, prices is not None)

@@ -15,10 +15,9 @@ from .options import json_option, model_option, session_argument, window_option
 from .output import page_width, print_json, print_lines, say
 
 if TYPE_CHECKING:
-    from ctxvet.simulation.replay import Run
     from ctxvet.simulation.scores import Score
     from ctxvet.widgets.lines import Line
-    from ctxvet.workflow.replay.simulator import ReplayOptions, Simulator
+    from ctxvet.workflow.replay.simulator import ReplayOptions, Row, Simulator
     from ctxvet.workflow.workspace import Workspace
 
 _CHART_ROWS, _MOST_CLEARINGS = 12, 12
@@ -102,15 +101,15 @@ def _score_facts(score: "Score") -> dict[str, Any]:
     return facts
 
 
-def _run_facts(run: "Run") -> dict[str, object]:
-    return {"events": run.events, "curve": [call.input for call in run.calls]}
+def _row_facts(row: "Row") -> dict[str, object]:
+    return {} if row.score.measured else {"events": row.events, "curve": row.curve}
 
 
 def _facts(simulator: "Simulator", policy: str, options: "ReplayOptions", compare: bool) -> dict[str, object]:
     thresholds = simulator.thresholds(options)
     comparison = simulator.compare(options) if compare else None
-    done = {run.policy.name: run for run in comparison.runs} if comparison else {}
-    run = done.get(policy) or simulator.run(policy, options)
+    done = {row.score.policy: row for row in comparison.rows} if comparison else {}
+    row = done.get(policy) or simulator.row(policy, options)
     facts = {
         "path": str(simulator.opened.path),
         "window": thresholds.window,
@@ -121,11 +120,12 @@ def _facts(simulator: "Simulator", policy: str, options: "ReplayOptions", compar
         ],
         "caveats": simulator.caveats(),
         "policy": policy,
-        **_run_facts(run),
+        "cost_usd": row.score.cost_usd,
+        "refetch_usd": row.score.refetch_usd,
+        **_row_facts(row),
     }
     if comparison:
-        runs = [*map(_run_facts, comparison.runs), {}]
-        facts["policies"] = [_score_facts(score) | more for score, more in zip(comparison.scores, runs, strict=False)]
+        facts["policies"] = [_score_facts(row.score) | _row_facts(row) for row in comparison.rows]
     return facts
 
 
@@ -183,7 +183,7 @@ def _comparison_page(simulator: "Simulator", options: "ReplayOptions") -> "Itera
 
     comparison = simulator.compare(options)
     yield _title(simulator, options)
-    yield from overlay(simulator, comparison, page_width(), _CHART_ROWS)
+    yield from overlay(comparison, page_width(), _CHART_ROWS)
     yield []
     yield from _table(comparison.scores, simulator.opened.workspace)
     yield from _muted(*simulator.caveats())

@@ -6,6 +6,7 @@ agent fetches some things again. The sum of the two is least where the rent sinc
 
 from collections.abc import Callable, Sequence
 from enum import StrEnum
+from itertools import pairwise
 from math import ceil, sqrt
 
 from msgspec import Struct
@@ -170,6 +171,14 @@ def situation(ledger: Ledger, thresholds: Thresholds, prices: Prices | None, aft
         cold=bool(last and then and now - then > lifetime(last)),
         quiet=is_quiet(ledger.entries),
     )
+
+
+def could_pay(ledger: Ledger, thresholds: Thresholds, prices: Prices | None) -> bool:
+    """Whether any call of a context can have been past the line. Most never are, and need no replay."""
+    calls = ledger.session.calls
+    best = weigh(situation(ledger, thresholds, prices, rough_after(ledger.total, ledger.layers) - _FOLD_LEAVES))
+    has_paused = any(seconds_between(one.time, then.time) > lifetime(one) for one, then in pairwise(calls))
+    return ledger.total >= (best.cold_line if has_paused else best.quiet_line)
 
 
 def prefix_tokens(layers: dict[Layer, int]) -> int:

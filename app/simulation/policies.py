@@ -1,6 +1,6 @@
 """The policies that a session can be replayed under."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -19,7 +19,7 @@ class Policy(Struct, frozen=True):
     name: str
     rules: PolicySettings
     mirrors_client: bool = False  # where it compacts as the recording did, it lands where that did
-    repeats: Callable[[str], bool] | None = None  # which recorded compactions stay, by their trigger
+    repeats_manual: bool = False  # a compaction that the person asked for stays where it was
 
     def threshold(self, thresholds: Thresholds) -> int | None:
         """The size at which it writes a summary."""
@@ -50,13 +50,10 @@ def policies(settings: Settings, native: Mapping[str, PolicySettings]) -> dict[s
     found = {name: Policy(name, rules, name in native) for name, rules in _built_in(settings, native)}
     client = next(iter(native.values()))
     # The gate changes nothing about a compaction that the person asked for.
-    found[GATE] = Policy(GATE, replace(client, deep=True, clear_above="pays"), repeats=lambda by: by == "manual")
+    found[GATE] = Policy(GATE, replace(client, deep=True, clear_above="pays"), repeats_manual=True)
     checkpoints = PolicySettings(compact_at="pays", tail="checkpoint", keep_user_words=True, restore=True)
     found["checkpoint"] = replace(found[GATE], name="checkpoint", rules=checkpoints)
     return found | {name: Policy(name, rules) for name, rules in settings.policies.items()}
-
-
-AS_IT_RAN = Policy("as it ran", PolicySettings(compact_at="never"), repeats=lambda by: True)
 
 
 def _built_in(settings: Settings, native: Mapping[str, PolicySettings]) -> Iterator[tuple[str, PolicySettings]]:

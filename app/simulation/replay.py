@@ -143,8 +143,8 @@ class _Player:
 
     def _repeated(self, step: Step) -> Landing | None:
         """Returns the recorded compaction at this step, if the policy leaves it in place."""
-        landings = self.setup.recording.landings_near(step.number, 0) if self.policy.repeats else ()
-        return next((landing for landing in landings if self.policy.repeats(landing.trigger)), None)
+        landings = self.setup.recording.landings_near(step.number, 0) if self.policy.repeats_manual else ()
+        return next((landing for landing in landings if landing.trigger == "manual"), None)
 
     def _summarise(self, step: Step, last: Call | None) -> list[Event]:
         rules, total = self.policy.rules, self.context.total

@@ -20,14 +20,13 @@ class Retention(Struct, frozen=True):
     """The person's rules at the end of a replay."""
 
     verbatim: int = 0
-    paraphrased: int = 0
-    lost: int = 0
+    lost: int = 0  # not there word for word; a summary may say it in other words
     not_measured: int = 0  # left to a summary that no model wrote
-    by_summary: int = 0  # of the first three, those judged by a recorded or requested summary
+    by_summary: int = 0  # of the first two, those judged by a recorded or requested summary
 
     @property
     def total(self) -> int:
-        return self.verbatim + self.paraphrased + self.lost + self.not_measured
+        return self.verbatim + self.lost + self.not_measured
 
 
 class Score(Struct, frozen=True, kw_only=True):
@@ -98,7 +97,8 @@ def _retention(untouched: int, fates: Sequence[Kept | None]) -> Retention:
     """`fates` are those of the rules that were left to a summary."""
     count = Counter(fates)
     verbatim = untouched + count[Kept.VERBATIM]
-    return Retention(verbatim, count[Kept.PARAPHRASED], count[Kept.ABSENT], count[None], len(fates) - count[None])
+    judged = len(fates) - count[None]
+    return Retention(verbatim, judged - count[Kept.VERBATIM], count[None], judged)
 
 
 def totals(scores: Sequence[Score]) -> list[Score]:

@@ -7,9 +7,10 @@ from msgspec.structs import replace
 from ctxvet.checkpoint.restore import Restored, restorable
 from ctxvet.compaction.apply import apply
 from ctxvet.compaction.breaker import Breaker
-from ctxvet.compaction.cut import covered, cuts, default_cut, last_before, memory_cut
+from ctxvet.compaction.cut import covered, cuts, last_before, memory_cut
 from ctxvet.compaction.lasting import in_force
 from ctxvet.compaction.plan import Checkpoint
+from ctxvet.compaction.room import assumed_checkpoint, checkpoint_cut
 from ctxvet.errors import CtxvetError
 from ctxvet.ledger.entries import Basis, Entry
 from ctxvet.session import marks
@@ -31,11 +32,11 @@ class Summarising:
         self.setup = context.setup
         self.rules = context.policy.rules
         self.breaker = Breaker(self.setup.settings.summarizer.breaker_failures)
+        self.trigger = context.policy.threshold(self.setup.thresholds) or self.setup.thresholds.auto_compact
         self.failures_left = self.setup.failures
         self.calls: list[Call] = []
         self.summarised: dict[str, int] = {}  # by item id: how many summaries came before the one that took it
         self.carried_rules: list[str] = []
-        self.carried_words = 0  # tokens
         self.restored_paths: set[str] = set()
 
     def attempt(self, step: Step, like: Call, kind: EventKind, cause: str, landing: Landing | None) -> list[Event]:
@@ -47,20 +48,22 @@ class Summarising:
         except CtxvetError:
             return []  # there is nothing to summarise yet
         removed, kept = _removable(entries, stop), entries[stop:]
-        # A summary no smaller than what it replaces frees nothing.
-        if _tokens(removed) <= self.setup.settings.simulation.summary_tokens + self.carried_words:
-            return []
+        written = landing.summary_tokens if landing else self.setup.settings.simulation.summary_tokens
+        is_ours = self.rules.keep_user_words and not landing
+        size = assumed_checkpoint(entries, self.setup.settings, self.trigger).assumed_tokens if is_ours else written
+        if _tokens(removed) <= size:
+            return []  # it would free nothing
         if self.failures_left:
             return self._fail(step)
         self.breaker = self.breaker.after(True)
 
         context = self.context
-        size = landing.summary_tokens if landing else self.setup.settings.simulation.summary_tokens
-        restored = self._restorable(removed, kept) if self.rules.restore and not landing else []
+        # The size of ctxvet's own checkpoint covers its files and skills, as a recorded size does.
+        restored = self._restorable(removed, kept) if self.rules.restore and not (landing or is_ours) else []
         checkpoint = self._checkpoint(last, size, removed, restored)
         result = apply(entries, replace(context.plan, checkpoint=checkpoint), self.setup.family)
         self.summarised.update((entry.item.id, len(self.calls)) for entry in removed)
-        self.calls.append(context.billed(like, size, caching=False))
+        self.calls.append(context.billed(like, written, caching=False))
         self.restored_paths = {one.name for one in restored}
         context.note(result, result.untouched)
         context.epoch, context.texts, context.folded = Epoch(result.entries), context.texts | result.texts, []
@@ -87,7 +90,7 @@ class Summarising:
     def _cut(self, entries: Sequence[Entry], landing: Landing | None) -> int:
         tail, settings = self.rules.tail, self.setup.settings
         if tail == "checkpoint":
-            return default_cut(entries, settings)
+            return checkpoint_cut(entries, settings, self.trigger)
         if tail not in ("round", "none"):
             memory = settings.memory
             if isinstance(tail, int):
@@ -109,12 +112,9 @@ class Summarising:
         if self.rules.keep_user_words or self.rules.memory:
             rules = self.setup.rules_in()
             self.carried_rules += [rule for entry in removed for rule in rules.get(entry.item.id, ())]
-        if self.rules.keep_user_words:
-            words = self.carried_words + _tokens([entry for entry in removed if entry.item.typed])
-            self.carried_words = min(words, self.setup.settings.checkpoint.prompts_budget)
-        elif self.carried_rules:
+        if self.carried_rules and not self.rules.keep_user_words:
             extras.insert(0, "\n".join([f"{marks.MEMORY} notes", *self.carried_rules]))
-        return Checkpoint("", last, extras=tuple(extras), assumed_tokens=size + self.carried_words)
+        return Checkpoint("", last, extras=tuple(extras), assumed_tokens=size)
 
     def _restorable(self, removed: list[Entry], kept: list[Entry]) -> list[Restored]:
         context = self.context

@@ -15,7 +15,7 @@ from ctxvet.widgets.chart import COMPACTION, Series
 from ctxvet.widgets.curves import Curve, draw_curves
 from ctxvet.widgets.gauge import Mark
 from ctxvet.widgets.lines import Line, fit, wrap
-from ctxvet.workflow.replay.simulator import Comparison, Simulator
+from ctxvet.workflow.replay.simulator import Comparison
 
 from .overview import marks
 
@@ -66,16 +66,9 @@ def look(index: int, score: Score) -> text_lines.Span:
     return ("R", "steel") if score.measured else (_SIGNS[index % len(_SIGNS)], _TONES[index % len(_TONES)])
 
 
-def overlay(
-    simulator: Simulator, comparison: Comparison, width: int, height: int, focus: int | None = None
-) -> list[Line]:
-    calls = simulator.history.calls
-    recorded = [calls[step.number].input for step in simulator.recording.steps[:-1] if step.number < len(calls)]
-    series = [*([call.input for call in run.calls] for run in comparison.runs), recorded]
-    curves = [
-        Curve(values, *look(index, score))
-        for index, (values, score) in enumerate(zip(series, comparison.scores, strict=False))
-    ]
+def overlay(comparison: Comparison, width: int, height: int, focus: int | None = None) -> list[Line]:
+    curves = [Curve(row.curve, *look(index, row.score)) for index, row in enumerate(comparison.rows)]
+    recorded = [size for row in comparison.rows if row.score.measured for size in row.curve]
     peak = max((value for curve in curves for value in curve.values), default=0)
     # A policy that never compacts may run far off the top, and must not flatten the others.
     top = min(peak * 21 // 20, max(comparison.thresholds.window * 5 // 4, *recorded, 0))
@@ -95,9 +88,9 @@ def rules_text(rules: Retention | None, wide: bool) -> str:
     if rules.not_measured == rules.total:
         return "not measured"
     kept = f"{rules.verbatim}/{rules.total}{'*' * bool(rules.by_summary)}"
-    parts = {"≈": rules.paraphrased, " lost": rules.lost, "?": rules.not_measured}
+    parts = {"✕": rules.lost, "?": rules.not_measured}
     if wide:
-        parts = {" reworded": rules.paraphrased, " lost": rules.lost, " not measured": rules.not_measured}
+        parts = {" not verbatim": rules.lost, " not measured": rules.not_measured}
     return (", " if wide else " ").join([kept, *(f"{count}{what}" for what, count in parts.items() if count)])
 
 
@@ -105,14 +98,14 @@ def dollars(cost: float | None) -> str:
     return "no price" if cost is None else f"~${cost:,.{2 if cost < 1000 else 0}f}"
 
 
-_WIDE_FROM, _ALL_COLUMNS_FROM = 125, 78
+_WIDE_FROM, _ALL_COLUMNS_FROM = 132, 78
 _ESSENTIAL = ("peak", "▼", "✂", "cost")  # with the rules kept, which come last
 _NARROW = {"peak": 8, "mean": 8, "▼": 4, "✂": 5, "cost": 9, "cache": 6, "again": 6}
 _WIDE = {
     "peak": 9,
     "mean": 9,
     "summaries": 11,
-    "clearings": 11,
+    "folds, clears": 15,
     "cost": 11,
     "cache hits": 12,
     "needed again": 14,
@@ -161,13 +154,13 @@ def legend(scores: Sequence[Score], summary_tokens: int, width: int) -> str:
     narrow, rules = width < _WIDE_FROM, [score.rules for score in scores if score.rules]
     parts = {
         f"▼ summaries (assumed {short(summary_tokens)})": narrow,
-        "✂ clearings": narrow,
+        "✂ folds and clearings": narrow,
         "again: removed, then refetched": narrow and width >= _ALL_COLUMNS_FROM,
         f"A summary is assumed to take {summary_tokens:,} tokens unless one was recorded there": not narrow,
         "needed again: results that were gone when the agent fetched them again": not narrow,
         "■ blocked": any(score.blocked for score in scores),
         "* judged by a real summary": any(found.by_summary for found in rules),
-        "≈ reworded": narrow and any(found.paraphrased for found in rules),
+        "✕ not verbatim": narrow and any(found.lost for found in rules),
         "? not measured": narrow and any(0 < found.not_measured < found.total for found in rules),
     }
     # No line break may part a sign from its meaning.

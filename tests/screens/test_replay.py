@@ -97,10 +97,13 @@ async def test_compare_shows_every_policy_and_hands_one_back(replaying, size):
     async with replaying(size=size) as (driver, screen):
         await driver.press("c")
         assert isinstance(driver.app.screen, CompareScreen)
+        assert [score.policy for score in driver.app.screen.comparison.scores] == ["recorded", "ctxvet", "checkpoint"]
+        assert "minimal" not in driver.text
+        await driver.press("a")
         policies = screen.playback.replay.simulator.policies
-        shown = (*policies, "recorded", "rules kept", "1 lost", "assumed", "real summary")
+        shown = (*policies, "recorded", "rules kept", "not verbatim", "assumed", "real summary")
         assert [text for text in shown if text not in driver.text] == []
-        await driver.press("down", "down", "down", "w", "enter")
+        await driver.press("home", "down", "down", "down", "down", "w", "enter")
         played = screen.playback.replay
         assert (driver.app.screen, played.run.policy.name, played.options) == (
             screen,
@@ -122,7 +125,7 @@ async def test_a_model_is_called_only_after_its_quote_is_accepted(replaying, mon
         await driver.press("escape")
         assert not asked and "not measured" in driver.text
         await driver.press("m", "enter", "y")
-        assert asked and "not measured" not in driver.text and "lost" in driver.text
+        assert asked and "not measured" not in driver.text and "not verbatim" in driver.text
 
 
 async def test_a_session_without_calls_and_a_tiny_terminal(replaying, tmp_path):

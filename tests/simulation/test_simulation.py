@@ -387,7 +387,8 @@ def test_a_thousand_calls_touch_each_entry_only_a_few_times(tmp_path, monkeypatc
         for policy in found.policies:
             touched.clear()
             assert len(found.run(policy, ReplayOptions(window)).calls) == 1000
-            assert sum(touched) < 5 * entries
+            # Acting when it pays means looking at the whole context more often, but not at every call.
+            assert sum(touched) < (15 if found.policies[policy].repeats_manual else 5) * entries
 
 
 @pytest.mark.corpus
@@ -401,11 +402,11 @@ def test_the_first_auto_compaction_fires_within_one_call_of_the_recorded_one(cor
 def test_every_real_session_replays_under_every_policy(corpus):
     near = calls = 0
     for found in simulators_in(corpus):
-        comparison = found.compare(ReplayOptions(window=75_000))
-        for run in comparison.runs:
+        runs = [found.run(name, ReplayOptions(window=75_000)) for name in found.policies]
+        for run in runs:
             check_sound(run)
         first = next((before for before, _ in found.history.compactions), len(found.history.calls))
-        for frame in comparison.runs[0].frames:
+        for frame in runs[0].frames:
             if frame.step.call and frame.step.number < first:
                 calls += 1
                 near += frame.tokens == pytest.approx(frame.step.call.input, rel=0.01)

@@ -1,4 +1,4 @@
-"""Every policy on one session: their curves overlaid, and what each comes to."""
+"""Policies on one session: their curves overlaid, and what each comes to."""
 
 from typing import TYPE_CHECKING, ClassVar
 
@@ -16,7 +16,7 @@ from ctxvet.widgets.canvas import Canvas
 from ctxvet.widgets.keybar import KeyBar, bind
 from ctxvet.widgets.lines import Line, wrap
 from ctxvet.widgets.rows import Rows
-from ctxvet.workflow.replay.simulator import Comparison, ReplayOptions, Simulator
+from ctxvet.workflow.replay.simulator import MAIN_ROWS, Comparison, ReplayOptions, Simulator
 
 from .dials import DIAL_BINDINGS, dials_line, turned
 
@@ -28,18 +28,20 @@ class CompareScreen(Page):
     """Answers with the policy and the options to replay."""
 
     HELP_TEXT = (
-        "Every policy gets the same messages, at their recorded sizes. The agent does not react to what a "
-        "policy removes, so the cost leaves out any work that it would have to do again.\n"
+        "Every policy gets the same messages, at their recorded sizes. `recorded` is the session as it ran, `ctxvet` "
+        "folds when that pays, and `checkpoint` writes a checkpoint there instead.\n"
         "peak, mean: the size of the requests. ■ the blocking line was reached, where a real session stops.\n"
-        "▼ summaries, ✂ clearings: how often the policy acted.\n"
-        "cost: at list prices, with cache reads, cache writes and the summaries themselves.\n"
+        "▼ summaries, ✂ folds and clearings: how often the policy acted.\n"
+        "cost: at list prices, with cache reads, cache writes and the summaries themselves. Each thing that was "
+        "taken out, and that the agent went on to use, costs one more call and its result.\n"
         "cache hits: the share of input that is read from the prompt cache.\n"
         "needed again: results that were gone when the agent fetched the same thing again.\n"
         "rules kept: your rules that are still there word for word at the end. What a model's summary keeps "
-        "is judged by a real one (*), recorded or asked of a model: ≈ is reworded. Without one it is "
+        "is judged by a real one (*), recorded or asked of a model: ✕ is not verbatim. Without one it is "
         "not measured (?)."
     )
     BINDINGS: ClassVar[list[BindingType]] = [
+        bind("replay.every_policy", "a", "Show every policy, or only the main three", "all policies"),
         bind("replay.measure", "m", "Have a model write a summary, to measure which rules it keeps", "measure"),
         *DIAL_BINDINGS,
     ]
@@ -48,9 +50,10 @@ class CompareScreen(Page):
         super().__init__()
         self.simulator, self.policy, self.options = simulator, policy, options
         self.comparison: Comparison | None = None
+        self.names: tuple[str, ...] = MAIN_ROWS  # none stands for all
         self.title_bar, self.curves = TitleBar("Compare"), Canvas(id="compare-curves")
         self.headings, self.note = Canvas(id="compare-heading"), Canvas(id="compare-note")
-        self.table = Rows("compare-table", empty="Running every policy…")
+        self.table = Rows("compare-table", empty="Replaying…")
 
     def compose(self) -> ComposeResult:
         yield from (self.title_bar, self.curves, self.headings, self.table, self.note, KeyBar(enter="replay"))
@@ -59,13 +62,15 @@ class CompareScreen(Page):
         self._compare()
 
     def _compare(self) -> None:
-        options, calls = self.options, [(plural(self.simulator.recording.calls, "call"), "muted")]
+        options, names = self.options, self.names
+        calls = [(plural(self.simulator.recording.calls, "call"), "muted")]
         self.title_bar.show_title(dials_line(options), identity(self.simulator.snapshot), status=calls)
-        self.background("compare", lambda: self.simulator.compare(options), self._show)
+        self.background("compare", lambda: self.simulator.compare(options, names), self._show)
 
     def _show(self, comparison: Comparison) -> None:
         scores = comparison.scores
-        first = None if self.comparison else list(self.simulator.policies).index(self.policy)
+        names = [score.policy for score in scores]
+        first = names.index(self.policy) if self.policy in names else 0
         self.comparison = comparison
         self.table.styles.height = len(scores)
         self.table.show(len(scores), lambda row, width: score_row(row, scores[row], self.size.width), first)
@@ -79,13 +84,13 @@ class CompareScreen(Page):
         if not comparison.scores[index].measured:
             self.policy = comparison.scores[index].policy
         self.note.show(lambda width, height: self._note_lines(comparison, index, width))
-        self.curves.show(lambda width, height: overlay(self.simulator, comparison, width, height, index))
+        self.curves.show(lambda width, height: overlay(comparison, width, height, index))
 
     def _note_lines(self, comparison: Comparison, index: int, width: int) -> list[Line]:
         score, settings = comparison.scores[index], self.simulator.settings
         what = "What really happened. Its cost leaves out its summaries."
         if not score.measured:
-            what = describe(comparison.runs[index].policy, comparison.thresholds, settings)
+            what = describe(self.simulator.policies[score.policy], comparison.thresholds, settings)
         about = [(f"{one_line(score.policy)}  ", f"bold {look(index, score)[1]}"), (what, "")]
         signs = legend(comparison.scores, settings.simulation.summary_tokens, self.size.width)
         notes = ([(text, "muted")] for text in (signs, *self.simulator.caveats()))
@@ -93,6 +98,10 @@ class CompareScreen(Page):
 
     def on_rows_chosen(self) -> None:
         self.dismiss((self.policy, self.options))
+
+    def action_every_policy(self) -> None:
+        self.names = () if self.names else MAIN_ROWS
+        self._compare()
 
     def action_turn(self, dial: str, direction: int) -> None:
         self.options = turned(self.simulator, self.policy, self.options, dial, direction)

@@ -1,6 +1,6 @@
 """Replays an open session under policies, and scores the runs."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import cached_property, lru_cache
 from itertools import pairwise
 from pathlib import Path
@@ -18,8 +18,8 @@ from ctxvet.session.items import Item, Topic
 from ctxvet.settings import PolicySettings
 from ctxvet.simulation import reliance
 from ctxvet.simulation.context import Setup
-from ctxvet.simulation.narration import EventKind
-from ctxvet.simulation.policies import AS_IT_RAN, GATE, Policy, policies
+from ctxvet.simulation.narration import Event
+from ctxvet.simulation.policies import GATE, policies
 from ctxvet.simulation.recording import record
 from ctxvet.simulation.replay import Run, simulate
 from ctxvet.simulation.scores import Score, rules_kept, rules_kept_as_recorded, score, usage_score
@@ -30,6 +30,7 @@ from ctxvet.workflow.sessions.open_session import OpenSession, Snapshot
 from ctxvet.workflow.workspace import Workspace
 
 RECORDED = "recorded"
+MAIN_ROWS = (RECORDED, GATE, "checkpoint")  # as it ran, folded, checkpointed
 
 
 class ReplayOptions(Struct, frozen=True):
@@ -40,12 +41,23 @@ class ReplayOptions(Struct, frozen=True):
     failures: int = 0
 
 
+class Row(Struct, frozen=True):
+    """What one policy, or the recording itself, came to."""
+
+    score: Score
+    curve: list[int]  # the size of each request
+    events: list[Event]
+
+
 class Comparison(Struct, frozen=True):
-    """One session under every policy."""
+    """One session under several policies."""
 
     thresholds: Thresholds
-    runs: list[Run]
-    scores: list[Score]  # one for each run, then that of the recording if it has usage
+    rows: list[Row]
+
+    @property
+    def scores(self) -> list[Score]:
+        return [row.score for row in self.rows]
 
 
 class Simulator:
@@ -80,16 +92,13 @@ class Simulator:
             return self._thresholds
         # Without its calls, as they would rule out a window smaller than the session was.
         bare = replace(self._session, calls=(), earlier_call=None, peaks=())
-        return self.opened.agent.limits(bare, replace(self.settings.window, size=options.window), None)
+        return self.opened.agent.limits(bare, replace(self.settings.window_for(bare.model), size=options.window), None)
 
     def run(self, name: str, options: ReplayOptions) -> Run:
         if (policy := self.policies.get(name)) is None:
             raise CtxvetError(f"the policy {name} is for that agent's own sessions")
         if options.threshold and policy.rules.compact_at != "never":
             policy = policy.compacting_at(options.threshold)
-        return self._simulate(policy, options)
-
-    def _simulate(self, policy: Policy, options: ReplayOptions) -> Run:
         session = self.snapshot.session
         setup = Setup(
             recording=self.recording,
@@ -110,18 +119,6 @@ class Simulator:
         rules = rules_kept(run, self.rules, self.verdicts)
         return score(run, _run_cost(run), _cost(run.refetch_calls), rules)
 
-    def could_save(self) -> float | None:
-        """Returns the dollars that folding when it pays would have saved, as an estimate. None without prices."""
-        folded = self._simulate(self.policies[GATE], ReplayOptions())
-        cost = _run_cost(folded)
-        if cost is None:
-            return None
-        if not any(event.kind is EventKind.MICRO for event in folded.events):
-            return 0
-        # Both sides are replays, so that what no file records, such as a summary's cost, counts alike in each.
-        as_it_ran = _run_cost(self._simulate(AS_IT_RAN, ReplayOptions())) or 0
-        return max(as_it_ran - cost, 0)
-
     @cached_property
     def _needs(self) -> dict[str, set[reliance.Need]]:
         """What a recorded compaction took, the agent did without. So each context is judged alone."""
@@ -137,10 +134,19 @@ class Simulator:
             found.setdefault(rule.source, []).append(rule.text)
         return found
 
-    def compare(self, options: ReplayOptions) -> Comparison:
-        runs = [self.run(name, options) for name in self.policies]
-        recorded = [self.recorded_score()] if self.history.calls else []
-        return Comparison(self.thresholds(options), runs, [*map(self.score, runs), *recorded])
+    def row(self, name: str, options: ReplayOptions) -> Row:
+        if name == RECORDED and name not in self.policies:
+            calls = self.history.calls
+            steps = [step for step in self.recording.steps[:-1] if step.number < len(calls)]
+            return Row(self.recorded_score(), [calls[step.number].input for step in steps], [])
+        run = self.run(name, options)
+        return Row(self.score(run), [call.input for call in run.calls], run.events)
+
+    def compare(self, options: ReplayOptions, names: Sequence[str] = ()) -> Comparison:
+        """Without `names`, the rows are every policy and then the recording. That has a row only if it has usage."""
+        names = names or (*self.policies, RECORDED)
+        rows = [self.row(name, options) for name in names if name != RECORDED or self.history.calls]
+        return Comparison(self.thresholds(options), rows)
 
     def recorded_score(self) -> Score:
         """What really happened, rewound calls included. No file records what its summaries cost."""

@@ -115,11 +115,14 @@ def folded(call: int, cause: str, result: Result) -> Event:
     return Event(EventKind.MICRO, call, result.before, result.after, text)
 
 
-def summarised(call: int, kind: EventKind, cause: str, result: Result, size: int, recorded: bool, rules: int) -> Event:
-    """`rules` counts those that code carried over."""
+def rules_kept(count: int, policy: Policy) -> str:
+    where = "word for word" if policy.rules.keep_user_words else "in memory"
+    return f", with your {plural(count, 'rule')} kept {where}" if count else ""
+
+
+def summarised(call: int, kind: EventKind, cause: str, result: Result, size: int, recorded: bool, kept: str) -> Event:
     summary = f"the recorded summary (~{size:,})" if recorded else f"a summary (assumed: {size:,})"
-    carried = f", with your {plural(rules, 'rule')} kept word for word" if rules else ""
-    text = f"{cause}, so {summary} replaces {plural(len(result.removed), 'item')}{carried}, leaving ~{result.after:,}."
+    text = f"{cause}, so {summary} replaces {plural(len(result.removed), 'item')}{kept}, leaving ~{result.after:,}."
     return Event(kind, call, result.before, result.after, text, size, "recorded" if recorded else "assumed")
 
 

@@ -74,7 +74,8 @@ class Summarising:
         texts = {one.text for one in restored}
         put_back = _tokens([entry for entry in result.entries if result.texts.get(entry.item.id) in texts])
         bare = replace(result, after=result.after - put_back)
-        events = [narration.summarised(step.number, kind, cause, bare, size, bool(landing), len(self.carried_rules))]
+        rules = narration.rules_kept(len(self.carried_rules), context.policy)
+        events = [narration.summarised(step.number, kind, cause, bare, size, bool(landing), rules)]
         if context.total > bare.after:
             events.append(narration.restored(step.number, bare.after, context.total, restored))
         return events

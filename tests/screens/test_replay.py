@@ -121,7 +121,7 @@ async def test_a_model_is_called_only_after_its_quote_is_accepted(replaying, mon
 
     monkeypatch.setattr(ApiSummarizer, "ask", ask)
     async with replaying(FOLDER / "checkout.jsonl") as (driver, _):
-        await driver.press("c", "m", "enter", until="This sends")
+        await driver.press("c", "a", "m", "enter", until="This sends")
         await driver.press("escape")
         assert not asked and "not measured" in driver.text
         await driver.press("m", "enter", "y")

@@ -2,17 +2,20 @@
 
 import os
 import sqlite3
+import time
 import zlib
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 from . import debug_log
 from .files import make_folder
+from .removed import RemovedSecrets
 
 _NAME = "index-1.sqlite"  # the number is the version of the table
 _BUSY_SECONDS = 3
+_WRITE_SECONDS = 0.5
 _SETUP = """
 PRAGMA synchronous = OFF;
 PRAGMA secure_delete = ON;
@@ -23,25 +26,14 @@ CREATE TABLE IF NOT EXISTS entries (
 _PASSING = (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_LOCKED, sqlite3.SQLITE_READONLY, sqlite3.SQLITE_FULL)
 
 
-class Entry(NamedTuple):
-    """One kind of result for one session. It holds for as long as the session has this stamp."""
-
-    kind: str
-    session: str
-    stamp: str
-    value: bytes
-
-    @property
-    def checksum(self) -> int:
-        """SQLite does not notice damage inside a value."""
-        return zlib.crc32(self.value, zlib.crc32(f"{self.kind} {self.session} {self.stamp}".encode()))
-
-
 class Index:
     """For one thread. Any number of processes may use the file; each write happens whole or not at all."""
 
     def __init__(self, data: Path) -> None:
         self._data = data
+        self._removed = RemovedSecrets(data)
+        self._unwritten: list[tuple[object, ...]] = []
+        self._write_by = time.monotonic() + _WRITE_SECONDS
         self._connection: sqlite3.Connection | None = None
         with self._failures_absorbed():
             self._connect()
@@ -53,32 +45,41 @@ class Index:
         return self
 
     def __exit__(self, *exception: object) -> None:
+        self._flush()
         self._close()
 
     def get(self, kind: str, session: str, stamp: str) -> bytes | None:
+        """Returns one kind of result for one session, if it was put there under this stamp."""
         query = "SELECT checksum, value FROM entries WHERE kind = ? AND session = ? AND stamp = ?"
         for checksum, value in self._rows(query, kind, session, stamp):
-            if isinstance(value, bytes) and Entry(kind, session, stamp, value).checksum == checksum:
+            if isinstance(value, bytes) and _checksum(kind, session, stamp, value) == checksum:
                 return value
         return None
 
     def stamps(self, kind: str) -> dict[object, object]:
-        """By session."""
+        """Returns the stamps by session."""
         return dict(self._rows("SELECT session, stamp FROM entries WHERE kind = ?", kind))
 
     def sessions(self) -> set[str]:
         return {str(session) for (session,) in self._rows("SELECT DISTINCT session FROM entries")}
 
-    def put(self, entries: Iterable[Entry]) -> None:
-        rows = [(entry.kind, entry.session, entry.stamp, entry.checksum, entry.value) for entry in entries]
-        self._write("INSERT OR REPLACE INTO entries VALUES (?, ?, ?, ?, ?)", rows)
+    def put(self, kind: str, session: str, stamp: str, value: bytes) -> None:
+        """Writes in batches, often enough that a run that is stopped has not worked in vain."""
+        value = self._removed.blank_bytes(value)
+        self._unwritten.append((kind, session, stamp, _checksum(kind, session, stamp, value), value))
+        if time.monotonic() > self._write_by:
+            self._flush()
 
     def forget(self, sessions: Iterable[str]) -> None:
-        """Their bytes are overwritten."""
+        """Deletes their entries, and overwrites the bytes."""
         names = list(sessions)
         kinds = self._rows("SELECT DISTINCT kind FROM entries") if names else []
         rows = [(kind, name) for (kind,) in kinds for name in names]
         self._write("DELETE FROM entries WHERE kind = ? AND session = ?", rows)
+
+    def _flush(self) -> None:
+        self._write("INSERT OR REPLACE INTO entries VALUES (?, ?, ?, ?, ?)", self._unwritten)
+        self._unwritten, self._write_by = [], time.monotonic() + _WRITE_SECONDS
 
     def _connect(self) -> None:
         path = path_of(self._data)
@@ -119,11 +120,16 @@ class Index:
             self._connection = None
 
 
+def _checksum(kind: str, session: str, stamp: str, value: bytes) -> int:
+    """SQLite does not notice damage inside a value."""
+    return zlib.crc32(value, zlib.crc32(f"{kind} {session} {stamp}".encode()))
+
+
 def path_of(data: Path) -> Path:
     return data / "index" / _NAME
 
 
 def discard(data: Path) -> None:
-    """All of it. It is built again when it is needed."""
+    """Deletes the index. It is built again when it is needed."""
     for path in path_of(data).parent.glob("*"):
         path.unlink(missing_ok=True)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Any, Generic, NamedTuple, TypeVar
 
@@ -10,7 +11,7 @@ from msgspec.structs import replace
 
 from ctxvet.errors import CtxvetError
 from ctxvet.session.context import Compaction, History, Session
-from ctxvet.store.index import Entry, Index
+from ctxvet.store.index import Index
 from ctxvet.transcripts.transcript import Progress
 from ctxvet.workflow.sessions.open_session import OpenSession
 from ctxvet.workflow.workspace import Workspace
@@ -58,7 +59,7 @@ def keep(opened: OpenSession, kind: str, value: object, variant: str = "") -> No
     with suppress(CtxvetError, OSError), Index(opened.workspace.data) as index:
         status, end = opened.ref.location.stat(), opened.transcript.end
         kept = _Kept(status.st_ino, status.st_mtime_ns, end, _fingerprint(opened, end), Raw(encode(value)))
-        index.put([Entry(kind, str(opened.ref), _stamp(opened, variant), encode(kept))])
+        index.put(kind, str(opened.ref), _stamp(opened, variant), encode(kept))
 
 
 def resumed_history(opened: OpenSession, progress: Progress | None = None) -> History:
@@ -86,16 +87,6 @@ class Ended(Struct, Generic[Value]):
 
     began: Compaction | None
     value: Value | None  # None where nothing came before the compaction
-
-
-class _Job(NamedTuple):
-    """Some contexts of one session, for a worker."""
-
-    workspace: Workspace
-    session: str
-    study: ContextStudy[Any]
-    argument: object
-    starts: list[Session]  # each holds only the compaction that ends a context
 
 
 class EndedContexts(Generic[Value]):
@@ -148,15 +139,17 @@ class EndedContexts(Generic[Value]):
             yield from (_read(opened, study, argument, start) for start in starts)
             return
         step = -(-len(starts) // (cores() * _JOBS_PER_CORE))
-        shares = (list(starts[first : first + step]) for first in range(0, len(starts), step))
-        jobs = [_Job(opened.workspace, str(opened.ref), study, argument, share) for share in shares]
-        for content in in_parallel(_read_share, jobs):
+        shares = [starts[first : first + step] for first in range(0, len(starts), step)]
+        read = partial(_read_share, opened.workspace, str(opened.ref), study, argument)
+        for content in in_parallel(read, shares):
             yield from decode(content, list[Ended[study.type]])  # type: ignore[name-defined]
 
 
-def _read_share(job: _Job) -> bytes:
-    opened = OpenSession.at_path(job.workspace, Path(job.session))
-    return encode([_read(opened, job.study, job.argument, start) for start in job.starts])
+def _read_share(
+    workspace: Workspace, session: str, study: ContextStudy[Any], argument: object, starts: Sequence[Session]
+) -> bytes:
+    opened = OpenSession.at_path(workspace, Path(session))
+    return encode([_read(opened, study, argument, start) for start in starts])
 
 
 def _read(opened: OpenSession, study: ContextStudy[Value], argument: object, start: Session) -> Ended[Value]:

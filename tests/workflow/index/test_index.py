@@ -1,6 +1,7 @@
 """The index may be stale, damaged, unwritable, shared or killed, and the answers stay those of a fresh read."""
 
 import json
+import multiprocessing
 import os
 import sqlite3
 import stat
@@ -8,6 +9,7 @@ import subprocess
 import sys
 import time
 from contextlib import closing
+from types import SimpleNamespace
 
 import pytest
 
@@ -52,7 +54,7 @@ def fresh(cli_json, monkeypatch, tmp_path_factory):
 @pytest.fixture
 def sessions_read(monkeypatch):
     names, read = [], gather._read
-    monkeypatch.setattr(gather, "_read", lambda job: names.append(job.ref.location.stem) or read(job))
+    monkeypatch.setattr(gather, "_read", lambda *given: names.append(given[-1][0].location.stem) or read(*given))
     return names
 
 
@@ -152,10 +154,25 @@ def test_a_killed_run_and_two_at_once_leave_the_right_answer(projects, fresh, fi
     assert first["sessions"] == 159
 
 
-def test_a_job_is_done_here_where_no_worker_starts(monkeypatch):
-    assert list(pool.in_parallel(abs, [-1, -2, -3])) == [1, 2, 3]
-    monkeypatch.setattr(sys, "executable", "/no/such/python")
-    assert list(pool.in_parallel(abs, [-1, -2, -3])) == [1, 2, 3]
+def doubled_here_only(number):
+    if number == 2 and multiprocessing.parent_process():
+        os._exit(1)
+    return 2 * number
+
+
+def test_the_jobs_of_a_worker_that_died_are_done_here():
+    assert list(pool.in_parallel(doubled_here_only, [1, 2, 3, 4])) == [2, 4, 6, 8]
+
+
+def test_workers_start_under_the_app_ignore_the_projects_modules_and_end_when_nobody_listens(tmp_path, monkeypatch):
+    (tmp_path / "selectors.py").write_text("raise SystemExit")
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "stderr", SimpleNamespace(fileno=lambda: -1))
+    results = pool.in_parallel(time.sleep, [0, 600])
+    next(results)
+    assert multiprocessing.active_children()
+    results.close()
+    assert not multiprocessing.active_children()
 
 
 def test_removing_what_is_stored_reaches_the_index(projects, cli, file):
@@ -197,6 +214,16 @@ def test_an_ended_context_of_a_long_session_is_read_once(command, projects, cli_
     assert read_anew() == 4
     path.write_text(work(1, compactions=2).text())
     assert read_anew() == 2
+
+
+def test_a_session_that_was_rewritten_in_place_and_has_grown_is_read_anew(projects, cli_json, fresh, contexts_read):
+    session = work(1, compactions=2)
+    path = session.write(projects)
+    before = cli_json("report", path, "--history")
+    session.reply("On it goes.")
+    path.write_text(session.text().replace('"input_tokens":3', '"input_tokens":9'))
+    found = cli_json("report", path, "--history")
+    assert found == fresh("report", path, "--history") != before
 
 
 def test_workers_give_the_same_cost_as_one_process(projects, cli_json, fresh, monkeypatch):

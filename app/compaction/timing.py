@@ -10,6 +10,7 @@ from itertools import pairwise
 from math import ceil, sqrt
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from ctxvet.ledger.cache import USUAL_RATES, Prices, lifetime
 from ctxvet.ledger.entries import Entry, Ledger
@@ -30,6 +31,7 @@ _ENOUGH = 0.8  # of the client's trigger: a fold that leaves more would soon be 
 _MOST_UNFOLDABLE = 150_000  # tokens of messages, beyond which only a checkpoint helps
 _PENNIES = 0.10  # dollars
 _FOLD_LEAVES = 20_000  # tokens of recent results and of lines, where no fold has been worked out
+_LINE_STEP = 5_000  # a gauge's line would otherwise move with every call
 _TOOL_TRAFFIC = (Layer.TOOL_CALLS, Layer.TOOL_RESULTS, Layer.THINKING)
 
 
@@ -166,11 +168,17 @@ def situation(ledger: Ledger, thresholds: Thresholds, prices: Prices | None, aft
         after=after,
         prefix=prefix_tokens(ledger.layers),
         pace=pace(len(calls), growth),
-        ceiling=thresholds.soft,
+        ceiling=thresholds.soft_limit,
         tariff=tariff(prices, last),
         cold=bool(last and then and now - then > lifetime(last)),
         quiet=is_quiet(ledger.entries),
     )
+
+
+def with_soft_line(thresholds: Thresholds, ledger: Ledger, prices: Prices | None) -> Thresholds:
+    """Returns the thresholds with the soft line where a fold of this context starts to pay, if that is sooner."""
+    line = weigh(situation(ledger, thresholds, prices, rough_after(ledger.total, ledger.layers))).line
+    return replace(thresholds, soft=min(ceil(line / _LINE_STEP) * _LINE_STEP, thresholds.soft_limit))
 
 
 def could_pay(ledger: Ledger, thresholds: Thresholds, prices: Prices | None) -> bool:

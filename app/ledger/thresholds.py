@@ -24,7 +24,8 @@ class Thresholds(Struct, frozen=True):
     model_window: int
     source: str
     effective: int
-    soft: int
+    soft: int  # from here on a fold pays, or else the soft limit is reached
+    soft_limit: int  # a share of the window, from which it is time to make room whatever that costs
     warning: int
     error: int
     auto_compact: int  # the effective window where auto-compact is off
@@ -115,6 +116,7 @@ def thresholds_of(
         source=source,
         effective=effective,
         soft=soft,
+        soft_limit=soft,
         warning=max(trigger - scaled(settings.warning_buffer), 1),
         error=max(trigger - scaled(settings.error_buffer), 1),
         auto_compact=trigger,

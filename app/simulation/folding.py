@@ -76,7 +76,7 @@ class Folding:
             after=after,
             prefix=timing.prefix_tokens(context.epoch.layers),
             pace=timing.pace(context.frame - self.first_frame, context.total - self.opening),
-            ceiling=context.setup.thresholds.soft,
+            ceiling=context.setup.thresholds.soft_limit,
             tariff=timing.tariff(context.setup.prices_of(last), last),
             cold=step.idle > lifetime(last),
             quiet=timing.is_quiet(step.added),

@@ -83,9 +83,9 @@ class Simulator:
         for before, after in pairwise(contexts):
             if after.session.compaction and after.session.compaction.trigger == "auto":
                 session = replace(before.session, items=(), clues=before.session.clues + after.session.clues)
-                return session, self.opened.measure(session).thresholds
+                return session, self.opened.thresholds(session)
         widest = max(reversed(contexts), key=lambda context: context.thresholds.window)
-        return widest.session, widest.thresholds
+        return widest.session, self.opened.thresholds(widest.session)
 
     def thresholds(self, options: ReplayOptions) -> Thresholds:
         if not options.window:

@@ -11,6 +11,7 @@ from msgspec import Struct
 
 from ctxvet.agents.agent import Agent
 from ctxvet.agents.registry import decided, open_transcript
+from ctxvet.compaction.timing import with_soft_line
 from ctxvet.errors import CtxvetError
 from ctxvet.ledger.attribution import account, request_ledger
 from ctxvet.ledger.entries import Entry, Ledger
@@ -20,6 +21,7 @@ from ctxvet.session.context import Call, History, Session
 from ctxvet.session.items import Body, Item
 from ctxvet.session.reference import SessionRef
 from ctxvet.store.mailbox import Mailbox
+from ctxvet.store.prices import prices_of
 from ctxvet.transcripts.transcript import Progress, Transcript
 from ctxvet.workflow.workspace import Workspace
 
@@ -144,7 +146,10 @@ class OpenSession:
         return self.refresh()
 
     def measure(self, session: Session, earlier: Ledger | None = None) -> Snapshot:
-        return Snapshot(account(session, earlier), self.thresholds(session))
+        ledger, thresholds = account(session, earlier), self.thresholds(session)
+        if session.calls and not session.partial:
+            thresholds = with_soft_line(thresholds, ledger, prices_of(session.calls[-1]))
+        return Snapshot(ledger, thresholds)
 
     def thresholds(self, session: Session) -> Thresholds:
         """A client that runs the gate has said where it compacts; for any other, it is worked out."""

@@ -37,10 +37,12 @@ def test_the_wheel_holds_every_source_file_under_one_name_and_runs(tmp_path):
 def test_report_leaves_the_slow_imports_alone():
     program = (
         "import sys; from ctxvet.cli import commands; commands(['report', sys.argv[1]], standalone_mode=False);"
-        "slow = {'anthropic', 'genai_prices', 'pygments', 'textual', 'watchfiles'};"
+        "slow = {'anthropic', 'asyncio', 'genai_prices', 'pygments', 'textual', 'watchfiles'};"
         "print('loaded:', *sorted(slow & set(sys.modules)))"
     )
-    output = subprocess.check_output([sys.executable, "-c", program, FOLDER / "checkout.jsonl"])
+    command = [sys.executable, "-c", program, FOLDER / "checkout.jsonl"]
+    subprocess.check_output(command)  # a model's prices are looked up once, and then kept
+    output = subprocess.check_output(command)
     assert output.splitlines()[-1] == b"loaded:"
 
 

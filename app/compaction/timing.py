@@ -34,6 +34,8 @@ _FOLD_LEAVES = 20_000  # tokens of recent results and of lines, where no fold ha
 _LINE_STEP = 5_000  # a gauge's line would otherwise move with every call
 _TOOL_TRAFFIC = (Layer.TOOL_CALLS, Layer.TOOL_RESULTS, Layer.THINKING)
 
+PriceList = Callable[[Call], Prices | None]
+
 
 class Tariff(Struct, frozen=True):
     """What one token of a context costs, in dollars where `priced`."""
@@ -175,9 +177,12 @@ def situation(ledger: Ledger, thresholds: Thresholds, prices: Prices | None, aft
     )
 
 
-def with_soft_line(thresholds: Thresholds, ledger: Ledger, prices: Prices | None) -> Thresholds:
+def with_soft_line(thresholds: Thresholds, ledger: Ledger, prices_of: PriceList) -> Thresholds:
     """Returns the thresholds with the soft line where a fold of this context starts to pay, if that is sooner."""
-    line = weigh(situation(ledger, thresholds, prices, rough_after(ledger.total, ledger.layers))).line
+    after = rough_after(ledger.total, ledger.layers)
+    if after == ledger.total or not ledger.session.calls:
+        return thresholds
+    line = weigh(situation(ledger, thresholds, prices_of(ledger.session.calls[-1]), after)).line
     return replace(thresholds, soft=min(ceil(line / _LINE_STEP) * _LINE_STEP, thresholds.soft_limit))
 
 
@@ -211,9 +216,7 @@ class MadeFold(Struct, frozen=True):
     freed: int
 
 
-def saved(
-    folds: Sequence[MadeFold], calls: Sequence[Call], prices_of: Callable[[Call], Prices | None], trigger: int
-) -> list[float]:
+def saved(folds: Sequence[MadeFold], calls: Sequence[Call], prices_of: PriceList, trigger: int) -> list[float]:
     """Returns the dollars that each fold has saved on these calls, as an estimate. Both are given oldest first.
 
     A fold stops saving at the next summary, and where the client would have compacted the unfolded context.

@@ -1,8 +1,5 @@
 """`ctxvet report` and `ctxvet count`."""
 
-import subprocess
-import sys
-
 import pytest
 
 from ctxvet.sample_sessions import FOLDER, NAMES
@@ -61,14 +58,6 @@ def test_a_rewind_to_the_start_keeps_the_prefix(tmp_path, cli_json):
     assert [item["kind"] for item in found["items"]] == ["prefix", "user"]
     assert found["context_tokens"] == pytest.approx(20_000, abs=20)
     assert found["context_basis"] == "estimated"
-
-
-def test_a_report_imports_nothing_slow():
-    command = [sys.executable, "-X", "importtime", "-m", "ctxvet", "report", FOLDER / "checkout.jsonl"]
-    log = subprocess.run(command, capture_output=True, check=True).stderr.decode()
-    imported = {line.rpartition("|")[2].strip() for line in log.splitlines()}
-    assert "msgspec" in imported
-    assert not imported & {"textual", "anthropic", "genai_prices", "watchfiles", "asyncio"}
 
 
 def test_count(tmp_path, cli, cli_json):

@@ -147,8 +147,8 @@ class OpenSession:
 
     def measure(self, session: Session, earlier: Ledger | None = None) -> Snapshot:
         ledger, thresholds = account(session, earlier), self.thresholds(session)
-        if session.calls and not session.partial:
-            thresholds = with_soft_line(thresholds, ledger, prices_of(session.calls[-1]))
+        if not session.partial:
+            thresholds = with_soft_line(thresholds, ledger, prices_of)
         return Snapshot(ledger, thresholds)
 
     def thresholds(self, session: Session) -> Thresholds:

@@ -85,7 +85,7 @@ def latest_failing_test(items: Sequence[Item], read: ReadBody) -> Item | None:
 
 def _is_finished_test(item: Item) -> bool:
     """A run in the background ends in a notice."""
-    ran = item.tool.outcome not in (Outcome.RUNNING, Outcome.REFUSED)
+    ran = item.tool.outcome is not Outcome.RUNNING and not item.tool.never_ran
     return item.kind is not Kind.TOOL_USE and item.tool.runs_tests and ran
 
 

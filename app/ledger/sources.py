@@ -55,6 +55,7 @@ _KIND_OF_TOPIC = {
     Topic.HOOK: SourceKind.HOOK,
     Topic.REPORT: SourceKind.SUBAGENT,
     Topic.NOTICE: SourceKind.NOTICE,
+    Topic.INTERRUPT: SourceKind.NOTICE,
     Topic.LIVE_STATE: SourceKind.NOTICE,
 }
 _KIND_OF_LAYER = {Layer.TOOLS: SourceKind.TOOL, Layer.MEMORY: SourceKind.MEMORY_FILE, Layer.SKILLS: SourceKind.SKILL}

@@ -88,6 +88,8 @@ class Topic(StrEnum):
     NOTICE = "notice"
     FOCUS = "focus"  # what the person asked a summary to dwell on: their words, but no request to the agent
     PLAN = "plan"  # a reply that proposes a plan, or the prompt with which the person approves or sends it on
+    INTERRUPT = "interrupt"  # the client's notice that the person stopped a turn
+    SERVER_TOOL = "server_tool"  # part of a reply, but no prose: a call that the API ran itself, or its result
     BRIEF = "brief"  # what a subagent was told by the agent that started it
 
 
@@ -107,8 +109,9 @@ class Item(Struct, frozen=True, gc=False):
     id: str
     kind: Kind
     layer: Layer
-    label: str  # for views alone: the tool's name, "you", the kind of reminder
-    title: str  # for views alone: one printable line
+    # These two describe it to a reader. They may be shown or quoted, and nothing is decided by them.
+    label: str  # the tool's name, "you", the kind of reminder
+    title: str  # one printable line; of a call and its result, the file or the purpose
     estimate: int  # tokens, framing included
     position: int = -1  # of its record; it grows with the session, and is opaque outside its agent. -1: not recorded
     length: int = 0
@@ -138,7 +141,8 @@ class Item(Struct, frozen=True, gc=False):
 
     @property
     def failed(self) -> bool:
-        return self.tool.outcome in (Outcome.FAILED, Outcome.REFUSED, Outcome.STOPPED)
+        """Whether the call ended in any way but well. `tool.outcome` says in which."""
+        return self.tool.outcome not in (Outcome.OK, Outcome.RUNNING)
 
     @property
     def path(self) -> str:

@@ -1,11 +1,13 @@
 """What a tool call does and how it ended, in terms that hold for every agent. The readers set these."""
 
+import re
 from collections.abc import Set
 from enum import StrEnum
 
 from msgspec import Struct
 
 ALL_LINES = range(1, 2**31)
+_LEADING_CD = re.compile(r"""\A\s*(?:cd +(?:"[^"\n]*+"|'[^'\n]*+'|\\.|[^\s;&|"'\\])++ *+(?:&&|;|\n)\s*+(?=\S))+""")
 
 
 class Role(StrEnum):
@@ -35,7 +37,9 @@ class Outcome(StrEnum):
 
     OK = "ok"
     FAILED = "failed"
-    REFUSED = "refused"  # it never ran: rejected, denied, interrupted or malformed
+    REFUSED = "refused"  # it never ran: a rule or a hook denied it, or it was malformed
+    REJECTED = "rejected"  # it never ran: the person said no
+    INTERRUPTED = "interrupted"  # the person stopped the turn while it waited or ran
     RUNNING = "running"  # the result is a receipt, and the work goes on in the background
     STOPPED = "stopped"  # it began, and was killed or timed out
 
@@ -65,6 +69,10 @@ class ToolFacts(Struct, frozen=True, gc=False):
     @property
     def changes_files(self) -> bool:
         return self.role in (Role.WRITE, Role.EDIT)
+
+    @property
+    def never_ran(self) -> bool:
+        return self.outcome in (Outcome.REFUSED, Outcome.REJECTED)
 
 
 NO_TOOL = ToolFacts()
@@ -102,6 +110,16 @@ class CallDetails(Struct, frozen=True):
     edits: tuple[Edit, ...] = ()
     todos: tuple[Todo, ...] = ()
     replaces_todos: bool = False  # `todos` is the whole list
+    description: str = ""  # what the agent said that the call is for
+
+    @property
+    def short_target(self) -> str:
+        """The target, without the `cd` that a command opens with."""
+        return _LEADING_CD.sub("", self.target)
+
+    @property
+    def purpose(self) -> str:
+        return self.description or self.short_target
 
 
 NO_DETAILS = CallDetails()

@@ -169,13 +169,13 @@ def message_pieces(
             else:
                 piece = user_text(text)
         else:
-            piece = _block_piece(block, tools)
+            piece = _block_piece(block, role, tools)
         piece.block = index
         pieces.append(piece)
     return pieces
 
 
-def _block_piece(block: dict[str, Any], tools: Toolset) -> Piece:
+def _block_piece(block: dict[str, Any], role: str, tools: Toolset) -> Piece:
     match block.get("type"):
         case "tool_use":
             return tools.call(string(block, "name"), string(block, "id"), block.get("input", {}))
@@ -192,8 +192,13 @@ def _block_piece(block: dict[str, Any], tools: Toolset) -> Piece:
             return Piece(Kind.SUMMARY, "summary", string(block, "content"))
     # Server tools and whatever the API adds next.
     name = string(block, "type") or "block"
-    topic = Topic.LIVE_STATE if name in ("tool_addition", "tool_removal") else Topic.NONE
-    return Piece(Kind.REMINDER, name, as_json(block), topic=topic, name=name, opaque=True)
+    piece = Piece(Kind.REMINDER, name, as_json(block), name=name, opaque=True)
+    if name in ("tool_addition", "tool_removal"):
+        piece.topic = Topic.LIVE_STATE
+    elif role == "assistant":
+        piece.topic, piece.author = Topic.SERVER_TOOL, Author.TOOL
+        piece.title = f"{string(block, 'name') or name.replace('_', ' ')} {string(block, 'input', 'query')}"
+    return piece
 
 
 def _result(block: dict[str, Any]) -> Piece:

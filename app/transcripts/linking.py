@@ -59,7 +59,7 @@ class Jobs:
             item = _following_up(item, receipt)
         elif running and item.kind is Kind.TOOL_RESULT:
             item = self._receipts[facts.handle] = replace(item, topic=Topic.LIVE_STATE, series=series)
-        ends_it = not running and facts.outcome is not Outcome.REFUSED
+        ends_it = not running and not facts.never_ran
         return replace(item, series=series) if ends_it else item
 
     def forget(self, item: Item) -> None:

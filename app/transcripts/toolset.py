@@ -14,7 +14,7 @@ from ctxvet.session.items import ItemPart, Kind, Layer, Topic
 from ctxvet.session.tools import ALL_LINES, CallDetails, Edit, Role, Todo, TodoStatus, ToolFacts
 from ctxvet.text import one_line, printable
 
-from .fields import as_json
+from .fields import as_json, string
 from .pieces import Piece
 
 Arguments = dict[str, Any]
@@ -66,7 +66,7 @@ class Toolset(Struct, frozen=True, kw_only=True):
             facts = with_command(facts, details.target)
         elif role is Role.TODO:
             facts = _with_todos(facts, details)
-        title = _todo_title(details) or (path if is_about_file else details.target)
+        title = _todo_title(details) or (path if is_about_file else details.purpose)
         piece = Piece(Kind.TOOL_USE, name, text, title, tool_use_id=call_id, tool=facts, details=details)
         piece.arguments = fields or None
         if role in (Role.SUBAGENT, Role.SKILL):
@@ -77,8 +77,10 @@ class Toolset(Struct, frozen=True, kw_only=True):
         target = _text(fields, self.command) or _text(fields, self.target)
         if role is Role.TODO:
             return self._todos(fields)
+        # Another tool's description may be anything, such as the text of a ticket.
+        description = string(fields, "description") if role in (Role.SHELL, Role.SUBAGENT) else ""
         edits = self._edits(fields, path) if role is Role.EDIT else ()
-        return CallDetails(target, _text(fields, self.content), edits)
+        return CallDetails(target, _text(fields, self.content), edits, description=description)
 
     def _edits(self, fields: Arguments, path: str) -> tuple[Edit, ...]:
         listed = _objects(fields, self.edit_list) or [fields]

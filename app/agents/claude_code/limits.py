@@ -51,7 +51,7 @@ def thresholds(session: Session, settings: WindowSettings, client: CompactionSet
     reserve = _OLD_RESERVE if version < _SMALLER_RESERVE_FROM else settings.output_reserve
     reserve = min(client.max_output or reserve, reserve)
     settings = replace(settings, output_reserve=reserve)
-    by_name = known_window(session.requested_model or session.model) if client.large_window else STANDARD_WINDOW
+    by_name = _window_by_name(session) if client.large_window else STANDARD_WINDOW
     model_window = client.model_window or by_name
     window, source = first_window_that_fits(session, settings, _candidates(session, settings, client, model_window))
     if not model_window:
@@ -113,10 +113,16 @@ def _by_model(session: Session, settings: WindowSettings, model_window: int, mar
         yield assumed_window(settings)
 
 
+def _window_by_name(session: Session) -> int:
+    """The client takes the suffix at its word, whether or not it knows the model."""
+    model = session.requested_model or session.model
+    return LARGE_WINDOW if "[1m]" in model.lower() else known_window(model)
+
+
 def _asked_for_large(session: Session) -> bool:
     """Whether it has 1M on a model whose default is less."""
     model = session.requested_model or session.model
-    return known_window(model) > known_window(model.removesuffix("[1m]"))
+    return _window_by_name(session) > known_window(model.lower().removesuffix("[1m]"))
 
 
 def _note(session: Session, version: tuple[int, ...], source: str) -> str:

@@ -102,6 +102,8 @@ def native_summary(text: str) -> Piece:
 
 def notice(text: str, name: str, label: str = "client") -> Piece:
     topic = Topic.HOOK if name.endswith("hook") else Topic.NOTICE
+    if name == "interruption":
+        topic = Topic.INTERRUPT
     return Piece(Kind.REMINDER, label, text, untagged(text), topic=topic, name=one_line(name.replace("-", " "), 80))
 
 

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from .tree import Node, Tree
 
-_SLASH_COMMAND = re.compile(r"/[\w:-]+(?: |\Z)")  # it waits for the end of the turn
+_SLASH_COMMAND = re.compile(r"/[\w:-]+(?:\s|\Z)")  # it waits for the end of the turn
 
 
 class QueueLog:
@@ -76,7 +76,7 @@ def _deliveries(log: list[Node]) -> list[tuple[Node, int]]:
 
 
 def _enqueues_prompt(node: Node) -> bool:
-    return node.type == "enqueue" and bool(node.items) and not _SLASH_COMMAND.match(node.items[0].title)
+    return node.type == "enqueue" and bool(node.items) and not _SLASH_COMMAND.match(node.words)
 
 
 def _still_waiting(waiting: list[Node], turn: Node, dequeued: bool) -> list[Node]:
@@ -86,7 +86,6 @@ def _still_waiting(waiting: list[Node], turn: Node, dequeued: bool) -> list[Node
         if prompt.items[0].checksum in said:
             return [*waiting[:index], *waiting[index + 1 :]]
     if dequeued:  # the client joined several, or reworded one
-        joined = " ".join(item.title for item in turn.items)
-        return [prompt for prompt in waiting[1:] if prompt.items[0].title[:40] not in joined]
+        return [prompt for prompt in waiting[1:] if prompt.words[:40] not in turn.words]
     # The person typed at an idle client, so what was queued before that is gone.
     return [prompt for prompt in waiting if prompt.items[0].time > turn.items[0].time]

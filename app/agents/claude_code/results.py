@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from ctxvet.session.items import Author, Item, Topic
 from ctxvet.session.tools import CallDetails, Outcome, Role, ToolFacts
+from ctxvet.transcripts.fields import string
 from ctxvet.transcripts.pieces import Piece
 
 from .records import Record
@@ -26,12 +27,13 @@ _EARLY_ANSWER = re.compile(r'^- ("[^\n]*")\n\s*Answer: ([^\n]*)', re.MULTILINE)
 _ANSWER_FOOTER = re.compile(r"\. (?:You can now continue|Read the answers)[^\n\"]*\Z")
 
 _REFUSED = re.compile(
-    rf"{_REJECTED}|<tool_use_error>|\[Request interrupted|Permission (?:to|for|denied by) |PreToolUse:"
+    r"<tool_use_error>|Permission (?:to|for(?! this tool use was denied)|denied by) |PreToolUse:"
     r"|This (?:Bash )?command (?:requires|contains)|Claude requested permissions"
     r"|[^\n]{0,300} was blocked\. For security"
 )
 _EXIT_CODE = re.compile(r"Exit code:? (\d{1,3})\b")
-_CUT_SHORT = re.compile(r"(?:Exit code \d+\n)?(?:Command timed out|Command was aborted|\[Request interrupted)")
+_CUT_SHORT = re.compile(r"(?:Exit code \d+\n)?(?:Command timed out|Command was aborted)")
+_INTERRUPTED = re.compile(r"(?:Exit code \d+\n)?\[Request interrupted|The user doesn't want to take this action")
 _STARTED = re.compile(
     r"Command (?:running in|was|did not complete|exceeded)[^\n]{0,120}?background[^\n]{0,60}?ID: ([\w-]+)"
     r"|(?:Workflow|Monitor) (?:launched|started)[^\n]{0,40}?(?:ID:|task) ([\w-]+)"
@@ -83,13 +85,24 @@ def _holds_the_plan(result: Item) -> bool:
 
 
 def _failure(text: str, record: Record) -> ToolFacts:
-    if record.tool_call_ended == "stopped_during_run":  # it is worded as a rejection
-        return ToolFacts(outcome=Outcome.STOPPED)
-    if record.tool_denial_kind or _was_rejected(record) or _REFUSED.match(text):
-        return ToolFacts(outcome=Outcome.REFUSED)
-    code = _EXIT_CODE.match(text)
-    outcome = Outcome.STOPPED if _CUT_SHORT.match(text) else Outcome.FAILED
-    return ToolFacts(outcome=outcome, exit_code=int(code[1]) if code else None)
+    found = _EXIT_CODE.match(text)
+    return ToolFacts(outcome=_cause(text, record), exit_code=int(found[1]) if found else None)
+
+
+def _cause(text: str, record: Record) -> Outcome:
+    """The record's fields count first, since the client words an interrupt like a rejection."""
+    denial, decision = record.tool_denial_kind, record.permission_decision
+    if record.tool_call_ended == "stopped_during_run" or denial == "interrupted" or _INTERRUPTED.match(text):
+        return Outcome.INTERRUPTED
+    was_denied = string(decision, "decision") == "reject"
+    by_person = record.holds_persons_words is True or (was_denied and string(decision, "source").startswith("user"))
+    if by_person or denial == "user-rejected":
+        return Outcome.REJECTED
+    if denial or was_denied or _REFUSED.match(text):
+        return Outcome.REFUSED
+    if re.match(_REJECTED, text):
+        return Outcome.REJECTED
+    return Outcome.STOPPED if _CUT_SHORT.match(text) else Outcome.FAILED
 
 
 def _success(text: str) -> ToolFacts | None:
@@ -125,21 +138,16 @@ def _read_report(result: Piece) -> None:
         result.details = CallDetails(content=report.strip())
 
 
-def _was_rejected(record: Record) -> bool:
-    decision = record.permission_decision
-    return isinstance(decision, dict) and decision.get("decision") == "reject"
-
-
 def _words(result: Piece, record: Record) -> str:
     """Feedback on a rejected call, or answers to questions. Only the client starts a result this way."""
     opening = WORDS_IN_RESULT.match(result.text)
     if not opening:  # an editor's permission dialog hands over the person's text with nothing around it
-        is_feedback = record.holds_persons_words is True and result.tool.outcome is Outcome.REFUSED
+        is_feedback = record.holds_persons_words is True and result.tool.never_ran
         return unwrapped(result.text).strip() if is_feedback else ""
     if not opening["rejected"]:
         return _ANSWER_FOOTER.sub("", unwrapped(result.text[opening.end() :]).rstrip())
     said = _FEEDBACK.search(result.text)
-    if not said or result.tool.outcome is not Outcome.REFUSED:
+    if not said or not result.tool.never_ran:
         return ""
     feedback = unwrapped(result.text[said.end() :]).partition(_FEEDBACK_FOOTER)[0].strip()
     if feedback.startswith(_CLARIFY):

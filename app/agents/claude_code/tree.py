@@ -20,6 +20,7 @@ from .records import CompactMetadata, Preserved, Record, decode_outline, decode_
 _LINK = re.compile(rb'"(uuid|parentUuid)": ?"([^"\\]{1,100})"')
 _FACTS = ("session", "cwd", "version", "title", "ai_title", "moved_to", "leaf")
 _NEARBY_LINES = 64
+_WORDS_KEPT = 1000
 _TITLE_REACH = 2**17
 _QUEUE_REACH = 2**20
 Key = TypeVar("Key")
@@ -34,6 +35,7 @@ class Node(Struct, eq=False, gc=False):
     offset: int
     length: int
     items: tuple[Item, ...] = ()
+    words: str = ""  # how the person's words in it begin
     sidechain: bool = False
     reply: str = ""
     request_id: str = ""
@@ -197,6 +199,8 @@ class Tree:
         noted = record.ctxvet.tokens if record.ctxvet and len(record.ctxvet.tokens) == len(pieces) else None
         items = []
         for index, piece in enumerate(pieces):
+            if piece.words:
+                node.words += piece.words[:_WORDS_KEPT]
             size = (noted[index] or 0) if noted else piece.size(self.family)
             items.append(piece.item(node.uuid, size, node.offset, node.length, record.time, node.reply))
         return tuple(items)

@@ -15,6 +15,7 @@ from .fields import ADDITIONS, model_of, note_of, time_of
 from .rows import Row
 
 BLOCKS_PER_MESSAGE = 2**20
+_LARGEST_COST = 10**6
 
 
 class Facts(Struct, frozen=True, gc=False):
@@ -83,7 +84,7 @@ def _reply_id(row: Row, message: Fields) -> str:
 
 
 def _call(row: Row, message: Fields) -> Call | None:
-    tokens = message.get("tokens")
+    tokens, cost = message.get("tokens"), at(message, "cost")  # The cost is 0 where the client knows no price.
     call = Call(
         id=_reply_id(row, message),
         model=string(message, "model", "id"),
@@ -93,6 +94,7 @@ def _call(row: Row, message: Fields) -> Call | None:
         output=count(tokens, "output") + count(tokens, "reasoning"),
         time=time_of(message),
         end=row.position + 1,
+        recorded_cost=cost if type(cost) in (int, float) and 0 < cost < _LARGEST_COST else None,
     )
     return call if call.input else None
 

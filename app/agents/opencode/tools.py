@@ -75,7 +75,7 @@ def result_piece(part: Fields) -> Piece | None:
     details = NO_DETAILS
     if state["status"] == "error":
         details = CallDetails(content=f"{text}\n{string(state, 'error', 'message')}".strip())
-        facts = replace(facts, outcome=_failure(part))
+        facts = replace(facts, outcome=_failure(table(state, "error")))
         # A provider is sent the whole error. One that ctxvet cleared is stored as a result, with its outcome noted.
         text, media = as_json({"error": state.get("error"), "content": content}), ()
     words = _answers(metadata) if part.get("name") == "question" else _feedback(table(state, "error"))
@@ -106,14 +106,13 @@ def ending(metadata: Fields, status: str) -> ToolFacts:
     return ToolFacts(outcome=outcome, exit_code=code, handle=next(filter(None, handles), ""))
 
 
-def _failure(part: Fields) -> Outcome:
-    kind = string(part, "state", "error", "type")
+def _failure(error: Fields) -> Outcome:
+    kind, message = string(error, "type"), string(error, "message")
+    if _feedback(error) or message.startswith("The user declined"):
+        return Outcome.REJECTED
     if kind.startswith(("permission.", "tool.input-", "tool.unknown")):
         return Outcome.REFUSED
-    if kind in ("aborted", "tool.interrupted"):
-        was_declined = string(part, "state", "error", "message").startswith("The user declined")
-        return Outcome.STOPPED if at(part, "time", "ran") and not was_declined else Outcome.REFUSED
-    return Outcome.FAILED
+    return Outcome.INTERRUPTED if kind in ("aborted", "tool.interrupted") else Outcome.FAILED
 
 
 def _feedback(error: Fields) -> str:

@@ -179,7 +179,7 @@ def test_a_rejection_in_the_editor_extension(result, words, fields, session, sai
     session.reply(call)
     session.result(call, result, failed=True, **fields)
     assert said() == words
-    assert items()[-1].tool.outcome is Outcome.REFUSED
+    assert items()[-1].tool.never_ran
 
 
 @pytest.mark.parametrize(("typed", "is_rule"), [("Is this right?", False), ("", True)])
@@ -324,7 +324,11 @@ def test_a_prompt_typed_during_a_compaction(session, said):
     [
         ("Exit code 127\nsh: pytest: not found", {}, Outcome.FAILED, 127),
         ("Exit code 143\nCommand timed out after 2m", {}, Outcome.STOPPED, 143),
-        ("The user doesn't want to go on.", {"toolCallEnded": "stopped_during_run"}, Outcome.STOPPED, None),
+        ("The user doesn't want to go on.", {"toolCallEnded": "stopped_during_run"}, Outcome.INTERRUPTED, None),
+        ("Exit code 137\n[Request interrupted by user for tool use]", {}, Outcome.INTERRUPTED, 137),
+        ("The user doesn't want to proceed with this tool use.", {}, Outcome.REJECTED, None),
+        ("No.", {"toolDenialKind": "user-rejected"}, Outcome.REJECTED, None),
+        ("Permission for this tool use was denied.", {"toolDenialKind": "permission-rule"}, Outcome.REFUSED, None),
         ("This command requires approval", {}, Outcome.REFUSED, None),
         ("PreToolUse:Bash hook error: no", {}, Outcome.REFUSED, None),
         ("Not today.", {"permissionDecision": {"decision": "reject", "source": "hook"}}, Outcome.REFUSED, None),
@@ -425,4 +429,34 @@ def test_recorded_context_output_splits_an_unrecorded_prefix(session, tmp_path, 
         ("system prompt", 3000, ""),
         ("mcp__scale__weigh", 900, "scale"),
         ("/p/CLAUDE.md", 500, ""),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "title"),
+    [
+        ({"command": "cd /srv/orchard && ./tally pears", "description": "Count the pears"}, "Count the pears"),
+        ({"command": "cd /srv/orchard && ./tally pears"}, "./tally pears"),
+        ({"command": 'cd "/srv/old orchard"; cd shed\nmake'}, "make"),
+        ({"command": "cd /srv/orchard"}, "cd /srv/orchard"),
+        ({"command": "make && cd /srv && ls"}, "make && cd /srv && ls"),
+    ],
+)
+def test_a_command_is_titled_by_its_purpose(arguments, title, session, items):
+    session.tool("Bash", "done", **arguments)
+    assert [item.title for item in items()[-2:]] == [title, title]
+
+
+def test_an_interrupt_is_marked(session, items):
+    session.user("[Request interrupted by user]")
+    assert (items()[-1].topic, items()[-1].typed) == (Topic.INTERRUPT, False)
+
+
+def test_the_blocks_of_a_server_tool_are_no_prose(session, items):
+    session.reply("Asking.", {"type": "server_tool_use", "id": "srvtoolu_1", "name": "advisor", "input": {}}, "Done.")
+    result = {"type": "advisor_tool_result", "tool_use_id": "srvtoolu_1", "content": {"encrypted_content": "c2VjcmV0"}}
+    session.records[-2]["message"]["content"].append(result)
+    assert [(item.topic, item.title) for item in items() if item.reply and item.kind is not Kind.ASSISTANT] == [
+        (Topic.SERVER_TOOL, "advisor"),
+        (Topic.SERVER_TOOL, "advisor tool result"),
     ]

@@ -277,3 +277,15 @@ def test_an_approved_sessions_window_follows_a_change_of_model(before, after, ex
     found = cli_json("report", approved)
     listed = next(row for row in cli_json("list") if row["path"] == str(approved))
     assert (found["window"], found["state"]) == (listed["window"], listed["state"]) == expected
+
+
+@pytest.mark.parametrize("noted", [False, True])
+def test_the_suffix_gives_a_model_that_is_not_known_a_million(noted, report):
+    def ask_for_more(session):
+        if noted:
+            session.add("attachment", attachment={"type": "model", "identity": {"modelId": "acme-coder[1m]"}})
+        else:
+            session.records[-1]["requestedModel"] = "acme-coder[1m]"
+
+    found = report("acme-coder", then=ask_for_more, prefix=190_000)
+    assert (found["window"], found["state"]) == (1_000_000, "ok")

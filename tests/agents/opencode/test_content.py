@@ -8,6 +8,7 @@ import pytest
 from ctxvet.session.items import Author, Kind, Topic
 from ctxvet.session.tools import Outcome, Role, TodoStatus
 from tests.contract.story import tell
+from tests.support.cases import case
 from tests.support.opencode_rig import PIXEL
 
 
@@ -48,10 +49,10 @@ def test_a_background_command_is_live_until_its_news_comes(script, items, open_p
     ("kind", "message", "outcome", "typed"),
     [
         ("permission.rejected", "Permission denied: shell", Outcome.REFUSED, False),
-        ("permission.rejected", "Use the bin.", Outcome.REFUSED, True),
+        ("permission.rejected", "Use the bin.", Outcome.REJECTED, True),
         ("tool.execution", "No such file.", Outcome.FAILED, False),
-        ("aborted", "Stopped.", Outcome.STOPPED, False),
-        ("aborted", "The user declined it", Outcome.REFUSED, False),
+        ("aborted", "Stopped.", Outcome.INTERRUPTED, False),
+        ("aborted", "The user declined it", Outcome.REJECTED, False),
     ],
 )
 def test_how_a_call_failed(kind, message, outcome, typed, script, items):
@@ -144,3 +145,43 @@ def test_a_cut_output_is_read_only_from_the_clients_outputs(name, whole, script,
     script.run("seq 9", f"9\n\n[showing lines 9-9 of 9; full output saved to {file}]")
     opened = open_path(script.save())
     assert opened.agent.whole_output(opened.transcript, opened.snapshot.session.items[-1]) == whole
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        ("[search-mode]\nSearch widely.\n\n[analyze-mode]\nThink.\n---\nNEVER guess.\n\n---\n\nFind it.", "Find it."),
+        ("<ultrawork-mode>\nGo.\n\n---\n\nNEVER stop.\n</ultrawork-mode>\n\n---\n\n\n\n---\n\nFind it.", "Find it."),
+        ("Find it.\n\n---\n\n[search-mode]\nNEVER settle.", "Find it."),
+        ("[search-mode]\nGo.\n\n---\n\nOne.\n\n---\n\nTwo.", "One.\n\n---\n\nTwo."),
+        ("[SYSTEM DIRECTIVE: OH-MY-OPENCODE - TODO CONTINUATION]\nNever stop.", ""),
+        ("<system-reminder>\nA task has ended.\n</system-reminder>\n<!-- OMO_INTERNAL_INITIATOR -->", ""),
+        ("<command-instruction>\nNever.\n</command-instruction>\n<user-request>Tidy.</user-request>", "Tidy."),
+        ("[search-mode] is slow. Why?\n\n---\n\nLog", "[search-mode] is slow. Why?\n\n---\n\nLog"),
+    ],
+)
+def test_a_plugins_directives_are_not_the_persons(text, words, script, open_path):
+    script.prompt(text)
+    opened = open_path(script.save())
+    (item,) = opened.snapshot.session.items
+    assert (item.typed, opened.body(item).words.strip(), opened.body(item).text) == (bool(words), words, text)
+
+
+def test_a_prompt_under_a_plugins_directive_is_drafted_alone(cli):
+    draft = cli("draft", case("opencode-plugin-a"), "--keep-rounds", 0).stdout
+    assert "Find where pears are counted." in draft
+    assert "NEVER settle" not in draft
+
+
+def test_what_a_subagent_was_told_is_its_brief(open_path):
+    prompts = [item for item in open_path(case("brief-followup-a")).snapshot.session.items if item.kind is Kind.USER]
+    assert {(item.topic, item.typed) for item in prompts} == {(Topic.BRIEF, False)}
+
+
+def test_the_recorded_cost_counts_where_no_price_is_known(script, cli_json):
+    script.model = {"id": "acme-coder-2", "providerID": "acme"}
+    script.prompt("Count.")
+    script.reply([{"type": "text", "text": "One."}], cost=0.02)
+    script.prompt("Again.")
+    script.reply([{"type": "text", "text": "Two."}], cost=0.019)
+    assert cli_json("report", script.save(), "--history")["history"]["cost_usd"] == pytest.approx(0.039)

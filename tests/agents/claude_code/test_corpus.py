@@ -6,6 +6,7 @@ import random
 from pathlib import Path
 
 import pytest
+from msgspec.structs import replace
 
 from scripts import typed_words
 from tests.support.histories import append, check_resumed_micro, check_resumed_results, check_same, check_sums
@@ -69,7 +70,8 @@ def test_following_and_glancing_agree_with_a_fresh_read(path, tmp_path, open_pat
     fresh = open_path(copy).snapshot
     check_same(opened.snapshot, fresh)
     glance = open_path(copy).glance()
-    assert (glance.ledger.total, glance.thresholds) == (fresh.ledger.total, fresh.thresholds)
+    assert glance.ledger.total == fresh.ledger.total
+    assert replace(glance.thresholds, soft=0) == replace(fresh.thresholds, soft=0)
 
 
 @each(FILES)

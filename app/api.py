@@ -14,16 +14,18 @@ from ctxvet.agents import registry
 from ctxvet.checkpoint.checks import retention
 from ctxvet.checkpoint.evidence import Evidence, gather
 from ctxvet.compaction.apply import Result, apply
-from ctxvet.compaction.cut import covered, default_cut, last_before, range_of_rounds
+from ctxvet.compaction.cut import check_fresh, covered, last_before, range_of_rounds
 from ctxvet.compaction.plan import Checkpoint, Fate, Plan
 from ctxvet.compaction.risks import latest_failing_test
-from ctxvet.compaction.selection import Rule, Selector, select
+from ctxvet.compaction.room import checkpoint_cut
+from ctxvet.compaction.strategies import clear, fold
+from ctxvet.compaction.strategies.registry import propose
+from ctxvet.compaction.strategies.strategy import Context, Selector
 from ctxvet.ledger.attribution import account
 from ctxvet.ledger.estimator import family_of
 from ctxvet.session.context import Origin
 from ctxvet.session.items import Kind
-from ctxvet.transcripts.transcript import Rewrite
-from ctxvet.workflow.compact.steps import check_fresh, cleared_items, lay_out
+from ctxvet.transcripts.transcript import Part, Rewrite
 
 from .errors import CtxvetError
 from .settings import Settings, WindowSettings
@@ -79,12 +81,13 @@ class Conversation:
         items = self.ledger.session.items
         names = tuple({item.tool.name for item in items} if tools is None else tools)
         settings = replace(self._settings, micro=replace(self._settings.micro, tools=names))
-        return self._select(Selector(Rule.LAST, max(keep, 0)), settings)
+        return self._select(Selector(clear.LAST, max(keep, 0)), settings)
 
     def fold(self, keep_rounds: int | None = None) -> Plan:
-        """The deep micro-compact: a line in place of each tool call and result before the last `keep_rounds` rounds."""
-        rounds = self._settings.micro.deep_rounds if keep_rounds is None else max(keep_rounds, 0)
-        return self._select(Selector(Rule.DEEP, rounds), self._settings)
+        """Put a line in place of each call and result, but for the latest or for the last `keep_rounds` rounds."""
+        if keep_rounds is None:
+            return self._select(fold.WORKING_SET.default(self._settings), self._settings)
+        return self._select(Selector(fold.ROUNDS, max(keep_rounds, 0)), self._settings)
 
     def checkpoint(self, summary: str, keep_rounds: int | None = None) -> Plan:
         """Put `summary` in place of all but the last `keep_rounds` API rounds, or all but a short tail."""
@@ -92,7 +95,7 @@ class Conversation:
         if not summary.strip():
             raise CtxvetError("the checkpoint is empty")
         if keep_rounds is None:
-            last = last_before(entries, default_cut(entries, self._settings))
+            last = last_before(entries, checkpoint_cut(entries, self._settings, self.thresholds.auto_compact))
         else:
             last = range_of_rounds(entries, 0, (entries[-1].round if entries else 0) - keep_rounds)[1]
         covered(entries, "", last)  # a cut that leaves nothing to summarise fails here, not in `apply`
@@ -111,16 +114,18 @@ class Conversation:
         if not allow_missing and (missing := self.missing_rules(plan)):
             raise CtxvetError(f"the plan loses a rule that the user gave: {missing[0]}")
         result = self._result(plan)
-        results = (item for item in cleared_items(result) if item.kind is Kind.TOOL_RESULT)
+        results = (item for item in result.taken if item.kind is Kind.TOOL_RESULT)
         cleared = {item.tool_use_id: self._transcript.body(item).text for item in results}
-        rewrite = Rewrite("", "", Origin(), result.before, [(self._transcript, lay_out(result, result.texts))])
+        parts = [Part(entry.item, entry.tokens, result.texts.get(entry.item.id)) for entry in result.entries]
+        rewrite = Rewrite("", "", Origin(), result.before, [(self._transcript, parts)])
         request = json.loads(b"".join(self._transcript.export(rewrite).chunks))
         return Compacted(request["messages"], result.before, result.after, cleared)
 
     def _select(self, selector: Selector, settings: Settings) -> Plan:
         failing = latest_failing_test(self.ledger.session.items, self._transcript.body)
         spared = {failing.id} if failing else set()
-        return select(self.ledger.entries, selector, settings, self._family, Plan(), spared, fate=Fate.DROP).plan
+        context = Context(self.ledger.entries, settings, self._family, protected=spared, fate=Fate.DROP)
+        return propose(context, selector).plan
 
     def _result(self, plan: Plan) -> Result:
         verbatim = (item for item in self.ledger.session.items if plan.fates.get(item.id) is Fate.VERBATIM)

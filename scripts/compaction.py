@@ -19,13 +19,13 @@ from statistics import median
 import click
 from msgspec import Struct
 
-from ctxvet.compaction.selection import Rule, Selector
+from ctxvet.compaction.strategies import clear, fold
 from ctxvet.errors import CtxvetError
 from ctxvet.ledger.entries import by_layer
 from ctxvet.settings import Settings
-from ctxvet.workflow.compact.approval import approve_draft
+from ctxvet.workflow.compact.approve import approve_draft
 from ctxvet.workflow.compact.drafting import Drafter
-from ctxvet.workflow.compact.preview import preview
+from ctxvet.workflow.compact.propose import preview
 from ctxvet.workflow.recall.record import SessionRecord
 from ctxvet.workflow.recall.search import search
 from ctxvet.workflow.replay.simulator import transcripts_in
@@ -71,8 +71,8 @@ def freed_shares(folder: Path) -> list[Freed]:
     found = []
     for opened, snapshot in large_contexts(folder, workspace):
         default, deep = (
-            preview(opened, snapshot, Selector.default(rule, workspace.settings)).result
-            for rule in (Rule.LAST, Rule.DEEP)
+            preview(opened, snapshot, rule.default(workspace.settings)).result
+            for rule in (clear.LAST, fold.WORKING_SET)
         )
         total = snapshot.ledger.total
         whole = all(entry.item.id != "missing" for entry in snapshot.entries)

@@ -28,9 +28,9 @@ def approve_command(
     as_json: bool,
 ) -> None:
     """Check a draft and apply it."""
-    from ctxvet.workflow.compact.approval import approve_draft
+    from ctxvet.workflow.compact.approve import approve_draft
+    from ctxvet.workflow.compact.deliver import not_carried
     from ctxvet.workflow.compact.drafting import Drafter, decode_draft, read_draft
-    from ctxvet.workflow.compact.left_behind import not_carried
     from ctxvet.workflow.sessions.kept import reopen
     from ctxvet.workflow.workspace import Workspace
 

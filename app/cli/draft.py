@@ -117,7 +117,7 @@ def _write(job: "DraftJob") -> "Draft":
 
 
 def review_facts(drafter: "Drafter", review: "Review") -> dict[str, object]:
-    from ctxvet.workflow.compact.left_behind import not_carried
+    from ctxvet.workflow.compact.deliver import not_carried
 
     return {
         "before_tokens": review.result.before,
@@ -133,7 +133,7 @@ def review_facts(drafter: "Drafter", review: "Review") -> dict[str, object]:
 
 
 def say_review(drafter: "Drafter", review: "Review", check_sources: bool = True) -> None:
-    from ctxvet.workflow.compact.left_behind import not_carried
+    from ctxvet.workflow.compact.deliver import not_carried
 
     result = review.result
     shrinks = "" if result.freed > 0 else " This checkpoint would not shrink the context."

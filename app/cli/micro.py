@@ -9,14 +9,16 @@ import click
 from msgspec.structs import replace
 
 from ctxvet.compaction.plan import Fate
-from ctxvet.compaction.selection import Rule, Selector, context_management
+from ctxvet.compaction.strategies import api_editing, clear, fold, registry
+from ctxvet.compaction.strategies.strategy import Selector
 from ctxvet.ledger.entries import Basis, Entry, by_layer
 from ctxvet.session.items import Kind
 from ctxvet.settings import Settings
 from ctxvet.store.prices import prices_for
 from ctxvet.text import one_line
-from ctxvet.workflow.compact.left_behind import not_carried
-from ctxvet.workflow.compact.preview import Preview, preview
+from ctxvet.workflow.compact.approve import approve_plan
+from ctxvet.workflow.compact.deliver import not_carried
+from ctxvet.workflow.compact.propose import Preview, preview
 from ctxvet.workflow.sessions.lookup import open_session
 from ctxvet.workflow.workspace import Workspace
 
@@ -28,13 +30,13 @@ if TYPE_CHECKING:
 
 _COUNT = click.IntRange(0)
 _RULES = {
-    "keep": Rule.LAST,
-    "rounds": Rule.ROUNDS,
-    "idle": Rule.IDLE,
-    "budget": Rule.BUDGET,
-    "over": Rule.OVERSIZED,
-    "clear_tool_uses": Rule.API_TOOL_USES,
-    "clear_thinking": Rule.API_THINKING,
+    "keep": clear.LAST,
+    "rounds": clear.ROUNDS,
+    "idle": clear.IDLE,
+    "budget": clear.BUDGET,
+    "over": clear.OVERSIZED,
+    "clear_tool_uses": api_editing.TOOL_USES,
+    "clear_thinking": api_editing.THINKING,
 }
 
 
@@ -75,7 +77,7 @@ def micro_command(
     selector = _selector(deep, numbers, workspace.settings)
     opened = open_session(workspace, session)
     shown = preview(opened, opened.at(at) if at else opened.snapshot, selector)
-    exported = context_management(selector, workspace.settings.editing) if selector.rule.is_the_apis else None
+    exported = _api_request(shown, workspace.settings)
     for problem in shown.snapshot.session.problems:
         say(f"ctxvet: {one_line(str(problem))}")
     left_behind = not_carried(opened) if shown.result.changed and not at else []
@@ -83,9 +85,7 @@ def micro_command(
         say(f"ctxvet: {sentence}")
     outcome = None
     if approve and shown.result.changed:
-        from ctxvet.workflow.compact.approval import approve_micro
-
-        outcome = approve_micro(opened, shown.plan)
+        outcome = approve_plan(opened, shown.plan)
     if as_json:
         facts = _facts(shown) | {"context_management": exported, "not_carried": left_behind}
         if approve:
@@ -102,17 +102,25 @@ def micro_command(
 
 
 def _selector(deep: bool, numbers: dict[str, int | None], settings: Settings) -> Selector:
-    rules = _RULES | {"rounds": Rule.DEEP} if deep else _RULES
-    chosen = [Selector(rules[name], number) for name, number in numbers.items() if number is not None]
-    if len(chosen) > 1 or (deep and chosen and chosen[0].rule is not Rule.DEEP):
+    rules, default = ({"rounds": fold.ROUNDS}, fold.WORKING_SET) if deep else (_RULES, clear.LAST)
+    given = {name: number for name, number in numbers.items() if number is not None}
+    if not given:
+        return default.default(settings)
+    name, number = given.popitem()
+    if given or name not in rules:
         raise click.UsageError("give one rule at a time")
-    return chosen[0] if chosen else Selector.default(Rule.DEEP if deep else Rule.LAST, settings)
+    return Selector(rules[name], number)
+
+
+def _api_request(shown: Preview, settings: Settings) -> dict[str, object] | None:
+    if shown.strategy is not registry.API_EDITING:
+        return None
+    return api_editing.context_management(shown.selector, settings.editing)
 
 
 def _facts(shown: Preview) -> dict[str, object]:
-    from ctxvet.views.savings import FLAGS, REASONS
+    from ctxvet.views.savings import FLAGS
 
-    reasons = {id: REASONS[reason] for id, reason in shown.reasons.items()}
     flags = {id: FLAGS[flag] for id, flag in shown.flags.items()}
     cleared = {item.id for item in shown.cleared}
     results = [
@@ -121,7 +129,7 @@ def _facts(shown: Preview) -> dict[str, object]:
             "tool": entry.item.tool.name,
             "tokens": entry.tokens,
             "cleared": entry.item.id in cleared,
-            "reason": reasons.get(entry.item.id),
+            "reason": shown.reasons.get(entry.item.id),
             "flag": flags.get(entry.item.id),
             "line": shown.result.lines.get(entry.item.id),
         }
@@ -143,10 +151,10 @@ def _facts(shown: Preview) -> dict[str, object]:
 def _page(shown: Preview) -> "Iterator[Line]":
     from ctxvet.views.items import item_row
     from ctxvet.views.overview import gauge
-    from ctxvet.views.savings import REASONS, size_change, totals, verdict_note
+    from ctxvet.views.savings import size_change, totals, verdict_note
 
     snapshot, result, width = shown.snapshot, shown.result, page_width()
-    rule = str(shown.selector).capitalize() if shown.selector.rule is Rule.DEEP else f"Clearing {shown.selector}"
+    rule = str(shown.selector).capitalize() if shown.strategy is registry.FOLD else f"Clear {shown.selector}"
     yield [(f"{rule}: ", "bold"), *size_change(result, snapshot.ledger.measured)]
     yield from gauge(by_layer(result.entries), snapshot.thresholds, width, result.freed)
     folded = {entry.item.id for entry in result.folded}
@@ -158,7 +166,7 @@ def _page(shown: Preview) -> "Iterator[Line]":
         yield item_row(entry, width, largest, snapshot.session.cwd, shown.plan.fates.get(id, Fate.ARCHIVE), note, 17)
     staying = (entry.item for entry in result.entries if entry.item.id not in result.texts)
     kept = Counter(shown.reasons.get(item.id) for item in staying if item.kind is not Kind.TOOL_USE)
-    yield from ([(f"{count:>5} kept: {REASONS[reason]}", "muted")] for reason, count in kept.most_common() if reason)
+    yield from ([(f"{count:>5} kept: {reason}", "muted")] for reason, count in kept.most_common() if reason)
     if result.changed:
         yield []
         for label, value in totals(result, shown.savings(prices_for(snapshot.session.model))):

@@ -14,7 +14,7 @@ from ctxvet.text import UNPRINTABLE, printable
 
 if TYPE_CHECKING:
     from ctxvet.widgets.lines import Line
-    from ctxvet.workflow.compact.approval import Outcome
+    from ctxvet.workflow.compact.deliver import Outcome
     from ctxvet.workflow.sessions.open_session import OpenSession
 
 
@@ -51,7 +51,7 @@ def print_lines(lines: "Iterable[Line]") -> None:
 
 def unchanged_facts(opened: "OpenSession") -> dict[str, object]:
     """The keys that `outcome_facts` adds, for an approval that found nothing to change."""
-    from ctxvet.workflow.compact.delivery import resume_command
+    from ctxvet.workflow.compact.deliver import resume_command
 
     return {
         "path": str(opened.ref),

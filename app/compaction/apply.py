@@ -4,7 +4,7 @@ The preview, the file writer, the gate and the simulator all call it, so they ca
 """
 
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from functools import lru_cache
 
 from msgspec import Struct
@@ -17,11 +17,12 @@ from ctxvet.session.items import Author, Item, Kind, Topic, unrecorded
 from ctxvet.text import one_line
 
 from .cut import covered
-from .inserts import checkpoint_text, fold_line, fold_text, pins_text, placeholder_text
-from .lasting import in_force, pairs
+from .folding import Folding
+from .inserts import checkpoint_text, placeholder_text
+from .lasting import in_force
 from .plan import Checkpoint, Fate, Plan
 
-_CLEARING = (Fate.ARCHIVE, Fate.DROP)
+_UNSPOKEN = (Kind.PREFIX, Kind.UNEXPLAINED, Kind.THINKING, Kind.TOOL_USE, Kind.TOOL_RESULT)
 
 
 class Result(Struct, frozen=True):
@@ -30,13 +31,13 @@ class Result(Struct, frozen=True):
     entries: tuple[Entry, ...]
     texts: dict[str, str]  # of the placeholders and inserted items, by id
     archived: tuple[Entry, ...]  # their placeholders still want the archive's path
-    replaced: tuple[Entry, ...]  # as they were before
+    replaced: tuple[Entry, ...]  # the entries that were cleared, as they were before
     removed: tuple[Entry, ...]
     before: int
     after: int
     untouched: int  # tokens ahead of the first edit, which the prompt cache keeps
     thinking: int  # tokens of thinking that an edit before it invalidated
-    folded: tuple[Entry, ...] = ()  # those of `removed` that the fold took
+    folded: tuple[Entry, ...] = ()  # the entries whose content the fold took, as they were before
     lines: dict[str, str] = {}  # the fold's line for each result, by id
 
     @property
@@ -47,19 +48,25 @@ class Result(Struct, frozen=True):
     def changed(self) -> bool:
         return bool(self.texts or self.removed)
 
+    @property
+    def taken(self) -> list[Item]:
+        """The items that a placeholder or the fold stands for."""
+        return [entry.item for entry in (*self.replaced, *self.folded)]
+
 
 def can_clear(item: Item) -> bool:
     return item.recorded and not (item.cleared or item.standing) and item.kind not in (Kind.PREFIX, Kind.SUMMARY)
 
 
 def placeholder(item: Item, fate: Fate, plan: Plan, family: Family) -> tuple[str, int]:
-    """What stands in for a cleared item, less any archive path, and its size with that path. It reads no body."""
+    """Returns what stands in for a cleared item, less any archive path, and its size with that path."""
     text = placeholder_text(item, fate, plan)
     path = marks.ARCHIVED + plan.archive_folder + marks.SAMPLE_NAME if fate is Fate.ARCHIVE else ""
     return text, _size(text + path, item.kind, family)
 
 
 def apply(entries: Sequence[Entry], plan: Plan, family: Family) -> Result:
+    """Returns the next context. Whatever the plan says, `plan.provider` accepts it if it accepted this one."""
     return _Edit(entries, plan, family).result()
 
 
@@ -68,11 +75,13 @@ class _Edit:
 
     def __init__(self, entries: Sequence[Entry], plan: Plan, family: Family) -> None:
         self.entries, self.plan, self.family = entries, plan, family
-        checkpoint = plan.checkpoint
-        self.span = covered(entries, checkpoint.first, checkpoint.last) if checkpoint else range(0)
-        self.lasting = in_force([entry.item for entry in entries]) if checkpoint else set()
-        self.folding = _foldable(entries, plan, self.span)
-        self.fold_after = _fold_place(entries, self.folding)
+        self.span = range(0)
+        self.lasting: set[str] = set()
+        if plan.checkpoint:
+            self.span = covered(entries, plan.checkpoint.first, plan.checkpoint.last)
+            self.lasting = in_force([entry.item for entry in entries])
+        self.folding = Folding(entries, plan, self.span)
+        self.needed_thinking = set() if plan.provider.binds_thinking else self._thinking_of_calls()
         self.after: list[Entry] = []
         self.carried: list[Entry] = []  # what outlasts the checkpoint, and follows it
         self.archived: list[Entry] = []
@@ -80,8 +89,7 @@ class _Edit:
         self.removed: list[Entry] = []
         self.folded: list[Entry] = []
         self.texts: dict[str, str] = {}
-        self.lines: dict[str, tuple[int, str]] = {}  # each with the number of the person's messages before it
-        self.untouched = self.thinking = self.standing = self.prompts = 0
+        self.untouched = self.thinking = self.standing = 0
         self.edited = self.kept_thinking = False
 
     def result(self) -> Result:
@@ -89,8 +97,8 @@ class _Edit:
             self._decide(index, entry)
             if self.plan.checkpoint and index == self.span.stop - 1:
                 self._insert_checkpoint(self.plan.checkpoint, entry)
-            if index == self.fold_after:
-                self._insert_fold(entry)
+            if index in self.folding.notes:
+                self._insert(self.folding.notes[index], entry.item.id, entry.round)
         return Result(
             entries=tuple(self.after),
             texts=self.texts,
@@ -102,53 +110,75 @@ class _Edit:
             untouched=self.untouched,
             thinking=self.thinking,
             folded=tuple(self.folded),
-            lines={id: line for id, (_, line) in self.lines.items()},
+            lines=self.folding.lines,
         )
+
+    def _thinking_of_calls(self) -> set[str]:
+        """Returns the thinking of the replies that keep a call."""
+        items = [entry.item for entry in self.entries]
+        summarised = {items[index].id for index in self.span} - self.lasting
+        leaving = summarised | self.folding.gone
+        calling = {item.reply for item in items if item.kind is Kind.TOOL_USE and item.id not in leaving}
+        return {item.id for item in items if item.kind is Kind.THINKING and item.reply in calling}
 
     def _decide(self, index: int, entry: Entry) -> None:
         item = entry.item
         fate = self._clearing_fate(item)
         if index in self.span and item.kind is not Kind.PREFIX:
             self._summarise(entry, fate)
-        elif item.id in self.folding or self._is_rest_of_folded(index):
-            self._fold(entry)
-        elif item.kind is Kind.THINKING and (fate or (self.edited and not self.plan.server_side)):
+        elif item.id in self.needed_thinking:
+            self._keep(entry)
+        elif item.id in self.folding.gone or self._is_rest_of_folded(index):
+            self.edited = True
+            self.folded.append(entry)
+            self.removed.append(entry)
+        elif item.id in self.folding.stand_ins:
+            self._fold_in_place(entry)
+        elif item.kind is Kind.THINKING and (fate or self._invalidates_thinking()):
             self._drop_thinking(entry, chosen=fate is not None)
         elif fate:
-            self._clear(entry, fate)
+            self.edited = True
+            self.after.append(self._cleared(entry, fate))
         else:
             self._keep(entry)
+
+    def _invalidates_thinking(self) -> bool:
+        return self.edited and self.plan.provider.binds_thinking and not self.plan.server_side
 
     def _is_rest_of_folded(self, index: int) -> bool:
         """What a step measured beyond its items' estimates is booked after them, and leaves with them."""
         is_rest = index > 0 and self.entries[index].item.kind is Kind.UNEXPLAINED
-        return is_rest and self.entries[index - 1].item.id in self.folding
+        return is_rest and bool(self.folded) and self.folded[-1] is self.entries[index - 1]
 
     def _clearing_fate(self, item: Item) -> Fate | None:
         fate = self.plan.fates.get(item.id)
-        return fate if fate in _CLEARING and item.id not in self.plan.pins and can_clear(item) else None
+        if fate in (Fate.ARCHIVE, Fate.DROP) and item.id not in self.plan.pins and can_clear(item):
+            return fate
+        return None
 
     def _summarise(self, entry: Entry, fate: Fate | None) -> None:
         self.edited = True
         item = entry.item
-        is_paired = item.kind in (Kind.TOOL_USE, Kind.TOOL_RESULT)
         if item.standing:
             self.standing += entry.tokens
-        elif item.id in self.lasting and not fate:
+        elif item.id in self.needed_thinking or (item.id in self.lasting and not fate):
             self.carried.append(entry)
-        elif item.id in self.lasting and fate and is_paired:
+        elif item.id in self.lasting and fate and item.kind in (Kind.TOOL_USE, Kind.TOOL_RESULT):
             self.carried.append(self._cleared(entry, fate))
         else:
             self.removed.append(entry)
             if fate is Fate.ARCHIVE:
                 self.archived.append(entry)
 
-    def _fold(self, entry: Entry) -> None:
+    def _fold_in_place(self, entry: Entry) -> None:
         self.edited = True
-        self.removed.append(entry)
         self.folded.append(entry)
-        if _gets_a_line(entry.item):
-            self.lines[entry.item.id] = self.prompts, fold_line(entry.item, self.plan)
+        item = entry.item
+        text = self.texts[item.id] = self.folding.stand_ins[item.id]
+        tokens = _size(text, item.kind, self.family)
+        topic = Topic.FOLD if item.kind is Kind.TOOL_RESULT else Topic.NONE
+        item = replace(item, cleared=True, estimate=tokens, topic=topic)
+        self.after.append(Entry(item, tokens, Basis.ESTIMATE, entry.round))
 
     def _drop_thinking(self, entry: Entry, chosen: bool) -> None:
         # The oldest blocks may go without harm to later ones; a gap may not be left.
@@ -156,10 +186,6 @@ class _Edit:
         self.removed.append(entry)
         if not chosen:
             self.thinking += entry.tokens
-
-    def _clear(self, entry: Entry, fate: Fate) -> None:
-        self.edited = True
-        self.after.append(self._cleared(entry, fate))
 
     def _cleared(self, entry: Entry, fate: Fate) -> Entry:
         item = entry.item
@@ -173,7 +199,6 @@ class _Edit:
 
     def _keep(self, entry: Entry) -> None:
         self.kept_thinking |= entry.item.kind is Kind.THINKING
-        self.prompts += entry.item.kind is Kind.USER
         if not (self.edited or self.removed):
             self.untouched += entry.tokens
         self.after.append(entry)
@@ -184,28 +209,43 @@ class _Edit:
             resent = unrecorded(f"resent:{last.item.id}", Kind.PREFIX, "prefix", title, self.standing)
             self.after.append(Entry(resent, self.standing, Basis.CARRIED, last.round))
         text = checkpoint_text(checkpoint, self._lost_pins(), self.plan.recall)
-        self._insert(text, checkpoint.last, 0, last.round, checkpoint.assumed_tokens)
+        self._bridge(last)
+        self._insert(text, checkpoint.last, last.round, tokens=checkpoint.assumed_tokens)
         for number, extra in enumerate(checkpoint.extras, 1):
-            self._insert(extra, checkpoint.last, number, last.round)
-        self.after += [replace(entry, round=last.round) for entry in self.carried]
+            self._bridge(last)
+            self._insert(extra, checkpoint.last, last.round, number)
+        for entry in self.carried:
+            if _is_spoken(entry.item):
+                self._bridge(last)
+            self.after.append(replace(entry, round=last.round))
+        if self._is_users_turn_next():
+            self._bridge(last)
+
+    def _is_users_turn_next(self) -> bool:
+        """Tells whether the first to speak after the checkpoint is the user, now or with the next prompt."""
+        if kept := _speakers(self.entries[self.span.stop :]):
+            return kept[0] == "user"
+        return _speakers(self.entries)[-1:] == ["assistant"]
+
+    def _bridge(self, last: Entry) -> None:
+        """Where roles must alternate, a text in the user's role gets a reply before another may follow."""
+        if not self.plan.provider.alternates or _speakers(self.after)[-1:] != ["user"]:
+            return
+        id = f"bridge-{zlib.crc32(last.item.id.encode()):x}:{len(self.after)}"
+        tokens = _size(marks.BRIDGE, Kind.ASSISTANT, self.family)
+        item = replace(unrecorded(id, Kind.ASSISTANT, "assistant", marks.BRIDGE, tokens), author=Author.CTXVET)
+        self.texts[id] = marks.BRIDGE
+        self.after.append(Entry(item, tokens, Basis.ESTIMATE, last.round))
 
     def _lost_pins(self) -> list[str]:
-        """The pinned texts that the next context would otherwise lack."""
-        if not self.plan.pins:
-            return []
+        """Returns the pinned texts that the next context would otherwise lack."""
         staying = (*self.after, *self.carried, *self.entries[self.span.stop :])
         held = {entry.item.id for entry in staying if entry.item.kind is not Kind.THINKING}
         return [text for id, text in self.plan.pins.items() if id not in held]
 
-    def _insert_fold(self, last: Entry) -> None:
-        is_first = not any(entry.item.topic is Topic.FOLD for entry in self.after)
-        self._insert(fold_text(self.lines.values(), self.plan.recall, is_first), last.item.id, 0, last.round)
-        if self.plan.lacking_pins:
-            self._insert(pins_text(self.plan.lacking_pins), last.item.id, 1, last.round)
-
-    def _insert(self, text: str, after_id: str, number: int, round: int, assumed_tokens: int = 0) -> None:
+    def _insert(self, text: str, after_id: str, round: int, number: int = 0, tokens: int = 0) -> None:
         kind, label, topic = marks.inserted_as(text) or marks.INSERTED[marks.RESTORED_FILE]
-        tokens = assumed_tokens or _size(text, kind, self.family)
+        tokens = tokens or _size(text, kind, self.family)
         id = f"{label}-{zlib.crc32(after_id.encode()):x}:{number}"
         name = marks.heading(text)
         item = replace(unrecorded(id, kind, label, one_line(name), tokens, topic), name=name, author=Author.CTXVET)
@@ -213,48 +253,18 @@ class _Edit:
         self.after.append(Entry(item, tokens, Basis.ESTIMATE, round))
 
 
-def _foldable(entries: Sequence[Entry], plan: Plan, summarised: range) -> set[str]:
-    """The part of the plan's fold that leaves a valid request, and takes none of the conversation's words."""
-    if not plan.fold:
-        return set()
-    items = [entry.item for index, entry in enumerate(entries) if index not in summarised]
-    named = {item.id for item in items if item.id in plan.fold and item.id not in plan.pins and _can_fold(item)}
-    whole = [(call, result) for call, result in pairs(items) if call.id in named and result.id in named]
-    replies = {call.reply for call, _ in whole}
-    return {item.id for pair in whole for item in pair} | set(_lone_items(items, named, replies))
+def _is_spoken(item: Item) -> bool:
+    return item.kind not in _UNSPOKEN and not item.standing
 
 
-def _lone_items(items: Sequence[Item], named: set[str], replies: set[str]) -> Iterator[str]:
-    """Named notices and thinking, and the thinking of `replies`, which could be left with nothing else."""
-    for item in items:
-        is_named = item.id in named and item.kind not in (Kind.TOOL_USE, Kind.TOOL_RESULT)
-        if is_named or (item.kind is Kind.THINKING and item.reply in replies):
-            yield item.id
+def _speakers(entries: Sequence[Entry]) -> list[str]:
+    """Returns the role of each text as a chat template counts them, which passes over replies that make calls."""
+    items = [entry.item for entry in entries]
+    calling = {item.reply for item in items if item.kind is Kind.TOOL_USE}
+    spoken = [item for item in items if _is_spoken(item) and not (item.reply and item.reply in calling)]
+    return ["assistant" if item.kind is Kind.ASSISTANT else "user" for item in spoken]
 
 
-def _can_fold(item: Item) -> bool:
-    is_conversation = item.typed or item.kind in (Kind.USER, Kind.ASSISTANT, Kind.SUMMARY, Kind.PREFIX)
-    return item.recorded and not (item.standing or is_conversation)
-
-
-def _gets_a_line(item: Item) -> bool:
-    return item.kind is Kind.TOOL_RESULT or item.topic is Topic.RESTORED_FILE
-
-
-def _fold_place(entries: Sequence[Entry], folding: set[str]) -> int | None:
-    """The index that the fold follows: its last item, or that round's last result, as results must come first."""
-    listed = [index for index, entry in enumerate(entries) if entry.item.id in folding and _gets_a_line(entry.item)]
-    if not listed:
-        return None
-    place = listed[-1]
-    for index in range(place + 1, len(entries)):
-        if entries[index].round != entries[place].round:
-            break
-        if entries[index].item.kind is Kind.TOOL_RESULT:
-            place = index
-    return place
-
-
-@lru_cache(maxsize=64)
+@lru_cache(maxsize=1024)
 def _size(text: str, kind: Kind, family: Family) -> int:
     return estimate(text, family) + framing(kind, family)

@@ -1,11 +1,13 @@
 """Where a context may be cut: between API rounds, and never through an open tool call."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from ctxvet.errors import CtxvetError
 from ctxvet.ledger.entries import Entry
-from ctxvet.session.items import Kind
+from ctxvet.session.items import Item, Kind
 from ctxvet.settings import MemorySettings, Settings
+
+from .plan import Plan
 
 
 class StaleCutError(CtxvetError):
@@ -15,6 +17,13 @@ class StaleCutError(CtxvetError):
         super().__init__(
             "the conversation that this was drafted from is gone (a rewind, /clear or a compaction); draft again"
         )
+
+
+def check_fresh(plan: Plan, items: Iterable[Item]) -> None:
+    """Refuses a plan that names items which the context does not hold."""
+    named = {*plan.fates, *plan.fold}.difference(plan.pins)
+    if named.difference(item.id for item in items):
+        raise StaleCutError
 
 
 def cuts(entries: Sequence[Entry]) -> list[int]:

@@ -4,6 +4,7 @@ from enum import StrEnum
 
 from msgspec import Struct
 
+from ctxvet.session.context import Provider
 from ctxvet.settings import MicroSettings
 
 
@@ -46,4 +47,5 @@ class Plan(Struct, frozen=True):
     fold: frozenset[str] = frozenset()  # calls with their results, thinking and notices that leave the context
     recall: Recall | None = None
     cwd: str = ""  # a fold gives paths relative to it
-    lacking_pins: tuple[str, ...] = ()  # pinned texts that the context does not hold; they follow the fold
+    lacking_pins: tuple[str, ...] = ()  # pinned texts that the context does not hold; the fold's first note has them
+    provider: Provider = Provider()

@@ -4,8 +4,7 @@ from collections.abc import Callable
 
 from ctxvet.text import short
 from ctxvet.widgets.lines import Line
-from ctxvet.workflow.compact.approval import Outcome
-from ctxvet.workflow.compact.left_behind import not_carried
+from ctxvet.workflow.compact.deliver import Outcome, not_carried
 from ctxvet.workflow.holds import delivery_status, is_gated
 from ctxvet.workflow.sessions.open_session import OpenSession
 

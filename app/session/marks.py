@@ -9,6 +9,7 @@ FOLD = "[ctxvet fold]"
 MEMORY = "[ctxvet memory]"
 RESTORED_FILE = "[ctxvet restored file]"
 RESTORED_SKILL = "[ctxvet restored skill]"
+BRIDGE = "Noted."  # the agent's reply to an inserted text, where roles must alternate
 ARCHIVED = " Archived at "
 CLEARED = " [cleared by ctxvet]"  # follows a placeholder of the person's own wording that nothing else marks
 PLACEHOLDER_STARTS = ("[Old tool result content cleared]", "[Previous: used ")
@@ -31,6 +32,8 @@ def inserted_as(text: str) -> tuple[Kind, str, Topic] | None:
 
 def is_placeholder(text: str, kind: Kind = Kind.USER) -> bool:
     """A person may quote an archive's path, so the path alone marks only a tool result."""
+    if kind is Kind.TOOL_RESULT and text.startswith(FOLD):
+        return True
     if len(text) >= 600 or ("[" not in text and ARCHIVED not in text):
         return False
     wording = _ARCHIVE_PATH.sub("", text)

@@ -5,8 +5,9 @@ from collections.abc import Sequence
 from msgspec.structs import replace
 
 from ctxvet.compaction.plan import Fate
-from ctxvet.compaction.reasons import Reason
-from ctxvet.compaction.selection import Rule, Selector, select
+from ctxvet.compaction.strategies import api_editing, clear
+from ctxvet.compaction.strategies.registry import API_EDITING, propose
+from ctxvet.compaction.strategies.strategy import Context, Reason, Selector
 from ctxvet.session.context import moment
 from ctxvet.session.items import Kind
 
@@ -52,9 +53,9 @@ class Clearing:
             seen = setup.recording.steps[self.context.frame - 1].added  # only now has a call seen them
             count = sum(entry.item.kind is Kind.TOOL_RESULT for entry in (*seen, *step.added))
             newest = results[max(len(results) - count, 0) :]
-            self._clear(newest, Selector(Rule.OVERSIZED, rules.result_budget), narration.SEEN_CAUSE)
+            self._clear(newest, Selector(clear.OVERSIZED, rules.result_budget), narration.SEEN_CAUSE)
         if rules.idle_minutes and step.idle >= rules.idle_minutes * 60:
-            self._clear_old(Selector(Rule.IDLE, rules.idle_minutes), narration.idle_cause(step.idle))
+            self._clear_old(Selector(clear.IDLE, rules.idle_minutes), narration.idle_cause(step.idle))
         if not self.routine or epoch.total < level(rules.clear_above, setup.thresholds):
             return
         live = sum(epoch.sizes[slot] for slot in results[self.settled :])
@@ -69,15 +70,15 @@ class Clearing:
         has_thought = any(entry.item.kind is Kind.THINKING for entry in self.step.added)
         if has_thought and thinking and prompts and thinking[0] < prompts[-1]:
             turns = sorted([*thinking, *(slot for slot in prompts if slot > thinking[0])])
-            self._clear(turns, Selector(Rule.API_THINKING, editing.thinking_turns), narration.TURN_CAUSE)
+            self._clear(turns, Selector(api_editing.THINKING, editing.thinking_turns), narration.TURN_CAUSE)
         reached = len(slots[Kind.TOOL_USE]) if editing.trigger_unit == "tool_uses" else self.epoch.total
         if reached > editing.trigger:
-            self._clear_old(Selector(Rule.API_TOOL_USES, editing.keep), narration.api_cause(reached, editing))
+            self._clear_old(Selector(api_editing.TOOL_USES, editing.keep), narration.api_cause(reached, editing))
 
     def _clear_old(self, selector: Selector, cause: str) -> None:
         epoch = self.epoch
         slots = results = epoch.slots[Kind.TOOL_RESULT][self.settled :]
-        if results and selector.rule is Rule.API_TOOL_USES and self.settings.editing.clear_tool_inputs:
+        if results and selector.rule is api_editing.TOOL_USES and self.settings.editing.clear_tool_inputs:
             since = epoch.arrived[results[0]].round
             calls = [slot for slot in epoch.slots[Kind.TOOL_USE] if epoch.arrived[slot].round >= since]
             slots = sorted([*results, *calls])
@@ -91,14 +92,14 @@ class Clearing:
         if not slots:
             return {}
         context, step = self.context, self.step
-        family, on_server = context.setup.family, selector.rule.is_the_apis
+        family, on_server = context.setup.family, selector.rule in API_EDITING.rules
         # The newest entry tells the rule which round it is.
         among = self.epoch.present([*slots, len(self.epoch.sizes) - 1])
         unseen = set() if on_server else {entry.item.id for entry in step.added}
-        now = moment(step.call.time) if step.call and selector.rule is Rule.IDLE else 0
+        now = moment(step.call.time) if step.call and selector.rule is clear.IDLE else 0
         fate = Fate.ARCHIVE if self.rules.archive and not on_server else Fate.DROP
         base = replace(context.plan, server_side=on_server)
-        chosen = select(list(among.values()), selector, self.settings, family, base, unseen, now, fate)
+        chosen = propose(Context(list(among.values()), self.settings, family, base, unseen, now, fate=fate), selector)
         if chosen.plan.fates:
             result = self.epoch.clear(among, chosen.plan, family, context.frame)
             context.note(result, result.untouched)

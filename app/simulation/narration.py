@@ -9,7 +9,8 @@ from msgspec import Struct
 from ctxvet.checkpoint.restore import Restored
 from ctxvet.compaction.apply import Result
 from ctxvet.compaction.breaker import Breaker
-from ctxvet.compaction.selection import Rule, Selector
+from ctxvet.compaction.strategies import clear
+from ctxvet.compaction.strategies.strategy import Selector
 from ctxvet.compaction.timing import Timing
 from ctxvet.ledger.thresholds import Thresholds
 from ctxvet.session.items import Kind
@@ -176,7 +177,7 @@ def _clearings(policy: Policy, thresholds: Thresholds) -> list[str]:
     if rules.deep:
         return [f"folds old calls to a line each{when}"]
     if rules.result_budget:
-        parts.append(f"{verb} {Selector(Rule.OVERSIZED, rules.result_budget)}")
+        parts.append(f"{verb} {Selector(clear.OVERSIZED, rules.result_budget)}")
     parts += [f"{verb} {selector}{when}" for selector in policy.routine()]
     if rules.idle_minutes:
         parts.append(f"{verb} old results after {rules.idle_minutes:,} idle minutes")

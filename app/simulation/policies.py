@@ -5,7 +5,8 @@ from collections.abc import Iterator, Mapping
 from msgspec import Struct
 from msgspec.structs import replace
 
-from ctxvet.compaction.selection import Rule, Selector
+from ctxvet.compaction.strategies import clear
+from ctxvet.compaction.strategies.strategy import Selector
 from ctxvet.ledger.thresholds import Thresholds
 from ctxvet.settings import PolicySettings, Settings
 
@@ -34,7 +35,7 @@ class Policy(Struct, frozen=True):
     def routine(self) -> list[Selector]:
         """The clearing rules that run before each call, once the policy's triggers are met."""
         rules = self.rules
-        numbers = {Rule.LAST: rules.keep, Rule.ROUNDS: rules.rounds, Rule.BUDGET: rules.live_budget}
+        numbers = {clear.LAST: rules.keep, clear.ROUNDS: rules.rounds, clear.BUDGET: rules.live_budget}
         return [Selector(rule, number) for rule, number in numbers.items() if number]
 
 

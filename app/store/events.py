@@ -30,6 +30,8 @@ class Event(Struct, frozen=True, kw_only=True):
     time: str = field(default_factory=lambda: datetime.now(UTC).isoformat(timespec="milliseconds"))
     trigger: str = "manual"
     route: Literal["file", "gate"] = "file"
+    strategy: str = ""  # its key; before 0.3 an event did not tell a fold from a clear
+    standing: bool = False  # a fold that the person's standing approval covered
     unreviewed: bool = False  # the gate's fallback: nobody answered, so nobody has seen it
     model: str = ""
     summarizer: str = ""
@@ -48,7 +50,7 @@ class Event(Struct, frozen=True, kw_only=True):
     after_tokens: int = 0  # predicted
     cleared: tuple[str, ...] = ()
     constraints: tuple[str, ...] = ()  # rules and pins that the new context holds verbatim
-    overridden: tuple[str, ...] = ()  # rules that the person approved without; see `overrides.py`
+    overridden: tuple[str, ...] = ()  # rules that the person approved without, by their fingerprints
     retired: tuple[str, ...] = ()  # fingerprints of the rules that the person deleted from the draft
     preserved_constraints_hash: str = ""
     summary_hash: str = ""
@@ -56,6 +58,10 @@ class Event(Struct, frozen=True, kw_only=True):
     about: str = ""  # the event that an undo or a refusal concerns
     reason: str = ""
     signature: str = ""
+
+    @property
+    def name(self) -> str:
+        return self.strategy or self.event_type.replace("_", "-")
 
     @property
     def target_id(self) -> str:

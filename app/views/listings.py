@@ -61,7 +61,7 @@ def event_row(logged: "LogEntry") -> Line:
     return [
         (f"{one_line(event.event_id)[:8]:<9}", "muted"),
         (f"{datetime.fromtimestamp(moment(event.time)):%b %d %H:%M} ", "muted"),
-        (f"{event.event_type.replace('_', '-'):<15}", "bold"),
+        (f"{event.name:<15}", "bold"),
         (f"{sizes}{recorded:>9}  ", ""),
         ("✗ altered " if logged.faults else "✓ ", "bold danger" if logged.faults else "ok"),
         (one_line(logged.status), ""),

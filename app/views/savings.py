@@ -1,31 +1,13 @@
 """What a plan would gain and cost."""
 
 from ctxvet.compaction.apply import Result
-from ctxvet.compaction.reasons import Reason
 from ctxvet.compaction.risks import Flag
-from ctxvet.compaction.savings import Savings
+from ctxvet.compaction.strategies.strategy import Reason
 from ctxvet.text import figure, plural, short
 from ctxvet.widgets.lines import Line, Span
+from ctxvet.workflow.compact.propose import Savings
 
-# `micro --json` prints the wording of reasons and flags, so programs may depend on it.
-REASONS = {
-    Reason.SELECTED: "selected by the rule",
-    Reason.STALE: "replaced by a later notice",
-    Reason.CHOSEN: "your choice",
-    Reason.RECENT: "too recent",
-    Reason.WITHIN_BUDGET: "within the budget",
-    Reason.NO_GAP: "no idle gap since",
-    Reason.NOT_TRIGGERED: "the rule's trigger is not met",
-    Reason.NOT_SELECTED: "not selected",
-    Reason.INELIGIBLE: "tool not eligible",
-    Reason.PINNED: "pinned",
-    Reason.NO_SAVING: "no saving",
-    Reason.CLEARED: "already cleared",
-    Reason.FAILING_TEST: "the latest failing test",
-    Reason.YOUR_WORDS: "holds your words",
-    Reason.REPORT: "a subagent's report",
-    Reason.IN_FORCE: "still in force",
-}
+# `micro --json` prints these words, so programs may depend on them.
 FLAGS = {
     Flag.FAILING_TEST: "the latest failing test",
     Flag.NEWEST_VIEW: "newest view of a file still being edited",
@@ -64,12 +46,13 @@ def verdict_note(cleared: bool, reason: Reason | None, flag: Flag | None, folded
         return "cleared", "muted"
     if reason is Reason.FAILING_TEST:
         return "failing test", "muted"
-    return REASONS[reason] if reason else "", "muted"
+    return reason or "", "muted"
 
 
 def totals(result: Result, savings: Savings) -> list[tuple[str, str]]:
     """Labels and figures. All are estimates until a call measures the result."""
-    removed = sum(entry.tokens for entry in (*result.replaced, *result.removed)) - result.thinking
+    leaving = {entry.item.id: entry.tokens for entry in (*result.replaced, *result.removed, *result.folded)}
+    removed = sum(leaving.values()) - result.thinking
     taken, stand_ins = f"{len(result.replaced) or len(result.removed):,} cleared", "less placeholders"
     if result.folded:
         taken, stand_ins = f"{len(result.lines) + len(result.replaced):,} folded", "less their lines"

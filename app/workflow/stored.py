@@ -15,7 +15,7 @@ from ctxvet.store.events import Event
 from ctxvet.store.files import locked, remove
 from ctxvet.store.mailbox import Mailbox
 from ctxvet.store.notes import lineage_folder
-from ctxvet.workflow.compact.recovery import finish_interrupted
+from ctxvet.workflow.compact.landing import finish_interrupted
 from ctxvet.workflow.index.gather import forget_deleted
 from ctxvet.workflow.sessions.kept import SessionFinder
 from ctxvet.workflow.sessions.lookup import discover, open_session

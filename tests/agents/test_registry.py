@@ -10,14 +10,15 @@ import pytest
 
 from ctxvet.agents.agent import Destination
 from ctxvet.agents.registry import agent, decided, open_transcript
-from ctxvet.compaction.selection import Rule, Selector
+from ctxvet.compaction.strategies import clear
+from ctxvet.compaction.strategies.strategy import Selector
 from ctxvet.errors import CtxvetError
 from ctxvet.ledger.attribution import account
 from ctxvet.session.context import Origin
 from ctxvet.transcripts.lines import LineFile
 from ctxvet.transcripts.transcript import Part, Rewrite
-from ctxvet.workflow.compact.approval import approve_micro
-from ctxvet.workflow.compact.preview import preview
+from ctxvet.workflow.compact.approve import approve_plan
+from ctxvet.workflow.compact.propose import preview
 from tests.support.builder import Builder
 from tests.support.foreign import PROMPT, RULE, Codex, Messages, Stream, as_lines, session
 
@@ -200,7 +201,7 @@ def test_a_file_that_was_empty_can_be_approved(path, open_path):
     opened = open_path(path)
     assert opened.snapshot.ledger.total == 0
     session(Codex)[0].write(path)
-    outcome = approve_micro(opened, preview(opened, opened.refresh(), Selector(Rule.LAST, 1)).plan)
+    outcome = approve_plan(opened, preview(opened, opened.refresh(), Selector(clear.LAST, 1)).plan)
     assert PROMPT in outcome.path.read_text()
 
 

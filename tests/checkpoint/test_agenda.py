@@ -7,7 +7,7 @@ import pytest
 from ctxvet.checkpoint import document as doc
 from ctxvet.checkpoint.agenda import RuleStatus, drop_rule, keep_rule
 from ctxvet.checkpoint.draft import Draft, parse_draft
-from ctxvet.workflow.compact.approval import approve_draft
+from ctxvet.workflow.compact.approve import approve_draft
 from ctxvet.workflow.sessions.open_session import OpenSession
 from tests.support.builder import Builder, filler
 from tests.support.checkpointing import approved, context_text, drafter_for, work_on, working_session

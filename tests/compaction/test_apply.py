@@ -13,8 +13,8 @@ from ctxvet.compaction.plan import Checkpoint, Fate, Plan
 from ctxvet.errors import CtxvetError
 from ctxvet.session import marks
 from ctxvet.session.items import Kind
-from ctxvet.workflow.compact.approval import approve_micro
-from ctxvet.workflow.compact.preview import base_plan, set_pinned
+from ctxvet.workflow.compact.approve import approve_plan
+from ctxvet.workflow.compact.propose import base_plan, set_pinned
 from tests.support.builder import Builder
 from tests.support.histories import History, blocks_in, check_sums, records_in
 
@@ -96,9 +96,9 @@ def test_invariants_of_the_written_file(case, open_path):
     source, result = opened.path.read_bytes(), apply(snapshot.entries, plan, snapshot.family)
     if not result.changed:
         with pytest.raises(CtxvetError, match="nothing would be cleared"):
-            approve_micro(opened, plan)
+            approve_plan(opened, plan)
         return
-    path = approve_micro(opened, plan).path
+    path = approve_plan(opened, plan).path
     written = open_path(path)
     assert opened.path.read_bytes() == source
     assert not written.snapshot.session.problems
@@ -162,7 +162,7 @@ def test_a_checkpoint_is_followed_by_what_is_still_in_force(tmp_path, open_path)
     session.reads(2)
     opened = open_path(session.write(tmp_path))
     plan = replace(base_plan(opened), checkpoint=Checkpoint("Done.", opened.snapshot.entries[-1].item.id))
-    written = open_path(approve_micro(opened, plan).path)
+    written = open_path(approve_plan(opened, plan).path)
     items = written.snapshot.session.items
     assert [item.kind for item in items] == [Kind.SUMMARY, Kind.TOOL_USE, Kind.TOOL_RESULT, Kind.MEMORY]
     assert items[2].tool.handle == "running"
@@ -184,4 +184,4 @@ def test_a_placeholder_without_brackets_is_known_again(fate, home, tmp_path, ope
     session.reads(1)
     opened = open_path(session.write(tmp_path))
     plan = base_plan(opened, {opened.snapshot.session.items[-1].id: fate})
-    assert open_path(approve_micro(opened, plan).path).snapshot.session.items[-1].cleared
+    assert open_path(approve_plan(opened, plan).path).snapshot.session.items[-1].cleared

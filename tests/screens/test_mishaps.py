@@ -5,7 +5,7 @@ import threading
 import pytest
 
 from ctxvet.screens.review import verdicts
-from ctxvet.workflow.compact.approval import approve_draft
+from ctxvet.workflow.compact.approve import approve_draft
 from ctxvet.workflow.holds import mailbox_of
 from tests.support.driving import driving, hold, written
 

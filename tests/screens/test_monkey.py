@@ -10,7 +10,7 @@ from textual import events
 from ctxvet.sample_sessions import NAMES
 from ctxvet.screens.board.screen import BoardScreen
 from ctxvet.screens.review import verdicts
-from ctxvet.workflow.compact.approval import approve_draft
+from ctxvet.workflow.compact.approve import approve_draft
 from ctxvet.workflow.sessions.demo import Demo
 from tests.support.builder import Builder, filler
 from tests.support.driving import driving

@@ -3,7 +3,7 @@
 from msgspec.structs import replace
 
 from ctxvet.sample_sessions import FOLDER
-from ctxvet.workflow.compact.approval import approve_draft
+from ctxvet.workflow.compact.approve import approve_draft
 from ctxvet.workflow.compact.drafting import Drafter
 from tests.support.driving import RULE, driving
 

@@ -12,7 +12,7 @@ from ctxvet.checkpoint.draft import Draft
 from ctxvet.sample_sessions import FOLDER
 from ctxvet.screens.review.decisions import AgendaLayout
 from ctxvet.screens.review.state import checked
-from ctxvet.workflow.compact.approval import approve_draft
+from ctxvet.workflow.compact.approve import approve_draft
 from ctxvet.workflow.compact.drafting import Drafter, saved_draft_file
 from tests.support.driving import RULE, driving, written
 from tests.support.rig import Rig, error, reply, text

@@ -10,7 +10,9 @@ from hypothesis import strategies as st
 from ctxvet.checkpoint.checks import Kept
 from ctxvet.compaction.apply import apply
 from ctxvet.compaction.plan import Fate, Plan
-from ctxvet.compaction.selection import Rule, Selector, select
+from ctxvet.compaction.strategies import clear
+from ctxvet.compaction.strategies.registry import propose
+from ctxvet.compaction.strategies.strategy import Context, Selector
 from ctxvet.ledger.estimator import Family
 from ctxvet.sample_sessions import FOLDER, NAMES
 from ctxvet.session.items import Kind
@@ -355,9 +357,9 @@ def test_every_frame_adds_up_and_keeps_calls_paired(samples, data, window, thres
 @pytest.mark.parametrize(
     ("setting", "selector"),
     [
-        ("keep = 4", Selector(Rule.LAST, 4)),
-        ("rounds = 2", Selector(Rule.ROUNDS, 2)),
-        ("live_budget = 9000", Selector(Rule.BUDGET, 9000)),
+        ("keep = 4", Selector(clear.LAST, 4)),
+        ("rounds = 2", Selector(clear.ROUNDS, 2)),
+        ("live_budget = 9000", Selector(clear.BUDGET, 9000)),
     ],
 )
 def test_editing_in_part_equals_applying_to_the_whole_context(home, open_path, setting, selector):
@@ -367,7 +369,7 @@ def test_editing_in_part_equals_applying_to_the_whole_context(home, open_path, s
     run, entries, family = found.run("mine", PLAIN), (), Family.CLAUDE_OLD
     for index, step in enumerate(found.recording.steps):
         entries, unseen = (*entries, *step.added), {entry.item.id for entry in step.added}
-        plan = select(entries, selector, Settings(), family, Plan(), unseen, fate=Fate.DROP).plan
+        plan = propose(Context(entries, Settings(), family, Plan(), unseen, fate=Fate.DROP), selector).plan
         entries = apply(entries, plan, family).entries
         assert run.context(index) == list(entries)
     assert len(events(run, EventKind.MICRO)) > 5
@@ -378,9 +380,9 @@ def test_a_thousand_calls_touch_each_entry_only_a_few_times(tmp_path, monkeypatc
     found, touched = simulator_of(long_session(1000, "claude-opus-4-7").write(tmp_path)), []
 
     def counting(function):
-        return lambda entries, *rest: touched.append(len(entries)) or function(entries, *rest)
+        return lambda one, *rest: touched.append(len(getattr(one, "entries", one))) or function(one, *rest)
 
-    for module, function in ((summarising, apply), (folding, apply), (clearing, select), (epoch, apply)):
+    for module, function in ((summarising, apply), (folding, apply), (clearing, propose), (epoch, apply)):
         monkeypatch.setattr(module, function.__name__, counting(function))
     entries = len(list(found.recording.items()))
     for window in (200_000, 1_000_000):

@@ -4,7 +4,7 @@ import json
 import random
 
 from ctxvet.checkpoint.draft import Draft, parse_draft
-from ctxvet.workflow.compact.approval import approve_draft
+from ctxvet.workflow.compact.approve import approve_draft
 from ctxvet.workflow.compact.drafting import Drafter
 from ctxvet.workflow.sessions.open_session import OpenSession
 from tests.support.builder import Builder

@@ -16,13 +16,12 @@ from ctxvet.views.inspector.outline import View as View
 from ctxvet.workflow.sessions.open_session import OpenSession, Snapshot
 
 if TYPE_CHECKING:
-    from ctxvet.compaction.selection import Selector
+    from ctxvet.compaction.strategies.strategy import Selector
     from ctxvet.ledger.cache import Prices
     from ctxvet.store.mailbox import Hold
     from ctxvet.views.inspector.sources import Insights
     from ctxvet.widgets.chart import Series
-    from ctxvet.workflow.compact.outlook import Way
-    from ctxvet.workflow.compact.preview import Preview
+    from ctxvet.workflow.compact.propose import Preview
     from ctxvet.workflow.explain.cost import MissCost, SessionCost
 
 
@@ -55,7 +54,7 @@ class Index(Struct, frozen=True):
 class Outlook(Struct, frozen=True):
     """What each way of compacting would free."""
 
-    would_free: "dict[Way, int]" = {}
+    would_free: dict[str, int] = {}  # by strategy
     prices: "Prices | None" = None
 
 

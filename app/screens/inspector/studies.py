@@ -135,10 +135,11 @@ class Studies:
 
     def _outlook(self) -> Outlook:
         from ctxvet.store.prices import prices_for
-        from ctxvet.workflow.compact.outlook import would_free
+        from ctxvet.workflow.compact.propose import estimates
 
         live = self._store.state.live
-        return Outlook(would_free(self._opened, live), prices_for(live.session.model))
+        freed = {key: live.ledger.total - after for key, after in estimates(self._opened, live).items()}
+        return Outlook(freed, prices_for(live.session.model))
 
     def _cost(self) -> "SessionCost":
         from ctxvet.workflow.explain.cost import CostMeter

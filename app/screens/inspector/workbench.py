@@ -19,8 +19,8 @@ from ctxvet.workflow.sessions.open_session import OpenSession
 from .state import Choices, State, Store
 
 if TYPE_CHECKING:
-    from ctxvet.compaction.selection import Selector
-    from ctxvet.workflow.compact.preview import Preview
+    from ctxvet.compaction.strategies.strategy import Selector
+    from ctxvet.workflow.compact.propose import Preview
 
 
 class Step(Struct, frozen=True):
@@ -39,7 +39,7 @@ def with_preview(page: Page, opened: OpenSession, earlier: State, state: State) 
         return replace(state, preview=None) if state.preview else state
     if state.preview and choices is earlier.choices and snapshot is earlier.snapshot:
         return state
-    from ctxvet.workflow.compact.preview import preview
+    from ctxvet.workflow.compact.propose import preview
 
     present = {item.id for item in snapshot.session.items}
     fates = {id: fate for id, fate in choices.fates.items() if id in present}
@@ -77,12 +77,12 @@ class Workbench:
             self._choose(selector.adjusted(steps), self._choices.fates)
 
     def ask_for_rule(self) -> None:
-        from ctxvet.compaction.selection import Rule
+        from ctxvet.compaction.strategies.registry import RULES
         from ctxvet.screens.dialogs import Choose
 
         if (current := self._choices.selector) is None:
             return
-        selectors = [current if rule is current.rule else self._default(rule) for rule in Rule]
+        selectors = [current if rule is current.rule else self._default(key) for key, rule in RULES.items()]
 
         def chosen(index: int | None) -> None:
             if index is not None:
@@ -118,7 +118,7 @@ class Workbench:
         self.set_pins(items, pinned=not any(item.id in self._choices.pins for item in items))
 
     def set_pins(self, items: list[Item], pinned: bool) -> None:
-        from ctxvet.workflow.compact.preview import set_pinned
+        from ctxvet.workflow.compact.propose import set_pinned
 
         before = self._opened.notes.pins()
         set_pinned(self._opened, items, pinned)
@@ -131,7 +131,7 @@ class Workbench:
         self._replay(self._redo, self._undo)
 
     def export_rule(self) -> None:
-        from ctxvet.compaction.selection import context_management
+        from ctxvet.compaction.strategies.api_editing import context_management
         from ctxvet.screens.reader import ReaderScreen
 
         if selector := self._choices.selector:
@@ -141,7 +141,7 @@ class Workbench:
 
     def approve(self) -> None:
         from ctxvet.screens.approving import confirm_and_approve
-        from ctxvet.workflow.compact.approval import approve_micro
+        from ctxvet.workflow.compact.approve import approve_plan
 
         self.reload_pins()
         preview = self._store.state.preview
@@ -157,14 +157,14 @@ class Workbench:
                 self._opened,
                 "Approve this micro-compact?",
                 _summary(preview),
-                lambda: approve_micro(self._opened, preview.plan),
+                lambda: approve_plan(self._opened, preview.plan),
                 lambda: self._choose(None, {}),
             )
 
     def _default(self, rule: str) -> "Selector":
-        from ctxvet.compaction.selection import Rule, Selector
+        from ctxvet.compaction.strategies.registry import RULES
 
-        return Selector.default(Rule(rule), self._opened.workspace.settings)
+        return RULES["fold" if rule == "deep" else rule].default(self._opened.workspace.settings)
 
     def _is_read_whole(self) -> bool:
         is_partial = self._store.state.snapshot.session.partial

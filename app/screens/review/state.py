@@ -6,8 +6,8 @@ from msgspec import Struct
 
 from ctxvet.checkpoint.agenda import Agenda
 from ctxvet.checkpoint.draft import Draft
+from ctxvet.workflow.compact.deliver import not_carried
 from ctxvet.workflow.compact.drafting import Drafter, Review
-from ctxvet.workflow.compact.left_behind import not_carried
 
 
 class View(StrEnum):

@@ -7,7 +7,7 @@ from ctxvet.text import one_line, plural
 from ctxvet.views.savings import size_change
 from ctxvet.widgets.lines import Line
 from ctxvet.workflow import holds
-from ctxvet.workflow.compact.approval import approve_draft
+from ctxvet.workflow.compact.approve import approve_draft
 from ctxvet.workflow.compact.draft_job import counting_host, exact_size
 from ctxvet.workflow.compact.drafting import saved_draft_file
 from ctxvet.workflow.sessions.open_session import OpenSession

@@ -22,7 +22,7 @@ from ctxvet.workflow.sessions.open_session import Snapshot
 from .outline import LazyRows, Row, RowList, heading
 
 if TYPE_CHECKING:
-    from ctxvet.workflow.compact.preview import Preview
+    from ctxvet.workflow.compact.propose import Preview
 
 _WIDTH_FOR_NOTES, _WIDTH_FOR_NUMBERS = 76, 44
 
@@ -108,7 +108,7 @@ class Verdicts:
     def explanation(self, item: Item) -> list[Line]:
         if not self.preview:
             return [[("Pinned", "bold accent"), (": it stays word for word.", "")]] if item.id in self.pins else []
-        from ctxvet.views.savings import FLAGS, REASONS
+        from ctxvet.views.savings import FLAGS
 
         if self._goes_unasked(item):
             return [[("Dropped", "bold"), (": thinking is valid only while nothing before it changes.", "")]]
@@ -116,8 +116,8 @@ class Verdicts:
         if not reason:
             return []
         verb = "Folded" if item.id in self._folded else "Cleared" if self.is_cleared(item) else "Kept"
-        verdict = [(verb, "bold"), (f": {REASONS[reason]}", "")]
-        if flag and FLAGS[flag] != REASONS[reason]:
+        verdict = [(verb, "bold"), (f": {reason}", "")]
+        if flag and FLAGS[flag] != reason:
             safety, tone = ("risky", "warn") if flag.risky else ("safe", "ok")
             verdict.append((f" · {safety} to clear: {FLAGS[flag]}", tone))
         line = self.preview.result.lines.get(item.id)

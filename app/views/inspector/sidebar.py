@@ -20,8 +20,7 @@ from .sources import LAYER_MEANINGS, Insights, advice_key, advice_row, name_of, 
 
 if TYPE_CHECKING:
     from ctxvet.ledger.cache import Prices
-    from ctxvet.workflow.compact.outlook import Way
-    from ctxvet.workflow.compact.preview import Preview
+    from ctxvet.workflow.compact.propose import Preview
     from ctxvet.workflow.explain.cost import MissCost, SessionCost
 
 _WIDTH_FOR_FIXES = 40
@@ -85,24 +84,15 @@ def more_advice_rows(rest: Sequence[Advice]) -> list[Row]:
     return [Row(lambda width: [(f"  {len(rest)} more ›", "accent")], "advice", "More advice", about, target=place)]
 
 
-def freeing_rows(would_free: "Mapping[Way, int]") -> list[Row]:
+def freeing_rows(would_free: Mapping[str, int]) -> list[Row]:
     return section("Would free", [_freeing_row(way, tokens) for way, tokens in would_free.items()])
 
 
-def _freeing_row(way: "Way", tokens: int) -> Row:
-    from ctxvet.workflow.compact.outlook import Way
+def _freeing_row(way: str, tokens: int) -> Row:
+    from ctxvet.compaction.strategies.registry import STRATEGIES
 
-    clearing = "Clears all but the latest tool results. The thinking that follows a cleared one goes too."
-    name, action, meaning = {
-        Way.MICRO: ("micro-compact", "micro", clearing),
-        Way.DEEP: (
-            "deep micro-compact",
-            "deep",
-            "Also folds old tool calls into a line each, and drops stale notices.",
-        ),
-        Way.CHECKPOINT: ("checkpoint", "checkpoint", "A summary that you review replaces all but the last rounds."),
-        Way.MEMORY: ("from memory", "checkpoint('memory')", "A checkpoint made from the session memory."),
-    }[way]
+    name, meaning = STRATEGIES[way].title, STRATEGIES[way].meaning
+    action = {"clear": "micro", "fold": "deep"}.get(way, way)
     row = figure_row(
         name,
         f"~{short(max(tokens, 0))}",

@@ -17,7 +17,7 @@ from ctxvet.summarizers.destination import destination
 from ctxvet.summarizers.summarizer import Options, Quote
 from ctxvet.text import plural
 
-from .approval import about_session
+from .deliver import about_session
 from .drafting import Drafter, Fates, Review
 
 

@@ -32,7 +32,7 @@ from ctxvet.workflow.lineage import LineageItems
 from ctxvet.workflow.sessions.open_session import OpenSession, Snapshot
 
 from .gathering import gathered
-from .preview import base_plan
+from .propose import base_plan
 from .working_set import WorkingSet
 
 Fates = dict[str, Fate] | None

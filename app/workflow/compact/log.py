@@ -8,19 +8,20 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from ctxvet.checkpoint.checks import SearchableText
+from ctxvet.checkpoint.memory import rule_fingerprint
 from ctxvet.errors import CtxvetError
 from ctxvet.session.context import Call
 from ctxvet.store.events import Event
 from ctxvet.transcripts.transcript import Transcript
 from ctxvet.workflow import holds
 from ctxvet.workflow.index.growth import resumed_history
-from ctxvet.workflow.sessions.kept import SessionFinder
+from ctxvet.workflow.sessions.kept import SessionFinder, source_of
 from ctxvet.workflow.sessions.open_session import OpenSession
 from ctxvet.workflow.workspace import Workspace
 
-from .landing import checkpoint_text
-from .overrides import overridden_rules
-from .recovery import finish_interrupted
+from .approve import FINGERPRINT
+from .drafting import Drafter
+from .landing import checkpoint_text, finish_interrupted
 
 
 class LogEntry(Struct, frozen=True):
@@ -47,7 +48,7 @@ def read_log(workspace: Workspace, lineage: str | None = None) -> tuple[list[Log
         located = replace(event, target=str(target.ref)) if target else event
         call = _next_call(workspace, located, target) if target else None
         status = _status(located, verdicts.get(event.event_id), call, target)
-        shown = replace(event, overridden=overridden_rules(workspace, event))
+        shown = replace(event, overridden=_overridden_rules(workspace, event))
         faults, summary = workspace.events.faults(event), checkpoint_text(workspace, event)
         entries.append(LogEntry(shown, status, call.input if call else None, faults, summary))
     return entries, problems
@@ -91,3 +92,14 @@ def _status(event: Event, verdict: Event | None, call: Call | None, target: Tran
     if holds.landed(event):
         return "delivered, unreviewed" if event.unreviewed else "delivered"
     return holds.undelivered_status(event)
+
+
+def _overridden_rules(workspace: Workspace, event: Event) -> tuple[str, ...]:
+    """In the person's words, read again from the event's source. One that is not found there stays a fingerprint."""
+    words = {}
+    if any(rule.startswith(FINGERPRINT) for rule in event.overridden):
+        with suppress(CtxvetError, OSError):
+            opened = OpenSession(workspace, source_of(workspace, event).until(event.source_end))
+            rules = Drafter(opened, opened.snapshot).evidence.rules.values()
+            words = {FINGERPRINT + rule_fingerprint(rule.text): rule.text for rule in rules}
+    return tuple(workspace.mask(words[rule]).text if rule in words else rule for rule in event.overridden)

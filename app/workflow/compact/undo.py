@@ -1,12 +1,14 @@
 """The way back to the context as it was before an approval. Nothing is deleted."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from ctxvet.agents.registry import split_name
 from ctxvet.errors import CtxvetError
+from ctxvet.session.items import Author, Item, Kind
 from ctxvet.session.reference import SessionRef
 from ctxvet.store.events import Event
 from ctxvet.store.files import locked
@@ -18,10 +20,27 @@ from ctxvet.workflow.sessions.kept import find_session, is_copy, keep_source, ke
 from ctxvet.workflow.sessions.open_session import OpenSession
 from ctxvet.workflow.workspace import Workspace
 
-from .approval import Outcome
-from .delivery import deliver, own_ref, resume_command
-from .recovery import finish_interrupted
-from .work import Branch, WorkFinder
+from .deliver import Outcome, own_ref, resume_command, write_session
+from .landing import context_digest, finish_interrupted, likeness, messages, position_after, sessions_made_by
+
+Run = tuple[Transcript, list[Part]]
+
+# Thinking is bound to the context that it followed. The rest stands in for history, which comes back.
+_NOT_WORK = (Kind.THINKING, Kind.PREFIX, Kind.SUMMARY)
+_NO_WORK_HINT = "To go back without that work, run `ctxvet undo {} --no-work`."
+
+
+class Branch(Struct, frozen=True):
+    """One way in which the conversation went on."""
+
+    session_id: str  # where it ends
+    runs: list[Run]
+    approvals: tuple[Event, ...] = ()  # the later ones that it passed through
+
+    @property
+    def said(self) -> list[str]:
+        return [likeness(item) for _, parts in self.runs for item in messages(part.item for part in parts)]
+
 
 _NO_WORK = Branch("", [])
 
@@ -39,7 +58,7 @@ def undo(
         event = _undoable(events, event_id, lineage)
         if event.route == "gate" and (outcome := _withdrawn(workspace, event)):
             return outcome
-        finder = WorkFinder(workspace, event, events, work_from)
+        finder = _WorkFinder(workspace, event, events, work_from)
         source, end, branches = (_after_gate if event.route == "gate" else _after_file)(finder, keep_work)
         branch = _chosen(branches, work_from, event)
         outcome = _go_back(OpenSession(workspace, source), end, event, branch)
@@ -86,7 +105,7 @@ def _withdrawn(workspace: Workspace, event: Event) -> Outcome | None:
     return replace(outcome, command="") if holds.is_gated(source) else outcome
 
 
-def _after_file(finder: WorkFinder, keep_work: bool) -> tuple[Transcript, int, list[Branch]]:
+def _after_file(finder: "_WorkFinder", keep_work: bool) -> tuple[Transcript, int, list[Branch]]:
     """The source, where its context ends, and the work done since."""
     event = finder.undone
     source = source_of(finder.workspace, event)
@@ -95,7 +114,7 @@ def _after_file(finder: WorkFinder, keep_work: bool) -> tuple[Transcript, int, l
     return source, event.source_end, finder.branches(*finder.result_of(event)) if keep_work and has_result else []
 
 
-def _after_gate(finder: WorkFinder, keep_work: bool) -> tuple[Transcript, int, list[Branch]]:
+def _after_gate(finder: "_WorkFinder", keep_work: bool) -> tuple[Transcript, int, list[Branch]]:
     """As `_after_file`, where the source and the result are one session."""
     workspace, event = finder.workspace, finder.undone
     live = find_session(workspace, event.source, event.session)
@@ -136,7 +155,7 @@ def _go_back(source: OpenSession, end: int, event: Event, branch: Branch) -> Out
     if not from_copy:
         record = keep_source(original, replace(record, source=str(source.ref)))
     beside = _former_place(source, event) if from_copy else own_ref(source)
-    record = deliver(original, record, [(original.transcript, parts), *branch.runs], beside)
+    record = write_session(original, record, [(original.transcript, parts), *branch.runs], beside)
     since = f" and the {plural(len(added), 'item')} added since" if added else ""
     message = f"A new session holds the original context{since}."
     if from_copy:
@@ -177,3 +196,110 @@ def _unchanged(source: OpenSession, record: Event, message: str) -> Outcome:
         after_tokens=source.snapshot.ledger.total,
     )
     return Outcome(source.workspace.events.record(back), resume_command(source, Path(back.target)), message)
+
+
+class _WorkFinder:
+    """Follows a lineage forward from one approval. It refuses where it cannot tell what was added."""
+
+    def __init__(self, workspace: Workspace, undone: Event, events: Sequence[Event], work_from: str = "") -> None:
+        """With `work_from`, only branches that end in a session whose id starts so are looked for."""
+        self.workspace, self.undone, self.work_from = workspace, undone, work_from
+        self.later = [event for event in events if event.lineage == undone.lineage and event.time > undone.time]
+
+    def branches(self, result: Transcript, start: int) -> list[Branch]:
+        """Less any that another one continues. Where no work was done at all, there is one, which is empty."""
+        found = [*self._from(self.undone, result, start), *self._from_forks(self.undone)]
+        found = [branch for branch in found if branch.session_id.startswith(self.work_from)]
+        distinct: list[Branch] = []
+        for branch in sorted(found, key=lambda branch: (-len(branch.said), -len(branch.approvals))):
+            said = branch.said
+            if all(longer.said[: len(said)] != said for longer in distinct):
+                distinct.append(branch if said else replace(branch, runs=[]))
+        return distinct
+
+    def result_of(self, event: Event) -> tuple[Transcript, int]:
+        """The session that `event` led to, and where in it the work begins."""
+        workspace = self.workspace
+        target = find_session(workspace, event.target, event.target_id)
+        target = target or kept_copy(workspace, event.lineage, event.target)
+        if target is None:
+            raise self.refusal(f"{event.target} is gone, so the work done in it cannot be kept")
+        if position_holds(workspace, target, event.target_end, event.target_hash):
+            return target, event.target_end
+        start = position_after(target, event.target_context)
+        if start is None:
+            raise self.refusal(f"{target.ref} no longer starts with what was approved, so the work in it is unclear")
+        return target, start
+
+    def _from(self, event: Event, session: Transcript, start: int) -> Iterator[Branch]:
+        """The branches that go through `session`, which `event` led to."""
+        session_id = session.read().id
+        made_here = [
+            later
+            for later in self.later
+            if later.time > event.time
+            and later.target
+            and (later.session == session_id or later.source == event.target)
+        ]
+        gated = tuple(later for later in made_here if later.route == "gate")
+        yield Branch(session_id, self._added(session, start), gated)
+        for later in made_here:
+            if later.route == "file" and later.target != later.source:
+                yield from self._through(later, session, start, event.target_end or start)
+
+    def _through(self, event: Event, session: Transcript, start: int, written_end: int) -> Iterator[Branch]:
+        """The branches that leave `session` by way of a later approval or undo. `written_end` is `start` in a copy."""
+        if not position_holds(self.workspace, session, event.source_end, event.source_hash):
+            copy = kept_copy(self.workspace, event.lineage, event.source, event.event_id)
+            if copy is None:
+                raise self.refusal(f"{event.source} was changed, so the work in it is unclear")
+            session, start = copy, written_end
+        before = session.until(event.source_end)
+        if not (result := self._later_result(event)):
+            return
+        target, target_start = result
+        if event.event_type == "undo":  # what it wrote after its original is work too
+            target_start = position_after(target, context_digest(before.read().items)) or target_start
+        gated = (other for other in self.later if other.route == "gate" and other.session == event.session)
+        earlier = [other for other in gated if other.time < event.time]
+        for branch in (*self._from(event, target, target_start), *self._from_forks(event)):
+            runs = [*self._added(before, start), *branch.runs]
+            yield Branch(branch.session_id, runs, (*earlier, event, *branch.approvals))
+
+    def _later_result(self, event: Event) -> tuple[Transcript, int] | None:
+        """None for one that cannot be read, where the person has given it up or chosen another."""
+        try:
+            return self.result_of(event)
+        except CtxvetError as error:
+            if self.work_from or any(later.about == event.event_id for later in self.later):
+                return None
+            raise CtxvetError(f"{error} To keep the work before it, use `--work-from {event.session}`.") from None
+
+    def _from_forks(self, event: Event) -> Iterator[Branch]:
+        for session in sessions_made_by(self.workspace, event) if event.target_context else ():
+            is_fork = session.read().id != event.target_id and str(session.ref) != event.target
+            if is_fork and (start := position_after(session, event.target_context)) is not None:
+                yield from self._from(replace(event, target=str(session.ref), target_end=start), session, start)
+
+    def _added(self, session: Transcript, start: int) -> list[Run]:
+        """One run for each stretch between compactions."""
+        opened = OpenSession(self.workspace, session)
+        is_repeat = holds.repeats(opened, start)
+        runs: list[Run] = []
+        while True:
+            compaction = opened.snapshot.session.compaction
+            floor = max(start, compaction.position if compaction else 0)
+            added = (entry for entry in opened.snapshot.entries if entry.item.position >= floor)
+            parts = [Part(entry.item, entry.tokens) for entry in added if _is_work(entry.item)]
+            if parts := [part for part in parts if not is_repeat(part.item)]:
+                runs.insert(0, (opened.transcript, parts))
+            if not compaction or compaction.position < start:
+                return runs
+            opened = OpenSession(self.workspace, opened.transcript.until(compaction.position))
+
+    def refusal(self, reason: str) -> CtxvetError:
+        return CtxvetError(f"{reason}. {_NO_WORK_HINT.format(self.undone.event_id)}")
+
+
+def _is_work(item: Item) -> bool:
+    return item.kind not in _NOT_WORK and item.author is not Author.CTXVET

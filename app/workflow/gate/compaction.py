@@ -149,9 +149,9 @@ class Compaction:
         return fallback.allowed(self.opened, self.question, self.question.focus or order.focus)
 
     def _fold(self) -> Answer:
-        from ctxvet.workflow.compact.approval import approve_micro
+        from ctxvet.workflow.compact.approve import approve_plan
 
-        approve_micro(self.opened, offers.deep(self.opened).plan)
+        approve_plan(self.opened, offers.deep(self.opened).plan)
         return self._deliver()
 
     def _summarize(self, focus: str) -> Answer:

@@ -7,7 +7,7 @@ from ctxvet.errors import CtxvetError, describe
 from ctxvet.store.files import write_whole
 from ctxvet.store.mailbox import Mailbox
 from ctxvet.summarizers.prompts import summary_in
-from ctxvet.workflow.compact.approval import approve_draft
+from ctxvet.workflow.compact.approve import approve_draft
 from ctxvet.workflow.compact.drafting import Drafter, read_draft, save_draft, saved_draft_file
 from ctxvet.workflow.sessions.open_session import OpenSession
 

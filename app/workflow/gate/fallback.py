@@ -5,8 +5,8 @@ from msgspec.structs import replace
 from ctxvet.agents.gate import Answer, Attendance, Question
 from ctxvet.store.events import Event
 from ctxvet.store.mailbox import Mailbox
-from ctxvet.workflow.compact.approval import about_session
 from ctxvet.workflow.compact.carrying import carried_text
+from ctxvet.workflow.compact.deliver import about_session
 from ctxvet.workflow.compact.drafting import Drafter
 from ctxvet.workflow.compact.landing import record_landings
 from ctxvet.workflow.holds import CLIENT_SUMMARIZER

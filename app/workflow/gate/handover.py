@@ -13,7 +13,7 @@ from ctxvet.store.mailbox import Order
 from ctxvet.store.notes import Content
 from ctxvet.text import one_line
 from ctxvet.workflow import holds
-from ctxvet.workflow.compact.approval import archive_and_lay_out, with_result
+from ctxvet.workflow.compact.deliver import archive_and_lay_out, with_result
 from ctxvet.workflow.compact.landing import record_landings
 from ctxvet.workflow.sessions.kept import keep_source
 from ctxvet.workflow.sessions.open_session import OpenSession, Snapshot

@@ -6,10 +6,9 @@ from msgspec.structs import replace
 from ctxvet.compaction.apply import Result, apply
 from ctxvet.compaction.cut import default_cut, last_before
 from ctxvet.compaction.plan import Checkpoint
-from ctxvet.compaction.selection import Rule, Selector
 from ctxvet.errors import CtxvetError
 from ctxvet.session.items import Kind
-from ctxvet.workflow.compact.preview import Preview, base_plan, preview
+from ctxvet.workflow.compact.propose import Preview, base_plan, preview
 from ctxvet.workflow.sessions.open_session import OpenSession
 
 # The share of the way to the trigger that a fold must leave free, or the gate would soon ask again.
@@ -35,7 +34,7 @@ def offers(opened: OpenSession) -> Offers:
 
 
 def deep(opened: OpenSession) -> Preview:
-    return preview(opened, opened.snapshot, Selector.default(Rule.DEEP, opened.workspace.settings))
+    return preview(opened, opened.snapshot)
 
 
 def summarised(opened: OpenSession) -> Result | None:

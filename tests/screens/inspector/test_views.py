@@ -4,10 +4,11 @@ import re
 
 import pytest
 
-from ctxvet.compaction.selection import Rule, Selector
+from ctxvet.compaction.strategies import clear
+from ctxvet.compaction.strategies.strategy import Selector
 from ctxvet.screens.inspector.state import View
-from ctxvet.workflow.compact.approval import approve_micro
-from ctxvet.workflow.compact.preview import preview
+from ctxvet.workflow.compact.approve import approve_plan
+from ctxvet.workflow.compact.propose import preview
 from tests.support.driving import driving
 
 SONNET = {"input_tokens": 3, "cache_read_input_tokens": 0.3, "cache_creation_input_tokens": 3.75, "output_tokens": 15}
@@ -122,8 +123,8 @@ async def test_a_search_goes_on_in_what_arrives(built, tmp_path, open_path):
 
 async def test_a_search_reaches_into_the_session_that_an_approval_replaced(built, tmp_path, open_path):
     opened = open_path(built.write(tmp_path))
-    plan = preview(opened, opened.refresh(), Selector(Rule.LAST, 0)).plan
-    async with driving(open_path(approve_micro(opened, plan).path)) as app:
+    plan = preview(opened, opened.refresh(), Selector(clear.LAST, 0)).plan
+    async with driving(open_path(approve_plan(opened, plan).path)) as app:
         app.send(*"/needle_777", "enter")
         await app.until("Came with call 8 of session ")
         await app.press("enter", until="needle_778 = compute")

@@ -13,9 +13,9 @@ from ctxvet.checkpoint.draft import Draft
 from ctxvet.compaction.cut import range_of_rounds
 from ctxvet.compaction.plan import Fate
 from ctxvet.session.items import Kind
-from ctxvet.workflow.compact.approval import MissingRulesError, approve_micro
+from ctxvet.workflow.compact.approve import MissingRulesError, approve_plan
 from ctxvet.workflow.compact.drafting import Drafter
-from ctxvet.workflow.compact.preview import base_plan
+from ctxvet.workflow.compact.propose import base_plan
 from ctxvet.workflow.sessions.open_session import OpenSession
 from tests.support.builder import Builder
 from tests.support.checkpointing import (
@@ -183,7 +183,7 @@ def _with_additions(text):
 
 def _micro_compact(opened, number):
     results = [item.id for item in opened.refresh().session.items if item.kind is Kind.TOOL_RESULT]
-    outcome = approve_micro(opened, base_plan(opened, dict.fromkeys(results, Fate.ARCHIVE)))
+    outcome = approve_plan(opened, base_plan(opened, dict.fromkeys(results, Fate.ARCHIVE)))
     return OpenSession.at_path(opened.workspace, outcome.path)
 
 

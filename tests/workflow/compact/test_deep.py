@@ -11,10 +11,11 @@ import pytest
 
 from ctxvet.compaction.apply import apply
 from ctxvet.compaction.plan import Plan
-from ctxvet.compaction.selection import Rule, Selector
+from ctxvet.compaction.strategies.fold import ROUNDS
+from ctxvet.compaction.strategies.strategy import Selector
 from ctxvet.session import marks
 from ctxvet.session.items import Kind
-from ctxvet.workflow.compact.preview import preview, set_pinned
+from ctxvet.workflow.compact.propose import preview, set_pinned
 from ctxvet.workflow.workspace import Workspace
 from scripts.compaction import freed_shares, large_contexts
 from tests.support.builder import Builder, filler
@@ -183,7 +184,7 @@ def test_the_number_of_whole_rounds_can_be_given(session, fold, cli, projects):
 @pytest.mark.parametrize("seed", range(25))
 def test_the_written_file_is_the_preview_and_holds_every_word(seed, projects, open_path, fold):
     opened = open_path(History(seed, steps=30).write(projects))
-    shown = preview(opened, opened.snapshot, Selector(Rule.DEEP, seed % 3))
+    shown = preview(opened, opened.snapshot, Selector(ROUNDS, seed % 3))
     stored = msgspec.json.decode(msgspec.json.encode(shown.plan), type=Plan)
     assert apply(opened.snapshot.entries, stored, opened.snapshot.family) == shown.result
     written = open_path(fold(opened.path, "--rounds", seed % 3)["path"])

@@ -7,11 +7,12 @@ import pytest
 
 from ctxvet.compaction.plan import Fate
 from ctxvet.compaction.risks import Flag, refetched
-from ctxvet.compaction.selection import Reason, Rule, Selector
+from ctxvet.compaction.strategies import clear
+from ctxvet.compaction.strategies.strategy import Reason, Selector
 from ctxvet.session.context import History as CallHistory
 from ctxvet.simulation.recording import record
-from ctxvet.views.savings import FLAGS, REASONS
-from ctxvet.workflow.compact.preview import preview, set_pinned
+from ctxvet.views.savings import FLAGS
+from ctxvet.workflow.compact.propose import preview, set_pinned
 from tests.support.builder import Builder, filler
 from tests.support.histories import IMAGE, blocks_in, records_in
 
@@ -62,19 +63,19 @@ def test_an_idle_gap_clears_what_came_before_it(session, micro):
     session.user("Back again.")
     session.reads(6)
     assert micro("--idle", 60, "--at", 9)["cleared"] == old
-    assert set(by_id(micro("--idle", 62, "--at", 9), "reason").values()) == {REASONS[Reason.NO_GAP]}
+    assert set(by_id(micro("--idle", 62, "--at", 9), "reason").values()) == {Reason.NO_GAP}
 
 
 def test_why_a_result_is_kept(session, micro, projects, open_path):
     rejection = "The user doesn't want to proceed. To tell you how to proceed, the user said:\n" + filler(30)
     expected = {
-        session.tool("Read", filler(60), file_path="/a"): REASONS[Reason.PINNED],
-        session.tool("mcp__db__query", filler(60)): REASONS[Reason.INELIGIBLE],
-        session.tool("Bash", "ok", command="true"): REASONS[Reason.NO_SAVING],
-        session.tool("Bash", filler(60) + "\n1 failed", command="pytest | tail"): REASONS[Reason.FAILING_TEST],
-        session.tool("Edit", rejection, failed=True, file_path="/b"): REASONS[Reason.YOUR_WORDS],
-        session.reads(1)[0]: REASONS[Reason.SELECTED],
-        session.reads(1)[0]: REASONS[Reason.RECENT],
+        session.tool("Read", filler(60), file_path="/a"): Reason.PINNED,
+        session.tool("mcp__db__query", filler(60)): Reason.INELIGIBLE,
+        session.tool("Bash", "ok", command="true"): Reason.NO_SAVING,
+        session.tool("Bash", filler(60) + "\n1 failed", command="pytest | tail"): Reason.FAILING_TEST,
+        session.tool("Edit", rejection, failed=True, file_path="/b"): Reason.YOUR_WORDS,
+        session.reads(1)[0]: Reason.SELECTED,
+        session.reads(1)[0]: Reason.RECENT,
     }
     opened = open_path(session.write(projects))
     set_pinned(opened, [opened.snapshot.session.items[2]], True)
@@ -85,7 +86,7 @@ def test_a_choice_wins_over_the_rule(session, projects, open_path):
     ids = session.reads(3)
     opened = open_path(session.write(projects))
     first, _, last = opened.snapshot.session.items[2::2]
-    shown = preview(opened, opened.snapshot, Selector(Rule.LAST, 1), {first.id: Fate.VERBATIM, last.id: Fate.DROP})
+    shown = preview(opened, opened.snapshot, Selector(clear.LAST, 1), {first.id: Fate.VERBATIM, last.id: Fate.DROP})
     assert [item.tool_use_id for item in shown.cleared] == ids[1:]
     assert [entry.item.tool_use_id for entry in shown.result.archived] == [ids[1]]
 
@@ -166,7 +167,7 @@ def test_what_was_cleared_can_be_read_back(session, micro, projects, cli, cli_js
     text, picture = (Path(result["content"].partition("Archived at ")[2]) for result in results)
     assert text.read_text(encoding="utf-8") == cli("show", text).stdout.rstrip("\n") == output
     assert picture.read_bytes().startswith(b"\x89PNG")
-    assert set(by_id(cli_json("micro", written, "--keep", 0), "reason").values()) == {REASONS[Reason.CLEARED]}
+    assert set(by_id(cli_json("micro", written, "--keep", 0), "reason").values()) == {Reason.CLEARED}
 
 
 def test_wrong_usage(session, projects, cli):

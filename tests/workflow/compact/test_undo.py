@@ -181,7 +181,7 @@ def test_one_unreadable_event_stops_nothing(source, micro, cli, open_path):
     result = micro(source)
     (Workspace.load().events.folder / "broken.json").write_text("{")
     (Workspace.load().events.folder / "folder.json").mkdir()
-    assert "micro-compact" in cli("log", code=1).stdout
+    assert " clear " in cli("log", code=1).stdout
     assert RULE in cli("draft", result).stdout
     assert "broken.json" in cli("undo").stderr
 

@@ -10,8 +10,8 @@ import pytest
 from ctxvet.compaction.plan import Fate
 from ctxvet.session.items import Kind
 from ctxvet.workflow import holds
-from ctxvet.workflow.compact.approval import approve_micro
-from ctxvet.workflow.compact.preview import base_plan
+from ctxvet.workflow.compact.approve import approve_plan
+from ctxvet.workflow.compact.propose import base_plan
 from ctxvet.workflow.workspace import Workspace
 from tests.support.gated import PAST_TRIGGER, requests
 from tests.support.rig import reply, text, thinking, tool
@@ -48,7 +48,7 @@ def test_live_micro_compact_keeps_skills_pictures_and_queued_words(start, rig, c
     first_call = next(item for item in items if item.kind is Kind.TOOL_USE)
     fates = dict.fromkeys((item.id for item in (first_call, *results[:-1])), Fate.ARCHIVE)
     opened.notes.pin({items[-1].id: "ALL-DONE"})
-    outcome = approve_micro(opened, base_plan(opened, fates))
+    outcome = approve_plan(opened, base_plan(opened, fates))
     assert client.outcome(outcome.event.event_id) == "delivered"
     landed = client.opened.snapshot
     assert landed.session.calls == ()

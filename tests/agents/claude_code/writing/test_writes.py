@@ -20,7 +20,7 @@ KILLER = """
 import itertools, os, signal, sys
 from pathlib import Path
 from ctxvet.cli import commands
-import ctxvet.cli.micro, ctxvet.workflow.compact.approval
+import ctxvet.cli.micro, ctxvet.workflow.compact.approve
 
 source, root = sys.argv[1:]
 for step in itertools.count():

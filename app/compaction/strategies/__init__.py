@@ -1,0 +1,1 @@
+"""The ways to make room in a context, behind one interface."""

@@ -107,8 +107,7 @@ class Folding:
                 self.gone.remove(item.id)
                 self.stand_ins[item.id] = _line(item, self._plan) + marks.CLEARED
         for run in self._runs(entries):
-            first_results = [entry.item for entry in run.entries if entry.round == run.entries[0].round]
-            result = min(first_results, key=lambda item: (item.failed, sizes[self._calls[item.id].id]))
+            result = run.entries[0].item  # Gemini signs only the first of several calls
             call = self._calls[result.id]
             self.gone -= {call.id, result.id}
             self.stand_ins[result.id] = self._note(run)

@@ -9,7 +9,7 @@ from msgspec import Struct
 
 from ctxvet.ledger.estimator import Family, estimate, estimate_image, framing
 from ctxvet.session.items import LAYER_OF, Author, Body, Item, ItemPart, Kind, Layer, Media, Topic
-from ctxvet.session.marks import is_placeholder
+from ctxvet.session.marks import FOLD, is_placeholder
 from ctxvet.session.tools import NO_DETAILS, NO_TOOL, CallDetails, ToolFacts
 from ctxvet.text import one_line
 
@@ -94,6 +94,7 @@ class Piece(Struct, gc=False):
 
     def item(self, record_id: str, size: int, offset: int, length: int, time: str = "", reply: str = "") -> Item:
         author = Author.PERSON if self.words else self.author or _AUTHORS.get(self.kind, Author.CLIENT)
+        holds_fold = self.kind is Kind.TOOL_RESULT and self.text.startswith(FOLD)
         # Python passes more than 15 names through a dictionary, which would double the time of this.
         return Item(
             f"{record_id}:{self.block}",
@@ -110,7 +111,7 @@ class Piece(Struct, gc=False):
             self.tool_use_id,
             self.tool,
             author,
-            topic=self.topic,
+            topic=Topic.FOLD if holds_fold else self.topic,
             name=self.name,
             series=self.series,
             checksum=self.checksum,

@@ -46,3 +46,9 @@ def test_the_shell_completes_commands_options_and_sessions(cli, projects):
     assert completions("ctxvet lat") == ["plain,latest"]
     assert completions("ctxvet report ./s") == ["file,./s"]
     assert "_CTXVET_COMPLETE=zsh_complete" in cli("completion", "zsh").stdout
+
+
+def test_help_lists_every_command_with_a_whole_summary(cli):
+    listed = dict(re.findall(r"(?m)^  ([a-z]+)  +(.*)$", cli("--help").stdout))
+    assert list(listed) == commands.list_commands(None)
+    assert all(summary.endswith(".") and not summary.endswith("...") for summary in listed.values())

@@ -1,5 +1,7 @@
 """What a person sees of a fault of ours, and shell completion."""
 
+import re
+
 from click.testing import CliRunner
 
 from ctxvet.cli import commands, report

@@ -1,30 +1,30 @@
 """The figures for the replay. Run it from the repository's root:
 
-python -m scripts.experiment samples           four strategies on three kinds of task
-python -m scripts.experiment corpus FOLDER     the same on real transcripts
+python -m scripts.experiment saving FOLDER     what folding when it pays saves
+python -m scripts.experiment tasks FOLDER      four strategies on three kinds of task
 python -m scripts.experiment fidelity FOLDER   simulated against recorded auto-compactions
-python -m scripts.experiment benchmark         a 1,000-call session under each policy
 """
 
-import subprocess
-import sys
 import tempfile
-import time
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
+from statistics import mean
+from typing import NamedTuple
 
 import click
+from msgspec.structs import replace
 
 from ctxvet.agents.registry import DEFAULT
 from ctxvet.compaction.risks import test_failed
 from ctxvet.errors import CtxvetError
-from ctxvet.sample_sessions import FOLDER
 from ctxvet.session.items import Kind
 from ctxvet.settings import Settings
 from ctxvet.simulation.narration import EventKind
+from ctxvet.simulation.policies import GATE
 from ctxvet.simulation.scores import Score, totals
+from ctxvet.store.prices import cost_of
 from ctxvet.text import short
 from ctxvet.views.simulation import dollars, rules_text
 from ctxvet.workflow.replay.simulator import ReplayOptions, Simulator, transcripts_in
@@ -32,8 +32,8 @@ from ctxvet.workflow.sessions.open_session import OpenSession
 from ctxvet.workflow.workspace import Workspace
 from tests.support.builder import Builder, filler
 
-STRATEGIES = (DEFAULT, "free-summary", "controlled", "deep")
-SAMPLES = {"research": "queues", "implementation": "ratelimit", "debugging": "checkout"}
+STRATEGIES = (DEFAULT, "free-summary", "controlled", GATE)
+TASKS = ("research", "implementation", "debugging")
 _COLUMNS = (
     "Task",
     "Strategy",
@@ -44,7 +44,7 @@ _COLUMNS = (
     "Rules kept",
     "Recovery rounds",
 )
-_REPEATS = 5
+_LONG = 200_000
 folder_argument = click.argument("folder", type=click.Path(exists=True, file_okay=False, path_type=Path))
 
 
@@ -114,24 +114,16 @@ def main() -> None:
 
 
 @main.command()
-@click.option("--window", default=150_000, help="Small enough for every sample to reach auto-compact.")
-def samples(window: int) -> None:
-    print_experiment(
-        {task: [simulator_of(FOLDER / f"{name}.jsonl")] for task, name in SAMPLES.items()}, ReplayOptions(window)
-    )
-
-
-@main.command()
 @folder_argument
 @click.option("--window", default=150_000)
-def corpus(folder: Path, window: int) -> None:
+def tasks(folder: Path, window: int) -> None:
     """Only whole Claude Code sessions that would reach auto-compact."""
-    options, tasks = ReplayOptions(window), {task: list[Simulator]() for task in SAMPLES}
+    options, groups = ReplayOptions(window), {task: list[Simulator]() for task in TASKS}
     for one in simulators_in(folder):
         whole = one.snapshot.session.agent == DEFAULT and not one.recording.missing
         if whole and one.run(DEFAULT, options).summary_calls:
-            tasks[task_of(one)].append(one)
-    print_experiment({f"{task} ({len(group)})": group for task, group in tasks.items()}, options)
+            groups[task_of(one)].append(one)
+    print_experiment({f"{task} ({len(group)})": group for task, group in groups.items()}, options)
 
 
 @main.command()
@@ -146,28 +138,57 @@ def fidelity(folder: Path) -> None:
     print_table(("Calls late", "Sessions"), offsets.most_common())
 
 
-def _milliseconds(job: Callable[..., object], *arguments: object) -> str:
-    times = []
-    for _ in range(_REPEATS):
-        start = time.perf_counter()
-        job(*arguments)
-        times.append(time.perf_counter() - start)
-    return f"{min(times) * 1000:.0f} ms"
-
-
 @main.command()
-def benchmark() -> None:
-    with tempfile.TemporaryDirectory() as folder:
-        path = long_session(1000, "claude-opus-4-7").write(Path(folder))
-        one, windows = simulator_of(path), (200_000, 1_000_000)
-        rows = [
-            (f"`{name}`", *(_milliseconds(one.run, name, ReplayOptions(size)) for size in windows))
-            for name in one.policies
-        ]
-        print_table(("Policy", *(f"{short(size)} window" for size in windows)), rows)
-        print(f"Reading {path.stat().st_size / 1e6:.1f} MB: {_milliseconds(simulator_of, path)}")
-        command = [sys.executable, "-m", "ctxvet", "simulate", str(path), "--policy", "three-layer", "--json"]
-        print(f"The whole command: {_milliseconds(subprocess.check_output, command)}")
+@folder_argument
+def saving(folder: Path) -> None:
+    """Whole sessions that pass 200,000 tokens: as they ran, or on a 1M window with auto-compactions undone."""
+    groups: dict[str, list[list[float]]] = {"ran past 200k": [], "would have, on 1M": []}
+    dearer = []
+    for one in simulators_in(folder):
+        if not one.history.calls or one.recording.missing or one.recorded_score().cost_usd is None:
+            continue
+        own = _bills(one, ReplayOptions())
+        if (excess := own.folded - own.plain) > 0.005:
+            dearer.append((excess, own.largest_write))
+        ran_long = one.recorded_score().peak_tokens > _LONG
+        bills = own if ran_long else _bills(one, ReplayOptions(1_000_000))
+        if bills.peak > _LONG:
+            figures = [bills.plain, bills.folded, bills.refetch, bills.folds, bills.summarised]
+            groups["ran past 200k" if ran_long else "would have, on 1M"].append(figures)
+    groups["both"] = [figures for group in groups.values() for figures in group]
+    rows = []
+    for name, group in groups.items():
+        plain, folded, refetch, folds, summarised = map(sum, zip(*group, strict=True))
+        saved = (f"{dollars(cost)} ({1 - cost / plain:.0%} less)" for cost in (folded, summarised))
+        rows.append((f"{name} ({len(group)})", dollars(plain), *saved, folds, dollars(refetch)))
+    print_table(("Sessions", "Without", "Folding", "Auto-compact at that size", "Folds", "Fetched again"), rows)
+    print("Dearer on their own window, each with its largest cache write after a fold:")
+    for excess, write in sorted(dearer, reverse=True):
+        print(f"  {dollars(excess)} ({dollars(write)})")
+
+
+class _Bills(NamedTuple):
+    peak: int
+    plain: float
+    folded: float
+    refetch: float
+    folds: int
+    largest_write: float
+    summarised: float  # with the client's own summary at the mean size of those folds
+
+
+def _bills(one: Simulator, options: ReplayOptions) -> _Bills:
+    """A compaction that the person asked for stays in all three replays."""
+    one.policies["plain"] = replace(one.policies[one.native_policy], repeats_manual=True)
+    plain, run = one.score(one.run("plain", options)), one.run(GATE, options)
+    folds = [frame for frame in run.frames if any(event.kind is EventKind.MICRO for event in frame.events)]
+    sizes = [event.before_tokens for event in run.events if event.kind is EventKind.MICRO]
+    costs = (cost_of(call) for frame, call in zip(run.frames, run.calls, strict=False) if frame in folds)
+    write = max((cost.cache_write + cost.uncached for cost in costs if cost), default=0)
+    early = one.score(one.run("plain", replace(options, threshold=int(mean(sizes or [0])))))
+    folded = one.score(run)
+    costs_usd = plain.cost_usd or 0, folded.cost_usd or 0, folded.refetch_usd or 0
+    return _Bills(plain.peak_tokens, *costs_usd, len(folds), write, early.cost_usd or 0)
 
 
 if __name__ == "__main__":

@@ -23,7 +23,7 @@ _REFETCH_CALLS = 5
 _REFETCH_TOKENS = 8_000
 _USUAL_PACE = 1_500  # tokens a call
 _PACE_WEIGHT = 10  # calls; until it has made more, a context's own pace counts for less than the usual one
-_LEAST_FREED = 20_000
+_LEAST_FREED = 40_000
 _LEAST_SHARE = 0.25  # of what a fold leaves
 _QUIET_SHARE = 0.7  # near the best moment the cost is flat, so a quiet one may come this much sooner
 _AFTER_A_NO = 2  # times as many tokens must be foldable before a declined offer returns
@@ -119,7 +119,7 @@ def _refetch_cost(after: int, tariff: Tariff) -> float:
 
 def _least_freed(now: Situation) -> float:
     """A fold that frees less is not worth the interruption, whatever the prices."""
-    floor = min(_LEAST_FREED, now.ceiling // 4)
+    floor = min(_LEAST_FREED, now.ceiling // 3)
     return max(floor, now.after * _LEAST_SHARE, 1)
 
 

@@ -7,18 +7,18 @@ from msgspec.structs import replace
 
 from ctxvet.compaction.apply import Result
 from ctxvet.compaction.plan import Plan, Recall
-from ctxvet.ledger.cache import Prices
+from ctxvet.compaction.timing import PriceList
 from ctxvet.ledger.entries import Entry
-from ctxvet.ledger.estimator import Family
+from ctxvet.ledger.estimator import Family, family_of
 from ctxvet.ledger.thresholds import Thresholds
-from ctxvet.session.context import Call
+from ctxvet.session.context import Call, Session
 from ctxvet.session.items import Body, Item, ReadBody
 from ctxvet.settings import Settings
 
 from .epoch import Epoch
 from .policies import Policy
 from .recording import Recording
-from .reliance import Need
+from .reliance import Reliance
 
 
 class Setup(Struct, frozen=True, kw_only=True):
@@ -27,14 +27,17 @@ class Setup(Struct, frozen=True, kw_only=True):
     recording: Recording
     thresholds: Thresholds
     settings: Settings
-    family: Family
+    session: Session  # the live context, for its model, provider and folder
     read: ReadBody
-    prices_of: Callable[[Call], Prices | None]
-    needs_of: Callable[[Item], set[Need]]
-    rules_in: Callable[[], Mapping[str, Sequence[str]]]  # the person's rules, by the item that holds them
+    prices_of: PriceList
+    reliance: Reliance
+    rules_in: Callable[[], Mapping[str, Sequence[str]]] = dict  # the person's rules, by the item that holds them
     archive_folder: str = ""
     failures: int = 0  # the summariser fails this many times before it works
-    cwd: str = ""
+
+    @property
+    def family(self) -> Family:
+        return family_of(self.session.model)
 
 
 class SimulatedContext:
@@ -47,7 +50,8 @@ class SimulatedContext:
             placeholder=policy.rules.placeholder or setup.settings.micro.placeholder,
             archive_folder=setup.archive_folder,
             recall=Recall(""),
-            cwd=setup.cwd,
+            cwd=setup.session.cwd,
+            provider=setup.session.provider,
         )
         self.epoch = Epoch()
         self.frame = 0  # the index of the step that is being taken

@@ -3,7 +3,8 @@
 from ctxvet.compaction import timing
 from ctxvet.compaction.apply import Result, apply
 from ctxvet.compaction.risks import latest_failing_test
-from ctxvet.compaction.selection import Rule, Selector, select
+from ctxvet.compaction.strategies.registry import FOLD
+from ctxvet.compaction.strategies.strategy import Context
 from ctxvet.compaction.timing import Act, Situation, Timing
 from ctxvet.ledger.cache import lifetime
 from ctxvet.session.context import Call
@@ -88,8 +89,7 @@ class Folding:
         protected = {entry.item.id for entry in step.added}  # no call has seen these yet
         if failing := latest_failing_test([entry.item for entry in entries], context.read):
             protected.add(failing.id)
-        selector = Selector.default(Rule.DEEP, setup.settings)
-        plan = select(entries, selector, setup.settings, setup.family, context.plan, protected).plan
+        plan = FOLD.propose(Context(entries, setup.settings, setup.family, context.plan, protected)).plan
         return apply(entries, plan, setup.family)
 
     def _make(self, step: Step, result: Result, cause: str) -> list[Event]:

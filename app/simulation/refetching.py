@@ -31,7 +31,7 @@ class Refetching:
 
         calls = [entry for entry in step.added if entry.item.kind is Kind.TOOL_USE]
         for call in calls if context.gone else ():
-            for id in to_fetch(context.setup.needs_of(call.item), is_gone):
+            for id in to_fetch(context.setup.reliance.needs(call.item), is_gone):
                 self._fetch(context.gone[id], call.round, like)
 
     def _fetch(self, original: Entry, round: int, like: Call) -> None:

@@ -4,7 +4,9 @@ import re
 import string
 from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property
 
+from ctxvet.session.context import Session
 from ctxvet.session.items import Item, Kind, ReadBody
 from ctxvet.session.tools import Role
 
@@ -18,7 +20,26 @@ _MOST_SOURCES = 8  # older ones leave a context before these do
 Need = tuple[str, ...]  # the ids of the items that held one name, oldest first
 
 
-def needs(items: Sequence[Item], read: ReadBody) -> dict[str, set[Need]]:
+class Reliance:
+    """Reads the texts only once something has left a context, which in most replays is never."""
+
+    def __init__(self, contexts: Sequence[Session], read: ReadBody) -> None:
+        self._contexts = contexts
+        self._read = read
+
+    def needs(self, call: Item) -> set[Need]:
+        return self._by_call.get(call.id, set())
+
+    @cached_property
+    def _by_call(self) -> dict[str, set[Need]]:
+        """What a recorded compaction took, the agent did without. So each context is judged alone."""
+        found: dict[str, set[Need]] = {}
+        for context in reversed(self._contexts):
+            found |= _needs(context.items, self._read)
+        return found
+
+
+def _needs(items: Sequence[Item], read: ReadBody) -> dict[str, set[Need]]:
     """Returns, for each tool call of one context, what it used that only tool calls and results held."""
     used = {item.id: _used_names(item, read) for item in items if item.kind is Kind.TOOL_USE and item.recorded}
     wanted = set().union(*used.values())

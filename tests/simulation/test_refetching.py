@@ -72,8 +72,10 @@ def test_after_a_fold_only_the_prefix_is_cached(simulator):
 
 
 def test_a_pause_brings_the_fold_forward(simulator):
-    first = next(e for e in simulator(long_after("")).run("ctxvet", LARGE).events if e.kind is EventKind.MICRO)
-    session = long_after("", tokens=first.before_tokens - 5_000)
+    session = Builder(model="claude-fable-5-2")  # its cache reads are cheap, so a warm context folds late
+    session.user("Find the leak.")
+    while session.size < 85_000:
+        session.reads(1, lines=400)
     assert not simulator(session).score(simulator(session).run("ctxvet", LARGE)).micro_compactions
     session.clock += timedelta(hours=9)
     session.user("Go on.")

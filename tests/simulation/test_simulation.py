@@ -20,6 +20,7 @@ from ctxvet.settings import PolicySettings, Settings
 from ctxvet.simulation import clearing, epoch, folding, summarising
 from ctxvet.simulation.narration import EventKind
 from ctxvet.simulation.policies import Policy
+from ctxvet.simulation.reliance import Reliance
 from ctxvet.simulation.scores import Retention
 from ctxvet.workflow.replay.simulator import ReplayOptions, Simulator
 from scripts.experiment import first_compactions, long_session, simulator_of, simulators_in
@@ -365,7 +366,7 @@ def test_every_frame_adds_up_and_keeps_calls_paired(samples, data, window, thres
 def test_editing_in_part_equals_applying_to_the_whole_context(home, open_path, setting, selector):
     (home / "config.toml").write_text(f'[policies.mine]\n{setting}\ncompact_at = "never"\n')
     found = Simulator(open_path(FOLDER / "checkout.jsonl"))
-    found._needs = {}  # what is fetched again would come on top
+    found.reliance = Reliance([], found.opened.body)  # what is fetched again would come on top
     run, entries, family = found.run("mine", PLAIN), (), Family.CLAUDE_OLD
     for index, step in enumerate(found.recording.steps):
         entries, unseen = (*entries, *step.added), {entry.item.id for entry in step.added}

@@ -1,20 +1,17 @@
 """What folding when it pays would have saved in one context. It is the replay that `simulate` shows."""
 
-from functools import cache
-
 from msgspec.structs import replace
 
 from ctxvet.compaction import timing
 from ctxvet.ledger.entries import Ledger
-from ctxvet.ledger.estimator import family_of
 from ctxvet.ledger.thresholds import Thresholds
 from ctxvet.session.context import History
 from ctxvet.session.items import ReadBody
 from ctxvet.settings import PolicySettings, Settings
-from ctxvet.simulation import reliance
 from ctxvet.simulation.context import Setup
 from ctxvet.simulation.policies import GATE, Policy
 from ctxvet.simulation.recording import record
+from ctxvet.simulation.reliance import Reliance
 from ctxvet.simulation.replay import Run, simulate
 from ctxvet.store.prices import cost_of, prices_of
 
@@ -27,17 +24,14 @@ def could_save(ledger: Ledger, thresholds: Thresholds, settings: Settings, read:
     session = ledger.session
     if not session.calls or not timing.could_pay(ledger, thresholds, prices_of(session.calls[-1])):
         return {}
-    needs = cache(lambda: reliance.needs(session.items, read))
     setup = Setup(
         recording=record([ledger], History(session.calls)),
         thresholds=thresholds,
         settings=settings,
-        family=family_of(session.model),
+        session=session,
         read=read,
         prices_of=prices_of,
-        needs_of=lambda call: needs().get(call.id, set()),
-        rules_in=dict,
-        cwd=session.cwd,
+        reliance=Reliance([session], read),
     )
     folded = simulate(setup, _FOLDING)
     if folded.frames[0].epoch is folded.frames[-1].epoch:

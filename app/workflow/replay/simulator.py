@@ -11,16 +11,15 @@ from msgspec.structs import replace
 from ctxvet.agents.registry import DEFAULT
 from ctxvet.checkpoint.evidence import Finding, gather
 from ctxvet.errors import CtxvetError
-from ctxvet.ledger.estimator import family_of
 from ctxvet.ledger.thresholds import Thresholds
 from ctxvet.session.context import Call, Session
 from ctxvet.session.items import Item, Topic
 from ctxvet.settings import PolicySettings
-from ctxvet.simulation import reliance
 from ctxvet.simulation.context import Setup
 from ctxvet.simulation.narration import Event
 from ctxvet.simulation.policies import GATE, policies
 from ctxvet.simulation.recording import record
+from ctxvet.simulation.reliance import Reliance
 from ctxvet.simulation.replay import Run, simulate
 from ctxvet.simulation.scores import Score, rules_kept, rules_kept_as_recorded, score, usage_score
 from ctxvet.simulation.verdicts import Verdicts
@@ -77,6 +76,7 @@ class Simulator:
         self.policies = policies(self.settings, native)
         self._read = lru_cache(maxsize=1024)(opened.body)
         self._contexts = [context.session for context in contexts]
+        self.reliance = Reliance(self._contexts, self._read)
 
     def _own_thresholds(self, contexts: list[Snapshot]) -> tuple[Session, Thresholds]:
         """Those in force at the first automatic compaction, which itself is a clue to the window."""
@@ -99,33 +99,23 @@ class Simulator:
             raise CtxvetError(f"the policy {name} is for that agent's own sessions")
         if options.threshold and policy.rules.compact_at != "never":
             policy = policy.compacting_at(options.threshold)
-        session = self.snapshot.session
         setup = Setup(
             recording=self.recording,
             thresholds=self.thresholds(options),
             settings=self.settings,
-            family=family_of(session.model),
+            session=self.snapshot.session,
             read=self._read,
             prices_of=prices_of,
-            needs_of=lambda call: self._needs.get(call.id, set()),
+            reliance=self.reliance,
             rules_in=lambda: self._rules_by_source,
             archive_folder=str(self.opened.workspace.archive.folder),
             failures=options.failures,
-            cwd=session.cwd,
         )
         return simulate(setup, policy)
 
     def score(self, run: Run) -> Score:
         rules = rules_kept(run, self.rules, self.verdicts)
         return score(run, _run_cost(run), _cost(run.refetch_calls), rules)
-
-    @cached_property
-    def _needs(self) -> dict[str, set[reliance.Need]]:
-        """What a recorded compaction took, the agent did without. So each context is judged alone."""
-        needs: dict[str, set[reliance.Need]] = {}
-        for context in reversed(self._contexts):
-            needs |= reliance.needs(context.items, self._read)
-        return needs
 
     @cached_property
     def _rules_by_source(self) -> dict[str, list[str]]:

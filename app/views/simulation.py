@@ -14,7 +14,8 @@ from ctxvet.widgets import lines as text_lines
 from ctxvet.widgets.chart import COMPACTION, Series
 from ctxvet.widgets.curves import Curve, draw_curves
 from ctxvet.widgets.gauge import Mark
-from ctxvet.widgets.lines import Line, fit, wrap
+from ctxvet.widgets.lines import Line, wrap
+from ctxvet.widgets.table import Column, table_heading, table_row
 from ctxvet.workflow.replay.simulator import Comparison
 
 from .overview import marks
@@ -98,40 +99,39 @@ def dollars(cost: float | None) -> str:
     return "no price" if cost is None else f"~${cost:,.{2 if cost < 1000 else 0}f}"
 
 
-_WIDE_FROM, _ALL_COLUMNS_FROM = 132, 78
-_ESSENTIAL = ("peak", "▼", "✂", "cost")  # with the rules kept, which come last
-_NARROW = {"peak": 8, "mean": 8, "▼": 4, "✂": 5, "cost": 9, "cache": 6, "again": 6}
-_WIDE = {
-    "peak": 9,
-    "mean": 9,
-    "summaries": 11,
-    "folds, clears": 15,
-    "cost": 11,
-    "cache hits": 12,
-    "needed again": 14,
-}
+_WIDE_FROM, _ALL_COLUMNS_FROM = 130, 78
 
 
-def _columns(cells: Sequence[str], width: int) -> str:
-    columns = zip((_WIDE if width >= _WIDE_FROM else _NARROW).items(), cells, strict=True)
-    return "".join(
-        f"{cell:>{size}}" for (name, size), cell in columns if width >= _ALL_COLUMNS_FROM or name in _ESSENTIAL
-    )
+def _columns(width: int) -> list[Column]:
+    is_wide = width >= _WIDE_FROM
 
+    def number(narrow: str, wide: str, size: int, shown_from: int = 0) -> Column:
+        heading = wide if is_wide else narrow
+        return Column(heading, max(size, len(heading) + is_wide), right=True, shown_from=shown_from)
 
-def _name_width(width: int) -> int:
-    return 16 if width >= _WIDE_FROM else 12
+    return [
+        Column("  policy", 18 if is_wide else 14),
+        number("peak", "peak", 7),
+        number("mean", "mean", 7, _ALL_COLUMNS_FROM),
+        number("▼", "summaries", 3),
+        number("✂", "folds, clears", 4),
+        number("cost", "cost", 8),
+        number("cache", "cache hits", 5, _ALL_COLUMNS_FROM),
+        number("again", "needed again", 5, _ALL_COLUMNS_FROM),
+        Column(" rules kept"),
+    ]
 
 
 def score_heading(width: int) -> Line:
-    names = list(_WIDE if width >= _WIDE_FROM else _NARROW)
-    return [(f"  {fit('policy', _name_width(width))}{_columns(names, width)}  rules kept", "muted")]
+    return table_heading(_columns(width), width)
 
 
 def score_row(index: int, score: Score, width: int) -> Line:
-    (sign, tone), about = look(index, score), "" if score.measured else "~"
-    cells = (
-        "■" * bool(score.blocked) + about + short(score.peak_tokens),
+    sign, tone = look(index, score)
+    about = "" if score.measured else "~"
+    blocked = "■" if score.blocked else ""
+    numbers = (
+        blocked + about + short(score.peak_tokens),
         about + short(score.mean_tokens),
         f"{score.summaries:,}",
         "–" if score.measured else short(score.micro_compactions),
@@ -139,14 +139,15 @@ def score_row(index: int, score: Score, width: int) -> Line:
         f"{about}{score.cache_hits:.0%}",
         "–" if score.needed_again is None else f"{score.needed_again:,}",
     )
-    rules = score.rules or Retention()
-    verdict = "danger" if rules.lost else "muted" if rules.not_measured or not rules.total else "ok"
-    return [
-        (sign, f"bold reverse {tone}"),
-        (f" {fit(one_line(score.policy), _name_width(width))}", f"bold {tone}"),
-        (_columns(cells, width), ""),
-        (f"  {rules_text(score.rules, width >= _WIDE_FROM)}", verdict),
-    ]
+    name: Line = [(sign, f"bold reverse {tone}"), (f" {one_line(score.policy)}", f"bold {tone}")]
+    rules: Line = [(f" {rules_text(score.rules, width >= _WIDE_FROM)}", _rules_tone(score.rules))]
+    return table_row(_columns(width), [name, *([(number, "")] for number in numbers), rules], width)
+
+
+def _rules_tone(rules: Retention | None) -> str:
+    if rules and rules.lost:
+        return "danger"
+    return "ok" if rules and rules.total and not rules.not_measured else "muted"
 
 
 def legend(scores: Sequence[Score], summary_tokens: int, width: int) -> str:

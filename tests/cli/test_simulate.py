@@ -102,3 +102,20 @@ def test_nothing_to_replay_and_wrong_usage(cli, cli_json, tmp_path):
     (empty := tmp_path / "empty.jsonl").touch()
     assert "no calls" in cli("simulate", empty).stdout
     assert cli_json("simulate", empty, "--compare")["events"] == []
+
+
+def test_a_long_session_is_compared_by_workers_and_then_kept_until_it_changes(cli_json, monkeypatch, tmp_path, home):
+    session = Builder()
+    session.user("Read on.")
+    session.reads(30, lines=400)
+    path = session.write(tmp_path)
+    alone = cli_json("simulate", path, "--compare")
+    monkeypatch.setattr("ctxvet.workflow.index.growth.LONG_BYTES", 1)
+    assert cli_json("simulate", path, "--compare") == alone
+    with monkeypatch.context() as patch:
+        patch.delattr("ctxvet.workflow.replay.comparing.in_parallel")
+        assert cli_json("simulate", path, "--compare") == alone
+    (home / "config.toml").write_text("[simulation]\nminimal_threshold = 90000\n")
+    assert by_policy(cli_json("simulate", path, "--compare"))["minimal"]["peak_tokens"] > 50_000
+    session.reads(1)
+    assert by_policy(cli_json("simulate", session.write(tmp_path), "--compare"))["none"]["calls"] == 31

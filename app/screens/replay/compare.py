@@ -50,7 +50,7 @@ class CompareScreen(Page):
         super().__init__()
         self.simulator, self.policy, self.options = simulator, policy, options
         self.comparison: Comparison | None = None
-        self.names: tuple[str, ...] = MAIN_ROWS  # none stands for all
+        self.names: tuple[str, ...] | None = MAIN_ROWS  # None stands for all
         self.title_bar, self.curves = TitleBar("Compare"), Canvas(id="compare-curves")
         self.headings, self.note = Canvas(id="compare-heading"), Canvas(id="compare-note")
         self.table = Rows("compare-table", empty="Replaying…")
@@ -93,14 +93,14 @@ class CompareScreen(Page):
             what = describe(self.simulator.policies[score.policy], comparison.thresholds, settings)
         about = [(f"{one_line(score.policy)}  ", f"bold {look(index, score)[1]}"), (what, "")]
         signs = legend(comparison.scores, settings.simulation.summary_tokens, self.size.width)
-        notes = ([(text, "muted")] for text in (signs, *self.simulator.caveats()))
+        notes = ([(text, "muted")] for text in (signs, *comparison.caveats))
         return [row for line in (about, *notes) for row in wrap(line, width)]
 
     def on_rows_chosen(self) -> None:
         self.dismiss((self.policy, self.options))
 
     def action_every_policy(self) -> None:
-        self.names = () if self.names else MAIN_ROWS
+        self.names = None if self.names else MAIN_ROWS
         self._compare()
 
     def action_turn(self, dial: str, direction: int) -> None:

@@ -13,7 +13,17 @@ import msgspec
 from ctxvet.workflow.workspace import Workspace
 
 _PACKAGE = Path(__file__).parents[2]
-_DECIDING_FOLDERS = ("agents", "checkpoint", "compaction", "ledger", "session", "store", "transcripts", "workflow")
+_DECIDING_FOLDERS = (
+    "agents",
+    "checkpoint",
+    "compaction",
+    "ledger",
+    "session",
+    "simulation",
+    "store",
+    "transcripts",
+    "workflow",
+)
 
 
 def encode(value: object) -> bytes:

@@ -53,6 +53,10 @@ class Comparison(Struct, frozen=True):
 
     thresholds: Thresholds
     rows: list[Row]
+    native_policy: str
+    calls: int
+    compactions: list[tuple[int, str]]  # those that were recorded: the calls before each, and its trigger
+    caveats: list[str]
 
     @property
     def scores(self) -> list[Score]:
@@ -132,11 +136,21 @@ class Simulator:
         run = self.run(name, options)
         return Row(self.score(run), [call.input for call in run.calls], run.events)
 
-    def compare(self, options: ReplayOptions, names: Sequence[str] = ()) -> Comparison:
-        """Without `names`, the rows are every policy and then the recording. That has a row only if it has usage."""
-        names = names or (*self.policies, RECORDED)
-        rows = [self.row(name, options) for name in names if name != RECORDED or self.history.calls]
-        return Comparison(self.thresholds(options), rows)
+    @property
+    def row_names(self) -> list[str]:
+        """Every policy, and then the recording if it has usage."""
+        return [*self.policies, RECORDED] if self.history.calls else list(self.policies)
+
+    def compare(self, options: ReplayOptions, names: Sequence[str] | None = None) -> Comparison:
+        names = self.row_names if names is None else names
+        return Comparison(
+            thresholds=self.thresholds(options),
+            rows=[self.row(name, options) for name in names if name in self.row_names],
+            native_policy=self.native_policy,
+            calls=self.recording.calls,
+            compactions=[(before, compaction.trigger) for before, compaction in self.history.compactions],
+            caveats=self.caveats(),
+        )
 
     def recorded_score(self) -> Score:
         """What really happened, rewound calls included. No file records what its summaries cost."""

@@ -115,7 +115,8 @@ def test_a_long_session_is_compared_by_workers_and_then_kept_until_it_changes(cl
     with monkeypatch.context() as patch:
         patch.delattr("ctxvet.workflow.replay.comparing.in_parallel")
         assert cli_json("simulate", path, "--compare") == alone
-    (home / "config.toml").write_text("[simulation]\nminimal_threshold = 90000\n")
-    assert by_policy(cli_json("simulate", path, "--compare"))["minimal"]["peak_tokens"] > 50_000
+    (home / "config.toml").write_text("[simulation]\nminimal_threshold = 35000\n")
+    assert by_policy(alone)["minimal"]["summaries"] == 0
+    assert by_policy(cli_json("simulate", path, "--compare"))["minimal"]["summaries"] > 0
     session.reads(1)
     assert by_policy(cli_json("simulate", session.write(tmp_path), "--compare"))["none"]["calls"] == 31

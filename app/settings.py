@@ -85,7 +85,8 @@ class RestoreSettings(Section, frozen=True):
 class GateSettings(Section, frozen=True):
     # How long the gate waits for an answer: as the client's own prompts do, so many seconds, or for good.
     wait: Literal["like-client", "forever"] | Count = "like-client"
-    unattended: bool = False  # never wait
+    # Whether a fold that pays is offered, made without asking, or left until the client wants to compact.
+    fold: Literal["ask", "always", "never"] = "ask"
 
 
 class PolicySettings(Section, frozen=True):

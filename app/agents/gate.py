@@ -77,6 +77,7 @@ class Question(Struct, frozen=True, kw_only=True):
         "notes",  # the client compacted by itself: `addition` is to follow its summary
         "request",  # the agent's tool, by which it asks for a compaction
         "recall",  # the agent's tool, with its `arguments`
+        "outdated",  # the shim of version 0.1 asks: it is renewed, and the answer is "skip"
         "ignored",  # nothing of ours, such as a subagent's compaction: the answer is an empty "say"
     ]
     session: str = ""  # the text form of a `SessionRef`

@@ -1,10 +1,10 @@
-"""What gates share for installing: a client's JSON settings, command hooks in them, and a shim's files."""
+"""What gates share for installing: a client's JSON settings, and command hooks in them."""
 
 import copy
 import json
 import re
 import stat
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, Literal
 
@@ -135,19 +135,6 @@ def drop_if_empty(settings: Json, section: str, key: str) -> None:
         del settings[section][key]
         if not settings[section]:
             del settings[section]
-
-
-def outdated(files: Mapping[Path, str]) -> list[Path]:
-    """Those of a shim's files that are missing, or hold something else."""
-    return [path for path, text in files.items() if not path.is_file() or path.read_bytes() != text.encode()]
-
-
-def write_files(files: Mapping[Path, str]) -> bool:
-    """A running client reloads a shim that changes, so only what differs is written. False if nothing did."""
-    paths = outdated(files)
-    for path in paths:
-        write_whole(path, [files[path].encode()])
-    return bool(paths)
 
 
 def _is_ours(hook: Json) -> bool:

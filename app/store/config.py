@@ -21,6 +21,9 @@ def load_settings(path: Path) -> Settings:
         table = tomllib.loads(read_text(path))
         if isinstance(keys := table.get("keys"), dict):
             table["keys"] = dict(_dotted(keys))
+        gate = table.get("gate")
+        if isinstance(gate, dict) and gate.pop("unattended", False) is True:  # the name of `wait = 0` until 0.2
+            gate["wait"] = 0
         # One at a time first, as an error inside a mapping does not say which entry it is in.
         for section, kind in (("policies", PolicySettings), ("prices", PriceSettings)):
             entries = table.get(section)

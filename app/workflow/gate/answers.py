@@ -54,6 +54,9 @@ class Answerer:
         gate = self._gate
         if question.event == "ignored":
             return _NOTHING
+        if question.event == "outdated":
+            gate.try_upgrade()
+            return Answer("skip", "ctxvet was upgraded, and asks you here from the next turn on.")
         check_name(question.session)
         mailbox = Mailbox(workspace.data, SessionRef(gate.agent.key, *split_name(Path(question.session))))
         if question.event == "start":

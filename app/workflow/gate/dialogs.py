@@ -115,7 +115,6 @@ def _findings(agenda: "Agenda") -> Iterator[str]:
     from ctxvet.checkpoint.agenda import RuleStatus
 
     captions = {
-        RuleStatus.REVOKED: "Rule that you may have taken back",
         RuleStatus.NEW: "New rule",
         RuleStatus.DOUBTFUL: "Not listed as a rule",
     }

@@ -78,7 +78,7 @@ def status(workspace: Workspace) -> Status:
         settings=agents[0].settings,
         plugin=agents[0].plugin,
         hook=agents[0].hook,
-        unattended=workspace.settings.gate.unattended,
+        unattended=workspace.settings.gate.wait == 0,
         wait=workspace.settings.gate.wait,
         agents=agents,
         gated_sessions=gated,

@@ -19,8 +19,6 @@ _STEPS_IN_A_WINDOW = 10
 
 def patience(settings: GateSettings, attendance: Attendance) -> int | None:
     """Seconds until the fallback; None for as long as it takes."""
-    if settings.unattended:
-        return 0
     if settings.wait == "like-client":
         return LIKE_CLIENT[attendance]
     return None if settings.wait == "forever" else settings.wait

@@ -6,6 +6,7 @@ import random
 import re
 import threading
 import uuid
+from pathlib import Path
 from typing import get_args
 
 import pytest
@@ -312,15 +313,12 @@ def test_a_waiting_hook_is_released_with_the_resume_line(session):
     assert not session.presence.exists()
 
 
-def test_the_plugin_of_the_first_release_still_gets_answers_that_it_knows(gated, monkeypatch):
-    rows = [{"handle": record["uuid"], "blank": False} for record in gated.messages()]
-    question = {"version": 1, "event": "compact", "transcript": str(gated.path), "trigger": "auto", "rows": rows}
+def test_the_plugin_of_the_first_release_is_renewed_and_compacts_nothing(gated, cli):
+    script = Path(cli("gate", "path").stdout.strip()) / "hooks" / "register.js"
+    script.write_text("// an old one")
+    question = {"version": 1, "event": "compact", "transcript": str(gated.path), "trigger": "auto", "rows": []}
     assert gated.send(question)["action"] == "skip"
-    gated.micro()
-    assert 0 in gated.send(question | {"fetched": True})["messages"]
-    monkeypatch.setenv("CLAUDE_CODE_ENTRYPOINT", "sdk-cli")
-    answer = gated.send(question)
-    assert answer["action"] == "native" and "Never change" in answer["messages"][0]["text"]
+    assert "session.compact" in script.read_text()
 
 
 def test_our_own_compact_never_turns_into_a_native_one(gated, home):

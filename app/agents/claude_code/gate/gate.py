@@ -20,13 +20,9 @@ if TYPE_CHECKING:
 
     from .install import Installer
 
-_UPGRADED = "ctxvet was upgraded, and asks you here from the next turn on."
-
 
 class ClaudeCodeGate(Gate):
     """A plugin that asks in the client and replaces its context, and hooks for a client that runs no plugin."""
-
-    _asked_by_first_plugin = False
 
     def install(self, hook_only: bool = False) -> list[str]:
         return self._installer().install(hook_only)
@@ -42,25 +38,16 @@ class ClaudeCodeGate(Gate):
 
     def plugin_folder(self) -> Path:
         plugin = self._installer().for_one_run
-        plugin.write()
+        plugin.install()
         return plugin.folder
 
     def parse(self, verb: str, sent: bytes) -> Question:
-        if outdated := protocol.is_outdated(verb, sent):
-            self.try_upgrade()
-        if verb == "hook":
-            return protocol.hook_question(sent)
-        self._asked_by_first_plugin = outdated
-        return protocol.first_plugin_question(sent) if outdated else protocol.plugin_question(sent)
+        return protocol.hook_question(sent) if verb == "hook" else protocol.plugin_question(sent)
 
     def reply(self, verb: str, question: Question, answer: Answer) -> object:
         if verb == "hook":
-            return _hook_output(answer)
+            return None if question.event == "outdated" else _hook_output(answer)
         added = [Message("user", unlisted(answer.addition))] if answer.addition else []
-        if self._asked_by_first_plugin:
-            action = answer.action if answer.action in ("replace", "native") else "skip"
-            text = _UPGRADED if action == "skip" and not question.fetched else answer.text
-            return {"action": action, "text": text, "messages": answer.context or added}
         return replace(answer, context=added) if answer.action == "native" else answer
 
     def live_entries(self, question: Question, read: "Callable[[], Sequence[Entry]]") -> "Sequence[Entry]":

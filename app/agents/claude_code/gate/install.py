@@ -8,10 +8,7 @@ from ctxvet.agents import gate_files
 from ctxvet.agents.claude_code.settings import settings_files
 from ctxvet.agents.gate import Gate, Installation
 from ctxvet.agents.gate_files import Json, SettingsFile
-from ctxvet.errors import CtxvetError
-from ctxvet.store.files import remove
-
-from .plugin import Plugin
+from ctxvet.agents.shim.folder import ShimFolder
 
 # Version 0.1 named its plugin here, which hid any folders that the person exported in their shell.
 _PLUGIN_DIRS = "CLAUDE_CODE_PLUGIN_DIRS"
@@ -21,6 +18,14 @@ _OBSTACLES = {
     "allowManagedModsOnly": "the client loads no plugin of your own, and only the hooks hold a compaction",
 }
 _WAITING = "ctxvet holds this compaction: run ctxvet in another terminal"
+_MANIFESTS = {
+    "hooks/hooks.json": {"modules": ["./register.js"]},
+    ".claude-plugin/plugin.json": {"name": "ctxvet", "version": "3.0.0", "description": "Asks before compacting."},
+}
+
+
+def _plugin(gate: Gate, folder: Path) -> ShimFolder:
+    return ShimFolder(gate, folder, Path(__file__).with_name("shim"), ["register.js"], "hooks", _MANIFESTS)
 
 
 class Installer:
@@ -28,30 +33,28 @@ class Installer:
 
     def __init__(self, gate: Gate) -> None:
         self.folder, self.command = gate.agent.folder, gate.command("hook")
-        self.plugin = Plugin(self.folder / "skills" / "ctxvet", gate)
-        self.for_one_run = Plugin(gate.data / "plugin", gate)
+        self.plugin = _plugin(gate, self.folder / "skills" / "ctxvet")
+        self.for_one_run = _plugin(gate, gate.data / "plugin")
         self.settings = SettingsFile(self.folder / "settings.json", gate.data, self._without_gate)
 
     def install(self, hook_only: bool) -> list[str]:
-        if not hook_only and self.plugin.folder.exists() and not self.plugin.exists():
-            raise CtxvetError(f"{self.plugin.folder} is in the way, and is not ctxvet's; it was left as it is")
+        self.settings.read()  # nothing is installed beside settings that cannot be read
         changes = []
+        if hook_only and self.plugin.uninstall():
+            changes.append(f"(and took the plugin out of {self.plugin.folder})")
+        if not hook_only and self.plugin.install():
+            changes.append(f"a plugin in {self.plugin.folder}, with /ctxvet and the agent's recall tool")
         if self.settings.install(self._with_hooks):
             changes.append(f"hooks.PreCompact and hooks.SessionStart in {self.settings.path}")
-        if hook_only and self._remove_plugin():
-            changes.append(f"(and took the plugin out of {self.plugin.folder})")
-        if not hook_only and self.plugin.write():
-            changes.append(f"a plugin in {self.plugin.folder}, with /ctxvet and the agent's recall tool")
         return changes
 
     def uninstall(self) -> bool:
         had_hooks = self.settings.uninstall()
-        return self._remove_plugin() or had_hooks
+        return self.plugin.uninstall() or had_hooks
 
     def upgrade(self) -> None:
         """Only what runs this very ctxvet, on this data folder, is renewed."""
-        if self.for_one_run.exists():
-            self.for_one_run.write()
+        self.for_one_run.renew()
         settings = self.settings.read()
         if any(map(self._runs_this_ctxvet, gate_files.our_hooks(settings, "PreCompact"))):
             self.install(hook_only=not (self.plugin.exists() or self._names_old_plugin(settings)))
@@ -61,7 +64,7 @@ class Installer:
         has_hook = bool(gate_files.our_hooks(settings, "PreCompact"))
         has_plugin = self.plugin.exists() or self._names_old_plugin(settings)
         problems = []
-        if (has_hook and self._hooks_are_outdated(settings)) or (has_plugin and self.plugin.is_outdated()):
+        if (has_hook and self._hooks_are_outdated(settings)) or self.plugin.is_outdated():
             problems.append(gate_files.MOVED)
         if has_hook or has_plugin:
             problems += self._obstacles(project)
@@ -105,11 +108,3 @@ class Installer:
             settings["env"][_PLUGIN_DIRS] = os.pathsep.join(filter(None, others))
             gate_files.drop_if_empty(settings, "env", _PLUGIN_DIRS)
         return settings
-
-    def _remove_plugin(self) -> bool:
-        if not self.plugin.exists():
-            return False
-        remove(self.plugin.folder)
-        if not any(self.plugin.folder.parent.iterdir()) and not self.plugin.folder.parent.is_symlink():
-            self.plugin.folder.parent.rmdir()
-        return True

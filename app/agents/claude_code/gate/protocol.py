@@ -44,18 +44,6 @@ class _PluginInput(Struct, frozen=True):
     attended: bool = True
 
 
-class _FirstPluginInput(Struct, frozen=True):
-    """What the plugin of version 0.1 sends."""
-
-    event: Literal["compact", "request", "unfetched", "landed"]
-    transcript: str
-    trigger: Literal["auto", "manual", "agent"] = "manual"
-    focus: str = ""
-    fetched: bool = False
-    rows: Any = None
-    reason: str = ""
-
-
 class _HookInput(Struct, frozen=True):
     """What the client gives a command hook."""
 
@@ -105,38 +93,17 @@ class _StatusInput(Struct, frozen=True):
     context_window: _Window = _Window()
 
 
-def is_outdated(verb: str, sent: bytes) -> bool:
-    """Whether version 0.1 installed the shim that asks. Only that one had a hook on each turn."""
-    if verb == "hook":
-        return decode(sent, _HookInput).hook_event_name == "Stop"
-    return decode(sent, _PluginInput).version == 1
-
-
 def plugin_question(sent: bytes) -> Question:
     given = decode(sent, _PluginInput)
+    if given.version == 1:
+        return Question(event="outdated")
     return replace(decode(sent, Question), attendance=_attendance(given.attended, given.mode))
-
-
-def first_plugin_question(sent: bytes) -> Question:
-    """That plugin can neither ask nor wait. With somebody there, the compaction is put off until it has reloaded."""
-    given, attended = decode(sent, _FirstPluginInput), _is_attended()
-    puts_off = attended and given.event == "compact"
-    return Question(
-        event="choice" if puts_off else given.event,
-        choice="later",
-        session=given.transcript,
-        trigger=given.trigger,
-        focus=given.focus,
-        attendance=Attendance.ASKS if attended else Attendance.HEADLESS,
-        can_ask=False,
-        fetched=given.fetched,
-        text=given.reason,
-        conversation=given.rows,
-    )
 
 
 def hook_question(sent: bytes) -> Question:
     given = decode(sent, _HookInput)
+    if given.hook_event_name == "Stop":  # only version 0.1 had this hook
+        return Question(event="outdated")
     if given.agent_id or given.hook_event_name not in ("PreCompact", "SessionStart"):
         return Question(event="ignored")
     return Question(

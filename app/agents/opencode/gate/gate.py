@@ -1,10 +1,8 @@
 """Installs the plugin, and translates for it."""
 
-import json
 import os
 import time
 from collections.abc import Callable
-from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -13,12 +11,11 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from ctxvet.agents.gate import Answer, Attendance, Change, Gate, Installation, Landing, Question, decode
-from ctxvet.agents.gate_files import MOVED, outdated, write_files
+from ctxvet.agents.gate_files import MOVED
 from ctxvet.agents.registry import split_name
-from ctxvet.errors import CtxvetError
+from ctxvet.agents.shim.folder import ShimFolder
 from ctxvet.session.items import Author, Item
 from ctxvet.session.reference import SessionRef
-from ctxvet.store.files import make_folder, read_json, write_json
 
 from ..config import asks_before_acting
 from ..editing import messages_for
@@ -47,60 +44,34 @@ class _Client(Struct):
     viewer: _Viewer | None = None
 
 
-class _Receipt(Struct):
-    """The folders that installing made, the innermost first."""
-
-    folders: list[str]
-    version: int = 1
-
-
 class OpenCodeGate(Gate):
     """The plugin is a folder of its own, so no file of the person's is edited."""
 
     agent: "OpenCode"
 
     @property
-    def _folder(self) -> Path:
-        return self.agent.config_folder / "plugins" / "ctxvet"
-
-    @property
-    def _receipt(self) -> Path:
-        return self.data / "installs" / "opencode.json"
+    def _shim(self) -> ShimFolder:
+        return ShimFolder(self, self.agent.config_folder / "plugins" / "ctxvet", _SHIM, ["server.js", "tui.js"])
 
     def is_present(self) -> bool:
         """OpenCode 1 has the same folders, and cannot load this plugin."""
         return super().is_present() and not self.agent.unreadable()
 
     def install(self, hook_only: bool = False) -> list[str]:
-        if self._folder.exists() and not self._is_installed():
-            raise CtxvetError(f"{self._folder} is not ctxvet's; it was left as it is")
-        if missing := [str(folder) for folder in (self._folder, *self._folder.parents) if not folder.exists()]:
-            write_json(self._receipt, _Receipt(missing))
-        make_folder(self.mailbox)
-        return [f"a plugin in {self._folder}"] if write_files(self._files()) else []
+        return [f"a plugin in {self._shim.folder}"] if self._shim.install() else []
 
     def uninstall(self) -> bool:
-        if not self._is_installed():
-            return False
-        for path in reversed(self._files()):
-            path.unlink(missing_ok=True)
-        receipt = read_json(self._receipt, _Receipt)
-        for folder in (self._folder, *map(Path, receipt.folders if receipt else ())):
-            with suppress(OSError):  # it holds something of the person's by now
-                folder.rmdir()
-        self._receipt.unlink(missing_ok=True)
-        return True
-
-    def installation(self, project: Path) -> Installation:
-        if not self._is_installed():
-            return Installation(str(self._folder))
-        problems = [MOVED] if outdated(self._files()) else []
-        problems += [_BACKGROUND] if at(self.agent.config(project), "experimental", "background_compaction") else []
-        return Installation(str(self._folder), plugin=True, problems=tuple(problems))
+        return self._shim.uninstall()
 
     def upgrade(self) -> None:
-        if self._is_installed():
-            write_files(self._files())
+        self._shim.renew()
+
+    def installation(self, project: Path) -> Installation:
+        if not self._shim.exists():
+            return Installation(str(self._shim.folder))
+        problems = [MOVED] if self._shim.is_outdated() else []
+        problems += [_BACKGROUND] if at(self.agent.config(project), "experimental", "background_compaction") else []
+        return Installation(str(self._shim.folder), plugin=True, problems=tuple(problems))
 
     def parse(self, verb: str, sent: bytes) -> Question:
         question, viewer = decode(sent, Question), decode(sent, _Client).viewer
@@ -150,18 +121,6 @@ class OpenCodeGate(Gate):
         config = self.agent.config(Path(string(info, "location", "directory") or os.curdir))
         asks = asks_before_acting(config) or asks_before_acting(info)
         return Attendance.ASKS if asks and not viewer.auto else Attendance.AUTO
-
-    def _is_installed(self) -> bool:
-        return (self._folder / "where.js").is_file()
-
-    def _files(self) -> dict[Path, str]:
-        constants = {"COMMAND": self.command(), "MAILBOX": self.mailbox.as_posix()}
-        where = "".join(f"export const {name} = {json.dumps(value)};\n" for name, value in constants.items())
-        # A running client loads the two entry points as soon as they are there, so they come last.
-        scripts = sorted(_SHIM.glob("*.js"), key=lambda path: path.stem in ("server", "tui"))
-        return {self._folder / "where.js": where} | {
-            self._folder / each.name: each.read_text("utf-8") for each in scripts
-        }
 
 
 def _running_compaction(session: OpenCodeTranscript) -> Fields | None:

@@ -1,33 +1,14 @@
 // Asks ctxvet, and keeps the status line that comes with its answer.
-import { spawn } from "node:child_process";
-import { createInterface } from "node:readline";
-import { COMMAND } from "./where.js";
-
-const ANSWER_MS = 120_000;
+import { open } from "./node.js";
+import * as talk from "./talk.js";
 
 export const state = { showsNotice: false };
 
-// One process answers all the questions of `talk`, and gets ready for the next while the person reads.
-export async function withCtxvet(ctx, signal, talk) {
-  const child = spawn(COMMAND[0], [...COMMAND.slice(1), "--lines"], { signal, windowsHide: true });
-  const lines = createInterface({ input: child.stdout })[Symbol.asyncIterator]();
-  let fault = "";
-  child.on("error", (error) => (fault += `\n${error.message}`));
-  child.stderr.on("data", (text) => (fault += text));
-  child.stdin.on("error", () => {});
-  const closed = new Promise((resolve) => child.on("close", () => resolve({})));
+export function connect(ctx, signal) {
+  const ctxvet = open(signal);
 
   async function ask(question) {
-    const sent = { ...about(ctx), ...question };
-    const doesTheWaiting = !sent.can_ask && sent.event === "compact";
-    const limit = doesTheWaiting ? undefined : setTimeout(() => child.kill(), ANSWER_MS);
-    child.stdin.write(`${JSON.stringify(sent, (_, value) => value?.toWellFormed?.() ?? value)}\n`);
-    const { value } = await Promise.race([lines.next(), closed]).finally(() => clearTimeout(limit));
-    if (!value) {
-      await closed;
-      throw new Error(fault.trim().split("\n").at(-1) || "no answer");
-    }
-    const answer = JSON.parse(value);
+    const answer = await ctxvet.ask({ ...about(ctx), ...question });
     if (answer.status !== null) {
       state.showsNotice = Boolean(answer.notice);
       showStatus(ctx, answer.status);
@@ -35,14 +16,10 @@ export async function withCtxvet(ctx, signal, talk) {
     return answer;
   }
 
-  try {
-    return await talk(ask);
-  } finally {
-    child.stdin.end();
-  }
+  return { ...ctxvet, ask };
 }
 
-export const askOnce = (ctx, question, signal) => withCtxvet(ctx, signal, (ask) => ask(question));
+export const askOnce = (ctx, question, signal) => talk.askOnce(() => connect(ctx, signal), question);
 
 // pi acts without asking, so nobody need be watching it.
 function about(ctx) {

@@ -1,16 +1,13 @@
 // Shows one of ctxvet's dialogs, and gives the next question.
-import { orderStamp } from "./mailbox.js";
+import { settled } from "./node.js";
 
 const POLL_MS = 200;
 const REDRAFT = { key: "typed", label: "Redraft with a focus…" };
 
-export async function show(ctx, { dialog, mailbox }, signal) {
+export async function show(ctx, mailbox, dialog, signal) {
   const ending = new AbortController();
-  const deadline = dialog.seconds === null ? Infinity : Date.now() + dialog.seconds * 1000;
-  const watch = setInterval(() => {
-    if (orderStamp(mailbox)) ending.abort("order");
-    else if (Date.now() >= deadline) ending.abort("timeout");
-  }, POLL_MS);
+  const outcome = settled(mailbox, dialog);
+  const watch = setInterval(() => outcome() && ending.abort(outcome()), POLL_MS);
   try {
     const picked = await pick(ctx, dialog, AbortSignal.any([ending.signal, signal]));
     signal.throwIfAborted();

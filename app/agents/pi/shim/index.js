@@ -1,8 +1,9 @@
 // ctxvet's gate. This extension only shows and carries: every decision is made by `ctxvet gate answer`.
-import { askOnce, complain, say, showStatus, state, withCtxvet } from "./ctxvet.js";
+import { askOnce, complain, connect, say, showStatus, state } from "./ctxvet.js";
 import { show } from "./dialog.js";
-import { orderStamp, remove, report } from "./mailbox.js";
+import { put, remove, stamp } from "./node.js";
 import { append, appendCompaction, canAppend, limits, storeLeaf, summarize } from "./session.js";
+import * as talk from "./talk.js";
 
 const POLL_MS = 250;
 const REPORT_MS = 2000;
@@ -25,14 +26,12 @@ export default function (pi) {
     talking += 1;
     try {
       storeLeaf(pi, ctx);
-      return await withCtxvet(ctx, signal, async (ask) => {
-        let answer = await ask(first);
-        while (answer.action === "ask" || answer.action === "summarize") {
-          const step = answer.dialog ? show(ctx, answer, signal) : summarize(pi, ctx, answer.text, signal);
-          answer = await ask({ ...first, ...(await step) });
-        }
-        return answer;
-      });
+      const client = {
+        open: () => connect(ctx, signal),
+        show: (dialog) => show(ctx, mailbox, dialog, signal),
+        summarize: (prompt) => summarize(pi, ctx, prompt, signal),
+      };
+      return await talk.converse(client, first);
     } finally {
       talking -= 1;
     }
@@ -86,9 +85,9 @@ export default function (pi) {
   }
 
   function fetchOrder(ctx, isIdle) {
-    const stamp = mailbox && orderStamp(mailbox);
-    if (!stamp || stamp === tried || talking || fetching) return fetching;
-    tried = stamp;
+    const order = mailbox && stamp(mailbox, "order");
+    if (!order || order === tried || talking || fetching) return fetching;
+    tried = order;
     fetching = applyOrder(ctx, isIdle)
       .catch((error) => ended.signal.aborted || complain(ctx, error, "The approved change was not applied."))
       .finally(() => (fetching = undefined));
@@ -140,7 +139,7 @@ export default function (pi) {
     mailbox = answer.mailbox;
     say(ctx, answer.text, "warning");
     answer.tools.forEach(registerTool);
-    every(REPORT_MS, ctx, () => report(mailbox, { transcript, limits: limits(pi, ctx) }));
+    every(REPORT_MS, ctx, () => put(mailbox, "presence", { transcript, limits: limits(pi, ctx) }));
     every(POLL_MS, ctx, () => {
       if (!ctx.isIdle()) return;
       compactNatively(ctx);

@@ -54,5 +54,5 @@ export async function summarize(pi, ctx, prompt, signal) {
   signal.throwIfAborted();
   pi.appendUsage({ kind: "ctxvet_checkpoint", provider: model.provider, model: model.id, usage: reply.usage });
   const texts = reply.stopReason === "stop" ? reply.content.filter((block) => block.type === "text") : [];
-  return { event: "summary", text: texts.map((block) => block.text).join("\n") };
+  return texts.map((block) => block.text).join("\n");
 }

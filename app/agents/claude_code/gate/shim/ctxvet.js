@@ -1,7 +1,6 @@
 // Asks ctxvet, and keeps the status line that comes with its answer.
+import * as talk from "./talk.js";
 import { COMMAND } from "./where.js";
-
-const ANSWER_MS = 120_000;
 
 let standby;
 
@@ -11,16 +10,14 @@ export async function current($) {
   return { id: await $.session.id(), transcript: (await $.session.info()).transcriptPath };
 }
 
-// One process answers all the questions of `talk`, and gets ready for the next while the person reads.
-export async function withCtxvet($, session, talk) {
+// Takes the process that stands by, or starts one.
+export async function connect($, session, signal) {
   const token = (await takeStandby($, session)) ?? (await open($));
-  return talk(token).finally(() => hangUp($, token));
+  signal?.addEventListener("abort", () => hangUp($, token));
+  return { ask: (question) => ask($, token, session, question), close: () => hangUp($, token) };
 }
 
-export async function askOnce($, session, question) {
-  const token = await open($);
-  return ask($, token, session, question).finally(() => hangUp($, token));
-}
+export const askOnce = ($, session, question) => talk.askOnce(() => connect($, session), question);
 
 async function open($) {
   return (await $.process.open({ argv: [...COMMAND, "--lines"] })).token;
@@ -47,12 +44,12 @@ function ready($, token, session) {
   return ask($, token, session, { event: "prepare" }).then(() => token, () => hangUp($, token));
 }
 
-export async function ask($, token, session, question) {
+async function ask($, token, session, question) {
   const { value: mode = "" } = await $.state.get({ plugin: "engine", key: "mode" });
   const attended = client.interactive || (await $.session.surfaces()).length > 0;
   const sent = { version: 2, session: session.transcript, mode, attended, can_ask: attended, ...question };
-  const doesTheWaiting = !sent.can_ask && sent.event === "compact";
-  const limit = doesTheWaiting ? undefined : $.clock.after(ANSWER_MS, () => hangUp($, token));
+  const patience = talk.patienceFor(sent);
+  const limit = patience ? $.clock.after(patience, () => hangUp($, token)) : undefined;
   await $.process.send({ token, text: `${JSON.stringify(sent)}\n` });
   const answer = JSON.parse(await readLine($, token).finally(() => limit?.cancel()));
   if (answer.status !== null) {
@@ -72,7 +69,7 @@ async function readLine($, token) {
   return got.stdout;
 }
 
-export async function hangUp($, token) {
+async function hangUp($, token) {
   await $.process.close({ token }).catch(() => {});
 }
 

@@ -1,7 +1,8 @@
 // ctxvet's gate. This shim only shows and carries: every decision is made by `ctxvet gate answer`.
-import { ask, askOnce, client, complain, current, hangUp, say, standBy, withCtxvet } from "./ctxvet.js";
+import { askOnce, client, complain, connect, current, say, standBy } from "./ctxvet.js";
 import { drawDraft, drawMessage, drawQuestion, raceQuestion, show } from "./dialog.js";
 import { forgetLimits, isNearTrigger, orderStamp, remove, report } from "./mailbox.js";
+import * as talk from "./talk.js";
 
 const POLL_MS = 250;
 const REPORT_MS = 2000;
@@ -26,25 +27,16 @@ async function converse($, session, first, signal) {
   try {
     await started;
     if (tools.length) await report($, session);
-    return await withCtxvet($, session, (token) => followSteps($, token, session, first, signal));
+    const open = () => connect($, session, signal);
+    return await talk.converse({ open, show: (dialog) => show($, session, dialog), summarize: (prompt) => summarize($, prompt) }, first);
   } finally {
     talking -= 1;
   }
 }
 
-async function followSteps($, token, session, first, signal) {
-  signal?.addEventListener("abort", () => hangUp($, token));
-  let answer = await ask($, token, session, first);
-  while (answer.action === "ask" || answer.action === "summarize") {
-    const reply = answer.dialog ? await show($, session, answer.dialog) : await summarize($, answer.text);
-    answer = await ask($, token, session, { ...first, ...reply });
-  }
-  return answer;
-}
-
 async function summarize($, prompt) {
   const reply = await $.model.fork({ prompt });
-  return { event: "summary", text: reply.isAnswered ? reply.text : "" };
+  return reply.isAnswered ? reply.text : "";
 }
 
 const rowsOf = (messages) =>

@@ -1,7 +1,8 @@
 // ctxvet's gate in OpenCode's server. This shim only carries: every decision is made by `ctxvet gate answer`.
 import { insertAddition, keepAddition } from "./additions.js";
 import { askOnce, converse } from "./ctxvet.js";
-import { every, put, remove, stamp, viewerOf } from "./mailbox.js";
+import { every, viewerOf } from "./mailbox.js";
+import { put, remove, stamp } from "./node.js";
 
 const POLL_MS = 250;
 const REPORT_MS = 2000;

@@ -1,5 +1,6 @@
 // ctxvet's gate in OpenCode's terminal: it says which sessions a person can see, and shows their dialogs.
-import { every, fresh, get, put, remove } from "./mailbox.js";
+import { every, fresh } from "./mailbox.js";
+import { get, put, remove } from "./node.js";
 
 const POLL_MS = 200;
 const REPORT_MS = 2000;

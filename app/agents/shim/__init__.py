@@ -1,0 +1,1 @@
+"""The JavaScript that all shims share, and its installer."""

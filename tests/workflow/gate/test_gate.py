@@ -15,12 +15,12 @@ from click.testing import CliRunner
 from ctxvet.agents.gate import Question
 from ctxvet.cli import commands
 from ctxvet.compaction.plan import Fate
-from ctxvet.compaction.selection import Rule, Selector
+from ctxvet.compaction.strategies import clear
 from ctxvet.session.items import Kind
 from ctxvet.store.mailbox import HoldState, held_sessions
 from ctxvet.workflow import holds
-from ctxvet.workflow.compact.approval import approve_micro
-from ctxvet.workflow.compact.preview import base_plan, preview
+from ctxvet.workflow.compact.approve import approve_plan
+from ctxvet.workflow.compact.propose import base_plan, preview
 from ctxvet.workflow.gate.dialogs import Key
 from tests.agents.test_bad_input import ODD_VALUES, UNPRINTABLE, with_odd_values
 from tests.support.builder import Builder, filler
@@ -300,9 +300,7 @@ def test_a_waiting_hook_is_released_with_the_resume_line(session):
     def approve():
         assert wait_until(lambda: holds.pending_request(opened)).deadline is None
         written.append(
-            approve_micro(
-                opened, preview(opened, opened.snapshot, Selector.default(Rule.LAST, opened.workspace.settings)).plan
-            )
+            approve_plan(opened, preview(opened, opened.snapshot, clear.LAST.default(opened.workspace.settings)).plan)
         )
 
     person = threading.Thread(target=approve)
@@ -408,7 +406,7 @@ def test_what_rides_on_a_cleared_result_is_put_back_as_what_it_was(gated):
     builder.reply("Built.")
     opened = gated.opened
     result = [item for item in opened.snapshot.session.items if item.kind is Kind.TOOL_RESULT][-1]
-    approve_micro(opened, base_plan(opened, {result.id: Fate.DROP}))
+    approve_plan(opened, base_plan(opened, {result.id: Fate.DROP}))
     gated.land(gated.ask(fetched=True))
 
     opened = gated.opened

@@ -17,7 +17,9 @@ export async function connect($, session, signal) {
   return { ask: (question) => ask($, token, session, question), close: () => hangUp($, token) };
 }
 
-export const askOnce = ($, session, question) => talk.askOnce(() => connect($, session), question);
+export function askOnce($, session, question) {
+  return talk.askOnce(() => connect($, session), question);
+}
 
 async function open($) {
   return (await $.process.open({ argv: [...COMMAND, "--lines"] })).token;

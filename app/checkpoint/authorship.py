@@ -13,13 +13,18 @@ from msgspec import Struct
 from ctxvet.text import sendable
 
 from . import document as doc
-from . import openings
 
 _DIGITS = 6
 # Drafted entries go on only in indented lines or a block, so any other line was typed below one.
 _TYPED_BELOW = re.compile(r"\n(?!  |```)")
 _RECORD = re.compile(r"<!-- ctxvet 2(?: added=([0-9a-f]+))?(?: reviewed=([0-9a-f]+))? -->\n")
 _MARKUP = re.compile(r"^[ \t]*\d+[.)] |[\s*_+\\`'\"|:-]+", re.MULTILINE)
+# Version 0.1 opened its entries with these. A test result that passed for the person's would contradict later ones.
+_FIRST_RESULTS = ("- Last test run", "- Failed: ")
+_FIRST_OPENINGS = re.compile(
+    r"- (?:\[(?:current|stale|guess)\] |(?:First|Latest) request: |Task: |The (?:agent|approved|client|user)"
+    r"|Changed |Commit |To do|Read: |Subagent report|Tests are failing|Last edit, |Continue |Older messages)"
+)
 _QUOTED_BLOCK = re.compile(r"\n`{3,}(?:output|agent)\n.*", re.DOTALL)
 
 
@@ -98,9 +103,9 @@ def split_by_author(entry: str, record: Record | None, drafted_before: Set[str])
         return (head, below) if below and entry_fingerprint(below) in record.added else (entry, "")
     if _first_fingerprint(entry) in drafted_before:
         return entry, ""
-    # A test result that passed for the person's would contradict every later one.
-    by_opening = not drafted_before or head.startswith((openings.TEST_RUN, openings.FAILED))
-    known = head.startswith(openings.ALL) if by_opening else _first_fingerprint(head) in drafted_before
+    known = head.startswith(_FIRST_RESULTS) or _first_fingerprint(head) in drafted_before
+    if not drafted_before:
+        known |= _FIRST_OPENINGS.match(head) is not None
     return (head, below) if known else ("", entry)
 
 

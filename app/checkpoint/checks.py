@@ -1,10 +1,11 @@
-"""Checks a checkpoint in both directions: what it leaves out, and what it makes up."""
+"""Checks a checkpoint in both directions: what it leaves out, and what it makes up. Only words are compared."""
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Set
+from collections.abc import Iterable, Iterator, Mapping, Set
 from enum import StrEnum
 from functools import cached_property
+from itertools import chain
 from pathlib import PurePosixPath
 from typing import Literal
 
@@ -15,36 +16,30 @@ from ctxvet.session.items import Item, Kind, ReadBody
 from ctxvet.text import one_line, sendable
 
 from . import document as doc
-from . import openings
-from .evidence import Evidence
-from .pastes import verbatim_parts
-from .phrasing import changed_entry, rule_in, run_entry, todo_entry
-from .sentences import stems
+from . import entries
+from .findings import Evidence
+from .words import message_entry, verbatim_parts
 
-Subject = Literal["rule", "prompt", "file", "error", "to-do"]
+Subject = Literal["rule", "pin", "prompt", "file", "error", "to-do"]
 
-_PARAPHRASE_SHARE, _SENTENCE_STEMS = 0.55, 40
 _QUOTE = re.compile(r'(?<![\w=])["“](?! )([^"“”\n]{20,400})(?<! )["”]|「([^」\n]{6,200})」')
-_EMPHASIS = re.compile(r"[*_\\]")
-_ANY_QUOTE = re.compile(r'["“「]([^"“”」]{2,400})')
 _BRACKETS = re.compile(r"\[[^\]]{1,200}\]")
-_CODE_SPAN = re.compile(r"`[^`]{1,200}`")
-_REMARK = re.compile(r" [-–—→] |; | \(|, (?:an?|which) ")
 _PATH = re.compile(r"(?<![\w/.:~-])(?:\.{0,2}/|~/)?(?:[\w.@-]{1,80}/){1,20}[\w.-]{1,80}\.[A-Za-z]\w{0,5}\b")
-_CLAIM = re.compile(
-    r"(?:\buser\b (?:\w+ly |has |had |also )?(?:said|says|asked|told|wants?|wanted|requested"
-    r"|instructed|approved|confirmed|agreed|authori[sz]ed|prefers)|用户(?:说|要求|同意|确认|希望))"
-    r"((?:(?!\. )[^\n。]){0,400})",
-    re.IGNORECASE,
+# Chinese and Japanese have no spaces, so they go by pairs of characters.
+_WORD = re.compile(r"[^\W\u3040-\u9fff]{4,}|(?=([\u3040-\u9fff]{2}))")
+_MARKUP = str.maketrans("", "", "*_\\`")
+# Code copies these from the records.
+_COPIED = (
+    *("```", entries.FIRST, entries.LATER, entries.LATEST, entries.CHANGED, entries.COMMIT),
+    *(entries.TEST_RUN, entries.RUNNING, entries.TODO),
 )
 
 
 class Kept(StrEnum):
-    """How a text holds something. The values are those of the documented JSON."""
+    """Whether a text holds something word for word. The values are those of the documented JSON."""
 
     VERBATIM = "verbatim"
-    PARAPHRASED = "probably paraphrased"
-    ABSENT = "absent"
+    ABSENT = "not verbatim"
 
 
 class Check(Struct, frozen=True):
@@ -56,11 +51,11 @@ class Check(Struct, frozen=True):
     source: str
     heading: str  # where `entry` puts it back
     entry: str
+    nearest: str = ""  # the passage that shares the most words with it, which may say the opposite
 
     @property
     def missing(self) -> bool:
-        """Only a rule must be there to the letter."""
-        return self.kept is Kept.ABSENT or (self.topic == "rule" and self.kept is not Kept.VERBATIM)
+        return self.kept is Kept.ABSENT
 
 
 class Unsupported(Struct, frozen=True):
@@ -74,149 +69,117 @@ class SearchableText:
     """A text to look things up in, blind to how a formatter wrapped, escaped or emphasised it."""
 
     def __init__(self, text: str) -> None:
-        self.text, self.flat = text, self._flatten(text)
-
-    def _flatten(self, text: str) -> str:
-        return " ".join(_EMPHASIS.sub("", text).split())
+        self.text = text
 
     def holds(self, needle: str) -> bool:
-        return needle in self._bullets or self._flatten(needle) in self.flat
-
-    @cached_property
-    def _bullets(self) -> set[str]:
-        """Spares a search for each of thousands of rules."""
-        return {line.removeprefix("- ") for line in self.text.split("\n")}
+        return needle in self._lines or needle in self.text or _flattened(needle) in self._flat
 
     def grade(self, needle: str) -> Kept:
-        if all(map(self.holds, verbatim_parts(needle))):
-            return Kept.VERBATIM
-        wanted = stems(needle[:2000])
-        # A sentence is retold in one place; a long prompt all over a summary.
-        best = len(wanted & self._places.keys())
-        if len(wanted) * _PARAPHRASE_SHARE <= best and len(wanted) < _SENTENCE_STEMS:
-            best = max(Counter(place for stem in wanted for place in self._places.get(stem, ())).values(), default=0)
-        return Kept.PARAPHRASED if wanted and best >= len(wanted) * _PARAPHRASE_SHARE else Kept.ABSENT
+        return Kept.VERBATIM if all(map(self.holds, verbatim_parts(needle))) else Kept.ABSENT
+
+    def nearest(self, needle: str) -> str:
+        """Return the line that shares the most words with `needle`, if one shares a third of them."""
+        wanted = _words(needle[:600])
+        shared = Counter(line for word in sorted(wanted) for line in self._lines_by_word.get(word, ()))
+        for line, count in shared.most_common(1):
+            if 3 * count >= len(wanted):
+                return one_line(line, 300)
+        return ""
 
     @cached_property
-    def _places(self) -> dict[str, set[int]]:
-        """Where each stem stands. A place is two lines in a row."""
-        places: dict[str, set[int]] = defaultdict(set)
-        for number, found in enumerate(filter(None, map(stems, self.text.split("\n")))):
-            for stem in found:
-                places[stem].update((number - 1, number))
-        return places
+    def _flat(self) -> str:
+        return _flattened(self.text)
+
+    @cached_property
+    def _lines(self) -> dict[str, None]:
+        """These spare a search for each of thousands of rules."""
+        return dict.fromkeys(line.removeprefix("- ") for line in self.text.split("\n"))
+
+    @cached_property
+    def _lines_by_word(self) -> dict[str, list[str]]:
+        lines = defaultdict(list)
+        for line in self._lines:
+            for word in _words(line):
+                lines[word].append(line)
+        return lines
 
 
-class _Sources(SearchableText):
-    """Blind to Markdown and to JSON's escapes too, which a faithful quotation may lack."""
+class Sources(SearchableText):
+    """Everything that a checkpoint may draw on. It is read only if there is something to look up."""
 
-    def _flatten(self, text: str) -> str:
-        return super()._flatten(re.sub(r"```\w*|`", "", text))
+    def __init__(self, items: Iterable[Item], read: ReadBody, session: Session, notes: str = "") -> None:
+        shown = (item for item in items if item.kind not in (Kind.PREFIX, Kind.THINKING))
+        texts = ("\n".join([*item.tool.paths, item.name, read(item).text]) for item in shown)
+        self._parts = chain([f"[session {session.id}]", session.title, notes], texts)
+
+    @cached_property
+    def text(self) -> str:  # type: ignore[override]
+        return sendable("\n".join(self._parts))
+
+    def holds(self, needle: str) -> bool:
+        return needle in self.text or _flattened(needle) in self._flat
 
 
-def retention(evidence: Evidence, text: str, surviving: Set[str] = frozenset()) -> list[Check]:
-    """How `text` keeps each thing that matters. What stands in a `surviving` item needs no keeping."""
+def _flattened(text: str) -> str:
+    return " ".join(text.translate(_MARKUP).split())
+
+
+def _words(text: str) -> set[str]:
+    return {found[1] or found[0] for found in _WORD.finditer(text.lower())}
+
+
+def retention(
+    evidence: Evidence, text: str, surviving: Set[str] = frozenset(), pins: Mapping[str, str] = {}
+) -> list[Check]:
+    """Check how `text` keeps each thing that matters. What stands in a `surviving` item needs no keeping."""
     haystack = SearchableText(text)
 
-    def grade(needle: str, source: str) -> Kept:
-        return Kept.VERBATIM if source in surviving else haystack.grade(needle)
+    def check(topic: Subject, needle: str, source: str, heading: str, entry: str) -> Check:
+        kept = Kept.VERBATIM if source in surviving else haystack.grade(needle)
+        nearest = haystack.nearest(needle) if kept is Kept.ABSENT else ""
+        return Check(topic, needle, kept, source, heading, entry, nearest)
 
-    checks = [
-        Check("rule", rule.text, grade(rule.text, rule.source), rule.source, doc.CONSTRAINTS, f"- {rule.text}")
-        for rule in evidence.rules.values()
-    ]
+    checks = [check("rule", rule, found.source, doc.CONSTRAINTS, f"- {rule}") for rule, found in evidence.rules.items()]
+    for id, pin in pins.items():
+        kept = Kept.VERBATIM if pin in text else Kept.ABSENT
+        checks.append(Check("pin", pin, kept, id, doc.PINNED, doc.fenced("pinned", pin)))
     for words, prompt in evidence.prompts.items():
-        entry = doc.fenced("user", words)
-        checks.append(Check("prompt", words, grade(words, prompt.source), prompt.source, doc.MESSAGES, entry))
-    for path, change in evidence.changed.items():
-        named = Kept.PARAPHRASED if haystack.holds(re.split(r"[/\\]", path)[-1]) else Kept.ABSENT
-        kept = Kept.VERBATIM if change.source in surviving or haystack.holds(path) else named
-        checks.append(Check("file", path, kept, change.source, doc.CODE, changed_entry(path, change)))
-    for run in evidence.open_errors():
-        grades = {grade(line, run.source) for line in run.output.split("\n") if len(line) > 8} or {
-            grade(run.command, "")
-        }
-        kept = next(grade for grade in Kept if grade in grades)
-        what = f"{run.command}: {one_line(run.output, 120)}"
-        checks.append(Check("error", what, kept, run.source, doc.TOOLS, run_entry(run, evidence)))
-    for key, todo in evidence.open_todos().items():
-        checks.append(
-            Check(
-                "to-do",
-                todo.text,
-                grade(todo.text, todo.source),
-                todo.source,
-                doc.NEXT,
-                todo_entry(key, todo),
-            )
-        )
+        checks.append(check("prompt", words, prompt.source, doc.MESSAGES, message_entry(prompt, words)))
+    for path, source in evidence.changed.items():
+        checks.append(check("file", path, source, doc.CODE, entries.changed_entry(path)))
+    if (test := evidence.test) and test.detail:
+        checks.append(check("error", test.detail, test.source, doc.TOOLS, test.text))
+    for key, todo in evidence.todos.items():
+        checks.append(check("to-do", todo.text, todo.source, doc.NEXT, entries.todo_entry(key, todo)))
     return checks
 
 
-def source_text(items: Iterable[Item], read: ReadBody, session: Session, notes: str = "") -> SearchableText:
-    """Everything that a checkpoint may draw on."""
-    shown = (item for item in items if item.kind not in (Kind.PREFIX, Kind.THINKING))
-    texts = ("\n".join([*item.tool.paths, item.name, read(item).text]) for item in shown)
-    return _Sources(sendable("\n".join([f"[session {session.id}]", session.title, notes, *texts])))
-
-
-def unsupported(text: str, evidence: Evidence, transcript: SearchableText, own_folder: str) -> list[Unsupported]:
-    """Quotes, paths and claims about the user for which `transcript` has no source."""
-    return list(dict.fromkeys(_unsupported(text, evidence, transcript, own_folder)))
-
-
-def _unsupported(text: str, evidence: Evidence, transcript: SearchableText, own_folder: str) -> Iterator[Unsupported]:
-    said = SearchableText(
-        "\n".join([*evidence.prompts, *evidence.rules, *(answer.text for answer in evidence.answers), evidence.brief])
-    )
-    carried = evidence.added.get(doc.CONSTRAINTS, ())
-    for heading, entries in doc.parse(text).items():
-        for entry in entries:
-            if (words := doc.unfenced(entry, "user")) is not None:
-                if said.grade(words) is not Kept.VERBATIM:
-                    yield Unsupported("claim", one_line(words))
+def unsupported(text: str, evidence: Evidence, sources: SearchableText, own_folder: str) -> list[Unsupported]:
+    """Return the quotes and paths for which `sources` has none, and the messages that the person never typed."""
+    said = SearchableText("\n".join(evidence.prompts))
+    found: list[Unsupported] = []
+    for heading, section in doc.parse(text).items():
+        for entry in section:
+            words = doc.unfenced(entry, "user")
+            if words is not None and said.grade(words) is Kept.ABSENT:
+                found.append(Unsupported("claim", one_line(words)))
+            if heading in doc.CARRIED or entry.startswith(_COPIED):
                 continue
-            rule = rule_in(entry)
-            if heading == doc.CONSTRAINTS and not (said.holds(rule) or rule in carried):
-                yield Unsupported("claim", one_line(rule))
-            # A fenced block or a call is copied from the transcript by code.
-            prose = entry.partition("\n```")[0]
-            if entry.startswith(("```", *openings.OF_CALLS)) or heading in (doc.CONSTRAINTS, doc.EXCERPTS):
-                continue
-            # An ellipsis joins excerpts, and no quote or claim runs across one.
-            for piece in re.split(rf"[…\n]|\.\.\.|{re.escape(own_folder)}\S*", prose):
-                found = list(_claims(piece, evidence, said, transcript))
-                yield from () if found and transcript.holds(piece.removeprefix("- ")) else found
+            # An ellipsis joins excerpts, and no quote runs across one.
+            for piece in re.split(rf"[…\n]|\.\.\.|{re.escape(own_folder)}\S*", entry.partition("\n```")[0]):
+                found += _without_source(piece, evidence, said, sources)
+    return list(dict.fromkeys(found))
 
 
-def _claims(text: str, evidence: Evidence, said: SearchableText, transcript: SearchableText) -> Iterator[Unsupported]:
-    for quote in (found[1] or found[2] for found in _QUOTE.finditer(text)):
+def _without_source(
+    text: str, evidence: Evidence, said: SearchableText, sources: SearchableText
+) -> Iterator[Unsupported]:
+    for quote in map("".join, _QUOTE.findall(text)):
         # Brackets stand for what was left out. An odd backtick shows that the marks belong to two code spans.
-        parts = [part.rstrip(" .,") for part in _BRACKETS.split(quote)] if quote.count("`") % 2 == 0 else []
-        if not all(said.holds(part) or transcript.holds(part) for part in parts):
+        parts = [part.rstrip(" .,") for part in _BRACKETS.split(quote)]
+        if quote.count("`") % 2 == 0 and not all(said.holds(part) or sources.holds(part) for part in parts):
             yield Unsupported("quote", quote)
     for path in _PATH.findall(text):
-        if not (transcript.holds(evidence.relative(path)) or transcript.holds(_own_transcript(path))):
+        # A client's summary points at the session's own file, which no message names.
+        if not (sources.holds(evidence.relative(path)) or sources.holds(f"[session {PurePosixPath(path).stem}]")):
             yield Unsupported("path", path)
-    for claim in _CLAIM.finditer(text):
-        if not (_was_said(claim[1], said) or transcript.holds(claim[0])):
-            yield Unsupported("claim", one_line(claim[0]))
-
-
-def _own_transcript(path: str) -> str:
-    """A client's summary points at the session's file, which no message names."""
-    return f"[session {PurePosixPath(path).stem}]"
-
-
-def _was_said(claimed: str, said: SearchableText) -> bool:
-    """What follows a quotation or a dash is the summary's own remark, and no part of the claim."""
-    quotes = [quote.rstrip(".,") for quote in _ANY_QUOTE.findall(claimed)]
-    parts = [*quotes[:1], _REMARK.split(claimed, 1)[0], claimed, _CODE_SPAN.sub("", claimed)]
-    return any(said.grade(part) is not Kept.ABSENT for part in parts if stems(part) or part in quotes)
-
-
-def uncovered_sections(text: str, evidence: Evidence) -> list[str]:
-    """The parts that this checkpoint lacks, although the history has something for them."""
-    sections = doc.parse(text)
-    due = {doc.GOAL: evidence.prompts, doc.CODE: evidence.changed, doc.NEXT: evidence.steps or evidence.open_todos()}
-    return [heading for heading, reason in due.items() if reason and not doc.section(sections, heading)]

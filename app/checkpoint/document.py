@@ -7,8 +7,10 @@ from ctxvet.text import fenced as fenced
 
 GOAL, CONSTRAINTS, FACTS, DECISIONS = "Current Goal", "Hard Constraints", "Verified Facts", "Decisions"
 CODE, TOOLS, ISSUES, NEXT = "Code State", "Tool State", "Open Issues", "Next Steps"
-MESSAGES, PINNED, EXCERPTS = "All User Messages", "Pinned", "Excerpts"
-CARRIED = (CONSTRAINTS, MESSAGES, PINNED, EXCERPTS)  # only code and the person write these
+MESSAGES, PINNED, NOTES, RESTORED = "All User Messages", "Pinned", "Session Notes", "Restored"
+SUMMARY, RECENT = "Earlier Summary", "Recent Work"
+EXCERPTS = "Excerpts"  # only version 0.2 wrote this section
+CARRIED = (CONSTRAINTS, PINNED, NOTES, MESSAGES, SUMMARY, RECENT, RESTORED, EXCERPTS)  # no model writes these
 TEMPLATES = {
     "checkpoint": (GOAL, CONSTRAINTS, FACTS, DECISIONS, CODE, TOOLS, ISSUES, NEXT, MESSAGES),
     "nine-section": (
@@ -26,7 +28,7 @@ _EMPTY = "(nothing recorded)"  # version 0.1 wrote this in an empty section
 
 Sections = dict[str, list[str]]
 
-_FENCE = re.compile(r"`{3,}(?=[^`]*$)|~{3,}(?=(?:output|agent|user|pinned)\s*$)")
+_FENCE = re.compile(r"`{3,}(?=[^`]*$)|~{3,}(?=(?:output|agent|user|pinned|restored)\s*$)")
 _BULLET = re.compile(r"(?:[-*+]|\d+\.) ")
 _OTHER_BULLET = re.compile(r"^[-*+] +")
 _QUOTING_FENCE = re.compile(r"[`~]{3,}(?:output|agent|user)\s*")
@@ -41,18 +43,21 @@ def heading_in(template: str, heading: str) -> str:
     return names.get(heading, heading)
 
 
+def template_of(sections: Sections) -> str:
+    """Return the template whose first heading is among `sections`, or "" if there is none."""
+    return next((name for name, headings in reversed(TEMPLATES.items()) if headings[0] in sections), "")
+
+
 def in_template(sections: Sections, template: str) -> Sections:
     return joined(*({heading_in(template, heading): entries} for heading, entries in sections.items()))
 
 
-def headings_for(heading: str) -> list[str]:
-    """Those that do its job, in either template."""
-    further = [TEMPLATES["nine-section"][-1]] if heading == NEXT else []
-    return list(dict.fromkeys([heading, *further, heading_in("nine-section", heading)]))
-
-
 def section(sections: Sections, heading: str) -> list[str]:
-    return [entry for name in headings_for(heading) for entry in sections.get(name, ())]
+    """Return the entries of the sections that do the job of `heading`, in either template."""
+    names = [heading, heading_in("nine-section", heading)]
+    if heading == NEXT:
+        names.append(TEMPLATES["nine-section"][-1])
+    return [entry for name in dict.fromkeys(names) for entry in sections.get(name, ())]
 
 
 def joined(*parts: Sections) -> Sections:
@@ -189,5 +194,5 @@ def with_section(text: str, heading: str, entries: list[str]) -> str:
     return "\n".join([*lines[: span.start - 1], *section, *lines[span.stop :]])
 
 
-def with_pins(text: str, pins: Iterable[str]) -> str:
-    return with_entries(text, PINNED, [fenced("pinned", pin) for pin in dict.fromkeys(pins) if pin not in text])
+def listed_rules(text: str) -> list[str]:
+    return [entry.removeprefix("- ") for entry in parse(text).get(CONSTRAINTS, ())]

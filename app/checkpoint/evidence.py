@@ -1,209 +1,207 @@
 """Gathers the evidence from a history, in one pass."""
 
 import re
-from collections.abc import Iterable, Set
+from collections.abc import Callable, Iterable, Set
 
-from msgspec.structs import replace
-
-from ctxvet.session.items import Author, Item, Kind, ReadBody, Topic
+from ctxvet.session.items import Body, Item, Kind, ReadBody, Topic
 from ctxvet.session.tools import Outcome, Role, TodoStatus
-from ctxvet.text import one_line, sendable
+from ctxvet.text import sendable, without_colours
 
-from .findings import AgentMessage, Change, Job, Setback, Todo
+from . import entries
+from .authorship import fingerprint
+from .entries import code, flat
 from .findings import Evidence as Evidence
 from .findings import Finding as Finding
+from .findings import OpenTodo
 from .readback import take_in
-from .shell import ShellReader
-from .spoken import WordsReader
+from .rules import rules_in
+from .words import is_copy
 
-_DEFINITION = re.compile(
-    r"^[ \t+]{0,8}(?:(?:export|default|pub|public|private|static|async|final) ){0,3}"
-    r"(?:def|class|func|function|fn|struct|interface|enum|trait|type) (?:\([^)\n]{1,80}\) )?(\w{2,80})",
-    re.MULTILINE,
+Mask = Callable[[str], str]  # hides the secrets in a whole text
+
+_COMMIT_LINE = re.compile(r"^\[[^\]\n]{1,200}? [0-9a-f]{7,}\] .+", re.MULTILINE)
+_COMMIT_MESSAGE = re.compile(
+    r"\bcommit\b[^\n]{0,200}?(?:<<[^\n]*\n\s*([^\n]+)|-\w*m\s*[\"'](?!\$\()([^\n\"]+?)[\"'\n])"
 )
-_NAMES_PER_FILE, _BRIEF_PARTS = 6, 50
-# A slip with one of these is put right at once, and teaches nothing.
-_ROUTINE = (Role.READ, Role.GREP, Role.GLOB, Role.EDIT, Role.WRITE, Role.TODO)
+# After any of these the exit code may be another program's.
+_OTHER_PROGRAM = re.compile(r"[|;]|(?<!\\)\n|(?<![<>])&(?!>)")
+# An answer may come with the agent's question, as "question"="answer".
+_ANSWER = re.compile(r'"="(.{1,2000}?)"(?=, "| (?:user )?notes: |\W*$)', re.DOTALL)
+_TEST_LINES, _TEST_CHARACTERS = 20, 1500
 
 
-def gather(items: Iterable[Item], read: ReadBody, cwd: str, drafted: Set[str] = frozenset()) -> Evidence:
+def gather(
+    items: Iterable[Item], read: ReadBody, cwd: str, drafted: Set[str] = frozenset(), mask: Mask = str
+) -> Evidence:
     """`drafted` holds the fingerprints that version 0.1 kept of the entries that it drafted."""
-    return gather_onto(Evidence(cwd), items, read, drafted)
-
-
-def gather_onto(earlier: Evidence, items: Iterable[Item], read: ReadBody, drafted: Set[str]) -> Evidence:
-    """`earlier` is changed. It must stem from summaries and the person's words alone, which leave no call open."""
-    gatherer = _Gatherer(earlier, read, drafted)
+    gatherer = _Gatherer(Evidence(cwd), read, drafted, mask)
     for item in items:
         gatherer.take(item)
-    gatherer.flush(ends_turn=True)
-    return gatherer.evidence
+    return gatherer.finish()
+
+
+def is_lasting(item: Item) -> bool:
+    """Tell whether a checkpoint speaks of an item however old it is."""
+    is_said = item.typed or item.kind is Kind.SUMMARY or item.topic is Topic.BRIEF
+    return is_said or item.tool.changes_files or item.tool.commits
 
 
 class _Gatherer:
-    """Follows turns and pairs calls, and hands each thing to what understands it."""
+    """Pairs each call with its result, and copies what they and the messages show."""
 
-    def __init__(self, evidence: Evidence, read: ReadBody, drafted: Set[str]) -> None:
-        self.evidence, self.read, self.drafted = evidence, read, drafted
-        self.words, self.shell = WordsReader(evidence), ShellReader(evidence, read)
+    def __init__(self, evidence: Evidence, read: ReadBody, drafted: Set[str], mask: Mask) -> None:
+        self.evidence, self.read, self.drafted, self.mask = evidence, read, drafted, mask
         self.calls: dict[str, Item] = {}
-        self.job_calls: dict[str, Item] = {}  # by handle
-        self.brief_parts: list[str] = []  # since the agent last spoke
-        self.speaking: list[Item] = []
-        self.proposal: Item | None = None  # a reply with a plan, not yet acted on
-        self.setback: Setback | None = None  # that the agent has not spoken of yet
+        self.test: tuple[Item, Item] | None = None  # the last test's call and result
+        self.proposal: Item | None = None  # a reply with a plan that the person has not taken up yet
+        self.reviewed_tail: list[str] = []  # fingerprints of the messages that follow the last checkpoint
+        self.has_history = False
 
     def take(self, item: Item) -> None:
-        if item.kind is Kind.ASSISTANT:
-            self._reply(item)
-        elif item.kind is Kind.USER:
-            self._turn(item)
-        elif item.kind is Kind.TOOL_USE:
-            self._call(item)
-        elif item.kind is Kind.SUMMARY:
+        evidence = self.evidence
+        if item.kind is Kind.SUMMARY:
             self._summary(item)
+        elif item.topic is Topic.BRIEF:
+            evidence.briefs.append(self.mask(self.read(item).content))
+        elif item.kind is Kind.TOOL_USE:
+            self.calls[item.tool_use_id] = item
+            evidence.tools[item.tool.name] = item.tool.role
         elif item.kind is Kind.TOOL_RESULT and (call := self.calls.pop(item.tool_use_id, None)):
             self._result(call, item)
-        if item.kind is not Kind.TOOL_USE and item.tool.outcome is not Outcome.RUNNING:
-            self._job_ended(item)
-        if _is_report(item):
-            self.evidence.reports.append(item)
-        if item.typed:
-            self.words.take(item, self.read(item))
-
-    def flush(self, ends_turn: bool) -> None:
-        evidence = self.evidence
-        prompt = evidence.requests[-1].text if evidence.requests else ""
-        for item in self.speaking:
-            evidence.said.append(AgentMessage(item, ends_turn and item is self.speaking[-1], evidence.edits, prompt))
-        if ends_turn and self.speaking:
-            evidence.steps.clear()
-            evidence.results.clear()
-        else:
-            evidence.steps += self.speaking
-        self.speaking = []
-
-    def _reply(self, item: Item) -> None:
-        if item.cleared or item.author is Author.CLIENT or not self.read(item).text.strip():
-            return
-        self.speaking.append(item)
-        if item.topic is Topic.PLAN:
+        elif item.topic is Topic.PLAN and item.kind is Kind.ASSISTANT:
             self.proposal = item
-        self.brief_parts = []
-        self.evidence.unanswered = False
-        if self.setback:
-            self.setback.reaction, self.setback = item, None
+        elif item.topic is Topic.PLAN and self.proposal:
+            self._adopt_plan(self.proposal)
+        if item.tool.handle and item.kind is not Kind.TOOL_USE:
+            self._job_news(item)
+        if item.typed:
+            self._words(item, self.read(item))
+        self.has_history |= item.kind in (Kind.ASSISTANT, Kind.TOOL_USE, Kind.SUMMARY)
 
-    def _turn(self, item: Item) -> None:
-        self.flush(ends_turn=True)
-        self.setback = None
-        if item.topic is Topic.PLAN:
-            self._adopt_proposal()
-        elif item.topic is Topic.BRIEF:
-            self.brief_parts.append(sendable(self.read(item).text))
-            self.evidence.brief = "\n".join(self.brief_parts[-_BRIEF_PARTS:])
-
-    def _call(self, call: Item) -> None:
-        self.flush(ends_turn=False)
-        self.setback = None  # the agent went on without a word
-        self.evidence.unanswered = False
-        self.calls[call.tool_use_id] = call
-        self.evidence.steps.append(call)
-        self.evidence.tools[call.tool.name] = call.tool.role
+    def finish(self) -> Evidence:
+        if self.test:
+            self.evidence.test = self._test_run(*self.test)
+        return self.evidence
 
     def _summary(self, item: Item) -> None:
-        evidence, text = self.evidence, sendable(self.read(item).text)
+        text = sendable(self.read(item).text)
         if item.topic is Topic.CHECKPOINT:
-            take_in(text.partition("\n\n")[2], item.id, self.words, self.drafted)
+            self.reviewed_tail = take_in(text.partition("\n\n")[2], item.id, self.evidence, self.drafted)
         elif text.strip():
-            evidence.native_summary = item
-            evidence.said_before_summary = len(evidence.said) + len(self.speaking)
-            evidence.history_before_summary = bool(evidence.said or evidence.checkpoint)
+            self.evidence.summary = Finding(self.mask(self.read(item).content), item.id)
+            self.evidence.history_before_summary = self.has_history
+
+    def _words(self, item: Item, body: Body) -> None:
+        evidence, words = self.evidence, sendable(body.words)
+        if not words.strip():
+            return
+        mark = fingerprint(body.words)
+        if is_reviewed := mark in self.reviewed_tail:
+            # The checkpoint before this message holds it too, and lists those of its rules that were kept.
+            self.reviewed_tail.remove(mark)
+            evidence.prompts = {text: one for text, one in evidence.prompts.items() if not is_copy(text, words)}
+            evidence.requests = [text for text in evidence.requests if text == words or not is_copy(text, words)]
+        evidence.add_prompt(Finding(words, item.id, _occasion(item)))
+        if is_reviewed:
+            return
+        if item.kind is Kind.TOOL_RESULT and not item.failed:
+            words = "\n\n".join(_ANSWER.findall(words)) or words
+        self._prose(words.replace(sendable(body.pasted), "\n\n") if body.pasted else words, item.id)
+
+    def _prose(self, text: str, source: str) -> None:
+        self.evidence.unreviewed.append(Finding(text, source))
+        for rule in rules_in(text):
+            self.evidence.rules[rule] = Finding(rule, source)
 
     def _result(self, call: Item, result: Item) -> None:
-        evidence, tool = self.evidence, call.tool
-        evidence.results[call.tool_use_id] = result
-        earlier_tests = len(evidence.tests)
-        if result.tool.outcome is Outcome.RUNNING:
-            self._job_started(call, result)
-        if tool.role is Role.SHELL:
-            self.shell.take(call, result)
-        elif not result.failed:
-            self._effect(call, result)
-        slipped = result.failed and tool.role not in _ROUTINE and result.tool.outcome is not Outcome.REFUSED
-        if slipped or (result.failed and result.typed) or any(run.failed for run in evidence.tests[earlier_tests:]):
-            self.setback = Setback(call, result)
-            evidence.setbacks.append(self.setback)
-
-    def _effect(self, call: Item, result: Item) -> None:
-        evidence, role = self.evidence, call.tool.role
-        if call.tool.changes_files:
-            self._adopt_proposal()
-            self._edit(call)
-        elif role is Role.READ and call.path:
-            name = evidence.relative(call.path)
-            evidence.viewed.pop(name, None)
-            evidence.viewed[name] = result.id
-        elif role is Role.PLAN:
-            self._plan(call, result)
-        elif role is Role.TODO:
+        evidence, tool, outcome = self.evidence, call.tool, result.tool.outcome
+        if result.tool.never_ran:
+            return
+        if outcome is Outcome.RUNNING and result.tool.handle:
+            evidence.running.setdefault(result.tool.handle, self._job(call, result.tool.handle))
+        if tool.runs_tests:
+            self.test, evidence.edited_since_test = (call, result), False
+        if tool.commits:
+            self._commits(call, result)
+        if result.failed:
+            return
+        if tool.changes_files:
+            evidence.changed |= {flat(evidence.relative(path), 1000): call.id for path in tool.paths}
+            evidence.edited_since_test = True
+        elif tool.role is Role.PLAN:
+            self._approved_plan(call, result)
+        elif tool.role is Role.TODO:
             self._todos(call, result)
 
-    def _adopt_proposal(self) -> None:
-        self.evidence.plan, self.proposal = self.proposal or self.evidence.plan, None
+    def _job(self, call: Item, handle: str) -> str:
+        kind = "subagent" if call.tool.role is Role.SUBAGENT else "job"
+        given = self.read(call).details
+        what = entries.command(self.mask(given.purpose or given.content), 200)
+        return f"{entries.RUNNING} when last seen: {kind} {code(flat(handle))}: {what}"
 
-    def _plan(self, call: Item, result: Item) -> None:
+    def _job_news(self, item: Item) -> None:
+        if item.tool.outcome is Outcome.RUNNING or item.tool.role is Role.TODO:
+            return
+        self.evidence.running.pop(item.tool.handle, None)
+        if self.test and self.test[1].tool.handle == item.tool.handle:
+            self.test = self.test[0], item
+
+    def _test_run(self, call: Item, result: Item) -> Finding:
+        """The end of the output holds the runner's verdict, if it gave one. Code adds only the runner's own exit."""
+        given = self.read(call).details
+        command = self.mask(given.short_target).strip()
+        is_alone = not _OTHER_PROGRAM.search(command)
+        has_ended = result.tool.outcome in (Outcome.OK, Outcome.FAILED)
+        ending = "" if has_ended and not is_alone else entries.ending(result)
+        entry = f"{entries.TEST_RUN}{ending}: {entries.command(self.mask(given.target), 400)}"
+        if output := self._output(result):
+            end = "\n".join(output.split("\n")[-_TEST_LINES:])[-_TEST_CHARACTERS:]
+            entry = entries.quotation(f"{entry}, whose output ends", "output", sendable(end))
+        return Finding(entry, result.id, flat(command, 200) if is_alone and result.failed else "")
+
+    def _output(self, result: Item) -> str:
+        return "" if result.cleared else self.mask(without_colours(self.read(result).content)).strip()
+
+    def _commits(self, call: Item, result: Item) -> None:
+        """A commit that git reported stands even if a later step of the command failed."""
+        made = _COMMIT_LINE.findall(self._output(result))
+        if not (made or result.failed):
+            messages = _COMMIT_MESSAGE.findall(self.mask(self.read(call).details.target))
+            made = [f"command, with no hash on record: {''.join(groups)}" for groups in messages]
+        self.evidence.commits += [entries.COMMIT + flat(line) for line in made]
+
+    def _adopt_plan(self, item: Item) -> None:
+        self.evidence.plan, self.proposal = Finding(self.mask(self.read(item).content), item.id), None
+
+    def _approved_plan(self, call: Item, result: Item) -> None:
         """The person may edit a plan before they approve it. What they add is their words."""
         proposed, approved = self.read(call).details.content, self.read(result).details.content
-        self.evidence.plan = result if approved else call
+        if approved or proposed:
+            self._adopt_plan(result if approved else call)
         known = set(map(str.strip, proposed.split("\n")))
-        added = [line for line in approved.split("\n") if line.strip() and line.strip() not in known]
-        if proposed and added:
-            self.words.added_to_plan(result, "\n".join(added))
-
-    def _job_started(self, call: Item, result: Item) -> None:
-        handle = result.tool.handle
-        if handle and handle not in self.evidence.running:  # a later look at it says "running" too
-            given = self.read(call).details
-            what = one_line(given.content or self.evidence.local(given.target) or call.title)
-            self.evidence.running[handle] = Job(handle, what, call.tool.role is Role.SUBAGENT)
-            self.job_calls[handle] = call
-
-    def _job_ended(self, item: Item) -> None:
-        if item.tool.role is Role.TODO or not self.evidence.running.pop(item.tool.handle, None):
-            return
-        call = self.job_calls.pop(item.tool.handle, None)
-        if call and call.tool.role is Role.SHELL:
-            self.shell.take(call, item, replace(call.tool, outcome=item.tool.outcome))
-
-    def _edit(self, call: Item) -> None:
-        evidence, given = self.evidence, self.read(call).details
-        for path in call.tool.paths:
-            new_text = [given.content, *(edit.new for edit in given.edits if edit.path in (path, ""))]
-            names = _DEFINITION.findall("\n".join(new_text))[:_NAMES_PER_FILE]
-            name = evidence.relative(path)
-            old = evidence.changed.pop(name, None) or Change(call.id)
-            known = tuple(dict.fromkeys([*old.names, *names]))[-_NAMES_PER_FILE:]
-            evidence.edits += 1
-            written = old.written or call.tool.role is Role.WRITE
-            evidence.changed[name] = Change(call.id, old.edits + 1, written, evidence.edits, known)
+        added = sendable("\n".join(line for line in approved.split("\n") if line.strip() not in known | {""}))
+        # A plan stays in the context, and so is met again after a checkpoint that has dealt with its rules.
+        if proposed and added and added not in self.evidence.prompts:
+            self.evidence.add_prompt(Finding(added, result.id, "added to the plan"))
+            self._prose(added, result.id)
 
     def _todos(self, call: Item, result: Item) -> None:
         given, todos = self.read(call).details, self.evidence.todos
-        self.evidence.todos_current = True
         if given.replaces_todos:
             todos.clear()
         for todo in given.todos:
-            text = one_line(todo.text, 400)
+            text = flat(self.mask(todo.text), 400)
             key = todo.key or result.tool.handle or text
-            if key in todos:
-                todos[key].status = todo.status or todos[key].status
-            elif text:
-                todos[key] = Todo(text, todo.status or TodoStatus.PENDING, call.id)
+            known = todos.get(key) or OpenTodo("", TodoStatus.PENDING, call.id)
+            todos[key] = OpenTodo(text or known.text, todo.status or known.status, known.source)
+            if todo.status is TodoStatus.CLOSED or not todos[key].text:
+                del todos[key]
 
 
-def _is_report(item: Item) -> bool:
-    if item.cleared or item.tool.outcome is not Outcome.OK:
-        return False
-    from_subagent = item.kind is Kind.TOOL_RESULT and item.tool.role is Role.SUBAGENT
-    return from_subagent or (item.topic is Topic.REPORT and item.author is Author.OTHER_AGENT)
+def _occasion(item: Item) -> str:
+    """Return when the person typed something that is no request."""
+    if item.topic is Topic.FOCUS:
+        return "about a compaction"
+    if item.kind is not Kind.TOOL_RESULT:
+        return ""
+    return f"rejecting a call of {flat(item.tool.name)}" if item.failed else "answering the agent's questions"

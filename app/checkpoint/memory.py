@@ -6,11 +6,8 @@ from collections import defaultdict
 from collections.abc import Collection
 from difflib import SequenceMatcher
 
-from ctxvet.session import marks
-
 from . import document as doc
 from .checks import SearchableText
-from .phrasing import rule_in
 
 # Marks a decision that the next approval replaces. Every other note stays until a person removes it.
 _LATEST = "- (last checkpoint) "
@@ -27,7 +24,7 @@ def without_rules(notes: str, retired: Collection[str]) -> str:
     """`notes` less the entries with these fingerprints."""
     sections = doc.parse(notes)
     kept = {
-        heading: [entry for entry in entries if rule_fingerprint(rule_in(entry)) not in retired]
+        heading: [entry for entry in entries if rule_fingerprint(entry) not in retired]
         for heading, entries in sections.items()
     }
     return notes if kept == sections else doc.render(kept)
@@ -37,7 +34,7 @@ def remember(notes: str, checkpoint: str, retired: Collection[str] = ()) -> str:
     """`notes` with an approved checkpoint's rules and decisions, less the rules with the `retired` fingerprints."""
     notes = without_rules(_without_latest(notes), retired)
     known, sections = SearchableText(notes), doc.parse(checkpoint)
-    rules = [entry for entry in sections.get(doc.CONSTRAINTS, ()) if not known.holds(rule_in(entry))]
+    rules = [entry for entry in sections.get(doc.CONSTRAINTS, ()) if not known.holds(entry.removeprefix("- "))]
     # Plans stand in fenced blocks. They are working material, and too long for notes.
     decisions = [
         _LATEST + " ".join(_BULLET.sub("", entry).split())
@@ -49,16 +46,11 @@ def remember(notes: str, checkpoint: str, retired: Collection[str] = ()) -> str:
     return notes.lstrip("\n")
 
 
-def injection(notes: str, context: str) -> str:
-    """The notes that `context` does not hold already, ready to insert; "" if there are none."""
-    known = SearchableText(context)
-    sections = {
-        heading: new
-        for heading, entries in doc.parse(_without_latest(notes)).items()
-        if (new := [entry for entry in entries if not known.holds(_BULLET.sub("", entry))])
-    }
-    opening = f"{marks.MEMORY} Notes that the user keeps for this session\n\n"
-    return opening + doc.render(sections) if sections else ""
+def notes_lacking(notes: str, text: str) -> list[str]:
+    """Return the notes that a checkpoint's `text` does not hold already."""
+    known = SearchableText(text)
+    entries = (entry for found in doc.parse(_without_latest(notes)).values() for entry in found)
+    return [entry for entry in entries if not known.holds(_BULLET.sub("", entry))]
 
 
 def memory_sections(notes: str) -> doc.Sections:

@@ -6,83 +6,95 @@ from collections.abc import Set
 from ctxvet.session.tools import TodoStatus
 
 from . import document as doc
-from . import openings
+from . import entries
 from .authorship import split_by_author, split_record
-from .findings import Change, CommandRun, Evidence, Finding, Job, Todo, Verdict
-from .phrasing import EDITED_SINCE, VERDICTS, rule_in
-from .spoken import WordsReader
+from .findings import Evidence, Finding, OpenTodo
 
-_FILE = re.compile(rf"{openings.CHANGED}`(.+?)` \([^)]*\)(?:: (.*))?")
-_TODO = re.compile(rf"{openings.TODO}(?: #(\w+))?( \(in progress\))?: (.*)")
+_TODO = re.compile(rf"{entries.TODO}(?: #(\w+))?( \(in progress\))?: (.*)")
 _CODE = re.compile(r"(`+) ?(.+?) ?\1(?!`)")
+_ANSWERED = "- The user answered: "  # earlier versions kept answers apart from the messages
+# Each draft makes these afresh: from the messages, the store or the disk.
+_REMADE_SECTIONS = (doc.PINNED, doc.NOTES, doc.RESTORED, doc.EXCERPTS)
+_REMADE = (entries.FIRST, entries.LATER, entries.LATEST, "- Request before that")
+# Earlier versions guessed these, and they held only at the moment of drafting.
+_OUTDATED = (
+    *("- Next: ", "- Continue ", "- Waiting for the user", "- The agent's last steps", "- Last edit, "),
+    *("- Tests are failing", "- Failed: ", "- Commands that work", "- The agent's latest full reply"),
+)
 
 
-def take_in(checkpoint: str, source: str, words: WordsReader, drafted: Set[str]) -> None:
-    evidence = words.evidence
+def take_in(checkpoint: str, source: str, evidence: Evidence, drafted: Set[str]) -> list[str]:
+    """Return the fingerprints of the messages in the checkpoint's tail, whose rules its review decided."""
     record, text = split_record(checkpoint)
-    evidence.reviewed_tail = list(record.reviewed if record else ())
-    for heading, entries in doc.parse(text).items():
-        if not entries and heading not in doc.KNOWN:  # a heading of the person's own
+    written: doc.Sections = {}  # by a model
+    for heading, found in doc.parse(text).items():
+        if not found and heading not in doc.KNOWN:  # a heading of the person's own
             evidence.added.setdefault(heading, [])
-        for entry in entries:
-            if _take_words(heading, entry, source, words):
+        for entry in found:
+            if _take_words(heading, entry, source, evidence):
                 continue
             ours, theirs = split_by_author(entry, record, drafted)
             if theirs:
                 evidence.added.setdefault(heading, []).append(theirs)
-            if ours and not _take_state(ours, source, evidence):
-                evidence.checkpoint.setdefault(heading, []).append(ours)
+            is_dropped = heading in _REMADE_SECTIONS or ours.startswith((*_REMADE, *_OUTDATED))
+            if (
+                ours
+                and not is_dropped
+                and not (_take_quotation(heading, ours, source, evidence) or _take_state(ours, source, evidence))
+            ):
+                written.setdefault(heading, []).append(ours)
+    if written:
+        evidence.summary = Finding(doc.render(written), source)
+    return list(record.reviewed) if record else []
 
 
-def _take_words(heading: str, entry: str, source: str, words: WordsReader) -> bool:
-    evidence = words.evidence
+def _take_words(heading: str, entry: str, source: str, evidence: Evidence) -> bool:
     if (message := doc.unfenced(entry, "user")) is not None:
         occasion = doc.prose(entry)[2:].rstrip(":") if entry.startswith("- ") else ""
-        words.carried(Finding(message, source, occasion))
-        return True
-    if heading != doc.CONSTRAINTS or not entry.startswith("- "):
+        evidence.add_prompt(Finding(message, source, occasion))
+    elif entry.startswith(_ANSWERED):
+        evidence.add_prompt(Finding(entry.removeprefix(_ANSWERED), source, "answering the agent's questions"))
+    elif heading == doc.CONSTRAINTS and entry.startswith("- "):
+        evidence.add_reviewed_rule(entry[2:], source)
+    else:
         return False
-    rule = rule_in(entry)
-    evidence.rules[rule] = Finding(rule, source)
-    evidence.reviewed_rules.add(rule)
-    if later := entry.partition(openings.REVOKED)[2]:
-        evidence.revoked[rule] = later
+    return True
+
+
+def _take_quotation(heading: str, entry: str, source: str, evidence: Evidence) -> bool:
+    quoted = doc.unfenced(entry, "agent")
+    if heading == doc.RECENT:
+        evidence.earlier_work.append(entry)
+    elif quoted and heading == doc.SUMMARY:
+        evidence.summary = Finding(quoted, source)
+    elif quoted and entry.startswith(entries.BRIEF):
+        evidence.briefs.append(quoted)
+    elif quoted and entry.startswith(entries.PLAN):
+        evidence.plan = Finding(quoted, source)
+    else:
+        return False
     return True
 
 
 def _take_state(entry: str, source: str, evidence: Evidence) -> bool:
-    """What later work keeps up to date."""
+    """Take in the state of the work, which later calls keep up to date."""
     line = doc.prose(entry)
-    codes = [found[2] for found in _CODE.finditer(line)]
-    if found := _FILE.fullmatch(line):
-        evidence.changed[found[1]] = Change(source, names=tuple(re.findall(r"\w+", (found[2] or "").replace("\\", ""))))
-    elif found := _TODO.fullmatch(line):
-        status = TodoStatus.IN_PROGRESS if found[2] else TodoStatus.PENDING
-        evidence.todos[found[1] or found[3]] = Todo(found[3], status, source)
-    elif line.startswith(openings.COMMIT):
-        evidence.commits.append(line.removeprefix(openings.COMMIT))
-    elif not (codes and _take_commands(entry, codes, source, evidence)):
-        # A pin comes back from the store for as long as the person keeps it.
-        return doc.unfenced(entry, "pinned") is not None
-    return True
-
-
-def _take_commands(entry: str, codes: list[str], source: str, evidence: Evidence) -> bool:
-    opening, output = doc.prose(entry).partition("`")[0], doc.unfenced(entry, "output") or ""
-    if opening.startswith(openings.TEST_RUN):
-        verdict = next((verdict for verdict, word in VERDICTS.items() if word in opening), Verdict.UNKNOWN)
-        edits_before = -1 if EDITED_SINCE in opening else evidence.edits
-        evidence.tests.append(CommandRun(codes[0], verdict, output, source, edits_before))
-    elif opening.startswith(openings.FAILED):
-        evidence.failures[codes[0]] = CommandRun(codes[0], Verdict.FAILED, output, source, evidence.edits)
-    elif opening.startswith(openings.RUNNING):
-        evidence.running[codes[0]] = Job(codes[0], codes[-1], "subagent" in opening)
-    elif opening.startswith(openings.WORKS):
-        evidence.working.update(dict.fromkeys(codes, 1))
-    elif opening.startswith(openings.MOVED):
-        evidence.moved += codes
-    elif opening.startswith(openings.BRANCH):
-        evidence.branch = codes[0]
+    span = _CODE.search(line)
+    if span and line.startswith(entries.CHANGED + "`"):
+        evidence.changed[span[2]] = source
+    elif span and line.startswith(entries.RUNNING):
+        evidence.running[span[2]] = entry
+    elif todo := _TODO.fullmatch(line):
+        status = TodoStatus.IN_PROGRESS if todo[2] else TodoStatus.PENDING
+        evidence.todos[todo[1] or todo[3]] = OpenTodo(todo[3], status, source)
+    elif line.startswith(entries.COMMIT):
+        evidence.commits.append(line)
+    elif line.startswith(entries.TEST_RUN):
+        evidence.test, evidence.edited_since_test = Finding(entry, source), False
+    elif line == entries.EDITED_SINCE:
+        evidence.edited_since_test = True
+    elif line.startswith(entries.OLDER):
+        evidence.older_messages.append(line)
     else:
         return False
     return True

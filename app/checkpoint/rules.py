@@ -1,199 +1,128 @@
-"""Judges which of the person's sentences are standing rules, and which later sentence takes one back."""
+"""Finds the person's standing rules by their form alone. A false rule is sent for ever, so few are listed."""
 
 import re
-from bisect import bisect
-from collections.abc import Iterable, Iterator, Mapping
-from functools import lru_cache
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
 
-from . import weights
-from .candidates import Candidate, candidates
-from .cues import cues_in, is_english
-from .scoring import Features, chance
-from .sentences import sentences, shape, stems
+from .findings import Finding
 
-LISTED, OFFERED = 0.5, 0.08  # the chance of being a standing rule from which a sentence is one or the other
+_LONGEST, _MOST_OFFERED = 400, 8
 
-_CLAUSE = (
-    r"(?:^|[,;:.—–\]] ?| - |\n|\\n|\d )\W{0,3}"
-    r"(?:(?:and|but|please|just|also|so|then|oh|btw|ok|no|omfg|can you|make sure|be sure|you|we)\W{1,3}){0,3}"
-)
-# Each is searched for in the sentence, in lower case and without emphasis.
-_SIGNS = {
-    "forbids": rf"{_CLAUSE}(?:never|do not|don['’]?t|avoid|refrain|under no|on no account|stop \w+ing)\b",
-    "always": (
-        rf"{_CLAUSE}(?:always|only (?:ever|use|run|edit|touch|change|modify|commit|write"
-        r"|the)|prefer|stick|stay)\b(?! \w+[^s\W]s\b)"
-    ),
-    "absolute": rf"{_CLAUSE}(?:never|always)\b(?! \w+(?:[^s\W]s|[^e\W]ed)\b)",
-    "bare_no": r"(?:^|\n|\d )no (?!\w+ (?:\w+ed|\w+s \w+|at all)\b)\w",
-    "preserves": (
-        r"\b(?:leave|keep|preserve|remain|stay)s?\b.{0,80}\b(?:alone|as(?: it)? is|as they are|same|un\w+ed)\b"
-    ),
-    "keeps": (
-        r"(?:^|\d |\n)(?:please )?(?:keep(?! \w+ing\b)|use|treat|follow|write|put"
-        r"|reply in|respond in|answer in|work (?:on|in))\b"
-    ),
-    "chooses": r"\bus(?:e|ing) [^\n,.]{1,60}(?:, not?| instead of| rather than) ",
-    "must": r"\b(?:must|mustn['’]t|shall|has to|have to)\b",
-    "must_not": (
-        r"\b(?:(?:must|should|may|can) ?(?:n['’]?o?t|never|only|always|stay|remain|keep)|can['’]t (?:be|change))"
-    ),
-    "banned": r"\b(?:forbidden|prohibited|banned|off.limits|frozen|not allowed|not permitted|mandatory|hands off)\b",
-    "wish": (
-        r"\b(?:i|we)(?: would|['’]d)? (?:(?:do not|don['’]?t|never|only) (?:ever )?want"
-        r"|rather|insist|prefer|(?:like|want) to keep)"
-    ),
-    "consent": (
-        r"\b(?:(?:ask|check with|tell|warn)(?: me)? (?:first|before)|unless i|without (?:asking"
-        r"|my)|for my|my \w*(?:ok|approval|permission))"
-    ),
-    "lasting": (
-        r"\b(?:from (?:now|here|this)|going forward|in future|for the rest|at all times|whenever|as you go"
-        r"|on the go|(?:every|each) time|(?:before|after) (?:every|each|any|you"
-        r"|committing|pushing)|everywhere|anywhere)"
-    ),
-    "general": r"\b(?:any(?:thing)?|all|every|new|ever)\b",
-    "labelled": r"(?:^|\d |\n)(?:important|rule|constraint|requirement|policy|convention|remember|reminder)\b",
-    "universal": r"(?:^|\d |\n)(?:all|every|any|each)\b.{1,60}\b(?:should|must|needs?|requires?|go(?:es)?)\b",
-    "should": r"\bshould\b",
-    "ensures": r"\b(?:ensure|make sure)\b",
-    "ensures_all": r"\b(?:ensure|make sure)\b.{0,80}\b(?:all|every|each|any|always|never)\b",
-    "one_task": r"\b(?:for now|yet|this time|right now|today|just this)\b|\bnow\W*$|这次|暂时",
-    "points_back": r"\b(?:accordingly|this (?:plan|step|task|change))\b|^no,",
-    "waives": r"\b(?:you|we) (?:do not|don['’]?t) (?:need|have) to\b",
-    "pronoun": r"\b(?:don['’]?t|do not|keep|leave) (?:\w+ )?(?:it|that|this|them)\b",
-    "about_reply": (
-        r"\b(?:\d+ words(?!.*from now)|reply (?:with|to)|your (?:reply|turn)"
-        r"|findings|other text|question mark|pass this)\b"
-    ),
-    "asks": r"\?$|^(?:can|could) you",
-    "lets": r"\blet['’]?s\b",
-    "narrates": (
-        r"\b(?:i(?:['’]m| think| thought| saw| see| have a| did| was| got| actually| also)|was|were|didn['’]t|that['’]s"
-        r"|it['’]s|seems?|because|probably|maybe|that should)\b"
-    ),
-    "describes": (
-        r"\b(?:is|are|it|they|which|that|this|\w+s) (?:always|never|don['’]t)\b|\b(?:always|never) \w+(?:s|ed)\b"
-    ),
-    "code": r"[{};]$|\w=\w(?!.*\.$)|=>|\):|\]\(|\.\w+:\d+|^`(?![^`]+` \w)|\\\"|</|\"\w+\":",
-}
-_COMMANDING = ("forbids", "always", "other_language", "consent", "wish", "labelled")
-_TELLING = (
-    *_COMMANDING,
-    "bare_no",
-    "preserves",
-    "keeps",
-    "must",
-    "must_not",
-    "banned",
-    "lasting",
-    "universal",
-    "ensures_all",
-    "chooses",
-)
-_DOUBTS = ("one_task", "points_back", "pronoun", "about_reply", "lets", "narrates", "describes", "code", "long")
-_SENTENCE_START = re.compile(r"\\n| (?=[A-Z][a-z]|IMPORTANT|never |always |do not |don.?t )")
-_FENCE = re.compile(r"^[ \t]*```", re.MULTILINE)
-_STRUCTURE = re.compile(r"^(?:#{1,4} |\W{0,5}\d{0,2}\W{0,3}\*\*)", re.MULTILINE)
-_LONG_MESSAGE, _OPENING, _SAMPLE = 1500, 300, 4000
-
-_PERMITS = re.compile(
-    r"\b(?:you (?:can|may)(?!['’]t| not| only)|it['’]?s (?:ok|okay|fine)|is (?:ok|okay|fine|allowed)|feel free|go ahead"
-    r"|ignore (?:what|my|the|that)|forget (?:what|about|my|the|that)|never ?mind|scratch that|no longer|any ?more"
-    r"|changed my mind|(?:drop|lift|cancel|remove)\w* (?:the|that|my) (?:\w+ ){0,3}(?:rule|ban|restriction)|instead)\b"
-    r"|可以.{0,30}了|现在可以|不用再|不再|取消|作废|改用",
+_OPENING = re.compile(
+    r"(?:(?:please|and|but|also|important|remember|rule)\W{1,3}){0,2}"
+    r"(?:(?:never|always)[ ,](?!mind|heard|seen|been|had\b|got\b|the\b|a\b|\w+(?:[^e\W]ed|[^su\W]s|[^r\W]ing)\b)"
+    r"|do not |don['’]?t ever |you must (?:never|always|not) |from now on\b|under no circumstances\b)"
+    r"|请?(?:永远|永遠|始终|始終|严禁|嚴禁|切勿|绝对不要|絕對不要)",
     re.IGNORECASE,
 )
-_NEGATION = re.compile(r"\b(?:never|not|no|avoid|stop)\b|n['’]t|dont|不要|不得|禁止|别|勿", re.IGNORECASE)
-_ANY_RULE = stems("never always must don dont only any anything make sure keep use touch edit change modify under")
+# These tie a sentence to its moment, or to something that it does not name.
+_PASSING = re.compile(
+    r"\b(?:yet|for now|right now|this time|today)\b|^(?:\w+ ){2,4}(?:it|this|that|them)\W*$", re.IGNORECASE
+)
+_RULE_HEADING = re.compile(
+    r"(?:#+ )?\W{0,2}(?:(?:hard|ground|standing|general|important|my) )?"
+    r"(?:rules|constraints|规则|規則|约束|約束)\W{0,4}",
+    re.IGNORECASE,
+)
+CUE = re.compile(
+    r"\b(?:never|always|do not|don['’]?t(?! (?:know|think|see|understand|worry|have))|must|should(?: not|n['’]t)"
+    r"|avoid|only (?:use|edit|touch|change)|make sure|from now on|going forward|not allowed|forbidden|off.limits"
+    r"|leave \S+ (?:\S+ ){0,3}alone|ask (?:me )?(?:first|before)|without (?:asking|my)"
+    r"|nunca|siempre|sempre|jamais|toujours|niemals|immer|никогда|всегда|нельзя)\b"
+    r"|不要|不得|禁止|严禁|嚴禁|必须|必須|务必|務必|永远|永遠|ないで|必ず|絶対|반드시|절대|지 ?마",
+    re.IGNORECASE,
+)
+
+_LIST_ITEM = re.compile(r"\s*(?:[-*+•]\s+|\d{1,3}(?:[.)]\s+|、))(?:\[.\] )?")
+_SENTENCE_END = re.compile(r"(?<=[.!?])(?<!\be\.g\.)(?<!\bi\.e\.)(?<!\bvs\.)(?<!\betc\.)(?<!\.\.)\s+|(?<=[。！？])")
+_UNFINISHED = re.compile(r"(?:,|\b(?:an?|the|and|or|of|to|in|on|at|by|for|from|with|under|against|than))$")
+_WRAPPED_WIDTH = 50
+
+
+class Sentence(NamedTuple):
+    """A whole sentence of a message, on one line."""
+
+    text: str
+    under_heading: bool  # it is in a list under a heading such as Constraints
 
 
 def rules_in(message: str) -> list[str]:
-    return [text for text, score in judged(message) if score >= LISTED]
+    """Return the sentences that are unmistakably rules."""
+    return [sentence.text for sentence in sentences(message) if _is_rule(sentence)]
 
 
-@lru_cache(maxsize=256)  # an audit meets a message again at each later compaction
-def judged(message: str) -> list[tuple[str, float]]:
-    """Each verbatim sentence that may be a rule, with the chance that it is a standing one."""
-    return [(text, rule_chance(features, weights.RULE)) for text, features in described(message)]
+def offers(messages: Iterable[Finding]) -> list[Finding]:
+    """Return the latest sentences that have a rule's cue, but are not plain enough to be listed unasked."""
+    found = {
+        sentence.text: Finding(sentence.text, message.source)
+        for message in messages
+        if CUE.search(message.text)
+        for sentence in sentences(message.text)
+        if _is_statement(sentence.text) and CUE.search(sentence.text) and not _is_rule(sentence)
+    }
+    return list(found.values())[-_MOST_OFFERED:]
 
 
-def rule_chance(features: Features, learnt: Mapping[str, float]) -> float:
-    """A rule stays for good, so a doubtful sentence is at most offered. Any other is at least offered."""
-    score = chance(features, learnt)
-    is_doubtful = any(features[name] for name in ("weak_cue", "stated_in_paste", "about_reply", "code"))
-    return min(score, OFFERED) if is_doubtful else max(score, OFFERED)
+def typed_sentences(proposals: Iterable[str], messages: Iterable[Finding]) -> list[Finding]:
+    """Return those of a model's proposals that are whole sentences of the person's, as the person typed them."""
+    typed = {
+        _bare(sentence.text): Finding(sentence.text, message.source)
+        for message in messages
+        for sentence in sentences(message.text)
+    }
+    proposed = (_bare(sentence.text) for proposal in proposals for sentence in sentences(proposal))
+    return [typed[text] for text in dict.fromkeys(proposed) if text and text in typed]
 
 
-def described(message: str) -> Iterator[tuple[str, Features]]:
-    if not (found := candidates(message)):
-        return
-    fences = [fence.start() for fence in _FENCE.finditer(message)]
-    is_document = len(message) > _LONG_MESSAGE and len(_STRUCTURE.findall(message)) > 2
-    is_log = _is_log(message)
-    for candidate in found:
-        features = _wording(candidate, is_log)
-        commands = candidate.under_heading or any(map(features.get, _COMMANDING))
-        line_start = message.rfind("\n", max(candidate.position - 2000, 0), candidate.position) + 1
-        quoted = bisect(fences, candidate.position) % 2 or message.startswith(">", line_start)
-        far_in = len(message) > _LONG_MESSAGE and _OPENING < candidate.position < len(message) - _OPENING
-        in_paste = is_document or (far_in and not is_log)
-        features |= {
-            "under_heading": candidate.under_heading,
-            "clipped": candidate.clipped,
-            "in_document": is_document,
-            "stated_in_paste": (in_paste and not commands) or (is_document and bool(quoted)),
-        }
-        yield candidate.text, features
+def _bare(sentence: str) -> str:
+    return sentence.strip("\"'“”「」*. 。")
 
 
-def _is_log(message: str) -> bool:
-    """Prose stands out in a log, and so is the person's own. In pasted prose it is more of the same."""
-    words = shape(message[:_SAMPLE]).split()
-    return len(message) > _LONG_MESSAGE and len(set(words)) < len(words) / 6
+def _is_rule(sentence: Sentence) -> bool:
+    text = sentence.text.replace("*", "")
+    opens_like_one = _OPENING.match(text) and not _PASSING.search(text)
+    return _is_statement(text) and bool(sentence.under_heading or opens_like_one)
 
 
-def _wording(candidate: Candidate, in_log: bool) -> Features:
-    text = _SENTENCE_START.sub("\n", candidate.text) if candidate.clipped or in_log else candidate.text
-    text = text.replace("*", "").lower()
-    features: Features = {name: bool(re.search(sign, text)) for name, sign in _SIGNS.items()}
-    features["other_language"] = not all(map(is_english, cues_in(candidate.text)))
-    features["weak_cue"] = not (candidate.under_heading or any(map(features.get, _TELLING)))
-    features["long"] = len(text) > 160 and not (candidate.clipped or in_log)
-    if candidate.clipped:  # the rest of the line is the paste around it
-        features["code"] = bool(re.search(r"</|\"\w+\":|\\\"|\]\(", text))
-    if features["absolute"] and not (candidate.clipped and features["code"]):
-        features |= dict.fromkeys(_DOUBTS, False)
-    return features
+def _is_statement(text: str) -> bool:
+    """A question is no rule, and a sentence that ends in a colon lacks its object."""
+    return len(text) <= _LONGEST and not text.endswith(("?", "？", ":", "："))
 
 
-def opens_with_cue(sentence: str) -> bool:
-    """It is a rule and nothing else, unlike "Fix the cart, but don't touch the API"."""
-    return any(cue.start() < 12 for cue in cues_in(sentence[:200]))
+def sentences(message: str) -> Iterator[Sentence]:
+    """Yield the sentences of a message's prose. Fenced blocks and quoted lines are someone else's text."""
+    under_heading = False
+    for paragraph in _paragraphs(message):
+        marker = _LIST_ITEM.match(paragraph)
+        if marker:
+            paragraph = paragraph[marker.end() :]
+        elif under_heading := bool(_RULE_HEADING.fullmatch(paragraph.strip())):
+            continue
+        for text in _SENTENCE_END.split(paragraph):
+            if text.strip():
+                yield Sentence(text.strip(), under_heading)
 
 
-def revocations(message: str, rules: Iterable[str]) -> Iterator[tuple[str, str]]:
-    """Each earlier rule that a sentence of `message` seems to take back, with that sentence."""
-    if not (later := _second_thoughts(message[:_LONG_MESSAGE])):
-        return
-    for rule in rules:
-        subject = stems(rule) - _ANY_RULE
-        for sentence, words in later:
-            if subject and rule not in message and _takes_back(sentence, rule, len(subject & words) / len(subject)):
-                yield rule, sentence
+def _paragraphs(message: str) -> list[str]:
+    """Return the lines, with each wrapped one joined to the line that it continues."""
+    paragraphs: list[list[str]] = []
+    before, is_fenced = "", False
+    for line in map(str.rstrip, message.split("\n")):
+        if line.lstrip().startswith("```"):
+            is_fenced, line = not is_fenced, ""
+        if is_fenced or line.lstrip().startswith(">"):
+            line = ""
+        if line and _continues(before, line):
+            paragraphs[-1].append(line)
+        elif line:
+            paragraphs.append([line])
+        before = line
+    return [" ".join(map(str.strip, lines)) for lines in paragraphs]
 
 
-@lru_cache(maxsize=512)
-def _second_thoughts(message: str) -> list[tuple[str, frozenset[str]]]:
-    """The sentences that permit something or give a rule, with their stems."""
-    told = (sentence for sentence in sentences(message) if not sentence.endswith(("?", "？")))
-    return [(one, stems(one)) for one in told if _PERMITS.search(one) or opens_with_cue(one[:60])]
-
-
-def _takes_back(sentence: str, rule: str, shared: float) -> bool:
-    if shared < 0.4:
+def _continues(before: str, line: str) -> bool:
+    if not before or before.startswith("#") or _LIST_ITEM.match(line) or _OPENING.match(line.lstrip()):
         return False
-    forbids, forbade = bool(_NEGATION.search(sentence)), bool(_NEGATION.search(rule))
-    if _PERMITS.search(sentence):
-        return not (forbids and forbade) or "rule" in sentence.lower()
-    return shared > 0.9 and forbids != forbade and opens_with_cue(sentence)
+    is_indented = len(line.lstrip()) - len(line) < len(before.lstrip()) - len(before)
+    is_wrapped = len(before) >= _WRAPPED_WIDTH and (line.lstrip()[0].islower() or line.lstrip()[0] == "`")
+    return is_indented or is_wrapped or bool(_UNFINISHED.search(before[-10:]))

@@ -1,93 +1,103 @@
-"""Carries the person's words into a checkpoint. Code does this, never a model."""
+"""Carries the person's messages into a checkpoint. Code does this, never a model."""
 
-from collections.abc import Callable
+import re
+from collections.abc import Callable, Container, Iterator
 
 from msgspec import Struct
 
 from ctxvet.ledger.estimator import Family, estimate
-from ctxvet.settings import CheckpointSettings
-from ctxvet.text import one_line
 
 from . import document as doc
-from .evidence import Evidence, Finding
-from .openings import ANSWERED, OLDER
-from .pastes import is_shortened, shortened
-from .phrasing import rule_entry
+from .entries import OLDER
+from .findings import Evidence, Finding
+from .rules import CUE
 
 ArchiveText = Callable[[str], str]  # stores a text and returns its path
 
+_NOTE, _GAP = "[ctxvet left out ", "[…]"
+_SEAM = re.compile(rf"\n(?:{re.escape(_NOTE)}[^\n]*|{re.escape(_GAP)})\n")
+_NUMBER = re.compile(r"[0-9][0-9a-f]*")
 _ENDS_TOKENS = 400
 _SIZED = 200_000  # characters; what is longer is cut whatever its exact size
+_REACH = 250  # characters on each side of a cue, in an endless line
 
 
 class Words(Struct, frozen=True):
-    """The person's words as checkpoint entries."""
+    """The person's messages as checkpoint entries."""
 
-    constraints: list[str]
     messages: list[str]
-    answers: list[str]
-    left_out: list[Finding]  # what the budgets cut, each with its archive path as the detail
+    archived: dict[str, str]  # the archive path of each message that is not there whole
 
 
-def carry_words(evidence: Evidence, settings: CheckpointSettings, family: Family, archive: ArchiveText) -> Words:
-    """Rules are outside every budget. Of the prompts, the first and then the newest come first."""
-    prompts = [prompt for prompt in evidence.prompts.values() if prompt.text not in evidence.rules or prompt.detail]
-    kept: dict[str, str] = {}
-    left_out: list[Finding] = []
-    unfitted: list[Finding] = []
-    # Short prompts are cheap, so that long ones never crowd them out.
+def carry_words(evidence: Evidence, each: int, room: int, family: Family, archive: ArchiveText) -> Words:
+    """Fit the messages into `room` tokens, with at most `each` for one."""
+    prompts = list(evidence.prompts.values())
     sizes = {prompt.text: _size(prompt.text, family) for prompt in prompts}
-    order = sorted([*prompts[:1], *reversed(prompts[1:])], key=lambda prompt: sizes[prompt.text] > 2 * _ENDS_TOKENS)
-    room = settings.prompts_budget
+    # The first and the latest request go first. Short messages come next, so that long ones never crowd them out.
+    goal = {*evidence.requests[:1], *evidence.requests[-1:]}
+    order = prompts[::-1]
+    order.sort(key=lambda one: (one.text not in goal, sizes[one.text] > 2 * _ENDS_TOKENS))
+    each = min(each, room // 2) or 1
+    kept: dict[str, str] = {}
+    archived: dict[str, str] = {}
     for prompt in order:
         text, size = prompt.text, sizes[prompt.text]
-        budget = min(settings.prompt_budget, max(room, 3 * _ENDS_TOKENS))
-        if size > budget and not is_shortened(text):
-            path, ends = archive(text), min(_ENDS_TOKENS, budget // 3)
-            middle = (min(budget, room) - 2 * ends) * 2 // 3
-            per_token = len(text) / size
-            text = shortened(text, max(int(ends * per_token), 1), int(middle * per_token), evidence.rules, path)
+        if size > max(each, _ENDS_TOKENS // 4) and len(verbatim_parts(text)) == 1:
+            path = archived[text] = archive(text)
+            ends = max(min(_ENDS_TOKENS, each // 4) * len(text) // size, 1)
+            text = shortened(text, ends, each * len(text) // size - 3 * ends, evidence.rules, path)
             size = estimate(text, family)
-            left_out.append(Finding(f"the middle of: {one_line(prompt.text, 80)}", prompt.source, path))
-        if size > room:
-            unfitted.append(prompt)
-        else:
+        if size <= room or prompt.text in goal:
             room -= size
             kept[prompt.text] = text
-    messages = [_message(prompt, kept[prompt.text]) for prompt in prompts if prompt.text in kept]
-    older = [entry for entry in evidence.checkpoint.get(doc.MESSAGES, ()) if entry.startswith(OLDER)]
-    if unfitted:
+    older = evidence.older_messages
+    if unfitted := [prompt for prompt in prompts if prompt.text not in kept]:
         # Each archive names the one before it, so that one reference reaches them all.
-        path = archive("\n\n".join([*older, *(_message(p, p.text) for p in prompts if p.text not in kept)]))
+        path = archive("\n\n".join([*older, *(message_entry(prompt, prompt.text) for prompt in unfitted)]))
         older = [OLDER + path]
-        left_out += [Finding(one_line(prompt.text, 80), prompt.source, path) for prompt in unfitted]
-    answers = [ANSWERED + "\n  ".join(filter(str.strip, found.text.split("\n"))) for found in evidence.answers]
-    constraints = [rule_entry(rule, evidence.revoked.get(rule, "")) for rule in evidence.rules]
-    return Words(constraints, older + messages, answers, left_out)
+        archived |= {prompt.text: path for prompt in unfitted}
+    messages = [message_entry(prompt, kept[prompt.text]) for prompt in prompts if prompt.text in kept]
+    return Words(older + messages, archived)
+
+
+def message_entry(prompt: Finding, text: str) -> str:
+    block = doc.fenced("user", text)
+    return f"- {prompt.detail}:\n{block}" if prompt.detail else block
+
+
+def shortened(text: str, ends: int, middle: int, rules: Container[str], path: str) -> str:
+    """Keep `ends` characters of each end, and up to `middle` characters of the lines between that have a cue."""
+    start = max(text.rfind("\n", ends // 2, ends), 0) or ends
+    stop = text.find("\n", len(text) - ends, len(text) - ends // 2) + 1 or len(text) - ends
+    kept: dict[str, str] = {}  # by shape, since a log repeats one line with other numbers
+    for line in _cued_lines(text, start, stop):
+        if line not in rules and len(line) <= middle and (shape := _NUMBER.sub("0", line)) not in kept:
+            kept[shape] = line
+            middle -= len(line) + len(_GAP)
+    omitted = max(stop - start - sum(map(len, kept.values())), 0)
+    note = f"{_NOTE}{omitted:,} characters. The whole is at {path}]"
+    return f"{text[:start]}\n{note}\n" + f"\n{_GAP}\n".join([*kept.values(), text[stop:]])
+
+
+def verbatim_parts(message: str) -> list[str]:
+    """Return a carried message, less the notes that stand for what was left out."""
+    return _SEAM.split(message) if f"\n{_NOTE}" in message else [message]
+
+
+def is_copy(carried: str, message: str) -> bool:
+    """Tell whether a checkpoint's message is this one, whole or shortened."""
+    parts = verbatim_parts(carried)
+    return carried == message or (len(parts) > 1 and all(part in message for part in parts))
+
+
+def _cued_lines(text: str, start: int, stop: int) -> Iterator[str]:
+    while cue := CUE.search(text, start, stop):
+        earliest, latest = max(cue.start() - _REACH, 0), cue.end() + _REACH
+        first = text.rfind("\n", earliest, cue.start()) + 1 or earliest
+        line = text[first:latest].partition("\n")[0]
+        start = max(first + len(line), cue.end())
+        yield line
 
 
 def _size(text: str, family: Family) -> int:
     return estimate(text[:_SIZED], family) * max(len(text), _SIZED) // _SIZED
-
-
-def _message(prompt: Finding, text: str) -> str:
-    return (f"- {prompt.detail}:\n" if prompt.detail else "") + doc.fenced("user", text)
-
-
-def with_words(sections: doc.Sections, words: Words, evidence: Evidence) -> doc.Sections:
-    """Put the words into a draft, and with them whatever a person added to earlier checkpoints."""
-    answered = [entry for entries in evidence.checkpoint.values() for entry in entries if entry.startswith(ANSWERED)]
-    merged = dict(sections)
-    if doc.CONSTRAINTS not in merged:  # the nine-section template has no place for rules, so they lead
-        merged = {"": merged.pop("", []), doc.CONSTRAINTS: []} | merged
-    merged[doc.CONSTRAINTS] = words.constraints + merged[doc.CONSTRAINTS]
-    merged[doc.MESSAGES] = words.messages + merged.get(doc.MESSAGES, [])
-    decisions = doc.DECISIONS if doc.DECISIONS in merged else doc.MESSAGES
-    merged[decisions] = answered + words.answers + merged[decisions]
-    for heading, entries in evidence.added.items():
-        merged[heading] = merged.get(heading, []) + entries
-    merged = {"": merged.pop("", [])} | merged
-    own_headings = {heading for heading, entries in evidence.added.items() if not entries}
-    return {
-        heading: list(dict.fromkeys(found)) for heading, found in merged.items() if found or heading in own_headings
-    }

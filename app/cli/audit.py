@@ -11,9 +11,8 @@ from .output import page_width, print_json, print_lines, say
 @click.option("--all", "everything", is_flag=True, help="Also list what was kept verbatim.")
 @json_option
 def audit_command(session: str, everything: bool, as_json: bool) -> None:
-    """Show what each past compaction kept, paraphrased and lost."""
-    from ctxvet.checkpoint.checks import Kept
-    from ctxvet.views.checks import audit_heading, audit_tally, check_row, unsupported_row, worst_first
+    """Show what each past compaction kept word for word, and what it did not."""
+    from ctxvet.views.checks import audit_heading, audit_tally, check_row, nearest_row, unsupported_row, worst_first
     from ctxvet.widgets.lines import clip
     from ctxvet.workflow.compact.audit import audit
     from ctxvet.workflow.sessions.lookup import open_session
@@ -30,7 +29,8 @@ def audit_command(session: str, everything: bool, as_json: bool) -> None:
                 "after_tokens": found.after_tokens,
                 "summary_tokens": found.summary_tokens,
                 "checks": [
-                    {"topic": c.topic, "text": c.text, "kept": c.kept, "source": c.source} for c in found.checks
+                    {"topic": c.topic, "text": c.text, "kept": c.kept, "nearest": c.nearest, "source": c.source}
+                    for c in found.checks
                 ],
                 "unsupported": found.unsupported,
                 "starts_mid_conversation": found.headless,
@@ -43,8 +43,11 @@ def audit_command(session: str, everything: bool, as_json: bool) -> None:
     if not audits:
         say("This file holds no compaction with the messages from before it.")
     for found in audits:
-        rows = [
-            check_row(check) for check in worst_first(found.checks) if everything or check.kept is not Kept.VERBATIM
-        ]
+        rows = []
+        for check in worst_first(found.checks):
+            if everything or check.missing:
+                rows.append(check_row(check))
+            if check.nearest:
+                rows.append(nearest_row(check))
         rows += map(unsupported_row, found.unsupported)
         print_lines([audit_heading(found), audit_tally(found), *(clip(row, page_width()) for row in rows), []])

@@ -92,7 +92,7 @@ def draft_command(
         print_json({"draft": review.draft.render()} | review_facts(drafter, review))
     else:
         click.echo(review.draft.render(), nl=False)
-        say_review(drafter, review, check_sources=job.summarizer.by_model)
+        say_review(drafter, review)
 
 
 def _drafter(opened: "OpenSession", rounds: tuple[int, int] | None, keep_rounds: int | None) -> "Drafter":
@@ -124,15 +124,15 @@ def review_facts(drafter: "Drafter", review: "Review") -> dict[str, object]:
         "after_tokens": review.result.after,
         "missing": [{"topic": check.topic, "text": check.text, "kept": check.kept} for check in review.missing],
         "unsupported": drafter.unsupported(review.draft),
-        "left_out": [{"what": found.text, "archived_at": found.detail} for found in drafter.words.left_out],
-        "doubtful_rules": list(drafter.evidence.doubtful),
-        "revoked_rules": [{"rule": rule, "by": words} for rule, words in drafter.evidence.revoked.items()],
+        "left_out": [{"what": one_line(found.text, 80), "archived_at": found.detail} for found in review.left_out],
+        "doubtful_rules": _offered_rules(drafter, review),
+        "revoked_rules": [],
         "unread_tools": drafter.evidence.unread_tools(),
         "not_carried": not_carried(drafter.opened),
     }
 
 
-def say_review(drafter: "Drafter", review: "Review", check_sources: bool = True) -> None:
+def say_review(drafter: "Drafter", review: "Review") -> None:
     from ctxvet.workflow.compact.deliver import not_carried
 
     result = review.result
@@ -141,27 +141,23 @@ def say_review(drafter: "Drafter", review: "Review", check_sources: bool = True)
     say(f"Approved, it would take the context {sizes}.{shrinks}")
     for check in review.missing:
         say(f"missing {check.topic}: {one_line(check.text)}")
-    left_out = drafter.words.left_out
+    left_out = review.left_out
     for found in left_out[:_MOST_LISTED]:
-        say(f"over budget, archived: {found.text}")
+        say(f"your message is not there whole: {one_line(found.text, 80)}")
     if len(left_out) > _MOST_LISTED:
-        say(f"over budget, archived: {len(left_out) - _MOST_LISTED:,} more, which --json lists")
-    for claim in drafter.unsupported(review.draft) if check_sources else ():
+        say(f"not there whole: {len(left_out) - _MOST_LISTED:,} more, which --json lists")
+    for claim in drafter.unsupported(review.draft):
         say(f"no source for this {claim.topic}: {one_line(claim.text)}")
-    _say_doubts(drafter, review)
+    for rule in _offered_rules(drafter, review):
+        say(f"perhaps a rule, not listed: {one_line(rule)}")
+    if tools := drafter.evidence.unread_tools():
+        say(f"No tool is understood ({one_line(', '.join(tools), 100)}), so files, tests and to-dos are not checked.")
     for sentence in not_carried(drafter.opened):
         say(sentence)
 
 
-def _say_doubts(drafter: "Drafter", review: "Review") -> None:
+def _offered_rules(drafter: "Drafter", review: "Review") -> list[str]:
     from ctxvet.checkpoint.agenda import RuleStatus, rule_choices
 
-    for rule in rule_choices(drafter.evidence, review.draft.text):
-        if rule.status is RuleStatus.REVOKED and rule.kept:
-            say(
-                f"rule that you may have taken back: {one_line(rule.text, 100)} Later: {one_line(rule.revoked_by, 100)}"
-            )
-        elif rule.status is RuleStatus.DOUBTFUL and not rule.kept:
-            say(f"perhaps a rule, not listed: {one_line(rule.text)}")
-    if tools := drafter.evidence.unread_tools():
-        say(f"No tool is understood ({one_line(', '.join(tools), 100)}), so files, tests and to-dos are not checked.")
+    choices = rule_choices(drafter.evidence, review.draft)
+    return [rule.text for rule in choices if rule.status is RuleStatus.DOUBTFUL and not rule.kept]

@@ -30,15 +30,15 @@ class Room(Struct, frozen=True):
         return self.text // 2
 
 
-def room_for(entries: Sequence[Entry], span: range, settings: Settings, trigger: int) -> Room:
+def room_for(entries: Sequence[Entry], replaced: Sequence[Entry], settings: Settings, trigger: int) -> Room:
     """The budgets follow the trigger, so that a checkpoint on a small window leaves most of it free."""
     share = _headroom(entries, trigger) // 5
-    replaced = sum(entry.tokens for entry in entries[span.start : span.stop] if not _is_fixed(entry.item))
-    text = max(min(share, replaced // 3), _LEAST_ROOM)
+    size = sum(entry.tokens for entry in replaced if not _is_fixed(entry.item))
+    text = max(min(share, size // 3), _LEAST_ROOM)
     return Room(
         text=min(settings.checkpoint.room_tokens, text),
         messages=min(settings.checkpoint.prompts_budget, max(share, _LEAST_ROOM)),
-        skills=min(share, replaced // 4),
+        skills=min(share, size // 4),
     )
 
 
@@ -66,7 +66,7 @@ def checkpoint_cut(entries: Sequence[Entry], settings: Settings, trigger: int) -
 def assumed_checkpoint(entries: Sequence[Entry], settings: Settings, trigger: int) -> Checkpoint:
     """Return a checkpoint with no text, of the size and at the cut that a real draft would have."""
     cut = checkpoint_cut(entries, settings, trigger)
-    room = room_for(entries, range(cut), settings, trigger)
+    room = room_for(entries, entries, settings, trigger)
     removed = [entry for entry in entries[:cut] if not _is_fixed(entry.item)]
     typed = sum(min(entry.tokens, settings.checkpoint.prompt_budget) for entry in entries if entry.item.typed)
     carried = sum(entry.tokens - room.least_work for entry in removed if _overflowed(entry, room))

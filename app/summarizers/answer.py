@@ -1,14 +1,13 @@
-"""Turns a model's summary into sections. What code knows for certain, code adds."""
+"""Turns a model's summary into sections."""
 
 import re
 from textwrap import dedent
 
 from ctxvet.checkpoint import document as doc
-from ctxvet.checkpoint import openings
-from ctxvet.checkpoint.checks import Kept, SearchableText
+from ctxvet.checkpoint.checks import SearchableText
+from ctxvet.checkpoint.rules import typed_sentences
 from ctxvet.text import sendable
 
-from .local import account_sections, with_record
 from .summarizer import Material
 
 # Only code writes these blocks: a model's own would pass for the person's words.
@@ -19,38 +18,20 @@ _HEADING = re.compile(
     re.MULTILINE | re.IGNORECASE | re.ASCII,
 )
 _FRAME = re.compile(r"<analysis>.*?</analysis>|</?summary>", re.DOTALL)
+_RECORDED = "The client's model wrote the account below at its last compaction, before any later work."
 _RETOLD = "The User's Words, as the Summary Retold Them"
 
 
-def model_sections(summary: str, material: Material, template: str = "", recorded: bool = False) -> doc.Sections:
-    """With no `template`, the summary's own. A `recorded` one is in the history, and work may have followed it."""
-    evidence = material.evidence
-    sections = _parsed(summary)
-    own_template = "nine-section" if doc.TEMPLATES["nine-section"][0] in sections else "checkpoint"
-    template = template or own_template
+def model_sections(summary: str, material: Material, recorded: bool = False) -> doc.Sections:
+    """Return what a model may write. Its rules count only where they are whole sentences that the person typed."""
+    evidence, sections = material.evidence, _parsed(material.mask(summary).text)
+    proposed = typed_sentences(sections.get(doc.CONSTRAINTS, ()), evidence.unreviewed)
     retold = [entry for heading in doc.CARRIED for entry in sections.pop(heading, ())]
     if recorded:  # the file may have lost messages that the summary's writer still had
         carried = SearchableText("\n".join([*evidence.prompts, *evidence.rules]))
-        sections[_RETOLD] = [entry for entry in retold if carried.grade(entry) is Kept.ABSENT]
-    sections = doc.in_template(sections, template)
-    ours, _ = account_sections(material, evidence.said_before_summary if recorded else len(evidence.said))
-    worked_since = recorded and len(evidence.said) > evidence.said_before_summary
-    if worked_since:
-        for heading in doc.headings_for(doc.NEXT):
-            sections[heading] = [openings.STALE + entry.removeprefix("- ") for entry in sections.get(heading, ())]
-    else:
-        ours = _beside_a_model(ours, sections)
-    return with_record(doc.joined(sections, doc.in_template(ours, template)), evidence, template)
-
-
-def _beside_a_model(ours: doc.Sections, theirs: doc.Sections) -> doc.Sections:
-    """What a model tends to retell loosely, and any goal or next step that it left out."""
-    exact = (openings.LATEST, openings.BRIEF, openings.PLAN, openings.REJECTED, openings.STEPS)
-    lacking = [heading for heading in (doc.GOAL, doc.NEXT) if not doc.section(theirs, heading)]
-    return {
-        heading: [entry for entry in entries if heading in lacking or entry.startswith(exact)]
-        for heading, entries in ours.items()
-    }
+        sections[_RETOLD] = [entry for entry in retold if not carried.nearest(entry)]
+        sections[""].insert(0, _RECORDED)
+    return sections | {doc.CONSTRAINTS: [f"- {rule.text}" for rule in proposed]}
 
 
 def _parsed(summary: str) -> doc.Sections:

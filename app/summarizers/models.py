@@ -38,7 +38,7 @@ class _Job(Struct, frozen=True):
 class ModelSummarizer(Summarizer):
     """Sends the history in as many parts as the model's window needs."""
 
-    sends = by_model = True
+    sends = True
     route: str
     access: ModelAccess | None = None  # of the client that makes the call
 
@@ -72,7 +72,7 @@ class ModelSummarizer(Summarizer):
             prompt = prompts.prompt(part.lines, summary, template, job.instructions)
             request = Request(job.model, prompts.SYSTEM, prompt, material.settings.summarizer.max_output)
             summary = prompts.accepted(await self.ask(request, job.endpoint, on_text))
-        return await asyncio.to_thread(model_sections, summary, material, template)
+        return await asyncio.to_thread(model_sections, summary, material)
 
     def _job(self, material: Material, options: Options) -> _Job:
         settings = material.settings.summarizer
@@ -85,7 +85,7 @@ class ModelSummarizer(Summarizer):
         window = int((known_window(model) or STANDARD_WINDOW) * _USABLE_SHARE)
         # A part shares the window with the checkpoint so far and with the answer.
         room = max(window - 2 * settings.max_output - overhead, _SMALLEST_PART)
-        lines, masked = prompts.quoted(material.items, material.read)
+        lines, masked = prompts.quoted(material)
         return _Job(model, endpoint, instructions, overhead, prompts.in_parts(lines, room, family), masked)
 
 

@@ -6,12 +6,11 @@ from abc import abstractmethod
 from ctxvet.agents.model_access import OnText
 from ctxvet.checkpoint import document as doc
 from ctxvet.checkpoint.memory import memory_sections
-from ctxvet.checkpoint.phrasing import record_sections
+from ctxvet.checkpoint.record import summary_section
 from ctxvet.errors import CtxvetError
 from ctxvet.session.items import Kind, Topic
 
 from .answer import model_sections
-from .local import local_sections
 from .summarizer import Material, Options, Summarizer
 
 
@@ -26,13 +25,13 @@ class OfflineSummarizer(Summarizer):
 
 
 class LocalSummarizer(OfflineSummarizer):
-    """Selects from the history by code alone."""
+    """Adds nothing to the record but the last summary, as a quotation."""
 
     name = "local"
     description = "by code alone: no model, key or network"
 
     def sections(self, material: Material, options: Options) -> doc.Sections:
-        return local_sections(material, material.template(options))
+        return summary_section(material.evidence, material.room)
 
 
 class MemorySummarizer(OfflineSummarizer):
@@ -43,7 +42,7 @@ class MemorySummarizer(OfflineSummarizer):
     summarises = False
 
     def sections(self, material: Material, options: Options) -> doc.Sections:
-        return doc.joined(memory_sections(material.memory), record_sections(material.evidence))
+        return memory_sections(material.memory)
 
 
 class NativeSummarizer(OfflineSummarizer):
@@ -51,11 +50,10 @@ class NativeSummarizer(OfflineSummarizer):
 
     name = "native"
     description = "the client's own last summary, with all that code carries"
-    by_model = True
 
     def sections(self, material: Material, options: Options) -> doc.Sections:
         summaries = (item for item in material.items if item.kind is Kind.SUMMARY)
         summary = "\n\n".join(material.read(item).content for item in summaries if item.topic is not Topic.CHECKPOINT)
         if not summary.strip():
             raise CtxvetError("this context holds no readable summary by the agent's client: use another summarizer")
-        return model_sections(summary, material, options.template, recorded=True)
+        return model_sections(summary, material, recorded=True)

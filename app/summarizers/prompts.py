@@ -10,8 +10,9 @@ from ctxvet.agents.model_access import Answer
 from ctxvet.checkpoint import document as doc
 from ctxvet.errors import CtxvetError
 from ctxvet.ledger.estimator import Family, estimate
-from ctxvet.secrets import mask_secrets
-from ctxvet.session.items import Item, Kind, ReadBody
+from ctxvet.session.items import Item, Kind
+
+from .summarizer import Material
 
 SYSTEM = (
     "You write checkpoints of a coding agent's work, so that the agent can go on once its history is gone. "
@@ -22,6 +23,7 @@ SYSTEM = (
 _NINE = doc.TEMPLATES["nine-section"]
 _CONTENTS = {
     doc.GOAL: "what the user wants now, and what counts as done",
+    doc.CONSTRAINTS: "each sentence in which the user set a standing rule, copied whole and exactly, in its language",
     doc.FACTS: "what is known, each marked [current], [stale] if files changed since, or [guess]",
     doc.DECISIONS: "each choice, its reason, and the alternatives that were rejected",
     doc.CODE: "what the changes do, and the places in the code that matter, as path:line",
@@ -49,14 +51,14 @@ class Part(Struct):
     tokens: int
 
 
-def quoted(items: Iterable[Item], read: ReadBody) -> tuple[list[str], int]:
+def quoted(material: Material) -> tuple[list[str], int]:
     """The history as JSON lines, and how many secrets were masked in it."""
     lines, secrets = [], 0
-    for item in items:
+    for item in material.items:
         if item.kind in _UNSENT or item.standing or not item.recorded:
             continue
-        body = read(item)
-        masked = mask_secrets(body.text or f"[{item.kind} not shown]")
+        body = material.read(item)
+        masked = material.mask(body.text or f"[{item.kind} not shown]")
         secrets += masked.count
         about: dict[str, object] = {"kind": _speaker(item, body.words == body.text)}
         if item.kind in (Kind.TOOL_USE, Kind.TOOL_RESULT):
@@ -110,15 +112,16 @@ def session_prompt(template: str, instructions: str = "") -> str:
 
 
 def _task(template: str, instructions: str) -> str:
-    headings = [f"## {name}\n({_CONTENTS[name]})" for name in doc.TEMPLATES[template] if name in _CONTENTS]
+    names = dict.fromkeys([*doc.TEMPLATES[template], doc.CONSTRAINTS])
+    headings = [f"## {name}\n({_CONTENTS[name]})" for name in names if name in _CONTENTS]
     paragraphs = [
         "Write one checkpoint of all of the above, under these headings, in bullets:",
         "\n".join(headings),
         "Dwell on what a program cannot tell: the intent, the reason for each choice, and what was tried and failed. "
         "Be specific: copy names, paths, commands, numbers and error messages exactly, and invent none. "
         "Keep what still holds from any earlier checkpoint or summary. Leave out what no longer matters, "
-        "and any heading with nothing under it. A program adds the user's messages and rules, the changed files, "
-        "commits, running jobs, the last test run, the open to-dos and lines of code, so do not list those.",
+        "and any heading with nothing under it. A program adds the user's messages, the changed files, "
+        "commits, running jobs, the last test run, the open to-dos and the latest steps, so do not list those.",
         instructions and f"The user adds these instructions for you:\n{instructions}",
         "Give the checkpoint in a <summary> block, and nothing else.",
     ]

@@ -1,7 +1,7 @@
 """What every summarizer is given, and what it answers."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from msgspec import Struct
@@ -10,7 +10,7 @@ from ctxvet.agents.agent import Agent
 from ctxvet.agents.model_access import OnText
 from ctxvet.checkpoint import document as doc
 from ctxvet.checkpoint.evidence import Evidence
-from ctxvet.checkpoint.words import ArchiveText
+from ctxvet.secrets import Masked
 from ctxvet.session.context import Session
 from ctxvet.session.items import Item, ReadBody
 from ctxvet.settings import Settings
@@ -29,12 +29,12 @@ class Material(Struct, frozen=True, kw_only=True):
     """What a checkpoint is written from."""
 
     session: Session
-    title: str
     items: Sequence[Item]  # the part of the context that the checkpoint speaks for
     read: ReadBody
+    mask: Callable[[str], Masked]
     evidence: Evidence
     memory: str
-    archive: ArchiveText
+    room: int  # the checkpoint's size, in tokens
     settings: Settings
     agent: Agent
     project: Path | None  # the session's folder, where its settings may be believed
@@ -74,7 +74,6 @@ class Summarizer(ABC):
     name: str
     description: str
     sends = False  # the history leaves the machine
-    by_model = False  # so its claims need checking
     summarises = True  # if not, a longer tail is kept
 
     def quote(self, material: Material, options: Options) -> Quote | None:

@@ -7,23 +7,26 @@ from ctxvet.workflow.compact.audit import Audit
 
 TOPICS: tuple[Subject, ...] = ("rule", "prompt", "file", "error", "to-do")
 _SIGN: dict[Kept, Span] = {
-    Kept.VERBATIM: ("✓ verbatim   ", "ok"),
-    Kept.PARAPHRASED: ("≈ paraphrase?", "warn"),
-    Kept.ABSENT: ("✗ absent     ", "bold danger"),
+    Kept.VERBATIM: ("✓ verbatim    ", "ok"),
+    Kept.ABSENT: ("✗ not verbatim", "bold danger"),
 }
 
 
 def worst_first(checks: list[Check]) -> list[Check]:
-    return sorted(checks, key=lambda check: (not check.missing, check.kept is Kept.VERBATIM, TOPICS.index(check.topic)))
+    return sorted(checks, key=lambda check: (not check.missing, TOPICS.index(check.topic)))
 
 
 def check_row(check: Check) -> Line:
     return [_SIGN[check.kept], (f" {check.topic:<7}", "muted"), (one_line(check.text, 300), "")]
 
 
+def nearest_row(check: Check) -> Line:
+    return [(f"{'nearest':>14}{'':8}", "muted"), (check.nearest, "italic muted")]
+
+
 def unsupported_row(claim: Unsupported) -> Line:
     return [
-        ("? no source  ", "bold violet"),
+        ("? no source   ", "bold violet"),
         (f" {claim.topic:<7}", "muted"),
         (one_line(claim.text, 300), ""),
     ]

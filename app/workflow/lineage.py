@@ -1,11 +1,13 @@
 """Everything that a checkpoint must speak for: the context, and what earlier compactions took from it."""
 
-from collections.abc import Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Sequence, Set
 from contextlib import suppress
 from math import inf
 
 from msgspec.structs import replace
 
+from ctxvet.checkpoint.evidence import is_lasting
 from ctxvet.errors import CtxvetError
 from ctxvet.session.context import Compaction, Session
 from ctxvet.session.items import Body, Item, Kind, Topic
@@ -17,34 +19,59 @@ from .sessions.kept import find_session, kept_copy, source_of
 from .sessions.open_session import OpenSession
 from .workspace import Workspace
 
-# Beyond the previous context and this many items, only the person's words are still of use.
+# Beyond the previous context and this many items, only what lasts is still of use.
 _ITEMS_IN_FULL = 1000
 
 
 class LineageItems:
-    """Items in order, from as far back as the last approved checkpoint, which speaks for the rest."""
+    """Items in order of time, from as far back as the last approved checkpoint, which speaks for the rest."""
 
-    def __init__(self, opened: OpenSession, session: Session, only: Sequence[Item] | None = None) -> None:
-        self._opened = opened
-        self._sources: dict[str, Transcript] = {}
-        runs = [list(session.items if only is None else only)]
-        known = {item.id for item in runs[0]}
+    def __init__(
+        self, opened: OpenSession, session: Session, items: Sequence[Item], cleared: Set[str], reach_back: bool
+    ) -> None:
+        """`items` are the live ones of `session`. Those that the person is having `cleared` show no text."""
+        self._removed = opened.workspace.removed
+        live = [replace(item, cleared=True) if item.id in cleared else item for item in items]
+        runs: list[tuple[Transcript, Sequence[Item]]] = [(opened.transcript, live)]
         contexts = predecessors(opened, session, _ITEMS_IN_FULL)
-        while only is None and not _opens_with_checkpoint(session) and (found := next(contexts, None)):
+        while reach_back and not _opens_with_checkpoint(session) and (found := next(contexts, None)):
             transcript, session = found
-            runs.append([item for item in session.items if item.id not in known])
-            known.update(item.id for item in runs[-1])
-            self._sources.update((item.id, transcript) for item in runs[-1])
-        self.items = [item for run in reversed(runs) for item in run]
+            runs.append((transcript, session.items))
+        self._sources = {item.id: transcript for transcript, run in reversed(runs) for item in run}
+        self.items = in_order([run for _, run in reversed(runs)])
 
     def read(self, item: Item) -> Body:
-        return self._sources.get(item.id, self._opened.transcript).body(item)
+        """Return an item's body without the secrets that were removed earlier, which its source may still hold."""
+        body, blank = self._sources[item.id].body(item), self._removed.blank
+        return replace(body, text=blank(body.text), words=blank(body.words), pasted=blank(body.pasted))
+
+
+def in_order(contexts: Sequence[Sequence[Item]]) -> list[Item]:
+    """Join contexts, oldest first. An item that several hold stands at its first place, in its latest form."""
+    items: list[Item] = []
+    places: dict[str, int] = {}
+    copies: dict[object, list[int]] = {}  # the places of the last context's items, by their content
+    for context in contexts:
+        # Copies may have new ids. After a summary there are none, and an equal text was typed again.
+        originals, copies = copies, defaultdict(list)
+        for item in context:
+            content = item.kind, item.tool_use_id or item.checksum
+            equal = originals.get(content) if item.recorded else None
+            place = places.get(item.id, equal[0] if equal else len(items))
+            if equal and place in equal:
+                equal.remove(place)
+            if item.kind is Kind.SUMMARY and place == len(items):
+                originals = {}
+            items[place : place + 1] = [item]
+            places[item.id] = place
+            copies[content].append(place)
+    return items
 
 
 def predecessors(opened: OpenSession, session: Session, in_full: float = inf) -> Iterator[tuple[Transcript, Session]]:
     """Every earlier context of the lineage, newest first: from the live sessions, or else from the kept copies.
 
-    Once they have held `in_full` items, the rest hold only summaries and the person's words.
+    Once they have held `in_full` items, the rest hold only what a checkpoint speaks of however old it is.
     """
     workspace, transcript = opened.workspace, opened.transcript
     visited: set[str] = set()
@@ -86,12 +113,8 @@ def _words_before(opened: OpenSession, compaction: Compaction) -> list[Session]:
     return contexts
 
 
-def is_words(item: Item) -> bool:
-    return item.typed or item.kind is Kind.SUMMARY
-
-
 def _only_words(session: Session) -> Session:
-    return replace(session, items=tuple(filter(is_words, session.items)))
+    return replace(session, items=tuple(filter(is_lasting, session.items)))
 
 
 def _approved_from(workspace: Workspace, session: Session, visited: set[str]) -> tuple[Transcript, Session] | None:

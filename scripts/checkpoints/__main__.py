@@ -1,47 +1,35 @@
-"""Trains and measures what a local checkpoint selects. `python -m scripts.corpus.fetch` gets the transcripts.
+"""Writes what the measurements of checkpoints are made from. `python -m scripts.corpus.fetch` gets transcripts.
 
 usage: python -m scripts.checkpoints COMMAND
 
-  train CORPUS PI_SESSIONS     fit every scorer, and write app/checkpoint/weights.py
-  hindsight CORPUS             how much of what the agent used next a checkpoint holds, on repositories left out
-  rules CORPUS PI_SESSIONS     how many listed constraints are rules, on repositories left out
-  retention CORPUS             what the native summary and ours keep, at each real compaction
-  probe CORPUS FOLDER          write the texts and questions of the blind probe
+  probe FOLDER TRANSCRIPT...   at each native compaction: the history, the native summary, our record and our fold
+  rules TRANSCRIPT...          each distinct sentence that code lists as a rule or offers as one, to be labelled
 """
 
 import sys
 from pathlib import Path
 
-from ctxvet.checkpoint import weights
+from ctxvet.checkpoint.rules import offers
+from ctxvet.workflow.compact.drafting import Drafter
 
-from . import hindsight, probe, retention, rules
-
-
-def train(corpus: Path, pi_sessions: Path) -> None:
-    for_names, for_lines = hindsight.Trainer(list(hindsight.cuts(corpus))).train()
-    fitted = {"RULE": rules.train(rules.labelled(corpus, pi_sessions)), "NAME": for_names, "LINE": for_lines}
-    lines = ['"""The weights of the scorers. `python -m scripts.checkpoints train` writes this file."""', ""]
-    for name, table in fitted.items():
-        lines += [f"{name} = {{", *(f'    "{feature}": {weight},' for feature, weight in table.items()), "}"]
-    Path(weights.__file__).write_text("\n".join([*lines, ""]), encoding="utf-8")
+from . import probe
+from .sessions import open_session
 
 
-def main() -> None:
-    command, paths = sys.argv[1:2], [Path(argument) for argument in sys.argv[2:]]
-    match command, paths:
-        case ["train"], [corpus, pi_sessions]:
-            train(corpus, pi_sessions)
-        case ["hindsight"], [corpus]:
-            cuts = list(hindsight.cuts(corpus))
-            hindsight.report(cuts, hindsight.left_out_scores(cuts))
-        case ["rules"], [corpus, pi_sessions]:
-            rules.report(rules.labelled(corpus, pi_sessions))
-        case ["retention"], [corpus]:
-            retention.report(corpus)
-        case ["probe"], [corpus, folder]:
-            probe.write(corpus, folder)
-        case _:
-            sys.exit(__doc__)
+def print_rules(transcripts: list[Path]) -> None:
+    found = {}
+    for opened in map(open_session, transcripts):
+        evidence = Drafter(opened, opened.snapshot).evidence
+        found |= {offer.text: "offered" for offer in offers(evidence.unreviewed)}
+        found |= dict.fromkeys(evidence.rules, "listed")
+    for text, status in sorted(found.items(), key=lambda pair: pair[1]):
+        print(status, text, sep="\t")
 
 
-main()
+match sys.argv[1:]:
+    case ["probe", folder, *names] if names:
+        probe.write(Path(folder), map(Path, names))
+    case ["rules", *names] if names:
+        print_rules(list(map(Path, names)))
+    case _:
+        sys.exit(__doc__)

@@ -1,45 +1,67 @@
-"""Writes the blind probe: for each real compaction in mid-task, the native summary and ours under random names."""
+"""Writes the texts of a blind probe: for each compaction that a client made, what came before and four ways on."""
 
 import json
-import secrets
-import tomllib
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from ctxvet.checkpoint import document as doc
+from ctxvet.compaction.apply import Result
+from ctxvet.errors import CtxvetError
+from ctxvet.session.items import Item, Kind, ReadBody, Topic
 from ctxvet.workflow.compact.drafting import Drafter
+from ctxvet.workflow.compact.propose import preview
+from ctxvet.workflow.sessions.open_session import OpenSession
 
-from .sessions import compactions
+from .sessions import open_session
 
-QUESTIONS = {
-    "task": "What is the agent working on now, and at whose request?",
-    "next": "What should the agent do next?",
-    "decision": "What was decided about {}, and why?",
-    "failed": "What was tried or believed about {}, and why was it given up?",
-    "artifact": "Name exactly: {}.",
-}
+_UNREAD = (Kind.PREFIX, Kind.THINKING, Kind.UNEXPLAINED, Kind.IMAGE)
 
 
-def write(corpus: Path, folder: Path) -> None:
-    """`texts/` is for the model that answers, `references/` for the one that grades, and `key.json` for neither."""
-    probes = tomllib.loads(Path(__file__).with_name("probes.toml").read_text(encoding="utf-8"))
-    key = {}
-    for found in (found for found in compactions(corpus) if found.name in probes):
-        draft = Drafter(found.before, found.before.snapshot).local()
-        # Without its excerpts, tail and restored files, ours is about the size of the native summary.
-        ours = doc.with_section(draft.text, doc.EXCERPTS, [])
-        asked = [(QUESTIONS[kind].format(*probe[:-1]), probe[-1]) for kind, probe in probes[found.name].items()]
-        questions = "\n".join(f"{number}. {question}" for number, (question, _) in enumerate(asked, 1))
-        answers = "\n".join(f"{number}. {question}\n   {answer}" for number, (question, answer) in enumerate(asked, 1))
-        for author, text in (("native", found.summary), ("ctxvet", ours)):
-            name = secrets.token_hex(4)
-            key[name] = {"compaction": found.name, "author": author, "probes": list(probes[found.name])}
-            _save(
-                folder / "texts" / f"{name}.md", f"<text>\n{text}\n</text>\n\nAnswer from that text alone:\n{questions}"
-            )
-            _save(folder / "references" / f"{name}.md", answers)
-    _save(folder / "key.json", json.dumps(key, indent=1))
+def write(folder: Path, transcripts: Iterable[Path]) -> None:
+    """Each compaction gets a folder with history.md, native.md, record.md, fold.md and their sizes."""
+    for path in transcripts:
+        for number, before, native in _compactions(path):
+            try:
+                texts = {"native": native, **_ours(before)}
+            except CtxvetError as error:
+                print(f"{path.name} #{number}: {error}")
+                continue
+            case = folder / f"{path.stem}-{number}"
+            case.mkdir(parents=True, exist_ok=True)
+            for name, text in texts.items():
+                (case / f"{name}.md").write_text(text, encoding="utf-8", errors="replace")
+            print(case.name, json.dumps({name: len(text) for name, text in texts.items()}))
 
 
-def _save(path: Path, text: str) -> None:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_text(text + "\n", encoding="utf-8")
+def _compactions(path: Path) -> Iterator[tuple[int, OpenSession, str]]:
+    """Yield the session just before each compaction, and all that the client put before its next call."""
+    opened = open_session(path)
+    for number, after in enumerate(list(opened.contexts(sized=False))[-2::-1], 1):
+        first_call = after.calls[0].id if after.calls else None
+        end = next((index for index, item in enumerate(after.items) if item.reply == first_call), None)
+        opening = after.items[:end]
+        if after.compaction and not any(item.topic in (Topic.CHECKPOINT, Topic.FOLD) for item in opening):
+            yield number, open_session(path, after.compaction.position), _readable(opening, opened.body, {})
+
+
+def _ours(before: OpenSession) -> dict[str, str]:
+    snapshot = before.snapshot
+    drafter = Drafter(before, snapshot)
+    folded = preview(before, snapshot).result
+
+    def context(result: Result) -> str:
+        return _readable([entry.item for entry in result.entries], before.body, result.texts)
+
+    return {
+        "history": _readable(drafter.lineage.items, drafter.lineage.read, {}),
+        "record": context(drafter.review(drafter.local()).result),
+        "fold": context(folded),
+    }
+
+
+def _readable(items: Iterable[Item], read: ReadBody, replaced: dict[str, str]) -> str:
+    parts = []
+    for item in items:
+        if item.kind not in _UNREAD and not item.standing and (item.recorded or item.id in replaced):
+            text = replaced.get(item.id) or read(item).text
+            parts.append(f"=== {item.kind.value} {item.tool.name} (by: {item.author.value})\n{text}\n")
+    return "\n".join(parts)

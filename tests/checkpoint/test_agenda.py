@@ -12,7 +12,7 @@ from ctxvet.workflow.sessions.open_session import OpenSession
 from tests.support.builder import Builder, filler
 from tests.support.checkpointing import approved, context_text, drafter_for, work_on, working_session
 
-RULE, REVOKED, FOR_NOW = (
+RULE, VENDOR, FOR_NOW = (
     "Always use snake_case for *all* names.",
     "Never touch the vendor folder.",
     "Don't push it yet.",
@@ -22,7 +22,7 @@ PERMISSION = "You can touch the vendor folder now."
 
 @pytest.fixture
 def opened(open_path, tmp_path):
-    return open_path(working_session(f"Fix the cart. {RULE} {REVOKED}", FOR_NOW, PERMISSION).write(tmp_path))
+    return open_path(working_session(f"Fix the cart. {RULE} {VENDOR}", FOR_NOW, PERMISSION).write(tmp_path))
 
 
 def agenda_of(opened, draft=None):
@@ -37,29 +37,28 @@ def statuses(agenda):
 def test_rules_are_sorted_by_what_there_is_to_decide(opened):
     agenda = agenda_of(opened)
     assert list(statuses(agenda).items()) == [
-        (REVOKED, (RuleStatus.REVOKED, True)),
         (RULE, (RuleStatus.NEW, True)),
+        (VENDOR, (RuleStatus.NEW, True)),
         (FOR_NOW, (RuleStatus.DOUBTFUL, False)),
     ]
-    assert (agenda.rules[0].revoked_by, agenda.is_clear, agenda.added) == (PERMISSION, True, [])
+    assert agenda.is_clear
 
 
 def test_decisions_need_no_override_and_hold_in_the_next_round(opened):
-    draft = keep_rule(drop_rule(drafter_for(opened).local(), REVOKED), FOR_NOW)
+    draft = keep_rule(drop_rule(drafter_for(opened).local(), VENDOR), FOR_NOW)
     after = approved(opened, draft)
     work_on(after, 1)
     agenda = agenda_of(after)
     assert statuses(agenda) == dict.fromkeys((FOR_NOW, RULE), (RuleStatus.CARRIED, True))
-    assert any("step1.py" in entry.text for entry in agenda.added)
 
 
 def test_a_rule_deleted_by_hand_returns_from_neither_memory_nor_the_tail(open_path, tmp_path):
-    opened = approved(open_path(working_session(REVOKED).write(tmp_path)))
+    opened = approved(open_path(working_session(VENDOR).write(tmp_path)))
     work_on(opened, 1)
     more = working_session()
     more.user(f"One more thing. {RULE}")
     in_tail = open_path(more.write(tmp_path))
-    for session, rule in ((opened, REVOKED), (in_tail, RULE)):
+    for session, rule in ((opened, VENDOR), (in_tail, RULE)):
         after = approved(session, edit=lambda text, rule=rule: text.replace(f"- {rule}\n", ""), allow_missing=True)
         work_on(after, 2)
         assert f"- {rule}" not in context_text(approved(after))
@@ -96,7 +95,7 @@ def test_who_wrote_an_entry_survives_a_formatter(open_path, tmp_path):
     after = OpenSession.at_path(opened.workspace, approve_draft(opened, saved).path)
     evidence = drafter_for(after).evidence
     assert (saved.header, evidence.added) == (draft.header, {doc.GOAL: ["- MINE"]})
-    assert [(run.command, run.output) for run in evidence.tests] == [("pytest", "E   assert 1 == 2\n1 failed")]
+    assert doc.unfenced(evidence.test.text, "output") == "E   assert 1 == 2\n1 failed"
 
 
 def test_a_formatter_does_not_reword_a_rule(open_path, tmp_path):

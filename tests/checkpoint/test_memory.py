@@ -1,6 +1,6 @@
 """Session memory, and compaction from it."""
 
-from ctxvet.checkpoint.memory import injection, remember
+from ctxvet.checkpoint.memory import notes_lacking, remember
 from tests.support.checkpointing import approved, context_text, drafter_for, work_on, working_session
 
 RULE = "Never touch the vendor folder."
@@ -16,8 +16,7 @@ def test_rules_add_up_and_decisions_are_replaced():
 
 
 def test_only_what_the_context_lacks_is_injected():
-    assert injection("- One.\n", "One.") == ""
-    assert injection("- One.\n- Two.\n", "One.").endswith("\n\n- Two.\n")
+    assert notes_lacking("- One.\n\n## Mine\n- Two.\n", "One.") == ["- Two."]
 
 
 def test_notes_follow_each_checkpoint_once_until_they_are_removed(open_path, tmp_path):

@@ -27,13 +27,13 @@ def offered(open_path, session, folder):
     for _ in range(8):
         session.tool("Bash", filler(300), command="ls")
     drafter = drafter_for(open_path(session.write(folder)))
-    return drafter, drafter.review(drafter.local()).restorable
+    return drafter, drafter.restorable(drafter.local().header.cut)
 
 
 def test_the_disk_is_read_only_inside_the_persons_own_project(open_path, project, projects):
     (project / "link").symlink_to(project.parent / "outside.txt")
     _, found = offered(open_path, reading(project, ["../outside.txt", "link", "gone", "cart.py"]), projects)
-    assert [restored.from_disk for restored in found] == [True, False, False, False]
+    assert ["on disk now" in restored.text for restored in found] == [True, False, False, False]
     assert "ON DISK" in found[0].text
     assert all("IN TRANSCRIPT" in restored.text and "possibly stale" in restored.text for restored in found[1:])
 

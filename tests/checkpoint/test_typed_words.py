@@ -58,11 +58,11 @@ def test_a_draft_and_the_one_after_it_hold_exactly_what_was_typed(name, typed, r
 
 @pytest.mark.parametrize(("name", "latest"), [("queue", "Then weigh the plums."), ("tool-loaded", COUNT)])
 def test_the_latest_request_is_the_persons(name, latest, draft):
-    assert f"- Latest request: {latest}\n" in draft(case(name))
+    assert draft(case(name)).partition("\n\n## Current Goal\n")[2].partition("\n\n")[0].endswith(f": {latest}")
 
 
 def test_a_thread_that_codex_started_has_no_request(draft):
-    assert "Latest request" not in draft(case("codex-machine"))
+    assert "First request" not in draft(case("codex-machine"))
 
 
 def test_an_answer_to_a_question_gives_a_rule(draft):
@@ -77,11 +77,10 @@ def test_a_reverted_thread_has_the_words_of_its_whole_chain(reverted_thread, dra
     assert messages(draft(reverted_thread)) == [f"{COUNT} Never bin plums.", "Now the second shelf."]
 
 
-def test_a_line_separator_is_sent_as_it_was_typed(draft, approve, cli_json):
-    approve(draft(case("separator")))
-    (rule,) = cli_json("log")[0]["constraints"]
-    assert "\u2028" in rule
-    assert "\ufffd" not in rule
+def test_a_line_separator_is_sent_as_it_was_typed(draft, approve):
+    text = draft(approve(draft(case("separator"))))
+    assert "\u2028" in messages(text)[0]
+    assert "\ufffd" not in text
 
 
 @pytest.mark.parametrize("name", ["tests-not-found", "tests-background", "tests-second-line"])

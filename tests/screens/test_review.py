@@ -1,17 +1,13 @@
 """The review: its decisions, its text, and where a draft comes from."""
 
-import re
 import sys
 from contextlib import nullcontext
-from statistics import median
 
 import pytest
 
-from ctxvet.checkpoint.agenda import listed_rules
+from ctxvet.checkpoint.document import listed_rules
 from ctxvet.checkpoint.draft import Draft
 from ctxvet.sample_sessions import FOLDER
-from ctxvet.screens.review.decisions import AgendaLayout
-from ctxvet.screens.review.state import checked
 from ctxvet.workflow.compact.approve import approve_draft
 from ctxvet.workflow.compact.drafting import Drafter, saved_draft_file
 from tests.support.driving import RULE, driving, written
@@ -30,8 +26,10 @@ async def replace_text(app, text):
 async def test_it_opens_on_the_decisions_and_folds_what_is_copied(open_path):
     async with driving(open_path(FOLDER / "ratelimit.jsonl"), (100, 50)) as app:
         await app.press("c", until="Nothing missing")
-        shown = ("frees ~", "Goal", "Next", "■ keep  Never rate-limit", "Still running", "make soak", "word for word")
+        shown = ("frees ~", "Goal", "Next", "■ keep  Never rate-limit", "Running when last seen")
         assert [words for words in shown if words not in app.text] == []
+        await app.press("5")
+        assert "your edits" not in app.text and "Nothing missing" in app.text
         await app.press("2", "end", until="copied word for word")
         folded = app.app.screen.document.count
         assert "## " not in app.text and "```" not in app.text
@@ -74,10 +72,13 @@ async def test_a_second_checkpoint_shows_what_changed_and_folds_the_rules_alread
     result = approve_draft(opened, Drafter(opened, opened.refresh()).local()).path
     async with driving(open_path(result), (100, 50)) as app:
         await app.press("c", until="1 rule that an earlier review kept")
+        assert "vs last" in app.text and "your edits" not in app.text
         await app.press("e", "enter")
         await app.type("- Staging is down.")
-        await app.press("escape", until="Since the last checkpoint")
-        assert "+ Staging is down." in app.text
+        await app.press("escape", until="your edits")
+        await app.press("5", until="+ - Staging is down.")
+        await app.press("u", until="Nothing missing")
+        assert "your edits" not in app.text
 
 
 async def test_an_edit_keeps_separators_in_the_lines_that_it_leaves_alone(built, projects, open_path):
@@ -159,19 +160,3 @@ async def test_nothing_is_sent_before_its_host_is_shown_and_a_failure_changes_no
             assert f"■ keep  {RULE}" in app.text
             await app.press("number_sign", until="This sends the checkpoint to 127.0.0.1")
             await app.press("y", until="what is sent after it are ")
-
-
-@pytest.mark.corpus
-def test_the_decisions_of_a_real_draft_take_half_a_minute_to_read(corpus, open_path):
-    """With -s it prints the figures."""
-    counts = []
-    for path in sorted(corpus.rglob("*.jsonl")):
-        opened = open_path(path)
-        if opened.refresh().ledger.total >= 100_000:
-            drafter = Drafter(opened, opened.snapshot)
-            blocks = AgendaLayout(checked(drafter, draft := drafter.local()), set()).blocks(spaced=False)
-            shown = " ".join("".join(text for text, _ in row) for block in blocks for row in block.rows(76))
-            counts.append((len(re.findall(r"\S*\w\S*", shown)), len(draft.text.split())))
-    opening, whole = zip(*counts, strict=True)
-    print(f"{len(counts)} drafts: median {median(opening)} words of {median(whole)}, most {max(opening)}")
-    assert median(opening) <= 200

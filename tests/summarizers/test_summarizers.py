@@ -190,7 +190,12 @@ def test_additions_outlive_model_drafts_and_the_models_entries_do_not(opened, mo
         mock.answers = [stream(f"<summary>Round {number}</summary>")]
         draft = write(opened, template=template)
         assert doc.heading_in(template, doc.CODE) in doc.parse(draft.text)
-        assert [draft.text.count(part) for part in ("ADDED", RULE, "Changed `step0.py`", "MODEL-GOAL")] == [1, 1, 1, 0]
+        assert [draft.text.count(part) for part in ("ADDED", f"\n- {RULE}", "Changed `step0.py`", "MODEL-GOAL")] == [
+            1,
+            1,
+            1,
+            0,
+        ]
         opened = approved(opened, draft)
 
 

@@ -3,8 +3,9 @@
 import pytest
 
 from ctxvet.session.items import Kind
-from ctxvet.workflow.lineage import LineageItems, predecessors
+from ctxvet.workflow.lineage import predecessors
 from tests.support.builder import Builder
+from tests.support.checkpointing import drafter_for
 from tests.support.histories import History
 
 REJECTED = "The user doesn't want to proceed with this tool use. To tell you how to proceed, the user said:\n"
@@ -44,7 +45,7 @@ def test_a_draft_keeps_words_from_any_depth_and_little_else(tmp_path, open_path,
     draft = cli("draft", opened.path).stdout
     assert all(rule in draft for rule in ("Never touch the schema.", "Do not force-push.", "Always use tabs."))
     assert "Async agent" not in draft
-    assert len(LineageItems(opened, opened.snapshot.session).items) < len(session.records) / 2
+    assert len(drafter_for(opened).lineage.items) < len(session.records) / 2
 
 
 def test_a_context_with_nothing_in_it_does_not_hide_those_before(tmp_path, cli):

@@ -1,11 +1,9 @@
 """The draft's text and its diffs, as rows for a pager."""
 
 from collections.abc import Iterator
-from itertools import groupby
 from typing import NamedTuple
 
 from ctxvet.checkpoint import document as doc
-from ctxvet.checkpoint.agenda import Entry, is_verbatim
 from ctxvet.text import one_line, plural, printable
 from ctxvet.widgets.highlight import plain_lines
 from ctxvet.widgets.lines import Line, width_of
@@ -16,6 +14,7 @@ from .diffs import context_diff, text_diff
 from .state import ReviewState, View
 
 SIDE_BY_SIDE_FROM = 90
+_COPIED = (doc.MESSAGES, doc.RECENT, doc.RESTORED)
 _QUOTED_ROWS = 4  # of a long quotation, while the text is folded
 
 
@@ -35,13 +34,10 @@ def document(state: ReviewState, width: int, unfold_key: str) -> Document:
         diff = context_diff(checked.drafter.snapshot, checked.review.result, width, side_by_side)
         return Document("The context before and after", *diff)
     if state.view is View.SINCE_LAST:
-        nothing = [[("This context holds no earlier checkpoint or summary.", "muted")]]
-        lines = text_diff(checked.previous, text, width, side_by_side) if checked.previous else nothing
+        lines = text_diff(checked.drafter.previous, text, width, side_by_side)
         return _of_lines("Against the last checkpoint or summary", lines)
     if state.view is View.CHANGES:
-        nothing = [[("You have not changed this draft.", "muted")]]
-        lines = text_diff(state.earlier[0].text, text, width, side_by_side) if state.earlier else nothing
-        return _of_lines("Your changes to the draft", lines)
+        return _of_lines("Your changes to the draft", text_diff(state.earlier[0].text, text, width, side_by_side))
     lines = list(_text_lines(printable(text), width, "" if state.unfolded else unfold_key))
     return _of_lines(f"The checkpoint, {plural(len(text.split()), 'word')}", lines)
 
@@ -55,12 +51,10 @@ def _text_lines(text: str, width: int, unfold_key: str) -> Iterator[Line]:
     for heading, entries in doc.parse(text).items():
         if heading:
             yield [(one_line(heading), "bold accent")]
-        for copied, run in groupby(entries, key=lambda entry: is_verbatim(Entry(heading, entry))):
-            group = list(run)
-            if unfold_key and copied and (len(group) > 1 or "\n" in group[0]):
-                yield _fold(f"{len(group):,} copied word for word", unfold_key)
-            else:
-                yield from (row for entry in group for row in _entry_lines(entry, width, unfold_key))
+        if unfold_key and heading in _COPIED:
+            yield _fold(f"{len(entries):,} copied word for word", unfold_key)
+        else:
+            yield from (row for entry in entries for row in _entry_lines(entry, width, unfold_key))
         if heading or entries:
             yield []
 

@@ -37,7 +37,7 @@ class Drafts:
     def drafter(self) -> Drafter:
         snapshot = self.opened.refresh()
         span = range_of_rounds(snapshot.entries, *self.rounds) if self.rounds else ()
-        return Drafter(self.opened, snapshot, *span)
+        return Drafter(self.opened, snapshot, *span, fates=self.fates)
 
     def check_new(self, drafter: Drafter, draft: Draft) -> Checked:
         header = replace(draft.header, trigger=self.hold.trigger if self.hold else "manual")
@@ -46,7 +46,7 @@ class Drafts:
     def check_changed(self, drafter: Drafter, draft: Draft) -> Checked:
         header = draft.header
         if header.first and header.cut != drafter.last:  # a range answers only for what it covers
-            drafter = Drafter(self.opened, drafter.snapshot, header.first, header.cut)
+            drafter = Drafter(self.opened, drafter.snapshot, header.first, header.cut, fates=header.fates)
         return checked(drafter, draft)
 
     def first(self, from_memory: bool) -> FirstDraft:
@@ -58,7 +58,7 @@ class Drafts:
             set_aside = path.with_suffix(".earlier.md")
             write_whole(set_aside, [path.read_bytes()])
         drafter = self.drafter()
-        draft = drafter.from_memory(self.fates) if from_memory else drafter.local(None, self.fates)
+        draft = drafter.from_memory() if from_memory else drafter.local()
         return FirstDraft(self.check_new(drafter, draft), set_aside=set_aside)
 
     def _resumed(self, path: Path) -> tuple[Drafter, Draft] | None:

@@ -30,7 +30,7 @@ class Redrafting:
 
     def job(self, name: str) -> DraftJob:
         """Reads the session."""
-        return DraftJob(self._drafts.drafter(), name, self._options, self._drafts.fates)
+        return DraftJob(self._drafts.drafter(), name, self._options)
 
     def choose(self) -> None:
         summarizers = list(registry.summarizers().values())

@@ -32,7 +32,7 @@ from ctxvet.workflow.compact.drafting import read_draft, save_draft
 from ctxvet.workflow.sessions.open_session import OpenSession
 
 from . import verdicts
-from .decisions import Choice, DecisionsPane, InDraft, Passage
+from .decisions import Decision, DecisionsPane, InDraft
 from .document import SIDE_BY_SIDE_FROM, Document, document
 from .drafts import Drafts, FirstDraft
 from .editor import DraftEditor, edit_outside
@@ -125,6 +125,7 @@ class ReviewScreen(Page):
         applies = {
             "native": self._drafts.hold is not None,
             "decide": state.view is View.DECISIONS,
+            "view": action != "view" or parameters[0] in state.views,
             "undo": bool(state.earlier),
             "unfold": state.view in (View.DECISIONS, View.TEXT),
             "layout": state.view not in (View.DECISIONS, View.TEXT),
@@ -141,7 +142,11 @@ class ReviewScreen(Page):
         self._show(replace(self.state, **changes))
 
     def _show(self, state: ReviewState) -> None:
+        if state.view not in state.views:
+            state = replace(state, view=View.DECISIONS)
         before, self.state = self.state, state
+        for view in View:
+            self.tabs.query_one(f"#{view}").display = view in state.views
         mode = "editing" if state.editing else "streaming" if state.streaming else state.view
         if not self.has_class(mode):
             self.remove_class("editing", "streaming", *View).add_class(mode)
@@ -200,11 +205,9 @@ class ReviewScreen(Page):
                 show_source(self, self.opened, Finding(text, source))
             case Check() | Finding() as found:
                 show_source(self, self.opened, found)
-            case InDraft(words=""):
-                self._change(view=View.TEXT, unfolded=True)
             case InDraft(words=words):
                 self.open_unless_left(ReaderScreen("In the draft", self.state.draft.text, "md", words[:40]))
-            case Passage(title=title, text=text) | Restored(name=title, text=text):
+            case Restored(name=title, text=text):
                 self.open_unless_left(ReaderScreen(title, text))
 
     # Drafting
@@ -277,14 +280,14 @@ class ReviewScreen(Page):
 
     def _switch_to(self, draft: Draft, earlier: tuple[Draft, ...]) -> None:
         assert self.state
-        self.state = replace(self.state, draft=draft, earlier=earlier)
+        self._change(draft=draft, earlier=earlier)
         check = partial(self._drafts.check_changed, self.state.checked.drafter, draft)
         self.background("check", check, lambda checked: self._change(checked=checked))
         save_draft(self.opened, draft)
 
     def action_decide(self) -> None:
         assert self.state
-        if isinstance(choice := self.decisions.current, Choice):
+        if isinstance(choice := self.decisions.current, Decision):
             self.revise(toggled(self.state.draft, choice))
         else:
             self.decisions.action_choose()

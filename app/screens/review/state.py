@@ -6,6 +6,7 @@ from msgspec import Struct
 
 from ctxvet.checkpoint.agenda import Agenda
 from ctxvet.checkpoint.draft import Draft
+from ctxvet.checkpoint.restore import Restored
 from ctxvet.workflow.compact.deliver import not_carried
 from ctxvet.workflow.compact.drafting import Drafter, Review
 
@@ -26,14 +27,16 @@ class Checked(Struct, frozen=True):
     drafter: Drafter
     review: Review
     agenda: Agenda
-    previous: str  # the last checkpoint or summary
+    restorable: list[Restored]
     not_carried: list[str]
 
 
 def checked(drafter: Drafter, draft: Draft) -> Checked:
     """Reads the session, so it belongs in a worker."""
     review = drafter.review(draft)
-    return Checked(drafter, review, drafter.agenda(review), drafter.previous, not_carried(drafter.opened))
+    return Checked(
+        drafter, review, drafter.agenda(review), drafter.restorable(draft.header.cut), not_carried(drafter.opened)
+    )
 
 
 class ReviewState(Struct, frozen=True):
@@ -47,3 +50,9 @@ class ReviewState(Struct, frozen=True):
     side_by_side: bool | None = None  # None: as the width suggests
     editing: bool = False
     streaming: bool = False
+
+    @property
+    def views(self) -> list[View]:
+        """Return the views that have something to show."""
+        has_content = {View.SINCE_LAST: self.checked.drafter.previous, View.CHANGES: self.earlier}
+        return [view for view in View if has_content.get(view, True)]

@@ -7,7 +7,7 @@ from itertools import islice, pairwise
 from msgspec import Struct
 from msgspec.structs import replace
 
-from ctxvet.checkpoint.checks import Check, Kept, Subject, Unsupported, retention, source_text, unsupported
+from ctxvet.checkpoint.checks import Check, Kept, Sources, Subject, Unsupported, retention, unsupported
 from ctxvet.checkpoint.evidence import Evidence, Finding, gather
 from ctxvet.ledger.estimator import estimate, family_of
 from ctxvet.session.context import Compaction, Session
@@ -89,7 +89,7 @@ def _audit(
     checks = retention(evidence, "\n".join([summary, *carried]), {item.id for item in opening})
     if sealed := not summary.strip():
         checks = [check for check in checks if check.kept is Kept.VERBATIM]
-    claims = [] if sealed else unsupported(summary, evidence, source_text(items, read, after), data_folder)
+    claims = [] if sealed else unsupported(summary, evidence, Sources(items, read, after), data_folder)
     return Audit(
         number,
         after.compaction or Compaction("manual", 0, 0),

@@ -2,8 +2,6 @@
 
 from ctxvet.checkpoint import document as doc
 from ctxvet.checkpoint.memory import memory_sections
-from ctxvet.checkpoint.phrasing import job_entry
-from ctxvet.checkpoint.words import with_words
 from ctxvet.session import marks
 from ctxvet.settings import Settings
 from ctxvet.summarizers import prompts
@@ -27,12 +25,13 @@ def carried_text(drafter: Drafter, limit: int | None = None) -> str:
     evidence = drafter.evidence
     sections = doc.joined(
         {
-            doc.CONSTRAINTS: drafter.words.constraints,
+            doc.CONSTRAINTS: [f"- {rule}" for rule in evidence.rules],
             doc.PINNED: [doc.fenced("pinned", pin) for pin in drafter.opened.notes.pins().values()],
-            doc.TOOLS: [job_entry(job) for job in evidence.running.values()],
+            doc.TOOLS: list(evidence.running.values()),
         },
         memory_sections(drafter.material.memory),
-        with_words({}, drafter.words, evidence),
+        {doc.MESSAGES: drafter.words.messages},
+        evidence.added,
     )
     sections = {heading: list(dict.fromkeys(entries)) for heading, entries in sections.items() if entries}
     fitting = sections if limit is None else _fitting(sections, limit - len(_OPENING))

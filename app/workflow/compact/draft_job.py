@@ -8,9 +8,7 @@ from msgspec.structs import replace
 from ctxvet.agents.model_access import OnText
 from ctxvet.checkpoint.draft import Draft
 from ctxvet.compaction.breaker import Breaker
-from ctxvet.compaction.cut import default_cut
 from ctxvet.errors import CtxvetError, describe
-from ctxvet.secrets import mask_secrets
 from ctxvet.store.events import Event
 from ctxvet.summarizers import api, registry
 from ctxvet.summarizers.destination import destination
@@ -18,22 +16,21 @@ from ctxvet.summarizers.summarizer import Options, Quote
 from ctxvet.text import plural
 
 from .deliver import about_session
-from .drafting import Drafter, Fates, Review
+from .drafting import Drafter, Review
 
 
 class DraftJob:
     """Quotes a draft and writes it. A failed call is logged, and counts towards the breaker."""
 
-    def __init__(self, drafter: Drafter, name: str = "", options: Options | None = None, fates: Fates = None) -> None:
+    def __init__(self, drafter: Drafter, name: str = "", options: Options | None = None) -> None:
         """With no `name`, the config's summarizer."""
         self.drafter = drafter
         self.summarizer = registry.summarizer(name or drafter.settings.summarizer.default)
         self.options = options or Options()
-        self.fates = fates
 
     def quote(self) -> Quote | None:
         """None if nothing would be sent. It reads the whole history, and raises what would stop the call."""
-        default_cut(self.drafter.snapshot.entries, self.drafter.settings)  # or it would fail once the call was paid
+        self.drafter.cut(self.summarizer)  # or it would fail once the call was paid
         return self.summarizer.quote(self.drafter.material, self.options)
 
     async def write(self, on_text: OnText = lambda text: None, automatic: bool = False) -> Draft:
@@ -51,7 +48,7 @@ class DraftJob:
             self._fail(error, automatic)
         if sends:
             self._reset_breaker()
-        return await asyncio.to_thread(self.drafter.finish, sections, self.summarizer, self.fates)
+        return await asyncio.to_thread(self.drafter.finish, sections, self.summarizer, self.options.template)
 
     def _check_breaker(self, automatic: bool) -> None:
         breaker = Breaker(self.drafter.settings.summarizer.breaker_failures, self.drafter.opened.notes.failures())
@@ -93,5 +90,5 @@ async def exact_size(drafter: Drafter, review: Review) -> int:
     result = review.result
     inserted = [result.texts.get(entry.item.id, "") for entry in result.entries if not entry.item.recorded]
     model, endpoint = destination(drafter.material)
-    masked = await asyncio.to_thread(mask_secrets, "\n".join(filter(None, inserted)))
+    masked = await asyncio.to_thread(drafter.opened.workspace.mask, "\n".join(filter(None, inserted)))
     return await api.count_tokens(model, endpoint, masked.text)

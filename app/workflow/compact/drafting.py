@@ -1,5 +1,6 @@
 """Drafts a checkpoint, and reviews one against the session. Nothing is stored before approval."""
 
+from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 from typing import BinaryIO
@@ -7,35 +8,38 @@ from typing import BinaryIO
 from msgspec import Struct
 from msgspec.structs import replace
 
-from ctxvet.checkpoint import agenda as agendas
-from ctxvet.checkpoint import authorship, checks
+from ctxvet.checkpoint import authorship, checks, restore
 from ctxvet.checkpoint import document as doc
-from ctxvet.checkpoint.agenda import Agenda
+from ctxvet.checkpoint.agenda import Agenda, rule_choices, with_rules_as_worded
 from ctxvet.checkpoint.checks import Check, SearchableText, Unsupported
 from ctxvet.checkpoint.draft import MAX_DRAFT_BYTES, Draft, Header, parse_draft
-from ctxvet.checkpoint.evidence import Evidence
-from ctxvet.checkpoint.memory import injection, rule_fingerprint, without_rules
-from ctxvet.checkpoint.phrasing import job_entry
+from ctxvet.checkpoint.evidence import Evidence, Finding, gather
+from ctxvet.checkpoint.memory import notes_lacking
+from ctxvet.checkpoint.recent import RecentWork
+from ctxvet.checkpoint.record import with_record
 from ctxvet.checkpoint.restore import Restored
-from ctxvet.checkpoint.showings import showings
-from ctxvet.checkpoint.words import Words, carry_words, with_words
+from ctxvet.checkpoint.words import Words, carry_words
 from ctxvet.compaction.apply import Result, apply
-from ctxvet.compaction.cut import StaleCutError, covered, default_cut, last_before, memory_cut
+from ctxvet.compaction.cut import StaleCutError, covered, last_before, memory_cut
+from ctxvet.compaction.lasting import in_force
 from ctxvet.compaction.plan import Checkpoint, Fate, Plan
+from ctxvet.compaction.room import Room, checkpoint_cut, room_for
 from ctxvet.errors import CtxvetError
-from ctxvet.session.items import Item, Kind, Topic
+from ctxvet.ledger.estimator import estimate
+from ctxvet.session.items import Body, Item, Kind, Topic
 from ctxvet.store.files import as_text, write_whole
 from ctxvet.summarizers import registry
 from ctxvet.summarizers.answer import model_sections
 from ctxvet.summarizers.summarizer import Material, Options, Summarizer
+from ctxvet.text import sendable
 from ctxvet.workflow.lineage import LineageItems
 from ctxvet.workflow.sessions.open_session import OpenSession, Snapshot
 
-from .gathering import gathered
 from .propose import base_plan
-from .working_set import WorkingSet
 
 Fates = dict[str, Fate] | None
+
+_FILE_CHARACTERS = 2**19
 
 
 class Review(Struct, frozen=True):
@@ -45,8 +49,7 @@ class Review(Struct, frozen=True):
     plan: Plan
     result: Result
     checks: list[Check]
-    restorable: list[Restored]
-    uncovered: list[str]
+    left_out: list[Finding]  # the person's messages that the next context lacks, each with any archive path
     dropped_rules: list[str]  # those that the person took off the list; approval retires them from the notes
 
     @property
@@ -55,58 +58,81 @@ class Review(Struct, frozen=True):
 
     @property
     def missing_rules(self) -> list[str]:
-        return [check.text for check in self.missing if check.topic == "rule"]
+        """Return the rules and pins that the draft lacks. Approving it without them takes an override."""
+        return [check.text for check in self.missing if check.topic in ("rule", "pin")]
 
 
 class Drafter:
     """Works on one snapshot, and on all of it unless `first` and `last` name a range."""
 
     def __init__(
-        self, opened: OpenSession, snapshot: Snapshot, first: str = "", last: str = "", seen: str = ""
+        self,
+        opened: OpenSession,
+        snapshot: Snapshot,
+        first: str = "",
+        last: str = "",
+        seen: str = "",
+        fates: Fates = None,
     ) -> None:
         """What follows the item `seen` arrived after drafting. It is kept as it is, and needs no checking."""
         self.opened, self.snapshot, self.first, self.last = opened, snapshot, first, last
         self.settings = opened.workspace.settings
-        self._seen = seen
-        self._excerpts: dict[str, bytes] = {}  # by the path that approval gives each
-        self._working_sets: dict[range, WorkingSet] = {}
+        self._seen, self._fates = seen, fates or {}
+        self._cleared = {id for id, fate in self._fates.items() if fate in (Fate.ARCHIVE, Fate.DROP)}
+        self._archived: dict[str, bytes] = {}  # by the path that approval gives each
 
     @classmethod
     def resuming(cls, opened: OpenSession, draft: Draft) -> "Drafter":
         header, snapshot = draft.header, opened.refresh()
         if snapshot.session.id != header.session or all(item.id != header.seen for item in snapshot.session.items):
             raise StaleCutError
-        return cls(opened, snapshot, header.first, header.cut if header.first else "", header.seen)
+        return cls(opened, snapshot, header.first, header.cut, header.seen, header.fates)
+
+    # What a draft is made from
 
     @cached_property
     def items(self) -> list[Item]:
         """The part of the context that the checkpoint speaks for."""
         entries = self.snapshot.entries
         span = covered(entries, self.first, self.last) if self.first else range(len(entries))
-        return self._until_seen([entries[index].item for index in span])
+        items = [entries[index].item for index in span]
+        ids = [item.id for item in items]
+        return items[: ids.index(self._seen) + 1] if self._seen in ids else items
 
     @cached_property
-    def recall(self) -> LineageItems:
-        return LineageItems(self.opened, self.snapshot.session, self.items if self.first else None)
+    def lineage(self) -> LineageItems:
+        return LineageItems(self.opened, self.snapshot.session, self.items, self._cleared, reach_back=not self.first)
 
     @cached_property
     def evidence(self) -> Evidence:
-        return gathered(self.opened, self._until_seen(self.recall.items), self.recall.read)
+        notes, lineage = self.opened.notes, self.lineage
+        evidence = gather(lineage.items, lineage.read, self.snapshot.session.cwd, set(notes.drafted()), self._mask)
+        for rule in doc.listed_rules(notes.memory()):
+            evidence.add_reviewed_rule(rule, "")
+        return evidence
+
+    @cached_property
+    def room(self) -> Room:
+        """The budgets do not depend on the cut, so that moving it changes nothing that a draft has archived."""
+        entries, ids = self.snapshot.entries, {item.id for item in self.items}
+        replaced = [entry for entry in entries if entry.item.id in ids]
+        return room_for(entries, replaced, self.settings, self.snapshot.thresholds.auto_compact)
 
     @cached_property
     def words(self) -> Words:
-        return carry_words(self.evidence, self.settings.checkpoint, self.snapshot.family, self._archive_path)
+        each = self.settings.checkpoint.prompt_budget
+        return carry_words(self.evidence, each, self.room.messages, self.snapshot.family, self._archive_path)
 
     @cached_property
     def material(self) -> Material:
         return Material(
             session=self.snapshot.session,
-            title=base_title(self.snapshot.session.title),
             items=self.items,
-            read=self.recall.read,
+            read=self.lineage.read,
+            mask=self.opened.workspace.mask,
             evidence=self.evidence,
             memory=self.opened.notes.memory(),
-            archive=self._archive_path,
+            room=self.room.text,
             settings=self.settings,
             agent=self.opened.agent,
             project=self.opened.project,
@@ -121,153 +147,174 @@ class Drafter:
             return authorship.split_record(text.partition("\n\n")[2])[1]
         return text
 
-    def local(self, template: str | None = None, fates: Fates = None) -> Draft:
-        return self.finish(registry.LOCAL.sections(self.material, Options(template or "")), registry.LOCAL, fates)
+    def restorable(self, cut: str) -> list[Restored]:
+        """Return the files and skills that can follow a checkpoint which ends at this item."""
+        staying = self._staying(cut)
+        passed_over = staying | self._cleared
+        removed = [entry for entry in self.snapshot.entries if entry.item.id not in passed_over]
+        kept = [entry for entry in self.snapshot.entries if entry.item.id in staying]
+        family = self.snapshot.family
+        return restore.restorable(removed, kept, self._masked_body, self._read_file, self.settings.restore, family)
 
-    def from_memory(self, fates: Fates = None) -> Draft:
-        return self.finish(registry.MEMORY.sections(self.material, Options()), registry.MEMORY, fates)
+    # Drafting
 
-    def from_summary(self, summary: str, name: str = registry.NATIVE.name, fates: Fates = None) -> Draft:
-        """Any model's summary of this context, with all that code carries. The event records it under `name`."""
-        draft = self.finish(model_sections(summary, self.material), registry.NATIVE, fates)
+    def cut(self, summarizer: Summarizer) -> str:
+        """Return the id of the last item that a draft replaces. It raises if there is nothing to summarise."""
+        entries = self.snapshot.entries
+        if self.last:
+            return self.last
+        if summarizer.summarises:
+            return last_before(entries, checkpoint_cut(entries, self.settings, self.snapshot.thresholds.auto_compact))
+        return last_before(entries, memory_cut(entries, self.settings.memory))
+
+    def local(self, template: str = "") -> Draft:
+        return self.finish(registry.LOCAL.sections(self.material, Options()), registry.LOCAL, template)
+
+    def from_memory(self) -> Draft:
+        return self.finish(registry.MEMORY.sections(self.material, Options()), registry.MEMORY)
+
+    def from_summary(self, summary: str, name: str = registry.NATIVE.name) -> Draft:
+        """Return any model's summary of this context, with all that code carries. The event records `name`."""
+        draft = self.finish(model_sections(summary, self.material), registry.NATIVE)
         return Draft(replace(draft.header, summarizer=name), draft.text)
 
-    def finish(self, sections: doc.Sections, summarizer: Summarizer, fates: Fates = None) -> Draft:
-        """Make a draft of a summarizer's sections: the person's words and pins are added here."""
-        entries, session = self.snapshot.entries, self.snapshot.session
-        cut = (
-            default_cut(entries, self.settings) if summarizer.summarises else memory_cut(entries, self.settings.memory)
-        )
-        last = self.last or last_before(entries, cut)
-        span = covered(entries, self.first, last)
-        text = doc.render(with_words(sections, self.words, self.evidence))
-        text = doc.with_pins(text, self._pins(span))
+    def finish(self, written: doc.Sections, summarizer: Summarizer, template: str = "") -> Draft:
+        """Make a draft of what a summarizer wrote. It holds all that approval inserts."""
+        session, cut = self.snapshot.session, self.cut(summarizer)
+        template = template or doc.template_of(written) or self.settings.checkpoint.template
+        sections = with_record(written, self.evidence, self.words.messages, template, self.room.text, self._mask)
+        pins = dict.fromkeys(self._lost_pins(cut).values())
+        sections[doc.PINNED] += [doc.fenced("pinned", pin) for pin in pins]
+        sections[doc.NOTES] += notes_lacking(self.material.memory, doc.render(sections))
+        restored = restore.within(self.restorable(cut), self.room)
         if summarizer.summarises:
-            shown = showings(self.recall.items, self.recall.read, self.evidence)
-            text, restored = self._working_set(span).filled(text, shown)
-        else:
-            restored = self._working_set(span).restored()
+            sections[doc.RECENT] += self._recent_work(doc.render(sections), cut, restored)
+        sections[doc.RESTORED] += [one.entry for one in restored]
+        text = doc.render({name: found for name, found in sections.items() if found or name in self.evidence.added})
         header = Header(
             version=1,
             session=session.id,
             path=str(self.opened.ref),
-            cut=last,
+            cut=cut,
             seen=session.items[-1].id,
             first=self.first,
             summarizer=summarizer.name,
             restore=tuple(one.name for one in restored),
-            fates=fates or {},
+            fates=self._fates,
             drafted=authorship.drafted_fingerprints(text, self.evidence.added),
         )
         return Draft(header, text)
 
+    def _recent_work(self, text: str, cut: str, restored: list[Restored]) -> list[str]:
+        family, lineage = self.snapshot.family, self.lineage
+        files = {one.name: one.tokens for one in restored if one.kind == "file"}
+        room = max(self.room.text - estimate(text, family), self.room.least_work) - sum(files.values())
+        work = RecentWork(lineage.items, lineage.read, self._mask, self.evidence, self.snapshot.session.lineage, family)
+        return work.entries(room, self._staying(cut), files)
+
+    # Reviewing
+
     def plan(self, draft: Draft) -> Plan:
-        header = draft.header
-        span = covered(self.snapshot.entries, header.first, header.cut)
-        dropped = set(map(rule_fingerprint, self._dropped_rules(draft)))
-        memory = injection(without_rules(self.opened.notes.memory(), dropped), draft.text)
-        restored = [restored.text for restored in self._working_set(span).offered if restored.name in header.restore]
-        text = self._record(draft, span) + draft.text
-        checkpoint = Checkpoint(text, header.cut, header.first, tuple(filter(None, [memory, *restored])))
-        return replace(base_plan(self.opened, header.fates), checkpoint=checkpoint)
+        """Return what approval does. It inserts the draft's text and nothing else, so a pin that it lacks is lost."""
+        header, plan = draft.header, base_plan(self.opened, draft.header.fates)
+        text, restored = restore.split_off(draft.text, header.restore)
+        checkpoint = Checkpoint(self._record(text, header) + text, header.cut, header.first, restored)
+        lost = self._lost_pins(header.cut)
+        pins = {id: pin for id, pin in plan.pins.items() if id not in lost or pin in text}
+        return replace(plan, checkpoint=checkpoint, pins=pins)
 
     def review(self, draft: Draft) -> Review:
-        draft = agendas.with_rules_as_worded(draft, self.evidence.rules)
-        header, entries, plan = draft.header, self.snapshot.entries, self.plan(draft)
-        result = apply(entries, plan, self.snapshot.family)
+        draft = with_rules_as_worded(draft, self.evidence.rules)
+        plan = self.plan(draft)
+        result = apply(self.snapshot.entries, plan, self.snapshot.family)
         surviving = {entry.item.id for entry in result.entries if not entry.item.cleared}
-        chosen = authorship.unpacked(header.dropped)
+        dropped = authorship.unpacked(draft.header.dropped)
         found = [
             check
-            for check in checks.retention(self.evidence, "\n".join([draft.text, *plan.pins.values()]), surviving)
-            if check.topic != "rule" or authorship.fingerprint(check.text) not in chosen
+            for check in checks.retention(self.evidence, draft.text, surviving, self._lost_pins(draft.header.cut))
+            if check.topic != "rule" or authorship.fingerprint(check.text) not in dropped
         ]
-        summarised = header.summarizer != registry.MEMORY.name
-        uncovered = checks.uncovered_sections(draft.text, self.evidence) if summarised else []
-        offered = self._working_set(covered(entries, header.first, header.cut)).offered
-        return Review(draft, plan, result, found, offered, uncovered, self._dropped_rules(draft))
+        listed = SearchableText("\n".join(doc.listed_rules(draft.text)))
+        unlisted = [rule for rule in self.evidence.rules if not listed.holds(rule)]
+        lacking = (check for check in found if check.topic == "prompt" and check.missing)
+        left_out = [Finding(check.text, check.source, self.words.archived.get(check.text, "")) for check in lacking]
+        return Review(draft, plan, result, found, left_out, unlisted)
 
     def agenda(self, review: Review) -> Agenda:
-        """What the reviewer of this draft must decide."""
+        """Return what the reviewer of this draft must decide."""
         sections = doc.parse(review.draft.text)
-        entries, earlier = agendas.entries_of(sections), agendas.entries_of(doc.parse(self.previous))
-        follows_checkpoint = bool(self.evidence.checkpoint) and self.evidence.native_summary is None
         return Agenda(
             before_tokens=review.result.before,
             after_tokens=review.result.after,
             goal=doc.section(sections, doc.GOAL),
             next_steps=doc.section(sections, doc.NEXT),
-            rules=agendas.rule_choices(self.evidence, review.draft.text),
+            rules=rule_choices(self.evidence, review.draft),
             missing=review.missing,
-            uncovered=review.uncovered,
+            uncovered=[doc.GOAL] if self.evidence.requests and not doc.section(sections, doc.GOAL) else [],
             unsupported=self.unsupported(review.draft),
-            left_out=self.words.left_out,
+            left_out=review.left_out,
             unread_tools=self.evidence.unread_tools(),
-            running=[job_entry(job) for job in self.evidence.running.values()],
-            added=agendas.not_among(entries, earlier) if follows_checkpoint else [],
-            removed=agendas.not_among(earlier, entries) if follows_checkpoint else [],
-            verbatim=list(filter(agendas.is_verbatim, entries)),
+            running=list(self.evidence.running.values()),
         )
 
     def unsupported(self, draft: Draft) -> list[Unsupported]:
+        summary, items = self.evidence.summary, self.lineage.items
         # A summary is no source for itself, where the history that it replaced can be read.
-        retells = draft.header.summarizer == registry.NATIVE.name and self.evidence.history_before_summary
-        sources = self._source_text(without=self.evidence.native_summary) if retells else self._everything
+        if summary and draft.header.summarizer == registry.NATIVE.name and self.evidence.history_before_summary:
+            items = [item for item in items if item.id != summary.source]
+        sources = checks.Sources(items, self.lineage.read, self.snapshot.session, self.material.memory)
         return checks.unsupported(draft.text, self.evidence, sources, str(self.opened.workspace.data))
 
     def excerpts(self, draft: Draft) -> list[bytes]:
-        """The whole texts that `draft` points at, which approval must archive."""
-        if str(self.opened.workspace.archive.folder) not in draft.text:
-            return []
-        # Drafting again names them again.
-        self.words  # noqa: B018
-        registry.LOCAL.sections(self.material, Options())
-        return [content for path, content in self._excerpts.items() if path in draft.text]
+        """Return the whole messages that `draft` points at, which approval must archive."""
+        return [self._archived[path] for path in dict.fromkeys(self.words.archived.values()) if path in draft.text]
 
-    def _until_seen(self, items: list[Item]) -> list[Item]:
-        ids = [item.id for item in items] if self._seen else []
-        return items[: ids.index(self._seen) + 1] if self._seen in ids else items
+    def _staying(self, cut: str) -> set[str]:
+        """Return the ids of the items that stay in the context."""
+        items = [entry.item for entry in self.snapshot.entries]
+        span = covered(self.snapshot.entries, self.first, cut)
+        return {item.id for item in (*items[: span.start], *items[span.stop :])} | in_force(items)
 
-    def _pins(self, span: range) -> list[str]:
-        entries = self.snapshot.entries
-        outside = {entry.item.id for entry in (*entries[: span.start], *entries[span.stop :])}
-        return [text for id, text in self.opened.notes.pins().items() if id not in outside]
+    def _lost_pins(self, cut: str) -> dict[str, str]:
+        thinking = {item.id for item in self.items if item.kind is Kind.THINKING}
+        held = self._staying(cut) - thinking
+        return {id: sendable(pin) for id, pin in self.opened.notes.pins().items() if id not in held}
 
-    def _working_set(self, span: range) -> WorkingSet:
-        if span not in self._working_sets:
-            self._working_sets[span] = WorkingSet(self.opened, self.snapshot, span)
-        return self._working_sets[span]
-
-    def _dropped_rules(self, draft: Draft) -> list[str]:
-        listed = SearchableText("\n".join(doc.parse(draft.text).get(doc.CONSTRAINTS, ())))
-        return [rule for rule in self.evidence.rules if not listed.holds(rule)]
-
-    def _record(self, draft: Draft, span: range) -> str:
-        """The checkpoint's first line. A draft of version 0.1 does not say what was drafted, and so gets none."""
-        if not draft.header.drafted:
+    def _record(self, text: str, header: Header) -> str:
+        """Return the checkpoint's first line. A draft of version 0.1 does not say what was drafted, and gets none."""
+        if not header.drafted:
             return ""
-        kept = {entry.item.id for entry in self.snapshot.entries[span.stop :]}
-        spoken = [self.opened.body(item).words for item in self.items if item.typed and item.id in kept]
-        added = authorship.additions(draft.text, set(authorship.unpacked(draft.header.drafted)))
+        staying = self._staying(header.cut)
+        spoken = [self.lineage.read(item).words for item in self.items if item.typed and item.id in staying]
+        added = authorship.additions(text, set(authorship.unpacked(header.drafted)))
         return authorship.Record(added, tuple(map(authorship.fingerprint, spoken))).line()
 
-    @cached_property
-    def _everything(self) -> SearchableText:
-        return self._source_text()
+    def _mask(self, text: str) -> str:
+        return self.opened.workspace.mask(text).text
 
-    def _source_text(self, without: Item | None = None) -> SearchableText:
-        items = (item for item in self.recall.items if item is not without)
-        return checks.source_text(items, self.recall.read, self.snapshot.session, self.opened.notes.memory())
+    def _masked_body(self, item: Item) -> Body:
+        body = self.opened.body(item)
+        return Body(self._mask(body.text), details=replace(body.details, content=self._mask(body.details.content)))
+
+    def _read_file(self, name: str) -> str | None:
+        """Read only inside the working directory of the person's own session. A link may not lead out of it."""
+        if project := self.opened.project:
+            with suppress(OSError, ValueError, RuntimeError):
+                path = (project / name).resolve()
+                if path.is_relative_to(project.resolve()) and path.is_file():
+                    with path.open(encoding="utf-8-sig") as file:
+                        return self._mask(file.read(_FILE_CHARACTERS))
+        return None
 
     def _archive_path(self, text: str) -> str:
         content = text.encode(errors="replace")
         path = self.opened.workspace.archive.path_for(content)
-        self._excerpts[path] = content
+        self._archived[path] = content
         return path
 
 
 def base_title(title: str) -> str:
-    """A title without the mark of an earlier approval, so that marks do not pile up."""
+    """Return a title without the mark of an earlier approval, so that marks do not pile up."""
     return title.partition(" · ctxvet ")[0]
 
 

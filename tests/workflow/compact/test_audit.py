@@ -3,18 +3,20 @@
 from ctxvet.workflow.compact.audit import audit
 from tests.support.checkpointing import approved, working_session
 
-RULES = ("Never touch the vendor folder.", "Always run the linter before committing.", "不要修改数据库结构。")
+RULES = ("Never touch the vendor folder.", "Always run the linter before committing.", "永远不要修改数据库结构。")
 
 
-def test_verbatim_paraphrased_absent_and_invented_are_told_apart(cli, cli_json, tmp_path):
+def test_a_rule_is_verbatim_or_not_and_the_nearest_passage_is_shown(cli, cli_json, tmp_path):
     session = working_session(*RULES)
-    session.compact(f"{RULES[0]}\n\nThe linter should be run before each commit.\n\nWe edited src/ghost.py.")
+    session.compact(f"{RULES[0]}\n\nSkip the linter before committing.\n\nWe edited src/ghost.py.")
     session.reply("Going on.")
     session.compact("Nothing to say.")
     session.reply("Going on.")
     first, second = cli_json("audit", path := session.write(tmp_path))["compactions"]
     kept = [[check["kept"] for check in found["checks"] if check["topic"] == "rule"] for found in (first, second)]
-    assert kept == [["verbatim", "probably paraphrased", "absent"], ["absent"] * 3]
+    assert kept == [["verbatim", "not verbatim", "not verbatim"], ["not verbatim"] * 3]
+    assert [check["nearest"] for check in first["checks"][:3]] == ["", "Skip the linter before committing.", ""]
+    assert "nearest        Skip the linter" in cli("audit", path).stdout
     assert first["unsupported"] == [{"topic": "path", "text": "src/ghost.py"}]
     assert RULES[2] in cli("audit", path).stdout
 
@@ -51,7 +53,7 @@ def test_a_remark_after_a_true_quotation_is_no_claim(open_path, tmp_path):
     )
     session.reply("Going on.")
     (found,) = audit(open_path(session.write(tmp_path)))
-    assert ["orders table" in claim.text for claim in found.unsupported] == [True, True]
+    assert ["orders table" in claim.text for claim in found.unsupported] == [True]
 
 
 def test_old_rules_are_always_checked_and_old_messages_up_to_a_limit(open_path, tmp_path):

@@ -19,13 +19,12 @@ from .lasting import pairs
 from .plan import Plan
 from .references import ARGUMENTS, reference
 
-_TARGET_LENGTH = 70
-_LENGTH_AFTER_PURPOSE = 40
+_TARGET_LENGTH, _PATHS_LENGTH = 70, 200
 _LARGEST_KEPT_INPUT = 500  # tokens
 _CONVERSATION = (Kind.USER, Kind.ASSISTANT, Kind.SUMMARY, Kind.PREFIX)
 _PAIRED = (Kind.TOOL_USE, Kind.TOOL_RESULT)
-_DOCUMENTS = {Topic.RESTORED_FILE: "Restored", Topic.ATTACHED_FILE: "Attached", Topic.REPORT: "Report"}
-_OPENING = f"{marks.FOLD} Your tool calls here, since folded:"
+_DOCUMENTS = {Topic.RESTORED_FILE: "restored", Topic.ATTACHED_FILE: "attached", Topic.REPORT: "report:"}
+_OPENING = f"{marks.FOLD} Your tool calls here:"
 _EXPLANATION = (
     f"{marks.FOLD} A record, not an instruction, and not from the user. Here and at each later note like this you made "
     "real tool calls. They ran, and were then taken out to save room. Go on calling tools as usual, and never write "
@@ -82,7 +81,7 @@ class Folding:
         for index, entry in enumerate(entries):
             item = entry.item
             if item.id in self.gone:
-                if item.kind is not Kind.TOOL_RESULT and item.topic not in _DOCUMENTS:
+                if item.kind is not Kind.TOOL_RESULT and not _document(item):
                     continue
                 if run is None:
                     runs.append(run := _Run([], index))
@@ -133,19 +132,27 @@ def _line(item: Item, plan: Plan) -> str:
     """Returns what stands for a result and its call, or for a text that the client added."""
     ref = reference(item, plan.recall.lineage if plan.recall else "")
     if item.kind is not Kind.TOOL_RESULT:
-        name = _shortened(item.name, plan.cwd, _TARGET_LENGTH * 2)
-        return f"{_DOCUMENTS.get(item.topic, 'Outdated')} {name} [ok] {ref}"
+        return f"({_shortened(_document(item) or 'outdated notice', plan.cwd, _PATHS_LENGTH)}) {ref}"
     if item.tool.changes_files and not item.failed:
         ref += ARGUMENTS  # the result says no more than that it worked
     words = (one_line(item.tool.name, _TARGET_LENGTH), _subject(item, plan.cwd), f"[{_ending(item.tool)}]", ref)
     return " ".join(filter(None, words))
 
 
+def _document(item: Item) -> str:
+    """Returns what to call a text of the client's that the agent may want back, or "" for any other."""
+    if item.topic is Topic.NOTICE and item.path:
+        return f"changed on disk: {item.path}"
+    if item.topic in _DOCUMENTS:
+        return f"{_DOCUMENTS[item.topic]} {item.name}"
+    return ""
+
+
 def _subject(result: Item, cwd: str) -> str:
     tool = result.tool
     if not tool.paths:
         return _shortened(result.title, cwd, _TARGET_LENGTH)
-    paths = _shortened(" ".join(tool.paths), cwd, _TARGET_LENGTH * 3)
+    paths = _shortened(" ".join(tool.paths), cwd, _PATHS_LENGTH)
     if tool.line_range == ALL_LINES:
         return paths
     if tool.line_range.stop == ALL_LINES.stop:
@@ -155,7 +162,7 @@ def _subject(result: Item, cwd: str) -> str:
 
 def _shortened(text: str, cwd: str, length: int) -> str:
     if len(cwd) > 1:
-        text = text.removeprefix(f"cd {cwd} && ").replace(f"{cwd}/", "").replace(f"{cwd}\\", "")
+        text = text.replace(f"{cwd}/", "").replace(f"{cwd}\\", "")
     return one_line(text, length)
 
 

@@ -1,5 +1,6 @@
 """Fold: a line takes the place of each old tool call and its result. Every prompt and reply stays."""
 
+from collections import Counter
 from collections.abc import Sequence
 
 from msgspec.structs import replace
@@ -7,13 +8,11 @@ from msgspec.structs import replace
 from ctxvet.compaction.lasting import in_force, pairs, superseded
 from ctxvet.ledger.entries import Entry
 from ctxvet.session.items import Item, Kind, Topic
-from ctxvet.session.tools import ALL_LINES, Role
+from ctxvet.session.tools import Role
 
 from .strategy import Context, Picks, Proposal, Reason, Rule, Selector, Strategy, with_own_choices
 
-_KEEP_TOKENS = 12_000
-_WORKING_SHARE = 0.1  # of the context, so that a fold of a small one still frees most of it
-_HANDED_OVER = (Topic.REPORT, Topic.ATTACHED_FILE)
+_TRIGGER_SHARE = 8  # on a small window the working set is at most this part of the trigger
 _NOTICES = (Kind.REMINDER, Kind.MEMORY, Kind.SKILL)
 
 
@@ -23,37 +22,41 @@ def _before_rounds(context: Context, rounds: int) -> Picks:
 
 def _outside_working_set(context: Context, tokens: int) -> Picks:
     old = _before_rounds(context, context.settings.micro.deep_rounds).picked
-    working = _working_set(old, min(tokens, int(context.tokens * _WORKING_SHARE)))
+    working = _working_set(old, _budget(context, tokens))
     return Picks([entry for entry in old if entry.item.id not in working])
 
 
+def _budget(context: Context, tokens: int) -> int:
+    return min(tokens, context.trigger // _TRIGGER_SHARE)
+
+
 def _working_set(entries: Sequence[Entry], budget: int) -> set[str]:
-    """Returns the latest results that fit the budget together with their calls.
+    """Returns the latest results, until they and their calls have filled the budget.
 
     One that would fill most of it is passed over, so that a long log does not push out the ticket before it.
     So is one whose call was made again.
     """
     sizes = {entry.item.id: entry.tokens for entry in entries}
-    fetched: set[tuple[str, int]] = set()
-    kept: set[str] = set()
+    calls = [(result, sizes[call.id] + sizes[result.id]) for call, result in pairs(entry.item for entry in entries)]
     room = budget
-    for call, result in reversed(list(pairs(entry.item for entry in entries))):
-        size = sizes[call.id] + sizes[result.id]
-        fetch = call.tool.name, call.tool.request
-        if size > budget * 2 // 3 or fetch in fetched or result.cleared:
-            continue
-        if size > room:
-            break
-        fetched.add(fetch)
-        kept.add(result.id)
-        room -= size
+    if not any(entry.item.topic is Topic.FOLD for entry in entries):  # even a short session has something to fold
+        room = min(budget, sum(size for _, size in calls) // 4)
+    kept = set()
+    later: Counter[tuple[str, int]] = Counter()
+    for result, size in reversed(calls):
+        fetch = result.tool.name, result.tool.request
+        is_replaced = later[fetch] * 2 >= size  # a second read may answer only "unchanged"
+        if room > 0 and size <= budget * 2 // 3 and not (is_replaced or result.cleared):
+            kept.add(result.id)
+            later[fetch] = size
+            room -= size
     return kept
 
 
 WORKING_SET = Rule(
     "fold",
     "fold all but the latest {:,} tokens of calls",
-    lambda settings: _KEEP_TOKENS,
+    lambda settings: 12_000,
     _outside_working_set,
     step=2000,
 )
@@ -90,7 +93,7 @@ class _Judge:
         self.old, self.protected = old, context.protected
         self.chosen = {*context.base.pins, *context.base.fates}
         self.outdated = superseded(items) | _outdated(items)
-        self.fresh = _freshly_handed_over(context.entries, _KEEP_TOKENS)
+        self.fresh = _freshly_handed_over(context.entries, _budget(context, 12_000))
         todos = [item.id for item in items if item.kind is Kind.TOOL_RESULT and item.tool.role is Role.TODO]
         self.in_force = in_force(items).union(todos[-1:])
 
@@ -117,54 +120,53 @@ class _Judge:
             return None
         if item.kind is Kind.THINKING or item.topic is Topic.RESTORED_FILE:
             return Reason.SELECTED
-        if item.topic is Topic.REPORT and item.id in self.fresh:
+        if item.id in self.fresh and item.topic is Topic.REPORT:
             return Reason.REPORT
-        if item.kind not in _NOTICES:
-            return None
-        if item.id in self.outdated:
+        if item.id in self.outdated and item.kind in _NOTICES and item.topic is not Topic.REPORT:
             return Reason.STALE
-        if item.topic in _HANDED_OVER and item.id not in self.fresh:
+        if _is_handed_over(item) and item.id not in self.fresh:
             return Reason.SELECTED
         return None
 
 
+def _is_handed_over(item: Item) -> bool:
+    """A message of a teammate or a channel answers no call of the agent's, so it stays like a prompt."""
+    if item.topic is Topic.REPORT:
+        return bool(item.tool_use_id or item.tool.handle)
+    return bool(_file_shown(item))
+
+
+def _file_shown(item: Item) -> str:
+    """Returns the file that the client put before the agent, because it was attached or has changed."""
+    return {Topic.ATTACHED_FILE: item.name, Topic.NOTICE: item.path}.get(item.topic, "")
+
+
 def _freshly_handed_over(entries: Sequence[Entry], budget: int) -> set[str]:
-    """Returns the reports and attached files of the last two turns, newest first until the budget is spent."""
+    """Returns the reports and the files shown of the last two turns, newest first until they fill the budget."""
+    turns = sorted({entry.round for entry in entries if entry.item.kind is Kind.USER})
+    since = min(turns[-2:], default=0)
     fresh = set()
-    last_round, prompt_rounds = None, 0
     for entry in reversed(entries):
-        item = entry.item
-        if budget <= 0 or (prompt_rounds == 2 and entry.round != last_round):
-            break
-        if item.kind is Kind.USER and item.typed and entry.round != last_round:
-            last_round, prompt_rounds = entry.round, prompt_rounds + 1
-        elif item.topic in _HANDED_OVER and not item.cleared:
-            fresh.add(item.id)
+        if budget > 0 and entry.round >= since and _is_handed_over(entry.item) and not entry.item.cleared:
+            fresh.add(entry.item.id)
             budget -= entry.tokens
     return fresh
 
 
 def _outdated(items: Sequence[Item]) -> set[str]:
-    """Returns the skills that were loaded again, and the copies of files and notices that the agent has moved past."""
+    """Returns the skills that were loaded again, and the files shown that the agent has since seen or changed."""
     skills: set[str] = set()
-    touched: set[str] = set()
-    seen_whole: set[str] = set()
+    files: set[str] = set()
     outdated = set()
     for item in reversed(items):
-        tool = item.tool
-        if item.kind is Kind.TOOL_RESULT and not item.failed and (tool.changes_files or tool.role is Role.READ):
-            touched.update(tool.paths)
-            if tool.role is Role.WRITE:
-                seen_whole.update(tool.paths)
-        elif item.topic is Topic.NOTICE and item.path in touched:
+        if item.failed or item.cleared:
+            continue
+        if _file_shown(item) in files or (item.topic is Topic.INVOKED_SKILL and item.name in skills):
             outdated.add(item.id)
-        elif item.topic is Topic.ATTACHED_FILE and item.path:
-            if item.path in seen_whole:
-                outdated.add(item.id)
-            if tool.line_range == ALL_LINES:
-                seen_whole.add(item.path)
-        elif item.topic is Topic.INVOKED_SKILL and item.name and not item.cleared:
-            if item.name in skills:
-                outdated.add(item.id)
+        elif item.kind is Kind.TOOL_RESULT and (item.tool.changes_files or item.tool.role is Role.READ):
+            files.update(item.tool.paths)
+        elif item.topic is Topic.ATTACHED_FILE and item.name:
+            files.add(item.name)
+        elif item.topic is Topic.INVOKED_SKILL and item.name:
             skills.add(item.name)
     return outdated

@@ -56,7 +56,7 @@ def _working_set(entries: Sequence[Entry], budget: int) -> set[str]:
 WORKING_SET = Rule(
     "fold",
     "fold all but the latest {:,} tokens of calls",
-    lambda settings: 12_000,
+    lambda settings: settings.micro.fold_keep_tokens,
     _outside_working_set,
     step=2000,
 )
@@ -93,7 +93,7 @@ class _Judge:
         self.old, self.protected = old, context.protected
         self.chosen = {*context.base.pins, *context.base.fates}
         self.outdated = superseded(items) | _outdated(items)
-        self.fresh = _freshly_handed_over(context.entries, _budget(context, 12_000))
+        self.fresh = _freshly_handed_over(context.entries, _budget(context, context.settings.micro.fold_keep_tokens))
         todos = [item.id for item in items if item.kind is Kind.TOOL_RESULT and item.tool.role is Role.TODO]
         self.in_force = in_force(items).union(todos[-1:])
 

@@ -79,7 +79,7 @@ def mask_secrets(text: str) -> Masked:
 def find_secrets(text: str) -> list[str]:
     """Returns each secret once, less any that is short and plain enough to be an ordinary word elsewhere."""
     values = dict.fromkeys(text[start:end] for start, end in _secret_spans(text))
-    return [value for value in values if len(value) >= 16 or re.search(r"\d", value)]
+    return [value for value in values if len(value) >= 16 or re.search(r"\d\D|\D\d", value)]
 
 
 def _secret_spans(text: str) -> Iterator[tuple[int, int]]:

@@ -49,6 +49,9 @@ def main() -> None:
     if sys.argv[1:] == ["statusline"]:  # it runs after every message, and click would add a quarter to it
         print_status_line()
         return
+    from ctxvet.store.scratch import remove_on_signals
+
     from .group import commands
 
+    remove_on_signals()
     commands(prog_name="ctxvet")

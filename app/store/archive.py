@@ -3,6 +3,7 @@
 import binascii
 import hashlib
 import re
+from contextlib import suppress
 from pathlib import Path, PureWindowsPath
 
 from msgspec import Struct
@@ -11,6 +12,7 @@ from ctxvet.errors import CtxvetError
 from ctxvet.session.items import Body
 
 from .files import write_whole
+from .removed import RemovedSecrets
 
 _NAME_LENGTH = 20  # each placeholder pays for this in tokens; events keep the whole hash
 _SUFFIXES = {f"image/{kind}": f".{kind}" for kind in ("png", "jpeg", "gif", "webp")} | {"application/pdf": ".pdf"}
@@ -23,10 +25,6 @@ class Artifact(Struct, frozen=True):
     path: str
     sha256: str
 
-    def is_intact(self) -> bool:
-        path = Path(self.path)
-        return path.is_file() and hashlib.sha256(path.read_bytes()).hexdigest() == self.sha256
-
 
 class Archive:
     """The folder of archived files, which all sessions share."""
@@ -37,18 +35,23 @@ class Archive:
     def put(self, kind: str, content: bytes, suffix: str = ".txt") -> Artifact:
         artifact = Artifact(kind, self.path_for(content, suffix), hashlib.sha256(content).hexdigest())
         if self.read(artifact) is None:
-            write_whole(Path(artifact.path), [content])
+            write_whole(Path(artifact.path), [self._blanked(Path(artifact.path), content)])
         return artifact
 
+    def blank_removed(self) -> None:
+        """Overwrites removed secrets in what is here. Each file keeps its name, since placeholders point at it."""
+        for path in self.folder.glob("*.txt"):
+            content = self._intact(path, path.stem)
+            if content and (blanked := self._blanked(path, content)) != content:
+                write_whole(path, [blanked])
+
     def path_for(self, content: bytes, suffix: str = ".txt") -> str:
-        """Where `put` would store it."""
+        """Returns where `put` would store it."""
         return str(self.folder / f"{hashlib.sha256(content).hexdigest()[:_NAME_LENGTH]}{suffix}")
 
     def read(self, artifact: Artifact) -> bytes | None:
-        """None where it is missing or altered. It is looked for here, for the data folder may have been moved."""
-        path = self.path_of(artifact)
-        content = path.read_bytes() if path.is_file() else None
-        return content if content is not None and hashlib.sha256(content).hexdigest() == artifact.sha256 else None
+        """Returns None where it is missing or altered. The data folder may have been moved since."""
+        return self._intact(self.path_of(artifact), artifact.sha256)
 
     def path_of(self, artifact: Artifact) -> Path:
         return self.folder / PureWindowsPath(artifact.path).name  # this takes either system's separator
@@ -73,11 +76,29 @@ class Archive:
             return self.put("image", base64.encode())
 
     def find(self, reference: str) -> Path:
-        """By hash, a prefix of it, or the path in a placeholder."""
+        """Finds a file by its hash, a prefix of that, or the path in a placeholder."""
         digest = Path(reference).stem.removeprefix("sha256:")
         found = sorted(self.folder.glob(f"{digest[:_NAME_LENGTH]}*")) if re.fullmatch("[0-9a-f]{4,64}", digest) else []
         if len(found) != 1:
             raise CtxvetError(f"{reference}: {'matches several archived files' if found else 'not in the archive'}")
-        if not hashlib.sha256(found[0].read_bytes()).hexdigest().startswith(found[0].stem):
+        if self._intact(found[0], found[0].stem) is None:
             raise CtxvetError(f"{found[0]} was changed after it was archived")
         return found[0]
+
+    def blanked_hash_file(self, path: Path) -> Path:
+        """Returns where the new hash is noted of a file in which a secret was overwritten."""
+        return self.folder / "blanked" / path.name
+
+    def _blanked(self, path: Path, content: bytes) -> bytes:
+        blanked = RemovedSecrets(self.folder.parent).blank_bytes(content)
+        if blanked != content:
+            write_whole(self.blanked_hash_file(path), [hashlib.sha256(blanked).hexdigest().encode()])
+        return blanked
+
+    def _intact(self, path: Path, sha256: str) -> bytes | None:
+        with suppress(FileNotFoundError):
+            content = path.read_bytes()
+            found = hashlib.sha256(content).hexdigest()
+            if found.startswith(sha256) or found == self.blanked_hash_file(path).read_text("ascii", "replace"):
+                return content
+        return None

@@ -1,7 +1,10 @@
 """Writes that either happen whole or not at all, readable by the owner only."""
 
+import hashlib
 import io
 import os
+import shutil
+import tempfile
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
@@ -18,9 +21,7 @@ _LOCK_SECONDS = 120
 _ABANDONED_SECONDS = 3600
 
 
-def write_whole(path: Path, chunks: Iterable[bytes]) -> None:
-    import tempfile
-
+def write_whole(path: Path, chunks: Iterable[bytes], sync: bool = True) -> None:
     make_folder(path.parent)
     # The suffix keeps the client, and our own listings, from seeing the file before it is complete.
     descriptor, temporary = tempfile.mkstemp(dir=path.parent, prefix=f".{path.name[:48]}.ctxvet-", suffix=".tmp")
@@ -28,13 +29,23 @@ def write_whole(path: Path, chunks: Iterable[bytes]) -> None:
         with os.fdopen(descriptor, "wb") as file:
             file.writelines(chunks)
             file.flush()
-            os.fsync(file.fileno())
+            if sync:
+                os.fsync(file.fileno())
         Path(temporary).replace(path)
     except OSError as error:
         error.filename = error.filename or str(path)  # a full disk names no file
         raise
     finally:
         Path(temporary).unlink(missing_ok=True)
+
+
+def link_or_copy(source: Path, target: Path) -> None:
+    """Gives a file a second name, which takes no room. Where the file system cannot, it is copied with its times."""
+    make_folder(target.parent)
+    try:
+        target.hardlink_to(source)
+    except OSError:
+        shutil.copy2(source, target)
 
 
 @contextmanager
@@ -57,9 +68,7 @@ def make_folder(folder: Path) -> None:
 
 
 def remove(path: Path) -> None:
-    """A file, or a folder with all in it, if it is there."""
-    import shutil
-
+    """Removes a file, or a folder with all in it, if it is there."""
     if path.is_dir() and not path.is_symlink():
         shutil.rmtree(path)
     elif os.path.lexists(path):
@@ -67,7 +76,7 @@ def remove(path: Path) -> None:
 
 
 def remove_unfinished(folder: Path, name: str = "") -> None:
-    """What killed processes left in `folder`: of files whose name starts with `name`, or else all that is old."""
+    """Removes what killed processes left: of files whose name starts with `name`, or else all that is old."""
     for path in folder.glob(f".{name}*.ctxvet-*.tmp"):
         with suppress(FileNotFoundError):
             if name or time.time() - path.stat().st_mtime > _ABANDONED_SECONDS:
@@ -79,7 +88,7 @@ def write_json(path: Path, value: object) -> None:
 
 
 def read_json(path: Path, kind: type[Stored]) -> Stored | None:
-    """None where there is no such file."""
+    """Returns None where there is no such file."""
     try:
         return msgspec.json.decode(read_text(path), type=kind)
     except FileNotFoundError:
@@ -101,6 +110,4 @@ def as_text(content: bytes, source: Path | str) -> str:
 
 def file_name(identifier: str) -> str:
     """An id from a transcript may hold anything, so it never becomes a path as it is."""
-    import hashlib
-
     return hashlib.sha256(identifier.encode(errors="replace")).hexdigest()[:24]

@@ -5,26 +5,25 @@ A file is kept in segments that are named by their content, so a session that ha
 
 import hashlib
 import io
+import os
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
-from functools import cache
-from itertools import accumulate, takewhile
+from itertools import takewhile
 from pathlib import Path, PurePosixPath
-from typing import TYPE_CHECKING, BinaryIO, Literal
+from typing import BinaryIO, Literal
 
+import zstandard
 from msgspec import Struct, field
+from msgspec.structs import replace
 
 from ctxvet.errors import CtxvetError
 
-from .files import file_name, locked, read_json, remove_unfinished, write_json, write_whole
-from .notes import lineage_folder
-
-if TYPE_CHECKING:
-    from tempfile import TemporaryDirectory
+from .files import file_name, link_or_copy, locked, read_json, remove_unfinished, write_json, write_whole
+from .removed import RemovedSecrets
+from .scratch import scratch_folder
 
 _SEGMENT_BYTES = 4 * 2**20
-_HASHING_THREADS = 4
 
 
 class DamagedCopyError(CtxvetError):
@@ -42,118 +41,160 @@ class _Segment(Struct, frozen=True, array_like=True):
 
 
 class Copy(Struct, frozen=True):
-    """One session, as it was when it was kept."""
+    """One session, as it was when it was last kept. It stands for every earlier copy that it only adds to."""
 
     source: str
-    files: dict[str, list[_Segment]]  # by relative name
+    files: dict[str, list[_Segment]] = {}  # by relative name
+    stamps: dict[str, tuple[int, int]] = {}  # each file's inode, and a number that changes with its content
+    events: tuple[str, ...] = ()  # the hashed ids of the events that it was kept for
+    lineage: str = ""
+    session: str = ""
     kept_at: float = field(default_factory=time.time)
     version: Literal[1] = 1
 
 
-class History:
+class _Dropped(Struct):
+    """dropped.json"""
+
+    items: set[str]
+    version: Literal[1] = 1
+
+
+class KeptHistory:
     """The copies of one lineage."""
 
-    def __init__(self, data: Path, lineage: str) -> None:
-        self.folder = lineage_folder(data, lineage) / "history"
+    def __init__(self, lineage_folder: Path) -> None:
+        self.folder = lineage_folder / "history"
+        self._data = lineage_folder.parents[1]
 
-    def keep(self, source: str, event_id: str, files: Mapping[str, Path | bytes], secrets: Sequence[str] = ()) -> None:
-        """Keep `files` as the session `source` at this event. Each of `secrets` is overwritten with asterisks."""
+    def keep(self, copy: Copy, event_id: str, files: Mapping[str, Path | bytes]) -> None:
+        """Keeps `files` as the session that `copy` describes, less any secret that was removed."""
+        blank = RemovedSecrets(self._data).blank_bytes
         with locked(self.folder):
             remove_unfinished(self.folder)
-            latest = self.latest(source)
-            known = latest.files if latest else {}
-            kept = {}
+            last = self.latest(copy.source) or Copy(copy.source)
+            kept, stamps = {}, {}
             for name, content in files.items():
                 with suppress(FileNotFoundError):  # the client may be tidying up
-                    kept[name] = list(self._segments(content, known.get(name, []), secrets))
-            write_json(self._copy_file(source, event_id), Copy(source, kept))
+                    stamps[name] = _stamp(content)
+                    kept[name] = _still_held(content, last.files.get(name, []), last.stamps.get(name), stamps[name])
+                    kept[name] += self._put_rest(content, kept[name], blank)
+            events = (file_name(event_id or str(copy.kept_at)),)
+            if all(kept.get(name, old)[: len(old)] == old for name, old in last.files.items()):
+                kept, events = last.files | kept, last.events + events
+            write_json(self._copy_file(copy.source, events[0]), replace(copy, files=kept, stamps=stamps, events=events))
 
     def made_for(self, source: str, event_id: str) -> Copy | None:
-        return read_json(self._copy_file(source, event_id), Copy)
+        return next((copy for copy in self.copies(source) if file_name(event_id) in copy.events), None)
 
     def latest(self, source: str) -> Copy | None:
         return max(self.copies(source), key=lambda copy: copy.kept_at, default=None)
 
     def copies(self, source: str = "") -> Iterator[Copy]:
-        """Of one session, or of all. One that cannot be read does not hide the others."""
+        """Yields those of one session, or of all. One that cannot be read does not hide the others."""
         for path in self.folder.glob(f"{file_name(source) if source else '*'}-*.json"):
             with suppress(CtxvetError):
-                yield from filter(None, [read_json(path, Copy)])
+                if copy := read_json(path, Copy):
+                    # Version 0.2 named the event only in the file's name.
+                    yield replace(copy, events=copy.events or (path.stem.partition("-")[2],))
+
+    def contents(self, copy: Copy) -> Iterator[bytes]:
+        """Yields all that the copy holds, some whole lines at a time."""
+        return (_read(self._segment_file(segment)) for segments in copy.files.values() for segment in segments)
 
     def unpack(self, copy: Copy) -> Path:
-        """A private folder that holds the copy's files until this process ends."""
-        folder = Path(_scratch_folder().name) / file_name(repr(copy))
+        """Returns a private folder that holds the copy's files until this process ends. Equal files are one."""
+        scratch = scratch_folder()
+        folder = scratch / file_name(repr(copy))
         with locked(folder):
             for name, segments in copy.files.items():
                 if PurePosixPath(name).is_absolute() or ".." in PurePosixPath(name).parts:
                     raise CtxvetError(f"{self.folder}: the copy of {copy.source} is damaged")
+                unpacked = scratch / file_name(repr(segments))
+                if not unpacked.exists():
+                    write_whole(unpacked, map(_read, map(self._segment_file, segments)), sync=False)
                 if not (folder / name).exists():
-                    write_whole(folder / name, map(self._read, segments))
+                    link_or_copy(unpacked, folder / name)
         return folder
 
-    def _segments(self, original: Path | bytes, known: list[_Segment], secrets: Sequence[str]) -> Iterator[_Segment]:
-        """The known segments for as long as the file still starts with them, then new ones."""
-        from concurrent.futures import ThreadPoolExecutor
+    def rewrite(self, change: Callable[[bytes], bytes]) -> None:
+        """Changes the text of every copy. `change` must keep its length, so that positions still hold."""
+        for path in self.folder.glob("*.zst"):
+            with locked(self.folder), suppress(DamagedCopyError):
+                content = _read(path)
+                if (changed := change(content)) != content:
+                    _write(path, changed)
 
-        def still_holds(segment: _Segment, start: int) -> bool:
-            with _opened(original) as file:
-                file.seek(start)
-                content = file.read(segment.length)
-            if holds := hashlib.sha256(content).hexdigest() == segment.sha256:
-                self._put(segment, content, secrets)
-            return holds
+    def dropped(self) -> set[str]:
+        """Returns the keys of the items that the person dropped without a copy."""
+        found = read_json(self.folder / "dropped.json", _Dropped)
+        return found.items if found else set()
 
-        starts = list(accumulate((segment.length for segment in known), initial=0))
-        with ThreadPoolExecutor(_HASHING_THREADS) as threads:
-            count = len(list(takewhile(bool, threads.map(still_holds, known, starts))))
-        yield from known[:count]
+    def note_dropped(self, keys: Iterable[str]) -> None:
+        with locked(self.folder):
+            write_json(self.folder / "dropped.json", _Dropped({*self.dropped(), *keys}))
+
+    def _put_rest(
+        self, original: Path | bytes, held: list[_Segment], blank: Callable[[bytes], bytes]
+    ) -> Iterator[_Segment]:
         with _opened(original) as file:
-            file.seek(starts[count])
+            file.seek(sum(segment.length for segment in held))
             # A segment ends with a line, so that no secret is cut in two.
             while content := file.read(_SEGMENT_BYTES) + file.readline():
-                yield self._put(_Segment(len(content), hashlib.sha256(content).hexdigest()), content, secrets)
-
-    def _put(self, segment: _Segment, content: bytes, secrets: Sequence[str]) -> _Segment:
-        import zstandard
-
-        path = self._segment_file(segment)
-        present = [secret.encode() for secret in secrets if secret.encode() in content]
-        if path.exists() and not present:
-            return segment
-        if path.exists():
-            content = self._read(segment)  # what was blanked out before stays so
-        for secret in present:
-            content = content.replace(secret, b"*" * len(secret))  # the same length, so that positions hold
-        write_whole(path, [zstandard.ZstdCompressor(write_checksum=True).compress(content)])
-        return segment
-
-    def _read(self, segment: _Segment) -> bytes:
-        import zstandard
-
-        path = self._segment_file(segment)
-        try:
-            return zstandard.decompress(path.read_bytes())
-        except zstandard.ZstdError:
-            raise DamagedCopyError(path) from None
+                segment = _Segment(len(content), hashlib.sha256(content).hexdigest())
+                if not self._segment_file(segment).exists():
+                    _write(self._segment_file(segment), blank(content))
+                yield segment
 
     def _segment_file(self, segment: _Segment) -> Path:
         return self.folder / f"{file_name(segment.sha256)}.zst"
 
-    def _copy_file(self, source: str, event_id: str) -> Path:
-        return self.folder / f"{file_name(source)}-{file_name(event_id)}.json"
+    def _copy_file(self, source: str, event: str) -> Path:
+        return self.folder / f"{file_name(source)}-{Path(event).name}.json"
+
+
+def histories(data: Path) -> list[KeptHistory]:
+    return [KeptHistory(folder) for folder in sorted(data.glob("lineages/*"))]
+
+
+def _still_held(
+    original: Path | bytes, known: list[_Segment], before: tuple[int, int] | None, now: tuple[int, int]
+) -> list[_Segment]:
+    """Returns the known segments that the file still starts with. Of a file that was appended to, it reads one."""
+    is_same_file = isinstance(original, Path) and before is not None and before[0] == now[0]
+    if is_same_file and before == now:
+        return list(known)
+    with _opened(original) as file:
+
+        def holds(segment: _Segment) -> bool:
+            return hashlib.sha256(file.read(segment.length)).hexdigest() == segment.sha256
+
+        length = sum(segment.length for segment in known)
+        if is_same_file and known and file.seek(0, os.SEEK_END) > length:
+            file.seek(length - known[-1].length)
+            if holds(known[-1]):
+                return list(known)
+        file.seek(0)
+        return list(takewhile(holds, known))
+
+
+def _stamp(content: Path | bytes) -> tuple[int, int]:
+    if isinstance(content, bytes):
+        return 0, 0
+    status = content.stat()
+    return status.st_ino, status.st_mtime_ns + status.st_size
 
 
 def _opened(content: Path | bytes) -> BinaryIO:
     return io.BytesIO(content) if isinstance(content, bytes) else content.open("rb")
 
 
-def is_unpacked(path: Path) -> bool:
-    return bool(_scratch_folder.cache_info().currsize) and path.is_relative_to(_scratch_folder().name)
+def _read(path: Path) -> bytes:
+    try:
+        return zstandard.decompress(path.read_bytes())
+    except zstandard.ZstdError:
+        raise DamagedCopyError(path) from None
 
 
-@cache
-def _scratch_folder() -> "TemporaryDirectory[str]":
-    """Python removes it when the process ends."""
-    from tempfile import TemporaryDirectory
-
-    return TemporaryDirectory(prefix="ctxvet-")
+def _write(path: Path, content: bytes) -> None:
+    write_whole(path, [zstandard.ZstdCompressor(write_checksum=True).compress(content)])

@@ -3,7 +3,8 @@
 import hashlib
 import json
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from functools import partial
 from pathlib import Path
 from typing import Literal
 
@@ -12,6 +13,8 @@ from msgspec import Struct
 from .files import locked, read_json, write_json
 
 _SHORTEST_QUOTE = 8
+_LINE_IN_JSON = re.compile(rb'\\n|(?:[^"\\\n]++|\\[^n\n])++')
+_STRUCTURE = re.compile(rb"[A-Za-z_-]*|[0-9a-f-]{36}|.{0,7}")  # may be a record's key, type or id
 
 
 class _Fingerprint(Struct, frozen=True):
@@ -36,13 +39,10 @@ class RemovedSecrets:
         self.path = data / "removed.json"
         self._secrets = self._read()
 
-    def __bool__(self) -> bool:
-        return bool(self._secrets)
-
     def add(self, secrets: Iterable[str]) -> None:
-        new = [_fingerprint(form) for secret in secrets for form in spellings(secret)]
+        new = [_fingerprint(form) for secret in secrets for form in _spellings(secret)]
         with locked(self.path.parent):
-            self._secrets = list(dict.fromkeys([*self._read(), *new]))
+            self._secrets = sorted({*self._read(), *new}, key=lambda secret: -secret.length)
             write_json(self.path, _Stored(self._secrets))
 
     def blank(self, text: str) -> str:
@@ -57,7 +57,8 @@ class RemovedSecrets:
                 content[found.start() : found.start() + secret.length] for found in re.finditer(start, content)
             )
             matching = {one for one in candidates if hashlib.sha256(one).hexdigest() == secret.sha256}
-            content = overwritten(content, matching)
+            for found in matching:
+                content = content.replace(found, b"*" * len(found))
             # A title or a quotation may have cut a long secret short, and then only its start can be checked.
             if secret.length > 2 * _SHORTEST_QUOTE:
                 cut_short = rb"%s[\w+/=.-]{%d,%d}(?=\xe2\x80\xa6)" % (start, _SHORTEST_QUOTE, secret.length)
@@ -69,15 +70,20 @@ class RemovedSecrets:
         return stored.secrets if stored else []
 
 
-def spellings(text: str) -> set[str]:
+def line_eraser(gone: Iterable[str], staying: Iterable[str]) -> Callable[[bytes], bytes]:
+    """Returns what overwrites, in a transcript of any format, each line of the texts `gone` that none `staying` has."""
+
+    def lines(texts: Iterable[str]) -> set[bytes]:
+        forms = (form.encode(errors="replace") for text in texts for form in _spellings(text))
+        return {line for form in forms for line in _LINE_IN_JSON.findall(form)}
+
+    doomed = {line for line in lines(gone) - lines(staying) if not _STRUCTURE.fullmatch(line)}
+    return partial(_LINE_IN_JSON.sub, lambda line: b"*" * len(line[0]) if line[0] in doomed else line[0])
+
+
+def _spellings(text: str) -> set[str]:
     """Returns the text as it is, and as JSON writers escape it."""
     return {text, json.dumps(text)[1:-1], json.dumps(text, ensure_ascii=False)[1:-1]}
-
-
-def overwritten(content: bytes, parts: Iterable[bytes]) -> bytes:
-    for part in sorted(parts, key=len, reverse=True):
-        content = content.replace(part, b"*" * len(part))
-    return content
 
 
 def _fingerprint(secret: str) -> _Fingerprint:

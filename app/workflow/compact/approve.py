@@ -13,9 +13,9 @@ from ctxvet.compaction.plan import Fate, Plan
 from ctxvet.errors import CtxvetError
 from ctxvet.session import marks
 from ctxvet.store.events import Event
-from ctxvet.store.index import Index, path_of
 from ctxvet.text import one_line, plural
 from ctxvet.workflow import holds
+from ctxvet.workflow.sessions.erasing import erase_secrets
 from ctxvet.workflow.sessions.open_session import OpenSession
 
 from .deliver import Approved, Outcome, about_session, deliver
@@ -80,39 +80,23 @@ def approve_draft(opened: OpenSession, draft: Draft, allow_missing: bool = False
         record_landings(opened.workspace, opened.snapshot.session.lineage)
         drafter = Drafter.resuming(opened, draft)
         removals = Removals.of(drafter, draft)
-        draft, excerpts = _without_removed_secrets(drafter, draft, removals)
+        draft = Draft(draft.header, removals.blank(draft.text))
         review = drafter.review(draft)
         if review.missing_rules and not allow_missing:
             raise MissingRulesError(review.missing_rules)
         if through_gate and _still_holds_a_secret(opened, review.result, removals):
             raise CtxvetError(_SECRET_IN_TAIL)
         if removals.secrets:
-            _forget_indexed(opened)
-        event = about_session(opened, _checkpoint_event(opened, review, excerpts))
+            erase_secrets(opened, removals.secrets)
+        event = about_session(opened, _checkpoint_event(opened, review, drafter.excerpts(draft)))
         event = replace(event, title=removals.title(event.title))
         return deliver(opened, event, Approved(review.plan, review.result, (draft.header.seen,), removals.secrets))
-
-
-def _forget_indexed(opened: OpenSession) -> None:
-    if path_of(opened.workspace.data).exists():
-        with Index(opened.workspace.data) as index:
-            index.forget([str(opened.ref)])
 
 
 def _still_holds_a_secret(opened: OpenSession, result: Result, removals: Removals) -> bool:
     staying = (entry.item for entry in (*result.entries, *result.archived) if entry.item.recorded)
     texts = (opened.body(item).text for item in staying) if removals.secrets else ()
     return any(secret in text for text in texts for secret in removals.secrets)
-
-
-def _without_removed_secrets(drafter: Drafter, draft: Draft, removals: Removals) -> tuple[Draft, list[bytes]]:
-    """The draft and the long texts that it points at. A text that changes gets a new path in the archive."""
-    archive, text = drafter.opened.workspace.archive, removals.blank(draft.text)
-    excerpts = []
-    for whole in drafter.excerpts(draft):
-        excerpts.append(removals.blank(whole.decode()).encode())
-        text = text.replace(archive.path_for(whole), archive.path_for(excerpts[-1]))
-    return Draft(draft.header, text), excerpts
 
 
 def _checkpoint_event(opened: OpenSession, review: Review, excerpts: list[bytes]) -> Event:

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from ctxvet.agents.agent import Destination, Written
 from ctxvet.agents.registry import split_name
 from ctxvet.compaction.apply import Result
-from ctxvet.compaction.plan import Plan
+from ctxvet.compaction.plan import Fate, Plan
 from ctxvet.session import marks
 from ctxvet.session.context import Origin
 from ctxvet.session.items import Kind
@@ -22,6 +22,7 @@ from ctxvet.store.files import remove
 from ctxvet.store.shell import command_line
 from ctxvet.transcripts.transcript import Part, Rewrite, Transcript
 from ctxvet.workflow import holds
+from ctxvet.workflow.sessions.erasing import erase_items
 from ctxvet.workflow.sessions.kept import keep_source
 from ctxvet.workflow.sessions.open_session import OpenSession
 
@@ -71,9 +72,9 @@ def deliver(opened: OpenSession, event: Event, approved: Approved) -> Outcome:
     if request := holds.pending_request(opened):
         event = replace(event, trigger=request.trigger)
     opened.notes.inherit()
-    event = keep_source(opened, event, approved.secrets)
-    if approved.secrets:
-        opened.workspace.removed.add(approved.secrets)
+    event = keep_source(opened, event)
+    if dropped := [item for item in approved.result.taken if approved.plan.fates.get(item.id) is Fate.DROP]:
+        erase_items(opened, dropped)
     parts, artifacts = archive_and_lay_out(opened, approved.result)
     event = with_result(event, approved.result, artifacts)
     if through_gate:
@@ -119,8 +120,7 @@ def archive_and_lay_out(opened: OpenSession, result: Result) -> tuple[list[Part]
     artifacts: list[Artifact] = []
     for item in (entry.item for entry in result.archived):
         body, whole_output = opened.body(item), opened.agent.whole_output(opened.transcript, item)
-        body = replace(body, text=blank(body.text))
-        artifacts += archive.put_body(item.kind.value, body, whole_output and blank(whole_output))
+        artifacts += archive.put_body(item.kind.value, body, whole_output)
         if item.id in texts:
             texts[item.id] += marks.ARCHIVED + artifacts[-1].path
     parts = [Part(entry.item, entry.tokens, texts.get(entry.item.id)) for entry in result.entries]

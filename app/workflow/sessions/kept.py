@@ -1,6 +1,5 @@
 """Keeps a copy of a session before it is compacted, and opens a session again as an event knew it."""
 
-from collections.abc import Sequence
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
@@ -10,10 +9,13 @@ from msgspec.structs import replace
 from ctxvet.agents.registry import open_transcript, split_name
 from ctxvet.errors import CtxvetError
 from ctxvet.store.events import Event
-from ctxvet.store.history import History, is_unpacked
+from ctxvet.store.history import Copy, KeptHistory
+from ctxvet.store.notes import lineage_folder
+from ctxvet.store.scratch import is_scratch
 from ctxvet.transcripts.transcript import Transcript
 from ctxvet.workflow.workspace import Workspace
 
+from .erasing import without_secrets
 from .open_session import OpenSession
 
 
@@ -46,26 +48,29 @@ def find_session(workspace: Workspace, name: str, session_id: str) -> Transcript
 
 
 def reopen(workspace: Workspace, name: str, session_id: str) -> OpenSession:
-    """The session that a draft names, also where it has moved since."""
+    """Opens the session that a draft names, also where it has moved since."""
     found = find_session(workspace, name, session_id)
     return OpenSession(workspace, found) if found else OpenSession.at_path(workspace, Path(name))  # which says why
 
 
-def keep_history(opened: OpenSession, event_id: str = "", secrets: Sequence[str] = ()) -> None:
-    """Keep the session as it is now, less `secrets`, so that it outlives its client's clean-up."""
-    history = History(opened.workspace.data, opened.snapshot.session.lineage)
-    history.keep(str(opened.ref), event_id, opened.agent.originals(opened.transcript), secrets)
+def keep_history(opened: OpenSession, event_id: str = "") -> None:
+    """Keeps the session as it is now, so that it outlives its client's clean-up."""
+    session = opened.snapshot.session
+    history = KeptHistory(lineage_folder(opened.workspace.data, session.lineage))
+    copy = Copy(str(opened.ref), lineage=session.lineage, session=session.id)
+    history.keep(copy, event_id, opened.agent.originals(opened.transcript))
 
 
-def keep_source(opened: OpenSession, event: Event, secrets: Sequence[str] = ()) -> Event:
-    """Keep the session that `event` is made from. Returns the event with how far that session had got."""
-    keep_history(opened, event.event_id, secrets)
+def keep_source(opened: OpenSession, event: Event) -> Event:
+    """Keeps the session that `event` is made from, and returns the event with how far that session had got."""
+    keep_history(opened, event.event_id)
     end = opened.transcript.end
-    return replace(event, source_end=end, source_hash=opened.agent.fingerprint(opened.transcript, end))
+    event = replace(event, source_end=end, source_hash=opened.agent.fingerprint(opened.transcript, end))
+    return without_secrets(opened.workspace, event)
 
 
 def source_of(workspace: Workspace, event: Event) -> Transcript:
-    """The event's source, in which `source_end` holds: the live one, or else the kept copy."""
+    """Returns the event's source, in which `source_end` holds: the live one, or else the kept copy."""
     live = find_session(workspace, event.source, event.session)
     if live and position_holds(workspace, live, event.source_end, event.source_hash):
         return live
@@ -80,16 +85,18 @@ def source_of(workspace: Workspace, event: Event) -> Transcript:
 
 
 def kept_copy(workspace: Workspace, lineage: str, name: str, event_id: str = "") -> Transcript | None:
-    """The copy of the session `name` that was kept for this event. Without an event, the latest."""
-    history = History(workspace.data, lineage)
+    """Returns the copy of the session `name` that was kept for this event, or else the latest."""
+    history = KeptHistory(lineage_folder(workspace.data, lineage))
     copy = history.made_for(name, event_id) if event_id else history.latest(name)
-    if copy is None:
-        return None
-    return open_transcript(history.unpack(copy) / Path(name).name, workspace.settings.window.model)
+    return open_copy(workspace, history, copy) if copy else None
+
+
+def open_copy(workspace: Workspace, history: KeptHistory, copy: Copy) -> Transcript:
+    return open_transcript(history.unpack(copy) / Path(copy.source).name, workspace.settings.window.model)
 
 
 def is_copy(transcript: Transcript) -> bool:
-    return is_unpacked(transcript.ref.location)
+    return is_scratch(transcript.ref.location)
 
 
 def position_holds(workspace: Workspace, transcript: Transcript, end: int, fingerprint: str) -> bool:

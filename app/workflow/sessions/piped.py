@@ -1,11 +1,8 @@
 """Standard input as a session. It is copied to a private file, which goes when ctxvet ends."""
 
-import atexit
 import os
 import shutil
-import signal
 import sys
-import tempfile
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -13,6 +10,7 @@ from pathlib import Path
 
 from ctxvet.agents.registry import recognise
 from ctxvet.errors import CtxvetError
+from ctxvet.store.scratch import scratch_folder
 from ctxvet.workflow.workspace import Workspace
 
 from .open_session import OpenSession
@@ -54,21 +52,9 @@ def follow_piped(workspace: Workspace, on_wait: Callable[[], None]) -> OpenSessi
 def _new_spool() -> Path:
     if sys.stdin is None or sys.stdin.isatty():
         raise CtxvetError("`-` reads a transcript from a pipe, and nothing is piped in")
-    folder = tempfile.mkdtemp(prefix="ctxvet-")
-    atexit.register(shutil.rmtree, folder, ignore_errors=True)
-    # A closed terminal or a plain `kill` would skip that.
-    for number in (number for number in signal.Signals if number.name in ("SIGHUP", "SIGTERM")):
-        if signal.getsignal(number) is signal.SIG_DFL:
-            signal.signal(number, lambda number, _: _end_by(number, folder))
-    path = Path(folder, "stdin")
-    path.touch(0o600)
+    path = scratch_folder() / "stdin"
+    path.write_bytes(b"")
     return path
-
-
-def _end_by(number: int, folder: str) -> None:
-    shutil.rmtree(folder, ignore_errors=True)
-    signal.signal(number, signal.SIG_DFL)
-    signal.raise_signal(number)
 
 
 def _copy(pipe: int, path: Path) -> None:

@@ -12,7 +12,7 @@ from ctxvet.session.items import Item, Kind
 from ctxvet.session.reference import UUID_SHAPE
 from ctxvet.transcripts.transcript import Transcript
 
-OUTPUTS = "tool-results"
+OUTPUTS, BACKUPS = "tool-results", "file-history"
 
 _UUID = re.compile(UUID_SHAPE)
 _SAVED_OUTPUT = re.compile(rf"\s*<persisted-output>\s[^\n]*[/\\]{OUTPUTS}[/\\](\w[\w.-]*)")
@@ -20,7 +20,7 @@ _NAME_IN_FOLDER = "custom-title.json"  # it would stand in for the new session's
 
 
 def files_beside(transcript: Path) -> dict[str, Path]:
-    """By their names within `ID/`."""
+    """Returns them by their names within `ID/`."""
     folder = transcript.with_suffix("")
     # Under any other name, the folder may be the person's own and only share it.
     parts = [folder] if _UUID.fullmatch(folder.name) else [folder / "subagents", folder / OUTPUTS]
@@ -30,7 +30,7 @@ def files_beside(transcript: Path) -> dict[str, Path]:
 
 
 def files_in_client_folder(client_folder: Path, old_id: str, new_id: str) -> dict[Path, Path]:
-    """The files of the session `old_id`, by where those of `new_id` belong."""
+    """Returns the files of the session `old_id`, by where those of `new_id` belong."""
     if not _UUID.fullmatch(old_id):  # it comes from the transcript, and is about to be part of a path
         return {}
     files = {
@@ -49,13 +49,16 @@ def originals(source: Transcript) -> dict[str, Path | bytes]:
     return {source.path.name: source.path, **beside}
 
 
-def whole_output(source: Transcript, item: Item) -> str | None:
-    """Only the session's own folder is looked in, whatever path the preview names."""
+def output_name(source: Transcript, item: Item) -> str:
+    """Returns the name within `ID/` of the output that `item` is a preview of, whatever folder it names; or ""."""
     saved = _SAVED_OUTPUT.match(source.body(item).text) if item.kind is Kind.TOOL_RESULT else None
-    if saved is None:
-        return None
-    path = source.path.with_suffix("") / OUTPUTS / saved[1]
-    return path.read_text("utf-8", "replace") if path.is_file() and not path.is_symlink() else None
+    return f"{OUTPUTS}/{saved[1]}" if saved else ""
+
+
+def whole_output(source: Transcript, item: Item) -> str | None:
+    name = output_name(source, item)
+    path = source.path.with_suffix("") / name
+    return path.read_text("utf-8", "replace") if name and path.is_file() and not path.is_symlink() else None
 
 
 def _files_in(folder: Path) -> Iterator[tuple[str, Path]]:

@@ -12,7 +12,7 @@ from ctxvet.agents.agent import Destination, Written
 from ctxvet.errors import CtxvetError
 from ctxvet.session.items import Kind
 from ctxvet.session.reference import SessionRef
-from ctxvet.store.files import make_folder, remove, write_whole
+from ctxvet.store.files import link_or_copy, make_folder, remove, write_whole
 from ctxvet.transcripts.lines import LineFile, dump_line
 from ctxvet.transcripts.transcript import Rewrite, Transcript
 
@@ -32,7 +32,7 @@ def write_session(client_folder: Path, rewrite: Rewrite, destination: Destinatio
     path = folder / f"{rewrite.session_id}.jsonl"
     made = [path, path.with_suffix("")]
     try:
-        outputs = _copy_files_beside(runs, path.with_suffix(""), rewrite)
+        outputs = _copy_files_beside(runs, path.with_suffix(""), rewrite, may_link=not destination.chosen)
         if beside:
             _copy_client_files(runs, client_folder, rewrite.session_id, made)
         lines = (_pointing_at(outputs, line) for line in _lines(runs, rewrite))
@@ -79,12 +79,19 @@ def _lines(runs: Runs, rewrite: Rewrite) -> Iterator[bytes]:
     yield from map(dump_line, state.carried_state(records, whole_results, rewrite.session_id))
 
 
-def _copy_files_beside(runs: Runs, folder: Path, rewrite: Rewrite) -> dict[str, Path]:
-    """Returns the large outputs among them, by name."""
+def _copy_files_beside(runs: Runs, folder: Path, rewrite: Rewrite, may_link: bool) -> dict[str, Path]:
+    """Returns the large outputs among them, by name. That of a result which was cleared stays behind."""
     files = {name: path for source, _ in runs for name, path in companions.files_beside(source.path).items()}
+    for source, parts in runs:
+        for part in parts:
+            if part.text is not None and part.item.recorded:
+                files.pop(companions.output_name(source, part.item), None)
     for name, path in files.items():
         with suppress(FileNotFoundError), path.open("rb") as file:  # the client may be tidying up
-            write_whole(folder / name, map(rewrite.without_withheld, file))
+            if may_link and not rewrite.withheld and path.suffix != ".json":  # the client rewrites those in place
+                link_or_copy(path, folder / name)
+            else:
+                write_whole(folder / name, map(rewrite.without_withheld, file))
     return {Path(name).name: folder / name for name in files if Path(name).parent.name == companions.OUTPUTS}
 
 
@@ -96,7 +103,9 @@ def _copy_client_files(runs: Runs, client_folder: Path, session_id: str, made: l
     for target, path in files.items():
         made.append(next((folder for folder in target.parents if folder.name == session_id), target))
         make_folder(target.parent)
-        shutil.copy2(path, target)  # a rewind passes over a file that is older than its backup, so the time matters
+        # A rewind's backup never changes, and its time matters. To-dos are changed in place.
+        copy = link_or_copy if target.parent.parent.name == companions.BACKUPS else shutil.copy2
+        copy(path, target)
 
 
 def _pointing_at(outputs: dict[str, Path], line: bytes) -> bytes:

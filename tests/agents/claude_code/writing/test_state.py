@@ -74,7 +74,7 @@ def test_a_session_is_resumed_in_the_folder_that_it_moved_to(moved_to, resumed_i
     assert outcome["resume_command"].startswith(f"cd {tmp_path / resumed_in} && ")
 
 
-def test_files_are_copied_and_never_shared(projects, home, approve):
+def test_files_that_change_in_place_are_copied_and_the_large_ones_take_no_room(projects, home, approve):
     source = working_session().write(projects)
     places = ("tasks/{}/1.json", "file-history/{}/a@v1", "todos/{0}-agent-{0}.json", "of-a-later-client/{}/x")
     places += (f"projects/{projects.name}/{{}}/subagents/agent-a.jsonl",)
@@ -83,9 +83,9 @@ def test_files_are_copied_and_never_shared(projects, home, approve):
         path.write_text(place)
         os.utime(path, (1000, 1000))
     result = approve(source)
-    for place in places:
+    for place, names in zip(places, (1, 2, 1, 1, 2), strict=True):
         copy = home / ".claude" / place.format(result.stem)
-        assert (copy.read_text(), copy.stat().st_nlink) == (place, 1)
+        assert (copy.read_text(), copy.stat().st_nlink) == (place, names)
     assert (home / ".claude" / places[1].format(result.stem)).stat().st_mtime == 1000
 
 
@@ -106,8 +106,8 @@ def test_a_large_output_outlives_the_original(projects, cli, cli_json, open_path
     session.reply("Done.")
     source = session.write(projects)
     outcome = cli_json("micro", source, "--keep", 0, "--approve")
-    for path in (source, Path(outcome["path"])):
-        shutil.rmtree(path.with_suffix(""))
+    assert not Path(outcome["path"]).with_suffix("").exists()
+    shutil.rmtree(source.with_suffix(""))
     source.unlink()
     archived = cli_json("log")[0]["archived_artifacts"]
     assert [Path(artifact["path"]).read_text() for artifact in archived if artifact["type"] == "whole_output"] == [

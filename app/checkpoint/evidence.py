@@ -25,8 +25,10 @@ _COMMIT_MESSAGE = re.compile(
 )
 # After any of these the exit code may be another program's.
 _OTHER_PROGRAM = re.compile(r"[|;]|(?<!\\)\n|(?<![<>])&(?!>)")
-# An answer may come with the agent's question, as "question"="answer".
-_ANSWER = re.compile(r'"="(.{1,2000}?)"(?=, "| (?:user )?notes: |\W*$)', re.DOTALL)
+# An answer may come with the agent's question, as "question"="answer" notes: more.
+_ANSWER = re.compile(
+    r'"="(.{1,2000}?)"(?=, "| (?:user )?notes: |\W*$)| notes: (.{1,2000}?)(?=, "[^"]*"="|$)', re.DOTALL
+)
 _TEST_LINES, _TEST_CHARACTERS = 20, 1500
 
 
@@ -105,7 +107,7 @@ class _Gatherer:
         if is_reviewed:
             return
         if item.kind is Kind.TOOL_RESULT and not item.failed:
-            words = "\n\n".join(_ANSWER.findall(words)) or words
+            words = "\n\n".join(map("".join, _ANSWER.findall(words))) or words
         self._prose(words.replace(sendable(body.pasted), "\n\n") if body.pasted else words, item.id)
 
     def _prose(self, text: str, source: str) -> None:

@@ -125,7 +125,7 @@ class Transcript(ABC):
         return self.until(compaction.position, sized)
 
     def earlier_words(self, session: Session) -> Session | None:
-        """Like `earlier`, but it may hold no more than summaries and the person's words."""
+        """Like `earlier`, but it may hold no more than summaries, briefs, the person's words, edits and commits."""
         return self.earlier(session, sized=False)
 
     def subagent(self, item: Item) -> "Transcript | None":

@@ -49,7 +49,7 @@ def test_micro_draft_approve_audit_and_undo(kind, path, tmp_path, cli, cli_json)
     assert micro["after_tokens"] < micro["before_tokens"]
 
     audit = cli("audit", path).stdout
-    assert "absent" in audit
+    assert "not verbatim" in audit
     assert RULE in audit
 
     draft = tmp_path / "draft.md"

@@ -92,7 +92,7 @@ async def watch_it_fill_and_shrink(learner):
 
 async def find_the_rule_and_approve(learner, demo):
     await learner.go_on("Find the lost rule")
-    await learner.sees("✗ absent rule Never rate-limit")
+    await learner.sees("✗ not verbatim rule Never rate-limit")
     await learner.app.press("s")
     await learner.sees("Primary Request and Intent")
     assert "That is it" not in learner.said

@@ -1,8 +1,8 @@
-"""Old history is skimmed for the person's words, and none of them may be missed."""
+"""Old history is skimmed for the person's words, edits and commits, and none of them may be missed."""
 
 import pytest
 
-from ctxvet.session.items import Kind
+from ctxvet.checkpoint.evidence import is_lasting
 from ctxvet.workflow.lineage import predecessors
 from tests.support.builder import Builder
 from tests.support.checkpointing import drafter_for
@@ -13,7 +13,7 @@ REJECTED = "The user doesn't want to proceed with this tool use. To tell you how
 
 def words_in(opened, **options):
     contexts = predecessors(opened, opened.snapshot.session, **options)
-    return [item for _, session in contexts for item in session.items if item.typed or item.kind is Kind.SUMMARY]
+    return [item for _, session in contexts for item in session.items if is_lasting(item)]
 
 
 @pytest.mark.parametrize("seed", range(12))
@@ -35,6 +35,9 @@ def test_a_draft_keeps_words_from_any_depth_and_little_else(tmp_path, open_path,
     session.user("Never touch the schema.")
     session.tool("Bash", REJECTED + "Do not force-push.", failed=True, command="git push -f")
     session.tool("AskUserQuestion", 'User has answered your questions: "Which?"="Always use tabs."')
+    session.tool("Write", "ok", file_path="first.py", content="x")
+    session.tool("Write", "Exit code 1", failed=True, file_path="never.py", content="x")
+    session.tool("Bash", "[main 1a2b3c4] Add the first", command="git commit -m 'Add the first'")
     session.tool("Agent", "Async agent launched successfully.", description="Review")
     for _ in range(12):
         session.reads(150, lines=1)
@@ -44,6 +47,7 @@ def test_a_draft_keeps_words_from_any_depth_and_little_else(tmp_path, open_path,
     opened = open_path(session.write(tmp_path))
     draft = cli("draft", opened.path).stdout
     assert all(rule in draft for rule in ("Never touch the schema.", "Do not force-push.", "Always use tabs."))
+    assert "## Code State\n- Changed `first.py`\n- Commit [main 1a2b3c4] Add the first\n" in draft
     assert "Async agent" not in draft
     assert len(drafter_for(opened).lineage.items) < len(session.records) / 2
 

@@ -1,13 +1,16 @@
-"""A tree of old history, in which only the records that may hold the person's words are decoded in full."""
+"""A tree of old history, in which only the records that may hold the person's words, an edit or a commit are decoded."""
 
+from collections import defaultdict
 from typing import Any
 
 import msgspec
 from msgspec import Raw, Struct
 
+from ctxvet.session.tools import Role
 from ctxvet.transcripts.lines import LineFile
 
 from .results import WORDS_IN_RESULT
+from .tools import TOOLS
 from .tree import Node, Tree
 
 _OPENING_BYTES = 200
@@ -18,6 +21,8 @@ class _Block(Struct, gc=False):
 
     type: str = ""
     id: str = ""
+    name: str = ""
+    tool_use_id: str = ""
     content: Raw = Raw(b'""')
 
 
@@ -72,12 +77,13 @@ class SkimmedTree(Tree):
 
     def __init__(self, file: LineFile, end: int) -> None:
         super().__init__(file, end, None)
-        self._callers: dict[str, Node] = {}
+        self._skimmed: dict[str, list[Node]] = defaultdict(list)  # a call and its result, by the call's id
+        self._changes: set[str] = set()  # the calls that edit a file, or may commit
 
     def complete_calls(self) -> None:
         """A result counts only beside its call."""
-        for call_id in self.results.keys() & self._callers.keys():
-            node = self._callers[call_id]
+        wanted = {node for call_id in (*self.results, *self._changes) for node in self._skimmed[call_id]}
+        for node in wanted:
             super()._load(node.offset, self.file.read(node.offset, node.length))
 
     def _load(self, offset: int, line: bytes) -> list[Node]:
@@ -90,7 +96,10 @@ class SkimmedTree(Tree):
         node = Node(record.uuid, record.parent_uuid, record.type, offset, len(line), (), record.is_sidechain)
         if record.type == "assistant":
             node.reply = record.message.id or node.uuid
-            for block in record.message.content:
-                if isinstance(block, _Block) and block.id:
-                    self._callers.setdefault(block.id, node)
+        for block in record.message.content:
+            if isinstance(block, _Block) and (call_id := block.id or block.tool_use_id):
+                self._skimmed[call_id].append(node)
+                role = TOOLS.roles.get(block.name)
+                if role in (Role.EDIT, Role.WRITE) or (role is Role.SHELL and b"commit" in line):
+                    self._changes.add(call_id)
         return [node] if self._index(node) else []

@@ -192,7 +192,7 @@ def test_a_rule_in_a_paste_is_theirs_only_if_the_paste_is_the_prompt(typed, is_r
     draft = cli("draft", path, "--keep-rounds", "0").stdout
     assert prompt in draft
     assert ("\n- Never run the tests.\n" in draft) == is_rule
-    assert f"- {typed or 'Never run the tests.'}" in draft or f": {typed or 'Never run the tests.'}" in draft
+    assert (typed or "Never run the tests.") in draft.partition("## Current Goal")[2].partition("\n## ")[0]
     assert cli_json("report", path)["title"] == (typed or "Never run the tests.")
 
 
@@ -249,9 +249,9 @@ def test_a_checkpoint_leaves_out_the_frame_of_a_native_summary(summarizer, sessi
 
 
 def test_a_note_on_an_answer_may_be_a_rule(session, tmp_path, cli):
-    session.tool("AskUserQuestion", 'The user answered: "Box?"="Old" notes: Always dry it.', questions=[])
+    session.tool("AskUserQuestion", 'The user answered: "Box?"="Old" notes: Always dry the pears.', questions=[])
     draft = cli("draft", session.write(tmp_path), "--keep-rounds", "0").stdout
-    assert "## Hard Constraints\n- Always dry it.\n" in draft
+    assert "## Hard Constraints\n- Always dry the pears.\n" in draft
 
 
 def test_feedback_from_a_permission_dialog_outlasts_compactions(session, tmp_path, open_path):

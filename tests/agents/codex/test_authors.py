@@ -125,9 +125,9 @@ def test_init_is_a_command_and_gives_no_rules(script, words_of, cli):
 
 @pytest.mark.parametrize(
     ("answer", "edits", "is_approved"),
-    [("Implement the plan.", False, True), ("Go.", True, True), ("No.", False, False)],
+    [("Implement the plan.", False, True), ("Go.", True, False), ("No.", False, False)],
 )
-def test_a_checkpoint_holds_the_plan_once_it_is_acted_on(answer, edits, is_approved, script, cli):
+def test_a_checkpoint_holds_the_plan_once_it_is_approved(answer, edits, is_approved, script, cli):
     script.prompt("Plan the count.")
     script.say("Here.\n<proposed_plan>\n1. Weigh.\n2. Sort.\n</proposed_plan>")
     script.prompt(answer)
@@ -140,4 +140,6 @@ def test_the_findings_of_a_review_are_a_report(script, cli):
     script.prompt("Count.")
     script.prompt("<user_action>\n<action>review</action>\n<results>\nThe sum is off.\n</results>\n</user_action>", "")
     script.run("ls", "a")
-    assert "(review):\n```agent\nThe sum is off.\n```" in cli("draft", script.save(), "--keep-rounds", "0").stdout
+    assert (
+        "report came in:\n```output\nThe sum is off.\n```" in cli("draft", script.save(), "--keep-rounds", "0").stdout
+    )

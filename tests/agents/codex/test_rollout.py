@@ -39,7 +39,7 @@ def test_the_clients_text_is_never_the_persons(path, open_path, cli):
     words = [opened.body(item).words for item in opened.snapshot.session.items if item.typed]
     assert words == [PROMPT, "<task>Mine, in a tag of my own.</task>"]
     draft = cli("draft", path).stdout
-    without_report = re.sub(r"- Subagent report.*?\n```\n", "", draft, flags=re.DOTALL)
+    without_report = re.sub(r"- A report came in.*?\n```\n", "", draft.partition("## Restored")[0], flags=re.DOTALL)
     assert "Never" not in without_report.replace(RULE, "")
     assert "Always" not in draft
 
@@ -71,7 +71,7 @@ def test_a_draft_knows_codexs_tools(path, cli, cli_json):
     ):
         assert expected in draft
     for unexpected in ("Changed `refused.py`", "Read the cart", "only quoted"):
-        assert unexpected not in draft
+        assert unexpected not in draft.partition("## Recent Work")[0]
     assert poll not in cli_json("micro", path, "--keep", 0)["cleared"]
 
 

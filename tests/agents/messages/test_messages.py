@@ -188,7 +188,7 @@ def test_an_approved_checkpoint_is_audited_against_the_list_that_it_replaced(sha
     draft = _draft(cli, save(session(Messages)[0].records, shape))
     draft.write_text(draft.read_text(encoding="utf-8").replace(RULE, ""), encoding="utf-8")
     audit = cli("audit", cli_json("approve", draft, "--allow-missing")["path"]).stdout
-    assert "absent" in audit
+    assert "not verbatim" in audit
     assert RULE in audit
 
 

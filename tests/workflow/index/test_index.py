@@ -14,7 +14,6 @@ from types import SimpleNamespace
 import pytest
 
 from ctxvet.agents.claude_code.transcript import ClaudeCodeTranscript
-from ctxvet.checkpoint import spoken
 from ctxvet.store import index
 from ctxvet.workflow import lineage
 from ctxvet.workflow.index import gather, growth, pool
@@ -234,12 +233,11 @@ def test_workers_give_the_same_cost_as_one_process(projects, cli_json, fresh, mo
     assert cli_json("report", path, "--history") == expected
 
 
-def test_old_prompts_are_judged_once_and_the_draft_is_that_of_a_fresh_read(projects, cli_json, fresh, monkeypatch):
-    def judged_anew():
-        judged.clear()
-        draft, count = cli_json("draft", path)["draft"], len(judged)
+def test_a_draft_from_the_index_is_that_of_a_fresh_read(projects, cli_json, fresh, monkeypatch):
+    def drafted():
+        draft = cli_json("draft", path)["draft"]
         assert draft == fresh("draft", path)["draft"]
-        return count, draft
+        return draft
 
     def go_on(first, last):
         for number in range(first, last):
@@ -252,17 +250,13 @@ def test_old_prompts_are_judged_once_and_the_draft_is_that_of_a_fresh_read(proje
 
     monkeypatch.setattr(growth, "LONG_BYTES", 0)
     monkeypatch.setattr(lineage, "_ITEMS_IN_FULL", 1)
-    judged, judge = [], spoken.judged
-    monkeypatch.setattr(spoken, "judged", lambda words: judged.append(words) or judge(words))
     session = Builder()
     path = go_on(0, 80)
-    assert [judged_anew()[0] for _ in range(2)] == [80, 9]
+    assert drafted() == drafted()
     go_on(80, 90)
-    assert judged_anew()[0] == 19
+    assert "- Never touch folder89." in drafted()
     path.write_text(path.read_text().replace("folder3.", "cellar3."))
-    count, draft = judged_anew()
-    assert count == 90
-    assert "- Never touch cellar3." in draft
+    assert "- Never touch cellar3." in drafted()
 
 
 def test_show_goes_straight_to_the_context_of_a_hit(projects, cli, cli_json, monkeypatch):

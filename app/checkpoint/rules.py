@@ -11,10 +11,12 @@ _LONGEST, _MOST_OFFERED = 400, 8
 _OPENING = re.compile(
     r"(?:(?:please|and|but|also|important|remember|rule)\W{1,3}){0,2}"
     r"(?:(?:never|always)[ ,](?!mind|heard|seen|been|had\b|got\b|the\b|a\b|\w+(?:[^e\W]ed|[^su\W]s|[^r\W]ing)\b)"
-    r"|do not |don['’]?t ever |you must (?:never|always|not) |from now on\b|under no circumstances\b)"
+    r"|do(?: not|n['’]?t) ever |you must (?:never|always|not) |from now on\b|under no circumstances\b)"
     r"|请?(?:永远|永遠|始终|始終|严禁|嚴禁|切勿|绝对不要|絕對不要)",
     re.IGNORECASE,
 )
+# In running talk this mostly steers one step. As an item of a list, it was set down as a rule.
+_PROHIBITION = re.compile(r"do(?: not|n['’]?t) (?!worry|forget|know|need)", re.IGNORECASE)
 # These tie a sentence to its moment, or to something that it does not name.
 _PASSING = re.compile(
     r"\b(?:yet|for now|right now|this time|today)\b|^(?:\w+ ){2,4}(?:it|this|that|them)\W*$", re.IGNORECASE
@@ -25,7 +27,8 @@ _RULE_HEADING = re.compile(
     re.IGNORECASE,
 )
 CUE = re.compile(
-    r"\b(?:never|always|do not|don['’]?t(?! (?:know|think|see|understand|worry|have))|must|should(?: not|n['’]t)"
+    r"\b(?:never(?! mind)|always|(?<!\bwe )(?<!they )(?:do not|don['’]?t(?! (?:know|think|see|understand|worry|have)))"
+    r"|must(?!-| have been)|should(?: not|n['’]t)"
     r"|avoid|only (?:use|edit|touch|change)|make sure|from now on|going forward|not allowed|forbidden|off.limits"
     r"|leave \S+ (?:\S+ ){0,3}alone|ask (?:me )?(?:first|before)|without (?:asking|my)"
     r"|nunca|siempre|sempre|jamais|toujours|niemals|immer|никогда|всегда|нельзя)\b"
@@ -43,6 +46,7 @@ class Sentence(NamedTuple):
     """A whole sentence of a message, on one line."""
 
     text: str
+    in_list: bool
     under_heading: bool  # it is in a list under a heading such as Constraints
 
 
@@ -80,8 +84,9 @@ def _bare(sentence: str) -> str:
 
 def _is_rule(sentence: Sentence) -> bool:
     text = sentence.text.replace("*", "")
-    opens_like_one = _OPENING.match(text) and not _PASSING.search(text)
-    return _is_statement(text) and bool(sentence.under_heading or opens_like_one)
+    opens_like_one = _OPENING.match(text) or (sentence.in_list and _PROHIBITION.match(text))
+    is_plain = bool(opens_like_one) and not _PASSING.search(text)
+    return _is_statement(text) and (sentence.under_heading or is_plain)
 
 
 def _is_statement(text: str) -> bool:
@@ -100,7 +105,7 @@ def sentences(message: str) -> Iterator[Sentence]:
             continue
         for text in _SENTENCE_END.split(paragraph):
             if text.strip():
-                yield Sentence(text.strip(), under_heading)
+                yield Sentence(text.strip(), bool(marker), under_heading)
 
 
 def _paragraphs(message: str) -> list[str]:
@@ -121,7 +126,7 @@ def _paragraphs(message: str) -> list[str]:
 
 
 def _continues(before: str, line: str) -> bool:
-    if not before or before.startswith("#") or _LIST_ITEM.match(line) or _OPENING.match(line.lstrip()):
+    if not before or before.startswith("#") or _LIST_ITEM.match(line) or CUE.match(line.lstrip()):
         return False
     is_indented = len(line.lstrip()) - len(line) < len(before.lstrip()) - len(before)
     is_wrapped = len(before) >= _WRAPPED_WIDTH and (line.lstrip()[0].islower() or line.lstrip()[0] == "`")

@@ -41,7 +41,8 @@ def test_a_plain_rule_is_listed_wherever_it_stands(rule):
         "never mind, that was my typo",
         "Always use tabs?",
         "Never edit these:\n- a.py",
-        "Do not push yet.",
+        "Do not change anything, just explain.",
+        "- Do not push yet.",
         "Never do that.",
         "```\nNever run this by hand.\n```",
         "> Never run this by hand.",
@@ -63,7 +64,7 @@ def test_a_list_under_a_heading_is_rules_whatever_its_words():
     "wrapped",
     [
         "- Never delete anything under\n  `crates/raw/` or `crates/labels/`.",
-        "- Never run the import on live\n  Production.",
+        "- Do not run the import on live\n  Production.",
         "Never run the import against\nProduction.",
         "Never write to the replica database from a test or a script even\nwhen the primary is down.",
     ],

@@ -1,4 +1,4 @@
-"""A tree of old history, in which only the records that may hold the person's words, an edit or a commit are decoded."""
+"""A tree of old history, in which only records that may hold the person's words, an edit or a commit are decoded."""
 
 from collections import defaultdict
 from typing import Any

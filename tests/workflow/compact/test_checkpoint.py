@@ -31,7 +31,7 @@ from tests.support.checkpointing import (
 
 RULE, BURIED, CHINESE = (
     "Never touch the vendor folder.",
-    "Do not restart the primary.",
+    "Never restart the primary.",
     "永远不要修改数据库结构。",
 )
 FAILURE = "tests/test_cart.py F\nE   assert 10.01 == 10.0\nFAILED tests/test_cart.py::test_total\n1 failed"

@@ -17,21 +17,29 @@ answer on standard output says, and asks again until the compaction is settled:
     say         shows `text`, or returns it as a tool's result
     fetch       starts a compaction, asking "compact" with `fetched`
 
-With `--lines` added, one process answers a question on each line, which makes an approval faster.
-
-A shim that cannot show a dialog sets `can_ask` to false. The command then does the waiting itself, and answers
-only once the compaction is settled. If the command fails, the shim lets the client compact.
+`shim/talk.js` is that loop. With `--lines` added, one process answers a question on each line. A draft lives only in
+that process. A shim that cannot show a dialog sets `can_ask` to false. The command then does the waiting itself, and
+answers only once the compaction is settled. If the command fails, the shim lets the client compact.
 
 A shim that can substitute shares two files with ctxvet, in `Gate.mailbox`, named by `store.mailbox.name_of`:
 it rewrites `NAME.presence` every 2 s (see `store.mailbox.Presence`), and it watches for `NAME.order`, which
-is a decision made elsewhere. When one appears between compactions, it acts as for `fetch`.
+is a decision that waits to be carried out. When one appears between compactions, it acts as for `fetch`.
+
+An early fold is such an order. The shim asks "step", "idle" and "prompt" only once the context has passed the
+`lines` of the last answer, and shows the answer's `offer` without blocking. A press is a "choice" with the trigger
+"early".
 """
 
+import os
+import re
+import shutil
+import subprocess
 import sys
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from enum import StrEnum
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, TypeVar
 
@@ -52,6 +60,7 @@ if TYPE_CHECKING:
     from .agent import Agent
 
 Given = TypeVar("Given")
+_CLIENT_SECONDS = 60
 
 
 class Attendance(StrEnum):
@@ -70,9 +79,12 @@ class Question(Struct, frozen=True, kw_only=True):
         "prepare",  # a compaction is near: a process with `--lines` reads the session now, to answer at once then
         "compact",  # the client is about to compact
         "menu",  # the person ran the gate's own slash command
+        "step",  # a turn is about to make its next request
+        "idle",  # a turn has ended
+        "prompt",  # a prompt is held before it starts a turn; it is sent afterwards, whatever the answer
         "choice",
         "summary",
-        "landed",
+        "landed",  # the client has stored a compaction: the answer's `text` says what landed
         "unfetched",  # an order could not be fetched; `text` says why
         "notes",  # the client compacted by itself: `addition` is to follow its summary
         "request",  # the agent's tool, by which it asks for a compaction
@@ -81,7 +93,7 @@ class Question(Struct, frozen=True, kw_only=True):
         "ignored",  # nothing of ours, such as a subagent's compaction: the answer is an empty "say"
     ]
     session: str = ""  # the text form of a `SessionRef`
-    trigger: Literal["auto", "manual", "agent", "menu"] = "manual"  # "menu": no compaction is running
+    trigger: Literal["auto", "manual", "agent", "menu", "early"] = "manual"  # the last two: no compaction is running
     focus: str = ""
     attendance: Attendance = Attendance.ASKS
     can_ask: bool = True
@@ -89,6 +101,9 @@ class Question(Struct, frozen=True, kw_only=True):
     can_substitute: bool = True  # if not, an approval writes a new session, and the answer is "switch"
     can_stop: bool = True  # whether "switch" ends the running turn; if not, the wait goes on after an approval
     can_defer: bool = True  # whether the task goes on after "skip"; if not, the next compaction is held again
+    can_offer: bool = True  # if not, an offer comes as the status
+    can_fetch_in_turn: bool = True  # if not, an order lands only between turns
+    cold: bool | None = None  # whether the prompt cache has expired, where the client knows
     max_addition: int | None = None  # in characters
     fetched: bool = False  # the shim started this compaction itself, to fetch an order
     choice: str = ""
@@ -116,6 +131,22 @@ class Dialog(Struct, frozen=True):
     notification: str = ""
 
 
+class Offer(Struct, frozen=True):
+    """One line that waits for a key, and blocks nothing."""
+
+    text: str
+    choices: tuple[Choice, ...]
+
+
+class Lines(Struct, frozen=True):
+    """The sizes of the context, in tokens, below which a shim need not ask."""
+
+    step: int
+    quiet: int  # at the end of a turn, at a prompt, or after a commit
+    cold: int
+    warm_seconds: int  # how long the cache outlives a call
+
+
 class Tool(Struct, frozen=True):
     """A tool to give the agent. A call to it is the question `event`, with the call's `arguments`."""
 
@@ -126,7 +157,7 @@ class Tool(Struct, frozen=True):
 
 
 class Answer(Struct, frozen=True):
-    """What the shim is to do. With "replace", `text` says what changed."""
+    """What the shim is to do."""
 
     action: Literal["ask", "summarize", "replace", "native", "skip", "switch", "say", "fetch"]
     text: str = ""
@@ -137,6 +168,8 @@ class Answer(Struct, frozen=True):
     prompt: str = ""  # starts a turn once the context is replaced: the hard limit had stopped the task
     tools: tuple[Tool, ...] = ()
     status: str | None = None  # a line to keep on screen; "" removes it, and None leaves it
+    offer: Offer | None = None
+    lines: Lines | None = None
 
 
 class Change(Struct, frozen=True):
@@ -162,7 +195,9 @@ class Installation(Struct, frozen=True):
     settings: str  # the file or folder that `install` changes
     plugin: bool = False
     hook: bool = False
-    problems: tuple[str, ...] = ()
+    problems: tuple[str, ...] = ()  # reasons why the gate would not hold
+    notes: tuple[str, ...] = ()  # other plugins and hooks that compete, and what this client cannot do
+    route: str = ""  # what this version of the client allows, in a few words
 
 
 class Reading(Struct, frozen=True):
@@ -174,12 +209,18 @@ class Reading(Struct, frozen=True):
     project: Path | None = None
     window: int = 0
     percent: float | None = None  # of the window that compaction goes by, which may be smaller
+    plan_use: dict[str, float] = {}  # of a subscription: the percentage used of each period, by its short name
 
 
 class Gate(ABC):
     """Installs one agent's shim, and translates between it and ctxvet. It decides nothing."""
 
     after_install: ClassVar[str] = ""  # what the person still has to do, such as to trust a hook
+    client: ClassVar[str] = ""  # the name of the client's executable
+    # Arguments and variables with which the client starts, loads the shim and ends, calling no model and storing no
+    # session. `gate status` sees the shim's "start" arrive. Without any, it only runs the shim's command.
+    probe: ClassVar[tuple[str, ...]] = ()
+    probe_env: ClassVar[dict[str, str]] = {}
 
     def __init__(self, agent: "Agent", data: Path, config: Path) -> None:
         self.agent, self.data, self.config = agent, data, config
@@ -190,6 +231,20 @@ class Gate(ABC):
         # -P: the client runs this in the project's folder, whose modules must not shadow ours.
         places = ["--data", str(self.data), "--config", str(self.config), "--agent", self.agent.key]
         return [sys.executable, "-P", "-m", "ctxvet", "gate", verb, *places]
+
+    @cached_property
+    def version(self) -> tuple[int, ...]:
+        """The version of the client on the person's PATH; empty where there is none."""
+        found = re.search(r"\d+(\.\d+)+", self.run_client(["--version"]))
+        return tuple(map(int, found[0].split("."))) if found else ()
+
+    def run_client(self, arguments: Sequence[str], env: Mapping[str, str] | None = None) -> str:
+        """Returns what the client printed; "" where it is not there or does not end."""
+        with suppress(OSError, subprocess.TimeoutExpired):
+            command, variables = [shutil.which(self.client) or self.client, *arguments], {**os.environ, **(env or {})}
+            done = subprocess.run(command, env=variables, input=b"", capture_output=True, timeout=_CLIENT_SECONDS)
+            return done.stdout.decode(errors="replace")
+        return ""
 
     def is_present(self) -> bool:
         """Whether the person uses this agent."""

@@ -18,7 +18,6 @@ from .rules import offers, typed_sentences
 class RuleStatus(StrEnum):
     """Why a rule is in the review. They are listed in this order."""
 
-    REVOKED = "revoked"  # no rule has this status
     NEW = "new"  # listed by code or proposed by a model, and no review has seen it yet
     DOUBTFUL = "doubtful"  # it has a rule's cue, and is offered but not listed
     CARRIED = "carried"  # an earlier review kept it

@@ -55,10 +55,6 @@ class Event(Struct, frozen=True, kw_only=True):
     preserved_constraints_hash: str = ""
     summary_hash: str = ""
     archived_artifacts: tuple[Artifact, ...] = ()
-    # From when a gate hands a context over until it has been compared: checksums of what it must and must not hold.
-    must_hold: tuple[int, ...] = ()
-    must_lack: tuple[int, ...] = ()
-    mismatch: str = ""  # how what landed differs from what was approved
     about: str = ""  # the event that an undo or a refusal concerns
     reason: str = ""
     signature: str = ""

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Literal
 
 from msgspec import Struct, field
+from msgspec.structs import replace
 
 from ctxvet.compaction.plan import Plan
 from ctxvet.errors import CtxvetError
@@ -16,7 +17,7 @@ from ctxvet.ledger.thresholds import Thresholds, thresholds_of
 from ctxvet.session.reference import SessionRef
 from ctxvet.settings import WindowSettings
 
-from .files import file_name, read_json, write_json
+from .files import file_name, make_folder, read_json, write_json
 
 # A shim reports every 2 s. The margin is for a loaded machine.
 _SILENCE_SECONDS = 15
@@ -37,6 +38,7 @@ class Presence(Struct, frozen=True):
     cleared: bool = False  # the client left this session for a new one, and can come back to it
     can_substitute: bool = True
     limits: Limits | None = None
+    line: int = 0  # the size from which the gate last said that a fold pays
     version: Literal[1] = 1
 
 
@@ -81,6 +83,19 @@ class _Notice(Struct, frozen=True):
     """What happened while nobody was there."""
 
     text: str
+    version: Literal[1] = 1
+
+
+class Memo(Struct, frozen=True):
+    """What the gate remembers of a session from one question to the next."""
+
+    # The tokens that a declined fold would have freed, in an offer and before a cold prompt.
+    declined: int = 0
+    declined_cold: int = 0
+    declined_checkpoint: int = 0  # the size of the context at the time
+    away_from: int = 0  # where the session ended when a wait went unanswered; 0 once the person is back
+    handed_over: str = ""  # the event whose landing is due
+    has_folded: bool = False
     version: Literal[1] = 1
 
 
@@ -135,15 +150,26 @@ class Mailbox:
         """Whether or not its client still runs."""
         return read_json(self.file("hold"), Hold)
 
-    def put_hold(self, hold: Hold) -> None:
+    def put_hold(self, hold: Hold) -> Hold:
         write_json(self.file("hold"), hold)
+        return hold
 
     def release(self) -> None:
         self.file("hold").unlink(missing_ok=True)
-        self.discard_draft()
 
-    def discard_draft(self) -> None:
-        self.file("draft").unlink(missing_ok=True)
+    def mark_reviewed(self) -> None:
+        """The app calls this every few seconds while it has the session's review open."""
+        make_folder(self._stem.parent)
+        self.file("review").touch()
+
+    def is_reviewed(self) -> bool:
+        return _is_fresh(self.file("review"))
+
+    def memo(self) -> Memo:
+        return read_json(self.file("memo"), Memo) or Memo()
+
+    def remember(self, **changes: object) -> None:
+        write_json(self.file("memo"), replace(self.memo(), **changes))
 
     def put_notice(self, text: str) -> None:
         """A line for whoever opens the session next."""
@@ -207,8 +233,11 @@ def held_sessions(data: Path) -> dict[str, Hold]:
 
 
 def _fresh(path: Path) -> Presence | None:
+    return read_json(path, Presence) if _is_fresh(path) else None
+
+
+def _is_fresh(path: Path) -> bool:
     try:
-        silence = time.time() - path.stat().st_mtime
+        return time.time() - path.stat().st_mtime < _SILENCE_SECONDS
     except FileNotFoundError:
-        return None
-    return read_json(path, Presence) if silence < _SILENCE_SECONDS else None
+        return False

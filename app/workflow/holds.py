@@ -3,28 +3,42 @@
 Approval uses this module, and the client's side (`workflow/gate/`) uses approval.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal
+from zlib import crc32
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from ctxvet.agents.registry import open_transcript
 from ctxvet.compaction.plan import Plan
 from ctxvet.errors import CtxvetError
-from ctxvet.session.items import Item
+from ctxvet.session.items import Item, Kind
 from ctxvet.store import places
 from ctxvet.store.events import Event
-from ctxvet.store.mailbox import Hold, HoldState, Mailbox, Order
+from ctxvet.store.files import read_json, write_json
+from ctxvet.store.mailbox import Hold, HoldState, Mailbox, Order, folder_of
+from ctxvet.text import plural, sendable
 
 from .sessions.open_session import OpenSession
 from .workspace import Workspace
 
 if TYPE_CHECKING:
     from ctxvet.agents.gate import Landing
+    from ctxvet.transcripts.transcript import Part
 
 CLIENT_SUMMARIZER = "client"  # of the fallback, where the client writes and installs the summary
 CLEARED = "the conversation was ended by /clear"
+
+
+class _Expected(Struct, frozen=True):
+    """Checksums of a context that was handed over. Once they are compared, the file stays only for a mismatch."""
+
+    lines: set[int] = set()
+    gone: set[int] = set()
+    mismatch: str = ""
+    version: Literal[1] = 1
 
 
 def mailbox_of(opened: OpenSession) -> Mailbox:
@@ -115,13 +129,63 @@ def refuse(workspace: Workspace, event_id: str, reason: str) -> None:
 
 
 def delivery_status(opened: OpenSession, event: Event) -> str:
-    """One of "waiting", "delivered" (only when the transcript shows it) and "refused: reason"."""
-    events = opened.workspace.events.read()[0]
-    current = next((found for found in events if found.event_id == event.event_id), event)
-    if landed(current):
-        return "delivered"
-    verdict = next((found for found in events if found.about == event.event_id), None)
-    return f"refused: {verdict.reason}" if verdict else undelivered_status(current)
+    """Returns what `gate_status` does, or why the event was refused."""
+    workspace = opened.workspace
+    status = gate_status(workspace, workspace.events.get(event.event_id) or event)
+    if status != "waiting":
+        return status
+    verdict = next((found for found in workspace.events.read()[0] if found.about == event.event_id), None)
+    return f"refused: {verdict.reason}" if verdict else status
+
+
+def gate_status(workspace: Workspace, event: Event) -> str:
+    """Returns "delivered" only once the session shows the approved context, and the two have been compared."""
+    landing = _next_step(event)
+    if not landing:
+        return "waiting"
+    if landing.end == landing.start:
+        return "refused: the client went on without it"
+    path = _expected_file(workspace, event)
+    expected = read_json(path, _Expected)
+    if expected and not expected.mismatch:
+        held = OpenSession(workspace, open_transcript(Path(event.target)).until(landing.end))
+        expected = _Expected(mismatch=_mismatch(expected, held))
+        if expected.mismatch:
+            write_json(path, expected)
+        else:
+            path.unlink(missing_ok=True)
+    return f"differs: {expected.mismatch}" if expected and expected.mismatch else "delivered"
+
+
+def expect(opened: OpenSession, event: Event, after: "Sequence[Part]") -> None:
+    """Notes what the landed context must hold (inserted text, the person's words) and lack (results that left)."""
+    texts = [part.text or "" for part in after if part.item.kind is not Kind.TOOL_USE]
+    texts += [opened.body(part.item).words for part in after if part.item.typed and part.text is None]
+    gone = _results(opened.snapshot.session.items) - _results(part.item for part in after if part.text is None)
+    write_json(_expected_file(opened.workspace, event), _Expected(_lines(texts), gone))
+
+
+def _expected_file(workspace: Workspace, event: Event) -> Path:
+    return folder_of(workspace.data) / f"{Path(event.event_id).name}.expected"
+
+
+def _mismatch(expected: _Expected, held: OpenSession) -> str:
+    items = [item for item in held.snapshot.session.items if item.recorded]
+    missing = expected.lines - _lines(text for body in map(held.body, items) for text in (body.text, body.words))
+    surplus = expected.gone & _results(items)
+    faults = [f"it lacks {plural(len(missing), 'approved line')}"] if missing else []
+    faults += [f"it holds {plural(len(surplus), 'result')} that should have left"] if surplus else []
+    return ", and ".join(faults)
+
+
+def _lines(texts: Iterable[str]) -> set[int]:
+    """Clients join and split messages, so texts are compared line by line."""
+    lines = {line.strip() for text in texts for line in sendable(text).splitlines()}
+    return {crc32(line.encode(errors="replace")) for line in lines if line}
+
+
+def _results(items: Iterable[Item]) -> set[int]:
+    return _lines(item.tool_use_id for item in items if item.kind is Kind.TOOL_RESULT and not item.cleared)
 
 
 def landed(event: Event) -> "Landing | None":
@@ -134,10 +198,6 @@ def was_passed_over(event: Event) -> bool:
     """Whether the client fetched the context, and then went on without it."""
     landing = _next_step(event)
     return landing is not None and landing.end == landing.start
-
-
-def undelivered_status(event: Event) -> str:
-    return "refused: the client went on without it" if was_passed_over(event) else "waiting"
 
 
 def repeats(opened: OpenSession, position: int) -> Callable[[Item], bool]:

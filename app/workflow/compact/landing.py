@@ -41,7 +41,7 @@ def record_landings(workspace: Workspace, lineage: str) -> None:
     closed = {event.about for event in events}
     for event in events:
         due = event.lineage == lineage and event.event_id not in closed and _awaits_landing(workspace, event)
-        if due and (event.route == "file" or holds.landed(event)):
+        if due and (event.route == "file" or holds.gate_status(workspace, event) == "delivered"):
             record_landing(workspace, event)
 
 

@@ -47,7 +47,7 @@ def read_log(workspace: Workspace, lineage: str | None = None) -> tuple[list[Log
         target = finder.find(event.target, event.target_id) if event.target else None
         located = replace(event, target=str(target.ref)) if target else event
         call = _next_call(workspace, located, target) if target else None
-        status = _status(located, verdicts.get(event.event_id), call, target)
+        status = _status(workspace, located, verdicts.get(event.event_id), call, target)
         shown = replace(event, overridden=_overridden_rules(workspace, event))
         faults, summary = workspace.events.faults(event), checkpoint_text(workspace, event)
         entries.append(LogEntry(shown, status, call.input if call else None, faults, summary))
@@ -80,7 +80,9 @@ def _next_call(workspace: Workspace, event: Event, target: Transcript) -> Call |
     return None
 
 
-def _status(event: Event, verdict: Event | None, call: Call | None, target: Transcript | None) -> str:
+def _status(
+    workspace: Workspace, event: Event, verdict: Event | None, call: Call | None, target: Transcript | None
+) -> str:
     if event.event_type in ("summary_failed", "refused") or (event.event_type == "undo" and event.reason):
         return event.reason
     if verdict:
@@ -89,9 +91,8 @@ def _status(event: Event, verdict: Event | None, call: Call | None, target: Tran
         return "file is gone"
     if event.route == "file":
         return "delivered" if call else "written"
-    if holds.landed(event):
-        return "delivered, unreviewed" if event.unreviewed else "delivered"
-    return holds.undelivered_status(event)
+    status = holds.gate_status(workspace, event)
+    return "delivered, unreviewed" if status == "delivered" and event.unreviewed else status
 
 
 def _overridden_rules(workspace: Workspace, event: Event) -> tuple[str, ...]:

@@ -1,8 +1,10 @@
 """The client's side of the gate: the answer to each question of a shim."""
 
+import os
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from ctxvet.agents.gate import Answer, Attendance, Gate, Question, Tool
+from ctxvet.agents.gate import Answer, Attendance, Gate, Lines, Question, Tool
 from ctxvet.agents.registry import split_name
 from ctxvet.errors import check_name
 from ctxvet.session.reference import SessionRef
@@ -12,8 +14,15 @@ from ctxvet.workflow.sessions.open_session import OpenSession
 from ctxvet.workflow.workspace import Workspace
 
 from . import wording
+from .setup import PROBE
+from .waiting import note_return
+
+if TYPE_CHECKING:
+    from ctxvet.checkpoint.draft import Draft
 
 _NOTHING = Answer("say")
+_EARLY = ("step", "idle", "prompt")
+_NEVER = Answer("say", lines=Lines(10**9, 10**9, 10**9, 0))
 
 
 def _arguments(**descriptions: str) -> dict[str, object]:
@@ -44,14 +53,17 @@ _TOOLS = (
 
 
 class Answerer:
-    """Answers one shim. Between its questions it keeps what it has read, which only saves time."""
+    """Answers one shim. Between its questions it keeps the draft that it showed, and what it has read."""
 
     def __init__(self, gate: Gate) -> None:
         self._gate = gate
         self._opened: OpenSession | None = None
+        self._draft: Draft | None = None  # kept off the disk, where a closed terminal would leave it behind
 
     def answer(self, workspace: Workspace, question: Question) -> Answer:
         gate = self._gate
+        if question.event == "start" and (probe := os.environ.get(PROBE)):
+            Path(probe).touch()
         if question.event == "ignored":
             return _NOTHING
         if question.event == "outdated":
@@ -67,19 +79,29 @@ class Answerer:
             from .handover import turn_down
 
             return turn_down(workspace, mailbox.take_order(), question.text)
+        if question.event in _EARLY and _is_left_alone(workspace, question):
+            return _NEVER
         if not mailbox.session.location.is_file():  # the client keeps no record of this session, or none yet
-            return Answer("native", question.focus) if question.event == "compact" else Answer("say", wording.NO_RECORD)
-        return _about_session(self._open(workspace, mailbox.session), gate, mailbox, question)
+            text = "" if question.event in _EARLY else wording.NO_RECORD
+            return Answer("native", question.focus) if question.event == "compact" else Answer("say", text)
+        opened = self._open(workspace, mailbox.session)
+        if answer := _about_session(opened, mailbox, question):
+            return answer
+        from .compaction import Compaction
+
+        note_return(opened, mailbox, question)
+        compaction = Compaction(opened, gate, mailbox, question, self._draft)
+        answer = compaction.answer()
+        self._draft = compaction.draft if answer.action in ("ask", "summarize") else None
+        return answer
 
     def get_ready(self) -> None:
         """Load what a dialog and an approval need, while nobody waits for it."""
         import filelock  # noqa: F401
 
-        from ctxvet.secrets import mask_secrets
+        from . import compaction  # noqa: F401
 
-        from . import compaction, drafts, fallback, handover  # noqa: F401
-
-        mask_secrets("a title")
+        Workspace.load().mask("a title")
 
     def _open(self, workspace: Workspace, session: SessionRef) -> OpenSession:
         if self._opened and self._opened.ref == session:
@@ -89,8 +111,14 @@ class Answerer:
         return self._opened
 
 
-def _about_session(opened: OpenSession, gate: Gate, mailbox: Mailbox, question: Question) -> Answer:
-    """Each branch imports its own needs, as the person waits for most of them."""
+def _is_left_alone(workspace: Workspace, question: Question) -> bool:
+    """Whether nothing can come of an early question: nobody could see an offer, or none is wanted."""
+    fold = workspace.settings.gate.fold
+    return fold == "never" or (fold == "ask" and question.attendance is Attendance.HEADLESS)
+
+
+def _about_session(opened: OpenSession, mailbox: Mailbox, question: Question) -> Answer | None:
+    """Answers what is no step of a compaction. Each branch imports its own needs, as somebody waits for it."""
     if question.event == "prepare":
         opened.refresh()
         return _NOTHING
@@ -108,16 +136,14 @@ def _about_session(opened: OpenSession, gate: Gate, mailbox: Mailbox, question: 
     if question.event == "landed":
         from .handover import after_landing
 
-        after_landing(opened)
-        return _NOTHING
-    from .compaction import Compaction
-
-    return Compaction(opened, gate, mailbox, question).answer()
+        return after_landing(opened, mailbox)
+    return None
 
 
 def _start(gate: Gate, mailbox: Mailbox, question: Question) -> Answer:
     gate.try_upgrade()
     mailbox.release()  # whatever an earlier client asked ended with it
+    mailbox.file("draft").unlink(missing_ok=True)  # version 0.2 kept one here
     return Answer("say", _take_notice(mailbox, question), tools=_TOOLS, status="")
 
 

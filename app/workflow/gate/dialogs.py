@@ -1,28 +1,28 @@
 """The dialogs that a client shows for the gate."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from enum import StrEnum
-from typing import TYPE_CHECKING
 
 from ctxvet.agents.gate import Choice, Dialog, Question
-from ctxvet.text import one_line, plural, printable, short
+from ctxvet.checkpoint.agenda import Agenda, RuleStatus
+from ctxvet.compaction.strategies.registry import CHECKPOINT, CLEAR, FOLD, OFFERED
+from ctxvet.compaction.strategies.strategy import Strategy
+from ctxvet.compaction.timing import frees_enough
+from ctxvet.text import one_line, printable, short
+from ctxvet.workflow.compact.propose import estimates
 from ctxvet.workflow.sessions.open_session import OpenSession
 
 from . import wording
-from .offers import Offers
-
-if TYPE_CHECKING:
-    from ctxvet.checkpoint.agenda import Agenda
 
 _LINE_LENGTH = 120
 _MOST_FINDINGS = 4
 
 
 class Key(StrEnum):
-    """What a shim reports as the person's choice."""
+    """What a shim reports as the person's choice, besides the key of a strategy."""
 
-    FOLD = "fold"
-    CHECKPOINT = "checkpoint"
+    ALWAYS = "always"
+    NO = "no"
     TYPED = "typed"
     APPROVE = "approve"
     APP = "app"
@@ -32,10 +32,13 @@ class Key(StrEnum):
     TIMEOUT = "timeout"
 
 
-def choices(opened: OpenSession, offers: Offers, question: Question, focus: str, problem: str) -> Dialog:
+def choices(opened: OpenSession, question: Question, focus: str, problem: str) -> Dialog:
     snapshot = opened.snapshot
-    ways = list(_ways_to_compact(opened, offers, question))
-    if focus or not offers.fold_is_enough:
+    before, left = snapshot.ledger.total, estimates(opened, snapshot)
+    # A client's dialog has room for four choices, and a fold frees all that clearing would.
+    useful = [way for way in OFFERED if left[way.key] < before and not (way is CLEAR and left[FOLD.key] < before)]
+    ways = [_way(way, before, left[way.key], question) for way in useful]
+    if focus or not frees_enough(left[FOLD.key], min(before, snapshot.thresholds.auto_compact)):
         ways.reverse()
     app = Choice(Key.APP, "Review in the app", "Choose item by item, or edit a draft, in another terminal.")
     lines = [wording.gauge_of(snapshot)]
@@ -48,9 +51,13 @@ def choices(opened: OpenSession, offers: Offers, question: Question, focus: str,
     return Dialog(title, tuple(lines), (*ways, app, _not_now(opened, question)), notification=notification)
 
 
-def review(agenda: "Agenda", text: str, problem: str) -> Dialog:
+def review(agenda: Agenda, text: str, problem: str) -> Dialog:
     lines = [f"Drafted without the model: {one_line(problem, _LINE_LENGTH)}."] if problem else []
-    lines += [*_first("Goal", agenda.goal), *_first("Next", agenda.next_steps)]
+    quoted = {"First request": agenda.goal[:1], "Latest": agenda.goal[1:][-1:], "Next": agenda.next_steps[:1]}
+    for caption, entries in quoted.items():
+        lines += [
+            f"{caption}: {one_line(_gist(entry).removeprefix(f'{caption}: '), _LINE_LENGTH)}" for entry in entries
+        ]
     findings = [one_line(line, _LINE_LENGTH) for line in _findings(agenda)]
     lines += findings[:_MOST_FINDINGS]
     if more := findings[_MOST_FINDINGS:]:
@@ -76,14 +83,13 @@ def elsewhere(opened: OpenSession) -> Dialog:
     return Dialog("ctxvet is waiting for your review. Or decide here?", lines, answers)
 
 
-def _ways_to_compact(opened: OpenSession, offers: Offers, question: Question) -> Iterator[Choice]:
-    if offers.after_fold is not None:
-        detail = f"Every message stays. It folds {plural(offers.folded_calls, 'old tool call')}, a line each."
-        yield Choice(Key.FOLD, f"Deep micro-compact: {_change(offers.before, offers.after_fold)}", detail)
-    if offers.after_checkpoint is not None:
-        writer = "This session's model" if question.can_summarize else "ctxvet"
-        label = f"Checkpoint: {short(offers.before)} → roughly {short(round(offers.after_checkpoint, -3))}"
-        yield Choice(Key.CHECKPOINT, label, f"{writer} drafts a summary for you to approve.")
+def _way(strategy: Strategy, before: int, after: int, question: Question) -> Choice:
+    name = strategy.title.capitalize()
+    if strategy is not CHECKPOINT:
+        return Choice(strategy.key, f"{name}: {_change(before, after)}", strategy.meaning)
+    writer = "This session's model" if question.can_summarize else "ctxvet"
+    label = f"{name}: {short(before)} → roughly {short(round(after, -3))}"
+    return Choice(strategy.key, label, f"{writer} drafts it for you to approve.")
 
 
 def _not_now(opened: OpenSession, question: Question) -> Choice:
@@ -101,19 +107,13 @@ def _change(before: int, after: int) -> str:
     return f"{short(before)} → ~{short(after)}, frees {max(before - after, 0) / max(before, 1):.0%}"
 
 
-def _first(name: str, entries: Sequence[str]) -> list[str]:
-    return [f"{name}: {one_line(_gist(entry), _LINE_LENGTH)}" for entry in entries[:1]]
-
-
 def _gist(entry: str) -> str:
     """An entry's words, without its bullet and fences."""
     return " ".join(line for line in entry.removeprefix("- ").split("\n") if not line.startswith("```"))
 
 
-def _findings(agenda: "Agenda") -> Iterator[str]:
+def _findings(agenda: Agenda) -> Iterator[str]:
     """What needs a decision, the gravest first."""
-    from ctxvet.checkpoint.agenda import RuleStatus
-
     captions = {
         RuleStatus.NEW: "New rule",
         RuleStatus.DOUBTFUL: "Not listed as a rule",

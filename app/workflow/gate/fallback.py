@@ -3,17 +3,19 @@
 from msgspec.structs import replace
 
 from ctxvet.agents.gate import Answer, Attendance, Question
+from ctxvet.compaction.strategies.registry import CHECKPOINT
 from ctxvet.store.events import Event
 from ctxvet.store.mailbox import Mailbox
 from ctxvet.workflow.compact.carrying import carried_text
 from ctxvet.workflow.compact.deliver import about_session
 from ctxvet.workflow.compact.drafting import Drafter
 from ctxvet.workflow.compact.landing import record_landings
+from ctxvet.workflow.compact.propose import estimates
 from ctxvet.workflow.holds import CLIENT_SUMMARIZER
 from ctxvet.workflow.sessions.kept import keep_history, keep_source
 from ctxvet.workflow.sessions.open_session import OpenSession
 
-from . import offers, wording
+from . import wording
 
 
 def addition(opened: OpenSession, question: Question) -> str:
@@ -32,22 +34,24 @@ def unreviewed(opened: OpenSession, stored: OpenSession, mailbox: Mailbox, quest
     """Nobody answered. The log says so, and keeps the way back."""
     added = addition(opened, question)
     event = _record(opened, stored, question, added.encode(errors="replace"))
-    notice = wording.unreviewed(opened.agent.name, event.event_id)
+    notice = wording.landed(event, opened.agent.name)
+    mailbox.remember(handed_over=event.event_id)
     if question.attendance is Attendance.HEADLESS or not question.can_substitute:
         mailbox.put_notice(notice)  # nobody would see it now
-    return Answer("native", focus, addition=added, notice=notice, status=wording.unreviewed_status(event.event_id))
+    status = f"unreviewed summary while you were away · ctxvet undo {event.event_id[:8]}"
+    return Answer("native", focus, addition=added, notice=notice, status=status)
 
 
 def _record(opened: OpenSession, stored: OpenSession, question: Question, added: bytes) -> Event:
-    workspace, before, guess = opened.workspace, opened.snapshot.ledger.total, offers.summarised(opened)
+    workspace = opened.workspace
     event = Event(
         event_type="checkpoint",
         trigger=question.trigger,
         route="gate",
         unreviewed=True,
         summarizer=CLIENT_SUMMARIZER,
-        before_tokens=before,
-        after_tokens=guess.after if guess else before,
+        before_tokens=opened.snapshot.ledger.total,
+        after_tokens=estimates(opened, opened.snapshot)[CHECKPOINT.key],
         constraints=tuple(opened.notes.pins().values()),
         summary_hash=workspace.events.digest(added),
         archived_artifacts=(workspace.archive.put("summary", added),),

@@ -9,7 +9,7 @@ from ctxvet.compaction.apply import apply
 from ctxvet.compaction.cut import StaleCutError
 from ctxvet.errors import CtxvetError, describe
 from ctxvet.session.items import Body, Item, Kind
-from ctxvet.store.mailbox import Order
+from ctxvet.store.mailbox import Mailbox, Order
 from ctxvet.store.notes import Content
 from ctxvet.text import one_line
 from ctxvet.workflow import holds
@@ -35,7 +35,10 @@ def hand_over(
     except Exception:
         holds.refuse(stored.workspace, order.event, "ctxvet failed while applying it")
         raise
-    holds.mailbox_of(stored).release()
+    mailbox = holds.mailbox_of(stored)
+    mailbox.release()
+    has_folded = mailbox.memo().has_folded or bool(order.plan and order.plan.fold)
+    mailbox.remember(handed_over=order.event, has_folded=has_folded, declined=0, declined_cold=0, declined_checkpoint=0)
     return answer
 
 
@@ -47,10 +50,21 @@ def turn_down(workspace: Workspace, order: Order | None, reason: str) -> Answer:
     return Answer("skip", f"ctxvet did not apply the approved change: {one_line(reason, 400)}")
 
 
-def after_landing(opened: OpenSession) -> None:
-    """The notes change only now, when the session shows what was approved."""
+def after_landing(opened: OpenSession, mailbox: Mailbox) -> Answer:
+    """Says what landed. The notes change only now, when the session shows what was approved."""
+    workspace = opened.workspace
+    opened.refresh()
     move_pins(opened)
-    record_landings(opened.workspace, opened.snapshot.session.lineage)
+    record_landings(workspace, opened.snapshot.session.lineage)
+    event = workspace.events.get(mailbox.memo().handed_over)
+    if not event:  # the client's own summary, which the person allowed
+        return Answer("say")
+    mailbox.remember(handed_over="")
+    status = holds.gate_status(workspace, event)
+    if status.startswith(("delivered", "waiting")):
+        return Answer("say", wording.landed(event, opened.agent.name))
+    warning = f"What you approved is not what {opened.agent.name} now holds ({status}). See `ctxvet gate status`."
+    return Answer("say", warning, notice=warning, status="what landed is not what you approved · ctxvet log")
 
 
 def move_pins(opened: OpenSession) -> None:
@@ -87,10 +101,10 @@ def _replace(opened: OpenSession, stored: OpenSession, gate: Gate, question: Que
 
     context = gate.translate(question, Change(order.plan, items, parts, opened.body, keep_media))
     event = keep_source(stored, with_result(event, result, artifacts))
+    holds.expect(opened, event, parts)
     workspace.events.record(replace(event, target_end=event.source_end))
-    what = "Checkpoint" if order.plan.checkpoint else "Deep micro-compact" if order.plan.fold else "Micro-compact"
     prompt = _GO_ON if question.fetched and _stopped_at_the_limit(snapshot) else ""
-    text = wording.landed(what, result.before, result.after)
+    text = wording.landed(event, opened.agent.name)
     return Answer("replace", text, context=context, prompt=prompt, status="")
 
 

@@ -7,15 +7,18 @@ from pathlib import Path
 from msgspec import Struct
 
 from ctxvet.agents.gate import Attendance, Gate, Installation
-from ctxvet.errors import CtxvetError
+from ctxvet.errors import CtxvetError, describe
 from ctxvet.session.reference import UUID_SHAPE
 from ctxvet.settings import GateSettings
 from ctxvet.store import places
+from ctxvet.store.files import read_text, write_whole
 from ctxvet.store.mailbox import Hold, running_sessions
 from ctxvet.text import duration
 from ctxvet.workflow.workspace import Workspace
 
 from .waiting import patience
+
+PROBE = "CTXVET_PROBE"  # names a file to touch when a shim asks "start"
 
 
 class AgentStatus(Struct, frozen=True):
@@ -86,6 +89,20 @@ def status(workspace: Workspace) -> Status:
         held_sessions=[session.hold for session in running if session.hold],
         problems=[f"{gate.agent.name}: {problem}" for gate, each in found.items() for problem in each.problems],
     )
+
+
+def set_fold(value: str) -> str:
+    """Writes `gate.fold` into the config, and leaves the rest of it as it is. Returns what to tell the person."""
+    import tomlkit
+
+    path = places.config_file().resolve()  # a link stays a link
+    config = tomlkit.parse(read_text(path) if path.exists() else "")
+    config.setdefault("gate", {})["fold"] = value
+    try:
+        write_whole(path, [tomlkit.dumps(config).encode()])
+    except OSError as error:
+        raise CtxvetError(describe(error)) from None
+    return f'`fold = "{value}"` is now under [gate] in {path}.'
 
 
 def waiting_rule(settings: GateSettings) -> str:

@@ -3,64 +3,101 @@
 import os
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
 
-from ctxvet.agents.gate import Attendance
+from msgspec.structs import replace
+
+from ctxvet.agents.gate import Attendance, Question
 from ctxvet.errors import CtxvetError
-from ctxvet.ledger.thresholds import Thresholds
 from ctxvet.settings import GateSettings
 from ctxvet.store.mailbox import Hold, HoldState, Mailbox, Order, Presence
+from ctxvet.workflow import holds
+from ctxvet.workflow.sessions.open_session import OpenSession
 
-LIKE_CLIENT = {Attendance.ASKS: None, Attendance.AUTO: 300, Attendance.HEADLESS: 0}
+_LIKE_CLIENT = {Attendance.ASKS: None, Attendance.AUTO: 300, Attendance.HEADLESS: 0}
 _POLL_SECONDS = 0.1
 _REPORT_SECONDS = 2
 _STEPS_IN_A_WINDOW = 10
 
 
 def patience(settings: GateSettings, attendance: Attendance) -> int | None:
-    """Seconds until the fallback; None for as long as it takes."""
+    """Returns the seconds until the fallback; None for as long as it takes."""
     if settings.wait == "like-client":
-        return LIKE_CLIENT[attendance]
+        return _LIKE_CLIENT[attendance]
     return None if settings.wait == "forever" else settings.wait
 
 
-def ask_again_at(tokens: int, thresholds: Thresholds) -> int:
-    """At most halfway to the hard limit, since the client's count of a fresh result may be well above ours."""
-    if tokens < thresholds.auto_compact:
-        return thresholds.auto_compact
-    room = max(thresholds.blocking - tokens, 0)
-    return tokens + min(thresholds.window // _STEPS_IN_A_WINDOW, room // 2)
+def note_return(opened: OpenSession, mailbox: Mailbox, question: Question) -> None:
+    """The person is back once they have answered, run a command or typed a message since the unanswered wait."""
+    if not (since := mailbox.memo().away_from):
+        return
+    has_answered = question.event == "menu" or (question.event == "choice" and question.choice != "timeout")
+    is_repeat = holds.repeats(opened, since)
+    items = opened.refresh().session.items
+    if has_answered or any(item.typed and item.position >= since and not is_repeat(item) for item in items):
+        mailbox.remember(away_from=0)
 
 
-def stays_deferred(hold: Hold, tokens: int) -> bool:
-    """A client that asks twice at one size has had its request refused, and can go no further."""
-    return hold.state is HoldState.DEFERRED and tokens != hold.tokens and tokens < hold.ask_again_at
+class Wait:
+    """The hold on a running compaction, and its clock."""
 
+    def __init__(self, opened: OpenSession, mailbox: Mailbox, question: Question, focus: str) -> None:
+        self.opened, self.mailbox, self.question, self.focus = opened, mailbox, question, focus
+        self.patience = patience(opened.workspace.settings.gate, question.attendance)
+        if question.event != "compact" and question.choice not in ("timeout", "order"):
+            self.patience = None  # somebody has answered
+        elif question.trigger == "auto" and mailbox.memo().away_from and not mailbox.is_reviewed():
+            self.patience = 0
 
-def wait_for_order(mailbox: Mailbox, deadline: float | None, reporting: bool) -> Order | None:
-    """None once the deadline has passed. With `reporting`, the wait itself shows that the client is alive."""
-    parent, next_report = os.getppid(), time.monotonic() + _REPORT_SECONDS
-    while not (order := mailbox.take_order()):
-        if deadline is not None and time.time() >= deadline:
+    def hold(self) -> Hold:
+        """Shows that the agent is stopped. Each new dialog gets the whole time."""
+        snapshot = self.opened.snapshot
+        hold = replace(
+            self.mailbox.last_hold() or Hold(self.question.trigger, self.focus),
+            state=HoldState.ASKING,
+            session_id=snapshot.session.id,
+            title=snapshot.session.title,
+            agent=self.opened.agent.key,
+            tokens=snapshot.ledger.total,
+            deadline=None if self.patience is None else time.time() + self.patience,
+        )
+        return self.mailbox.put_hold(hold)
+
+    def defer(self) -> Hold:
+        """Asks again at most halfway to the hard limit, since the client may count a fresh result well above us."""
+        hold, thresholds = self.hold(), self.opened.snapshot.thresholds
+        room = max(thresholds.blocking - hold.tokens, 0)
+        again = hold.tokens + min(thresholds.window // _STEPS_IN_A_WINDOW, room // 2)
+        if hold.tokens < thresholds.auto_compact:
+            again = thresholds.auto_compact
+        return self.mailbox.put_hold(replace(hold, state=HoldState.DEFERRED, deadline=None, ask_again_at=again))
+
+    def still_deferred(self) -> Hold | None:
+        """A client that asks twice at one size has had its request refused, and can go no further."""
+        hold, tokens = self.mailbox.last_hold(), self.opened.snapshot.ledger.total
+        if not hold or hold.state is not HoldState.DEFERRED or self.question.trigger != "auto":
             return None
-        if os.getppid() != parent:
-            raise CtxvetError("the client ended while it was held")
-        if reporting and time.monotonic() >= next_report:
-            _report(mailbox)
-            next_report = time.monotonic() + _REPORT_SECONDS
-        time.sleep(_POLL_SECONDS)
-    return order
+        if tokens == hold.tokens or tokens >= hold.ask_again_at:
+            return None
+        return self.mailbox.put_hold(replace(hold, tokens=tokens))
 
-
-@contextmanager
-def present(mailbox: Mailbox) -> Iterator[None]:
-    """Stands in for a shim that reports nothing itself."""
-    _report(mailbox)
-    try:
-        yield
-    finally:
-        mailbox.file("presence").unlink(missing_ok=True)
-
-
-def _report(mailbox: Mailbox) -> None:
-    mailbox.put_presence(Presence(str(mailbox.session), can_substitute=False))
+    def orders(self) -> Iterator[Order]:
+        """Yields each decision that is made elsewhere, until the time is up. It reports for a shim that cannot."""
+        mailbox, reports = self.mailbox, not self.question.can_substitute
+        parent, reported, deadline = os.getppid(), 0.0, self.hold().deadline
+        try:
+            while deadline is None or time.time() < deadline:
+                if os.getppid() != parent:
+                    raise CtxvetError("the client ended while it was held")
+                if reports and time.time() - reported > _REPORT_SECONDS:
+                    mailbox.put_presence(Presence(str(mailbox.session), can_substitute=False))
+                    reported = time.time()
+                if order := mailbox.take_order():
+                    yield order
+                    self.patience = None  # somebody has answered
+                    deadline = None if order.resume else self.hold().deadline
+                if deadline and mailbox.is_reviewed():
+                    deadline = time.time() + (self.patience or 0)
+                time.sleep(_POLL_SECONDS)
+        finally:
+            if reports:
+                mailbox.file("presence").unlink(missing_ok=True)

@@ -11,6 +11,7 @@ from ctxvet.store.mailbox import Hold, HoldState
 from ctxvet.text import duration, one_line, short
 
 if TYPE_CHECKING:
+    from ctxvet.store.events import Event
     from ctxvet.workflow.sessions.open_session import Snapshot
 
 NO_RECORD = "The client has stored nothing of this session, so ctxvet has nothing to work on."
@@ -41,7 +42,9 @@ def open_the_app(session: Session) -> str:
 
 
 def countdown(agent: str, seconds: int | None) -> list[str]:
-    return [] if seconds is None else [f"With no answer in {duration(seconds)}, {agent} summarises by itself."]
+    if seconds is None:
+        return []
+    return [f"With no answer in {duration(seconds)}: a fold if that frees enough, or else {agent}'s own summary."]
 
 
 def hold_status(hold: Hold, question: Question) -> str:
@@ -55,23 +58,22 @@ def hold_status(hold: Hold, question: Question) -> str:
     return f"compaction put off at {short(hold.tokens)} · {asks} · {way_in}"
 
 
-def switch(command: str) -> str:
-    return f"ctxvet wrote the approved session. To go on in it, type: {command}"
+def dollars(amount: float) -> str:
+    return f"${amount:,.2f}" if amount >= 0.01 else f"${amount:.3f}"
 
 
-def landed(what: str, before: int, after: int) -> str:
-    return f"{what}, {short(before)} → ~{short(after)} tokens. `ctxvet undo` takes it back."
-
-
-def unreviewed(agent: str, event_id: str) -> str:
-    return (
-        f"{agent} wrote its own summary on {time.strftime('%b %d at %H:%M')}, and nobody has reviewed it. "
-        f"ctxvet added your words and pins. To get the context back: ctxvet undo {event_id[:8]}"
-    )
-
-
-def unreviewed_status(event_id: str) -> str:
-    return f"unreviewed summary while you were away · ctxvet undo {event_id[:8]}"
+def landed(event: "Event", agent: str) -> str:
+    """Returns the one line that says what a compaction did, on whose word, and how to take it back."""
+    undo = f"ctxvet undo {event.event_id[:8]}"
+    if event.unreviewed and event.event_type == "checkpoint":
+        when = time.strftime("%b %d at %H:%M")
+        return (
+            f"{agent} wrote its own summary on {when}, and nobody has reviewed it. "
+            f"ctxvet added your words and pins. To get the context back: {undo}"
+        )
+    consent = ", as nobody answered" if event.unreviewed else ""
+    sizes = f"{short(event.before_tokens)} → ~{short(event.after_tokens)} tokens"
+    return f"{event.name.capitalize()}, {sizes}{consent}. To take it back: {undo}"
 
 
 def _distance(tokens: int, thresholds: Thresholds) -> str:

@@ -57,13 +57,25 @@ class Session:
     def messages(self):
         return [record for record in self.builder.records if record["type"] in ("user", "assistant")]
 
-    def ask(self, event="compact", upto=None, **fields):
+    def question(self, event="compact", upto=None, **fields):
         rows = [{"handle": record["uuid"]} for record in self.messages()[:upto]]
         question = {"version": 2, "event": event, "session": str(self.path), "mode": "default", "conversation": rows}
-        return self.send(question | fields)
+        return question | fields
+
+    def ask(self, event="compact", **fields):
+        return self.send(self.question(event, **fields))
 
     def choose(self, choice, **fields):
         return self.ask("choice", choice=choice, **{"trigger": "auto"} | fields)
+
+    def after_draft(self, summary, *choices, **fields):
+        """The answers to a model's summary and to these choices, from the one process that holds the draft."""
+        questions = [self.question("summary", trigger="auto", text=summary, **fields)]
+        questions += [self.question("choice", trigger="auto", choice=choice, **fields) for choice in choices]
+        sent = "".join(f"{json.dumps(question)}\n" for question in questions)
+        return list(
+            map(json.loads, self.cli("gate", "answer", *self.places, "--lines", stdin=sent).stdout.splitlines())
+        )
 
     def send(self, question):
         return json.loads(self.cli("gate", "answer", *self.places, stdin=json.dumps(question)).stdout)
@@ -212,13 +224,13 @@ def test_the_figures_offered_are_the_figures_that_land(gated):
 
 
 def test_what_was_rewound_is_neither_offered_nor_handed_over(gated):
-    held = len(gated.messages())
+    held, whole = len(gated.messages()), gated.ask(trigger="auto")["dialog"]["choices"]
     gated.builder.user("REWOUND")
     gated.builder.reads(9, lines=200)
-    assert "folds 6 old" in json.dumps(gated.ask(upto=held, trigger="auto"))
-    assert "REWOUND" not in json.dumps(gated.ask("summary", upto=held, trigger="auto"))
-    answer = gated.choose("approve", upto=held)
-    assert answer["action"] == "replace" and "REWOUND" not in json.dumps(answer)
+    offered = gated.ask(upto=held, trigger="auto")["dialog"]["choices"]
+    assert offered == whole
+    draft, answer = gated.after_draft("", "approve", upto=held)
+    assert answer["action"] == "replace" and "REWOUND" not in json.dumps([draft, answer])
 
 
 @pytest.mark.parametrize("said", ["", "I cannot help with that.", "<summary>\n## Current Goal\n- Cut off in the"])
@@ -230,14 +242,12 @@ def test_a_model_that_fails_leaves_a_local_draft_and_says_so(gated, said):
     assert "Never change the public API." in dialog["document"] and "Cut off in the" not in dialog["document"]
 
 
-def test_a_rejected_draft_is_gone_and_one_sent_to_the_app_is_saved(gated):
+def test_a_rejected_draft_is_gone_and_one_sent_to_the_app_is_saved(gated, home):
     summary = "<summary>\n## Current Goal\n- BY-THE-MODEL\n</summary>"
     saved = gated.opened.notes.draft_file(gated.builder.id)
-    gated.ask("summary", trigger="auto", text=summary)
-    gated.choose("back")
-    assert "the draft is gone" in gated.choose("approve")["dialog"]["lines"][-1]
-    gated.ask("summary", trigger="auto", text=summary)
-    gated.choose("app")
+    assert "the draft is gone" in gated.after_draft(summary, "back", "approve")[-1]["dialog"]["lines"][-1]
+    assert not [path for path in (home / "data").rglob("*") if path.is_file() and b"BY-THE" in path.read_bytes()]
+    gated.after_draft(summary, "app")
     assert "BY-THE-MODEL" in saved.read_text()
 
 

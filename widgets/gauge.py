@@ -1,14 +1,12 @@
 """Draws a stacked bar with labelled marks."""
 
 from collections.abc import Sequence
-from functools import lru_cache
 from itertools import product
 from typing import NamedTuple
 
 from .lines import Line, Span, merged, overwrite
 
-LABEL_ROWS = 2
-_LEAST_ENLARGEMENT, _NARROWEST_ENLARGED = 2.5, 16
+_BLANK: Span = (" ", "")
 
 
 class Band(NamedTuple):
@@ -28,79 +26,46 @@ class Mark(NamedTuple):
 
 
 def draw_gauge(bands: Sequence[Band], marks: Sequence[Mark], scale: int, width: int) -> list[Line]:
-    """The bar is to scale. Where it is too short to read, it is drawn again, enlarged, beside the labels."""
-    cells = _bar(bands, scale, width)
-    filled = len(cells)
-    cells += [("·", "faint")] * (width - filled)
-    placed: dict[int, Mark] = {}
-    for mark in sorted(marks, reverse=True):
-        column = min(mark.at * width // scale, width - 1)
-        while column in placed and column > 0:
-            column -= 1
-        placed[column] = mark
-        if 0 <= column < width:
-            cells[column] = ("┃" if column < filled else "│", f"bold {mark.tone}")
-    labels = [list(row) for row in _labels(tuple(sorted(placed.items())), width)]
-    _enlarge(bands, filled, labels)
-    return [merged(row) for row in (cells, *labels)]
-
-
-def _bar(bands: Sequence[Band], scale: int, width: int) -> list[Span]:
+    """Returns the bar and two rows of labels. Where labels are crowded, the marks that come first get theirs."""
     cells: list[Span] = []
     total = 0
     for band in bands:
         total += band.size
-        cells += [(band.glyph, band.tone)] * (min(round(total * width / scale), width) - len(cells))
-    if total and width and not cells:
-        largest = max(bands)
-        cells.append((largest.glyph, largest.tone))
-    return cells
+        cells += [(band.glyph, band.tone)] * (round(total * width / scale) - len(cells))
+    if total and not cells:
+        cells.append(max(bands)[1:])
+    filled = len(cells)
+    cells += [("·", "faint")] * (width - filled)
+
+    columns: dict[Mark, int] = {}
+    limit = width
+    for mark in sorted(set(marks), reverse=True):
+        limit = min(mark.at * width // scale, limit - 1)
+        if limit >= 0:
+            columns[mark] = limit
+            cells[limit] = ("┃" if limit < filled else "│", f"bold {mark.tone}")
+    full = [(columns[mark], mark.label, mark.tone) for mark in dict.fromkeys(marks) if mark in columns]
+    bare = [(column, label.partition(" ")[0], tone) for column, label, tone in full]
+    _, labels = max(_labels(full, width), _labels(bare, width), key=lambda attempt: attempt[0])
+    return [merged(row) for row in (cells[:width], *labels)]
 
 
-def _enlarge(bands: Sequence[Band], filled: int, labels: list[list[Span]]) -> None:
-    free = min(next((column for column, cell in enumerate(row) if cell[0] != " "), len(row)) for row in labels)
-    width = free - 2
-    if not filled or width < max(filled * _LEAST_ENLARGEMENT, _NARROWEST_ENLARGED):
-        return
-    leads, enlarged = labels
-    start = "│" + " " * (filled - 2) + "╰" if filled > 1 else "├"
-    overwrite(leads, 0, (start.ljust(width - 1, "─") + "╮", "faint"), over=" ")
-    overwrite(leads, width - 12, (" enlarged ", "muted"), over="─")
-    enlarged[:width] = _bar(bands, sum(band.size for band in bands), width)
+def _labels(marks: Sequence[tuple[int, str, str]], width: int) -> tuple[list[bool], list[list[Span]]]:
+    """Returns which marks found room for a label, and the two rows."""
+    rows = [[_BLANK] * width, [_BLANK] * width]
+    for column, _, tone in marks:
+        rows[0][column] = ("│", tone)
+    placed = [_hang(rows, *mark) for mark in marks]
+    return placed, rows
 
 
-@lru_cache(maxsize=16)
-def _labels(marks: tuple[tuple[int, Mark], ...], width: int) -> list[list[Span]]:
-    """Each label hangs left or right of its mark, on one of two rows, where it hits nothing."""
-    ways = [(row, side) for row in range(LABEL_ROWS) for side in (-1, 1)]
-    bare = [(column, mark._replace(label=mark.label.partition(" ")[0])) for column, mark in marks]
-    for named in ([*marks], [*marks[:-1], *bare[-1:]], bare):  # with little room, the figures go
-        inside = [[(row, side) for row, side in ways if side < 0 or at + len(mark.label) < width] for at, mark in named]
-        for choice in product(*inside):
-            if (rows := _try_labels(named, choice, width)) is not None:
-                return rows
-    # The most crowded goes without a label; the last two, where the client acts, go last.
-    crowded = min(range(len(marks) - 2), key=lambda index: marks[index + 1][0] - marks[index][0], default=0)
-    return _labels(marks[:crowded] + marks[crowded + 1 :], width)
-
-
-def _try_labels(
-    marks: list[tuple[int, Mark]], choice: tuple[tuple[int, int], ...], width: int
-) -> list[list[Span]] | None:
-    taken: list[tuple[int, int, str, str]] = []
-    for (column, mark), (row, side) in zip(marks, choice, strict=True):
-        text = f" {mark.label}┘" if side < 0 else f"└{mark.label}"
-        start = column - len(text) + 1 if side < 0 else column
-        for claim in [
-            (row, start, text, mark.tone),
-            *((above, column, "│", mark.tone) for above in range(row)),
-        ]:
-            end = claim[1] + len(claim[2])
-            hits = any(r == claim[0] and s < end and claim[1] < s + len(t) for r, s, t, _ in taken)
-            if hits or claim[1] < 0 or end > width:
-                return None
-            taken.append(claim)
-    rows: list[list[Span]] = [[(" ", "")] * width for _ in range(LABEL_ROWS)]
-    for row, start, text, tone in taken:
-        rows[row][start : start + len(text)] = [(character, tone) for character in text]
-    return rows
+def _hang(rows: list[list[Span]], column: int, label: str, tone: str) -> bool:
+    """Hangs a label left or right of its mark, on the first row where it hits nothing."""
+    sides = ((f"└{label} ", column), (f" {label}┘", column - len(label) - 1))
+    rows[0][column] = _BLANK
+    for row, (text, start) in product(rows, sides):
+        if start >= 0 and overwrite(row, start, (text.rstrip() if start + len(text) > len(row) else text, tone), " "):
+            if row is rows[1]:
+                rows[0][column] = ("│", tone)
+            return True
+    return False

@@ -39,7 +39,7 @@ class Command(NamedTuple):
 
 
 def commands(screen: Screen[Any]) -> list[Command]:
-    """The focused pane's first, then the screen's, then those of the whole app; each as they were declared."""
+    """Returns the focused pane's first, then the screen's, then those of the whole app; each as they were declared."""
     found: dict[str, Command] = {}
     for node, binding, enabled, _ in screen.active_bindings.values():
         if enabled and binding.id in DECLARED:
@@ -78,6 +78,7 @@ class KeyBar(Canvas):
         super().__init__()
         self._answers: Sequence[tuple[str, str]] | None = None
         self._words = {"list.choose": enter}
+        self._offered: Sequence[str] | None = None
         self._edges: list[tuple[int, str]] = []
 
     def on_mount(self) -> None:
@@ -85,13 +86,19 @@ class KeyBar(Canvas):
         self.show(self._fitted)
 
     def rename(self, id: str, word: str) -> None:
-        """Another word for a binding, or none to leave it out."""
+        """Gives a binding another word, or none to leave it out."""
         if self._words.get(id) != word:
             self._words[id] = word
             self.show(self._fitted)
 
+    def offer(self, ids: Sequence[str]) -> None:
+        """Leaves out the screen's other keys."""
+        if ids != self._offered:
+            self._offered = ids
+            self.show(self._fitted)
+
     def show_keys(self, *answers: tuple[str, str]) -> None:
-        """A dialog's answers, each a key and a word, in place of the bindings."""
+        """Shows a dialog's answers, each a key and a word, in place of the bindings."""
         self._answers = answers
         self.show(self._fitted)
 
@@ -99,6 +106,8 @@ class KeyBar(Canvas):
         if self._answers is not None:
             return [_Hint(self.app.get_key_display(Binding(key, "")), word, key) for key, word in self._answers]
         worded = [(self._words.get(each.id, each.binding.description), each) for each in commands(self.screen)]
+        if self._offered is not None:
+            worded = [pair for pair in worded if pair[1].id in (*self._offered, *_ALWAYS_SHOWN)]
         hints = []
         for word, group in groupby((pair for pair in worded if pair[0]), key=lambda pair: pair[0]):
             sharing = [command for _, command in group]

@@ -4,7 +4,6 @@ from collections.abc import Iterable
 from functools import cache
 from typing import NamedTuple
 
-from rich.color import Color, blend_rgb
 from rich.segment import Segment
 from rich.style import Style
 
@@ -29,8 +28,9 @@ _HUES = {
     "brown": ("#b08a78", "#84563f"),
     "ink": ("#14161f", "#fbfbfd"),  # for text on a hue
 }
-PATTERN = "pattern"  # It opens the tone of a run whose glyphs only matter without colour.
-_PALENESS = (0.68, 0.74)
+# A tone that opens with one of these words is of glyphs that only stand in for a colour.
+PATTERN, SWATCH = "pattern", "swatch"
+_SOLID_GLYPHS = {PATTERN: "█", SWATCH: "■"}
 _GROUNDS = {
     "cursor": ("#2f3a5a", "#d3dcf5"),
     "marked": ("#232a3f", "#e6eaf6"),
@@ -48,17 +48,14 @@ class Shades(NamedTuple):
 
 @cache
 def style(tone: str, shades: Shades) -> Style:
-    """A tone is words: a hue, a ground, and attributes such as bold. `pale_HUE` is a hue, and `on_HUE` a ground."""
-    return Style.parse(" ".join(_word(word, shades) for word in tone.removeprefix(PATTERN).split()) or "none")
+    """A tone is words: a hue, a ground, and attributes such as bold. `on_HUE` is a ground."""
+    return Style.parse(" ".join(_word(word, shades) for word in tone.split() if word not in _SOLID_GLYPHS) or "none")
 
 
 def _word(word: str, shades: Shades) -> str:
     side = 0 if shades.dark else 1
     if word.startswith("on_"):
         return f"on {_word(word.removeprefix('on_'), shades)}"
-    if word.startswith("pale_"):
-        hue, ink = (Color.parse(_word(name, shades)).get_truecolor() for name in (word.removeprefix("pale_"), "ink"))
-        return blend_rgb(hue, ink, _PALENESS[side]).hex
     if word in _GROUNDS:
         return f"on {_GROUNDS[word][side]}"
     return dict(shades.replaced).get(word, _HUES[word][side]) if word in _HUES else word
@@ -66,7 +63,8 @@ def _word(word: str, shades: Shades) -> str:
 
 def solid(text: str, tone: str) -> str:
     """Returns a run as it is drawn where there is colour: a pattern, which stands in for one, becomes solid."""
-    return "█" * len(text) if tone.startswith(PATTERN) else text
+    glyph = _SOLID_GLYPHS.get(tone.partition(" ")[0])
+    return glyph * len(text) if glyph else text
 
 
 def segments(line: Iterable[Span], has_colour: bool) -> list[Segment]:

@@ -18,19 +18,15 @@ class ReaderScreen(Page):
 
     BINDINGS: ClassVar[list[BindingType]] = [bind("reader.copy", "y", "Copy the text", "copy")]
 
-    def __init__(self, title: str, text: str, file_name: str = "", find: str = "", exports: bool = False) -> None:
-        """The first line that holds `find` is marked. A text that it `exports` is printed on leaving."""
+    def __init__(self, title: str, text: str, file_name: str = "", find: str = "") -> None:
+        """The first line that holds `find` is marked."""
         super().__init__()
-        self.text, self._file_name, self._find, self._exports = printable(text), file_name, find, exports
+        self.text, self._file_name, self._find = printable(text), file_name, find
         self.pager = Rows(title=printable(title), cursor=False).add_class("pager")
 
     def compose(self) -> ComposeResult:
         yield self.pager
         yield KeyBar()
-
-    def on_mount(self) -> None:
-        if self._exports:
-            self.print_on_exit(self.text)
 
     def on_rows_resized(self) -> None:
         width = self.pager.row_width

@@ -21,11 +21,11 @@ _NO_TEXT = {
 }
 _BASES = {
     Basis.OUTPUT: "recorded as this reply's output",
-    Basis.GROWTH: "measured: the context grew by this much between two calls",
-    Basis.SHARE: "estimated: it came together with other texts, and only their sum was recorded",
-    Basis.REMAINDER: "estimated: the recorded total, less the texts that the transcript shows",
-    Basis.ESTIMATE: "estimated from its text; no call has measured it",
-    Basis.CARRIED: "taken from an earlier call; none has measured this context",
+    Basis.GROWTH: "measured between two calls",
+    Basis.SHARE: "estimated: its share of a measured sum",
+    Basis.REMAINDER: "estimated: the recorded total less the visible texts",
+    Basis.ESTIMATE: "estimated from its text",
+    Basis.CARRIED: "taken from an earlier call",
     Basis.SHRUNK: "reduced, because the recorded usage fell",
 }
 _MARKDOWN_KINDS = (Kind.ASSISTANT, Kind.THINKING, Kind.SUMMARY, Kind.SKILL, Kind.MEMORY)
@@ -70,9 +70,8 @@ def rendered(item: Item, body: Body, width: int, sought: str = "") -> tuple[list
     return highlighted_lines(text, name, width), 0
 
 
-def basis_line(entry: Entry, brief: bool = False) -> Line:
-    basis = ("measured" if entry.measured else "estimated") if brief else _BASES[entry.basis]
-    return [(f"{figure(entry.tokens, entry.measured)} tokens", "bold"), (f", {basis}", "muted")]
+def basis_line(entry: Entry) -> Line:
+    return [(f"{figure(entry.tokens, entry.measured)} tokens", "bold"), (f", {_BASES[entry.basis]}", "muted")]
 
 
 def _is_markdown(item: Item) -> bool:

@@ -8,9 +8,10 @@ from pathlib import Path
 from ctxvet.compaction.plan import Fate
 from ctxvet.ledger.entries import Entry
 from ctxvet.session.items import Item, Kind, Topic
-from ctxvet.session.tools import ALL_LINES, Role
+from ctxvet.session.tools import ALL_LINES, Outcome, Role
 from ctxvet.text import figure
-from ctxvet.widgets.lines import Line, Span, bar, cut_at_start, fit, spread, width_of
+from ctxvet.widgets.lines import Line, Span, bar, cut_at_start, fit
+from ctxvet.widgets.table import Column, column_widths, table_row
 
 from .overview import layer_hue
 
@@ -23,15 +24,16 @@ FATE_SIGN: dict[Fate, Span] = {
 _KIND_SIGN = {Kind.USER: "▸", Kind.TOOL_USE: "→", Kind.TOOL_RESULT: "←", Kind.SUMMARY: "▼"}
 _TOPIC_LABELS = {Topic.REPORT: "report", Topic.HOOK: "hook", Topic.RESTORED_FILE: "restored"}
 _ROLES_OF_FILES = (Role.READ, Role.WRITE, Role.EDIT)
-_PLAIN_LABELS = {"prefix": "system", "reminder": "notice"}
+_PLAIN_LABELS = {"prefix": "system", "reminder": "notice", "assistant": "reply"}
 _SHOWN_COLOUR_CODE = re.compile(r"␛\[[0-9;:?]*(?:[A-Za-z]|…$)")
 _MARKDOWN_SIGNS = re.compile(r"\*\*|`+|(?<!\S)#{1,4} ")
 _SCALE_FROM_LAST = 1000
+_LABEL_WIDTH = 10
 NO_NOTE: Span = ("", "")
 
 
 def bar_scale(entries: Sequence[Entry]) -> int:
-    """The size that fills a bar. Two giants may run off it, or they would flatten all the rest."""
+    """Returns the size that fills a bar. Two giants may run off it, or they would flatten all the rest."""
     sizes = nlargest(3, [entry.tokens for entry in entries[-_SCALE_FROM_LAST:] if entry.item.recorded]) or [1]
     return min(sizes[0], 2 * sizes[-1]) or 1
 
@@ -52,18 +54,25 @@ def title_of(item: Item, cwd: str) -> str:
         title = _MARKDOWN_SIGNS.sub("", title).lstrip() or "(empty)"
     if item.tool.role is Role.READ and title.endswith(Path(item.path).name) and item.tool.line_range != ALL_LINES:
         title += _line_range(item.tool.line_range)
-    return f"(cleared) {title}" if item.cleared else f"(failed) {title}" if item.failed else title
+    return f"({result_word(item)}) {title}" if item.cleared or item.failed else title
+
+
+def result_word(item: Item) -> str:
+    """Returns how a tool call ended, in a word."""
+    if item.cleared:
+        return "cleared"
+    return item.tool.outcome if item.failed else "result"
 
 
 def _line_range(asked: range) -> str:
     return f":{asked.start}-{'end' if asked.stop == ALL_LINES.stop else asked.stop - 1}"
 
 
-def item_name(item: Item, fate: Fate | None = None, width: int = 12) -> Line:
-    """Its sign and its label, in the colour of its layer."""
+def item_name(item: Item, fate: Fate | None = None) -> Line:
+    """Returns its sign and its label, in the colour of its layer."""
     hue = layer_hue(item.layer)
     sign = FATE_SIGN[fate] if fate else (_KIND_SIGN.get(item.kind, " "), hue)
-    return [sign, (f" {fit(label_of(item), width)} ", f"bold {hue}" if item.typed else hue)]
+    return [sign, (f" {fit(label_of(item), _LABEL_WIDTH)} ", f"bold {hue}" if item.typed else hue)]
 
 
 def item_row(
@@ -74,25 +83,36 @@ def item_row(
     fate: Fate | None = None,
     note: Span = NO_NOTE,
     note_width: int = 0,
+    title: str = "",
 ) -> Line:
+    """Draws a message. A `title` stands in place of its own, and of its label."""
     item = entry.item
     is_going = fate in (Fate.ARCHIVE, Fate.DROP)
-    label_width = 9 if width < 56 else 10 if width < 80 else 12
-    bar_width = 2 if width < 48 else 4 if width < 60 else 8 if width < 100 else 16
-    size_bar = bar(entry.tokens / max(largest, 1), bar_width)
-    right = [
-        (fit(f" {note[0]}", note_width), note[1]),
-        (f" {size_bar.replace('█', '░')}", "ok") if is_going else (f" {size_bar}", layer_hue(item.layer)),
-        (f"{figure(entry.tokens, entry.measured):>8}", "" if entry.measured else "muted"),
+    columns = [
+        Column("message"),
+        Column("note", note_width, shown_from=0 if note_width else width + 1),
+        Column("size", 16 if width >= 100 else 8, shown_from=56),
+        Column("tokens", 7, right=True),
     ]
-    name, title = item_name(item, fate, label_width), title_of(item, cwd)
+    message_width, _, bar_width, _ = column_widths(columns, width)
+    name = item_name(item, fate)
+    if title:
+        name[1] = (" " * (_LABEL_WIDTH + 2), "")
+    title = title or title_of(item, cwd)
     if item.path and item.tool.role in _ROLES_OF_FILES and not (item.failed or item.cleared):
-        title = cut_at_start(title, width - width_of([*name, *right]))
-    return spread([*name, (title, "muted" if is_going else _title_tone(item))], right, width)
+        title = cut_at_start(title, message_width - _LABEL_WIDTH - 3)
+    size = (bar(entry.tokens / max(largest, 1), bar_width), layer_hue(item.layer))
+    if is_going:
+        size = (size[0].replace("█", "░"), "ok")
+    message = [*name, (title, "muted" if is_going else _title_tone(item))]
+    tokens = (figure(entry.tokens, entry.measured), "" if entry.measured else "muted")
+    return table_row(columns, [message, [note], [size], [tokens]], width)
 
 
 def _title_tone(item: Item) -> str:
     is_aside = item.kind in (Kind.TOOL_USE, Kind.REMINDER, Kind.THINKING) and item.topic is not Topic.REPORT
     if is_aside or item.cleared or not item.recorded:
         return "muted"
-    return "danger" if item.failed else "bold" * item.typed
+    if item.failed:
+        return "danger" if item.tool.outcome is Outcome.FAILED else "warn"
+    return "bold" if item.typed else ""

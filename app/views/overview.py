@@ -5,31 +5,33 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from ctxvet.ledger.models import short_name
 from ctxvet.ledger.thresholds import Thresholds
-from ctxvet.session.context import Call, History, moment
+from ctxvet.session.context import History, moment
 from ctxvet.session.items import Layer
 from ctxvet.text import figure, one_line, plural, short
 from ctxvet.widgets.chart import COMPACTION, Series, Stack
 from ctxvet.widgets.gauge import Band, Mark, draw_gauge
 from ctxvet.widgets.lines import Line, Span, bar, fit, flowed, joined, width_of
+from ctxvet.widgets.palette import PATTERN, SWATCH
 from ctxvet.workflow.sessions.open_session import Snapshot
 
-# Neighbours differ in pattern as well as in colour.
-LAYER_LOOK: dict[Layer, Span] = {
+# Each layer has a hue, and a pattern that stands in for it where there is no colour.
+_LAYER_LOOKS = {
     Layer.SYSTEM: ("▓", "slate"),
     Layer.TOOLS: ("▒", "steel"),
     Layer.PREFIX: ("▓", "slate"),
     Layer.MEMORY: ("▄", "sand"),
-    Layer.SKILLS: ("▀", "sand"),
+    Layer.SKILLS: ("▀", "olive"),
     Layer.SUMMARY: ("▞", "pink"),
     Layer.USER: ("▆", "ok"),
     Layer.ASSISTANT: ("▀", "cyan"),
     Layer.THINKING: ("▚", "violet"),
     Layer.TOOL_CALLS: ("▒", "orange"),
     Layer.TOOL_RESULTS: ("█", "teal"),
-    Layer.IMAGES: ("▞", "pink"),
-    Layer.REMINDERS: ("▄", "steel"),
+    Layer.IMAGES: ("▞", "accent"),
+    Layer.REMINDERS: ("▄", "brown"),
     Layer.UNEXPLAINED: ("▒", "muted"),
 }
+LAYER_LOOK = {layer: (glyph, f"{PATTERN} {hue}") for layer, (glyph, hue) in _LAYER_LOOKS.items()}
 _LAYER_NAMES = {
     Layer.PREFIX: "system + tools",
     Layer.USER: "your prompts",
@@ -45,7 +47,7 @@ STATE_TONE = {
     "blocking": "pink",
 }
 CACHE_MISS = ("×", "warn")
-_DAY_SECONDS = 86_400
+_LABELLED_FIRST = ("auto_compact", "warning", "error", "soft", "blocking")
 
 
 def layer_name(layer: Layer) -> str:
@@ -53,7 +55,13 @@ def layer_name(layer: Layer) -> str:
 
 
 def layer_hue(layer: Layer) -> str:
-    return LAYER_LOOK[layer][1]
+    return _LAYER_LOOKS[layer][1]
+
+
+def layer_key(layer: Layer) -> Span:
+    """Returns the swatch that stands for a layer in a legend."""
+    glyph, hue = _LAYER_LOOKS[layer]
+    return glyph, f"{SWATCH} {hue}"
 
 
 def dollars(amount: float) -> str:
@@ -61,7 +69,7 @@ def dollars(amount: float) -> str:
 
 
 def clock(timestamp: str, pattern: str = "%H:%M") -> str:
-    """In local time; empty where the transcript gives none."""
+    """Returns the local time, or nothing where the transcript gives none."""
     seconds = moment(timestamp)
     return time.strftime(pattern, time.localtime(seconds)) if seconds > 0 else ""
 
@@ -77,40 +85,31 @@ def identity(snapshot: Snapshot) -> Line:
 
 
 def headline(snapshot: Snapshot, width: int) -> Line:
-    """The longest wording that fits. With a width of 0, the usual one."""
+    """Returns the size, the state and the room left. Given the width, it says how many calls would fit."""
     ledger, thresholds, state = snapshot.ledger, snapshot.thresholds, snapshot.state
-    is_assumed = thresholds.source.startswith("assumed")
-    size = [
-        (figure(ledger.total, ledger.measured), "bold"),
-        (f" of {thresholds.window:,}{' (assumed)' * is_assumed}  ", ""),
-        (f" {state_name(state).upper()} ", f"bold reverse {STATE_TONE[state]}"),
-    ]
-    usual, brief = ([*size, (f"  {wording}", "")] for wording in _room_left(snapshot))
-    if not width:
-        return usual
-    full = usual if is_assumed else [*usual, (f"   window from {thresholds.source}", "muted")]
-    return next((line for line in (full, usual) if width_of(line) <= width), brief)
-
-
-def _room_left(snapshot: Snapshot) -> tuple[str, str]:
-    """In the usual wording, and in a brief one."""
-    goal = "auto-compact" if snapshot.thresholds.automatic else "the limit"
+    assumed = " (assumed)" if thresholds.source.startswith("assumed") else ""
+    goal = "auto-compact" if thresholds.automatic else "the limit"
     left, calls = snapshot.tokens_left, snapshot.calls_left
-    if left <= 0:
-        return f"{short(-left)} past {goal}", f"{short(-left)} over"
-    if not calls:
-        return f"{short(left)} to {goal}", f"{short(left)} left"
-    return f"{short(left)} to {goal}, about {plural(calls, 'more call')}", f"~{plural(calls, 'call')} left"
+    line = [
+        (figure(ledger.total, ledger.measured), "bold"),
+        (f" of {thresholds.window:,}{assumed}  ", ""),
+        (f" {state_name(state).upper()} ", f"bold reverse {STATE_TONE[state]}"),
+        (f"  {short(abs(left))} {'to' if left > 0 else 'past'} {goal}", "muted"),
+    ]
+    longer = [*line, (f", ~{plural(calls or 0, 'call')}", "muted")]
+    return longer if calls and (not width or width_of(longer) <= width) else line
 
 
 def marks(thresholds: Thresholds) -> list[Mark]:
+    """Returns the lines, with those first that most need a label."""
     named = thresholds.by_name()
     if named["error"] == named["warning"]:
         del named["error"]
     found = []
-    for name, at in named.items():
+    for name in sorted(named, key=_LABELLED_FIRST.index):
         label = "warning/error" if name == "warning" and "error" not in named else state_name(name)
-        found.append(Mark(at, f"{label} {short(at)}{' →' * (at > thresholds.window)}", STATE_TONE[name]))
+        beyond = " →" if named[name] > thresholds.window else ""
+        found.append(Mark(named[name], f"{label} {short(named[name])}{beyond}", STATE_TONE[name]))
     return found
 
 
@@ -121,21 +120,21 @@ def gauge(layers: Mapping[Layer, int], thresholds: Thresholds, width: int, freed
 
 
 def share_row(look: Span, name: str, tokens: int, total: int, largest: int, width: int) -> Line:
-    """Shares are always marked as estimates: a measured total is split among layers by estimate."""
+    """Draws a share, always as an estimate: even a measured total is split among layers by estimate."""
     room = min(max(width - 31, 0) * 2 // 3, 24)
     return [
-        (f"{look[0]} ", look[1]),
+        look,
+        (" ", ""),
         (fit(name, width - 13 - (room + 1 if room else 0)), ""),
-        *([(bar(tokens / largest, room) + " ", look[1])] if room else []),
+        *([(bar(tokens / largest, room) + " ", look[1].removeprefix(PATTERN))] if room else []),
         (f"{'~' + short(tokens):>7}", ""),
         (f"{tokens / total:>4.0%}" if tokens < total else " all", "muted"),
     ]
 
 
 def legend(layers: Mapping[Layer, int], width: int) -> list[Line]:
-    """Largest first."""
     ranked = sorted(layers.items(), key=lambda pair: -pair[1])
-    keys = ([LAYER_LOOK[layer], (f" {layer_name(layer)} ", ""), (f"~{short(size)}", "muted")] for layer, size in ranked)
+    keys = ([layer_key(layer), (f" {layer_name(layer)} ", ""), (f"~{short(size)}", "muted")] for layer, size in ranked)
     return flowed(keys, width)
 
 
@@ -146,45 +145,28 @@ def timeline(
     cursor: int | None,
     layers: Sequence[Mapping[Layer, int]] = (),
 ) -> Series:
-    """The size of each call, stacked by `layers`. `missed` and `cursor` are indexes of calls."""
-    sizes = [call.input for call in history.calls]
-    peak = max(sizes, default=0)
-    # A session far below its window would be a flat line at the window's scale.
-    top = thresholds.auto_compact if peak > thresholds.soft * 0.8 else peak
-    first = (thresholds.auto_compact, thresholds.warning)
-    levels = sorted(marks(thresholds), key=lambda mark: (mark.at != first[0], mark.at != first[1]))
-    highest = f"peak {short(peak)}"
-    captions = [f"tokens per call, {highest} at call {sizes.index(peak) + 1:,}", highest] if peak else []
-    series = Series(sizes, top, levels, cursor=cursor, captions=captions)
-    return stacked(along_calls(series, history, missed), layers)
+    """Returns the size of each call, stacked by `layers`. `missed` and `cursor` are indexes of calls."""
 
-
-def stacked(series: Series, layers: Sequence[Mapping[Layer, int]]) -> Series:
     def stack(index: int) -> Stack:
         # A call that came since the layers were worked out looks like the last that they hold.
         return [(size, layer_hue(layer)) for layer, size in layers[min(index, len(layers) - 1)].items()]
 
-    return series._replace(stack=stack) if layers else series
+    sizes = [call.input for call in history.calls]
+    peak = max(sizes, default=0)
+    # A session far below its window would be a flat line at the window's scale.
+    top = thresholds.auto_compact if peak > thresholds.auto_compact * 0.7 else peak
+    caption = f"tokens a call, peak {short(peak)}" if peak else ""
+    series = Series(sizes, top, marks(thresholds)[:1], cursor=cursor, caption=caption, stack=stack if layers else None)
+    return along_calls(series, history, missed)
 
 
 def along_calls(series: Series, history: History, missed: Iterable[int]) -> Series:
-    """Give a series with a value for each call the axis of calls and time, with cache misses and compactions."""
+    """Gives a series with a value for each call its times, its cache misses and its compactions."""
     calls = history.calls
     events = dict.fromkeys(missed, CACHE_MISS)
     events |= {min(before, len(calls) - 1): COMPACTION for before, _ in history.compactions}
-    pattern = clock_pattern(calls)
-
-    def tick(index: int) -> list[str]:
-        number = f"{index + 1:,}" if index else "call 1"
-        time_of_day = clock(calls[index].time, pattern)
-        return [f"{number} · {time_of_day}", number] if time_of_day else [number]
-
-    return series._replace(events=events, tick=tick)
-
-
-def clock_pattern(calls: Sequence[Call]) -> str:
-    """With the day, where the time alone would be ambiguous."""
-    seconds = moment(calls[-1].time) - moment(calls[0].time) if calls else 0
-    if not calls or clock(calls[0].time, "%Y%j") == clock(calls[-1].time, "%Y%j"):
-        return "%H:%M"
-    return "%a %H:%M" if seconds < 6 * _DAY_SECONDS else "%b %d"
+    if not calls:
+        return series
+    first, last = calls[0].time, calls[-1].time
+    pattern = "%H:%M" if clock(first, "%F") == clock(last, "%F") else "%b %d %H:%M"
+    return series._replace(events=events, ends=(clock(first, pattern), clock(last, pattern)))

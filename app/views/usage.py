@@ -14,7 +14,7 @@ from ctxvet.workflow.usage.findings import Finding
 from ctxvet.workflow.usage.totals import Scope, Total, Usage
 
 from .findings import MISS_CAUSES, finding_detail, finding_title
-from .inspector.outline import name_width, percent, ranked_line
+from .inspector.outline import fixed, ranked
 from .inspector.sources import source_label
 from .overview import dollars, layer_hue, layer_name
 from .sparkline import sparkline
@@ -120,30 +120,20 @@ def _layers(usage: Usage, width: int) -> Iterator[Paragraph]:
     for source, total in usage.sources.items():
         layers[source.layer].cost += total.cost
         layers[source.layer].carried_tokens += total.carried_tokens
-    ranked = sorted(layers.items(), key=lambda pair: -_share(pair[1], usage))
-    for layer, total in ranked:
-        length = _share(total, usage) / (_share(ranked[0][1], usage) or 1)
-        name: Line = [(layer_name(layer), "")]
-        yield Paragraph(ranked_line(name, length, layer_hue(layer), _figures(total, usage), width))
+    for layer, total in sorted(layers.items(), key=lambda pair: -_share(pair[1], usage)):
+        name = fixed([(layer_name(layer), "")])
+        yield Paragraph(ranked(name, dollars(total.cost), _share(total, usage), 1, layer_hue(layer))(width))
 
 
 def _source(source: Source, total: Total, usage: Usage, width: int) -> Paragraph:
-    figures = _figures(total, usage)
-    cwd = total.seen_in.cwd if total.seen_in else ""
-    name = source_label(source, cwd, name_width(figures, width))
-    if source.layer is Layer.TOOL_CALLS:
-        name = [source_label(source, cwd, name_width(figures, width) - len(_INPUT))[0], (_INPUT, "muted")]
-    length = _share(total, usage) / (_share(next(iter(usage.sources.values())), usage) or 1)
-    return Paragraph(ranked_line(name, length, layer_hue(source.layer), figures, width), subject=total)
+    name = source_label(source, total.seen_in.cwd if total.seen_in else "")
+    largest = _share(next(iter(usage.sources.values())), usage) or 1
+    draw = ranked(name, dollars(total.cost), _share(total, usage), largest, layer_hue(source.layer))
+    return Paragraph(draw(width), subject=total)
 
 
 def _share(total: Total, usage: Usage) -> float:
     return total.cost / usage.cost if usage.cost else total.carried_tokens / (usage.carried_tokens or 1)
-
-
-def _figures(total: Total, usage: Usage) -> Line:
-    rest = f"{percent(_share(total, usage), 1):>5}{short(total.carried_tokens):>7}"
-    return [(f"{dollars(total.cost):>10}", ""), (rest, "muted")]
 
 
 def _prefix(usage: Usage, width: int) -> Iterator[Paragraph]:
@@ -151,7 +141,7 @@ def _prefix(usage: Usage, width: int) -> Iterator[Paragraph]:
     if not prefix.carried_tokens:
         return
     yield from _heading("The prefix", "system prompt, tools, memory, skills")
-    share = percent(prefix.carried_tokens, usage.carried_tokens)
+    share = f"{prefix.carried_tokens / usage.carried_tokens:.0%}"
     yield Paragraph([(f"{share} of all tokens sent, for ~{dollars(prefix.cost)}.", "")], subject=prefix)
     if len(days) > 1:
         first, last = (f"{date.fromisoformat(day):%b %d} ~{short(tokens)}" for day, tokens in (days[0], days[-1]))

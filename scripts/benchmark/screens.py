@@ -8,14 +8,14 @@ from .terminal import Terminal
 from .timing import CTXVET, Home, spread
 
 UP = b"\x1b[A"
-_SETTLED = "from memory"
+_SETTLED = "Would free"
 _CURSOR = "▌"
 # Each key, and what shows that its screen has its content.
 _OPENINGS = {
-    "sources": (b"S", "Largest sources"),
+    "sources": (b"S", r"\d%"),
     "conversation": (b"C", r"calls?\b"),
     "cost": (b"$", "cache"),
-    "micro-compact": (b"m", "PREVIEW"),
+    "fold": (b"f", "PREVIEW"),
     "review": (b"c", "Goal"),
     "replay": (b"r", r"call \d"),
 }

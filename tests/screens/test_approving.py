@@ -15,14 +15,14 @@ async def test_micro_compact_clears_what_was_chosen_and_can_be_undone(built, sou
         assert cleared(app) == built.ids[:7]
         await app.press("plus", "plus")
         assert cleared(app) == built.ids[:5]
-        screen.jump_to(screen.state.preview.cleared[0].id)
+        screen.list.select(screen.state.preview.cleared[0].id)
         await app.press("space", until="Kept: your choice")
-        screen.jump_to(screen.state.preview.cleared[0].id)
+        screen.list.select(screen.state.preview.cleared[0].id)
         await app.press("p", until="Kept: pinned")
         assert cleared(app) == built.ids[2:5]
-        await app.press("u")
+        await app.press("p")
         assert cleared(app) == built.ids[1:5]
-        await app.press("U", "a", "escape")
+        await app.press("p", "a", "escape")
         assert not written(source)
         predicted = screen.state.preview.result.after
         await app.press("a", "y", until="claude --resume")
@@ -30,8 +30,8 @@ async def test_micro_compact_clears_what_was_chosen_and_can_be_undone(built, sou
         assert [item.tool_use_id for item in after.session.items if item.cleared] == built.ids[2:5]
         assert after.ledger.total == predicted
         await app.press("enter", "h", until="3 results cleared")
-        await app.press("enter", "enter", until="compute(")
-        await app.press("escape", "u", "y", until=f"claude --resume {built.id}")
+        await app.press("down", "enter", until="compute(")
+        await app.press("escape", "up", "u", "y", until=f"claude --resume {built.id}")
     assert source.read_bytes() == original
 
 
@@ -41,7 +41,7 @@ async def test_a_range_a_whole_tool_and_the_api_rules(built, source, open_path):
         assert cleared(app) == built.ids[-2:-1]
         await app.press("end", "up", "T", "T")
         assert cleared(app) == built.ids
-        await app.press("w", "up", "enter", "x", until="clear_thinking_20251015")
+        await app.press("w", "end", "enter", "x", until="clear_thinking_20251015")
 
 
 async def test_an_edited_checkpoint_is_written_with_what_arrived_meanwhile(built, source, open_path):

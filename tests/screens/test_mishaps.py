@@ -60,7 +60,7 @@ async def test_a_crossed_line_and_a_held_compaction_reach_a_past_call_and_anothe
     async with driving(opened := open_path(source)) as app:
         bells = []
         app.app.bell = lambda: bells.append(True)
-        await app.press("left_square_bracket", "A", until="holds no compaction")
+        await app.press("left_square_bracket", "M", until="Memory")
         built.size = 150_000
         built.reply("That was large.")
         built.write(source.parent)

@@ -1,4 +1,4 @@
-"""The memory, history and audit screens."""
+"""The memory, and the list of past compactions."""
 
 from msgspec.structs import replace
 
@@ -44,19 +44,19 @@ async def test_the_history_marks_what_nobody_reviewed_and_shows_its_text(source,
     async with driving(opened, (60, 30)) as app:
         await app.press("h", until="1 unreviewed")
         assert app.text.count("UNREVIEWED") == 1
-        await app.press("enter", "enter", until=RULE)
+        await app.press("down", "enter", until=RULE)
 
 
 async def test_the_audit_shows_losses_first_and_folds_what_was_kept(open_path):
     async with driving(open_path(FOLDER / "ratelimit.jsonl"), (80, 24)) as app:
         await app.press("A", until="Never rate-limit")
-        assert "new dependencies" not in app.text
-        await app.press("end", "enter", until="Do not add any new dependencies.")
-        await app.press("s", until="Primary Request and Intent")
+        assert "✓ verbatim" not in app.text
+        await app.press("end", "up", "enter", until="Do not add any new dependencies.")
+        await app.press("escape", "home", "z", until="Primary Request and Intent")
 
 
 async def test_the_audit_finds_a_source_in_the_file_that_a_checkpoint_came_from(source, open_path):
     async with driving(open_path(approve(open_path(source)).path)) as app:
-        await app.press("A", until="kept word for word")
-        await app.press("end", "enter", "down", "enter", until="─ Source ─")
+        await app.press("h", until=" verbatim ›")
+        await app.press("end", "up", "enter")
         await app.until(f"Tidy the parser. {RULE}")

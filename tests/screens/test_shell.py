@@ -170,4 +170,4 @@ async def test_every_screen_opens_on_real_sessions(corpus, open_path):
                 await app.press(*keys.split())
                 while len(app.app.screen_stack) > 1:
                     await app.press("escape")
-                app.app.screen.reset()
+                await app.press(*["escape"] * 3)

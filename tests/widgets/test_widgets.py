@@ -3,11 +3,11 @@ from hypothesis import strategies as st
 
 from ctxvet.text import printable, short
 from ctxvet.widgets.chart import COMPACTION, Series, column_of, draw_chart, span_at
-from ctxvet.widgets.flame import Block, draw_flame, lay_out
 from ctxvet.widgets.gauge import Band, Mark, draw_gauge
 from ctxvet.widgets.highlight import highlighted_lines
 from ctxvet.widgets.lines import clip, width_of, wrap
 from ctxvet.widgets.markdown import markdown_lines
+from ctxvet.widgets.table import Column, table_heading, table_row
 
 LINES = st.lists(st.tuples(st.text("ab 宽é[]", max_size=40), st.sampled_from(["", "ok"])), max_size=5)
 
@@ -70,16 +70,9 @@ def test_a_compaction_wins_a_shared_column_over_other_marks_and_the_cursor():
 
 
 def test_the_gauge_leaves_out_the_label_that_is_crowded():
-    names = {700: "soft", 947: "warning", 967: "auto-compact", 977: "blocking"}
+    names = {967: "auto-compact", 947: "warning", 700: "soft", 977: "blocking"}
     rows = draw_gauge([], [Mark(at, name, "") for at, name in names.items()], 1000, 78)
-    assert all(name in "".join(map(joined, rows)) for name in ("soft", "auto-compact", "blocking"))
-
-
-def test_a_small_context_in_a_large_window_is_drawn_again_enlarged():
-    bands = [Band(20_000, "a", ""), Band(7_000, "b", ""), Band(40_000, "c", "")]
-    bar, _, enlarged = map(joined, draw_gauge(bands, [Mark(700_000, "soft 700k", "")], 1_000_000, 80))
-    assert bar.startswith("aaccc·")
-    assert [enlarged.count(glyph) for glyph in "abc"] == [13, 5, 27]
+    assert all(name in "".join(map(joined, rows)) for name in ("soft", "auto-compact", "warning"))
 
 
 @given(st.integers(1, 500), st.integers(1, 200))
@@ -92,22 +85,17 @@ def test_a_stack_shares_its_column_by_size():
     assert [row[0] for row in draw_chart(series, 1, 4)[:3]] == [("█", "teal"), ("▂", "slate on_teal"), ("█", "slate")]
 
 
-def test_the_axis_is_labelled_at_round_numbers_and_hides_no_event():
-    series = Series([1] * 50, 1, events={40: COMPACTION}, tick=lambda index: [f"#{index + 1}"])
-    axis = joined(draw_chart(series, 100, 3)[-1])
-    assert (axis.index("┴#1 "), axis.index("┴#20 "), axis.index("▼"), axis.index("┴#42 ")) == (0, 38, 80, 82)
+def test_the_ends_of_a_chart_are_labelled_under_its_columns():
+    series = Series([1] * 3, 1, ends=("08:00", "09:30"))
+    assert joined(draw_chart(series, 30, 6)[-1]) == "08:00        09:30"
 
 
-@given(st.lists(st.integers(0, 1000), max_size=30), st.integers(0, 120), st.integers(1, 3))
-def test_the_map_fills_its_width_and_keeps_children_under_their_parents(sizes, width, thickness):
-    def block(key, size):
-        return Block(key, size, "宽 name", "~1", "teal", lambda: [block("a", size - size // 3), block("b", size // 3)])
-
-    levels = lay_out([block(str(n), size) for n, size in enumerate(sorted(sizes, reverse=True))], sum(sizes), width, 3)
-    assert sum(len(placed.columns) for placed in levels[0]) == (width if sum(sizes) else 0)
-    columns = {placed.path: set(placed.columns) for level in levels for placed in level}
-    assert all(held <= columns[path[:-1]] for path, held in columns.items() if len(path) > 1)
-    assert all(width_of(row) == width for row in draw_flame(levels, width, "0", thickness))
+def test_a_table_gives_the_rest_to_one_column_and_leaves_out_what_has_no_room():
+    columns = [Column("name"), Column("bar", 4, shown_from=20), Column("n", 3, right=True)]
+    cells = [[("宽 name", "")], [("##", "")], [("7", "")]]
+    assert joined(table_heading(columns, 20)) == "name        bar    n"
+    assert joined(table_row(columns, cells, 20)) == "宽 name     ##     7"
+    assert joined(table_row(columns, cells, 9)) == "宽 n…   7"
 
 
 def test_markdown_keeps_tags_link_targets_and_the_shape_of_a_table():

@@ -1,18 +1,17 @@
 """What a live session has to tell the person, on whichever screen they are."""
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING
+
+from textual.widgets import TextArea
 
 from ctxvet.screens.base import Page
+from ctxvet.store.mailbox import Hold
 from ctxvet.text import one_line
 from ctxvet.views.overview import state_name
 from ctxvet.workflow.sessions.open_session import OpenSession
 
 from .follower import DELETED
-from .state import State
-
-if TYPE_CHECKING:
-    from ctxvet.store.mailbox import Hold
+from .state import InspectorState
 
 _PATIENCE_SECONDS = 0.5
 _LONG_NOTICE_SECONDS = 15
@@ -23,10 +22,10 @@ class Alerts:
 
     def __init__(self, page: Page, opened: OpenSession, review: Callable[[], object]) -> None:
         self._page, self._opened, self._review = page, opened, review
-        self.is_unreviewed = False  # the gate holds a compaction that no review has shown yet
+        self.is_unreviewed = False  # The gate holds a compaction that no review has shown yet.
 
-    def announce(self, earlier: State, state: State) -> None:
-        before, now = earlier.surroundings, state.surroundings
+    def announce(self, earlier: InspectorState, state: InspectorState) -> None:
+        before, now = earlier.status, state.status
         if state.grew_at != earlier.grew_at:
             self._crossed_line(earlier, state)
         if now.trouble not in ("", DELETED, before.trouble):
@@ -38,19 +37,19 @@ class Alerts:
         if now.hold != before.hold:
             self._held(now.hold, is_new=not (now.hold and before.hold and now.hold.id == before.hold.id))
 
-    def _crossed_line(self, earlier: State, state: State) -> None:
+    def _crossed_line(self, earlier: InspectorState, state: InspectorState) -> None:
         page, order = self._page, ["ok", *state.live.thresholds.by_name()]
         if earlier.live.state not in order or order.index(state.live.state) <= order.index(earlier.live.state):
             return
         text = f"The session crossed the {state_name(state.live.state)} line."
         if page.is_active and not state.call:
-            text += f" {page.key('inspector.micro')} previews micro-compact,"
+            text += f" {page.key('inspector.deep')} previews a fold,"
             text += f" {page.key('inspector.checkpoint')} drafts a checkpoint."
         page.app.bell()
-        page.app.clear_notifications()  # one fast turn can cross four lines
+        page.app.clear_notifications()  # One fast turn can cross four lines.
         page.notify(text, severity="warning", markup=False, timeout=_LONG_NOTICE_SECONDS)
 
-    def _held(self, hold: "Hold | None", is_new: bool) -> None:
+    def _held(self, hold: Hold | None, is_new: bool) -> None:
         from ctxvet.screens.review.screen import ReviewScreen
 
         stack = self._page.app.screen_stack
@@ -68,9 +67,7 @@ class Alerts:
             self._page.tell(f"{agent} wants to compact, and is held. The review opens when you are done here.")
 
     def _review_when_free(self) -> None:
-        """Never over a question or a text field: the next keys would approve or reject it unseen."""
-        from textual.widgets import TextArea
-
+        """Opens the review, but never over a question or a text field: the next keys would answer it unseen."""
         app = self._page.app
         if not self.is_unreviewed:
             return

@@ -10,26 +10,29 @@ from textual.message_pump import MessagePump
 
 from ctxvet.errors import CtxvetError
 from ctxvet.screens.base import explain
+from ctxvet.store.mailbox import folder_of
+from ctxvet.store.watch import changes
+from ctxvet.workflow.holds import is_gated, pending_request
 from ctxvet.workflow.sessions.open_session import OpenSession, Snapshot
 
-from .state import Surroundings
+from .state import LiveStatus
 
 DELETED = "file deleted"
-_LEAST_REST, _REST_FACTOR = 2, 200  # between two looks for a newer session
+_LEAST_REST, _REST_FACTOR = 2, 200  # The finder rests so long between two looks for a newer session.
 
 
 class Followed(Message, bubble=False):
-    """The session has a new snapshot, or its surroundings have changed."""
+    """The session has a new snapshot, or its status has changed."""
 
-    def __init__(self, surroundings: Surroundings) -> None:
+    def __init__(self, status: LiveStatus) -> None:
         super().__init__()
-        self.surroundings = surroundings
+        self.status = status
 
     def can_replace(self, message: Message) -> bool:
         return isinstance(message, Followed)
 
 
-class Successors:
+class SuccessorFinder:
     """Finds a session of the same project that began after this one was opened, as after a /clear."""
 
     def __init__(self, opened: OpenSession) -> None:
@@ -55,7 +58,7 @@ class Successors:
                 other = OpenSession.at_ref(opened.workspace, candidate.ref)
                 session = other.glance().session
             except (CtxvetError, OSError):
-                continue  # it is still being made
+                continue  # It is still being made.
             # One that ctxvet wrote counts once the client has resumed it.
             if session.calls or (session.items and not session.origin):
                 self._known.add(candidate.id)
@@ -67,11 +70,11 @@ class Follower:
 
     def __init__(self, opened: OpenSession, listener: MessagePump, finds_successors: bool) -> None:
         self._opened, self._listener = opened, listener
-        self._successors = Successors(opened) if finds_successors else None
+        self._successors = SuccessorFinder(opened) if finds_successors else None
         self._stop = threading.Event()
         self._thread = threading.Thread(target=self._run, name="follower", daemon=True)
         self._posted: Snapshot | None = None
-        self._surroundings = Surroundings()
+        self._status = LiveStatus()
         self._last_error = ""
 
     def start(self) -> None:
@@ -80,7 +83,7 @@ class Follower:
     def stop(self) -> None:
         self._stop.set()
         if self._thread.is_alive():
-            self._thread.join(0.2)  # the watcher's own thread must not outlive the interpreter
+            self._thread.join(0.2)  # The watcher's own thread must not outlive the interpreter.
 
     def stop_finding_successors(self) -> None:
         self._successors = None
@@ -95,36 +98,31 @@ class Follower:
 
     def _follow(self) -> None:
         self._look()
-        from ctxvet.store.mailbox import folder_of
-        from ctxvet.store.watch import changes
-
         watched = self._opened.ref.location
         for _ in changes(watched, self._stop, folder_of(self._opened.workspace.data)):
             self._look()
-            if self._opened.ref.location != watched:  # its client has moved it
+            if self._opened.ref.location != watched:  # Its client has moved it.
                 return
 
     def _look(self) -> None:
         opened = self._opened
         try:
             if opened.refresh() is not self._posted:
-                self._post(self._surroundings)  # the new rows need not wait for the rest
-            from ctxvet.workflow.holds import is_gated, pending_request
-
+                self._post(self._status)  # The new rows need not wait for the rest.
             successor = finder.newest() if (finder := self._successors) else None
-            self._post(Surroundings("", pending_request(opened), is_gated(opened), successor))
+            self._post(LiveStatus("", pending_request(opened), is_gated(opened), successor))
             self._last_error = ""
         except Exception as error:
             self._report(error)
 
     def _report(self, error: Exception) -> None:
-        if repr(error) != self._last_error:  # or it would be logged every second
+        if repr(error) != self._last_error:  # Otherwise it would be logged every second.
             self._last_error = repr(error)
             trouble = DELETED if isinstance(error, FileNotFoundError) else explain(error)
-            self._post(replace(self._surroundings, trouble=trouble, hold=None, gated=False))
+            self._post(replace(self._status, trouble=trouble, hold=None, gated=False))
 
-    def _post(self, surroundings: Surroundings) -> None:
+    def _post(self, status: LiveStatus) -> None:
         snapshot = self._opened.snapshot
-        if snapshot is not self._posted or surroundings != self._surroundings:
-            self._posted, self._surroundings = snapshot, surroundings
-            self._listener.post_message(Followed(surroundings))
+        if snapshot is not self._posted or status != self._status:
+            self._posted, self._status = snapshot, status
+            self._listener.post_message(Followed(status))

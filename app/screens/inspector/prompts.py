@@ -2,27 +2,24 @@
 
 from collections import Counter
 from collections.abc import Awaitable, Callable, Sequence
-from typing import TYPE_CHECKING
 
 from ctxvet.ledger.entries import Ledger
+from ctxvet.sample_sessions import NAMES
 from ctxvet.screens.base import Page
+from ctxvet.screens.dialogs import Choose, Prompt
 from ctxvet.session.context import History
 from ctxvet.text import one_line, short
 from ctxvet.views.content import copyable
-from ctxvet.views.inspector.outline import Row
+from ctxvet.views.inspector.outline import Place, Row, View
 from ctxvet.views.items import tool_name
 from ctxvet.views.overview import layer_name
 from ctxvet.widgets.lines import Line
+from ctxvet.workflow.sessions.demo import Demo
 from ctxvet.workflow.sessions.open_session import OpenSession
-
-if TYPE_CHECKING:
-    from ctxvet.workflow.sessions.demo import Demo
 
 
 def ask_for_filter(page: Page, ledger: Ledger, then: Callable[..., object]) -> None:
-    """`then` takes a `layer` and a `tool`."""
-    from ctxvet.screens.dialogs import Choose
-
+    """Calls `then` with a `layer` and a `tool`."""
     sizes: Counter[str] = Counter()
     for entry in ledger.entries:
         sizes[entry.item.tool.name] += entry.tokens
@@ -43,25 +40,28 @@ def _option(kind: str, tokens: int, name: str) -> Line:
     return [(f"{kind:<6}{'~' + short(tokens):>7}  ", "muted"), (name, "")]
 
 
-def ask_for_query(page: Page, last: str, then: Callable[[str], object]) -> Awaitable[None]:
-    """Await it, so that what is typed ahead goes into the prompt."""
-    from ctxvet.screens.dialogs import Prompt
+def ask_for_query(page: Page, last: str, show: Callable[[Place], object]) -> Awaitable[None]:
+    """Opens a prompt. Await it, so that what is typed ahead goes there."""
 
-    prompt = Prompt("Search the full text of the whole session", last, 'words, or "words in a row"')
-    return page.ask(prompt, lambda query: query and query.strip() and then(query.strip()))
+    def answered(query: str | None) -> None:
+        if query and query.strip():
+            show(Place(view=View.SEARCH, query=query.strip()))
 
-
-def ask_for_call(page: Page, history: History | None, then: Callable[[str], object]) -> Awaitable[None]:
-    from ctxvet.screens.dialogs import Prompt
-
-    prompt = Prompt("Go to call", hint=f"1 to {len(history.calls):,}" if history else "")
-    return page.ask(prompt, lambda text: text and then(text))
+    return page.ask(Prompt("Search the full text of the whole session", last, 'words, or "words in a row"'), answered)
 
 
-def ask_for_sample(page: Page, demo: "Demo") -> None:
-    from ctxvet.sample_sessions import NAMES
-    from ctxvet.screens.dialogs import Choose
+def ask_for_call(page: Page, history: History | None, then: Callable[[int], object]) -> Awaitable[None]:
+    def answered(text: str | None) -> None:
+        digits = (text or "").lower().replace("call", "").replace(",", "").strip(" #")
+        if digits.isdecimal() and len(digits) < 10:
+            then(int(digits))
+        elif digits:
+            page.tell(f"“{one_line(digits, 30)}” is not the number of a call.")
 
+    return page.ask(Prompt("Go to call", hint=f"1 to {len(history.calls):,}" if history else ""), answered)
+
+
+def ask_for_sample(page: Page, demo: Demo) -> None:
     options = [(name, live) for live in (False, True) for name in NAMES]
 
     def chosen(index: int | None) -> None:
@@ -73,11 +73,12 @@ def ask_for_sample(page: Page, demo: "Demo") -> None:
 
 
 def copy(page: Page, opened: OpenSession, rows: Sequence[Row]) -> None:
-    """The content of the rows' items; of a row that has none, what the detail says of it."""
+    """Copies the content of the rows' items. Of a row that has none, it copies what the detail says."""
 
     def text_of(row: Row) -> str:
-        texts = [copyable(item, (row.read_body or opened.body)(item)) for item in row.items]
-        return "\n\n".join(texts) or "\n".join([row.title, *("".join(run for run, _ in line) for line in row.about)])
+        if row.item:
+            return copyable(row.item, (row.read_body or opened.body)(row.item))
+        return "\n".join([row.title, *("".join(run for run, _ in line) for line in row.about)])
 
     if chosen := [row for row in rows if row.key]:
         page.background("copy", lambda: "\n\n".join(map(text_of, chosen)), page.copy)

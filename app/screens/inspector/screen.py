@@ -1,41 +1,44 @@
 """The inspector: one screen of panes over one frozen state."""
 
 import time
-from typing import TYPE_CHECKING, ClassVar
+from typing import ClassVar
 
 from msgspec.structs import replace
 from textual.app import ComposeResult
 from textual.binding import BindingType
-from textual.containers import Container
+from textual.containers import Horizontal, Vertical
 
 from ctxvet.compaction.plan import Fate
+from ctxvet.compaction.strategies.registry import CHECKPOINT, STRATEGIES
 from ctxvet.ledger.entries import Entry
 from ctxvet.screens.base import Page
-from ctxvet.session.items import Layer
+from ctxvet.screens.memory import MemoryScreen
+from ctxvet.screens.panes import TitleBar
+from ctxvet.screens.reader import ReaderScreen
+from ctxvet.session.items import Item, Layer
 from ctxvet.session.tools import Role
-from ctxvet.views.inspector.messages import Listing
-from ctxvet.views.inspector.outline import Action, Place, Row, View
+from ctxvet.views.inspector.messages import MessageFilter
+from ctxvet.views.inspector.outline import Place, View
+from ctxvet.views.overview import identity
+from ctxvet.widgets.canvas import Canvas
 from ctxvet.widgets.keybar import KeyBar
 from ctxvet.widgets.rows import Rows
+from ctxvet.workflow.sessions.demo import Demo
 from ctxvet.workflow.sessions.open_session import OpenSession
 
-from . import bindings, footer, prompts
+from . import bindings, prompts
 from .alerts import Alerts
+from .analyses import Analyses
+from .editor import PlanEditor
 from .follower import Followed, Follower
-from .panes.chart import Chart
+from .navigator import Navigator
+from .panes import header
+from .panes.chart import Timeline
 from .panes.detail import DetailPane
-from .panes.header import Gauge, TitleBar, ViewTabs
-from .panes.lists import MainList, OutlineList
-from .panes.side import SidePane
-from .state import State, Store
-from .studies import Studies
-from .travel import Travel
-from .workbench import Workbench, with_preview
+from .panes.lists import MainList, RowPane, SidePane
+from .state import InspectorState, Store
 
-if TYPE_CHECKING:
-    from ctxvet.workflow.sessions.demo import Demo
-
-_TITLE_SECONDS = 10  # so that "live" goes out when a session falls silent
+_TITLE_SECONDS = 10  # The sign "live" goes out when a session falls silent.
 
 
 class InspectorScreen(Page):
@@ -44,327 +47,299 @@ class InspectorScreen(Page):
     AUTO_FOCUS = "#messages"
     BINDINGS: ClassVar[list[BindingType]] = bindings.BINDINGS
     HELP_TEXT = (
-        "The gauge is the next request, stacked by layer, against the lines at which the client warns, compacts and "
-        "refuses. Totals come from recorded usage; ~ marks an estimate. The detail pane explains the row under the "
-        "cursor, and tab moves to the figures at the side.\n"
-        "The timeline has a column for each call, in the colours of the layers: ▼ is a compaction, × a cache miss, "
-        "▲ the call shown.\n"
-        "In the list, the number is the call that wrote a message, or else the first that was sent it. → is a tool "
-        "call and ← its result. ✂ will be archived, ✕ dropped, ≈ left for a checkpoint; ◆ is pinned. "
-        "The transcript itself is never modified."
+        "The top lines say what the session cost and what is worth doing, each with its key. The gauge is the next "
+        "request, by layer, against the lines at which a fold pays and the client warns, compacts and refuses. "
+        "Totals come from recorded usage, and ~ marks an estimate.\n"
+        "In the list, → is a tool call and ← its result. ✂ will be archived, ✕ dropped and ≈ left for a checkpoint; "
+        "◆ is pinned. Moving the cursor opens the detail, and tab moves to the figures at the side.\n"
+        "The timeline has a column for each call: ▼ is a compaction, × a cache miss and ▲ the call shown. Among the "
+        "compactions, UNREVIEWED marks what the gate applied because nobody answered, and ✓ that an approval matches "
+        "its hashes. The transcript itself is never modified."
     )
 
     def __init__(
-        self, opened: OpenSession, demo: "Demo | None" = None, at: Place | None = None, follows_latest: bool = False
+        self, opened: OpenSession, demo: Demo | None = None, at: Place | None = None, follows_latest: bool = False
     ) -> None:
         """With `follows_latest`, a newer session of the same project is offered when one begins."""
         super().__init__()
         self.opened, self.demo, self._first_place = opened, demo, at
-        self._has_followed = False
-        self.title_bar, self.gauge, self.tabs, self.chart = TitleBar(), Gauge(), ViewTabs(self.key), Chart()
-        self.list, self.side = MainList(), SidePane()
-        self._explained: OutlineList = self.list  # the list that had the focus last
+        self.store = Store(InspectorState(opened.snapshot), self._on_change)
+        self.title_bar, self.keybar = TitleBar("ctxvet"), KeyBar()
+        self.banner, self.gauge, self.chart = Canvas(id="banner"), Canvas(classes="gauge"), Timeline()
+        self.list, self.side = MainList(self.state), SidePane()
         self.detail = DetailPane(self, opened.body, self.list.about)
-        self.keybar = KeyBar()
-        self.store = Store(State(opened.snapshot), self._complete, self._on_change)
-        self.workbench = Workbench(self, opened, self.store)
-        self.travel = Travel(self, opened, self.store, self.list.select)
-        self._studies = Studies(self, opened, self.store)
+        self._explained: RowPane = self.list  # The detail is of the list that had the focus last.
+        self.editor = PlanEditor(self, opened, self.store)
+        self.navigator = Navigator(self, opened, self.store, self.list.select)
+        self._analyses = Analyses(self, opened, self.store)
         self._alerts = Alerts(self, opened, self.action_checkpoint)
         self._follower = Follower(opened, self, follows_latest)
-        self._footer = footer.Footer(self, self.keybar)
 
     def compose(self) -> ComposeResult:
-        yield from (self.title_bar, self.gauge, self.tabs, self.chart)
-        yield Container(self.side, self.list, self.detail, id="panes")
+        yield from (self.title_bar, self.banner, self.gauge)
+        yield Horizontal(self.list, self.side, id="lists")
+        yield Vertical(self.detail, self.chart, id="lower", classes="lower")
         yield self.keybar
 
     def on_mount(self) -> None:
-        self._present()
+        self._present(None)
         self.call_after_refresh(self._begin)
 
     def _begin(self) -> None:
         self._follower.start()
-        self.workbench.reload_pins()
-        self.set_interval(_TITLE_SECONDS, lambda: self.title_bar.present(self.state))
+        self.editor.reload_pins()
+        self.set_interval(_TITLE_SECONDS, self._present_title)
 
     def on_unmount(self) -> None:
         self._follower.stop()
-        self._studies.stop()
-
-    # For other screens.
+        self._analyses.is_stopped = True
 
     @property
-    def state(self) -> State:
+    def state(self) -> InspectorState:
         return self.store.state
 
     @property
     def entry(self) -> Entry | None:
-        """That under the cursor."""
+        """The message under the cursor, if it is on one."""
         return self.list.row.entry if self.list.row else None
 
     @property
     def is_settled(self) -> bool:
-        """Everything that is worked out in the background is on the screen."""
-        return self._has_followed and not (self._studies.is_busy or self.is_working or self.detail.is_due)
+        """Whether everything that is worked out in the background is on the screen."""
+        return self.state.is_read and not (self._analyses.is_busy or self.is_working or self.detail.is_due)
 
     def show(self, place: Place) -> None:
-        self.travel.show(place)
+        self.navigator.show(place)
         self.list.focus()
 
-    def jump_to(self, item_id: str) -> None:
-        self.show(Place(item=item_id))
+    # A change of state reaches the panes.
 
-    def reset(self) -> None:
-        """Back to the first screen. Pins stay."""
-        self.travel.go_to_call(None)
-        self.store.change(listing=Listing(), query="", choices=replace(self.state.choices, selector=None))
-        self.show(Place())
-
-    def pin(self, item_id: str) -> None:
-        self.workbench.set_pins([item for item in self.state.snapshot.session.items if item.id == item_id], True)
-
-    # From a change of state to the panes.
-
-    def _complete(self, earlier: State, state: State) -> State:
-        if state.call and state.index is not earlier.index and state.history and state.call > len(state.history.calls):
-            state = replace(state, call=None, past=None)  # the file was cut short
-        return with_preview(self, self.opened, earlier, state)
-
-    def _on_change(self, earlier: State) -> None:
+    def _on_change(self, earlier: InspectorState) -> None:
         state = self.state
-        self._present()
-        if state.reading != earlier.reading or state.view is not earlier.view:
-            self.set_focus(self.detail if state.reading else self.list)
-        self._studies.catch_up(earlier, state)
+        if state.call and state.index is not earlier.index and state.history and state.call > len(state.history.calls):
+            state = replace(state, call=None, past=None)  # The file was cut short.
+        state = self.store.state = self.editor.with_preview(earlier, state)
+        self._present(earlier)
+        if state.zoomed != earlier.zoomed or state.view is not earlier.view:
+            self.set_focus(self.detail if state.zoomed else self.list)
+        self._analyses.catch_up(earlier, state)
         self._alerts.announce(earlier, state)
 
-    def _present(self) -> None:
+    def _present(self, earlier: InspectorState | None) -> None:
         state = self.state
-        self.set_class(state.reading, "reading")
-        self.set_class(state.view is not View.MESSAGES, "one-list")
-        for pane in (self.title_bar, self.gauge, self.tabs, self.list, self.side):
-            pane.present(state)
+        for view in View:
+            self.set_class(state.view is view, view)
+        self.set_class(state.zoomed, "zoomed")
+        self.set_class(state.browsing or state.view is not View.MESSAGES, "browsing")
+        self._present_title()
+        self.banner.show_lines(*header.banner_lines(state))
+        if earlier is None or state.snapshot is not earlier.snapshot or state.preview is not earlier.preview:
+            self.gauge.show(lambda width, height: header.gauge_lines(state, width))
+        self.list.present(state)
+        self.side.present(state)
         self._present_cursor()
-        self._footer.present(state)
+        self.keybar.offer(bindings.offered(state))
+        self.keybar.rename("app.back", "back" if bindings.has_way_back(state) or len(self.app.screen_stack) > 1 else "")
+        if earlier and bindings.inapplicable(state) != bindings.inapplicable(earlier):
+            self.refresh_bindings()
+
+    def _present_title(self) -> None:
+        self.title_bar.show_title(identity(self.state.live), status=header.title_status(self.state))
 
     def _present_cursor(self) -> None:
-        """What depends on the row under the cursor too."""
-        state = self.state
-        self.chart.present(state, self.list.outline, self.list.row)
-        self.detail.present(self._explained.row, state.sought)
+        row = self.list.row
+        self.chart.present(self.state, (row and row.call) or self.state.call)
+        self.detail.present(self._explained.row, self.state.sought)
 
-    # From the panes and the follower.
+    # The panes and the follower post messages.
 
     def on_followed(self, message: Followed) -> None:
-        earlier, is_first = self.state, not self._has_followed
-        self._has_followed = True
-        live = self.opened.snapshot
-        grew_at = earlier.grew_at if is_first or live is earlier.live else time.time()
-        self.store.change(live=live, surroundings=message.surroundings, grew_at=grew_at)
-        if is_first or (earlier.surroundings.trouble and not message.surroundings.trouble):
-            self._studies.start()
-        if is_first and self._first_place:
+        earlier, live = self.state, self.opened.snapshot
+        has_grown = earlier.is_read and live is not earlier.live
+        grew_at = time.time() if has_grown else earlier.grew_at
+        self.store.change(live=live, status=message.status, grew_at=grew_at, is_read=True)
+        if self._first_place and not earlier.is_read:
             self.show(self._first_place)
         if live.session.compaction != earlier.live.session.compaction:
-            self.workbench.reload_pins()  # the client gives the messages that it keeps new ids
+            self.editor.reload_pins()  # The client gives new ids to the messages that it keeps.
 
     def on_screen_resume(self) -> None:
-        if self._has_followed:
-            self.workbench.reload_pins()
+        if self.state.is_read:
+            self.editor.reload_pins()
+            self.store.change(approvals=self.state.approvals + 1)  # Another screen may have made one.
 
     def on_rows_moved(self) -> None:
+        if not self.state.browsing:
+            self.store.change(browsing=True)
         self._present_cursor()
 
+    def on_rows_resized(self, message: Rows.Resized) -> None:
+        if message.rows is self.side:
+            self.side.present(self.state)
+
     def on_descendant_focus(self) -> None:
-        if isinstance(self.focused, OutlineList):
+        if isinstance(self.focused, RowPane) and self.focused is not self._explained:
             self._explained = self.focused
-            self._present_cursor()
+            self.on_rows_moved()
 
     async def on_rows_chosen(self, message: Rows.Chosen) -> None:
-        row = self.side.row if message.rows is self.side else self.list.row
-        if message.rows is self.detail or row is None:
+        row = message.rows.row if isinstance(message.rows, RowPane) else None
+        if row is None:
             self.action_zoom()
         elif row.children:
-            self.store.change(trail=(*self.list.outline.trail, row.key))
-        elif isinstance(row.target, Action):
-            self.show(Place())
-            await self.app.run_action(row.target.name, self)
+            self.store.change(trail=(*self.list.listing.trail, row.key))
+        elif row.action:
+            await self.app.run_action(row.action, self)
         elif isinstance(row.target, Layer):
-            self._list_as(layer=None if row.target is self.state.listing.layer else row.target)
+            self._filter_by(layer=None if row.target is self.state.filter.layer else row.target)
         elif row.target:
-            self.travel.follow(row.target)
-            self.list.focus()
+            self.navigator.follow(row.target)
+        elif row.entry and row.entry.item.tool.role is Role.SUBAGENT:
+            self._open_subagent(row.entry.item)
         elif message.rows is self.list:
-            self._open(row)
-
-    def on_view_tabs_chosen(self, message: ViewTabs.Chosen) -> None:
-        self.action_view(message.view)
-
-    def on_chart_call_clicked(self, message: Chart.CallClicked) -> None:
-        self.travel.go_to_call(message.number)
-
-    def on_chart_block_clicked(self, message: Chart.BlockClicked) -> None:
-        """A first click selects the block, and a second goes into it."""
-        *parents, key = message.path
-        row = self.list.row
-        if not parents and row and row.key == key and row.children:
-            self.store.change(trail=(*self.list.outline.trail, key))
-        else:
-            self.store.change(trail=(*self.list.outline.trail, *parents))
-            self.list.select(key)
-
-    def _open(self, row: Row) -> None:
-        """A subagent's own context, or else the content on the whole screen."""
-        item = row.entry.item if row.entry else None
-        if item is None or item.tool.role is not Role.SUBAGENT:
             self.action_zoom()
-            return
 
+    def on_canvas_clicked(self, message: Canvas.Clicked) -> None:
+        if message.canvas is self.chart and (call := self.chart.call_at(message.x)):
+            self.navigator.go_to_call(call)
+
+    def _open_subagent(self, item: Item) -> None:
         def find() -> OpenSession | None:
             subagent = self.opened.subagent(item)
             return subagent if subagent and subagent.glance() else None
 
         def show(subagent: OpenSession | None) -> None:
-            if subagent and self.is_active:
-                self.app.push_screen(InspectorScreen(subagent))
+            if subagent:
+                self.open_unless_left(InspectorScreen(subagent))
                 self.tell("This is the subagent's own context. Escape goes back.")
-            elif self.is_active:
+            else:
                 self.tell("This subagent's transcript is not beside the session's.")
                 self.action_zoom()
 
         self.background("subagent", find, show)
 
-    def _list_as(self, **changes: object) -> None:
-        self.store.change(listing=replace(self.state.listing, **changes))
+    def _filter_by(self, **changes: object) -> None:
+        self.store.change(filter=replace(self.state.filter, **changes))
         self.show(Place())
 
-    # Keys: looking.
+    # These keys look around.
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool | None:
-        return self.demo is not None if action == "samples" else footer.applies(action, self.state)
+        if action == "samples":
+            return self.demo is not None
+        return action not in bindings.inapplicable(self.state)
 
     def action_back(self) -> None:
-        """Undo the innermost way of looking, or else leave."""
+        """Undoes the innermost way of looking, or else leaves."""
         state = self.state
-        if state.reading:
-            self.store.change(reading=False)
+        if state.zoomed:
+            self.store.change(zoomed=False)
         elif state.way_back and state.view is View.MESSAGES:
-            self.travel.go_back(state.way_back)
-        elif self.list.outline.trail:
-            self.store.change(trail=self.list.outline.trail[:-1])
+            self.navigator.go_back(state.way_back)
+        elif self.list.listing.trail:
+            self.store.change(trail=self.list.listing.trail[:-1])
         elif state.view is not View.MESSAGES:
-            self.show(Place())
-        elif state.listing != Listing():
-            self.store.change(listing=Listing())
+            self.store.change(view=View.MESSAGES, browsing=False)
+        elif state.filter != MessageFilter():
+            self.store.change(filter=MessageFilter())
         elif state.preview:
-            self.workbench.stop()
+            self.editor.stop()
         elif state.call:
-            self.travel.go_to_call(None)
+            self.navigator.go_to_call(None)
         else:
+            self.store.change(browsing=False)
             super().action_back()
 
     def action_view(self, view: str) -> None:
-        self.show(Place(view=View(view)))
-
-    def action_toggle_view(self, view: str) -> None:
-        self.action_view(View.MESSAGES if self.state.view == view else view)
-
-    def action_next_view(self) -> None:
-        views = [view for view in View if view is not View.SEARCH or self.state.query]
-        self.action_view(views[(views.index(self.state.view) + 1) % len(views)])
+        self.show(Place() if self.state.view == view else Place(view=View(view)))
 
     def action_zoom(self) -> None:
-        self.store.change(reading=not self.state.reading)
+        self.store.change(zoomed=not self.state.zoomed)
 
     def action_flip(self, field: str) -> None:
-        self._list_as(**{field: not getattr(self.state.listing, field)})
+        self._filter_by(**{field: not getattr(self.state.filter, field)})
 
     def action_filter(self) -> None:
-        prompts.ask_for_filter(self, self.state.snapshot.ledger, self._list_as)
+        prompts.ask_for_filter(self, self.state.snapshot.ledger, self._filter_by)
 
     async def action_search(self) -> None:
-        await prompts.ask_for_query(
-            self, self.state.query, lambda query: self.show(Place(view=View.SEARCH, query=query))
-        )
+        await prompts.ask_for_query(self, self.state.query, self.show)
 
     def action_largest(self) -> None:
-        self.show(Place())
-        if entries := [entry for row in self.list.rows if (entry := row.entry) and entry.item.recorded]:
-            self.list.select(max(entries, key=lambda entry: entry.tokens).item.id)
+        if recorded := [entry for entry in self.state.snapshot.entries if entry.item.recorded]:
+            self.show(Place(item=max(recorded, key=lambda entry: entry.tokens).item.id))
 
     def action_copy(self) -> None:
-        prompts.copy(self, self.opened, [self.list.rows[index] for index in self.list.marked])
+        prompts.copy(self, self.opened, self.list.marked_rows)
 
     async def action_go_to_call(self) -> None:
-        await prompts.ask_for_call(self, self.state.history, self.travel.go_to_typed)
+        await prompts.ask_for_call(self, self.state.history, self.navigator.go_to_call)
 
     def action_step(self, calls: int) -> None:
-        self.travel.step(calls)
+        self.navigator.step(calls)
 
     def action_compaction(self, direction: int) -> None:
-        self.travel.step_compaction(direction)
+        self.navigator.step_compaction(direction)
 
     def action_biggest_jump(self) -> None:
-        self.travel.go_to_biggest_jump()
+        self.navigator.go_to_biggest_jump()
 
-    # Keys: the workbench.
+    # These keys make room.
 
-    def action_micro(self) -> None:
-        if self.state.preview:
-            self.workbench.stop()
+    def action_make_room(self, key: str) -> None:
+        strategy = STRATEGIES[key]
+        if strategy is CHECKPOINT:
+            self.action_checkpoint()
+        elif self.state.preview and self.state.preview.strategy is strategy:
+            self.editor.stop()
         else:
-            self.action_preview("last")
-
-    def action_deep(self) -> None:
-        self.action_preview("deep")
-
-    def action_preview(self, rule: str) -> None:
-        self.show(Place())
-        self.workbench.start(rule)
-        cleared = self.state.preview.cleared if self.state.preview else []
-        if cleared and {item.id for item in cleared}.isdisjoint(entry.item.id for entry in self.list.entries_in_sight):
-            self.jump_to(cleared[-1].id)
+            self.show(Place())
+            self.editor.start(strategy.rules[0])
 
     def action_rule(self) -> None:
-        self.workbench.ask_for_rule()
+        self.editor.ask_for_rule()
 
     def action_adjust(self, steps: int) -> None:
-        self.workbench.adjust(steps)
+        self.editor.adjust(steps)
 
     def action_toggle_marked(self) -> None:
-        self.workbench.toggle(self.list.marked_entries)
+        self.editor.toggle(self.list.marked_entries)
 
     def action_toggle_tool(self) -> None:
         if self.entry:
-            self.workbench.toggle_tool(self.entry.item.tool.name)
+            self.editor.toggle_tool(self.entry.item.tool.name)
 
     def action_fate(self, fate: str) -> None:
-        self.workbench.give(self.list.marked_entries, Fate(fate))
+        self.editor.give(self.list.marked_entries, Fate(fate))
 
     def action_pin(self) -> None:
-        rows = [self.list.rows[index] for index in self.list.marked]
-        if items := [row.items[0] for row in rows if row.items and row.read_body is None]:
-            self.workbench.toggle_pins(items)
+        if items := [row.item for row in self.list.marked_rows if row.item and not row.read_body]:
+            self.editor.toggle_pins(items)
 
     def action_undo(self) -> None:
-        self.workbench.undo()
+        row = self.list.row
+        if self.state.view is not View.COMPACTIONS:
+            self.editor.undo()
+        elif row and row.event:
+            self.editor.undo_approval(row.event)
+        else:
+            self.tell("Only an approval can be undone. Move to one first.")
 
     def action_redo(self) -> None:
-        self.workbench.redo()
+        self.editor.redo()
 
     def action_export(self) -> None:
-        self.workbench.export_rule()
+        self.editor.export_rule()
 
     def action_approve(self) -> None:
-        self.workbench.approve()
+        self.editor.approve()
 
-    # Keys: other screens.
+    # These keys open other screens.
 
-    def action_checkpoint(self, summarizer: str = "") -> None:
+    def action_checkpoint(self) -> None:
         from ctxvet.screens.review.screen import ReviewScreen
 
-        state, hold = self.state, self.state.surroundings.hold
+        state, hold = self.state, self.state.status.hold
         self._alerts.is_unreviewed = False
         if not state.live.entries:
             self.tell("There is nothing to summarise yet.")
@@ -373,44 +348,33 @@ class InspectorScreen(Page):
         else:
             rounds = [entry.round for entry in self.list.marked_entries]
             span = (min(rounds), max(rounds)) if len(rounds) > 1 and not hold else None
-            self.app.push_screen(ReviewScreen(self.opened, state.choices.fates, span, hold, summarizer))
+            self.app.push_screen(ReviewScreen(self.opened, state.choices.fates, span, hold))
+
+    def action_conversation(self) -> None:
+        pass
 
     def action_successor(self) -> None:
-        if successor := self.state.surroundings.successor:
-            self._follower.stop_finding_successors()
-            # Textual keeps the first screen. Later ones replace each other, or a day of them would pile up.
-            following = InspectorScreen(successor, follows_latest=True)
-            if self is self.app.screen_stack[0]:
-                self.app.push_screen(following)
-            else:
-                self.app.switch_screen(following)
+        assert self.state.status.successor
+        self._follower.stop_finding_successors()
+        # Textual keeps the first screen. Later ones replace each other, or a day of them would pile up.
+        following = InspectorScreen(self.state.status.successor, follows_latest=True)
+        if self is self.app.screen_stack[0]:
+            self.app.push_screen(following)
+        else:
+            self.app.switch_screen(following)
 
     def action_replay(self) -> None:
         from ctxvet.screens.replay import ReplayScreen
 
         self.app.push_screen(ReplayScreen(self.opened))
 
-    def action_audit(self) -> None:
-        from ctxvet.screens.audit import AuditScreen
-
-        self.app.push_screen(AuditScreen(self.opened))
-
     def action_memory(self) -> None:
-        from ctxvet.screens.memory import MemoryScreen
-
         self.app.push_screen(MemoryScreen(self.opened))
 
-    def action_log(self) -> None:
-        from ctxvet.screens.log import LogScreen
-
-        self.app.push_screen(LogScreen(self.opened))
-
     def action_problems(self) -> None:
-        from ctxvet.screens.reader import ReaderScreen
-
         problems = "\n".join(map(str, self.state.live.session.problems))
         self.app.push_screen(ReaderScreen("Problems in the file", problems))
 
     def action_samples(self) -> None:
-        if self.demo:
-            prompts.ask_for_sample(self, self.demo)
+        assert self.demo
+        prompts.ask_for_sample(self, self.demo)

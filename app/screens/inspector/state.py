@@ -1,98 +1,78 @@
 """All that the inspector shows, as one frozen value."""
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from msgspec import Struct
 from msgspec.structs import replace
 
 from ctxvet.compaction.plan import Fate
-from ctxvet.ledger.thresholds import Thresholds
+from ctxvet.compaction.strategies.strategy import Selector, Strategy
+from ctxvet.ledger.sources import SourceTotal
 from ctxvet.session.context import History
-from ctxvet.views.inspector.messages import Listing
-from ctxvet.views.inspector.outline import Outline
-from ctxvet.views.inspector.outline import Place as Place
-from ctxvet.views.inspector.outline import View as View
+from ctxvet.store.mailbox import Hold
+from ctxvet.views.inspector.messages import MessageFilter
+from ctxvet.views.inspector.outline import Listing, Place, View
+from ctxvet.workflow.compact.propose import Preview
+from ctxvet.workflow.explain.cost import MissCost, SessionCost
 from ctxvet.workflow.sessions.open_session import OpenSession, Snapshot
-
-if TYPE_CHECKING:
-    from ctxvet.compaction.strategies.strategy import Selector
-    from ctxvet.ledger.cache import Prices
-    from ctxvet.store.mailbox import Hold
-    from ctxvet.views.inspector.sources import Insights
-    from ctxvet.widgets.chart import Series
-    from ctxvet.workflow.compact.propose import Preview
-    from ctxvet.workflow.explain.cost import MissCost, SessionCost
 
 
 class Choices(Struct, frozen=True):
-    """What the person has decided on the workbench. With a selector, there is a preview."""
+    """What the person has chosen to take out of the context. With a selector, there is a preview."""
 
-    selector: "Selector | None" = None
+    selector: Selector | None = None
     fates: dict[str, Fate] = {}
-    pins: dict[str, str] = {}
 
 
-class Surroundings(Struct, frozen=True):
+class LiveStatus(Struct, frozen=True):
     """What the follower sees besides the session's content."""
 
-    trouble: str = ""  # why the session cannot be read just now
-    hold: "Hold | None" = None
+    trouble: str = ""  # It says why the session cannot be read just now.
+    hold: Hold | None = None
     gated: bool = False
-    successor: OpenSession | None = None  # a newer session of the same project
+    successor: OpenSession | None = None  # This is a newer session of the same project.
 
 
-class Index(Struct, frozen=True):
-    """Every call of the session."""
+class CallIndex(Struct, frozen=True):
+    """Every call of the session, and the cache misses by the number of their call."""
 
     history: History
-    thresholds: Thresholds
-    misses: "dict[int, MissCost]"  # by the call's number
-    timeline: "Series"
+    misses: dict[int, MissCost]
 
 
-class Outlook(Struct, frozen=True):
-    """What each way of compacting would free."""
-
-    would_free: dict[str, int] = {}  # by strategy
-    prices: "Prices | None" = None
-
-
-class Hits(Struct, frozen=True):
-    """What one query found."""
-
-    query: str
-    outline: Outline
-
-
-class State(Struct, frozen=True):
+class InspectorState(Struct, frozen=True):
     """Panes draw from this alone. What is None is still being worked out."""
 
     live: Snapshot
-    surroundings: Surroundings = Surroundings()
+    status: LiveStatus = LiveStatus()
+    is_read: bool = False  # The live context has been read whole.
     grew_at: float = 0
 
-    call: int | None = None  # the past call that was asked for
-    past: Snapshot | None = None  # that which is shown meanwhile, if not the present
+    call: int | None = None  # The person asked for this past call.
+    past: Snapshot | None = None  # It is shown in place of the present.
     view: View = View.MESSAGES
-    trail: tuple[str, ...] = ()  # the rows that were drilled into
-    listing: Listing = Listing()
+    trail: tuple[str, ...] = ()  # These rows were opened.
+    filter: MessageFilter = MessageFilter()
     query: str = ""
-    sought: str = ""  # the detail opens at this, after a search led here
-    reading: bool = False  # the detail has the whole screen
-    way_back: Place | None = None  # the view from which a row led to the messages
+    sought: str = ""  # The detail opens at this, after a search led here.
+    browsing: bool = False  # The cursor has moved, so the timeline gives rows to the detail.
+    zoomed: bool = False  # The detail has the whole screen.
+    way_back: Place | None = None  # From this view a row led to the messages.
 
+    pins: dict[str, str] = {}
     choices: Choices = Choices()
-    preview: "Preview | None" = None
+    preview: Preview | None = None
+    approvals: int = 0  # It counts those that were made or undone here.
 
-    indexed: float = 0  # the share of the file, until there is an index
-    index: Index | None = None
-    insights: "Insights | None" = None
-    outlook: Outlook = Outlook()
-    cost: "SessionCost | None" = None
-    hits: Hits | None = None
-    compactions: Outline | None = None
-    failures: dict[str, str] = {}  # by the name of the study that failed
+    indexed: float = 0  # This share of the file has been indexed.
+    index: CallIndex | None = None
+    sources: list[SourceTotal] | None = None
+    frees: dict[Strategy, int] = {}
+    cost: SessionCost | None = None
+    search: tuple[str, Listing] | None = None  # It comes with its query.
+    compactions: Listing | None = None
+    failures: dict[str, str] = {}  # The keys name the analyses that failed.
 
     @property
     def snapshot(self) -> Snapshot:
@@ -106,11 +86,11 @@ class State(Struct, frozen=True):
 class Store:
     """Holds the state. A change is shown at once, so that the next key acts on what the person sees."""
 
-    def __init__(self, state: State, complete: Callable[[State, State], State], show: Callable[[State], None]) -> None:
-        """`complete` takes the old state and the new, and fills in what follows. `show` is given the old one."""
-        self.state, self._complete, self._show = state, complete, show
+    def __init__(self, state: InspectorState, changed: Callable[[InspectorState], None]) -> None:
+        """`changed` is given the earlier state."""
+        self.state, self._changed = state, changed
 
     def change(self, **fields: Any) -> None:
         earlier = self.state
-        self.state = self._complete(earlier, replace(earlier, **fields))
-        self._show(earlier)
+        self.state = replace(earlier, **fields)
+        self._changed(earlier)

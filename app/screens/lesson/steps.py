@@ -6,15 +6,13 @@ In a text, {name} is a figure from `facts.py`, and [scope.name] is the key of a 
 from collections.abc import Callable
 from typing import NamedTuple
 
-from ctxvet.screens.audit import AuditScreen
 from ctxvet.screens.base import Page
 from ctxvet.screens.inspector.screen import InspectorScreen
-from ctxvet.screens.inspector.state import Place, View
-from ctxvet.screens.log import LogScreen
 from ctxvet.screens.reader import ReaderScreen
 from ctxvet.screens.replay.compare import CompareScreen
 from ctxvet.screens.replay.screen import ReplayScreen
 from ctxvet.screens.review.screen import ReviewScreen
+from ctxvet.views.inspector.outline import Place, View
 from ctxvet.workflow.replay.simulator import ReplayOptions
 
 from .facts import LOST_RULE, Facts
@@ -111,9 +109,9 @@ STEPS = (
     Step(
         "Find the lost rule",
         "Real summaries are good, and keep most of what was asked. So does this one, which was written to be "
-        "like them; [audit.summary] shows it. But it lost one rule. Your turn: move to the rule marked ✗, and press "
+        "like them; [inspector.zoom] shows it. But it lost one rule. Your turn: move to the rule marked ✗, and press "
         "[list.choose] to see where it was said.",
-        lambda facts: AuditScreen(facts.opened),
+        lambda facts: InspectorScreen(facts.opened, at=Place(view=View.COMPACTIONS)),
         Task(
             _reads_the_lost_rule,
             "That is it. The rule was the second sentence of a prompt, and the summary quoted only the first. "
@@ -136,9 +134,9 @@ STEPS = (
     ),
     Step(
         "Your own sessions",
-        "Every approval is listed here, and [log.undo] undoes one. That is the lesson. Run `ctxvet` in a project to "
+        "Every approval is listed here, and [inspector.undo] undoes one. Run `ctxvet` in a project to "
         "open your own sessions, and `ctxvet gate install` to be asked before your agent compacts. "
         "[app.help] on any screen explains its keys and words.",
-        lambda facts: LogScreen(facts.opened),
+        lambda facts: InspectorScreen(facts.opened, at=Place(view=View.COMPACTIONS)),
     ),
 )

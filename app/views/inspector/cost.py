@@ -1,221 +1,152 @@
-"""Where the money went: by what was paid for, by source, prompt and subagent, and on cache misses."""
+"""Where the money went: by what was paid for, by source, prompt, subagent and layer, and on cache misses."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterator
+
+from msgspec.structs import replace
 
 from ctxvet.ledger.sources import Source
 from ctxvet.ledger.spending import Spend
-from ctxvet.session.items import Layer
 from ctxvet.text import one_line, plural, short
-from ctxvet.views.overview import LAYER_LOOK, along_calls, dollars, layer_hue, layer_name
+from ctxvet.views.items import title_of
+from ctxvet.views.overview import CACHE_MISS, along_calls, dollars, layer_hue, layer_key, layer_name
 from ctxvet.widgets.chart import Series, Stack
 from ctxvet.widgets.lines import Line, spread
-from ctxvet.workflow.explain.cost import MissCost, PromptCost, SessionCost, spend_of
+from ctxvet.workflow.explain.cost import MissCost, SessionCost, spend_of
 
-from .conversation import prompt_facts, prompt_place, prompt_title
-from .outline import Outline, Place, Row, first_few, percent, ranked_line, section, text_row
+from .outline import Listing, Place, Row, fixed, opener, ranked, section
 from .sources import key_of, name_of, source_label
 
-_READ_HUE, _WRITE_HUE, _OUTPUT_HUE = "slate", "warn", "cyan"
 _SHOWN = 5
-_WIDTH_FOR_TOKENS = 76
 _CARRYING = "Every call sends the whole context again, so a text costs its size times the calls that carried it."
+# These are in the order of a spend's read, write and output.
+_PARTS = (
+    ("reading the cache", "slate", "Context that was sent before, at about a tenth of the price."),
+    ("writing new input", "warn", "New text, and all that a cache miss had to send again."),
+    ("output", "cyan", "What the model wrote: replies, tool calls and thinking."),
+)
 
 
 def cost_series(cost: SessionCost) -> Series:
-    """What each call cost, in millionths of a dollar."""
+    """Returns what each call cost, in millionths of a dollar."""
 
     def stack(index: int) -> Stack:
         spend = spend_of(cost.history.calls[index])
-        parts = ((spend.read, _READ_HUE), (spend.write, _WRITE_HUE), (spend.output, _OUTPUT_HUE))
-        return [(round(amount * 1e6), hue) for amount, hue in parts]
+        amounts = (spend.read, spend.write, spend.output)
+        return [(round(amount * 1e6), hue) for amount, (_, hue, _) in zip(amounts, _PARTS, strict=True)]
 
     values = [round((amount or 0) * 1e6) for amount in cost.call_costs]
-    # A few cache misses would flatten all the rest.
+    # A few cache misses would flatten all the rest, so they may run off the top.
     usual = sorted(values)[len(values) * 9 // 10]
     top = min(max(values), 2 * usual) or max(values)
-    peak, scale = dollars(max(values) / 1e6), f"↑ over {dollars(top / 1e6)}"
-    brief = scale if top < max(values) else f"peak {peak}"
-    captions = [f"dollars per call, {brief}" + f", peak {peak}" * (top < max(values)), brief]
-    series = Series(values, top, captions=captions, stack=stack, clips=True)
+    series = Series(values, top, caption=f"dollars a call, up to {dollars(top / 1e6)}", stack=stack, clips=True)
     return along_calls(series, cost.history, (miss.call - 1 for miss in cost.misses))
 
 
-def cost_outline(cost: SessionCost, cwd: str) -> Outline:
+def cost_listing(cost: SessionCost, cwd: str) -> Listing:
     if not cost.history.calls:
-        return Outline("Cost", empty="This session records no usage, so its cost is not known.")
-    rows = _CostRows(cost, cwd)
-    calls = plural(len(cost.history.calls), "call")
+        return Listing("Cost", empty="This session records no usage, so its cost is not known.")
+    maker = _CostRows(cost, cwd)
+    misses = sorted(cost.misses, key=lambda miss: (-(miss.cost or 0), -miss.tokens))
+    splits = {
+        "Sources": maker.sources(),
+        "Prompts": maker.prompts(),
+        "Subagents": maker.subagents(),
+        "Cache misses": [_miss_row(miss) for miss in misses],
+        "Layers": maker.layers(),
+    }
+    rows = list(maker.paid_for())
+    for title, split in splits.items():
+        rest = opener(title, f"all {len(split):,} {title.lower()}", split) if len(split) > _SHOWN else []
+        rows += section(title, split[:_SHOWN] + rest)
     total = f"{dollars(cost.total.cost)} at list prices" if cost.total.cost else "no list price"
-    subagents = f" and {plural(len(cost.subagents), 'subagent')}" if cost.subagents else ""
-    missed = sum(miss.cost or 0 for miss in cost.misses)
-    return Outline(
-        f"Cost · {total}, in {calls}{subagents}",
-        [
-            *rows.paid_for(),
-            *rows.unpriced(),
-            *section("By source", first_few(rows.sources(_across_layers(cost.sources)), _SHOWN, "sources", "sources")),
-            *section("By prompt", first_few(rows.prompts(), _SHOWN, "prompts", "prompts")),
-            *section("By subagent", first_few(rows.subagents(), _SHOWN, "subagents", "subagents")),
-            *section(
-                "Cache misses",
-                first_few(rows.misses(), _SHOWN, "misses", "cache misses"),
-                f"~{dollars(missed)} more than hits" if missed else "",
-            ),
-            *section("By layer", rows.layers()),
-        ],
-    )
+    return Listing(f"Cost · {total}, in {plural(len(cost.history.calls), 'call')}", rows)
 
 
 class _CostRows:
-    """Each section splits the same total in another way. Without prices, they rank by tokens sent."""
+    """Splits one total in several ways. Without prices, it ranks by the tokens that were sent."""
 
     def __init__(self, cost: SessionCost, cwd: str) -> None:
         self._cost, self._cwd = cost, cwd
 
-    def paid_for(self) -> list[Row]:
+    def paid_for(self) -> Iterator[Row]:
         total = self._cost.total
-        parts = (
-            (
-                "reading the cache",
-                total.read,
-                _READ_HUE,
-                "Context that was sent before, at about a tenth of the price.",
-            ),
-            ("writing new input", total.write, _WRITE_HUE, "New text, and all that a cache miss had to send again."),
-            ("output", total.output, _OUTPUT_HUE, "What the model wrote: replies, tool calls and thinking."),
-        )
-        return [self._part(*part) for part in parts] if total.cost else []
+        note = [("These are the provider's list prices. A subscription is billed otherwise.", "muted")]
+        for amount, (name, hue, meaning) in zip((total.read, total.write, total.output), _PARTS, strict=True):
+            if total.cost:
+                draw = ranked(fixed([("■ ", hue), (name, "")]), dollars(amount), amount / total.cost, 1, hue)
+                yield Row(draw, name, name, [[(meaning, "")], note])
+        if count := self._cost.unpriced_calls:
+            yield Row(fixed([(f"Not priced: {plural(count, 'call')} to a model with no list price.", "warn")]))
 
-    def _part(self, name: str, amount: float, hue: str, meaning: str) -> Row:
-        def draw(width: int) -> Line:
-            figures = self._figures(dollars(amount), amount, "", width)
-            return ranked_line([("█ ", hue), (name, "")], amount / self._cost.total.cost, hue, figures, width)
-
-        note = "These are the provider's list prices; a subscription is billed otherwise."
-        return Row(draw, name, name, [[(f"{dollars(amount)}. ", "bold"), (meaning, "")], [(note, "muted")]])
-
-    def unpriced(self) -> list[Row]:
-        count = self._cost.unpriced_calls
-        return [text_row([(f"Not priced: {plural(count, 'call')} to a model with no list price.", "warn")])] * bool(
-            count
-        )
+    def sources(self) -> list[Row]:
+        rows = []
+        for source, spend in self._summed_by(key_of):
+            draw = self._drawing(source_label(source, self._cwd), spend, layer_hue(source.layer), "~")
+            rows.append(Row(draw, key_of(source), name_of(source, self._cwd), _about(spend)))
+        return rows
 
     def layers(self) -> list[Row]:
-        members: dict[Layer, list[tuple[Source, Spend]]] = defaultdict(list)
-        for source, spend in self._cost.sources.items():
-            members[source.layer].append((source, spend))
-        totals = {layer: _sum(spend for _, spend in pairs) for layer, pairs in members.items()}
-        ranked = sorted(totals, key=lambda layer: -self._weight(totals[layer]))
-        return [self._layer(layer, totals[layer], members[layer]) for layer in ranked]
-
-    def _layer(self, layer: Layer, spend: Spend, members: Sequence[tuple[Source, Spend]]) -> Row:
-        label = [LAYER_LOOK[layer], (f" {layer_name(layer)}", "")]
-        return Row(
-            lambda width: self._line(label, spend, layer_hue(layer), width, opens=True),
-            f"layer:{layer}",
-            layer_name(layer),
-            _split(spend),
-            children=lambda: self.sources(members),
-        )
-
-    def sources(self, spends: Iterable[tuple[Source, Spend]]) -> list[Row]:
-        return [self._source(source, spend) for source, spend in spends]
-
-    def _source(self, source: Source, spend: Spend) -> Row:
-        def draw(width: int) -> Line:
-            label = [LAYER_LOOK[source.layer], (" ", ""), *source_label(source, self._cwd, min(width // 2 - 2, 54))]
-            return self._line(label, spend, layer_hue(source.layer), width)
-
-        return Row(draw, key_of(source), name_of(source, self._cwd), _split(spend))
+        rows = []
+        for source, spend in self._summed_by(lambda source: source.layer):
+            layer, name = source.layer, layer_name(source.layer)
+            draw = self._drawing(fixed([layer_key(layer), (f" {name}", "")]), spend, layer_hue(layer), "~")
+            rows.append(Row(draw, f"layer:{layer}", name, _about(spend)))
+        return rows
 
     def prompts(self) -> list[Row]:
-        ranked = sorted(enumerate(self._cost.prompts), key=lambda pair: -self._weight(pair[1].spend))
-        return [self._prompt(number, turn) for number, turn in ranked if turn.calls]
-
-    def _prompt(self, number: int, turn: PromptCost) -> Row:
-        label = [("▸ ", "ok"), (prompt_title(turn), "")]
-        return Row(
-            lambda width: self._line(label, turn.spend, "ok", width, is_split=False),
-            f"prompt:{number}",
-            f"The prompt of call {turn.call:,}",
-            prompt_facts(turn),
-            [turn.prompt] if turn.prompt else [],
-            target=prompt_place(turn),
-            call=turn.call,
-        )
+        rows = []
+        for turn in sorted(self._cost.prompts, key=lambda turn: -self._weight(turn.spend)):
+            title = title_of(turn.prompt, "") if turn.prompt else "(work from before the first prompt)"
+            added = [(f"It added ~{short(turn.tokens)} tokens in {plural(turn.calls, 'call')}.", "bold")]
+            draw = self._drawing(fixed([("▸ ", "ok"), (title, "")]), turn.spend, "ok")
+            row = Row(draw, f"prompt:{turn.call}", f"The prompt of call {turn.call:,}", [added], turn.prompt)
+            place = Place(item=turn.prompt.id if turn.prompt else "", call=turn.call + turn.calls - 1)
+            if turn.calls:
+                rows.append(replace(row, target=place, call=turn.call))
+        return rows
 
     def subagents(self) -> list[Row]:
-        ranked = sorted(self._cost.subagents, key=lambda subagent: -self._weight(subagent.spend))
-        return [self._subagent(number, one.title, one.calls, one.spend) for number, one in enumerate(ranked)]
+        rows = []
+        for number, subagent in enumerate(sorted(self._cost.subagents, key=lambda one: -self._weight(one.spend))):
+            title = one_line(subagent.title)
+            about = f"{plural(subagent.calls, 'call')} in a context of its own. Its prompt's cost includes them."
+            draw = self._drawing(fixed([(f"  {title}", "")]), subagent.spend, "violet")
+            rows.append(Row(draw, f"subagent:{number}", title, [[(about, "")]]))
+        return rows
 
-    def _subagent(self, number: int, title: str, calls: int, spend: Spend) -> Row:
-        label = [("  ", ""), (one_line(title), "")]
-        about = [[(f"{plural(calls, 'call')} in a context of its own. Its prompt's cost includes them.", "")]]
-        return Row(
-            lambda width: self._line(label, spend, "violet", width, is_split=False),
-            f"subagent:{number}",
-            one_line(title),
-            about,
-        )
-
-    def misses(self) -> list[Row]:
-        return [_miss(miss) for miss in sorted(self._cost.misses, key=lambda miss: (-(miss.cost or 0), -miss.tokens))]
+    def _summed_by(self, key: Callable[[Source], str]) -> list[tuple[Source, Spend]]:
+        """Returns the dearest source of each key with the sum of them all, dearest first."""
+        dearest: dict[str, Source] = {}
+        sums: dict[Source, Spend] = defaultdict(Spend)
+        for source, spend in self._cost.sources.items():
+            sums[dearest.setdefault(key(source), source)].add(spend)
+        return sorted(sums.items(), key=lambda pair: -self._weight(pair[1]))
 
     def _weight(self, spend: Spend) -> float:
         return spend.cost if self._cost.total.cost else spend.carried_tokens
 
-    def _line(
-        self, label: Line, spend: Spend, hue: str, width: int, opens: bool = False, is_split: bool = True
-    ) -> Line:
-        sent = f"{'~' * is_split}{short(spend.carried_tokens)}"
-        amount = f"{'~' * is_split}{dollars(spend.cost)}" if self._cost.total.cost else sent
-        figures = self._figures(amount, self._weight(spend), f"{sent} sent" * bool(self._cost.total.cost), width, opens)
-        return ranked_line(label, self._weight(spend) / (self._weight(self._cost.total) or 1), hue, figures, width)
-
-    def _figures(self, amount: str, weight: float, sent: str, width: int, opens: bool = False) -> Line:
-        return [
-            (f"{sent:>13}" if width >= _WIDTH_FOR_TOKENS else "", "muted"),
-            (f"{amount:>10}", ""),
-            (f"{percent(weight, self._weight(self._cost.total)):>5}", "muted"),
-            (" ›" if opens else "  ", "faint"),
-        ]
+    def _drawing(self, name: Callable[[int], Line], spend: Spend, hue: str, sign: str = "") -> Callable[[int], Line]:
+        amount = dollars(spend.cost) if self._cost.total.cost else short(spend.carried_tokens)
+        return ranked(name, sign + amount, self._weight(spend) / (self._weight(self._cost.total) or 1), 1, hue)
 
 
-def _miss(miss: MissCost) -> Row:
-    price, cause = "" if miss.cost is None else f"~{dollars(miss.cost)}", one_line(miss.cause)
-    label = [("× ", "warn"), (f"call {miss.call:,}  ", "muted"), (cause, "")]
-    figures = [(f"{short(miss.tokens):>7}", "muted"), (f"{price:>10}{'':7}", "")]
-    extra = f", for {price} more than reading them" if price else ""
-    about = [[(f"{miss.tokens:,} cached tokens were sent again{extra}.", "bold")], [("Cause: ", "muted"), (cause, "")]]
-    title = f"The cache miss of call {miss.call:,}"
+def _miss_row(miss: MissCost) -> Row:
+    price = "" if miss.cost is None else f"~{dollars(miss.cost)}"
+    cause = one_line(miss.cause)
+    label = [CACHE_MISS, (f" call {miss.call:,}  ", "muted"), (cause, "")]
+    extra = price and f", for {price} more than reading them"
     return Row(
-        lambda width: spread(label, figures, width),
+        lambda width: spread(label, [(f" {price or short(miss.tokens)}     ", "")], width),
         f"miss:{miss.call}",
-        title,
-        about,
+        f"The cache miss of call {miss.call:,}",
+        [[(f"{miss.tokens:,} cached tokens were sent again{extra}.", "bold")], [(f"Cause: {cause}", "")]],
         target=Place(call=miss.call),
         call=miss.call,
     )
 
 
-def _split(spend: Spend) -> list[Line]:
-    sent = [(f"~{short(spend.carried_tokens)} tokens sent in all. ", "bold"), (_CARRYING, "muted")]
-    parts = f": {dollars(spend.read)} cache reads, {dollars(spend.write)} new input, {dollars(spend.output)} output."
-    return [[(f"~{dollars(spend.cost)}", "bold"), (parts, "")], sent] if spend.cost else [sent]
-
-
-def _across_layers(sources: Mapping[Source, Spend]) -> list[tuple[Source, Spend]]:
-    """A file's calls and results, say, as one source, under the layer that cost the most."""
-    groups: dict[str, list[Source]] = defaultdict(list)
-    for source in sources:
-        groups[key_of(source)].append(source)
-    merged = [(group[0], _sum(sources[source] for source in group)) for group in groups.values()]
-    return sorted(merged, key=lambda pair: (-pair[1].cost, -pair[1].carried_tokens))
-
-
-def _sum(spends: Iterable[Spend]) -> Spend:
-    total = Spend()
-    for spend in spends:
-        total.add(spend)
-    return total
+def _about(spend: Spend) -> list[Line]:
+    sent = [(f"~{short(spend.carried_tokens)} tokens were sent in all. ", "bold"), (_CARRYING, "muted")]
+    parts = f"~{dollars(spend.read)} cache reads, ~{dollars(spend.write)} new input, ~{dollars(spend.output)} output."
+    return [sent, [(parts, "")]] if spend.cost else [sent]

@@ -3,31 +3,30 @@
 from bisect import bisect_left
 from collections.abc import Sequence
 from itertools import groupby
-from typing import TYPE_CHECKING
 
 from msgspec import Struct
 
 from ctxvet.compaction.plan import Fate
+from ctxvet.ledger.duplicates import duplicates
 from ctxvet.ledger.entries import Entry
 from ctxvet.session.context import History
-from ctxvet.session.items import Item, Layer
+from ctxvet.session.items import Item, Kind, Layer
 from ctxvet.text import one_line, plural, short
 from ctxvet.views.content import basis_line
-from ctxvet.views.items import NO_NOTE, item_row, label_of, title_of, tool_name
+from ctxvet.views.items import NO_NOTE, bar_scale, item_row, label_of, result_word, title_of, tool_name
 from ctxvet.views.overview import clock, layer_name
-from ctxvet.widgets.lines import Line, Span, joined, width_of
+from ctxvet.views.savings import FLAGS, verdict_note
+from ctxvet.widgets.lines import Line, Span, joined
+from ctxvet.workflow.compact.propose import Preview
 from ctxvet.workflow.recall.numbering import call_of
 from ctxvet.workflow.sessions.open_session import Snapshot
 
-from .outline import LazyRows, Row, RowList, heading
+from .outline import LazyRows, Listing, Row, RowList, heading
 
-if TYPE_CHECKING:
-    from ctxvet.workflow.compact.propose import Preview
-
-_WIDTH_FOR_NOTES, _WIDTH_FOR_NUMBERS = 76, 44
+_WIDTH_FOR_NOTES, _WIDTH_FOR_NUMBERS = 76, 100
 
 
-class Listing(Struct, frozen=True):
+class MessageFilter(Struct, frozen=True):
     """How the messages are filtered, grouped and sorted."""
 
     by_size: bool = False
@@ -42,7 +41,7 @@ class Listing(Struct, frozen=True):
         return [note for note, applies in notes.items() if applies] + list(filter(None, filters))
 
 
-class Group(Struct, frozen=True):
+class MessageGroup(Struct, frozen=True):
     """The heading of one round, or of one repeated text."""
 
     entries: Sequence[Entry]
@@ -53,32 +52,30 @@ class Group(Struct, frozen=True):
         return sum(entry.tokens for entry in self.entries)
 
 
-def listed(entries: Sequence[Entry], listing: Listing) -> Sequence[Entry | Group]:
-    """The plain listing makes no pass over the entries."""
-    if listing.layer:
-        entries = [entry for entry in entries if entry.item.layer is listing.layer]
-    if listing.tool:
-        entries = [entry for entry in entries if entry.item.tool.name == listing.tool]
-    if listing.duplicates:
-        from ctxvet.ledger.duplicates import duplicates
-
-        groups = [Group(found.entries, found.repeated_tokens) for found in duplicates(entries)]
-    elif listing.by_round:
-        groups = [Group(list(members)) for _, members in groupby(entries, key=lambda entry: entry.round)]
+def filtered(entries: Sequence[Entry], by: MessageFilter) -> Sequence[Entry | MessageGroup]:
+    """Returns the rows' values. Without a filter, it makes no pass over the entries."""
+    if by.layer:
+        entries = [entry for entry in entries if entry.item.layer is by.layer]
+    if by.tool:
+        entries = [entry for entry in entries if entry.item.tool.name == by.tool]
+    if by.duplicates:
+        groups = [MessageGroup(found.entries, found.repeated_tokens) for found in duplicates(entries)]
+    elif by.by_round:
+        groups = [MessageGroup(list(members)) for _, members in groupby(entries, key=lambda entry: entry.round)]
     else:
-        return sorted(entries, key=lambda entry: -entry.tokens) if listing.by_size else entries
-    if listing.by_size:
+        return sorted(entries, key=lambda entry: -entry.tokens) if by.by_size else entries
+    if by.by_size:
         groups.sort(key=lambda group: -group.tokens)
-    rows: list[Entry | Group] = []
+    rows: list[Entry | MessageGroup] = []
     for group in groups:
         rows += [group, *group.entries]
     return rows
 
 
-class Verdicts:
+class Fates:
     """What the person's pins and choices, and the preview if there is one, would do to each item."""
 
-    def __init__(self, pins: dict[str, str], fates: dict[str, Fate], preview: "Preview | None") -> None:
+    def __init__(self, pins: dict[str, str], fates: dict[str, Fate], preview: Preview | None) -> None:
         self.pins, self.preview = pins, preview
         self._fates = preview.plan.fates if preview else fates
         self._removed = {entry.item.id for entry in preview.result.removed} if preview else set()
@@ -95,11 +92,9 @@ class Verdicts:
         return self.fate(item) in (Fate.ARCHIVE, Fate.DROP)
 
     def note(self, item: Item) -> Span:
-        """A few words for the item's row."""
+        """Returns a few words for the item's row."""
         if not self.preview:
             return NO_NOTE
-        from ctxvet.views.savings import verdict_note
-
         if self._goes_unasked(item):
             return "stale thinking", "muted"
         reason, flag = self.preview.reasons.get(item.id), self.preview.flags.get(item.id)
@@ -108,8 +103,6 @@ class Verdicts:
     def explanation(self, item: Item) -> list[Line]:
         if not self.preview:
             return [[("Pinned", "bold accent"), (": it stays word for word.", "")]] if item.id in self.pins else []
-        from ctxvet.views.savings import FLAGS
-
         if self._goes_unasked(item):
             return [[("Dropped", "bold"), (": thinking is valid only while nothing before it changes.", "")]]
         reason, flag = self.preview.reasons.get(item.id), self.preview.flags.get(item.id)
@@ -131,69 +124,70 @@ class MessageRows(Struct, frozen=True):
     """Makes the rows of one context's entries, for any view."""
 
     snapshot: Snapshot
-    history: History | None  # None until it is indexed, and rows have no call numbers
-    verdicts: Verdicts
+    history: History | None  # Until it is indexed, rows have no call numbers.
+    fates: Fates
 
-    def rows(self, values: Sequence[Entry | Group], largest: int) -> RowList:
-        """An entry of size `largest` fills its bar."""
+    def listing(self, values: Sequence[Entry | MessageGroup], by: MessageFilter) -> Listing:
+        notes = by.notes()
+        empty = "Nothing matches. Escape shows everything again." if notes else "No messages yet."
+        return Listing(" · ".join(["Messages", *notes]), self.rows(values, bar_scale(self.snapshot.entries)), empty)
 
-        def make(value: Entry | Group) -> Row:
-            return self.row(value, largest) if isinstance(value, Entry) else self._heading(value)
+    def rows(self, values: Sequence[Entry | MessageGroup], largest: int) -> RowList:
+        """Returns a row for each value. An entry of size `largest` fills its bar."""
 
-        return LazyRows(values, make, lambda value: value.item.id if isinstance(value, Entry) else "")
+        def make(index: int) -> Row:
+            entry = values[index]
+            if isinstance(entry, MessageGroup):
+                return self._heading(entry)
+            item, above = entry.item, values[index - 1]
+            answers_above = index and isinstance(above, Entry) and above.item.tool_use_id == item.tool_use_id
+            # A result that stands under its call need not say again what that was for.
+            words = result_word(item) if answers_above and item.kind is Kind.TOOL_RESULT else ""
+            title = f"{label_of(item)} · {title_of(item, self.snapshot.session.cwd)}"
+            return Row(lambda width: self._line(entry, words, largest, width), item.id, title, item=item, entry=entry)
 
-    def row(self, entry: Entry, largest: int) -> Row:
-        item = entry.item
-        title = f"{label_of(item)} · {title_of(item, self.snapshot.session.cwd)}"
-        return Row(lambda width: self._line(entry, largest, width), item.id, title, items=(item,), entry=entry)
+        def key(index: int) -> str:
+            value = values[index]
+            return value.item.id if isinstance(value, Entry) else ""
 
-    def about(self, entry: Entry, width: int, brief: bool) -> list[Line]:
-        """Where its figure comes from, and since when the context has carried it. If `brief`, in one row."""
-        item, call = entry.item, self._call(entry)
-        last_call = self.snapshot.call or (len(self.history.calls) if self.history else 0)
-        carriers = last_call - call + (not item.reply)
-        facts = [
-            f"call {call:,}" if 0 < call <= last_call else "not sent yet" if call else "",
-            clock(item.time, "%b %d %H:%M"),
-            f"sent in {plural(carriers, 'call')}" if call and carriers > 0 else "",
-        ]
-        known = [[(fact, "muted")] for fact in facts if fact]
-        figures = [joined([basis_line(entry), *known])]
-        if width_of(figures[0]) > width and brief:
-            figures = [joined([basis_line(entry, brief=True), *known[:1]])]
-        elif width_of(figures[0]) > width:
-            figures = [basis_line(entry), joined(known)]
-        return [*self.verdicts.explanation(item), *filter(None, figures)]
+        return LazyRows(len(values), make, key)
+
+    def about(self, entry: Entry) -> list[Line]:
+        """Says what will become of a message, where its figure comes from, and when it came."""
+        call = self._call(entry)
+        facts = [f"call {call:,}" if call else "", clock(entry.item.time, "%b %d %H:%M")]
+        figures = joined([basis_line(entry), *([(fact, "muted")] for fact in facts if fact)])
+        return [*self.fates.explanation(entry.item), figures]
 
     def _call(self, entry: Entry) -> int:
-        if not (self.history and self.history.calls and entry.item.recorded):
+        """Returns the call that wrote a message or was first sent it, or 0 if there is none yet."""
+        if not (self.history and entry.item.recorded):
             return 0
         entries = self.snapshot.entries
         start = bisect_left(entries, entry.round, key=lambda other: other.round)
-        return call_of(self.history, entry.item, entries[start].item.reply if start < len(entries) else "")
+        call = call_of(self.history, entry.item, entries[start].item.reply if start < len(entries) else "")
+        return call if call <= len(self.history.calls) else 0
 
-    def _line(self, entry: Entry, largest: int, width: int) -> Line:
-        number = call_number(self._call(entry), self.history) if width >= _WIDTH_FOR_NUMBERS else ""
-        note, note_width = self.verdicts.note(entry.item), 0
-        if self.verdicts.preview and width >= _WIDTH_FOR_NOTES:
-            note_width = 21
-        elif self.verdicts.preview:  # there is room for a warning sign only; the detail pane has the words
-            note, note_width = NO_NOTE if note[1] == "muted" else (note[0][:1], note[1]), 2
-        fate, cwd = self.verdicts.fate(entry.item), self.snapshot.session.cwd
-        return [(number, "muted"), *item_row(entry, width - len(number), largest, cwd, fate, note, note_width)]
+    def _line(self, entry: Entry, title: str, largest: int, width: int) -> Line:
+        number = f"{self._call(entry) or '':>5} " if width >= _WIDTH_FOR_NUMBERS else ""
+        note, note_width = self.fates.note(entry.item), 0
+        if self.fates.preview and width >= _WIDTH_FOR_NOTES:
+            note_width = 18
+        elif self.fates.preview and note[1] != "muted":  # There is room for a sign, and the detail has the words.
+            note, note_width = (note[0][:1], note[1]), 1
+        fate, cwd = self.fates.fate(entry.item), self.snapshot.session.cwd
+        return [(number, "muted"), *item_row(entry, width - len(number), largest, cwd, fate, note, note_width, title)]
 
-    def _heading(self, group: Group) -> Row:
+    def _heading(self, group: MessageGroup) -> Row:
         first = group.entries[0]
         if group.repeated_tokens:
-            title = f"{len(group.entries)} times, ~{short(group.repeated_tokens)} repeated"
-        elif not first.round:
-            title = "before the first call"
-        else:
+            return heading(f"{len(group.entries)} times, ~{short(group.repeated_tokens)} repeated")
+        title = "before the first call"
+        if first.round:
             title = f"the round of call {call:,}" if (call := self._call(first)) else "a round"
-        return heading(title, f"~{group.tokens:,}")
+        return heading(f"{title} · ~{group.tokens:,}")
 
 
-def call_number(call: int, history: History | None) -> str:
-    """As a column. It is blank for what no call has sent yet."""
-    count = len(history.calls) if history else 0
-    return f"{call if 0 < call <= count else '':>{max(len(str(count)), 3)}} "
+def risks(preview: Preview) -> list[str]:
+    flags = [flag for item in preview.cleared if (flag := preview.flags.get(item.id)) and flag.risky]
+    return [f"! {plural(flags.count(flag), 'result')}: {FLAGS[flag]}" for flag in dict.fromkeys(flags)]

@@ -1,16 +1,21 @@
 """What every view is made of: rows that explain themselves, and lead somewhere."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from enum import StrEnum
-from typing import Any, Generic, TypeVar
 
 from msgspec import Struct
 
 from ctxvet.ledger.entries import Entry
 from ctxvet.session.items import Item, Layer, ReadBody
-from ctxvet.widgets.lines import Line, bar, spread, width_of
+from ctxvet.widgets.lines import Line, bar, width_of
+from ctxvet.widgets.table import Column, column_widths, table_row
 
-Value = TypeVar("Value")
+_RANKING = (
+    Column("name"),
+    Column("bar", 20, shown_from=70),
+    Column("figure", 9, right=True),
+    Column("share", 4, right=True),
+)
 
 
 class View(StrEnum):
@@ -18,7 +23,6 @@ class View(StrEnum):
 
     MESSAGES = "messages"
     SOURCES = "sources"
-    CONVERSATION = "conversation"
     COST = "cost"
     COMPACTIONS = "compactions"
     SEARCH = "search"
@@ -28,137 +32,100 @@ class Place(Struct, frozen=True, kw_only=True):
     """Somewhere in a session that the inspector can show."""
 
     view: View = View.MESSAGES
-    call: int | None = None  # show this call's request instead of the present; with `item`, only if that has left
-    item: str = ""  # the id of the item to put the cursor on
-    trail: tuple[str, ...] = ()  # the keys of the rows to drill into
-    row: str = ""  # the key of the row to put the cursor on there
-    query: str = ""  # what the search view looks for, and what the detail opens at
-
-
-class Action(Struct, frozen=True):
-    """One of the inspector's actions, by name."""
-
-    name: str
-
-
-class Weight(Struct, frozen=True):
-    """A row's block on the map."""
-
-    size: int
-    name: str
-    hue: str
-
-
-Target = Place | Action | Layer  # a layer filters the messages
+    call: int | None = None  # The request of this call is shown; with `item`, only if that has left the context.
+    item: str = ""  # The cursor goes to the item with this id.
+    trail: tuple[str, ...] = ()  # These are the keys of the rows to open.
+    query: str = ""  # The search view looks for this, and the detail opens at it.
 
 
 class Row(Struct, frozen=True):
-    """One row of an outline. The cursor passes over a row without a key."""
+    """One row of a listing. The cursor passes over a row without a key."""
 
     draw: Callable[[int], Line]
-    key: str = ""  # the same from one moment of the session to the next
+    key: str = ""  # It stays the same as the session grows.
     title: str = ""
-    about: Sequence[Line] = ()  # for the detail pane, ahead of the items
-    items: Sequence[Item] = ()  # whose content the detail pane shows
-    read_body: ReadBody | None = None  # where they are not of this session, but of one that it continues
-    sought: str = ""  # the content opens at this
-    entry: Entry | None = None  # where the row is a message of the context that is shown
+    about: Sequence[Line] = ()  # The detail pane shows this, and then the item's content.
+    item: Item | None = None
+    read_body: ReadBody | None = None  # It is given where the item is not of the open session.
+    sought: str = ""  # The content opens at this.
+    entry: Entry | None = None  # It is given where the row is a message of the context that is shown.
     children: "Callable[[], RowList] | None" = None
-    target: Target | None = None
-    call: int = 0  # where it is on the timeline
-    weight: Weight | None = None
+    target: Place | Layer | None = None  # Enter leads here. A layer filters the messages.
+    action: str = ""  # Enter runs this action of the inspector.
+    call: int = 0  # The timeline marks this call.
+    event: str = ""  # This is the id of the approval that the row can undo.
 
 
-class LazyRows(Generic[Value]):
-    """RowList that are made when they are looked at, so that a list of any length costs nothing to set up."""
+class LazyRows(Struct, frozen=True):
+    """Rows that are made when they are looked at, so that a list of any length costs nothing to set up."""
 
-    def __init__(self, values: Sequence[Value], make: Callable[[Value], Row], key: Callable[[Value], str]) -> None:
-        self.values, self._make, self._key = values, make, key
+    count: int
+    make: Callable[[int], Row]
+    key: Callable[[int], str]
 
     def __len__(self) -> int:
-        return len(self.values)
+        return self.count
 
     def __getitem__(self, index: int) -> Row:
-        return self._make(self.values[index])
-
-    def __iter__(self) -> Iterator[Row]:
-        return map(self._make, self.values)
-
-    def keys(self) -> Iterator[str]:
-        return map(self._key, self.values)
+        return self.make(index)
 
 
-RowList = Sequence[Row] | LazyRows[Any]
+RowList = Sequence[Row] | LazyRows
 
 
-class Outline(Struct, frozen=True):
+class Listing(Struct, frozen=True):
     """One level of a view."""
 
     title: str
     rows: RowList = ()
-    empty: str = ""  # shown in place of no rows
-    trail: tuple[str, ...] = ()  # the keys of the rows that lead to it
+    empty: str = ""  # It is shown where there are no rows.
+    trail: tuple[str, ...] = ()  # These are the keys of the rows that lead to it.
 
 
 def index_of(rows: RowList, key: str) -> int | None:
-    keys = rows.keys() if isinstance(rows, LazyRows) else (row.key for row in rows)
+    keys = map(rows.key, range(len(rows))) if isinstance(rows, LazyRows) else (row.key for row in rows)
     return next((index for index, found in enumerate(keys) if found == key), None) if key else None
 
 
-def descend(outline: Outline, trail: Iterable[str]) -> Outline:
-    """As far as the trail still leads: the session may have changed."""
+def descend(listing: Listing, trail: Iterable[str]) -> Listing:
+    """Follows the trail as far as it still leads, since the session may have changed."""
     for key in trail:
-        index = index_of(outline.rows, key)
-        row = None if index is None else outline.rows[index]
+        index = index_of(listing.rows, key)
+        row = None if index is None else listing.rows[index]
         if not (row and row.children):
             break
-        outline = Outline(f"{outline.title} › {row.title}", row.children(), trail=(*outline.trail, key))
-    return outline
+        listing = Listing(f"{listing.title} › {row.title}", row.children(), trail=(*listing.trail, key))
+    return listing
 
 
-def text_row(line: Line) -> Row:
-    return Row(lambda width: line)
+def fixed(line: Line) -> Callable[[int], Line]:
+    """Returns the drawing of a row that looks the same at any width."""
+    return lambda width: line
 
 
-def heading(text: str, right: str = "") -> Row:
-    rule = [(f"{text} ", "bold muted"), ("─" * 400, "faint")]
-    figures = [(f" {right}", "muted")] if right else []
+def heading(text: str) -> Row:
+    words = [(f"{text} ", "bold muted")]
+    return Row(lambda width: [*words, ("─" * (width - width_of(words)), "faint")])
+
+
+def section(title: str, rows: Sequence[Row]) -> list[Row]:
+    return [heading(title), *rows] if rows else []
+
+
+def opener(key: str, title: str, rows: Sequence[Row]) -> list[Row]:
+    """Returns one row that leads to the rows, if there are any."""
+    if not rows:
+        return []
+    return [Row(fixed([(f"  {title} ›", "accent")]), key, title, children=lambda: rows)]
+
+
+def ranked(name: Callable[[int], Line], figure: str, share: float, largest: float, hue: str) -> Callable[[int], Line]:
+    """Returns the drawing of a name with its bar, figure and share. The share `largest` fills the bar."""
 
     def draw(width: int) -> Line:
-        room = width - width_of(figures) - width_of(rule[:1])
-        return [rule[0], (rule[1][0][:room], "faint"), *figures] if room > 0 else rule[:1]
+        name_width, bar_width, *_ = column_widths(_RANKING, width)
+        percent = "<1%" if 0 < share < 0.005 else f"{share:.0%}"
+        cells = [name(name_width), [(bar(share / largest, bar_width), hue)], [(figure, "")], [(percent, "muted")]]
+        return table_row(_RANKING, cells, width)
 
-    return Row(draw)
-
-
-def section(title: str, rows: Sequence[Row], right: str = "") -> list[Row]:
-    return [heading(title, right), *rows] if rows else []
-
-
-def first_few(rows: Sequence[Row], count: int, key: str, noun: str) -> list[Row]:
-    """The first rows, and one that opens all of them."""
-    if len(rows) <= count + 1:
-        return list(rows)
-    return [*rows[:count], opener(key, f"all {len(rows):,} {noun}", lambda: rows)]
-
-
-def opener(key: str, title: str, children: Callable[[], RowList]) -> Row:
-    return Row(lambda width: [(f"  {title} ›", "accent")], key, title, children=children)
-
-
-def ranked_line(name: Line, share: float, hue: str, figures: Line, width: int) -> Line:
-    """A name, a bar where there is room for one, and figures at the right edge."""
-    bar_width = width - width_of(figures) - name_width(figures, width) - 1
-    drawn = [(f" {bar(min(share, 1), bar_width)}", hue)] if bar_width > 0 else []
-    return spread(name, drawn + figures, width)
-
-
-def name_width(figures: Line, width: int) -> int:
-    """What `ranked_line` leaves for the name."""
-    room = width - width_of(figures)
-    return room if room < 32 else min(room * 3 // 4, 56)
-
-
-def percent(part: float, whole: float) -> str:
-    share = part / whole if whole else 0
-    return "<1%" if 0 < share < 0.005 else f"{share:.0%}"
+    return draw

@@ -31,7 +31,7 @@ async def test_truncation_replacement_and_deletion_are_survived(built, tmp_path,
     async with driving(open_path(path)) as app:
         path.write_bytes(b"")
         await app.until("No messages yet.")
-        await app.press(*"mcLBpySC$H<", "space", "enter", *["escape"] * 3)
+        await app.press(*"mcfLBpyS$h<", "space", "enter", *["escape"] * 3)
         other = Builder(id=2)
         other.user("another life")
         other.write(tmp_path / "other").replace(path)
@@ -93,4 +93,4 @@ async def test_the_session_that_follows_a_clear_is_offered_but_not_another_proje
             fresh.user(f"A fresh start in {cwd}")
             fresh.write(projects)
         await app.until("A new session has begun here")
-        await app.press("N", until=f"▸ you          A fresh start in {built.cwd}")
+        await app.press("N", until=f"▸ you        A fresh start in {built.cwd}")

@@ -6,7 +6,6 @@ import pytest
 
 from ctxvet.compaction.strategies import clear
 from ctxvet.compaction.strategies.strategy import Selector
-from ctxvet.screens.inspector.state import View
 from ctxvet.workflow.compact.approve import approve_plan
 from ctxvet.workflow.compact.propose import preview
 from tests.support.driving import driving
@@ -30,30 +29,23 @@ async def test_sources_sum_to_the_context_and_lead_down_to_a_message_and_back(bu
     async with driving(open_path(built.write(tmp_path))) as app:
         screen = app.app.screen
         await app.press("S")
-        assert sum(row.weight.size for row in screen.list.rows if row.weight) == built.size
-        screen.list.select("tool_results")
-        await app.press("enter", until="Sources › tool results ")
-        assert "make  command" in lines(screen)[0]
+        await app.ready()
+        sizes = [int(re.sub(r"\D", "", row.about[0][0][0])) for row in screen.list.rows]
+        assert sum(sizes) == built.size and sizes == sorted(sizes, reverse=True)
+        screen.list.select("command:make")
         await app.press("enter", until="needle_3 = compute")
         assert screen.entry.item.title == "make report"
-        await app.press("escape", "escape")
-        assert screen.list.row.key == "tool_results"
-        await app.press("escape", until="Messages 21")
+        await app.press("escape")
+        assert screen.list.row.key == "command:make"
+        await app.press("escape", until="─ Messages ─")
 
 
-async def test_a_click_on_the_map_the_timeline_or_a_tab_goes_there(built, tmp_path, open_path):
+async def test_a_click_on_the_timeline_or_the_footer_goes_there(built, tmp_path, open_path):
     async with driving(open_path(built.write(tmp_path))) as app:
-        screen = app.app.screen
         await app.pilot.click("#chart", offset=(14, 3))
         await app.until("call 3 of 10")
-        await app.press("escape")
-        await app.ready()
-        await app.pilot.click("#views", offset=(14, 0))
-        await app.until(lambda: screen.state.view is View.SOURCES and "make" in app.text)
-        row = app.text.splitlines()[screen.chart.region.y + 3]
-        await app.pilot.click("#chart", offset=(row.index("make"), 3))
-        await app.until("Sources › tool results ")
-        assert screen.list.row.title == "make"
+        await app.pilot.click(offset=(app.text.splitlines()[-1].index("sources"), 47))
+        await app.until("─ Sources ─")
 
 
 async def test_cost_is_what_the_records_bill_however_it_is_split(compacted, tmp_path, open_path):
@@ -80,20 +72,6 @@ async def test_a_cache_miss_has_a_price_and_leads_to_its_call(built, tmp_path, o
         assert (screen.list.row.key, screen.state.call) == ("miss:11", None)
 
 
-async def test_the_conversation_spans_compactions_and_leads_to_a_prompt_that_has_left(compacted, tmp_path, open_path):
-    async with driving(open_path(compacted.write(tmp_path))) as app:
-        screen = app.app.screen
-        await app.press("C", until="2 prompts")
-        first, tools, reply, divider, second, *_ = lines(screen)
-        assert re.search(r"1 ▸ Tidy the parser.* \+~.*k +\$0\.\d\d", first)
-        assert "→ 10 calls, which used 8 Read, 1 Bash" in tools
-        assert "← The parser is tidy." in reply
-        assert "compacted after call 10" in divider
-        assert "11 ▸ Now the printer." in second
-        await app.press("up", "enter", until="call 10 of 12")
-        assert screen.entry.item.title.startswith("Tidy the parser.")
-
-
 async def test_a_hit_says_when_it_came_and_left_and_what_the_summary_kept(compacted, tmp_path, open_path):
     async with driving(open_path(compacted.write(tmp_path))) as app:
         app.send(*"/NEEDLE_77", "enter")
@@ -105,9 +83,10 @@ async def test_a_hit_says_when_it_came_and_left_and_what_the_summary_kept(compac
         await app.until("needle_77 = compute")
         await app.press("escape", until="2 hits")
         app.send(*"/twice_7", "enter")
-        await app.until("left at 11, again at 11")
+        await app.until("Search “twice_7” · 3 hits")
         app.app.screen.list.select(next(row.key for row in app.app.screen.list.rows if row.call == 9))
-        await app.until("The summary does not mention it.")
+        await app.until("The summary does not hold these words.")
+        assert "fetched again at call 11" in app.text
 
 
 async def test_a_search_goes_on_in_what_arrives(built, tmp_path, open_path):
@@ -128,13 +107,12 @@ async def test_a_search_reaches_into_the_session_that_an_approval_replaced(built
         app.send(*"/needle_777", "enter")
         await app.until("Came with call 8 of session ")
         await app.press("enter", until="needle_778 = compute")
-        await app.press("escape", "H", until="approved in ctxvet")
+        await app.press("escape", "h", until="▼ clear")
 
 
 async def test_a_compaction_lists_what_was_fetched_again(compacted, tmp_path, open_path):
     async with driving(open_path(compacted.write(tmp_path))) as app:
-        await app.press("H", until="Compactions 1")
-        compaction, read = lines(app.app.screen)
-        assert re.search("before call 11 · automatic .* 1 fetched again", compaction)
-        assert "twice.py" in read
-        await app.until("The report is in needle_77.")
+        await app.press("h", until="The report is in needle_77.")
+        assert re.search(r"▼ the client's summary · [\d.]+k → [\d.]+k", lines(app.app.screen)[0])
+        await app.press("end", until="1 result fetched again")
+        await app.press("enter", until="twice.py")

@@ -9,19 +9,17 @@ from ctxvet.session.items import ReadBody
 from ctxvet.text import one_line, plural
 from ctxvet.views.content import rendered
 from ctxvet.views.inspector.outline import Row, heading
-from ctxvet.views.items import label_of
 from ctxvet.widgets.lines import Line, wrap
 from ctxvet.widgets.rows import Rows
 
-_DWELL = 0.06  # seconds on a row before its content is read, so that a held key only moves the cursor
+_DWELL = 0.06  # The content is read after so many seconds on a row, so that a held key only moves the cursor.
 _WIDEST_TEXT = 140
-_HEIGHT_FOR_NOTES = 8
 
 
 class DetailPane(Rows):
     """Reads and lays out content in a worker."""
 
-    def __init__(self, page: Page, read_body: ReadBody, about: Callable[[Row, int, bool], Sequence[Line]]) -> None:
+    def __init__(self, page: Page, read_body: ReadBody, about: Callable[[Row], Sequence[Line]]) -> None:
         super().__init__("detail", "Detail", cursor=False)
         self.add_class("pager")
         self._page, self._read_body, self._about = page, read_body, about
@@ -48,8 +46,8 @@ class DetailPane(Rows):
     def _load(self) -> None:
         self._dwell = None
         (row, sought), width = self._wanted, min(self.row_width, _WIDEST_TEXT)
-        about = self._about(row, width, self.size.height < _HEIGHT_FOR_NOTES) if row else ()
-        subject = (row and row.key, row and row.items, sought)
+        about = self._about(row) if row else ()
+        subject = (row and row.key, row and row.item, sought)
         if width < 1 or (subject, about, width) == self._shown:
             return
         self._shown = (subject, about, width)
@@ -62,7 +60,7 @@ class DetailPane(Rows):
             self.show_lines(notes + lines, None if subject == self._subject else top and top + len(notes))
             self._subject = subject
 
-        if row and row.items:
+        if row and row.item:
             self._page.background(
                 "detail",
                 lambda: self._content(row, width, sought),
@@ -74,15 +72,11 @@ class DetailPane(Rows):
             show(([], 0))
 
     def _content(self, row: Row, width: int, sought: str) -> tuple[list[Line], int]:
-        """With the row to show at the top. A row that has its own story starts at that, close above the match."""
-        read_body = row.read_body or self._read_body
-        if len(row.items) > 1:
-            parts = [(item, rendered(item, read_body(item), width)[0]) for item in row.items]
-            return [line for item, lines in parts for line in (heading(label_of(item)).draw(width), *lines)], 0
-        lines, top = rendered(row.items[0], read_body(row.items[0]), width, row.sought or sought)
+        """Returns the lines and the row to show at the top. A row that seeks a text starts close above it."""
+        assert row.item
+        body = (row.read_body or self._read_body)(row.item)
+        lines, top = rendered(row.item, body, width, row.sought or sought)
         if row.sought:
-            return [
-                heading("The text" + f", less {plural(top, 'line')} above" * bool(top)).draw(width),
-                *lines[top:],
-            ], 0
+            title = f"The text, less {plural(top, 'line')} above" if top else "The text"
+            return [heading(title).draw(width), *lines[top:]], 0
         return lines, top

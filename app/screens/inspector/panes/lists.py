@@ -1,35 +1,38 @@
-"""The main list, which shows any view's outline."""
+"""The main list, which shows any view's listing, and the pane beside it."""
 
-from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from collections.abc import Callable, Sequence
+from operator import is_
+from typing import Generic, TypeVar
 
 from ctxvet.ledger.entries import Entry
-from ctxvet.screens.inspector.state import State
+from ctxvet.screens.inspector.state import InspectorState
 from ctxvet.text import one_line
-from ctxvet.views.inspector.messages import Group, Listing, MessageRows, Verdicts, listed
-from ctxvet.views.inspector.outline import Outline, Row, RowList, View, descend, index_of
-from ctxvet.views.items import bar_scale
+from ctxvet.views.inspector.cost import cost_listing
+from ctxvet.views.inspector.messages import Fates, MessageFilter, MessageRows, filtered
+from ctxvet.views.inspector.outline import Listing, Row, RowList, View, descend, index_of
+from ctxvet.views.inspector.sidebar import side_rows
+from ctxvet.views.inspector.sources import sources_listing
 from ctxvet.widgets.lines import Line
 from ctxvet.widgets.rows import Rows
 
-from .memo import Memo
-
-if TYPE_CHECKING:
-    from ctxvet.views.inspector.sources import Insights
-    from ctxvet.workflow.explain.cost import SessionCost
-
-_READ_FROM_THE_END = (View.MESSAGES, View.CONVERSATION)
-_STUDY_OF = {
-    View.SOURCES: "insights",
-    View.CONVERSATION: "cost",
-    View.COST: "cost",
-    View.COMPACTIONS: "compactions",
-    View.SEARCH: "hits",
-}
+Value = TypeVar("Value")
 
 
-class OutlineList(Rows):
-    """A list of an outline's rows. The cursor passes over headings."""
+class Memo(Generic[Value]):
+    """A function that repeats its last result while it is given the very same objects."""
+
+    def __init__(self, function: Callable[..., Value]) -> None:
+        self._function = function
+        self._last: tuple[tuple[object, ...], Value] | None = None
+
+    def __call__(self, *arguments: object) -> Value:
+        if self._last is None or not all(map(is_, arguments, self._last[0])):
+            self._last = (arguments, self._function(*arguments))
+        return self._last[1]
+
+
+class RowPane(Rows):
+    """Shows the rows of a listing. The cursor passes over headings."""
 
     rows: RowList = ()
 
@@ -45,7 +48,7 @@ class OutlineList(Rows):
         return bool(self.rows[index].key)
 
     def show_rows(self, rows: RowList, index: int | None = None) -> None:
-        """Without an `index`, the cursor stays on its row, wherever that now is."""
+        """Shows other rows. Without an `index`, the cursor stays on its row, wherever that now is."""
         key = self.row_key
         if index is None and not (self.index < len(rows) and rows[self.index].key == key):
             index = index_of(rows, key)
@@ -59,124 +62,83 @@ class OutlineList(Rows):
         return index is not None
 
 
-class MainList(OutlineList):
-    """Remembers where the cursor was in each view, and at each level."""
+class SidePane(RowPane):
+    """Shows the layers and what each way to compact would free."""
 
     def __init__(self) -> None:
+        super().__init__("side", "Layers")
+        self.keeps_cursor = False
+
+    def present(self, state: InspectorState) -> None:
+        rows = side_rows(state.snapshot, {} if state.past else state.frees, self.size.height)
+        self.show_rows(rows, None if self.has_focus else 0)
+
+
+class MainList(RowPane):
+    """Remembers where the cursor was in each view, and at each level."""
+
+    def __init__(self, state: InspectorState) -> None:
         super().__init__("messages")
-        self.outline = Outline("")
-        self._outlines = _Outlines()
-        self._state: State | None = None
+        self.listing = Listing("")
+        self._state = state
         self._left_at: dict[tuple[View, tuple[str, ...]], str] = {}
+        self._fates, self._message_rows, self._filtered = Memo(Fates), Memo(MessageRows), Memo(filtered)
+        self._messages, self._sources, self._cost = Memo(MessageRows.listing), Memo(sources_listing), Memo(cost_listing)
+        self._descend = Memo(descend)
+
+    @property
+    def marked_rows(self) -> list[Row]:
+        return [self.rows[index] for index in self.marked]
 
     @property
     def marked_entries(self) -> list[Entry]:
-        return [entry for index in self.marked if (entry := self.rows[index].entry)]
+        return [row.entry for row in self.marked_rows if row.entry]
 
     @property
-    def entries_in_sight(self) -> list[Entry]:
-        top = self.scroll_offset.y
-        in_sight = range(top, min(top + self.size.height, len(self.rows)))
-        return [entry for index in in_sight if (entry := self.rows[index].entry)]
+    def messages(self) -> MessageRows:
+        state = self._state
+        fates = self._fates(state.pins, state.choices.fates, state.preview)
+        return self._message_rows(state.snapshot, state.history, fates)
 
-    def about(self, row: Row, width: int, brief: bool) -> Sequence[Line]:
-        if row.entry and self._state:
-            return self._outlines.messages(self._state).about(row.entry, width, brief)
-        return row.about
+    def about(self, row: Row) -> Sequence[Line]:
+        return self.messages.about(row.entry) if row.entry else row.about
 
-    def present(self, state: State) -> None:
-        outline = self._outlines.of(state)
+    def present(self, state: InspectorState) -> None:
         earlier, self._state = self._state, state
-        if outline is self.outline:
-            return
-        index = self._cursor_in(outline.rows, earlier, state)
-        self.outline, self.empty = outline, outline.empty
-        self.set_title(outline.title)
-        self.show_rows(outline.rows, index)
+        listing = self._descend(self._root(state), state.trail)
+        if listing is not self.listing:
+            index = self._cursor_in(listing.rows, earlier, state)
+            self.listing, self.empty = listing, listing.empty
+            self.set_title(listing.title)
+            self.show_rows(listing.rows, index)
 
-    def _cursor_in(self, rows: RowList, earlier: State | None, state: State) -> int | None:
-        """None keeps it on its row."""
-        here, last = (state.view, state.trail), len(rows) - 1
-        follows_end = state.view in _READ_FROM_THE_END and not state.trail and state.listing == Listing()
-        if earlier is None or not self.rows or (earlier.view, earlier.trail) != here:
-            if earlier and self.rows:
-                self._left_at[earlier.view, earlier.trail] = "" if self._is_at_end(earlier) else self.row_key
-            index = index_of(rows, self._left_at.get(here, ""))
-            return index if index is not None else last if follows_end else 0
-        if state.listing is not earlier.listing:
-            return 0 if state.listing.by_size or state.listing.duplicates else None
-        return last if follows_end and self._is_at_end(earlier) and not state.reading else None
-
-    def _is_at_end(self, state: State) -> bool:
-        later = range(self.index + 1, len(self.rows))
-        return state.view in _READ_FROM_THE_END and not any(map(self.is_stop, later))
-
-
-class _Outlines:
-    """The outline of each view. It is made again only when what it is made from has changed."""
-
-    def __init__(self) -> None:
-        self._verdicts, self._message_rows = Memo(Verdicts), Memo(MessageRows)
-        self._listed, self._descend, self._bar_scale = Memo(listed), Memo(descend), Memo(bar_scale)
-        self._messages, self._sources = Memo(_messages), Memo(_sources)
-        self._conversation, self._cost, self._waiting = Memo(_conversation), Memo(_cost), Memo(_waiting)
-
-    def messages(self, state: State) -> MessageRows:
-        verdicts = self._verdicts(state.choices.pins, state.choices.fates, state.preview)
-        return self._message_rows(state.snapshot, state.history, verdicts)
-
-    def of(self, state: State) -> Outline:
-        root = self._root(state) or self._waiting(state.view, state.failures)
-        return self._descend(root, state.trail)
-
-    def _root(self, state: State) -> Outline | None:
+    def _root(self, state: InspectorState) -> Listing:
         match state.view:
             case View.MESSAGES:
-                values = self._listed(state.snapshot.entries, state.listing)
-                return self._messages(
-                    self.messages(state), values, state.listing, self._bar_scale(state.snapshot.entries)
-                )
-            case View.SOURCES if state.insights:
-                return self._sources(state.insights, self.messages(state))
-            case View.CONVERSATION if state.cost:
-                return self._conversation(state.cost)
+                return self._messages(self.messages, self._filtered(state.snapshot.entries, state.filter), state.filter)
+            case View.SOURCES if state.sources is not None:
+                return self._sources(state.sources, self.messages)
             case View.COST if state.cost:
                 return self._cost(state.cost, state.live.session.cwd)
-            case View.COMPACTIONS:
+            case View.COMPACTIONS if state.compactions:
                 return state.compactions
-            case View.SEARCH if state.hits and state.hits.query == state.query:
-                return state.hits.outline
-        return None
+            case View.SEARCH if state.search and state.search[0] == state.query:
+                return state.search[1]
+        if failure := state.failures.get(state.view) or state.failures.get("index"):
+            return Listing(state.view.title(), empty=f"This cannot be shown: {one_line(failure)}")
+        return Listing(state.view.title(), empty="Reading the session…")
 
-
-def _messages(maker: MessageRows, values: Sequence[Entry | Group], listing: Listing, largest: int) -> Outline:
-    notes = listing.notes()
-    is_grouped = listing.by_round or listing.duplicates
-    count = sum(isinstance(value, Entry) for value in values) if is_grouped else len(values)
-    empty = "Nothing matches. Escape shows everything again." if notes else "No messages yet."
-    return Outline(" · ".join([f"Messages {count:,}", *notes]), maker.rows(values, largest), empty)
-
-
-def _sources(insights: "Insights", maker: MessageRows) -> Outline:
-    from ctxvet.views.inspector.sources import SourceOutline
-
-    return SourceOutline(insights, maker).outline()
-
-
-def _conversation(cost: "SessionCost") -> Outline:
-    from ctxvet.views.inspector.conversation import conversation_outline
-
-    return conversation_outline(cost)
-
-
-def _cost(cost: "SessionCost", cwd: str) -> Outline:
-    from ctxvet.views.inspector.cost import cost_outline
-
-    return cost_outline(cost, cwd)
-
-
-def _waiting(view: View, failures: dict[str, str]) -> Outline:
-    failure = failures.get(_STUDY_OF[view]) or failures.get("index")
-    return Outline(
-        view.title(), empty=f"This cannot be shown: {one_line(failure)}" if failure else "Reading the session…"
-    )
+    def _cursor_in(self, rows: RowList, earlier: InspectorState, state: InspectorState) -> int | None:
+        """Returns where the cursor goes in the new rows, or None to keep it on its row."""
+        here, there = (state.view, state.trail), (earlier.view, earlier.trail)
+        follows_end = state.view is View.MESSAGES and state.filter == MessageFilter()
+        was_at_end = earlier.view is View.MESSAGES and self.index >= len(self.rows) - 1
+        if here != there and self.rows:
+            self._left_at[there] = "" if was_at_end else self.row_key
+        if here != there or not self.rows:
+            start = len(rows) - 1 if follows_end else 0
+            index = index_of(rows, self._left_at.get(here, ""))
+            return start if index is None else index
+        if state.filter is not earlier.filter:
+            return 0 if state.filter.by_size or state.filter.duplicates else None
+        return len(rows) - 1 if follows_end and was_at_end and not state.zoomed else None

@@ -3,33 +3,21 @@
 from tests.support.driving import driving
 
 
-async def test_undo_leaves_alone_a_pin_that_was_made_elsewhere(built, tmp_path, open_path):
+async def test_a_pin_is_toggled_and_one_that_was_made_elsewhere_is_left_alone(built, tmp_path, open_path):
     async with driving(opened := open_path(built.write(tmp_path))) as app:
         await app.press("m", until="PREVIEW")
         opened.notes.pin({"shell": "Use tabs."})
-        await app.press("M", "escape", "u")
-        assert "PREVIEW" not in app.text
-        await app.press("end", "p")
-        assert len(opened.notes.pins()) == 2
-        await app.press("u", "u", "u")
-        assert opened.notes.pins() == {"shell": "Use tabs."}
-        await app.press("U", until="◆")
+        await app.press("p", until="◆")
         assert set(opened.notes.pins().values()) == {"Use tabs.", "The parser is tidy."}
+        await app.press("p", "u")
+        assert opened.notes.pins() == {"shell": "Use tabs."} and "PREVIEW" not in app.text
+        await app.press("U", until="PREVIEW")
 
 
-async def test_neither_undo_nor_redo_revives_a_pin_that_was_retired_elsewhere(built, tmp_path, open_path):
-    async with driving(opened := open_path(built.write(tmp_path))) as app:
-        await app.press("p", "m")
-        opened.notes.unpin(opened.notes.pins())
-        for key in "uuUU":
-            await app.press(key)
-            assert opened.notes.pins() == {}
-
-
-async def test_the_deep_preview_says_of_each_item_what_takes_its_place(built, tmp_path, open_path):
+async def test_the_folds_preview_says_of_each_item_what_takes_its_place(built, tmp_path, open_path):
     async with driving(open_path(built.write(tmp_path))) as app:
         screen = app.app.screen
-        await app.press("D", "home", *["down"] * 3, until="In its place: ")
+        await app.press("f", "home", *["down"] * 3, until="In its place: ")
         assert "Folded: selected by the rule" in app.text
         freed = screen.state.preview.result.freed
         await app.press("space", until="Kept: your choice")

@@ -1,19 +1,17 @@
-"""Moving about a session: to a call, a compaction, an item or a view, and back."""
+"""Moves about a session: to a call, a compaction, an item or a view, and back."""
 
 from collections.abc import Callable
-from typing import Any
 
 from ctxvet.screens.base import Page
 from ctxvet.session.context import History
-from ctxvet.text import one_line
-from ctxvet.views.inspector.messages import Listing
+from ctxvet.views.inspector.messages import MessageFilter
 from ctxvet.views.inspector.outline import Place, View
 from ctxvet.workflow.sessions.open_session import OpenSession, Snapshot
 
 from .state import Store
 
 
-class Travel:
+class Navigator:
     """Changes where the inspector looks. `select` puts the list's cursor on an item, and says whether it could."""
 
     def __init__(self, page: Page, opened: OpenSession, store: Store, select: Callable[[str], bool]) -> None:
@@ -22,17 +20,15 @@ class Travel:
     def show(self, place: Place, way_back: Place | None = None) -> None:
         query, sought = place.query or self._store.state.query, place.query if place.item else ""
         self._store.change(
-            view=place.view, trail=place.trail, query=query, sought=sought, reading=False, way_back=way_back
+            view=place.view, trail=place.trail, query=query, sought=sought, zoomed=False, way_back=way_back
         )
-        if place.row:
-            self._select(place.row)
         if place.item:
             self._go_to_item(place.item, place.call)
         elif place.call:
             self.go_to_call(place.call)
 
     def follow(self, place: Place) -> None:
-        """As `show`, for a row that leads to the messages: going back returns to that row."""
+        """Shows where a row leads. Going back returns to that row."""
         state = self._store.state
         here = Place(view=state.view, trail=state.trail, call=state.call)
         self.show(place, here if place.view is not state.view and state.view is not View.MESSAGES else None)
@@ -42,7 +38,7 @@ class Travel:
         self._store.change(view=place.view, trail=place.trail, sought="", way_back=None)
 
     def go_to_call(self, number: int | None, then: Callable[[Snapshot], object] = lambda snapshot: None) -> None:
-        """None is the present. The cursor on the timeline moves at once, and the context follows."""
+        """Goes to a call, or with None to the present. The timeline's cursor moves at once."""
         if number is None:
             self._page.cancel("call")
             self._store.change(call=None, past=None)
@@ -52,16 +48,8 @@ class Travel:
             self._store.change(past=snapshot)
             then(snapshot)
 
-        self._store.change(call=number)
+        self._store.change(call=number, browsing=False)
         self._page.background("call", lambda: self._opened.at(number), arrive, self._give_up)
-
-    def go_to_typed(self, text: str) -> None:
-        """As the screens write it: 12, 1,200 or call 12."""
-        digits = text.strip().lower().removeprefix("call").strip(" #").replace(",", "")
-        if digits.isdecimal() and len(digits) < 10:
-            self.go_to_call(int(digits))
-        elif digits:
-            self._page.tell(f"“{one_line(text, 30)}” is not the number of a call.")
 
     def step(self, calls: int) -> None:
         if (history := self._history()) and history.calls:
@@ -69,7 +57,7 @@ class Travel:
             self.go_to_call(number if number <= len(history.calls) else None)
 
     def step_compaction(self, direction: int) -> None:
-        """To the last call before a compaction, where the context was fullest."""
+        """Goes to the last call before a compaction, where the context was fullest."""
         if not (history := self._history()):
             return
         here = self._store.state.call or len(history.calls) + 1
@@ -93,14 +81,11 @@ class Travel:
     def _history(self) -> History | None:
         state = self._store.state
         if not state.history:
-            failure = state.failures.get("index")
-            self._page.tell(
-                f"The history cannot be read: {failure}" if failure else "The history is still being indexed."
-            )
+            self._page.tell(state.failures.get("index", "The history is still being indexed."))
         return state.history
 
     def _go_to_item(self, item_id: str, call: int | None) -> None:
-        """In the context that is shown, or else in the present, or else where `call` sent or wrote it."""
+        """Looks in the context that is shown, then in the present, and then where `call` sent or wrote it."""
         if self._reveal(item_id):
             return
 
@@ -117,10 +102,8 @@ class Travel:
             if snapshot is None:
                 self._page.tell("That message is no longer in the context.")
                 return
-            fields: dict[str, Any] = (
-                {"past": snapshot} if snapshot.call else {"past": None, "live": self._opened.snapshot}
-            )
-            self._store.change(call=snapshot.call, **fields)
+            past = snapshot if snapshot.call else None
+            self._store.change(call=snapshot.call, past=past, live=self._opened.snapshot)
             self._reveal(item_id)
 
         self._page.background("call", find, arrive, self._give_up)
@@ -128,7 +111,7 @@ class Travel:
     def _reveal(self, item_id: str) -> bool:
         if self._select(item_id):
             return True
-        self._store.change(listing=Listing())
+        self._store.change(filter=MessageFilter())
         return self._select(item_id)
 
     def _give_up(self, message: str) -> None:

@@ -2,5 +2,5 @@
 
 from pathlib import Path
 
-NAMES = ("ratelimit", "checkout", "queues", "orders-zh")
+NAMES = ("ratelimit", "overnight", "checkout", "queues", "orders-zh")
 FOLDER: Path = Path(__file__).parent

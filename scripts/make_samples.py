@@ -4,10 +4,10 @@ import argparse
 from pathlib import Path
 from types import ModuleType
 
-from samples import checkout, orders_zh, queues, ratelimit
+from samples import checkout, orders_zh, overnight, queues, ratelimit
 from samples.transcript import Transcript
 
-STORIES = (checkout, ratelimit, queues, orders_zh)
+STORIES = (checkout, ratelimit, queues, orders_zh, overnight)
 
 
 def fit(story: ModuleType) -> Transcript:

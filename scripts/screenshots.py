@@ -52,7 +52,7 @@ def _fill_board(workspace: Workspace) -> None:
     """The samples as the person's own sessions: one waits for them, one runs, and two are old."""
     project = workspace.agent(DEFAULT).folder / "projects" / "samples"
     shutil.copytree(SAMPLES, project, ignore=shutil.ignore_patterns("__*"))
-    for name, hours in zip(NAMES, (0, 0, 3, 30), strict=True):
+    for name, hours in zip(NAMES, (0, 0, 2, 3, 30), strict=True):
         os.utime(project / f"{name}.jsonl", (time.time() - hours * 3600,) * 2)
     hold(OpenSession.at_path(workspace, project / f"{NAMES[0]}.jsonl"))
 

@@ -63,7 +63,12 @@ def test_each_request_holds_the_one_before_and_its_reply(name: str) -> None:
 
 @pytest.mark.parametrize(
     ("name", "low", "high"),
-    [("checkout", 147_000, 167_000), ("queues", 180_000, 280_000), ("orders-zh", 60_000, 90_000)],
+    [
+        ("checkout", 147_000, 167_000),
+        ("queues", 180_000, 280_000),
+        ("orders-zh", 60_000, 90_000),
+        ("overnight", 350_000, 400_000),
+    ],
 )
 def test_ends_at_its_size_without_compacting(name: str, low: int, high: int) -> None:
     before, after = split_at_compaction(records(name))
@@ -71,8 +76,9 @@ def test_ends_at_its_size_without_compacting(name: str, low: int, high: int) -> 
     assert low < sent(usages(before)[-1]) < high
 
 
-def test_checkout_misses_the_cache_once_after_its_first_call() -> None:
-    assert [usage["cache_read_input_tokens"] for usage in usages(records("checkout"))[1:]].count(0) == 1
+@pytest.mark.parametrize("name", ["checkout", "overnight"])
+def test_misses_the_cache_once_after_its_first_call(name: str) -> None:
+    assert [usage["cache_read_input_tokens"] for usage in usages(records(name))[1:]].count(0) == 1
 
 
 def test_ratelimit_compacts_as_soon_as_it_crosses_the_line() -> None:

@@ -151,6 +151,15 @@ def typed_text(text: str) -> Piece:
     return Piece(Kind.USER, "you", text, words=text.strip())
 
 
+def inserted_piece(text: str) -> Piece | None:
+    """Returns the piece for a text that ctxvet put into the context, or None for any other."""
+    if not (inserted := inserted_as(text)):
+        return None
+    kind, label, topic = inserted
+    name = heading(text)
+    return Piece(kind, label, text, name, author=Author.CTXVET, topic=topic, name=name)
+
+
 def message_pieces(
     message: Message, role: str, user_text: Callable[[str], Piece] = typed_text, tools: Toolset = _NO_TOOLS
 ) -> list[Piece]:
@@ -162,12 +171,8 @@ def message_pieces(
             text = block if isinstance(block, str) else string(block, "text")
             if role == "assistant":
                 piece = Piece(Kind.ASSISTANT, "assistant", text)
-            elif inserted := inserted_as(text):
-                kind, label, topic = inserted
-                name = heading(text)
-                piece = Piece(kind, label, text, name, author=Author.CTXVET, topic=topic, name=name)
             else:
-                piece = user_text(text)
+                piece = inserted_piece(text) or user_text(text)
         else:
             piece = _block_piece(block, role, tools)
         piece.block = index

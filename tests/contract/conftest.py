@@ -11,10 +11,10 @@ from tests.contract.story import tell
 AGENTS = [key for key in registry.KEYS if key != "messages"]
 
 
-@pytest.fixture(params=AGENTS)
+@pytest.fixture(params=[*AGENTS, "opencode-1"])
 def new_script(request, home):
     kind = importlib.import_module(f"tests.support.{request.param.replace('-', '_')}_sessions").Script
-    assert kind.agent == request.param
+    assert kind.agent == request.param.removesuffix("-1")
     return lambda number=1: kind(home, number=number)
 
 

@@ -1,34 +1,49 @@
-"""The real OpenCode 2 against the mock API."""
+"""The real OpenCode 2 and 1 against the mock API."""
 
 import json
+import os
 import sqlite3
+import subprocess
 from contextlib import closing, contextmanager
+from pathlib import Path
 
-from tests.support.agent_rig import KEY, SUMMARY, AgentRig, reply, text, tool, write
+from tests.support.agent_rig import KEY, MODELS, PATIENCE, SUMMARY, AgentRig, conversation, reply, text, tool, write
 
 PIXEL = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mNk+M9QDwADhgGAWjR9awAAAABJRU5ErkJggg=="
+# For each API, the package that speaks it and the path that it is served under.
+_APIS = {
+    "responses": ("@ai-sdk/openai", "/v1"),
+    "messages": ("@ai-sdk/anthropic", "/v1"),
+    "chat": ("@ai-sdk/openai-compatible", "/v1"),
+    "gemini": ("@ai-sdk/google", "/v1beta"),
+}
+
+
+def model_on(api):
+    return f"{api}/{MODELS[api]}"
 
 
 class OpenCodeRig(AgentRig):
-    """`settings` go into its opencode.json."""
+    """`settings` go into its opencode.json. There is a provider for each API, and a session starts on `api`."""
 
     program, ready = "opencode2", r"ctrl\+p"
+    table = "session_v2"
 
-    def __init__(self, root, settings=None, window=200_000):
-        self.window = window
+    def __init__(self, root, settings=None, window=200_000, api="responses"):
+        self.window, self.api = window, api
         super().__init__(root, settings)
 
     def configure(self, settings):
         self.store = self.home / ".local/share/opencode/opencode.db"
         self.config = self.home / ".config/opencode"
         model = {"reasoning": True, "tool_call": True, "limit": {"context": self.window, "output": 32_000}}
-        options = {"baseURL": f"{self.url}/v1", "apiKey": KEY}
-        provider = {
-            "npm": "@ai-sdk/openai",
-            "models": dict.fromkeys(("gpt-5-mock", "gpt-5-other"), model),
-            "options": options,
-        }
-        config = {"model": "mock/gpt-5-mock", "provider": {"mock": provider}, "enabled_providers": ["mock"]}
+        model |= {"cost": {"input": 5, "output": 25}, "modalities": {"input": ["text", "image"], "output": ["text"]}}
+        providers = {}
+        for api, (package, path) in _APIS.items():
+            own = {"interleaved": {"field": "reasoning_content"}} if api == "chat" else {}
+            options = {"baseURL": self.url + path, "apiKey": KEY}
+            providers[api] = {"npm": package, "models": {MODELS[api]: model | own}, "options": options}
+        config = {"model": model_on(self.api), "provider": providers, "enabled_providers": list(providers)}
         config |= {"permission": "allow", "autoupdate": False, "share": "disabled", "snapshot": False}
         write(self.config / "opencode.json", config | (settings or {}))
         # OpenCode installs its plugin package here at start, unless it seems to be there already.
@@ -37,7 +52,7 @@ class OpenCodeRig(AgentRig):
         return {f"OPENCODE_DISABLE_{name}": "1" for name in ("MODELS_FETCH", "LSP_DOWNLOAD", "CLAUDE_CODE")}
 
     def classify(self, body):
-        if "<template>" in json.dumps(body["input"][-2:]):
+        if "<template>" in json.dumps(conversation(body)[-2:]):
             return "summary"
         return "main" if body.get("tools") else "side"
 
@@ -57,7 +72,7 @@ class OpenCodeRig(AgentRig):
             return database.execute(query, values).fetchall()
 
     def latest(self):
-        return self.rows("select id from session_v2 where parent_id is null order by time_updated desc")[0][0]
+        return self.rows(f"select id from {self.table} where parent_id is null order by time_updated desc")[0][0]
 
     @contextmanager
     def service(self):
@@ -66,6 +81,36 @@ class OpenCodeRig(AgentRig):
             yield
         finally:
             self.run("service", "stop")
+
+
+class OpenCode1Rig(OpenCodeRig):
+    """Both versions claim the command `opencode`, so this one is installed in a folder beside the other clients."""
+
+    program, table = "opencode", "session"
+
+    def configure(self, settings):
+        beside = self.programs.parents[2] / "opencode1/node_modules/.bin"
+        self.second = self.programs / "opencode2"
+        self.programs = Path(os.environ.get("CTXVET_TEST_OPENCODE1") or beside)
+        variables = {"PATH": f"{self.programs}:/usr/bin:/bin", "OPENCODE_DISABLE_DEFAULT_PLUGINS": "1"}
+        return super().configure(settings) | variables
+
+    def run_second_version(self, *arguments):
+        command = [*self.command()[:-1], self.second, *arguments]
+        subprocess.run(
+            command, cwd=self.cwd, stdin=subprocess.DEVNULL, capture_output=True, timeout=PATIENCE, check=True
+        )
+
+    def classify(self, body):
+        if body.get("tools"):
+            return "main"
+        return "side" if "title generator" in json.dumps(body) else "summary"
+
+    def shell(self, command, body):
+        return tool("bash", command=command, description="Run it")
+
+    def turn(self, prompt, session, extra):
+        return [word for word in super().turn(prompt, session, extra) if word != "--standalone"]
 
 
 def sent_texts(body):

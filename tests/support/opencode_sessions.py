@@ -29,6 +29,8 @@ create table if not exists kv (key text primary key, value, time_updated);
 # Stands in for `opencode session import`. The tests marked `agents` run the real one.
 _IMPORTER = """
 import json, os, sqlite3, sys
+if "--version" in sys.argv:
+    sys.exit(print("opencode v2.2.5"))
 export = json.load(open(sys.argv[-1], encoding="utf-8"))
 info, database = export["info"], sqlite3.connect(os.environ["OPENCODE_DB"])
 columns = "id, project_id, directory, title, version, metadata, model, time_created, time_updated"
@@ -51,6 +53,7 @@ class Script:
     """One session. Its usage follows from its content."""
 
     agent = "opencode"
+    tables = _TABLES
 
     def __init__(self, home, cwd="/home/dev/app", number=1, parent=None):
         self.store = Path(home) / ".local/share/opencode/opencode.db"
@@ -108,7 +111,7 @@ class Script:
     def database(self):
         self.store.parent.mkdir(parents=True, exist_ok=True)
         with closing(sqlite3.connect(self.store)) as database:
-            database.executescript(_TABLES)
+            database.executescript(self.tables)
             yield database
             database.commit()
 

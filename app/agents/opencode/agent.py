@@ -1,10 +1,10 @@
-"""OpenCode 2 behind the `Agent` interface."""
+"""OpenCode behind the `Agent` interface."""
 
 import hashlib
 import os
 import re
 import shlex
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
@@ -22,16 +22,14 @@ from ctxvet.session.tools import Outcome
 from ctxvet.settings import PolicySettings, WindowSettings
 from ctxvet.store.files import write_whole
 from ctxvet.store.places import folder_in_variable
-from ctxvet.transcripts.fields import string
 from ctxvet.transcripts.transcript import Rewrite, Transcript
 
 from . import limits
-from .client import import_command, import_session, resume_command
+from .client import Command
 from .config import config_folder, read_config
-from .database import Database
-from .limits import read_catalogue
-from .rows import ExportRows
-from .store import is_store, newest_session, sessions, stamps, tied_to
+from .database import VERSION_1, Database
+from .fields import directory_of, is_version_1
+from .rows import ExportRows, rows_in
 from .tools import saved_output
 from .transcript import OpenCodeTranscript
 from .writer import export_of
@@ -39,15 +37,19 @@ from .writer import export_of
 if TYPE_CHECKING:
     from ctxvet.agents.gate import Gate
 
-    from .database import Database
-    from .transcript import OpenCodeTranscript
 
 _SQLITE = b"SQLite format 3\0"
 _EXPORT = re.compile(rb'\s*\{\s*(?:"opencode":1,|"info"\s*:\s*\{.*?"id"\s*:\s*"ses)', re.DOTALL)
+# What OpenCode 2 keeps for a session outside its messages, and an import has no place for.
+_TIED = (
+    ("schedule", "status = 'active'", "Scheduled tasks go on running in the original session."),
+    ("session_inbox", "type = 'user'", "Prompts that are queued stay with the original session."),
+    ("instruction_entry", "not removed", "Instructions that a plugin or program attached stay with the original."),
+)
 
 
 class OpenCode(Agent):
-    """OpenCode 2, in the terminal or its app."""
+    """OpenCode 1 and 2, in the terminal or the app."""
 
     key = "opencode"
     name = "OpenCode"
@@ -72,33 +74,41 @@ class OpenCode(Agent):
         return self._configs[project]
 
     def recognise(self, sample: Sample, model: str) -> Transcript | None:
-        """A database without a key stands for its newest session."""
+        """A database without a key stands for its newest session, and a bare id for the copy that is in use."""
         if _EXPORT.match(sample.head):
             return self.open(SessionRef(self.key, sample.path, sample.key), model)
-        if not sample.head.startswith(_SQLITE):
+        database = Database(sample.path)
+        if not (sample.head.startswith(_SQLITE) and database.tables() & {"session_v2", "part"}):
             return None
-        if not is_store(database := Database(sample.path)):
-            return None
-        return self.open(SessionRef(self.key, sample.path, sample.key or newest_session(database)), model)
+        key = sample.key
+        if not key:
+            newest = sorted(database.live_sessions().values(), key=lambda one: (one.parent is None, one.updated))
+            if not newest:
+                raise CtxvetError(f"{sample.path}: holds no sessions")
+            key = newest[-1].key
+        elif "part" in database.tables() and (live := database.live_sessions().get(key)):
+            key = live.key
+        return self.open(SessionRef(self.key, sample.path, key), model)
 
     def open(self, ref: SessionRef, model: str = "") -> OpenCodeTranscript:
         with ref.location.open("rb") as file:
             is_database = file.read(len(_SQLITE)) == _SQLITE
         if is_database:
-            return OpenCodeTranscript.in_database(ref.location, ref.key, model)
+            return OpenCodeTranscript(ref.location, ref.key, rows_in(Database(ref.location), ref.key), model)
         return OpenCodeTranscript(ref.location, ref.key, ExportRows(ref.location), model)
 
-    def discover(self, project: Path) -> Iterable[Discovered]:
-        """A store that cannot be read hides no other agent's sessions. Opening it names the cause."""
-        if self.store.is_file():
-            with suppress(CtxvetError):
-                return list(sessions(self.key, Database(self.store), project))
-        return ()
+    def discover(self, project: Path) -> Iterator[Discovered]:
+        """A store that cannot be read hides no other agent's sessions."""
+        with suppress(CtxvetError):
+            for id, session in Database(self.store).live_sessions().items():
+                ref = SessionRef(self.key, self.store, session.key)
+                is_nearby = os.path.normcase(session.directory) == os.path.normcase(project)
+                yield Discovered(ref, id, session.updated / 1000, is_nearby, session.parent is not None)
 
     def unreadable(self) -> str:
         if self.store.is_file():
             try:
-                is_store(Database(self.store))
+                Database(self.store).sessions()
             except CtxvetError as error:
                 return str(error)
         return ""
@@ -109,7 +119,7 @@ class OpenCode(Agent):
             return str(database.state())
         state = database.state()
         if self._stamps.get(ref.location, [None])[0] != state:
-            self._stamps[ref.location] = state, stamps(database)
+            self._stamps[ref.location] = state, database.stamps()
         if (stamp := self._stamps[ref.location][1].get(ref.key)) is None:
             raise CtxvetError(f"{ref}: no such session")
         return stamp
@@ -123,7 +133,8 @@ class OpenCode(Agent):
 
     @cached_property
     def _catalogue(self) -> dict[str, Any]:
-        return read_catalogue(Database(self.store))
+        caches = folder_in_variable("XDG_CACHE_HOME") or Path.home() / ".cache"
+        return limits.read_catalogue(Database(self.store), self.folder if self._is_elsewhere else caches / "opencode")
 
     def native_policy(self, session: Session | None) -> PolicySettings:
         return PolicySettings(tail=15_000)
@@ -163,25 +174,35 @@ class OpenCode(Agent):
         if Outcome.RUNNING in outcomes.values():
             sentences.append("Commands and subagents that are still running report to the original session.")
         if self.owns(source.ref):
-            sentences += tied_to(Database(self.store), source.ref.key)
+            database = Database(self.store)
+            tables = database.tables()
+            for name, condition, sentence in _TIED:
+                query = f"select 1 from {name} where session_id = ? and {condition}"
+                if name in tables and database.rows(query, source.ref.key):
+                    sentences.append(sentence)
         return sentences
 
     def write(self, source: Transcript, rewrite: Rewrite, destination: Destination) -> Written:
         session_id, content = export_of(rewrite, [(_session(each), parts) for each, parts in rewrite.runs])
         if destination.beside and not destination.chosen:
-            directory = string(_session(source).rows.info(), "location", "directory")
-            return self._import(SessionRef(self.key, self.store, session_id), content, directory)
+            return self._import(session_id, content)
         path = (destination.chosen or destination.fallback) / f"{session_id}.json"
         write_whole(path, [content])
-        return Written(SessionRef(self.key, path), session_id, _end_of(path), (path,))
+        return Written(SessionRef(self.key, path), session_id, len(ExportRows(path).index()) + 1, (path,))
 
-    def _import(self, ref: SessionRef, content: bytes, directory: str) -> Written:
+    def _import(self, session_id: str, content: bytes) -> Written:
         with TemporaryDirectory(prefix="ctxvet-") as folder:
             file = Path(folder) / "session.json"
             file.write_bytes(content)
-            # A project that has moved is taken to be here.
-            import_session(file, self.store, Path(directory) if Path(directory).is_dir() else Path.cwd())
-            return Written(ref, ref.key, _end_of(file))
+            rows = ExportRows(file)
+            info = rows.info()
+            directory = Path(directory_of(info))
+            if not directory.is_dir():  # A project that has moved is taken to be here.
+                directory = Path.cwd()
+            Command(is_version_1(info)).import_session(file, self.store, directory)
+            key = session_id + VERSION_1 if is_version_1(info) else session_id
+            # An import numbers its messages as the file's reader does.
+            return Written(SessionRef(self.key, self.store, key), session_id, len(rows.index()) + 1)
 
     def resume_command(self, source: Transcript, target: SessionRef) -> list[str]:
         """OpenCode resumes only what is in its database, so a file is imported first.
@@ -189,19 +210,16 @@ class OpenCode(Agent):
         One that ctxvet wrote is then removed: an undo would look at it, and miss the work done since.
         """
         if target.key:
-            return resume_command(target.key) if self.owns(target) else []
-        session_id = str(ExportRows(target.location).info().get("id"))
+            command = Command(target.key.endswith(VERSION_1))
+            return command.resuming(target.key.removesuffix(VERSION_1)) if self.owns(target) else []
+        info = ExportRows(target.location).info()
+        command, session_id = Command(is_version_1(info)), str(info.get("id"))
         if os.name == "nt":
-            return import_command(target.location)
-        moving = shlex.join(import_command(target.location))
+            return command.importing(target.location)
+        moving = shlex.join(command.importing(target.location))
         if target.location.stem == session_id and target != source.ref:
             moving += f" && {shlex.join(['rm', str(target.location)])}"
-        return ["sh", "-c", f"{moving}; {shlex.join(resume_command(session_id))}"]
-
-
-def _end_of(export: Path) -> int:
-    """An import numbers its messages as the file's reader does."""
-    return len(ExportRows(export).index()) + 1
+        return ["sh", "-c", f"{moving}; {shlex.join(command.resuming(session_id))}"]
 
 
 def _session(source: Transcript) -> OpenCodeTranscript:

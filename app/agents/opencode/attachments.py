@@ -3,9 +3,9 @@
 import base64
 from collections.abc import Callable
 
-from ctxvet.transcripts.fields import Fields, string, table, tables
+from ctxvet.transcripts.fields import Fields, string, tables
 
-from .fields import NOTE, note_of
+from .fields import note_of, with_note
 
 AS_TEXT = ("text/plain", "application/x-directory")
 _PLAIN = "plain"  # stands for `data` in a copy that ctxvet keeps
@@ -41,6 +41,5 @@ def changed(message: Fields, change: Callable[[Fields], Fields]) -> Fields:
     if files := tables(message, "files"):
         return message | {"files": [change(file) if file.get("mime") in AS_TEXT else file for file in files]}
     if inner := tables(note_of(message), "messages"):
-        note = note_of(message) | {"messages": [changed(each, change) for each in inner]}
-        return message | {"metadata": table(message, "metadata") | {NOTE: note}}
+        return with_note(message, messages=[changed(each, change) for each in inner])
     return message

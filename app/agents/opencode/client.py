@@ -8,38 +8,47 @@ from pathlib import Path
 from ctxvet.errors import CtxvetError
 from ctxvet.text import one_line
 
-_PROGRAMS = ("opencode2", "opencode")  # OpenCode 1 also claims the second name
-_IMPORT_SECONDS = 300
+_SECONDS = 300
+# An import needs no network, which the client would otherwise ask for updates.
+_OFFLINE = {"OPENCODE_DISABLE_MODELS_FETCH": "1", "OPENCODE_DISABLE_AUTOUPDATE": "1"}
 
 
-def resume_command(session_id: str) -> list[str]:
-    return [_program(), "--session", session_id]
+class Command:
+    """The command of one version. Both claim the name `opencode`, and only OpenCode 2 has a second."""
+
+    def __init__(self, is_version_1: bool) -> None:
+        self._is_version_1 = is_version_1
+        self._name = "opencode2" if not is_version_1 and shutil.which("opencode2") else "opencode"
+
+    def resuming(self, session_id: str) -> list[str]:
+        return [self._name, "--session", session_id]
+
+    def importing(self, file: Path) -> list[str]:
+        verb = ["import"] if self._is_version_1 else ["session", "import"]
+        return [self._name, *verb, str(file)]
+
+    def import_session(self, file: Path, database: Path, directory: Path) -> None:
+        """`--standalone` neither starts the background service nor needs it."""
+        wanted = "OpenCode 1" if self._is_version_1 else "OpenCode 2"
+        program = shutil.which(self._name)
+        if not program or _run([program, "--version"], database, directory).startswith("1.") != self._is_version_1:
+            raise CtxvetError(
+                f"a new session goes into {wanted} through its own command, and that is not on the PATH. "
+                "Add it, or write the session to a folder with --out"
+            )
+        options = [] if self._is_version_1 else ["--standalone", "--directory", str(directory)]
+        _run([program, *self.importing(file)[1:-1], *options, str(file)], database, directory)
 
 
-def import_command(file: Path) -> list[str]:
-    return [_program(), "session", "import", str(file)]
-
-
-def import_session(file: Path, database: Path, directory: Path) -> None:
-    """`--standalone` neither starts the background service nor needs it."""
-    if not (program := shutil.which(_program())):
-        raise CtxvetError(
-            "a new session goes into OpenCode through `opencode session import`, and `opencode` is not on the PATH. "
-            "Add it, or write the session to a folder with --out"
-        )
-    command = [program, "session", "import", "--standalone", "--directory", str(directory), str(file)]
-    # The import needs no network, which the client would otherwise ask for updates.
-    offline = {"OPENCODE_DB": str(database), "OPENCODE_DISABLE_MODELS_FETCH": "1", "OPENCODE_DISABLE_AUTOUPDATE": "1"}
+def _run(command: list[str], database: Path, directory: Path) -> str:
+    variables = os.environ | _OFFLINE | {"OPENCODE_DB": str(database.absolute())}
     try:
         done = subprocess.run(
-            command, env=os.environ | offline, stdin=subprocess.DEVNULL, capture_output=True, timeout=_IMPORT_SECONDS
+            command, env=variables, cwd=directory, stdin=subprocess.DEVNULL, capture_output=True, timeout=_SECONDS
         )
     except subprocess.TimeoutExpired:
-        raise CtxvetError(f"`opencode session import` did not end within {_IMPORT_SECONDS} seconds") from None
+        raise CtxvetError(f"OpenCode's import did not end within {_SECONDS} seconds") from None
     if done.returncode:
         said = (done.stderr or done.stdout).decode(errors="replace")
-        raise CtxvetError(f"`opencode session import` failed: {one_line(said, 400)}")
-
-
-def _program() -> str:
-    return next((name for name in _PROGRAMS if shutil.which(name)), _PROGRAMS[-1])
+        raise CtxvetError(f"OpenCode's import failed: {one_line(said, 400)}")
+    return done.stdout.decode(errors="replace")

@@ -1,39 +1,28 @@
 """What one stored message adds to a request."""
 
 from collections.abc import Callable, Iterator
-from enum import IntEnum
 
 from ctxvet.session.items import Author, Kind, Layer, Media, Topic
-from ctxvet.transcripts.blocks import Message, message_pieces
 from ctxvet.transcripts.fields import Fields, at, count, string, table, tables
 from ctxvet.transcripts.pieces import Piece
 
-from . import attachments
-from .commands import prompt_piece
-from .fields import note_of
+from . import attachments, version1
+from .fields import Slot, note_of
+from .prompts import PLUGIN_PROMPT, notice, prompt_piece, unprompted_piece
 from .tools import call_piece, ending, result_piece
 
 RECENT = "recent"
 _ATTACHED_AS_MEDIA = ("image/png", "image/jpeg", "image/gif", "image/webp", "application/pdf")
 
 
-class Slot(IntEnum):
-    """Where in its message a piece is stored. Its `block` is that, and its index there."""
-
-    TEXT = 0
-    SKILL = 1
-    FILE = 2
-    CONTENT = 3  # a reply's text, reasoning or call
-    RESULT = 4
-    RECENT = 5  # the tail that follows a summary
-
-    def block(self, index: int = 0) -> int:
-        return index * len(Slot) + self
-
-
 def pieces(message: Fields) -> list[Piece]:
-    read = _READERS.get(string(message, "type"))
+    read = version1.pieces if "parts" in message else _READERS.get(string(message, "type"))
     found = list(read(message)) if read else []
+    if note_of(message).get("brief"):
+        for piece in found:
+            if piece.kind is Kind.USER or piece.name == PLUGIN_PROMPT:
+                piece.kind, piece.label, piece.title, piece.words = Kind.USER, "brief", piece.words, ""
+                piece.author, piece.topic = Author.OTHER_AGENT, Topic.BRIEF
     sizes = at(note_of(message), "tokens")
     if isinstance(sizes, list) and len(sizes) == len(found) and all(type(size) is int for size in sizes):
         for piece, size in zip(found, sizes, strict=True):
@@ -57,19 +46,6 @@ def provider_messages(compaction: Fields) -> list[Fields]:
     return tables(compaction, "native", "messages") or tables(compaction, "providerContext", "messages")
 
 
-def _at(slot: Slot, piece: Piece, index: int = 0) -> Piece:
-    piece.block = slot.block(index)
-    return piece
-
-
-def _unless_inserted(text: str, piece: Piece) -> Piece:
-    return message_pieces(Message(content=[{"type": "text", "text": text}]), "user", lambda _: piece)[0]
-
-
-def _notice(text: str, name: str, title: str = "") -> Piece:
-    return Piece(Kind.REMINDER, "client", text, title, topic=Topic.NOTICE, name=name)
-
-
 def _skill(text: str, name: str) -> Piece:
     return Piece(Kind.SKILL, "skill", text, name, topic=Topic.INVOKED_SKILL, name=name)
 
@@ -77,7 +53,7 @@ def _skill(text: str, name: str) -> Piece:
 def _prompt(message: Fields) -> Iterator[Piece]:
     for index, skill in enumerate(tables(message, "skills")):
         if text := string(skill, "text"):
-            yield _at(Slot.SKILL, _skill(text, string(skill, "name")), index)
+            yield Slot.SKILL.holding(_skill(text, string(skill, "name")), index)
     if text := string(message, "text"):
         yield Piece(Kind.USER, "you", text) if note_of(message).get("cleared") else prompt_piece(text)
     for index, file in enumerate(tables(message, "files")):
@@ -85,10 +61,10 @@ def _prompt(message: Fields) -> Iterator[Piece]:
         if mime in attachments.AS_TEXT:
             text = f"\n\nAttached file: {name}\n\n{attachments.text_of(file)}"
             piece = Piece(Kind.REMINDER, "file", text, name, topic=Topic.ATTACHED_FILE, name=name)
-            yield _at(Slot.FILE, piece, index)
+            yield Slot.FILE.holding(piece, index)
         elif mime in _ATTACHED_AS_MEDIA:
-            yield _at(
-                Slot.FILE, Piece(Kind.IMAGE, "image", "", name, media=(Media(mime, string(file, "data")),)), index
+            yield Slot.FILE.holding(
+                Piece(Kind.IMAGE, "image", "", name, media=(Media(mime, string(file, "data")),)), index
             )
 
 
@@ -98,12 +74,12 @@ def _reply(message: Fields) -> Iterator[Piece]:
     for index, part in enumerate(content):
         kind, text = part.get("type"), string(part, "text")
         if kind == "text" and text:
-            yield _at(Slot.CONTENT, Piece(Kind.ASSISTANT, "assistant", text), index)
+            yield Slot.CONTENT.holding(Piece(Kind.ASSISTANT, "assistant", text), index)
         elif kind == "reasoning" and has_reasoning and (text or part.get("native")):
-            yield _at(Slot.CONTENT, Piece(Kind.THINKING, "thinking", text, opaque=bool(part.get("native"))), index)
+            yield Slot.CONTENT.holding(Piece(Kind.THINKING, "thinking", text, opaque=bool(part.get("native"))), index)
         elif kind == "tool":
-            yield _at(Slot.CONTENT, call_piece(part), index)
-            results += [_at(Slot.RESULT, result, index)] if (result := result_piece(part)) else []
+            yield Slot.CONTENT.holding(call_piece(part), index)
+            results += [Slot.RESULT.holding(result, index)] if (result := result_piece(part)) else []
     yield from results
 
 
@@ -112,7 +88,7 @@ def _synthetic(message: Fields) -> Iterator[Piece]:
     text, metadata = string(message, "text"), table(message, "metadata")
     source, title = string(metadata, "source"), string(message, "description")
     if source not in ("shell", "subagent"):
-        yield _unless_inserted(text, _notice(text, source or "synthetic", title))
+        yield unprompted_piece(text, source or "synthetic", title)
         return
     facts = ending(metadata, string(metadata, "state"))
     author = Author.OTHER_AGENT if source == "subagent" else Author.TOOL
@@ -120,7 +96,7 @@ def _synthetic(message: Fields) -> Iterator[Piece]:
 
 
 def _system(message: Fields) -> Iterator[Piece]:
-    yield _notice(string(message, "text"), "instructions", string(message, "description"))
+    yield notice(string(message, "text"), "instructions", string(message, "description"))
 
 
 def _invoked_skill(message: Fields) -> Iterator[Piece]:
@@ -132,11 +108,11 @@ def _own_command(message: Fields) -> Iterator[Piece]:
     if at(message, "metadata", "background") is not True:
         command = string(message, "command")
         text = f"The user ran this command:\n{command}\n\nOutput:\n{string(message, 'output', 'output')}"
-        yield _notice(text, "shell", command)
+        yield notice(text, "shell", command)
 
 
 def _move(message: Fields) -> Iterator[Piece]:
-    yield _notice(f"The working directory is now {string(message, 'location', 'directory')}.", "directory")
+    yield notice(f"The working directory is now {string(message, 'location', 'directory')}.", "directory")
 
 
 def _compaction(message: Fields) -> Iterator[Piece]:
@@ -149,7 +125,7 @@ def _compaction(message: Fields) -> Iterator[Piece]:
     yield Piece(Kind.SUMMARY, "summary", string(message, "summary"))
     if recent := string(message, "metadata", RECENT) or string(message, RECENT):
         tail = Piece(Kind.REMINDER, RECENT, recent, "the last messages, as text", name=RECENT, layer=Layer.SUMMARY)
-        yield _at(Slot.RECENT, tail)
+        yield Slot.RECENT.holding(tail)
 
 
 _READERS: dict[str, Callable[[Fields], Iterator[Piece]]] = {

@@ -4,49 +4,50 @@ from collections.abc import Iterator, Mapping, Sequence
 from itertools import groupby
 
 from ctxvet.session.items import Kind
-from ctxvet.session.marks import inserted_as
-from ctxvet.session.tools import Outcome
 from ctxvet.transcripts.fields import Fields, table, tables
 from ctxvet.transcripts.pieces import CLEARED_INPUT
 from ctxvet.transcripts.transcript import Part
 
+from . import version1
 from .attachments import name_of, with_text
-from .content import RECENT, Slot, pieces, provider_messages
-from .fields import NOTE
+from .content import RECENT, pieces, provider_messages
+from .fields import Slot, is_version_1, note_of, with_note
 from .steps import BLOCKS_PER_MESSAGE, unfolded
+from .tools import result_facts
 from .transcript import OpenCodeTranscript
 
 Kept = Mapping[int, Part]  # by block
 
 _OF_THE_CALL = ("tokens", "cost", "retry")  # with its old usage, the client would compact at once
-# What a tool notes beside its result may repeat the result. These facts do not.
-_RESULT_FACTS = ("status", "exit", "shellID", "sessionID", "sessionId", "name")
 _NOT_FINISHED = {"type": "aborted", "message": "This call was still running when the session was copied."}
 
 
 def messages_for(source: OpenCodeTranscript, parts: Sequence[Part], now: int) -> Iterator[Fields]:
     """Each notes the sizes of its pieces. Inserted ones have no id."""
+    session = source.rows.info()
     written = [part for part in parts if part.item.recorded or part.text is not None]
     for position, of_row in groupby(written, lambda part: part.item.position):
         if position < 0:
-            yield from (_noted(_inserted(part.text or "", now), [part.tokens]) for part in of_row)
+            yield from (with_note(_inserted(part, session, now), tokens=[part.tokens]) for part in of_row)
             continue
         stored = unfolded(source.message_at(position))
         for number, of_message in groupby(of_row, lambda part: part.item.block // BLOCKS_PER_MESSAGE):
             kept = {part.item.block % BLOCKS_PER_MESSAGE: part for part in of_message}
-            message = _edited(stored[number], kept, now)
-            yield _noted(message, [part.tokens for part in kept.values()])
+            original = stored[number]
+            message = version1.edited(original, kept) if "parts" in original else _edited(original, kept, now)
+            yield with_note(message, **note_of(original) | {"tokens": [part.tokens for part in kept.values()]})
 
 
-def _noted(message: Fields, sizes: list[int]) -> Fields:
-    note = table(message, "metadata", NOTE) | {"tokens": sizes}
-    return message | {"metadata": table(message, "metadata") | {NOTE: note}}
-
-
-def _inserted(text: str, now: int) -> Fields:
-    """The client shows only the description of a synthetic message."""
-    label = marked[1] if (marked := inserted_as(text)) else "note"
-    return {"type": "synthetic", "time": {"created": now}, "text": text, "description": f"ctxvet {label}"}
+def _inserted(part: Part, session: Fields, now: int) -> Fields:
+    text, is_reply = part.text or "", part.item.kind is Kind.ASSISTANT
+    if is_version_1(session):
+        return version1.inserted("assistant" if is_reply else "user", text)
+    if is_reply:
+        model = table(session, "model") or {"id": "ctxvet", "providerID": "ctxvet"}
+        reply = {"type": "assistant", "agent": session.get("agent", "build"), "model": model}
+        return reply | {"time": {"created": now, "completed": now}, "content": [{"type": "text", "text": text}]}
+    # The client shows only the description of a synthetic message.
+    return {"type": "synthetic", "time": {"created": now}, "text": text, "description": f"ctxvet {part.item.label}"}
 
 
 def _edited(message: Fields, kept: Kept, now: int) -> Fields:
@@ -91,8 +92,7 @@ def _prompt(message: Fields, kept: Kept) -> Fields:
     words = kept.get(Slot.TEXT.block())
     if words and words.text is None:
         return edited
-    metadata = table(message, "metadata") | {NOTE: {"cleared": True}}
-    return edited | {"text": (words and words.text) or "", "metadata": metadata}
+    return with_note(edited | {"text": words.text if words else ""}, cleared=True)
 
 
 def _cleared_file(file: Fields, text: str) -> Fields:
@@ -132,7 +132,5 @@ def _content(part: Fields, own: Part, result: Part | None) -> Fields:
 
 def _cleared_result(state: Fields, result: Part) -> Fields:
     """An error would be sent as JSON around the placeholder, so only a note says that the call failed."""
-    facts = {key: value for key, value in table(state, "metadata").items() if key in _RESULT_FACTS}
-    outcome = result.item.tool.outcome
-    facts |= {} if outcome is Outcome.OK else {"outcome": outcome.value}
-    return {"status": "completed", "content": [{"type": "text", "text": result.text}], "metadata": facts}
+    content = [{"type": "text", "text": result.text}]
+    return {"status": "completed", "content": content, "metadata": result_facts(state, result.item)}

@@ -1,4 +1,4 @@
-"""The messages of one session, from the database or from a file that `opencode session export` wrote."""
+"""The messages of one session, from the database or from a file that OpenCode exported."""
 
 import base64
 import json
@@ -6,7 +6,6 @@ from abc import ABC, abstractmethod
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any
 
 from msgspec import Struct
 
@@ -14,12 +13,14 @@ from ctxvet.errors import CtxvetError
 from ctxvet.transcripts.fields import Fields, at, count, parse, string, table, tables
 from ctxvet.transcripts.lines import dump_line
 
-from . import attachments
-from .database import Database
+from . import attachments, version1
+from .database import VERSION_1, Database
 
-_BATCH = 100
+_BATCH = 64
 _STORED_MEDIA = "media:"
 _POSITION = "seq"  # of a message in a copy that ctxvet keeps
+_COLUMNS = {"project_id": "projectID", "parent_id": "parentID"}
+_COLUMNS |= {name: name for name in ("id", "slug", "title", "agent", "version")}
 
 
 class Row(Struct, frozen=True, gc=False):
@@ -40,7 +41,7 @@ class Rows(ABC):
 
     @abstractmethod
     def info(self) -> Fields:
-        """About the session. Raises `CtxvetError` where there is none."""
+        """Returns the facts of the session, and raises `CtxvetError` where there is none."""
 
     @abstractmethod
     def index(self) -> list[Row]: ...
@@ -49,110 +50,178 @@ class Rows(ABC):
     def load(self, rows: Sequence[Row]) -> Iterator[tuple[Row, Fields]]:
         """A message that is damaged comes empty, and one that is gone does not come."""
 
-    def holding(self, words: Sequence[str], among: range) -> list[int] | None:
-        """The positions of the messages that may hold all these lower-case words. None where any may."""
+    def holding(self, word: str, among: range) -> list[int] | None:
+        """Returns the positions of the messages that may hold this lower-case word, or None where any may."""
         return None
 
     def instructions(self) -> Fields:
-        """The blocks that the client adds to its system prompt, by name."""
+        """Returns the blocks that the client adds to its system prompt, by name."""
         return {}
 
-    def children(self) -> list[tuple[str, str]]:
-        """The id and title of each subagent's session, at any depth."""
-        return []
+    def children(self) -> dict[str, tuple[str, "Rows"]]:
+        """Returns the title and the rows of each subagent's session, at any depth, by its id."""
+        return {}
 
     def copy(self) -> bytes:
-        """An export that keeps the positions. What changes comes last, so a later copy starts with the same bytes."""
+        """Returns an export that keeps the positions. What changes comes last, so a later copy starts alike."""
         messages = (message | {_POSITION: row.position} for row, message in self.load(self.index()))
         lines = [dump_line(attachments.changed(message, attachments.in_plain)) for message in messages]
         return b"".join([b'{"opencode":1,"messages":[\n', b",".join(lines), b'],"info":', dump_line(self.info()), b"}"])
 
 
-class DatabaseRows(Rows):
-    """One session in the client's store."""
+def rows_in(database: Database, key: str) -> Rows:
+    if key.endswith(VERSION_1):
+        return _Version1Rows(database, key.removesuffix(VERSION_1))
+    return _Version2Rows(database, key)
+
+
+class _DatabaseRows(Rows):
+    """One session in the client's store. Each version has tables of its own there."""
+
+    sessions: str
 
     def __init__(self, database: Database, session_id: str) -> None:
         self._database, self._id = database, session_id
         self._indexed: tuple[object, list[Row]] = (None, [])
 
+    @abstractmethod
+    def _read_index(self) -> Iterator[Row]: ...
+
+    @abstractmethod
+    def _message(self, row: Row, data: Fields, parts: list[Fields]) -> Fields: ...
+
+    @abstractmethod
+    def _content_query(self, among: str) -> str:
+        """Returns the query for the id, the order and the JSON of some messages and then of their parts."""
+
     def state(self) -> object:
         return self._database.state()
 
-    def info(self) -> Fields:
-        columns = "project_id, parent_id, fork_session_id, directory, title, version, agent, time_created"
-        query = f"select {columns}, model, metadata, permission, revert from session_v2 where id = ?"
-        if not (found := self._database.rows(query, self._id)):
+    def _session(self) -> tuple[Fields, Fields]:
+        """Returns the session's columns, and those of its facts that both versions name alike."""
+        found = self._database.rows(f"select * from {self.sessions} where id = ?", self._id)
+        if not found:
             raise CtxvetError(f"{self._database.path}: holds no session {self._id}")
-        project, parent, forked_from, directory, title, version, agent, created, *structured = found[0]
-        info = {"id": self._id, "projectID": project, "parentID": parent, "title": title, "agent": agent}
-        info |= {"version": version, "location": {"directory": directory}, "time": {"created": created}}
-        info |= {"fork": forked_from and {"sessionID": forked_from}}
-        info |= dict(zip(("model", "metadata", "permissions", "revert"), map(parse, structured), strict=True))
-        return {key: value for key, value in info.items() if value is not None}
+        columns = dict(found[0])
+        info = {key: columns.get(column) for column, key in _COLUMNS.items()}
+        info |= {key: parse(columns.get(key)) for key in ("model", "metadata", "revert")}
+        return columns, {key: value for key, value in info.items() if value is not None}
 
     def index(self) -> list[Row]:
         if (state := self.state()) != self._indexed[0]:
-            query = "select seq, id, type, time_updated from session_message where session_id = ? order by seq"
-            rows = [Row(*row) for row in self._database.rows(query, self._id) if isinstance(row[0], int)]
-            self._indexed = state, rows
+            self._indexed = state, list(self._read_index())
         return self._indexed[1]
 
     def load(self, rows: Sequence[Row]) -> Iterator[tuple[Row, Fields]]:
         for start in range(0, len(rows), _BATCH):
             batch = rows[start : start + _BATCH]
-            for row, data, parts in self._stored(batch):
-                if message := table(parse(data)):
-                    message |= {"id": row.id, "type": row.type} | ({"content": parts} if parts else {})
-                    self._fill_in_media(message)
-                yield row, message
+            among = ",".join(f"?{number}" for number in range(1, len(batch) + 1))
+            found = defaultdict(list)
+            for id, _, data in self._database.rows(self._content_query(among), *(row.id for row in batch)):
+                found[id].append(table(parse(data)))
+            for row in batch:
+                if row.id in found:
+                    data, *parts = found[row.id]
+                    yield row, data and self._message(row, data, parts)
 
-    def holding(self, words: Sequence[str], among: range) -> list[int]:
-        """Text stands in its rows as it is or in JSON's escapes, but for a prompt's attached files."""
-        query = """select seq from session_message m where session_id = ?1 and seq >= ?2 and seq < ?3 and (
-            instr(lower(data), ?4) or instr(lower(data), ?5) or (type = 'user' and instr(data, '"mime"'))
-            or exists (select 1 from session_part p
-                where message_id = m.id and (instr(lower(p.data), ?4) or instr(lower(p.data), ?5))))"""
-        spellings = words[0], json.dumps(words[0])[1:-1]
-        return sorted(seq for (seq,) in self._database.rows(query, self._id, among.start, among.stop, *spellings))
+    def children(self) -> dict[str, tuple[str, Rows]]:
+        query = f"""with recursive family(id) as (select ?1 union select s.id from {self.sessions} s, family f
+            where s.parent_id = f.id) select id, coalesce(title, '') from {self.sessions}
+            where id in family and id != ?1 order by time_created"""
+        found = self._database.rows(query, self._id)
+        return {id: (title, type(self)(self._database, id)) for id, title in found}
 
-    def instructions(self) -> Fields:
-        query = """select key, instruction_blob.value from instruction_state, json_each(initial_values) as block
-            join instruction_blob on hash = block.value where session_id = ?"""
-        return {name: parse(value) for name, value in self._database.rows(query, self._id)}
 
-    def children(self) -> list[tuple[str, str]]:
-        query = """with recursive family(id) as (select ? union select s.id from session_v2 s, family f
-            where s.parent_id = f.id) select id, coalesce(title, '') from session_v2
-            where id in family and id != ? order by time_created"""
-        return self._database.rows(query, self._id, self._id)
+class _Version2Rows(_DatabaseRows):
+    """A position is the number that the client gave the row."""
 
-    def _stored(self, batch: Sequence[Row]) -> Iterator[tuple[Row, bytes, list[Any]]]:
-        """The client may keep a reply's content in a table of its own, which then counts."""
-        ids = [row.id for row in batch]
-        among = f"in ({','.join('?' * len(ids))})"
-        query = f"""select id, -1, cast(data as blob) from session_message where id {among} union all
-            select message_id, ordinal, cast(data as blob) from session_part where message_id {among} order by 2"""
-        found = defaultdict(list)
-        for id, _, data in self._database.rows(query, *ids, *ids):
-            found[id].append(data)
-        for row in batch:
-            if row.id in found:
-                yield row, found[row.id][0], [parse(part) for part in found[row.id][1:]]
+    sessions = "session_v2"
 
-    def _fill_in_media(self, message: Fields) -> None:
+    def info(self) -> Fields:
+        columns, info = self._session()
+        info["location"] = {"directory": columns["directory"]}
+        if permissions := parse(columns["permission"]):
+            info["permissions"] = permissions
+        if columns["fork_session_id"]:
+            info["fork"] = {"sessionID": columns["fork_session_id"]}
+        if string(info, "version").startswith(("0.", "1.")):  # It was taken over from OpenCode 1.
+            info["version"] = "2"
+        return info
+
+    def _read_index(self) -> Iterator[Row]:
+        query = "select seq, id, type, time_updated from session_message where session_id = ? order by seq"
+        return (Row(*row) for row in self._database.rows(query, self._id) if isinstance(row[0], int))
+
+    def _content_query(self, among: str) -> str:
+        return f"""select id, -1, cast(data as blob) from session_message where id in ({among}) union all
+            select message_id, ordinal, cast(data as blob) from session_part where message_id in ({among}) order by 2"""
+
+    def _message(self, row: Row, data: Fields, parts: list[Fields]) -> Fields:
+        message = data | {"id": row.id, "type": row.type}
+        if parts:  # The client may keep a reply's content in a table of its own, which then counts.
+            message["content"] = parts
         for file in tables(message, "files"):
-            if data := self._media(file):
+            if media := self._media(file):
                 del file["uri"]
-                file["data"] = data
-        for file in (file for part in tables(message, "content") for file in tables(part, "state", "content")):
-            if data := self._media(file):
-                file["uri"] = f"data:{string(file, 'mime')};base64,{data}"
+                file["data"] = media
+        for part in tables(message, "content"):
+            for file in tables(part, "state", "content"):
+                if media := self._media(file):
+                    file["uri"] = f"data:{string(file, 'mime')};base64,{media}"
+        return message
 
     def _media(self, file: Fields) -> str:
         if not (uri := string(file, "uri")).startswith(_STORED_MEDIA):
             return ""
         found = self._database.rows("select cast(data as blob) from blob where hash = ?", uri[len(_STORED_MEDIA) :])
         return base64.b64encode(found[0][0]).decode() if found else ""
+
+    def holding(self, word: str, among: range) -> list[int]:
+        """Text stands in its rows as it is or in JSON's escapes, but for a prompt's attached files."""
+        query = """select seq from session_message m where session_id = ?1 and seq >= ?2 and seq < ?3 and (
+            instr(lower(data), ?4) or instr(lower(data), ?5) or (type = 'user' and instr(data, '"mime"'))
+            or exists (select 1 from session_part p
+                where message_id = m.id and (instr(lower(p.data), ?4) or instr(lower(p.data), ?5)))) order by seq"""
+        found = self._database.rows(query, self._id, among.start, among.stop, word, json.dumps(word)[1:-1])
+        return [seq for (seq,) in found]
+
+    def instructions(self) -> Fields:
+        query = """select key, instruction_blob.value from instruction_state, json_each(initial_values) as block
+            join instruction_blob on hash = block.value where session_id = ?"""
+        return {name: parse(value) for name, value in self._database.rows(query, self._id)}
+
+
+class _Version1Rows(_DatabaseRows):
+    """A position is the message's number in its session."""
+
+    sessions = "session"
+
+    def info(self) -> Fields:
+        columns, info = self._session()
+        info["directory"] = columns["directory"]
+        if permissions := parse(columns.get("permission")):
+            info["permission"] = permissions
+        return info
+
+    def _read_index(self) -> Iterator[Row]:
+        """The client changes a part without touching its message, as when it prunes an old result."""
+        query = """select id, iif(json_valid(data), iif(json_type(data, '$.summary') = 'true', 'compaction',
+                json_extract(data, '$.role')), '') || '',
+            time_updated + (select coalesce(sum(time_updated), 0) from part where message_id = message.id)
+            from message where session_id = ? order by time_created, id"""
+        return (Row(position, *row) for position, row in enumerate(self._database.rows(query, self._id), 1))
+
+    def _content_query(self, among: str) -> str:
+        """A summary comes with the request for it, which says what it keeps."""
+        return f"""select id, '', cast(data as blob) from message where id in ({among}) union all
+            select message_id, id, cast(data as blob) from part where message_id in ({among}) union all
+            select m.id, '~', cast(p.data as blob) from message m, part p where m.id in ({among})
+                and p.message_id = iif(json_valid(m.data), iif(json_type(m.data, '$.summary') = 'true',
+                    json_extract(m.data, '$.parentID'), ''), '')
+            order by 2"""
+
+    def _message(self, row: Row, data: Fields, parts: list[Fields]) -> Fields:
+        return version1.with_common_fields({"info": data | {"id": row.id}, "parts": parts})
 
 
 class ExportRows(Rows):
@@ -186,13 +255,15 @@ class ExportRows(Rows):
         document = parse(self._path.read_bytes())
         if not isinstance(at(document, "messages"), list):
             raise CtxvetError(f"{self._path}: this export of an OpenCode session is cut off or damaged")
-        messages = tables(document, "messages")
-        if any("parts" in message for message in messages):
-            raise CtxvetError(f"{self._path}: this is an export of OpenCode 1; ctxvet reads those of OpenCode 2")
         rows, position = {}, 0
-        for message in messages:
+        requests: list[Fields] = []
+        for message in tables(document, "messages"):
             position = max(count(message, _POSITION), position + 1)
             message.pop(_POSITION, None)
+            if "parts" in message:
+                parts = tables(message, "parts")
+                message = version1.with_common_fields(message | {"parts": parts + requests})
+                requests = [part for part in parts if part.get("type") == "compaction" and message["type"] == "user"]
             row = Row(position, string(message, "id"), string(message, "type"), hash(state))
             rows[row] = attachments.changed(message, attachments.from_plain)
         self._info, self._messages, self._loaded = table(document, "info"), rows, state

@@ -1,13 +1,15 @@
 """A step is all that one row gives: its items, and the call or compaction that it records."""
 
+import re
 from collections.abc import Iterator
 
 from msgspec import Struct
 
 from ctxvet.ledger.estimator import Family
-from ctxvet.session.context import REPEATED_ID, Call, Compaction
-from ctxvet.session.items import Item, Kind
-from ctxvet.transcripts.fields import Fields, at, count, string, tables
+from ctxvet.session.context import REPEATED_ID, Call, Compaction, Provider
+from ctxvet.session.items import Item, ItemPart, Kind, Layer, Topic
+from ctxvet.transcripts import toolset
+from ctxvet.transcripts.fields import Fields, as_json, at, count, string, tables
 from ctxvet.transcripts.pieces import Piece
 
 from .content import is_finished, pieces, provider_messages
@@ -15,6 +17,8 @@ from .fields import ADDITIONS, model_of, note_of, time_of
 from .rows import Row
 
 BLOCKS_PER_MESSAGE = 2**20
+_HOSTED = re.compile(r"claude|gemini|gpt-(?!oss)|\bo\d\b", re.IGNORECASE)
+_WANTS_REASONING_BACK = re.compile(r"kimi|deepseek|minimax|glm", re.IGNORECASE)
 _LARGEST_COST = 10**6
 
 
@@ -24,6 +28,7 @@ class Facts(Struct, frozen=True, gc=False):
     finished: bool
     damaged: bool = False
     model: str = ""
+    signed: bool = False  # its provider signed or encrypted its reasoning
     call: Call | None = None  # of a compaction, the request for its summary
     compaction: Compaction | None = None
     starts_context: bool = False
@@ -37,7 +42,7 @@ def facts_of(row: Row, message: Fields) -> Facts:
     finished, model = is_finished(message), model_of(message)
     if row.type != "compaction" or message.get("status") != "completed":
         call = _call(row, message) if row.type == "assistant" else None
-        return Facts(finished, not message, model, call, subagents=tuple(_subagents(message)))
+        return Facts(finished, not message, model, _is_signed(message), call, subagents=tuple(_subagents(message)))
     is_copy = "tokens" in note_of(message)  # it opens a session that ctxvet wrote
     return Facts(
         finished,
@@ -51,8 +56,14 @@ def facts_of(row: Row, message: Fields) -> Facts:
     )
 
 
+def provider_of(model: str, signed: bool) -> Provider:
+    """OpenCode does not store which API served a reply, so this goes by the model and by what its reasoning carries."""
+    is_hosted = signed or bool(_HOSTED.search(model))
+    return Provider(binds_thinking=is_hosted and not _WANTS_REASONING_BACK.search(model), alternates=not is_hosted)
+
+
 def unfolded(message: Fields) -> list[Fields]:
-    """With the gate, a compaction's row holds the messages of a whole context, or is followed by an addition."""
+    """A compaction's row may stand for the messages of a whole context, or be followed by the gate's addition."""
     if addition := string(message, ADDITIONS):
         summary = {key: value for key, value in message.items() if key != ADDITIONS}
         return [summary, {"type": "synthetic", "time": message.get("time"), "text": addition}]
@@ -99,8 +110,32 @@ def _call(row: Row, message: Fields) -> Call | None:
     return call if call.input else None
 
 
+def _parts(message: Fields) -> list[Fields]:
+    return tables(message, "content") or tables(message, "parts")
+
+
+def _is_signed(message: Fields) -> bool:
+    thoughts = (part for part in _parts(message) if part.get("type") == "reasoning")
+    carried = as_json([part.get("native") or part.get("metadata") for part in thoughts]).lower()
+    return "signature" in carried or "encrypted" in carried
+
+
 def _subagents(message: Fields) -> Iterator[tuple[str, str]]:
-    for part in tables(message, "content"):
+    for part in _parts(message):
         metadata = at(part, "state", "metadata")
         if session := string(metadata, "sessionID") or string(metadata, "sessionId"):
-            yield session, string(part, "id")
+            yield session, string(part, "callID") or string(part, "id")
+
+
+def prefix_parts(instructions: Fields) -> Iterator[ItemPart]:
+    """OpenCode stores these blocks of its prompt, but neither the prompt itself nor its tools."""
+    for file in tables(instructions, "core/instructions"):
+        yield toolset.part(Layer.MEMORY, string(file, "path"), string(file, "content"), topic=Topic.MEMORY_FILE)
+    for skill in tables(instructions, "core/skill-guidance"):
+        yield toolset.part(Layer.SKILLS, string(skill, "name"), as_json(skill))
+    for namespace in tables(instructions, "core/codemode", "namespaces"):
+        name = string(namespace, "name")
+        for tool in tables(namespace, "entries"):
+            yield toolset.part(
+                Layer.TOOLS, string(tool, "path"), string(tool, "line"), "" if name == "opencode" else name
+            )

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from ctxvet.session.items import Kind, Media
+from ctxvet.session.items import Item, Kind, Media
 from ctxvet.session.tools import NO_DETAILS, CallDetails, Outcome, Role, ToolFacts
 from ctxvet.transcripts.fields import Fields, as_json, at, string, table, tables
 from ctxvet.transcripts.patches import edits_in
@@ -15,7 +15,7 @@ from ctxvet.transcripts.toolset import Toolset
 
 TOOL_PREFIX = "ctxvet_"  # of the tools that the gate adds
 
-# `bash`, `task`, `list` and `apply_patch` are in the sessions that came over from OpenCode 1.
+# `bash`, `task`, `list` and `apply_patch` are those of OpenCode 1.
 _TOOLS = Toolset(
     roles={
         **dict.fromkeys(("shell", "bash"), Role.SHELL),
@@ -45,7 +45,8 @@ _TOOLS = Toolset(
     todo_list=("todos",),
     todo_text=("content",),
 )
-_SAVED = re.compile(r"^\[showing [^;\n]{1,60}; full output saved to (.{1,1000})\]$", re.MULTILINE)
+_SAVED = re.compile(r"(?:^\[showing [^;\n]{1,60}; full|\bFull) output saved to:? (.{1,1000}?)\]?$", re.MULTILINE)
+_RESULT_FACTS = ("status", "exit", "shellID", "sessionID", "sessionId", "name")
 _OUTPUT_FOLDERS = ("shell", "tool-output")
 _LARGEST_OUTPUT = 2**26
 _ENDINGS = {"running": Outcome.RUNNING, "error": Outcome.FAILED} | dict.fromkeys(
@@ -69,7 +70,7 @@ def result_piece(part: Fields) -> Piece | None:
     if state.get("status") not in ("completed", "error"):
         return None
     content, metadata = tables(state, "content"), table(state, "metadata")
-    media = tuple(filter(None, map(_media, content)))
+    media = tuple(found for block in content if (found := media_in(string(block, "uri"), string(block, "mime"))))
     text = "\n".join(string(block, "text") for block in content if block.get("type") == "text")
     facts = ending(metadata, string(metadata, "status"))
     details = NO_DETAILS
@@ -128,6 +129,12 @@ def _answers(metadata: Fields) -> str:
     return "\n".join(", ".join(map(str, answer)) for answer in chosen if answer)
 
 
-def _media(block: Fields) -> Media | None:
-    _, is_inline, data = string(block, "uri").partition(";base64,")
-    return Media(string(block, "mime")[:100], data) if is_inline else None
+def media_in(uri: str, mime: str) -> Media | None:
+    _, is_inline, data = uri.partition(";base64,")
+    return Media(mime[:100], data) if is_inline else None
+
+
+def result_facts(state: Fields, result: Item) -> Fields:
+    """Returns the `metadata` of a cleared result. The rest of it may repeat the result."""
+    facts = {key: value for key, value in table(state, "metadata").items() if key in _RESULT_FACTS}
+    return facts | {"outcome": result.tool.outcome.value}

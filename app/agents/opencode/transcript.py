@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from itertools import dropwhile, takewhile
 from pathlib import Path
 
@@ -12,21 +12,21 @@ from msgspec.structs import replace
 from ctxvet.errors import CtxvetError
 from ctxvet.ledger.estimator import Family, family_of
 from ctxvet.session.context import Call, Compaction, History, Origin, Problem, Session, SubagentCalls
-from ctxvet.session.items import Body, Item, Topic
+from ctxvet.session.items import Body, Item, Kind, Topic
 from ctxvet.session.reference import SessionRef
 from ctxvet.session.tools import Role
 from ctxvet.text import one_line
 from ctxvet.transcripts.fields import Fields, at, string, table
 from ctxvet.transcripts.layout import LARGEST_PREFIX
+from ctxvet.transcripts.linking import Linker
 from ctxvet.transcripts.pieces import Piece
 from ctxvet.transcripts.transcript import Progress, Transcript
 
 from .content import RECENT
-from .database import Database
-from .fields import ADDITIONS, model_of, note_of
-from .layout import in_context, prefix_parts
-from .rows import DatabaseRows, Row, Rows
-from .steps import Facts, facts_of, items_of, row_pieces
+from .database import VERSION_1
+from .fields import ADDITIONS, directory_of, model_of, note_of, with_note
+from .rows import Row, Rows
+from .steps import Facts, facts_of, items_of, prefix_parts, provider_of, row_pieces
 from .tail import flattened
 
 _NAMING_A_MODEL = ("assistant", "model-switched", "compaction")
@@ -45,10 +45,6 @@ class OpenCodeTranscript(Transcript):
         self.key, self.rows = key, rows
         self._facts: dict[Row, Facts] = {}
         self._items: dict[tuple[Row, Family | None], tuple[Item, ...]] = {}
-
-    @classmethod
-    def in_database(cls, path: Path, key: str, model: str = "") -> "OpenCodeTranscript":
-        return cls(path, key, DatabaseRows(Database(path), key), model)
 
     def _forget(self) -> None:
         self._session: Session | None = None
@@ -109,9 +105,10 @@ class OpenCodeTranscript(Transcript):
                     calls[-1] = replace(calls[-1], other_steps=(*calls[-1].other_steps, facts.call))
             elif facts.call:
                 calls.append(facts.call)
-        children = self.rows.children() if self.fixed_end is None else ()
+        children = self.rows.children() if self.fixed_end is None else {}
         subagents = (
-            SubagentCalls(id, one_line(title), started.get(id, ""), self._child(id).calls()) for id, title in children
+            SubagentCalls(id, one_line(title), started.get(id, ""), self._child(id, rows).calls())
+            for id, (title, rows) in children.items()
         )
         return History(tuple(calls), tuple(compactions), tuple(subagents))
 
@@ -137,14 +134,16 @@ class OpenCodeTranscript(Transcript):
             return None
         started = (pair for _, facts in self.facts(list(self._index.values())) for pair in facts.subagents)
         child = item.tool.handle or next((id for id, call in started if call == item.tool_use_id), "")
-        return self._child(child) if child in dict(self.rows.children()) else None
+        found = self.rows.children().get(child)
+        return self._child(child, found[1]) if found else None
 
     def locate(self, words: Sequence[str], start: int = 0, end: int | None = None) -> list[range] | None:
-        found = self.rows.holding(words, range(start, self.end if end is None else end)) if words else None
+        found = self.rows.holding(words[0], range(start, self.end if end is None else end)) if words else None
         return None if found is None else [range(position, position + 1) for position in found]
 
-    def _child(self, session_id: str) -> "OpenCodeTranscript":
-        child = self.in_database(self.path, session_id, self.model)
+    def _child(self, session_id: str, rows: Rows) -> "OpenCodeTranscript":
+        ending = VERSION_1 if self.key.endswith(VERSION_1) else ""
+        child = OpenCodeTranscript(self.path, session_id + ending, rows, self.model)
         child._facts = self._facts
         return child
 
@@ -168,7 +167,7 @@ class OpenCodeTranscript(Transcript):
         family = family_of(name) if self.sized else None
         start, measured = self._context_start(rows, model)
         first = max(start, len(rows) - budget // _BYTES_PER_ROW) if budget else start
-        items = tuple(in_context(self._context_items(rows[first:], first == start, family), "parentID" in info))
+        items = tuple(map(Linker().link, self._context_items(rows[first:], first == start, family)))
         facts = self.facts(rows[first:])
         calls = tuple(
             each.call for row, each in facts if each.call and row.type == "assistant" and row.position >= measured
@@ -182,9 +181,10 @@ class OpenCodeTranscript(Transcript):
         return Session(
             id=string(info, "id"),
             title=one_line(string(info, "title"), 200) or self._first_prompt(rows),
-            cwd=string(info, "location", "directory"),
+            cwd=directory_of(info),
             model=name,
             requested_model=model,
+            provider=provider_of(name, any(each.signed and each.model == model for _, each in facts)),
             agent=self.agent,
             client_version=string(info, "version"),
             items=items,
@@ -200,7 +200,8 @@ class OpenCodeTranscript(Transcript):
 
     def _first_prompt(self, rows: Sequence[Row]) -> str:
         first = [row for row in rows[:_OPENING_ROWS] if row.type == "user"][:1]
-        return next((one_line(string(message, "text"), 100) for _, message in self.rows.load(first)), "")
+        prompts = (item for item in self._context_items(first, False, None) if item.kind is Kind.USER)
+        return next((one_line(item.title, 100) for item in prompts), "")
 
     def _model(self, info: Fields, rows: Sequence[Row]) -> str:
         naming = (row for row in reversed(rows) if row.type in _NAMING_A_MODEL)
@@ -247,14 +248,27 @@ class OpenCodeTranscript(Transcript):
 
     def _load(self, rows: Sequence[Row]) -> Iterator[tuple[Row, Fields]]:
         for row, message in self.rows.load(rows):
-            is_summary = row.type == "compaction" and message.get("status") == "completed"
-            yield row, self._with_sequel(row, message) if is_summary else message
+            if row.type == "compaction" and message.get("status") == "completed":
+                yield row, self._with_sequel(row, message)
+            else:
+                yield row, self._attributed(message)
+
+    def _attributed(self, message: Fields) -> Fields:
+        """In a subagent's session, the user is the agent that started it."""
+        return with_note(message, brief=True) if message.get("type") == "user" and self._is_subagent else message
+
+    @cached_property
+    def _is_subagent(self) -> bool:
+        return "parentID" in self.rows.info()
 
     def _with_sequel(self, row: Row, compaction: Fields) -> Fields:
-        """With the tail that it names, and with what the gate adds to it."""
+        """Adds the tail that the compaction names, and what the gate sends after it."""
         kept = string(compaction, "metadata", "keepID")
-        tail = dropwhile(lambda other: other.id != kept, self.rows.index() if kept else ())
-        if recent := flattened(each for _, each in self.rows.load([r for r in tail if r.position < row.position])):
+        from_kept = dropwhile(lambda other: other.id != kept, self.rows.index() if kept else ())
+        tail = [message for _, message in self.rows.load([one for one in from_kept if one.position < row.position])]
+        if "parts" in compaction:  # OpenCode 1 sends the tail's messages as they are.
+            return with_note(compaction, messages=[compaction, *map(self._attributed, tail)])
+        if recent := flattened(tail):
             compaction = compaction | {"metadata": table(compaction, "metadata") | {RECENT: recent}}
         addition = string(self.rows.info(), "metadata", ADDITIONS, str(at(compaction, "time", "created")))
         return compaction | {ADDITIONS: addition} if addition else compaction

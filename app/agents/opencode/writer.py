@@ -1,49 +1,58 @@
-"""Writes a context as the file that `opencode session import` takes."""
+"""Writes a context as the file that OpenCode imports."""
 
 import hashlib
+import itertools
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 import msgspec
 
 from ctxvet.errors import CtxvetError
-from ctxvet.transcripts.fields import Fields, table
+from ctxvet.transcripts.fields import Fields, string, table
 from ctxvet.transcripts.lines import dump_line
 from ctxvet.transcripts.transcript import Part, Rewrite
 
-from . import attachments
+from . import attachments, version1
 from .editing import messages_for
-from .fields import ADDITIONS, NOTE
+from .fields import ADDITIONS, NO_USAGE, NOTE, is_version_1
 from .transcript import OpenCodeTranscript
 
 Runs = Sequence[tuple[OpenCodeTranscript, Sequence[Part]]]
 
-_SETTINGS = ("projectID", "location", "agent", "model", "permissions")
-_NO_USAGE = {"input": 0, "output": 0, "reasoning": 0, "cache": {"read": 0, "write": 0}}
+_SETTINGS = ("projectID", "location", "agent", "model", "permissions", "permission", "slug", "directory", "version")
 _TIME_BITS = 2**48 - 1
 _IDS_PER_MILLISECOND = 0x1000
+_HEAD_START = 1000  # milliseconds, so that every id comes before the client's next
 
 
 def export_of(rewrite: Rewrite, runs: Runs) -> tuple[str, bytes]:
-    """The new session's id, and its file. `runs` are those of `rewrite`, each with its session."""
+    """Returns the new session's id and its file. `runs` are those of `rewrite`, each with its session."""
     now = time.time_ns() // 10**6
     unique = hashlib.sha256(rewrite.session_id.encode()).hexdigest()[:14]
-    clock = now * _IDS_PER_MILLISECOND
     # The client's ids sort by time: those of messages forwards, and those of sessions backwards.
-    session_id = f"ses_{~clock & _TIME_BITS:012x}{unique}"
-    messages = [_without_withheld(message, rewrite) for message in _messages(runs, now)]
-    for number, message in enumerate(messages, -len(messages)):
-        message["id"] = f"msg_{(clock + number) & _TIME_BITS:012x}{unique}"
+    session_id = f"ses_{~(now * _IDS_PER_MILLISECOND) & _TIME_BITS:012x}{unique}"
+    ids = (
+        f"{clock & _TIME_BITS:012x}{unique}" for clock in itertools.count((now - _HEAD_START) * _IDS_PER_MILLISECOND)
+    )
+    source = runs[-1][0]
+    info = _info(rewrite, source.rows.info(), session_id, now)
+    messages = [_without_withheld(each, rewrite) for run in runs for each in messages_for(*run, now)]
+    if is_version_1(info):
+        messages = list(version1.exported(messages, info, ids, _prompt_settings(source)))
+    else:
+        messages = [message | {"id": f"msg_{next(ids)}"} for message in messages]
     try:
-        content = dump_line({"info": _info(rewrite, runs, session_id, now), "messages": messages})
+        content = dump_line({"info": info, "messages": messages})
     except (ValueError, RecursionError) as error:
         raise CtxvetError(f"a message cannot be copied as it is ({error}); nothing was written") from None
     return session_id, rewrite.without_withheld(content)
 
 
-def _messages(runs: Runs, now: int) -> Iterator[Fields]:
-    for source, parts in runs:
-        yield from messages_for(source, parts, now)
+def _prompt_settings(source: OpenCodeTranscript) -> Fields:
+    """OpenCode 1 goes on with the agent and the model of the last prompt."""
+    last = [row for row in source.rows.index() if row.type == "user"][-1:]
+    info = next((table(message, "info") for _, message in source.rows.load(last)), {})
+    return {"agent": string(info, "agent") or "build", "model": table(info, "model")}
 
 
 def _without_withheld(message: Fields, rewrite: Rewrite) -> Fields:
@@ -53,9 +62,8 @@ def _without_withheld(message: Fields, rewrite: Rewrite) -> Fields:
     return attachments.changed(message, blanked) if rewrite.withheld else message
 
 
-def _info(rewrite: Rewrite, runs: Runs, session_id: str, now: int) -> Fields:
+def _info(rewrite: Rewrite, old: Fields, session_id: str, now: int) -> Fields:
     """The cost stays with the original, so that `opencode stats` counts it once."""
-    old = runs[-1][0].rows.info()
     metadata = {key: value for key, value in table(old, "metadata").items() if key != ADDITIONS}
     return {
         "id": session_id,
@@ -63,6 +71,6 @@ def _info(rewrite: Rewrite, runs: Runs, session_id: str, now: int) -> Fields:
         "title": rewrite.title,
         "time": {"created": now, "updated": now},
         "cost": 0,
-        "tokens": _NO_USAGE,
+        "tokens": NO_USAGE,
         "metadata": metadata | {NOTE: msgspec.to_builtins(rewrite.origin)},
     }

@@ -18,8 +18,8 @@ def start_opencode(tmp_path_factory, monkeypatch):
     """Starts the mock. ctxvet sees the client's scratch folders as the person's own."""
     with ExitStack() as running:
 
-        def start(settings=None, window=200_000):
-            rig = running.enter_context(OpenCodeRig(tmp_path_factory.mktemp("rig"), settings, window))
+        def start(settings=None, window=200_000, api="responses", kind=OpenCodeRig):
+            rig = running.enter_context(kind(tmp_path_factory.mktemp("rig"), settings, window, api))
             (rig.cwd / "AGENTS.md").write_text("Use tabs.\n")
             for name, value in rig.env.items():
                 monkeypatch.setenv(name, value)

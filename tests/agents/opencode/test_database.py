@@ -2,13 +2,9 @@
 
 import json
 import shutil
-import sqlite3
-from contextlib import closing
-from pathlib import Path
 
 import pytest
 
-from ctxvet.agents import registry
 from ctxvet.errors import CtxvetError
 from tests.contract.story import tell
 from tests.support.opencode_sessions import Script
@@ -86,26 +82,19 @@ def test_an_unknown_session_is_named(script, cli):
     assert "holds no session ses_other" in cli("report", f"{script.store}#ses_other", code=1).output
 
 
-def test_a_store_of_the_first_version_gets_one_line(script, cli):
-    script.store.parent.mkdir(parents=True)
-    with closing(sqlite3.connect(script.store)) as database:
-        database.executescript("create table session (id); create table message (id); create table part (id);")
-    (line,) = cli("report", script.store, code=1).output.splitlines()
-    assert "OpenCode 1" in line
-    assert "OpenCode 1" in cli("list").output
-    assert not registry.agent("opencode").gate(Path(), Path()).is_present()
+@pytest.mark.parametrize("size", [0, 32])
+def test_a_log_that_a_client_has_only_opened_is_left_alone(size, script, texts_of):
+    script.prompt("Hello.")
+    session = script.save()
+    script.store.with_name("opencode.db-wal").write_bytes(bytes(size))
+    before = files_in(script.store.parent)
+    assert texts_of(session) == ["Hello."]
+    assert files_in(script.store.parent) == before
 
 
-@pytest.mark.parametrize(
-    ("content", "cause"),
-    [
-        ('{\n "info": {"id": "ses_1"},\n "messages": [{"info": {}, "parts": []}]}', "OpenCode 1"),
-        ('{\n "info": {"id": "ses_1"},\n "messages": [{"type": "us', "cut off"),
-    ],
-)
-def test_an_export_that_cannot_be_read_names_the_cause(content, cause, tmp_path, cli):
-    (tmp_path / "export.json").write_text(content)
-    assert cause in cli("report", tmp_path / "export.json", code=1).output
+def test_an_export_that_is_cut_off_says_so(tmp_path, cli):
+    (tmp_path / "export.json").write_text('{\n "info": {"id": "ses_1"},\n "messages": [{"type": "us')
+    assert "cut off" in cli("report", tmp_path / "export.json", code=1).output
 
 
 def test_a_damaged_store_hides_no_other_agent(script, cli):

@@ -3,14 +3,11 @@
 import re
 
 import click
-from msgspec.structs import replace
 
 from ctxvet.errors import CtxvetError
 from ctxvet.views.hits import hit_lines
-from ctxvet.workflow.recall.record import SessionRecord
+from ctxvet.workflow.recall.reading import note_searched, record_of, records_of
 from ctxvet.workflow.recall.search import DEFAULT_LIMIT, Hit, search
-from ctxvet.workflow.recall.whereabouts import note_searched, records_of
-from ctxvet.workflow.sessions.lookup import open_session
 from ctxvet.workflow.workspace import Workspace
 
 from .options import json_option
@@ -47,10 +44,10 @@ def search_command(query: str, session: str | None, lineage: str | None, limit: 
 
 
 def _in_session(workspace: Workspace, session: str, query: str, limit: int) -> list[Hit]:
-    record = SessionRecord(open_session(workspace, session))
+    record = record_of(workspace, session)
     hits = search(record, query, limit)
     if hits:
-        note_searched(workspace, record.lineage, str(record.opened.ref))
+        note_searched(record)
     return hits
 
 
@@ -70,16 +67,9 @@ def _in_lineage(workspace: Workspace, key: str, query: str, limit: int) -> list[
     hits: dict[str, Hit] = {}
     for record in records:
         for hit in search(record, query, limit):
-            hits.setdefault(hit.ref, _masked(hit))
+            hits.setdefault(hit.ref, hit)
     merged = list(hits.values())
     return merged if len(records) == 1 else sorted(merged, key=lambda hit: -hit.score)[:limit]
-
-
-def _masked(hit: Hit) -> Hit:
-    """It is an agent that searches by key, and what it reads is sent on."""
-    from ctxvet.secrets import mask_secrets
-
-    return replace(hit, lines=[replace(line, text=mask_secrets(line.text).text) for line in hit.lines])
 
 
 def _facts(hit: Hit) -> dict[str, object]:
@@ -92,5 +82,6 @@ def _facts(hit: Hit) -> dict[str, object]:
         "lines": [line.number for line in hit.lines],
         "kind": hit.item.kind,
         "tool": hit.item.tool.name or None,
+        "subagent": hit.in_subagent,
         "path": hit.found.context.source.name,
     }

@@ -5,13 +5,10 @@ from pathlib import Path
 
 import click
 
-from ctxvet.compaction.references import REFERENCE
+from ctxvet.compaction.references import REFERENCE, TAG_LENGTH
 from ctxvet.errors import CtxvetError
 from ctxvet.text import printable
-from ctxvet.workflow.recall.reading import line_range, lines_of, recalled_text
-from ctxvet.workflow.recall.record import SessionRecord
-from ctxvet.workflow.recall.whereabouts import find_anywhere
-from ctxvet.workflow.sessions.lookup import open_session
+from ctxvet.workflow.recall.reading import line_range, lines_of, record_of, records_of
 from ctxvet.workflow.workspace import Workspace
 
 from .options import json_option
@@ -22,8 +19,9 @@ from .output import print_json
 @click.argument("ref")
 @click.argument("session", required=False)
 @click.option("--lines", default="", metavar="A-B", help="Only these lines, counted from 1.")
+@click.option("--unmasked", is_flag=True, help="Leave keys and passwords in, but for those that you removed.")
 @json_option
-def show_command(ref: str, session: str | None, lines: str, as_json: bool) -> None:
+def show_command(ref: str, session: str | None, lines: str, unmasked: bool, as_json: bool) -> None:
     """Print an item of a session's history, or archived content.
 
     REF comes from `search` or from a line of a fold. For archived content it is the hash, a prefix of that,
@@ -37,6 +35,7 @@ def show_command(ref: str, session: str | None, lines: str, as_json: bool) -> No
             click.echo(path.read_bytes(), nl=False)
             return
         text = path.read_bytes().decode() if path.suffix == ".txt" else str(path)
+    text = workspace.removed.blank(text) if unmasked else workspace.mask(text).text
     asked, all_lines = line_range(lines, text), lines_of(text)
     if lines:
         text = "\n".join(all_lines[asked.start - 1 : asked.stop - 1]) + "\n"
@@ -49,12 +48,10 @@ def show_command(ref: str, session: str | None, lines: str, as_json: bool) -> No
 
 
 def _recalled(workspace: Workspace, ref: str, session: str | None) -> str | None:
-    if session is None:
-        located = find_anywhere(workspace, ref)
-        return recalled_text(*located) if located else None
-    record = SessionRecord(open_session(workspace, session))
-    found = record.find(ref)
-    return recalled_text(record, found) if found else None
+    for record in [record_of(workspace, session)] if session else records_of(workspace, ref[:TAG_LENGTH]):
+        if found := record.find(ref):
+            return found.with_pictures()
+    return None
 
 
 def _archived(workspace: Workspace, ref: str) -> Path:

@@ -3,13 +3,14 @@
 import binascii
 import hashlib
 import re
+from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path, PureWindowsPath
 
 from msgspec import Struct
 
 from ctxvet.errors import CtxvetError
-from ctxvet.session.items import Body
+from ctxvet.session.items import Body, Media
 
 from .files import write_whole
 from .removed import RemovedSecrets
@@ -61,13 +62,16 @@ class Archive:
 
         `whole_output` is what the body is only a preview of.
         """
-        attached = [self._put_media(media.media_type, media.base64) for media in body.media]
+        attached = self.put_media(body.media)
         if len(attached) == 1 and not body.text:
             return attached
         if whole_output is not None:
             attached.append(self.put("whole_output", whole_output.encode()))
         text = "\n".join([body.text, *(f"[attached: {artifact.path}]" for artifact in attached)])
         return [*attached, self.put(kind, text.encode())]
+
+    def put_media(self, media: Iterable[Media]) -> list[Artifact]:
+        return [self._put_media(one.media_type, one.base64) for one in media]
 
     def _put_media(self, media_type: str, base64: str) -> Artifact:
         try:

@@ -6,6 +6,7 @@ A file is kept in segments that are named by their content, so a session that ha
 import hashlib
 import io
 import os
+import re
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
@@ -51,6 +52,15 @@ class Copy(Struct, frozen=True):
     session: str = ""
     kept_at: float = field(default_factory=time.time)
     version: Literal[1] = 1
+
+    @property
+    def session_id(self) -> str:
+        """Version 0.2 noted none, but every client ends a session's name with it."""
+        return self.session or re.findall(r"ses_\w+$|[\w-]{0,36}$", self.source.split(".jsonl")[0])[0]
+
+    def is_named(self, name: str) -> bool:
+        """Whether `name` is the session's path, its id or the start of that."""
+        return bool(name) and (self.session_id.startswith(name) or self.source == str(Path(name).absolute()))
 
 
 class _Dropped(Struct):
@@ -153,8 +163,10 @@ class KeptHistory:
         return self.folder / f"{file_name(source)}-{Path(event).name}.json"
 
 
-def histories(data: Path) -> list[KeptHistory]:
-    return [KeptHistory(folder) for folder in sorted(data.glob("lineages/*"))]
+def histories(data: Path, source: str = "") -> list[KeptHistory]:
+    """Returns those that hold a copy of the session `source`, or of any."""
+    files = data.glob(f"lineages/*/history/{file_name(source) if source else '*'}-*.json")
+    return [KeptHistory(folder) for folder in sorted({path.parents[1] for path in files})]
 
 
 def _still_held(

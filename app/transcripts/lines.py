@@ -14,6 +14,7 @@ from ctxvet.errors import CtxvetError
 
 MAX_LINE = 128 * 2**20
 MAX_DEPTH = 200
+_DOTTED_I = ("İ".encode(), rb"\u0130")  # a search takes it for an "i", so a line with one may hold any word
 _CHUNK = 2**18
 _EDGE = 256
 _SALVAGE_TRIES = 256
@@ -121,6 +122,8 @@ class LineFile:
                 for first, stop in (line for needle in spellings[0] for line in _lines_with(chunk, needle)):
                     if all(any(chunk.find(one, first, stop) >= 0 for one in others) for others in spellings[1:]):
                         found.add(range(offset + first, offset + stop))
+                dotted = (line for needle in _DOTTED_I for line in _lines_with(chunk, needle))
+                found.update(range(offset + first, offset + stop) for first, stop in dotted)
         return sorted(found, key=lambda line: line.start)
 
     def line_numbers(self, offsets: list[int]) -> Iterator[int]:

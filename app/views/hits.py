@@ -36,10 +36,12 @@ def _unnumbered(text: str, number: int) -> str:
 def _what(hit: Hit) -> str:
     item = hit.item
     cwd = hit.found.context.source.session.cwd
-    title = item.title.replace(f"{cwd}/", "") if len(cwd) > 1 else item.title
+    title = hit.title.replace(f"{cwd}/", "") if len(cwd) > 1 else hit.title
     return f"{item.label} {one_line(title, 60)}" if item.tool_use_id else item.label
 
 
 def _when(hit: Hit, id_length: int) -> str:
-    came = f"{one_line(hit.session)[:id_length]} call {hit.call:,}" if id_length else f"call {hit.call:,}"
+    came = f"{one_line(hit.session)[:id_length]} call {hit.call:,}".lstrip()
+    if hit.in_subagent:
+        return f"{came} of a subagent"
     return f"{came}, in the context" if hit.left_at is None else f"{came}, gone from call {hit.left_at:,}"

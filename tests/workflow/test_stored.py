@@ -57,8 +57,9 @@ def test_the_agents_search_command_does_not_hand_a_key_back(projects, cli, cli_j
     draft = cli("draft", source, "--keep-rounds", 0).stdout.replace(KEY, "the key")
     result = json.loads(cli("approve", "-", "--json", stdin=draft).stdout)["path"]
     lineage = re.search(r"--lineage (\w+)", Path(result).read_text())[1]
-    (hit, *_) = cli_json("search", "staging with sk-ant", "--lineage", lineage)["hits"]
-    assert hit["text"] == "Deploy to staging with [secret masked] today."
+    (hit, *_) = cli_json("search", "staging with", "--lineage", lineage)["hits"]
+    assert hit["text"] == "Deploy to staging with " + "*" * len(KEY) + " today."
+    assert not cli_json("search", KEY[:20], "--lineage", lineage)["hits"]
 
 
 def test_a_removed_key_is_not_in_the_archived_paste_that_the_draft_still_points_at(projects, home, cli, cli_json):

@@ -180,8 +180,10 @@ class _Version2Rows(_DatabaseRows):
         """Text stands in its rows as it is or in JSON's escapes, but for a prompt's attached files."""
         query = """select seq from session_message m where session_id = ?1 and seq >= ?2 and seq < ?3 and (
             instr(lower(data), ?4) or instr(lower(data), ?5) or (type = 'user' and instr(data, '"mime"'))
+            or instr(data, 'İ') or instr(data, '\\u0130')
             or exists (select 1 from session_part p
-                where message_id = m.id and (instr(lower(p.data), ?4) or instr(lower(p.data), ?5)))) order by seq"""
+                where message_id = m.id and (instr(lower(p.data), ?4) or instr(lower(p.data), ?5)
+                    or instr(p.data, 'İ')))) order by seq"""
         found = self._database.rows(query, self._id, among.start, among.stop, word, json.dumps(word)[1:-1])
         return [seq for (seq,) in found]
 

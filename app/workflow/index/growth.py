@@ -12,6 +12,7 @@ from msgspec.structs import replace
 from ctxvet.errors import CtxvetError
 from ctxvet.session.context import Compaction, History, Session
 from ctxvet.store.index import Index
+from ctxvet.store.scratch import is_scratch
 from ctxvet.transcripts.transcript import Progress
 from ctxvet.workflow.sessions.open_session import OpenSession
 from ctxvet.workflow.workspace import Workspace
@@ -36,7 +37,8 @@ class _Kept(Struct):
 
 
 def is_long(opened: OpenSession) -> bool:
-    return opened.transcript.size >= LONG_BYTES and opened.transcript.fixed_end is None
+    """Whether what is worked out about the session is worth keeping. Nothing is kept of a temporary file."""
+    return opened.transcript.size >= LONG_BYTES and opened.transcript.fixed_end is None and not is_scratch(opened.path)
 
 
 def recalled(opened: OpenSession, kind: str, type: Any, variant: str = "") -> Any:

@@ -5,15 +5,13 @@ from pathlib import Path
 
 from ctxvet.compaction.references import REFERENCE
 from ctxvet.errors import CtxvetError, describe
-from ctxvet.secrets import mask_secrets
 from ctxvet.session.items import Item, Kind
 from ctxvet.text import fenced, one_line
 from ctxvet.workflow.sessions.open_session import OpenSession
 
-from .reading import line_range, lines_of, recalled_text
+from .reading import line_range, lines_of, note_searched
 from .record import SessionRecord
 from .search import Hit, search
-from .whereabouts import note_searched
 
 MAX_CHARACTERS = 16_000
 _HITS = 8
@@ -27,28 +25,24 @@ _KINDS = {
 }
 
 
-def agent_answer(opened: OpenSession, query: str = "", ref: str = "", lines: str = "") -> str:
-    """Hits for a query, or the text behind a reference, from this session's lineage alone. A mistake is explained."""
+def answer_call(opened: OpenSession, arguments: Mapping[str, object]) -> str:
+    """Returns hits for a `query`, or the text behind a `ref`, from this lineage alone. A mistake is explained."""
+    query, ref, lines = (str(arguments.get(name) or "").strip() for name in ("query", "ref", "lines"))
     try:
         opened.refresh()
         record = SessionRecord(opened)
-        answer = _read(record, ref.strip(), lines.strip()) if ref.strip() else _search(record, query)
+        answer = _read(record, ref, lines) if ref else _search(record, query)
     except (CtxvetError, OSError) as error:
         answer = f"Nothing was recalled: {one_line(describe(error))}."
     return f"{_OPENING}\n{answer}"
-
-
-def answer_call(opened: OpenSession, arguments: Mapping[str, object]) -> str:
-    """The same, from a tool call's arguments as the model gave them."""
-    return agent_answer(opened, *(str(arguments.get(name) or "") for name in ("query", "ref", "lines")))
 
 
 def _search(record: SessionRecord, query: str) -> str:
     hits = search(record, query, _HITS, wanted=_is_for_the_agent)
     if not hits:
         return "No hits. Every word must occur in one item, so try fewer words."
-    note_searched(record.opened.workspace, record.lineage, str(record.opened.ref))
-    listed = fenced("output", mask_secrets("\n\n".join(map(_described, hits))).text)
+    note_searched(record)
+    listed = fenced("output", "\n\n".join(map(_described, hits)))
     return f"{listed}\nTo read one, call again with its ref, and `lines` if it is long."
 
 
@@ -61,14 +55,16 @@ def _described(hit: Hit) -> str:
     item = hit.item
     what = _KINDS.get(item.kind, "a notice")
     if item.tool.name:
-        what += f" {one_line(item.tool.name, 60)} {one_line(item.title, 100)}"
+        what += f" {one_line(item.tool.name, 60)} {one_line(hit.title, 100)}"
     place = "still in your context" if hit.left_at is None else "no longer in your context"
+    if hit.in_subagent:
+        place = "in a subagent's context"
     lines = (f"  {line.number}: {line.text}" for line in hit.lines)
     return "\n".join([f"ref {hit.ref}: {what} (call {hit.call}, {place})", *lines])
 
 
 def _read(record: SessionRecord, ref: str, lines: str) -> str:
-    text = mask_secrets(_text_behind(record, ref)).text
+    text = record.opened.workspace.mask(_text_behind(record, ref)).text
     asked, all_lines = line_range(lines, text), lines_of(text)
     shown = "\n".join(all_lines[asked.start - 1 : asked.stop - 1])
     last, more = asked.stop - 1, ""
@@ -84,14 +80,14 @@ def _read(record: SessionRecord, ref: str, lines: str) -> str:
 def _text_behind(record: SessionRecord, ref: str) -> str:
     found = record.find(ref) if REFERENCE.fullmatch(ref) else None
     if found and _is_for_the_agent(found.item):
-        return recalled_text(record, found)
+        return found.with_pictures()
     if (archived := _archived(record, ref)) is not None:
         return archived
     raise CtxvetError(f"this session has no ref {one_line(ref, 80)}; search with `query`")
 
 
 def _archived(record: SessionRecord, ref: str) -> str | None:
-    """By the path in a placeholder, if an approval of this lineage archived it."""
+    """Finds a file by the path in a placeholder, if an approval of this lineage archived it."""
     workspace, name = record.opened.workspace, Path(ref).name.partition(".")[0]
     events, _ = workspace.events.read()
     artifacts = (one for event in events if event.lineage == record.lineage for one in event.archived_artifacts)

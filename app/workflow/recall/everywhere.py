@@ -1,40 +1,33 @@
 """Searches every session. The index holds their text, which tells the few that are worth opening."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable
 from contextlib import closing, suppress
 from enum import IntEnum
-from pathlib import Path
 
 import zstandard
-from msgspec import Struct
 
 from ctxvet.agents.agent import Discovered
-from ctxvet.agents.registry import split_name
+from ctxvet.agents.registry import open_transcript
 from ctxvet.errors import CtxvetError
 from ctxvet.session.context import Session
 from ctxvet.workflow.index.gather import Progress, Study, forget_deleted, gather
 from ctxvet.workflow.index.growth import ContextStudy, EndedContexts, resumed_history
+from ctxvet.workflow.sessions.kept import deleted_sessions, find_or_copy
 from ctxvet.workflow.sessions.lookup import discover
 from ctxvet.workflow.sessions.open_session import OpenSession
 from ctxvet.workflow.workspace import Workspace
 
-from .matching import Closeness, Query
-from .record import SessionRecord, has_own_text, identity, readable
+from .matching import Closeness, Query, comparable, may_hold
+from .reading import note_searched
+from .record import SessionRecord, has_own_text, identity, readable, side_files
 from .search import DEFAULT_LIMIT, Hit, search
-from .whereabouts import note_searched
 
 _HITS_PER_SESSION = 3  # before those of other sessions
 _BETWEEN_ITEMS = b"\0"
 _SEPARATORS = bytes.maketrans(b'"\0', b"  ")
+_STRETCH = re.compile(r".{1,1000000}\S*", re.DOTALL)  # ends between words
 _WORD = rb"[a-z0-9_]"
-
-
-class _Text(Struct, frozen=True):
-    """What one session has held, in lower case, with single spaces and without quotes."""
-
-    contexts: list[bytes]  # each compressed
-    approval: str  # the event that made it from another session
 
 
 class _Promise(IntEnum):
@@ -49,24 +42,28 @@ class _Promise(IntEnum):
 def search_everywhere(
     workspace: Workspace, query: str, limit: int = DEFAULT_LIMIT, progress: Progress | None = None
 ) -> list[Hit]:
-    """The closest matches first. Of equals, this project's come first, and then those of the newest session."""
-    sieve = _Sieve(Query(query))
+    """Returns the closest matches first. Of equals, this project's come first, and then those of the newest session."""
+    sieve, stored_words = _Sieve(Query(query)), Query(query).stored_words
     found = discover(workspace)
     forget_deleted(workspace, found)
     hits = _Hits(workspace, query, limit)
     lesser: list[tuple[_Promise, Discovered]] = []
     with closing(gather(workspace, _TEXT, found, progress)) as texts:
         for session, text in texts:
-            promise = sieve.promise(text) if text else _Promise.NOTHING
+            promise = sieve.promise(text or [])
             if promise is _Promise.WHOLE:
-                hits.search(session)
-            elif promise or (text and _continues_deleted(workspace, text)):
+                hits.search(str(session.ref))
+            elif promise:
                 lesser.append((promise, session))
             if hits.has_enough(_Promise.WHOLE):
                 break
+    for history, copy in deleted_sessions(workspace):
+        with suppress(CtxvetError, OSError):
+            if not hits.has_enough(_Promise.WHOLE) and may_hold(history.contents(copy), stored_words):
+                hits.search(copy.source)
     for promise, session in sorted(lesser, key=lambda pair: -pair[0]):
         if not hits.has_enough(promise):
-            hits.search(session)
+            hits.search(str(session.ref))
     return hits.best()
 
 
@@ -81,8 +78,8 @@ class _Sieve:
         # With the literal first, the search for it is fast.
         self._whole = re.compile(rb"%s(?!%s)(?<!%s%s)" % (literal, _WORD, _WORD, literal))
 
-    def promise(self, text: _Text) -> _Promise:
-        promises = (self._promise(zstandard.decompress(context)) for context in text.contexts)
+    def promise(self, texts: list[bytes]) -> _Promise:
+        promises = (self._promise(zstandard.decompress(text)) for text in texts)
         return max(promises, default=_Promise.NOTHING)
 
     def _promise(self, text: bytes) -> _Promise:
@@ -102,12 +99,11 @@ class _Hits:
         self._hits: list[tuple[Hit, int, SessionRecord]] = []  # each with its rank in its session
         self._seen: set[object] = set()
 
-    def search(self, session: Discovered) -> None:
+    def search(self, name: str) -> None:
         with suppress(CtxvetError, OSError):
-            opened = OpenSession.at_path(self._workspace, Path(str(session.ref)))
-            opened.refresh()
-            resumed_history(opened)
-            record = SessionRecord(opened)
+            if not (transcript := find_or_copy(self._workspace, name)):
+                return
+            record = SessionRecord(OpenSession(self._workspace, transcript), name=name)
             new = [hit for hit in search(record, self._query, self._limit) if _sameness(hit) not in self._seen]
             self._seen.update(map(_sameness, new))
             self._hits += [(hit, rank, record) for rank, hit in enumerate(new)]
@@ -118,7 +114,7 @@ class _Hits:
     def best(self) -> list[Hit]:
         best = sorted(self._hits, key=lambda one: (-int(one[0].score), one[1] >= _HITS_PER_SESSION))[: self._limit]
         for record in dict.fromkeys(record for _, _, record in best):
-            note_searched(self._workspace, record.lineage, str(record.opened.ref))
+            note_searched(record)
         return [hit for hit, _, _ in best]
 
 
@@ -126,34 +122,34 @@ def _sameness(hit: Hit) -> object:
     return identity(hit.item), hit.item.time or hit.session
 
 
-def _continues_deleted(workspace: Workspace, text: _Text) -> bool:
-    """What ctxvet kept of the original is then found only through this session."""
-    with suppress(CtxvetError, OSError):
-        event = workspace.events.get(text.approval) if text.approval else None
-        return event is not None and not split_name(Path(event.source))[0].exists()
-    return False
-
-
 def _plain(text: str) -> bytes:
-    lowered = text.lower()
-    spaced = lowered if lowered.isascii() and lowered.isprintable() else " ".join(lowered.split())
-    return b" ".join(spaced.encode(errors="replace").translate(_SEPARATORS).split())
+    """Returns text as the index holds it: comparable, with single spaces and without quotes."""
+    stretches = (" ".join(comparable(stretch[0]).split()) for stretch in _STRETCH.finditer(text))
+    return b" ".join(b" ".join(one.encode(errors="replace").translate(_SEPARATORS).split()) for one in stretches)
 
 
-def _read_text(opened: OpenSession) -> _Text:
-    live = opened.snapshot.session
-    ended = EndedContexts(opened, _CONTEXT_TEXT).every(live, resumed_history(opened))
-    return _Text([*ended, _read_context(opened, live, None)], live.origin.event if live.origin else "")
+def _read_text(opened: OpenSession) -> list[bytes]:
+    """Returns all that a session has held, with its subagents and large outputs, in compressed pieces."""
+    workspace, live = opened.workspace, opened.snapshot.session
+    texts = EndedContexts(opened, _CONTEXT_TEXT).every(live, resumed_history(opened))
+    texts.append(_read_context(opened, live, None))
+    for path in side_files(workspace, opened.transcript, (), subagents=False):
+        texts.append(_packed(workspace, [path.read_text("utf-8", "replace")]))
+    for path in side_files(workspace, opened.transcript, (), subagents=True):
+        with suppress(CtxvetError):
+            subagent = OpenSession(workspace, open_transcript(path))
+            texts += [_read_context(subagent, context, None) for context in subagent.contexts(sized=False)]
+    return texts
 
 
 def _read_context(opened: OpenSession, context: Session, argument: None) -> bytes:
-    return zstandard.compress(_BETWEEN_ITEMS.join(_texts(opened, context)), 1)
-
-
-def _texts(opened: OpenSession, context: Session) -> Iterator[bytes]:
     distinct = {(item.kind, item.checksum): item for item in context.items if has_own_text(item)}
-    return (_plain(readable(item, opened.body(item).text)) for item in distinct.values())
+    return _packed(opened.workspace, (readable(item, opened.body(item).text) for item in distinct.values()))
 
 
-_TEXT = Study("text", _Text, _read_text)
+def _packed(workspace: Workspace, texts: Iterable[str]) -> bytes:
+    return zstandard.compress(_BETWEEN_ITEMS.join(map(_plain, map(workspace.removed.blank, texts))), 1)
+
+
+_TEXT = Study("text", list[bytes], _read_text)
 _CONTEXT_TEXT = ContextStudy("context text", bytes, _read_context, sized=False)

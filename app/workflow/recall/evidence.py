@@ -11,7 +11,7 @@ from ctxvet.session.items import Item, Kind
 from ctxvet.session.tools import Role
 
 from .matching import MatchingLine, Query
-from .record import Context, Found, Identity, SessionRecord, identity, text_of
+from .record import Context, Found, Identity, SessionRecord, identity
 from .search import Hit
 
 
@@ -43,7 +43,7 @@ def trail(hit: Hit, query: str) -> Trail:
     if hit.gone_after is None or (following := hit.gone_after.later) is None:
         return Trail()
     summary = _summary(following)
-    lines = Query(query).lines(text_of(summary)) if summary else []
+    lines = Query(query).lines(summary.text()) if summary else []
     return Trail(summary, lines, _fetched_again(hit.item, following))
 
 

@@ -1,7 +1,9 @@
 """How well a text answers a query, and which of its lines show that. It knows nothing of sessions."""
 
+import json
 import re
-from collections.abc import Iterator
+import unicodedata
+from collections.abc import Iterable, Iterator, Sequence
 from enum import IntEnum
 from itertools import groupby, islice
 
@@ -14,6 +16,18 @@ _TERM = re.compile(r'"([^"]+)"(?!\S)|(\S+)')
 _WORD_CHARACTER = "[a-z0-9_]"  # Chinese has no spaces, so any of its characters may end a word
 _MOST_COUNTED = 5
 _LINES_SHOWN, _LINES_WEIGHED, _LINE_WIDTH = 3, 200, 240
+# Letters and signs that people type in place of one another, after lower case and composition.
+_ALIKE = {"i\u0307": "i", "ς": "σ", "’": "'", "‘": "'", "ʼ": "'", "“": '"', "”": '"'}
+
+
+def comparable(text: str) -> str:
+    """Returns the form in which a query and a text are compared."""
+    text = text.lower()
+    if not text.isascii():
+        text = unicodedata.normalize("NFC", text)
+        for one, other in _ALIKE.items():
+            text = text.replace(one, other)
+    return text
 
 
 class Closeness(IntEnum):
@@ -52,7 +66,7 @@ class Query:
         if len(text) > MAX_QUERY:
             raise CtxvetError(f"a query can be at most {MAX_QUERY:,} characters long")
         typed = [" ".join((quoted or bare).split()) for quoted, bare in _TERM.findall(text)]
-        self.terms = [term.lower() for term in typed if term]
+        self.terms = [comparable(term) for term in typed if term]
         if not self.terms:
             raise CtxvetError("the query is empty")
         self._as_typed = " ".join(typed)
@@ -68,14 +82,20 @@ class Query:
         return sorted(dict.fromkeys(runs), key=lambda run: -len(run.encode()))
 
     def match(self, text: str) -> Match | None:
-        lowered = text.lower()
+        lowered = comparable(text)
         if not all(pattern.search(lowered) for pattern in self._patterns):
             return None
         count = len(list(islice(self._phrase.finditer(lowered), _MOST_COUNTED)))
         return Match(self._closeness(lowered, count), self._as_typed in text, count)
 
+    def first_place(self, text: str) -> int:
+        """Returns about where the words first stand in a row, or else where the first of them does."""
+        lowered = comparable(text)
+        found = self._phrase.search(lowered) or self._patterns[0].search(lowered)
+        return found.start() if found else 0
+
     def lines(self, text: str) -> list[MatchingLine]:
-        """The few lines that show the match best, in their order."""
+        """Returns the few lines that show the match best, in their order."""
         weighed = islice(self._weighed_lines(text), _LINES_WEIGHED)
         best = sorted(weighed, key=lambda pair: -pair[0])[:_LINES_SHOWN]
         return sorted((line for _, line in best), key=lambda line: line.number)
@@ -87,17 +107,29 @@ class Query:
         return Closeness.ONE_LINE if together else Closeness.SCATTERED
 
     def _weighed_lines(self, text: str) -> Iterator[tuple[float, MatchingLine]]:
-        """Those with the phrase if any has it, or else those with any of its words."""
+        """Yields those with the phrase if any has it, or else those with any of its words."""
         lines = list(enumerate(text.split("\n"), 1))
-        phrases = [(number, line) for number, line in lines if self._phrase.search(line.lower())]
+        phrases = [(number, line) for number, line in lines if self._phrase.search(comparable(line))]
         words = " ".join(self.terms).split()
         for number, line in phrases or lines:
-            lowered = line.lower()
+            lowered = comparable(line)
             if places := [lowered.find(word) for word in words if word in lowered]:
                 whole = self._whole.search(lowered)
                 phrase = whole or self._phrase.search(lowered)
                 weight = len(places) + bool(whole) + 0.5 * (self._as_typed in line)
                 yield weight, MatchingLine(number, _around(line, phrase.start() if phrase else min(places)))
+
+
+def may_hold(chunks: Iterable[bytes], stored_words: Sequence[str]) -> bool:
+    """Whether a file has each word somewhere, as it is or in JSON's escapes."""
+    lacking = list(stored_words)
+    for chunk in chunks:
+        lowered = chunk.lower().replace("İ".encode(), b"i").replace(rb"\u0130", b"i")
+        lacking = [word for word in lacking if word.encode() not in lowered]
+        lacking = [word for word in lacking if word.isascii() or json.dumps(word)[1:-1].encode() not in lowered]
+        if not lacking:
+            return True
+    return False
 
 
 def _spaced(term: str) -> str:
@@ -108,7 +140,7 @@ def _is_stored_plainly(character: str) -> bool:
     """A search of bytes can ignore the case of ASCII only, and JSON writers escape punctuation as they like."""
     if character.isascii():
         return character.isalnum() or character in "_-."
-    return character.isalnum() and character.upper() == character
+    return character.isalnum() and character.upper() == character and unicodedata.is_normalized("NFD", character)
 
 
 def _around(line: str, place: int) -> str:

@@ -3,56 +3,72 @@
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import cached_property
-from typing import TYPE_CHECKING
+from itertools import chain, pairwise
+from pathlib import Path
 
 import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
-from ctxvet.compaction.references import TAG_LENGTH, item_key, reference
+from ctxvet.agents.registry import open_transcript
+from ctxvet.compaction.references import TAG_LENGTH, item_key
 from ctxvet.errors import CtxvetError
 from ctxvet.session import marks
 from ctxvet.session.context import Compaction, History, Session
 from ctxvet.session.items import Body, Item, Kind, Topic
+from ctxvet.store.history import KeptHistory
+from ctxvet.store.notes import lineage_folder
 from ctxvet.transcripts.transcript import Progress, Transcript
 from ctxvet.workflow.index.growth import is_long, keep, recalled, resumed_history
+from ctxvet.workflow.sessions.forks import predecessor
 from ctxvet.workflow.sessions.open_session import OpenSession
 from ctxvet.workflow.workspace import Workspace
 
+from .matching import may_hold
 from .numbering import call_at, call_of
 
-if TYPE_CHECKING:
-    from ctxvet.store.archive import Archive
+_CHUNK = 2**22
 
 Identity = tuple[object, ...]
 
 
 def identity(item: Item) -> Identity:
-    """Equal for the copies of an item, whose ids may differ."""
+    """Returns what is equal for the copies of an item, whose ids may differ."""
     if item.kind in (Kind.TOOL_USE, Kind.TOOL_RESULT):
         return item.kind, item.tool_use_id, item.tool.request
     return (item.checksum,)
 
 
 class Source(Struct, frozen=True, eq=False):
-    """One session of a lineage."""
+    """One session of a lineage, or one of its subagents."""
 
+    workspace: Workspace
     transcript: Transcript
     session: Session  # its last context
     history: History
     name: str  # what opens it, or did until its client deleted it
-    archive: "Archive | None" = None  # where its items' texts are, if not in the transcript
+    is_subagent: bool = False
+    is_archived: bool = False  # its items' texts are in the archive, and the transcript only points there
+
+    @classmethod
+    def of(cls, workspace: Workspace, transcript: Transcript, name: str, is_subagent: bool = False) -> "Source":
+        return cls(workspace, transcript, transcript.read(), transcript.history(), name, is_subagent)
 
     def body(self, item: Item) -> Body:
         body = self.transcript.body(item)
-        if self.archive:
+        if self.is_archived:
             with suppress(CtxvetError):
-                path = self.archive.find(body.text.rpartition(marks.ARCHIVED)[2])
+                path = self.workspace.archive.find(body.text.rpartition(marks.ARCHIVED)[2])
                 return Body(path.read_bytes().decode() if path.suffix == ".txt" else f"[attached: {path}]")
         return body
 
-    def locate(self, words: Sequence[str], start: int, end: int | None) -> list[range] | None:
-        return None if self.archive else self.transcript.locate(words, start, end)
+    def contexts(self) -> "list[Context]":
+        """Returns them newest first."""
+        compactions = [compaction for _, compaction in self.history.compactions]
+        if self.session.compaction and not compactions:
+            compactions = [self.session.compaction]
+        bounds = zip([None, *compactions], [*compactions, None], strict=True)
+        return [Context(self, began, ended) for began, ended in bounds][::-1]
 
 
 class Context:
@@ -74,9 +90,11 @@ class Context:
         return call_at(history, self.ended.position) if self.ended else len(history.calls) + 1
 
     def locate(self, words: Sequence[str]) -> list[range] | None:
-        """Where the words may be in what it added. What it kept from before lies in an earlier context."""
+        """Returns where the words may be in what it added. What it kept from before lies in an earlier context."""
+        if self.source.is_archived:
+            return None
         start = self.began.position if self.began else 0
-        return self.source.locate(words, start, self.ended.position if self.ended else None)
+        return self.source.transcript.locate(words, start, self.ended.position if self.ended else None)
 
     @cached_property
     def session(self) -> Session:
@@ -87,7 +105,7 @@ class Context:
 
     @cached_property
     def items(self) -> list[Item]:
-        """Less the fixed prefix, and what only stands in for other items."""
+        """Its items, less the fixed prefix and what only stands in for other items."""
         return [item for item in self.session.items if has_own_text(item)]
 
     @cached_property
@@ -102,16 +120,30 @@ class Found(Struct, frozen=True):
     item: Item
 
     @property
-    def call(self) -> int:
-        item = self.item
-        asked_by = self.context.held.get((Kind.TOOL_USE, item.tool_use_id, item.tool.request))
-        return call_of(self.context.source.history, item, asked_by.reply if asked_by else "")
+    def tool_call(self) -> Item | None:
+        return self.context.held.get((Kind.TOOL_USE, self.item.tool_use_id, self.item.tool.request))
 
-    def body(self) -> Body:
-        return self.context.source.body(self.item)
+    @property
+    def call(self) -> int:
+        asked_by = self.tool_call
+        return call_of(self.context.source.history, self.item, asked_by.reply if asked_by else "")
+
+    def text(self) -> str:
+        """Returns all of it, also the part of a large output that the client never sent."""
+        source, whole_output = self.context.source, None
+        if self.item.kind is Kind.TOOL_RESULT:
+            whole_output = source.workspace.agent(source.transcript.agent).whole_output(source.transcript, self.item)
+        return whole_output or readable(self.item, source.body(self.item).text)
+
+    def with_pictures(self) -> str:
+        """Returns its text, and names each picture by a file in the archive."""
+        source = self.context.source
+        media = source.body(self.item).media
+        pictures = source.workspace.archive.put_media(media)
+        return "\n".join(filter(None, [self.text(), *(f"[attached: {picture.path}]" for picture in pictures)]))
 
     def original(self) -> "Found":
-        """Where it first came: a compaction may have copied it into this context."""
+        """Returns it where it first came: a compaction may have copied it into this context."""
         found = self
         while found.call <= found.context.first_call and (earlier := found.context.earlier):
             if not (item := earlier.held.get(identity(self.item))):
@@ -120,7 +152,7 @@ class Found(Struct, frozen=True):
         return found
 
     def last_context(self) -> Context:
-        """The last in the run of contexts that held it."""
+        """Returns the last in the run of contexts that held it."""
         context = self.context
         while context.later and identity(self.item) in context.later.held:
             context = context.later
@@ -130,23 +162,42 @@ class Found(Struct, frozen=True):
 class SessionRecord:
     """All that a session has held. It does not follow the session: make a new one after a change."""
 
-    def __init__(self, opened: OpenSession, progress: Progress | None = None) -> None:
-        self.opened, self.lineage = opened, opened.snapshot.session.lineage
-        self.sources = list(_sources(opened, progress))
-        self.contexts = [context for source in self.sources for context in _contexts(source)]  # newest first
-        for later, earlier in zip(self.contexts, self.contexts[1:], strict=False):
+    def __init__(self, opened: OpenSession, progress: Progress | None = None, name: str = "") -> None:
+        """`name` is that of the deleted session, where `opened` is a kept copy."""
+        workspace, session = opened.workspace, opened.snapshot.session
+        self.opened, self.lineage = opened, session.lineage
+        own = Source(workspace, opened.transcript, session, resumed_history(opened, progress), name or str(opened.ref))
+        self.sources = list(_sources(own))
+        self.contexts = [context for source in self.sources for context in source.contexts()]  # newest first
+        for later, earlier in pairwise(self.contexts):
             later.earlier, earlier.later = earlier, later
+        folders = {lineage_folder(workspace.data, source.session.lineage) for source in self.sources}
+        self._dropped = {key for folder in folders for key in KeptHistory(folder).dropped()}
 
-    def reference(self, item: Item) -> str:
-        return reference(item, self.lineage)
+    def subagent_contexts(self, words: Sequence[str] = ()) -> Iterator[Context]:
+        """Yields those of the subagents whose files may hold the words. An approval hands all of them on."""
+        own = self.sources[0]
+        for path in side_files(own.workspace, own.transcript, words, subagents=True):
+            with suppress(CtxvetError, OSError):
+                yield from Source.of(own.workspace, open_transcript(path), own.name, is_subagent=True).contexts()
+
+    def is_live(self, item: Item) -> bool:
+        return identity(item) in self.contexts[0].held
+
+    def is_dropped(self, item: Item) -> bool:
+        """Whether the person dropped it without a copy, and has not undone that."""
+        return bool(self._dropped) and item_key(item) in self._dropped and not self.is_live(item)
 
     def find(self, ref: str) -> Found | None:
         """A fork has a lineage of its own, so only the item's part of the reference has to match."""
         key = ref[TAG_LENGTH:]
         noted = self._noted_places().get(key)
         likely_first = sorted(self.contexts, key=lambda context: noted is None or context.ended != noted)
-        everything = (Found(context, item) for context in likely_first for item in reversed(context.items))
-        return next((found for found in everything if item_key(found.item) == key), None)
+        for context in chain(likely_first, self.subagent_contexts()):
+            for item in reversed(context.items):
+                if item_key(item) == key and not self.is_dropped(item):
+                    return Found(context, item)
+        return None
 
     def note_places(self, hits: Iterable[Found]) -> None:
         """Spares `find` a walk through all the contexts of a long session."""
@@ -157,17 +208,15 @@ class SessionRecord:
     def _noted_places(self) -> dict[str, Compaction]:
         return (recalled(self.opened, "places", dict[str, Compaction]) if is_long(self.opened) else None) or {}
 
-    def whole_text(self, found: Found) -> str:
-        """Also the part of a large output that the client never sent."""
-        transcript = found.context.source.transcript
-        if found.item.kind is Kind.TOOL_RESULT:
-            agent = self.opened.workspace.agent(transcript.agent)
-            return agent.whole_output(transcript, found.item) or text_of(found)
-        return text_of(found)
 
-
-def text_of(found: Found) -> str:
-    return readable(found.item, found.body().text)
+def side_files(workspace: Workspace, transcript: Transcript, words: Sequence[str], subagents: bool) -> Iterator[Path]:
+    """Yields the subagents, or else the large outputs, that lie beside a transcript and may hold the words."""
+    files = {} if transcript.ref.key else workspace.agent(transcript.agent).originals(transcript)
+    for name, path in files.items():
+        if "/" in name and isinstance(path, Path) and path.suffix == (".jsonl" if subagents else ".txt"):
+            with suppress(OSError), path.open("rb") as file:
+                if may_hold(iter(lambda: file.read(_CHUNK) + file.readline(), b""), words):
+                    yield path
 
 
 def readable(item: Item, text: str) -> str:
@@ -197,61 +246,24 @@ def has_own_text(item: Item) -> bool:
     return item.recorded and not item.cleared and item.kind is not Kind.PREFIX and item.topic is not Topic.FOLD
 
 
-def _sources(opened: OpenSession, progress: Progress | None) -> Iterator[Source]:
-    """The session, then the one that it was made from, and so on."""
-    session = opened.snapshot.session
-    source: Source | None = Source(opened.transcript, session, resumed_history(opened, progress), str(opened.ref))
-    visited: set[str] = set()
-    while source and source.name not in visited:
+def _sources(source: Source) -> Iterator[Source]:
+    """Yields the session, then the one that it was made from, and so on."""
+    workspace, visited = source.workspace, set()
+    while source.name not in visited:
         yield source
         visited.add(source.name)
+        opening = next((compaction for calls, compaction in source.history.compactions if not calls), None)
         try:
-            earlier = _approved_from(opened.workspace, source) or _forked_from(opened.workspace, source)
+            found = predecessor(workspace, source.transcript, replace(source.session, compaction=opening))
         except (CtxvetError, OSError):
-            yield _archived_from(opened.workspace, source)
+            yield _archived_from(source)
             return
-        source = earlier
+        if found:
+            source = Source.of(workspace, *found)
 
 
-def _archived_from(workspace: Workspace, source: Source) -> Source:
+def _archived_from(source: Source) -> Source:
     """Where the original is gone and there is no copy of it, the archive still has what placeholders point at."""
-    opening = _contexts(source)[-1].session
+    opening = source.contexts()[-1].session
     items = tuple(replace(item, cleared=False) for item in opening.items if item.cleared)
-    return Source(source.transcript, Session(id=opening.id, items=items), History(), source.name, workspace.archive)
-
-
-def _approved_from(workspace: Workspace, source: Source) -> Source | None:
-    origin = source.session.origin
-    # The path comes from our own log, never from the file.
-    if origin is None or (event := workspace.events.get(origin.event)) is None:
-        return None
-    from ctxvet.workflow.sessions.kept import source_of
-
-    return _source(source_of(workspace, event).until(event.source_end), event.source)
-
-
-def _forked_from(workspace: Workspace, source: Source) -> Source | None:
-    """A fork starts at its parent's last compaction, and lacks what came before that."""
-    opening = next((compaction for calls, compaction in source.history.compactions if not calls), None)
-    if opening is None or not opening.time:
-        return None
-    from ctxvet.workflow.sessions.forks import ancestors
-
-    for ref, _ in ancestors(workspace, source.transcript.ref):
-        parent = workspace.agent(ref.agent).open(ref)
-        for calls, compaction in parent.history().compactions:
-            if calls and compaction.time == opening.time:
-                return _source(parent.until(compaction.position), str(ref))
-    return None
-
-
-def _source(transcript: Transcript, name: str) -> Source:
-    return Source(transcript, transcript.read(), transcript.history(), name)
-
-
-def _contexts(source: Source) -> list[Context]:
-    compactions = [compaction for _, compaction in source.history.compactions]
-    if source.session.compaction and not compactions:
-        compactions = [source.session.compaction]
-    bounds = zip([None, *compactions], [*compactions, None], strict=True)
-    return [Context(source, began, ended) for began, ended in bounds][::-1]
+    return replace(source, session=Session(id=opening.id, items=items), history=History(), is_archived=True)

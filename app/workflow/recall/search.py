@@ -2,20 +2,27 @@
 
 from bisect import bisect_right
 from collections.abc import Callable, Iterator, Sequence
+from itertools import chain
 
 from msgspec import Struct
 
+from ctxvet.compaction.references import reference
+from ctxvet.secrets import MASK
 from ctxvet.session.items import Item, Kind
 from ctxvet.session.tools import Role
+from ctxvet.text import one_line
 from ctxvet.transcripts.transcript import Progress
+from ctxvet.workflow.workspace import Workspace
 
 from .matching import Closeness, Match, MatchingLine, Query
-from .record import Context, Found, Identity, SessionRecord, identity, text_of
+from .record import Context, Found, Identity, SessionRecord, Source, identity, side_files
 
 DEFAULT_LIMIT = 10
 # Past this many items, older contexts are read only while hits with the very words are lacking.
 _ITEMS_ALWAYS_READ = 400
+_OUTPUTS_LOCATED = 10  # with more, reading every item is quicker than finding each preview
 _KIND_WEIGHT = {Kind.TOOL_RESULT: 0.1, Kind.ASSISTANT: 0.1, Kind.TOOL_USE: 0.05}
+_AROUND_MATCH, _LONGEST_SECRET = 500_000, 25_000  # characters
 _PERSON_WEIGHT, _GONE_WEIGHT = 0.2, 0.25
 
 
@@ -24,6 +31,7 @@ class Hit(Struct, frozen=True):
 
     found: Found  # where it first came
     ref: str
+    title: str  # masked, as the lines are
     lines: list[MatchingLine]
     score: float
     gone_after: Context | None  # the last context that held it; None while the live one does
@@ -36,6 +44,10 @@ class Hit(Struct, frozen=True):
     def session(self) -> str:
         """The session in which it came. `call` counts that session's calls."""
         return self.found.context.source.session.id
+
+    @property
+    def in_subagent(self) -> bool:
+        return self.found.context.source.is_subagent
 
     @property
     def call(self) -> int:
@@ -58,11 +70,10 @@ def search(
     progress: Progress | None = None,
     wanted: Callable[[Item], bool] = lambda item: True,
 ) -> list[Hit]:
-    """The best first, and of equals the newest. `progress` may raise, to stop the search."""
+    """Returns the best first, and of equals the newest. `progress` may raise, to stop the search."""
     query = Query(text)
-    live = record.contexts[0].held
-    matches = _Matcher(query, wanted).in_contexts(record.contexts, limit, progress)
-    scored = [(_score(found.item, match, identity(found.item) in live), found) for found, match in matches]
+    matches = _Matcher(record, query, wanted).matches(limit, progress)
+    scored = [(_score(found, match, record.is_live(found.item)), found) for found, match in matches]
     scored.sort(key=lambda pair: -pair[0])
     best = _repeats_last(scored)[:limit]
     record.note_places(found for _, found in best)
@@ -72,27 +83,36 @@ def search(
 class _Matcher:
     """Reads only the contexts and items in which a transcript says that the words may be."""
 
-    def __init__(self, query: Query, wanted: Callable[[Item], bool]) -> None:
-        self.query, self.wanted = query, wanted
+    def __init__(self, record: SessionRecord, query: Query, wanted: Callable[[Item], bool]) -> None:
+        self.record, self.query, self.wanted = record, query, wanted
         self.stored_words = query.stored_words
+        self.blank = record.opened.workspace.removed.blank
         self.seen: set[Identity] = set()
         self.items_read = 0
 
-    def in_contexts(self, contexts: list[Context], limit: int, progress: Progress | None) -> list[tuple[Found, Match]]:
-        matches: list[tuple[Found, Match]] = []
-        exact = 0
-        for index, context in enumerate(contexts):
+    def matches(self, limit: int, progress: Progress | None) -> list[tuple[Found, Match]]:
+        record, matches, exact = self.record, [], 0
+        outputs = {source: self._outputs_with_words(source) for source in record.sources}
+        for index, context in enumerate(chain(record.contexts, record.subagent_contexts(self.stored_words))):
             if progress:
-                progress(index / len(contexts))
+                progress(min(index / len(record.contexts), 1))
             if exact >= limit and self.items_read > _ITEMS_ALWAYS_READ:
                 break
-            for found, match in self._in_context(context):
+            for found, match in self._in_context(context, outputs.get(context.source, [])):
                 matches.append((found, match))
-                exact += match.closeness is Closeness.WHOLE and identity(found.item) not in contexts[0].held
+                exact += match.closeness is Closeness.WHOLE and not record.is_live(found.item)
         return matches
 
-    def _in_context(self, context: Context) -> Iterator[tuple[Found, Match]]:
-        places = context.locate(self.stored_words)
+    def _outputs_with_words(self, source: Source) -> list[str]:
+        """A large output is found by way of its preview, which holds the name of its file."""
+        files = side_files(source.workspace, source.transcript, self.stored_words, subagents=False)
+        return [path.name.lower() for path in files]
+
+    def _in_context(self, context: Context, outputs: list[str]) -> Iterator[tuple[Found, Match]]:
+        places = None if len(outputs) > _OUTPUTS_LOCATED else context.locate(self.stored_words)
+        if places is not None:
+            previews = (place for name in outputs for place in context.locate([name]) or ())
+            places = sorted({*places, *previews}, key=lambda place: place.start)
         if places == []:
             return
         self.items_read += len(context.items)
@@ -100,9 +120,11 @@ class _Matcher:
             if identity(item) in self.seen or not _is_among(item.position, places):
                 continue
             self.seen.add(identity(item))
-            found = Found(context, item)
             # What recall answered is an echo of other items.
-            if item.tool.role is not Role.RECALL and self.wanted(item) and (match := self.query.match(text_of(found))):
+            if item.tool.role is Role.RECALL or not self.wanted(item) or self.record.is_dropped(item):
+                continue
+            found = Found(context, item)
+            if match := self.query.match(self.blank(found.text())):
                 yield found, match
 
 
@@ -113,8 +135,10 @@ def _is_among(position: int, places: Sequence[range] | None) -> bool:
     return index < len(places) and position in places[index]
 
 
-def _score(item: Item, match: Match, is_live: bool) -> float:
-    weight = _PERSON_WEIGHT if item.typed else _KIND_WEIGHT.get(item.kind, 0)
+def _score(found: Found, match: Match, is_live: bool) -> float:
+    if found.context.source.is_subagent:
+        return match.score
+    weight = _PERSON_WEIGHT if found.item.typed else _KIND_WEIGHT.get(found.item.kind, 0)
     return match.score + weight + (0 if is_live else _GONE_WEIGHT)
 
 
@@ -125,6 +149,30 @@ def _repeats_last(scored: list[tuple[float, Found]]) -> list[tuple[float, Found]
 
 
 def _hit(record: SessionRecord, query: Query, found: Found, score: float) -> Hit:
-    is_live = identity(found.item) in record.contexts[0].held
-    lines = query.lines(record.whole_text(found)) or query.lines(text_of(found))
-    return Hit(found.original(), record.reference(found.item), lines, score, None if is_live else found.last_context())
+    workspace = record.opened.workspace
+    lines = _masked_lines(workspace, query, found.text())
+    gone_after = None if record.is_live(found.item) else found.last_context()
+    ref = reference(found.item, record.lineage)
+    return Hit(found.original(), ref, _masked_title(workspace, found), lines, score, gone_after)
+
+
+def _masked_lines(workspace: Workspace, query: Query, text: str) -> list[MatchingLine]:
+    """The text is masked before it is cut to lines. Of a huge one, that is a wide stretch around the first match."""
+    start, stop = 0, len(text)
+    if stop > 4 * _AROUND_MATCH:
+        place = query.first_place(text)
+        start, stop = max(place - _AROUND_MATCH, 0), place + _AROUND_MATCH
+    masked = workspace.mask(text[start:stop]).text
+    # A secret that the stretch cuts in two is not known for one, so its ends are left out.
+    margin = _LONGEST_SECRET if start else 0
+    skipped = text.count("\n", 0, start) + masked.count("\n", 0, margin)
+    masked = masked[margin : -_LONGEST_SECRET if stop < len(text) else None]
+    lines = query.lines(masked) or Query(f'"{MASK}"').lines(masked)
+    return [MatchingLine(line.number + skipped, line.text) for line in lines]
+
+
+def _masked_title(workspace: Workspace, found: Found) -> str:
+    """A title was cut from its call, perhaps through a secret. So where the call holds one, it is cut anew."""
+    arguments = Found(found.context, found.tool_call or found.item).text()[:_AROUND_MATCH]
+    masked = workspace.mask(arguments).text
+    return found.item.title if masked == arguments else one_line(masked)

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from ctxvet.agents.registry import open_transcript, split_name
 from ctxvet.errors import CtxvetError
 from ctxvet.store.events import Event
-from ctxvet.store.history import Copy, KeptHistory
+from ctxvet.store.history import Copy, KeptHistory, histories
 from ctxvet.store.notes import lineage_folder
 from ctxvet.store.scratch import is_scratch
 from ctxvet.transcripts.transcript import Transcript
@@ -45,6 +45,27 @@ class SessionFinder:
 
 def find_session(workspace: Workspace, name: str, session_id: str) -> Transcript | None:
     return SessionFinder(workspace).find(name, session_id)
+
+
+def find_or_copy(workspace: Workspace, name: str, session_id: str = "") -> Transcript | None:
+    """Returns the session or, once its client has deleted it, the latest copy of it."""
+    copies = ((history, history.latest(name)) for history in histories(workspace.data, name))
+    kept = (open_copy(workspace, history, copy) for history, copy in copies if copy)
+    return find_session(workspace, name, session_id) or next(kept, None)
+
+
+def deleted_sessions(workspace: Workspace) -> list[tuple[KeptHistory, Copy]]:
+    """Returns the latest copy of each session that is no longer where it was, the newest first."""
+    copies = [(history, copy) for history in histories(workspace.data) for copy in history.copies()]
+    latest = {copy.source: (history, copy) for history, copy in sorted(copies, key=lambda pair: pair[1].kept_at)}
+    return [pair for name, pair in reversed(latest.items()) if not exists(name)]
+
+
+def exists(name: str) -> bool:
+    location, key = split_name(Path(name))
+    with suppress(CtxvetError, OSError):
+        return bool(open_transcript(Path(name)).size) if key else location.is_file()
+    return False
 
 
 def reopen(workspace: Workspace, name: str, session_id: str) -> OpenSession:

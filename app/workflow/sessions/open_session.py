@@ -113,9 +113,9 @@ class OpenSession:
 
     @cached_property
     def _ancestors(self) -> Sequence[str]:
-        from .forks import ancestor_lineages
+        from .forks import ancestors
 
-        return ancestor_lineages(self.workspace, self.transcript)
+        return [lineage for _, lineage in ancestors(self.workspace, self.ref)]
 
     @cached_property
     def first_stamp(self) -> str:

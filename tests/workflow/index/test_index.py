@@ -310,4 +310,7 @@ def test_a_key_that_is_removed_from_a_draft_leaves_the_index(projects, cli, file
     draft = cli("draft", session.write(projects)).stdout
     assert key.encode() in file.read_bytes()
     cli("approve", "-", stdin=draft.replace(key, "KEY"))
+    assert not file.exists()
+    for command in (("draft", session.id), ("list",), ("usage", "--all"), ("report", session.id, "--history")):
+        cli(*command)
     assert key.encode() not in file.read_bytes()

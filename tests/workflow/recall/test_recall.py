@@ -11,17 +11,24 @@ from msgspec.structs import replace
 
 from ctxvet.compaction.references import reference
 from ctxvet.session.items import Kind, unrecorded
-from ctxvet.workflow.recall.answer import MAX_CHARACTERS, agent_answer
+from ctxvet.workflow.recall.answer import MAX_CHARACTERS, answer_call
 from ctxvet.workflow.recall.evidence import aftermaths, trail
 from ctxvet.workflow.recall.record import SessionRecord
 from ctxvet.workflow.recall.search import search as search_record
 from ctxvet.workflow.replay.simulator import transcripts_in
+from ctxvet.workflow.sessions.kept import keep_history
+from ctxvet.workflow.sessions.open_session import OpenSession
+from ctxvet.workflow.workspace import Workspace
 from scripts.compaction import recall_rate
 from tests.support.builder import Builder, filler
 from tests.support.checkpointing import append, continuing
 from tests.support.histories import IMAGE
 
 LOG = 'starting\nERROR in src/cart/price_rules.py: 数据库连接失败\nuse --no-verify with Größe\nsaid "stop" twice\ndone'
+
+
+def agent_answer(opened, **arguments):
+    return answer_call(opened, arguments)
 
 
 @pytest.fixture
@@ -107,6 +114,80 @@ def test_ranking(search):
     assert [hit["text"] for hit in search('"each retry" limit', session)] == [texts[2]]
     assert len(search("retry", session, "--limit", 2)) == 2
     assert search("r.try", session) == []
+
+
+@pytest.mark.parametrize(
+    ("query", "text"),
+    [
+        ("istanbul", "The office in İstanbul"),
+        ("İzmir", "THE OFFICE IN İZMİR"),
+        ("it's late", "It’s late"),
+        ("it’s late", "It's late"),
+        ("caf\u00e9", "the cafe\u0301"),
+        ("cafe\u0301", "the caf\u00e9"),
+        ("\ud55c", "\u1112\u1161\u11ab"),
+        ("ΟΔΟΣ", "οδοσ"),
+    ],
+)
+def test_text_is_found_however_it_was_typed(query, text, search, cli_json):
+    session = Builder()
+    session.user(text)
+    session.compact("Nothing.")
+    assert [hit["text"] for hit in search(query, session)] == [text]
+    assert [hit["text"] for hit in cli_json("search", query)["hits"]] == [text]
+
+
+def test_a_large_output_and_a_subagent_are_searched_also_after_the_clean_up(session, projects, cli, cli_json):
+    saved = projects / session.id / "tool-results" / "B1.txt"
+    saved.parent.mkdir(parents=True)
+    saved.write_text(f"{filler(500)}\nthe walrus is late\n")
+    session.tool("Bash", f"<persisted-output>\nSaved to: {saved}\n\n{filler(5)}</persisted-output>", command="make")
+    session.reads(4)
+    subagent = Builder(id=2)
+    subagent.user("Look around.")
+    subagent.tool("Bash", "the narwhal is early", command="ls")
+    (projects / session.id / "subagents").mkdir()
+    records = subagent.text().replace('"isSidechain":false', '"isSidechain":true').replace(subagent.id, session.id)
+    (projects / session.id / "subagents" / "agent-a1.jsonl").write_text(records)
+    source = session.write(projects)
+
+    def check(*named):
+        (output,), (inner,) = (cli_json("search", word, *named)["hits"] for word in ("walrus", "narwhal"))
+        assert (output["text"], output["lines"], output["subagent"]) == ("the walrus is late", [501], False)
+        assert (inner["session"], inner["path"], inner["subagent"]) == (session.id, str(source), True)
+        assert cli("show", inner["ref"]).stdout == cli("show", inner["ref"], *named).stdout == "the narwhal is early"
+
+    check()
+    check(session.id[:20])
+    keep_history(OpenSession.at_path(Workspace.load(), source))
+    shutil.rmtree(projects)
+    check()
+    check(session.id[:20])
+    check(source)
+
+
+def test_a_secret_is_masked_before_anything_is_cut(projects, open_path, cli, cli_json):
+    key, body = "sk-ant-api03-" + "Zq7x" * 24, [f"MIIEvQIBADANBgkqhkiG9w0BAQEFAASCBKc{n}" for n in range(4)]
+    pem = "\n".join(["-----BEGIN " + "PRIVATE KEY-----", *body, "-----END PRIVATE KEY-----", "last line"])
+    session = Builder()
+    session.user("Go.")
+    session.tool("Bash", f"{key} {'x' * 40} walrus {'y' * 110} {key}", command=f"deploy {'--fast ' * 24}{key}")
+    session.tool("Bash", pem, command="cat key.pem")
+    session.tool("Bash", f"{'a b ' * 600_000}\n{pem}\n{'c d ' * 600_000}", command="cat huge")
+    path = session.write(projects)
+    told = []
+    for query in ("walrus", "deploy", body[2], "last line"):
+        told += [agent_answer(open_path(path), query=query), cli("search", query).stdout]
+        for hit in cli_json("search", query, path)["hits"]:
+            told += [
+                json.dumps(hit),
+                cli("show", hit["ref"]).stdout,
+                cli("show", hit["ref"], "--lines", hit["lines"][0]).stdout,
+            ]
+    assert not re.search("Zq7x|MIIEv", "".join(told))
+    hits = cli_json("search", "last line", path)["hits"]
+    assert sorted(hit["lines"] for hit in hits) == [[7], [8]]
+    assert body[2] in cli("show", hits[0]["ref"], "--unmasked").stdout
 
 
 def test_a_long_line_is_cut_around_the_match(search):

@@ -39,7 +39,7 @@ def ends(text: str, limit: int) -> str:
 
 def flat(text: str, limit: int = 300) -> str:
     """Return the text on one line. Unlike `one_line`, this keeps direction marks, since it is sent and not drawn."""
-    return " ".join(ends(text, limit).split())
+    return re.sub(r"[ \t\n]+", " ", ends(text, limit)).strip()
 
 
 def code(text: str) -> str:

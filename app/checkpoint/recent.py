@@ -66,7 +66,7 @@ class RecentWork:
                 return
 
     def _with_output(self, newest: Sequence[Item], restored: Container[str]) -> list[Item]:
-        """Return reports and the latest call of each request. Of the last few, the short ones go first."""
+        """Return reports and the latest call of each request. After the very last, recent short ones lead."""
         latest: dict[object, Item] = {}
         for item in newest:
             result = self._results.get(item.id)
@@ -75,7 +75,7 @@ class RecentWork:
             elif result and _is_telling(result) and item.path not in restored:
                 latest.setdefault(item.tool.paths if item.tool.changes_files else item.tool.request or item.id, item)
         found = list(latest.values())
-        return sorted(found[:_LATEST_CALLS], key=self._is_long) + found[_LATEST_CALLS:]
+        return found[:1] + sorted(found[1:_LATEST_CALLS], key=self._is_long) + found[_LATEST_CALLS:]
 
     def _is_long(self, item: Item) -> bool:
         return len(self._content(item)[1]) > self._limit

@@ -27,7 +27,7 @@ _BRACKETS = re.compile(r"\[[^\]]{1,200}\]")
 _PATH = re.compile(r"(?<![\w/.:~-])(?:\.{0,2}/|~/)?(?:[\w.@-]{1,80}/){1,20}[\w.-]{1,80}\.[A-Za-z]\w{0,5}\b")
 # Chinese and Japanese have no spaces, so they go by pairs of characters.
 _WORD = re.compile(r"[^\W\u3040-\u9fff]{4,}|(?=([\u3040-\u9fff]{2}))")
-_MARKUP = str.maketrans("", "", "*_\\`")
+_MARKUP = "*_\\`"
 # Code copies these from the records.
 _COPIED = (
     *("```", entries.FIRST, entries.LATER, entries.LATEST, entries.CHANGED, entries.COMMIT),
@@ -121,7 +121,9 @@ class Sources(SearchableText):
 
 
 def _flattened(text: str) -> str:
-    return " ".join(text.translate(_MARKUP).split())
+    for mark in _MARKUP:
+        text = text.replace(mark, "")
+    return " ".join(text.split())
 
 
 def _words(text: str) -> set[str]:

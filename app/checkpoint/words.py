@@ -8,6 +8,7 @@ from msgspec import Struct
 from ctxvet.ledger.estimator import Family, estimate
 
 from . import document as doc
+from .authorship import fingerprint
 from .entries import OLDER
 from .findings import Evidence, Finding
 from .rules import CUE
@@ -27,6 +28,16 @@ class Words(Struct, frozen=True):
 
     messages: list[str]
     archived: dict[str, str]  # the archive path of each message that is not there whole
+
+    def left_out(self, evidence: Evidence, text: str, surviving: Container[str]) -> list[Finding]:
+        """Return the messages that are neither whole in a draft's `user` blocks nor stay in the context."""
+        blocks = (doc.unfenced(entry, "user") for found in doc.parse(text).values() for entry in found)
+        whole = {fingerprint(block) for block in blocks if block}
+        return [
+            Finding(words, prompt.source, self.archived.get(words, ""))
+            for words, prompt in evidence.prompts.items()
+            if prompt.source not in surviving and fingerprint(words) not in whole
+        ]
 
 
 def carry_words(evidence: Evidence, each: int, room: int, family: Family, archive: ArchiveText) -> Words:

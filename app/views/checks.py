@@ -21,7 +21,8 @@ def check_row(check: Check) -> Line:
 
 
 def nearest_row(check: Check) -> Line:
-    return [(f"{'nearest':>14}{'':8}", "muted"), (check.nearest, "italic muted")]
+    """Return the summary's nearest passage, or nothing if it has none."""
+    return [("nearest".rjust(14).ljust(22), "muted"), (check.nearest, "italic muted")] if check.nearest else []
 
 
 def unsupported_row(claim: Unsupported) -> Line:

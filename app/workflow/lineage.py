@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from ctxvet.checkpoint.evidence import is_lasting
 from ctxvet.errors import CtxvetError
 from ctxvet.session.context import Compaction, Session
-from ctxvet.session.items import Body, Item, Kind, Topic
+from ctxvet.session.items import Body, Item, Kind, ReadBody, Topic
 from ctxvet.store.history import DamagedCopyError
 from ctxvet.transcripts.transcript import Transcript
 
@@ -30,20 +30,30 @@ class LineageItems:
         self, opened: OpenSession, session: Session, items: Sequence[Item], cleared: Set[str], reach_back: bool
     ) -> None:
         """`items` are the live ones of `session`. Those that the person is having `cleared` show no text."""
-        self._removed = opened.workspace.removed
         live = [replace(item, cleared=True) if item.id in cleared else item for item in items]
         runs: list[tuple[Transcript, Sequence[Item]]] = [(opened.transcript, live)]
         contexts = predecessors(opened, session, _ITEMS_IN_FULL)
         while reach_back and not _opens_with_checkpoint(session) and (found := next(contexts, None)):
             transcript, session = found
             runs.append((transcript, session.items))
-        self._sources = {item.id: transcript for transcript, run in reversed(runs) for item in run}
-        self.items = in_order([run for _, run in reversed(runs)])
+        readers = [(reader(opened, transcript), run) for transcript, run in reversed(runs)]
+        self._readers = {item.id: read for read, run in readers for item in run}
+        self.items = in_order([run for _, run in readers])
 
     def read(self, item: Item) -> Body:
-        """Return an item's body without the secrets that were removed earlier, which its source may still hold."""
-        body, blank = self._sources[item.id].body(item), self._removed.blank
+        return self._readers[item.id](item)
+
+
+def reader(opened: OpenSession, transcript: Transcript) -> ReadBody:
+    """Return a reader of bodies without the secrets that were removed earlier, which a source may still hold."""
+    if not (removed := opened.workspace.removed):
+        return transcript.body
+
+    def read(item: Item) -> Body:
+        body, blank = transcript.body(item), removed.blank
         return replace(body, text=blank(body.text), words=blank(body.words), pasted=blank(body.pasted))
+
+    return read
 
 
 def in_order(contexts: Sequence[Sequence[Item]]) -> list[Item]:

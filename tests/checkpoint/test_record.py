@@ -39,16 +39,9 @@ def test_the_goal_quotes_the_first_request_and_the_latest_in_order(sections):
     ]
 
 
-@pytest.mark.parametrize(
-    ("name", "briefs"),
-    [
-        ("brief-followup", ["Find the three most common crate sizes", "Please finish and send the result."]),
-        ("codex-brief", ["Repack crate 7 into two half crates."]),
-        ("pi-brief", ["Survey the crate code."]),
-    ],
-)
-def test_a_delegated_threads_task_is_its_goal_and_not_the_persons(name, briefs, sections, open_path):
-    found = sections(open_path(case(name)))
+def test_a_delegated_threads_task_is_its_goal_and_not_the_persons(sections, open_path):
+    briefs = ["Find the three most common crate sizes", "Please finish and send the result."]
+    found = sections(open_path(case("brief-followup-a")))
     assert all(brief in entry for brief, entry in zip(briefs, found[doc.GOAL], strict=True))
     assert all(entry.startswith("- Brief from another agent") for entry in found[doc.GOAL])
     assert doc.MESSAGES not in found

@@ -116,6 +116,8 @@ class _CompactionRows:
 
     def _check_row(self, key: str, check: Check) -> Row:
         about = [[(one_line(check.text, 600), "bold")]]
+        if check.nearest:
+            about += [[], [("Nearest in the summary: ", "muted"), (check.nearest, "italic")]]
         row = Row(fixed([]))
         if message := self._messages.get(check.source):
             row = found_row(self._record, message, check.text[:40])

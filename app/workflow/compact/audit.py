@@ -1,22 +1,20 @@
 """What each past compaction kept and lost."""
 
 from collections import Counter
-from functools import lru_cache
-from itertools import islice, pairwise
+from itertools import pairwise, takewhile
 
 from msgspec import Struct
-from msgspec.structs import replace
 
 from ctxvet.checkpoint.checks import Check, Kept, Sources, Subject, Unsupported, retention, unsupported
-from ctxvet.checkpoint.evidence import Evidence, Finding, gather
+from ctxvet.checkpoint.evidence import Finding, gather
 from ctxvet.ledger.estimator import estimate, family_of
 from ctxvet.session.context import Compaction, Session
-from ctxvet.session.items import Item, Kind, Layer, ReadBody, Topic
-from ctxvet.workflow.lineage import predecessors
+from ctxvet.session.items import Kind, Layer, ReadBody, Topic
+from ctxvet.workflow.index.growth import is_long, keep, recalled
+from ctxvet.workflow.lineage import predecessors, reader
 from ctxvet.workflow.sessions.open_session import OpenSession
 
 _EARLIER_MESSAGES = 100  # from before the context that was replaced; all of them would make the audit quadratic
-_BODIES_KEPT = 4096
 
 
 class Audit(Struct, frozen=True):
@@ -37,67 +35,74 @@ class Audit(Struct, frozen=True):
     def caveat(self) -> str:
         if self.sealed:
             return "The file holds no readable summary. Only what was kept beside it is listed."
-        return "The file starts mid-conversation, so a claim with no source may be true." * self.headless
+        return "The file starts mid-conversation, so a claim with no source may be true." if self.headless else ""
 
     def tally(self, topic: Subject) -> Counter[Kept]:
         return Counter(check.kept for check in self.checks if check.topic == topic)
 
 
-def audit(opened: OpenSession) -> list[Audit]:
-    """Oldest first. A compaction answers for all the rules before it, and for the latest of the earlier messages."""
-    live = opened.snapshot.session
-    contexts = [(opened.transcript, live), *predecessors(opened, live)][::-1]
-    # By item and not by id, since its copy in a later file has the same id and another place.
-    homes = {item: transcript for transcript, session in contexts for item in session.items}
-    read = lru_cache(maxsize=_BODIES_KEPT)(lambda item: homes[item].body(item))
+class _Audited(Struct):
+    """The audits so far, and what the next compaction still answers for."""
+
     audits: list[Audit] = []
-    messages: dict[str, Item] = {}
     rules: dict[str, Finding] = {}
+    prompts: dict[str, Finding] = {}
+    headless: bool = False
+
+
+def audit(opened: OpenSession) -> list[Audit]:
+    """Return an audit of each compaction, oldest first. Those of a long session are kept in the index."""
+    live, done = opened.snapshot.session, _Audited()
+    known: _Audited | None = recalled(opened, "audits", _Audited) if is_long(opened) else None
+    contexts = [(opened.transcript, live)]
+    for transcript, session in predecessors(opened, live):
+        contexts.insert(0, (transcript, session))
+        done.headless = session.headless
+        if known and transcript is opened.transcript and session.compaction == known.audits[-1].compaction:
+            done = known
+            break
     for (source, before), (target, after) in pairwise(contexts):
+        # The live context is left out of what is kept, since its first call may be still to come.
+        if after is live and done.audits and len(contexts) > 2 and is_long(opened):
+            keep(opened, "audits", done)
         current = {item.id for item in before.items}
-        summaries = [item for item in after.items if item.kind is Kind.SUMMARY and item.id not in current]
+        is_summarised = any(item.kind is Kind.SUMMARY and item.id not in current for item in after.items)
         keeps_replies = any(item.reply and item.id in current for item in after.items)
-        if not summaries and (source is not target or keeps_replies):
-            continue  # a micro-compact
-        if any(item.topic is Topic.CHECKPOINT for item in before.items):
-            messages, rules = {}, {}  # the person approved that checkpoint as all there is to keep
-        earlier = [item for item in islice(reversed(messages.values()), _EARLIER_MESSAGES) if item.id not in current]
-        items = [*reversed(earlier), *before.items]
-        evidence = gather(items, read, after.cwd)
-        rules = evidence.rules = rules | evidence.rules
-        found = _audit(opened, len(audits) + 1, items, evidence, after, read)
-        audits.append(replace(found, headless=contexts[0][1].headless))
-        messages |= {item.id: item for item in before.items if item.typed}
-    return audits
+        # With no summary and none of the replies, the client has sealed its summary. Anything else cleared or folded.
+        if is_summarised or (source is target and not keeps_replies):
+            _audit_next(done, opened, before, reader(opened, source), after, reader(opened, target))
+    return done.audits
 
 
-def _audit(
-    opened: OpenSession, number: int, items: list[Item], evidence: Evidence, after: Session, read: ReadBody
-) -> Audit:
-    data_folder = str(opened.workspace.data)
+def _audit_next(
+    done: _Audited, opened: OpenSession, before: Session, read_before: ReadBody, after: Session, read: ReadBody
+) -> None:
+    """A compaction answers for all the rules before it, and for the latest of the earlier messages."""
+    evidence = gather(before.items, read_before, after.cwd)
+    # The person approved a checkpoint as all there is to keep.
+    if not any(item.topic is Topic.CHECKPOINT for item in before.items):
+        evidence.rules = done.rules | evidence.rules
+        evidence.prompts = dict(list(done.prompts.items())[-_EARLIER_MESSAGES:]) | evidence.prompts
+    done.rules, done.prompts = evidence.rules, evidence.prompts
     first_call = after.calls[0] if after.calls else None
-    opening = after.items[
-        : next((i for i, item in enumerate(after.items) if first_call and item.reply == first_call.id), None)
-    ]
+    opening = list(takewhile(lambda item: not first_call or item.reply != first_call.id, after.items))
     summaries = [item for item in opening if item.kind is Kind.SUMMARY]
     summary = "\n".join(read(item).text for item in summaries)
     # Some agents keep the prompts themselves beside the summary.
-    beside = (item for item in opening if item.kind is not Kind.SUMMARY)
-    carried = [
-        read(item).text for item in beside if item.typed or item.kind is Kind.MEMORY or item.layer is Layer.SUMMARY
-    ]
-    checks = retention(evidence, "\n".join([summary, *carried]), {item.id for item in opening})
-    if sealed := not summary.strip():
-        checks = [check for check in checks if check.kept is Kept.VERBATIM]
-    claims = [] if sealed else unsupported(summary, evidence, Sources(items, read, after), data_folder)
-    return Audit(
-        number,
-        after.compaction or Compaction("manual", 0, 0),
-        any(item.topic is Topic.CHECKPOINT for item in summaries),
-        summary,
-        estimate(summary, family_of(after.model)),
-        first_call.input if first_call else None,
-        checks,
-        claims,
+    carriers = (item for item in opening if item.typed or item.kind is Kind.MEMORY or item.layer is Layer.SUMMARY)
+    checks = retention(evidence, "\n".join(read(item).text for item in carriers), {item.id for item in opening})
+    sources = Sources(before.items, read_before, after, "\n".join(evidence.prompts))
+    sealed = not summary.strip()
+    found = Audit(
+        number=len(done.audits) + 1,
+        compaction=after.compaction or Compaction("manual", 0, 0),
+        ours=any(item.topic is Topic.CHECKPOINT for item in summaries),
+        summary=summary,
+        summary_tokens=estimate(summary, family_of(after.model)),
+        after_tokens=first_call.input if first_call else None,
+        checks=[check for check in checks if not (sealed and check.missing)],
+        unsupported=unsupported(summary, evidence, sources, str(opened.workspace.data)),
+        headless=done.headless,
         sealed=sealed,
     )
+    done.audits.append(found)

@@ -236,9 +236,7 @@ class Drafter:
         ]
         listed = SearchableText("\n".join(doc.listed_rules(draft.text)))
         unlisted = [rule for rule in self.evidence.rules if not listed.holds(rule)]
-        lacking = (check for check in found if check.topic == "prompt" and check.missing)
-        left_out = [Finding(check.text, check.source, self.words.archived.get(check.text, "")) for check in lacking]
-        return Review(draft, plan, result, found, left_out, unlisted)
+        return Review(draft, plan, result, found, self.words.left_out(self.evidence, draft.text, surviving), unlisted)
 
     def agenda(self, review: Review) -> Agenda:
         """Return what the reviewer of this draft must decide."""

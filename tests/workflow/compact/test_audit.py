@@ -1,5 +1,6 @@
 """What past compactions kept and lost."""
 
+from ctxvet.workflow.compact import audit as auditing
 from ctxvet.workflow.compact.audit import audit
 from tests.support.checkpointing import approved, working_session
 
@@ -65,3 +66,32 @@ def test_old_rules_are_always_checked_and_old_messages_up_to_a_limit(open_path, 
         session.compact("Nothing to say.")
     last = audit(open_path(session.write(tmp_path)))[-1]
     assert (last.tally("rule").total(), last.tally("prompt").total()) == (1, 105)
+
+
+def test_a_message_is_listed_once_where_it_was_lost(cli, tmp_path):
+    session = working_session("Count the pears.", RULES[0])
+    for _ in range(3):
+        session.compact("Nothing to say.")
+        session.reply("Going on.")
+    path = session.write(tmp_path)
+    assert [cli("audit", path, *more).stdout.count("prompt Count the pears.") for more in ([], ["--all"])] == [1, 3]
+    assert cli("audit", path).stdout.count(f"rule   {RULES[0]}") == 3
+
+
+def test_a_long_sessions_audits_come_from_the_index_as_from_the_file(open_path, tmp_path, monkeypatch):
+    audited, audit_next = [], auditing._audit_next
+    monkeypatch.setattr(auditing, "_audit_next", lambda *given: audited.append(1) or audit_next(*given))
+    session, counts = working_session(*RULES), []
+    for compactions in (5, 0, 2):
+        for number in range(compactions):
+            session.user(f"Never skip part {len(session.records)}.{number}.")
+            session.compact("Nothing to say.")
+            session.reply("Going on.")
+        path = session.write(tmp_path)
+        expected = audit(open_path(path))
+        audited.clear()
+        with monkeypatch.context() as patch:
+            patch.setattr("ctxvet.workflow.index.growth.LONG_BYTES", 0)
+            assert audit(open_path(path)) == expected
+        counts.append(len(audited))
+    assert counts == [5, 1, 3]

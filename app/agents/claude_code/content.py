@@ -6,6 +6,7 @@ from ctxvet.transcripts.blocks import Message, message_pieces
 from ctxvet.transcripts.pieces import Piece
 
 from .attachments import attachment_pieces, text_in
+from .gate.kept import KEPT, UNLISTED, kept_facts
 from .prompts import from_sender, native_summary, notice, prompt, sender_of, typed_prompt, untagged
 from .records import Record
 from .results import read_result
@@ -58,8 +59,6 @@ def _is_marked_human(record: Record) -> bool:
 
 
 def _kept_by_gate(text: str) -> Piece | None:
-    from .gate.kept import KEPT, kept_facts
-
     if not text.startswith(KEPT):
         return None
     topic, series, inner = kept_facts(text)
@@ -74,6 +73,8 @@ def _user_text(text: str, record: Record) -> Piece:
         return Piece(Kind.SKILL, "skill", text, name, topic=Topic.INVOKED_SKILL, name=name)
     if "[ctxvet" in text[:40] and (kept := _kept_by_gate(text)):
         return kept
+    if text.endswith(UNLISTED):  # the gate rebuilt it, and it must equal its original
+        return typed_prompt(text.removesuffix(UNLISTED))
     if is_placeholder(text) and not (record.prompt_source or _is_marked_human(record)):
         return Piece(Kind.REMINDER, "cleared", text, author=Author.CTXVET)
     if text == "Tool loaded." and not record.prompt_source:

@@ -59,10 +59,12 @@ class _Layout:
 
     def __init__(self, rows: Sequence[Row], change: Change) -> None:
         self.rows, self.read = rows, change.read
+        self.folds = change.plan.checkpoint is None
         self.kept = {part.item.id: part for part in change.after}
         self.own: dict[int, list[Item]] = defaultdict(list)
         self.riders: dict[int, list[Item]] = defaultdict(list)
         self._assign(change.before)
+        self.last_reply = max((index for index, items in self.own.items() if items[0].reply), default=0)
         self.inserted_before = self._anchors(change.after)
 
     def slots(self) -> Iterator[_Slot]:
@@ -144,18 +146,29 @@ class _Layout:
     def _stays(self, index: int) -> bool:
         """A stale notice may stay with its row, where rebuilding would lose more than it frees.
 
-        A rebuilt row has no picture, no loaded tool and no place in /rewind's code history, and in mid-turn
-        the client sends what is standing again only one request later.
+        A rebuilt row has no picture and no loaded tool, and in mid-turn the client sends what is standing again only
+        one request later.
         """
         own = self.own.get(index, [])
         riders = [*self.riders.get(index, []), *(self.riders.get(_AHEAD_OF_ALL, []) if index == 0 else [])]
-        if not all(map(self._is_unchanged, own)):
+        if not all(map(self._is_unchanged, own)) or self._would_be_listed_again(index, riders):
             return False
         going = [item for item in riders if not self._is_unchanged(item)]
         if not all(map(self._is_stale_notice, going)):
             return False
         is_trifling = sum(item.estimate for item in going) <= _TRIFLING_TOKENS
         return is_trifling or any(item.standing for item in riders) or any(map(self._cannot_be_rebuilt, own))
+
+    def _would_be_listed_again(self, index: int, riders: Sequence[Item]) -> bool:
+        """/rewind lists each copy of a prompt, and only the original can restore code. It skips a rebuilt one.
+
+        A prompt that awaits its reply, or that has a picture, is worth more as it is.
+        """
+        own = self.own.get(index, [])
+        if not (self.folds and len(own) == 1 and index < self.last_reply):
+            return False
+        is_listed = (own[0].kind is Kind.USER and own[0].typed) or self.read(own[0]).text.startswith("<command-")
+        return is_listed and not any(self.read(item).media for item in (*own, *riders))
 
     def _cannot_be_rebuilt(self, item: Item) -> bool:
         loads_tools = item.kind is Kind.TOOL_RESULT and item.topic is Topic.LIVE_STATE
@@ -179,7 +192,9 @@ class _Builder:
         """Neighbouring replies become one, since some gateways insist that the roles alternate."""
         rows: list[int | Message] = [slot.row for slot in slots if slot.row is not None]
         parts = [part for slot in slots for part in slot.parts]
-        if len(rows) == len(slots) and len({part.item.reply for part in parts}) == 1:
+        is_one_reply = len({part.item.reply for part in parts}) == 1
+        # The blocks of a tool that the API ran cannot be rebuilt. The API itself joins neighbouring replies.
+        if len(rows) == len(slots) and (is_one_reply or any(part.item.topic is Topic.SERVER_TOOL for part in parts)):
             return rows
         return [self._message(Message("assistant", ""), parts)]
 
@@ -188,7 +203,7 @@ class _Builder:
             return slot.row
         message = self._message(Message("user", ""), slot.parts, slot.rides)
         first = slot.parts[0].item
-        if not (first.typed or first.cleared or first.kind in (Kind.USER, Kind.SUMMARY, Kind.TOOL_RESULT)):
+        if not (first.cleared or first.kind in (Kind.SUMMARY, Kind.TOOL_RESULT)):
             message.text = unlisted(message.text)
         return message
 
@@ -201,7 +216,7 @@ class _Builder:
             elif item.kind is Kind.TOOL_RESULT:
                 result = {"tool_use_id": item.tool_use_id, "text": self._text(part), "isError": item.failed}
                 message.tool_results = [*(message.tool_results or []), result]
-            elif item.kind is not Kind.THINKING:
+            elif item.kind is not Kind.THINKING and item.topic is not Topic.SERVER_TOOL:
                 message.text = "\n\n".join(filter(None, [message.text, self._text(part, rides)]))
         return message
 

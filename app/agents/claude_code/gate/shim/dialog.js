@@ -76,10 +76,14 @@ export function raceQuestion($, e, next) {
   return Promise.race([next(e), shown.closed.then((deny) => ({ deny }))]);
 }
 
+// A prompt that a fold kept ends in this tag, so that /rewind does not list it twice.
+const UNLISTED = /\n<local-command-stdout><\/local-command-stdout>\s*$/;
+
 // What ctxvet put into the context shows as one line, and whole in the ctrl+o view.
 export function drawMessage($, e, next) {
   const mark = /^(?:<system-reminder>)?\[ctxvet ([a-z ]+)\]/.exec(e.props.text);
-  if (!mark || e.props.isExpanded) return next(e);
+  const text = e.props.text.replace(UNLISTED, "");
+  if (!mark || e.props.isExpanded) return next({ ...e, props: { ...e.props, text } });
   const { Box, Text } = $.ui.resolve(e);
   return mark[1] === "kept" ? h(Box, {}) : h(Text, { dimColor: true }, `  ctxvet ${mark[1]} (ctrl+o to read)`);
 }

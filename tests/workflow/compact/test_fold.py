@@ -1,8 +1,7 @@
-"""The deep micro-compact: what it folds and what stays, in the written file and in the real client's request."""
+"""The fold: what it takes and what stays, in the written file and in the real client's request."""
 
 import json
 import re
-from itertools import groupby
 from pathlib import Path
 from statistics import median
 
@@ -23,6 +22,7 @@ from tests.support.checkpointing import append, continuing
 from tests.support.foreign import assert_valid_for_the_api
 from tests.support.histories import History, blocks_in, records_in
 from tests.support.rig import reply, text, thinking, tool
+from tests.support.strict import faults
 
 
 @pytest.fixture
@@ -34,7 +34,7 @@ def session():
 
 @pytest.fixture
 def fold(projects, cli_json):
-    """Approves a deep micro-compact."""
+    """Approves a fold."""
 
     def run(source, *options):
         path = source if isinstance(source, Path) else source.write(projects)
@@ -65,31 +65,125 @@ def notice(session, kind, text, **fields):
     session.add("attachment", attachment={"type": kind, **fields}, rendered=[{"content": text}], renderedRole="system")
 
 
-def test_each_old_call_becomes_one_line_whose_reference_gives_it_back(session, fold, cli):
+def conversation(path):
+    """Each text with its role, less the notes' openings and with REF for each reference."""
+    said = [(message["role"], words) for message in messages_in(path) for words in texts_of([message])]
+    opening = rf"{re.escape(marks.FOLD)}.*\n(All that was taken out.*\n)?"
+    return [(role, re.sub(r"(?m) [a-z2-7]{8}(\.in)?$", r" REF\1", re.sub(opening, "", words))) for role, words in said]
+
+
+def test_each_old_call_becomes_a_line_after_its_reply_and_its_reference_gives_it_back(session, fold, cli):
     session.tool("Read", filler(80), say="Reading.", file_path=f"{session.cwd}/src/a.py", offset=10, limit=80)
     session.tool("Bash", "Exit code 2\nno rule", failed=True, thinking=300, command="make\n  port")
+    session.tool("Bash", "ok", say="Looking.", command="cd /a/long/path && ls -l", description="List the targets")
     session.reply("The makefile lacks it.")
     session.user("Add it.")
     session.tool("Write", "Created.", file_path=f"{session.cwd}/Makefile", content="port:\n\tport.sh\n")
     recent = session.reads(3)
-    outcome = fold(session)
+    outcome = fold(session, "--rounds", 3)
 
-    (folded,) = folds_in(outcome["path"])
-    listed = re.sub(r" [a-z2-7]{8}(\.in)?$", r" REF\1", folded[folded.index("After user") :], flags=re.MULTILINE)
-    assert listed.split("\n") == [
-        "After user message 1:",
-        "Read src/a.py:10-89 [ok] REF",
-        "Bash make port [exit 2] REF",
-        "After user message 2:",
-        "Write Makefile [ok] REF.in",
+    assert conversation(outcome["path"]) == [
+        ("user", "Port the importer."),
+        ("assistant", "Reading."),
+        ("user", "Read src/a.py:10-89 [ok] REF\nBash make port [exit 2] REF"),
+        ("assistant", "Looking."),
+        ("user", "Bash List the targets [ok] REF"),
+        ("assistant", "The makefile lacks it."),
+        ("user", "Add it."),
+        ("user", "Write Makefile [ok] REF.in"),
     ]
-    read, _, write = (result["line"].split()[-1] for result in outcome["results"] if result["line"])
+    read, *_, write = (result["line"].split()[-1] for result in outcome["results"] if result["line"])
     assert cli("show", read).stdout == filler(80)
     assert "port:\n\tport.sh\n" in cli("show", write).stdout
     assert calls_in(outcome["path"]) == recent
-    words = [found for found in texts_of(messages_in(outcome["path"])) if found != folded]
-    assert words == ["Port the importer.", "Reading.", "The makefile lacks it.", "Add it."]
     assert not blocks_in(messages_in(outcome["path"]), "thinking")
+
+
+def test_the_working_set_goes_by_size_and_passes_over_a_long_log_and_a_repeat(session, fold):
+    old = session.reads(20, lines=300)
+    ticket = session.tool("Bash", filler(250, "ticket"), command="gh issue view 7")
+    session.tool("Bash", filler(1500, "log"), command="make")
+    session.tool("Bash", "M a.py", command="git status")
+    small = [session.tool("Bash", "M a.py", command=command) for command in ("git status", "ls", "pwd", "date", "id")]
+    assert calls_in(fold(session)["path"]) == [*old[-2:], ticket, *small]
+
+
+def test_a_read_that_answered_unchanged_does_not_replace_the_first(session, fold):
+    session.reads(20, lines=300)
+    both = [session.tool("Read", output, file_path="/app/a.py") for output in (filler(200), "File unchanged.")]
+    session.reads(1)
+    assert calls_in(fold(session)["path"])[-3:-1] == both
+
+
+def test_a_short_session_keeps_a_quarter_of_its_calls(session, fold):
+    ids = session.reads(11)
+    assert calls_in(fold(session)["path"]) == ids[-4:]  # the last round, and a quarter of ten
+
+
+def test_the_working_set_follows_a_small_window(session, fold):
+    session.reads(100, lines=20)
+    usual, small = (len(calls_in(fold(session, *window)["path"])) for window in ((), ("--window", 64_000)))
+    assert small == pytest.approx(usual / 2, abs=3)
+
+
+def test_a_report_stays_for_its_turn_and_the_next(session, fold):
+    reports = []
+    for name in ("first", "second", "third"):
+        reports.append(session.tool("Agent", filler(40, name), description=f"Survey the {name}", prompt="Look."))
+        session.reply("Read it.")
+        if name != "third":
+            session.user("Go on.")
+    outcome = fold(session, "--rounds", 1)
+    assert calls_in(outcome["path"]) == reports[1:]
+    assert ("user", "Agent Survey the first [ok] REF") in conversation(outcome["path"])
+
+
+def test_reports_of_one_long_turn_stay_only_as_far_as_they_fit(session, fold):
+    reports = [session.tool("Agent", filler(500, f"r{n}"), description="Survey", prompt=f"{n}") for n in range(6)]
+    session.reply("Done.")
+    assert calls_in(fold(session, "--rounds", 1)["path"]) == reports[-2:]
+
+
+def test_an_old_background_report_goes_but_a_teammates_message_stays(session, fold, cli):
+    report = "<task-notification><task-id>a1</task-id><status>completed</status><summary>Survey</summary><result>"
+    session.user(f"{report}{filler(90)}</result></task-notification>", origin={"kind": "task-notification"})
+    session.reply("Noted.")
+    session.user('<teammate-message teammate_id="lead">Leave the lock file alone.</teammate-message>')
+    for _ in range(2):
+        session.reply("Done.")
+        session.user("Go on.")
+    session.reply("Done.")
+    path = fold(session)["path"]
+    assert ("user", "(report: Survey) REF") in conversation(path)
+    assert "Leave the lock file alone." in Path(path).read_text()
+    assert "value_89" in cli("show", folds_in(path)[0].split()[-1]).stdout
+
+
+def test_only_the_latest_copy_of_a_skill_stays(session, fold):
+    for name in ("deploy", "review", "deploy"):
+        call = session.tool("Skill", "Launching.", skill=name)
+        body = f"Base directory for this skill: /skills/{name}\n{name.upper()} {filler(50)}"
+        session.user(body, isMeta=True, sourceToolUseID=call)
+    session.reply("Done.")
+    assert re.findall("DEPLOY|REVIEW", Path(fold(session)["path"]).read_text()) == ["REVIEW", "DEPLOY"]
+
+
+def test_an_attached_file_goes_once_it_is_outdated_or_old(session, fold):
+    def attach(name, copy):
+        notice(session, "file", f"COPY {name}{copy} {filler(90)}", filename=f"{session.cwd}/{name}.py")
+
+    attach("old", 1)
+    for copy in (1, 2):
+        session.reply("Seen.")
+        session.user("And these.")
+        attach("again", copy)
+    attach("edited", 1)
+    attach("fresh", 1)
+    session.tool("Edit", "Updated.", file_path=f"{session.cwd}/edited.py", old_string="a", new_string="b")
+    session.reply("Done.")
+    path = fold(session)["path"]
+    assert re.findall(r"COPY (\w+)", Path(path).read_text()) == ["again2", "fresh1"]
+    assert ("user", "(attached old.py) REF") in conversation(path)
 
 
 def test_what_stays_whole(session, fold, projects, open_path):
@@ -104,7 +198,7 @@ def test_what_stays_whole(session, fold, projects, open_path):
     recent = session.reads(3)
     opened = open_path(session.write(projects))
     set_pinned(opened, [item for item in opened.snapshot.session.items if item.tool_use_id == pinned][1:], True)
-    assert calls_in(fold(session)["path"]) == [pinned, failing, report, answer, todos, *recent]
+    assert calls_in(fold(session, "--rounds", 3)["path"]) == [pinned, failing, report, answer, todos, *recent]
 
 
 def test_only_a_notice_that_a_later_one_replaced_goes(session, fold):
@@ -122,18 +216,19 @@ def test_only_a_notice_that_a_later_one_replaced_goes(session, fold):
     ]
 
 
-def test_repeats_do_not_pile_up(session, fold, cli):
-    ids = session.reads(6)
+def test_a_later_fold_leaves_the_earlier_notes_as_they_are(session, fold, cli):
+    ids = session.reads(12, lines=300)
     path = Path(fold(session)["path"])
     for number in range(3):
         assert fold(path)["event_id"] is None
-        more = continuing(path, number)
-        ids += more.reads(4)
+        earlier, more = folds_in(path), continuing(path, number)
+        ids += more.reads(6, lines=300)
         append(path, more)
         path = Path(fold(path)["path"])
+        assert folds_in(path)[:-1] == earlier
     folded = "\n".join(folds_in(path))
     refs = re.findall(r"^Read .* (\w{8})$", folded, re.MULTILINE)
-    assert len(refs) == len(set(refs)) == len(ids) - 3
+    assert len(refs) == len(set(refs)) == len(ids) - len(calls_in(path))
     assert folded.count("can be recalled") == 1
     assert all("compute(" in cli("show", ref).stdout for ref in refs)
 
@@ -143,7 +238,7 @@ def test_a_pin_that_the_context_lacks_follows_the_fold_once(session, fold, cli, 
     cli("memory", session.write(projects), "--pin", "Never round down.")
     path = Path(fold(session)["path"])
     more = continuing(path, 1)
-    more.reads(4)
+    more.reads(9, lines=300)
     append(path, more)
     assert [one.read_text().count("Never round down.") for one in (path, Path(fold(path)["path"]))] == [1, 1]
 
@@ -216,24 +311,10 @@ def test_a_message_list_stays_valid(tmp_path, fold):
         said = [{"type": "text", "text": f"Step {number}."}] * (number % 2)
         messages += [{"role": "assistant", "content": [*said, call]}, {"role": "user", "content": [result]}]
     (source := tmp_path / "list.json").write_text(json.dumps(messages))
-    written = json.loads(Path(fold(source)["path"]).read_text())
+    written = json.loads(Path(fold(source, "--rounds", 3)["path"]).read_text())
     assert_valid_for_the_api(written)
     assert texts_of(written, "assistant") == ["Step 1.", "Step 3.", "Step 5."]
     assert [block["id"] for block in blocks_in(written, "tool_use")] == ["t4", "t5", "t6"]
-
-
-def check_request(messages):
-    """The API's rules for roles and for pairs."""
-    turns = [(role, list(turn)) for role, turn in groupby(messages, lambda message: message["role"])]
-    assert turns[0][0] == "user"
-    asked = []
-    for index, (role, turn) in enumerate(turns):
-        if role == "system":
-            assert turns[index - 1][0] == "user"
-        else:
-            assert all(message["content"] for message in turn)
-            assert sorted(block["tool_use_id"] for block in blocks_in(turn, "tool_result")) == sorted(asked)
-            asked = [block["id"] for block in blocks_in(turn, "tool_use")]
 
 
 def check_resumed(rig, opened, outcome):
@@ -243,7 +324,7 @@ def check_resumed(rig, opened, outcome):
     sent = [request for request in requests if request["kind"] == "main"]
     assert sent, done.stdout + done.stderr
     messages = sent[0]["body"]["messages"]
-    check_request(messages)
+    assert not faults("messages", sent[0]["body"])
     results = blocks_in(messages, "tool_result")
     kept = {result["tool_use_id"] for result in outcome["results"] if not result["cleared"]}
     assert kept <= {block["tool_use_id"] for block in results}
@@ -280,14 +361,14 @@ def test_the_real_client_sends_the_fold_of_its_own_session(model, rig, fold, ope
         rig.script(reply(text(f"Part {turn} is done.")))
         rig.run("-p", "--model", model, *["--continue"] * turn, stdin=f"Part {turn}, please.")
     (source,) = rig.sessions.glob("*.jsonl")
-    outcome = fold(source, "--out", rig.root / "out")
+    outcome = fold(source, "--rounds", 3, "--out", rig.root / "out")
     assert len(outcome["cleared"]) == 4
     check_resumed(rig, open_path(source), outcome)
 
 
 @pytest.mark.corpus
 def test_real_contexts_shrink_by_most_of_their_size(corpus):
-    assert median(one.deep for one in freed_shares(corpus) if one.whole) >= 0.62
+    assert median(freed_shares(corpus)["fold"]) >= 0.6
 
 
 @pytest.mark.corpus

@@ -1,5 +1,6 @@
 """Micro-compact: what each rule selects, what it spares, and what approval leaves behind."""
 
+import math
 from datetime import timedelta
 from pathlib import Path
 
@@ -126,7 +127,8 @@ def test_totals_count_placeholders_thinking_and_the_cache(session, micro, projec
     savings = found["savings"]
     assert savings["rewritten"] == rewritten
     assert savings["rewrite_dollars"] == pytest.approx(rewritten * (3.75 - 0.3) / 1e6)
-    assert savings["payback_calls"] - 1 < savings["rewrite_dollars"] / (freed * 0.3e-6) <= savings["payback_calls"]
+    fetched_again = 5 * found["after_tokens"] * 0.3e-6 + 8000 * 3.75e-6
+    assert savings["payback_calls"] == math.ceil((savings["rewrite_dollars"] + fetched_again) / (freed * 0.3e-6))
 
 
 def test_the_apis_rules_are_previewed_and_exported(session, micro, home):

@@ -13,8 +13,8 @@ from ctxvet.store.mailbox import HoldState
 from ctxvet.workflow import holds
 from tests.support.gated import DIALOG, OPTIONS, PAST_LIMIT, PAST_TRIGGER, blocks, requests
 from tests.support.rig import reply, request_size, text, tool
+from tests.support.strict import faults
 from tests.support.tmux import wait_until
-from tests.workflow.compact.test_deep import check_request
 
 pytestmark = pytest.mark.client
 
@@ -59,7 +59,7 @@ def assert_nothing_is_lost(rig, compactions=1):
     after = requests_after_compactions(rig)
     assert len(after) == compactions
     for request in after:
-        check_request(request["messages"])
+        assert not faults("messages", request)
         assert [
             mark for mark in (RULE, PIN, shell_id(rig), "# Environment") if mark not in json.dumps(request["messages"])
         ] == []

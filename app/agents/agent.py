@@ -63,6 +63,15 @@ class Written(Struct, frozen=True):
     files: tuple[Path, ...] = ()  # all that was made for it, to take back if the approval fails
 
 
+class Switches(Struct, frozen=True):
+    """Settings of a client that leave some sources out of its requests, and the files that take them."""
+
+    sources: list[Source]
+    settings: dict[str, object]
+    user_file: str
+    project_file: str
+
+
 class Agent(ABC):
     """All that is true of one coding agent: its folders, formats, limits and commands."""
 
@@ -113,9 +122,9 @@ class Agent(ABC):
         """How the client that recorded `session`, or today's, compacts by itself."""
         return None
 
-    def remedy(self, source: Source) -> str:
-        """The setting or command of this agent that shrinks `source`, if there is one."""
-        return ""
+    def switches_for(self, sources: Sequence[Source]) -> Switches | None:
+        """Returns the settings that turn these MCP servers and skills off, where the client has such."""
+        return None
 
     def gate(self, data: Path, config: Path) -> "Gate | None":
         """How its compaction is held for approval, if it can be. `data` and `config` are ctxvet's own."""

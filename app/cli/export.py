@@ -5,7 +5,12 @@ from pathlib import Path
 import click
 
 from ctxvet.errors import CtxvetError
+from ctxvet.store.files import write_whole
 from ctxvet.text import plural, printable
+from ctxvet.views.page.render import render_page
+from ctxvet.workflow.explain.cost import CostMeter
+from ctxvet.workflow.sessions.lookup import open_session
+from ctxvet.workflow.workspace import Workspace
 
 from .options import json_option, model_option, session_argument, window_option
 from .output import print_json, say
@@ -26,18 +31,13 @@ def export_command(
     It shows the gauge, the timeline, sources, cost and compactions. Without --with-text it holds figures alone:
     no text of the session, no command and no path.
     """
-    from ctxvet.store.files import write_whole
-    from ctxvet.views.page.render import render_page
-    from ctxvet.workflow.explain.cost import CostMeter
-    from ctxvet.workflow.sessions.lookup import open_session
-    from ctxvet.workflow.workspace import Workspace
 
     if out.suffix.lower() not in (".html", ".htm"):  # a slip of the hand must not overwrite a transcript
         raise click.BadParameter("the name must end in .html", param_hint="--out")
     opened = open_session(Workspace.load(window, model), session)
     if out.exists() and out.samefile(opened.path):
         raise CtxvetError(f"{out}: this is the session itself")
-    masker = _Masker() if with_text else None
+    masker = _Masker(opened.workspace) if with_text else None
     page = render_page(opened, CostMeter(opened).measure(), masker)
     write_whole(out.absolute(), (piece.encode(errors="replace") for piece in page))
     if as_json:
@@ -51,11 +51,10 @@ def export_command(
 class _Masker:
     """Masks secrets, and counts them."""
 
-    count = 0
+    def __init__(self, workspace: Workspace) -> None:
+        self._workspace, self.count = workspace, 0
 
     def __call__(self, text: str) -> str:
-        from ctxvet.secrets import mask_secrets
-
-        masked = mask_secrets(text)
+        masked = self._workspace.mask(text)
         self.count += masked.count
         return masked.text

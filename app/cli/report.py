@@ -1,21 +1,21 @@
 """`ctxvet report`."""
 
 import sys
-from typing import TYPE_CHECKING
 
 import click
 
-from ctxvet.ledger.advice import Advice, advise
 from ctxvet.text import one_line
+from ctxvet.views.report import report_page
+from ctxvet.views.report_history import history_page
+from ctxvet.workflow.explain.cost import CostMeter, MissCost, miss_costs, tools_before_misses
+from ctxvet.workflow.explain.verdict import verdict_of
 from ctxvet.workflow.sessions.lookup import open_session
 from ctxvet.workflow.sessions.open_session import OpenSession, Snapshot
 from ctxvet.workflow.workspace import Workspace
 
 from .options import json_option, model_option, session_argument, window_option
 from .output import page_width, print_json, print_lines
-
-if TYPE_CHECKING:
-    from ctxvet.workflow.explain.cost import SessionCost
+from .report_json import report_facts
 
 
 @click.command("report")
@@ -35,33 +35,23 @@ def report_command(
     model: str | None,
     as_json: bool,
 ) -> None:
-    """Print the ledger: what fills the context, and how far it is from each line."""
+    """Print what a session cost, what to do about it, and what fills its context."""
     workspace = Workspace.load(window, model)
     opened = open_session(workspace, session)
     snapshot = opened.at(at) if at else opened.snapshot
-    advice = advise(snapshot.ledger, snapshot.thresholds, workspace.settings.micro, opened.agent.remedy)
-    cost = _cost(opened) if with_history else None
+    cost = CostMeter(opened).measure() if with_history else None
+    verdict = verdict_of(opened, cost)
+    miss = _miss(opened, snapshot) if at else None
     if as_json:
-        from .report_json import report_facts
-
-        print_json({"path": str(opened.ref)} | report_facts(snapshot, advice, cost))
+        print_json({"path": str(opened.ref)} | report_facts(snapshot, verdict, miss, cost))
     elif not snapshot.entries and not snapshot.session.problems:
         click.echo(f"{one_line(str(opened.ref), 1000)}: holds no messages yet (0 tokens)")
     else:
-        _print_page(snapshot, advice, cost, every_item)
+        print_lines(report_page(snapshot, verdict, miss, page_width(), every_item))
+        if cost:
+            print_lines(history_page(snapshot, cost, page_width(), sys.stdout.isatty()))
 
 
-def _cost(opened: OpenSession) -> "SessionCost":
-    from ctxvet.workflow.explain.cost import CostMeter
-
-    return CostMeter(opened).measure()
-
-
-def _print_page(snapshot: Snapshot, advice: list[Advice], cost: "SessionCost | None", every_item: bool) -> None:
-    from ctxvet.views.report import report_page
-
-    print_lines(report_page(snapshot, advice, page_width(), every_item))
-    if cost:
-        from ctxvet.views.report_history import history_page
-
-        print_lines(history_page(snapshot, cost, page_width(), sys.stdout.isatty()))
+def _miss(opened: OpenSession, request: Snapshot) -> MissCost | None:
+    misses = miss_costs(opened.history(), tools_before_misses(request.session))
+    return next((miss for miss in misses if miss.call == request.call), None)

@@ -1,23 +1,19 @@
 """What `ctxvet report --json` prints."""
 
-from collections.abc import Sequence
-from typing import TYPE_CHECKING
-
-from ctxvet.ledger.advice import Advice
 from ctxvet.ledger.duplicates import duplicates
 from ctxvet.ledger.entries import Entry, result_breakdown
 from ctxvet.ledger.sources import Source, by_source
+from ctxvet.ledger.spending import Spend
 from ctxvet.session.items import Kind
+from ctxvet.workflow.explain.cost import MissCost, SessionCost
+from ctxvet.workflow.explain.expenses import Account, Expense
+from ctxvet.workflow.explain.findings import Finding, Verdict
 from ctxvet.workflow.sessions.open_session import Snapshot
-
-if TYPE_CHECKING:
-    from ctxvet.ledger.spending import Spend
-    from ctxvet.workflow.explain.cost import SessionCost
 
 Facts = dict[str, object]
 
 
-def report_facts(snapshot: Snapshot, advice: Sequence[Advice], cost: "SessionCost | None") -> Facts:
+def report_facts(snapshot: Snapshot, verdict: Verdict, miss: MissCost | None, cost: SessionCost | None) -> Facts:
     session, ledger, thresholds = snapshot.session, snapshot.ledger, snapshot.thresholds
     facts: Facts = {
         "session_id": session.id,
@@ -42,10 +38,32 @@ def report_facts(snapshot: Snapshot, advice: Sequence[Advice], cost: "SessionCos
         "tool_results": result_breakdown(ledger.entries),
         "items": [_item(entry) for entry in ledger.entries],
         "duplicates": [[entry.item.id for entry in found.entries] for found in duplicates(ledger.entries)],
-        "advice": advice,
+        "advice": [_advice(finding) for finding in verdict.findings],
+        "cache_miss": _miss(miss),
         "problems": [str(problem) for problem in session.problems],
     }
-    return facts | {"history": _history(cost)} if cost else facts
+    return facts | {"history": _history(cost, verdict)} if cost else facts
+
+
+def _advice(finding: Finding) -> Facts:
+    return {
+        "signal": finding.kind,
+        "cause": finding.title,
+        "detail": finding.detail,
+        "remedy": f"{finding.fix} {finding.paste}",
+        "paste": finding.paste,
+        "action": finding.action,
+        "item": finding.item,
+        "tokens": finding.total.tokens,
+        "cost_usd": finding.total.cost,
+        "source": finding.source,
+    }
+
+
+def _miss(miss: MissCost | None) -> Facts | None:
+    if miss is None:
+        return None
+    return {"tokens": miss.tokens, "cause": miss.cause, "recorded": miss.recorded, "cost_usd": miss.cost}
 
 
 def _basis(measured: bool) -> str:
@@ -68,7 +86,7 @@ def _item(entry: Entry) -> Facts:
     return facts | {"tool_use_id": item.tool_use_id} if item.kind in (Kind.TOOL_USE, Kind.TOOL_RESULT) else facts
 
 
-def _sources(snapshot: Snapshot, cost: "SessionCost | None") -> list[Facts]:
+def _sources(snapshot: Snapshot, cost: SessionCost | None) -> list[Facts]:
     """With the history, a source that has left the context is listed too, at 0 tokens."""
     held = {total.source: total.tokens for total in by_source(snapshot.ledger)}
     if cost is None:
@@ -85,7 +103,7 @@ def _source(source: Source, tokens: int) -> Facts:
     return {"layer": source.layer, "kind": source.kind, "name": source.name, "tokens": tokens}
 
 
-def _history(cost: "SessionCost") -> Facts:
+def _history(cost: SessionCost, verdict: Verdict) -> Facts:
     compactions = [
         {"call": before, "trigger": found.trigger, "before_tokens": found.before_tokens, "time": found.time}
         for before, found in cost.history.compactions
@@ -97,14 +115,12 @@ def _history(cost: "SessionCost") -> Facts:
     ]
     subagents = [{"title": one.title, "calls": one.calls} | _dollars(one.spend) for one in cost.subagents]
     lists: Facts = {"calls": _calls(cost), "compactions": compactions, "prompts": prompts, "subagents": subagents}
-    return lists | _dollars(cost.total)
+    foldable = cost.expenses.get(Account.LONG_CONTEXT, {}).get("", Expense())
+    return lists | _dollars(cost.total) | {"could_save_usd": max(foldable.cost, 0.0), "saved_usd": verdict.saved}
 
 
-def _calls(cost: "SessionCost") -> list[Facts]:
-    misses = {
-        miss.call: {"tokens": miss.tokens, "cause": miss.cause, "recorded": miss.recorded, "cost_usd": miss.cost}
-        for miss in cost.misses
-    }
+def _calls(cost: SessionCost) -> list[Facts]:
+    misses = {miss.call: _miss(miss) for miss in cost.misses}
     return [
         {
             "call": number,
@@ -122,6 +138,6 @@ def _calls(cost: "SessionCost") -> list[Facts]:
     ]
 
 
-def _dollars(spend: "Spend") -> Facts:
+def _dollars(spend: Spend) -> Facts:
     amounts = {"cost_usd": spend.cost, "read_usd": spend.read, "write_usd": spend.write, "output_usd": spend.output}
     return {key: float(amount) for key, amount in amounts.items()}

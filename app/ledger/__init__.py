@@ -1,1 +1,1 @@
-"""Token attribution, estimates, thresholds and advice. No I/O but the packaged vocabulary."""
+"""Token attribution, estimates, thresholds and cost. No I/O but the packaged vocabulary."""

@@ -34,6 +34,14 @@ class MissKind(StrEnum):
     OTHER = "other"
 
 
+MISS_CAUSES = {
+    MissKind.COMPACTION: "a compaction",
+    MissKind.EXPIRED: "the cache expired",
+    MissKind.MODEL: "the model changed",
+    MissKind.PREFIX: "the tools or the system prompt changed",
+    MissKind.MESSAGES: "earlier messages changed",
+    MissKind.OTHER: "no recorded cause",
+}
 _RECORDED_KINDS = {
     "model_changed": MissKind.MODEL,
     "system_changed": MissKind.PREFIX,

@@ -1,5 +1,6 @@
 """Where each token came from: a file, a command, a tool, a server, a hook, a kind of notice."""
 
+import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from enum import StrEnum
@@ -12,6 +13,8 @@ from ctxvet.session.tools import Role, ToolFacts
 
 from .attribution import apportion
 from .entries import Entry, Ledger
+
+IDENTIFIER = re.compile(r"[\w-]{1,60}", re.ASCII)  # a name that holds no sentence, path or shell syntax
 
 
 class SourceKind(StrEnum):

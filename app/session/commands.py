@@ -41,6 +41,12 @@ _WITH_TEST_COMMAND = frozenset(
     | {"dart", "bazel", "rails", "manage.py", "turbo", "zig", "hatch", "composer"}
 )
 _WITH_TEST_TARGET = frozenset({"make", "just", "task", "mvn", "mvnw", "gradle", "gradlew", "rake", "xcodebuild", "sbt"})
+_WITH_SUBCOMMAND = _WITH_TEST_COMMAND | _WITH_TEST_TARGET | _CONTAINERS | {"git", "gh", "pip", "uv", "terraform"}
+_FILTERS = frozenset({"head", "tail", "grep", "rg", "tee", "sort", "wc"})
+_VIEWERS = frozenset(
+    {"cat", "sed", "awk", "nl", "ls", "find", "tree", "jq", "curl", "diff", "git diff", "git show", "git log"}
+    | {"git grep", "git blame", "gh pr", "gh issue", "gh api", "go doc"}
+)
 _TEST_TASK = re.compile(r"(?:[\w:-]{0,80}:)?(?:tests?|nextest)(?::.*|[-_](?:unit|integration|e2e|all|cov\w*))?")
 _RUNS_NOTHING = frozenset(
     {"--help", "--version", "--collect-only", "--co", "--no-run", "--list", "-list", "--dry-run"}
@@ -73,6 +79,19 @@ def main_program(command: str) -> str:
     programs = [words[0] for words in _invocations(command)]
     working = [program for program in programs if program not in _SETTING_UP]
     return next(iter(working or programs), "")
+
+
+def reporting_programs(command: str) -> list[str]:
+    """Returns each program with its subcommand, as `git commit`; or none where the command also shows files or data."""
+    names: list[str] = []
+    for words in _invocations(command):
+        subcommand = _operands(words)[:1] if words[0] in _WITH_SUBCOMMAND else []
+        name = " ".join([words[0], *filter(_PROGRAM.fullmatch, subcommand)])
+        if name in _VIEWERS or (name in _FILTERS and not names):
+            return []
+        if name not in _SETTING_UP | _FILTERS:
+            names.append(name)
+    return list(dict.fromkeys(names))
 
 
 @lru_cache(maxsize=1)  # a reader asks each question of one command in turn

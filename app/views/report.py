@@ -1,16 +1,18 @@
 """The page that `ctxvet report` prints."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 
-from ctxvet.ledger.advice import Advice
 from ctxvet.ledger.duplicates import duplicates
 from ctxvet.ledger.sources import SourceKind, by_source, source_name
 from ctxvet.text import one_line, plural, short
-from ctxvet.widgets.lines import Line, wrap
+from ctxvet.widgets.lines import Line
+from ctxvet.workflow.explain.cost import MissCost
+from ctxvet.workflow.explain.findings import Verdict
 from ctxvet.workflow.sessions.open_session import Snapshot
 
 from . import overview
 from .items import item_row, title_of
+from .verdict import estimate, finding_paragraphs, findings_title, printed, printed_verdict
 
 _LARGEST_ITEMS, _SOURCES_PER_LAYER, _MOST_DUPLICATES = 12, 4, 4
 _SHARE_WIDTH = 72
@@ -22,10 +24,15 @@ def section(title: str, lines: Iterable[Line]) -> list[Line]:
     return [[], [(title, "bold accent")], *body] if body else []
 
 
-def report_page(snapshot: Snapshot, advice: Sequence[Advice], width: int, every_item: bool) -> Iterator[Line]:
+def report_page(
+    snapshot: Snapshot, verdict: Verdict, miss: MissCost | None, width: int, every_item: bool
+) -> Iterator[Line]:
     items_title = "Items" if every_item else f"Largest of {plural(len(snapshot.entries), 'item')}"
+    yield from (*printed_verdict(verdict), [])
     yield from _top(snapshot, width)
-    yield from section("Advice", _advice(advice, width))
+    if miss:
+        yield miss_line(miss)
+    yield from section(findings_title(verdict), printed(finding_paragraphs(verdict), width))
     yield from section("Layers and their sources", _layers(snapshot, min(width, _SHARE_WIDTH)))
     yield from section(items_title, _items(snapshot, width, every_item))
     yield from section("Duplicates", _duplicates(snapshot))
@@ -44,11 +51,10 @@ def _top(snapshot: Snapshot, width: int) -> Iterator[Line]:
         yield [(thresholds.note, "muted")]
 
 
-def _advice(advice: Sequence[Advice], width: int) -> Iterator[Line]:
-    for tip in advice:
-        first, *rest = wrap([(f"{tip.cause}: ", ""), (one_line(tip.remedy, 300), "bold")], width - 2)
-        yield [("› ", "warn"), *first]
-        yield from ([("  ", ""), *line] for line in rest)
+def miss_line(miss: MissCost) -> Line:
+    price = f" ({estimate(miss.cost)})" if miss.cost else ""
+    cause = f"{'Cause' if miss.recorded else 'Likely cause'}: {one_line(miss.cause)}"
+    return [("× ", "warn"), (f"Call {miss.call:,} missed the cache for {miss.tokens:,} tokens{price}. {cause}.", "")]
 
 
 def _layers(snapshot: Snapshot, width: int) -> Iterator[Line]:

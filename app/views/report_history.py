@@ -12,7 +12,7 @@ from ctxvet.workflow.sessions.open_session import Snapshot
 
 from . import overview
 from .inspector.sources import name_of
-from .report import section
+from .report import miss_line, section
 
 _MOST_LISTED = 8
 _CHART_ROWS = 9
@@ -51,10 +51,8 @@ def _events(cost: SessionCost) -> Iterator[Line]:
     for before, found in cost.history.compactions[-_MOST_LISTED:]:
         what = f"{one_line(found.trigger, 20)} compaction".strip()
         yield [("▼ ", "pink"), (f"after call {before:,}: {what} at {found.before_tokens:,}", "")]
-    for miss in cost.misses[-_MOST_LISTED:]:
-        price = "" if miss.cost is None else f" (~${miss.cost:,.2f})"
-        cause = f"{':' if miss.recorded else ', likely cause:'} {one_line(miss.cause)}"
-        yield [("× ", "warn"), (f"call {miss.call:,} missed {miss.tokens:,}{price}{cause}", "")]
+    dearest = sorted(cost.misses, key=lambda miss: -miss.tokens)[:_MOST_LISTED]
+    yield from map(miss_line, sorted(dearest, key=lambda miss: miss.call))
 
 
 def _totals(cost: SessionCost) -> Iterator[Line]:

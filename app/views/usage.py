@@ -1,170 +1,177 @@
-"""What filled the contexts of many sessions, for `ctxvet usage` and its screen."""
+"""What many sessions cost and why, for `ctxvet usage` and its screen."""
 
+import time
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from datetime import date
 from itertools import islice
 from typing import NamedTuple
 
-from ctxvet.ledger.sources import Source
+from ctxvet.ledger.cache import MISS_CAUSES, MissKind
+from ctxvet.ledger.models import short_name
+from ctxvet.ledger.sources import Source, SourceKind, source_name
 from ctxvet.session.items import Layer
 from ctxvet.text import one_line, plural, short
-from ctxvet.widgets.lines import Line, spread, width_of, wrap
-from ctxvet.workflow.usage.findings import Finding
-from ctxvet.workflow.usage.totals import Scope, Total, Usage
+from ctxvet.widgets.lines import Line, bar, cut_at_start
+from ctxvet.widgets.table import Column, column_widths, table_heading, table_row
+from ctxvet.workflow.explain.expenses import Account
+from ctxvet.workflow.explain.findings import Total, Verdict
+from ctxvet.workflow.usage.totals import Scope, Usage, dearest_first
 
-from .findings import MISS_CAUSES, finding_detail, finding_title
-from .inspector.outline import fixed, ranked
-from .inspector.sources import source_label
 from .overview import dollars, layer_hue, layer_name
-from .sparkline import sparkline
+from .verdict import Paragraph, estimate, finding_paragraphs, findings_title, printed, printed_verdict
 
-_FIRST_FINDINGS, _SOURCES_SHOWN = 6, 15
-_INPUT = "  input"
-_INDENT: Line = [(" " * 10, "")]
+_MOST_ROWS = 10
+_FIGURES = (
+    Column("", 20, shown_from=80),
+    Column("cost", 10, right=True),
+    Column("share", 5, right=True),
+    Column("tokens sent", 11, right=True, shown_from=60),
+)
+_COMPARED = (Column(""), Column("before", 11, right=True), Column("since", 11, right=True), Column("change", 7, True))
+_COMPARISON_WIDTH = 56
 
 
-class Paragraph(NamedTuple):
-    """Text that hangs beside a sign. On the screen, one with a subject can be opened."""
+class _Share(NamedTuple):
+    """One row of a table that splits the spend."""
 
-    text: Line
-    sign: Line = []  # noqa: RUF012
-    subject: Finding | Total | None = None
+    name: str
+    total: Total
+    hue: str = "slate"
 
 
 def scope_name(scope: Scope) -> str:
-    days = f"last {plural(scope.days, 'day')}" if scope.days else "all days"
-    return f"{'all projects' if scope.everywhere else 'this project'}, {days}"
+    period = time.strftime("since %Y-%m-%d %H:%M", time.localtime(scope.since)) if scope.since else "all days"
+    return f"{'all projects' if scope.everywhere else 'this project'}, {period.removesuffix(' 00:00')}"
 
 
-def usage_page(usage: Usage, found: Sequence[Finding], width: int) -> Iterator[Line]:
-    yield [("Usage  ", "bold accent"), (scope_name(usage.scope), "bold")]
-    if not usage.sessions:
-        yield [("No calls were found." + ("" if usage.scope.everywhere else " --all takes every project."), "")]
-    for paragraph in usage_paragraphs(usage, found, width, is_printed=True):
-        indent = width_of(paragraph.sign)
-        for number, row in enumerate(wrap(paragraph.text, width - indent)):
-            yield (paragraph.sign if number == 0 else [(" " * indent, "")]) + row
-
-
-def usage_paragraphs(
-    usage: Usage, found: Sequence[Finding], width: int, is_printed: bool = False
-) -> Iterator[Paragraph]:
-    yield from map(Paragraph, _headline(usage))
-    if not usage.sessions:
-        return
-    yield from _heading("What to change", "by what it cost")
-    first, smaller = _split(found)
-    for finding in first:
-        yield from _finding(finding, usage, is_printed)
-    if smaller:
-        where = "--json has all" if is_printed else "they are at the end"
-        yield Paragraph([(f"and {len(smaller):,} smaller; {where}", "muted")], _INDENT)
-    elif not found:
-        yield Paragraph([("Nothing stands out.", "muted")])
-    yield from _heading("By layer", "cost, share, tokens sent")
-    yield from _layers(usage, width)
-    yield from _heading("Dearest sources", "cost, share, tokens sent")
-    for source, total in islice(usage.sources.items(), _SOURCES_SHOWN):
-        yield _source(source, total, usage, width)
-    yield from _prefix(usage, width)
-    yield from _compactions(usage)
-    yield from _misses(usage, width)
-    if smaller and not is_printed:
-        yield from _heading("Smaller findings")
-        for finding in smaller:
-            yield from _finding(finding, usage, with_commands=False)
-
-
-def _split(found: Sequence[Finding]) -> tuple[list[Finding], list[Finding]]:
-    """The dearest, and the dearest of each kind, which may be the easiest to mend; and the others."""
-    first: list[Finding] = []
-    smaller: list[Finding] = []
-    for finding in found:
-        is_shown = len(first) < _FIRST_FINDINGS or all(one.kind is not finding.kind for one in first)
-        (first if is_shown else smaller).append(finding)
-    return first, smaller
-
-
-def _headline(usage: Usage) -> Iterator[Line]:
+def usage_page(usage: Usage, verdict: Verdict, previous: Usage | None, width: int) -> Iterator[Line]:
     if usage.sessions:
-        counts = f"{plural(usage.sessions, 'session')}, {plural(usage.calls, 'call')}"
-        sent = f"{short(usage.carried_tokens)} tokens sent"
-        yield [(f"~{dollars(usage.cost)}", "bold"), (f" at list prices: {counts}, {sent}", "")]
+        yield from printed_verdict(verdict)
+    else:
+        yield [("No calls were found." + ("" if usage.scope.everywhere else " --all takes every project."), "")]
+    yield from ([], [("Usage  ", "bold accent"), (scope_name(usage.scope), "bold")])
+    yield from printed(usage_paragraphs(usage, verdict, previous, width), width)
+
+
+def usage_paragraphs(usage: Usage, verdict: Verdict, previous: Usage | None, width: int) -> Iterator[Paragraph]:
+    """Yields all that follows the verdict."""
+    yield from map(Paragraph, _notes(usage))
+    if previous:
+        yield from map(Paragraph, _comparison(previous, usage))
+    if verdict.findings:
+        yield from (Paragraph([]), Paragraph([(findings_title(verdict), "bold accent")]))
+        yield from finding_paragraphs(verdict)
+    yield from _tables(usage, width)
+    yield from _prefix(usage)
+    yield from _compactions(usage)
+
+
+def _notes(usage: Usage) -> Iterator[Line]:
+    counts = f"{plural(usage.sessions, 'session')}, {plural(usage.calls, 'call')}"
+    yield [(f"{counts}, {short(usage.carried_tokens)} tokens sent.", "")]
     if usage.lacks_output:
         yield [("Some clients did not record all output, so the true cost is higher.", "muted")]
     if usage.unpriced_calls:
-        yield [(f"That is without {plural(usage.unpriced_calls, 'call')} to models with no price.", "warn")]
+        yield [(f"The cost leaves out {plural(usage.unpriced_calls, 'call')} to models with no price.", "warn")]
     if usage.unreadable:
         yield [(f"{plural(usage.unreadable, 'session')} could not be read.", "warn")]
 
 
-def _heading(title: str, note: str = "") -> list[Paragraph]:
-    return [Paragraph([]), Paragraph([(title, "bold accent"), (f"  {note}", "muted")])]
+def _comparison(before: Usage, since: Usage) -> Iterator[Line]:
+    yield from ([], [("Beside as long a period before it", "bold accent")])
+    yield table_heading(_COMPARED, _COMPARISON_WIDTH)
+    rows = (
+        ("cost", dollars, before.cost, since.cost),
+        ("sessions", "{:,}".format, before.sessions, since.sessions),
+        ("calls", "{:,}".format, before.calls, since.calls),
+        ("cost a session", dollars, before.cost_per_session, since.cost_per_session),
+        ("cost a call", "${:,.4f}".format, before.cost_per_call, since.cost_per_call),
+        ("tokens a call", short, before.tokens_per_call, since.tokens_per_call),
+    )
+    for name, show, old, new in rows:
+        change = f"{new / old - 1:+.0%}" if old and new else ""
+        yield table_row(_COMPARED, [[(text, "")] for text in (name, show(old), show(new), change)], _COMPARISON_WIDTH)
 
 
-def _finding(finding: Finding, usage: Usage, with_commands: bool) -> Iterator[Paragraph]:
-    total, session = finding.total, finding.total.seen_in
-    assert session
-    cost = f"~{dollars(total.cost)}" if total.cost >= 0.005 else dollars(total.cost) if total.cost else "no price"
-    yield Paragraph([(finding_title(finding), "bold")], [(f"{cost:>9} ", "bold warn")], finding)
-    yield Paragraph([(finding_detail(finding, usage), "muted")], _INDENT)
-    yield Paragraph([(one_line(finding.fix, 400), "")], [(f"{'fix':>9} ", "ok")])
-    if with_commands:
-        command = f"ctxvet report {one_line(session.id, 60)} --at {total.dearest.call}"
-        yield Paragraph([(command, "muted")], [(f"{'see':>9} ", "muted")])
+def _tables(usage: Usage, width: int) -> Iterator[Paragraph]:
+    totals = usage.totals
+    days = sorted(totals[Account.DAY].items(), reverse=True)
+    tables = {
+        "By project": [_Share(name or "unknown", total) for name, total in dearest_first(totals[Account.PROJECT])],
+        "By model": [_Share(short_name(name), total) for name, total in dearest_first(totals[Account.MODEL])],
+        "By day": [_Share(day or "undated", total) for day, total in days],
+        "By layer": _layers(usage),
+        "By source": [_source(source, total) for source, total in islice(usage.sources.items(), _MOST_ROWS)],
+        "Cache misses, beyond the price of a hit": _misses(usage),
+    }
+    for title, shares in tables.items():
+        if shares:
+            yield from _table(title, shares, usage, width)
 
 
-def _layers(usage: Usage, width: int) -> Iterator[Paragraph]:
-    layers: dict[Layer, Total] = defaultdict(Total)
+def _table(title: str, shares: Sequence[_Share], usage: Usage, width: int) -> Iterator[Paragraph]:
+    def part(total: Total) -> float:
+        return total.cost / usage.cost if usage.cost else total.carried_tokens / max(usage.carried_tokens, 1)
+
+    columns = (Column(""), *_FIGURES)
+    name_width, bar_width, *_ = column_widths(columns, width)
+    headings: list[Line] = [[(column.heading, "muted")] for column in _FIGURES]
+    yield Paragraph([])
+    yield Paragraph(table_row(columns, [[(title, "bold accent")], *headings], width))
+    largest = max(part(share.total) for share in shares[:_MOST_ROWS]) or 1
+    for name, total, hue in shares[:_MOST_ROWS]:
+        cells = [
+            [(cut_at_start(one_line(name, 1000), name_width), "")],
+            [(bar(part(total) / largest, bar_width), hue)],
+            [(dollars(total.cost), "")],
+            [(f"{part(total):.0%}", "muted")],
+            [(short(total.carried_tokens), "muted")],
+        ]
+        yield Paragraph(table_row(columns, cells, width), subject=total if total.session else None)
+    if rest := shares[_MOST_ROWS:]:
+        yield Paragraph([(f"and {len(rest):,} more, for {dollars(sum(one.total.cost for one in rest))}", "muted")])
+
+
+def _layers(usage: Usage) -> list[_Share]:
+    layers: dict[str, Total] = defaultdict(Total)
     for source, total in usage.sources.items():
         layers[source.layer].cost += total.cost
         layers[source.layer].carried_tokens += total.carried_tokens
-    for layer, total in sorted(layers.items(), key=lambda pair: -_share(pair[1], usage)):
-        name = fixed([(layer_name(layer), "")])
-        yield Paragraph(ranked(name, dollars(total.cost), _share(total, usage), 1, layer_hue(layer))(width))
+    return [_Share(layer_name(Layer(name)), total, layer_hue(Layer(name))) for name, total in dearest_first(layers)]
 
 
-def _source(source: Source, total: Total, usage: Usage, width: int) -> Paragraph:
-    name = source_label(source, total.seen_in.cwd if total.seen_in else "")
-    largest = _share(next(iter(usage.sources.values())), usage) or 1
-    draw = ranked(name, dollars(total.cost), _share(total, usage), largest, layer_hue(source.layer))
-    return Paragraph(draw(width), subject=total)
+def _source(source: Source, total: Total) -> _Share:
+    name = source_name(source, total.session.cwd if total.session else "")
+    if source.name == source.layer:
+        name = layer_name(source.layer)
+    elif source.kind is not SourceKind.OTHER:
+        name += f" ({layer_name(source.layer)})"
+    return _Share(name, total, layer_hue(source.layer))
 
 
-def _share(total: Total, usage: Usage) -> float:
-    return total.cost / usage.cost if usage.cost else total.carried_tokens / (usage.carried_tokens or 1)
+def _misses(usage: Usage) -> list[_Share]:
+    shares = []
+    for kind, total in dearest_first(usage.totals[Account.MISS]):
+        name = f"{total.count:,}× {MISS_CAUSES[MissKind(kind)]}"
+        for tool, count in islice(usage.tools_before(kind).items(), 1):
+            name += f" ({count:,} after {tool})"
+        shares.append(_Share(name, total, "warn"))
+    return shares
 
 
-def _prefix(usage: Usage, width: int) -> Iterator[Paragraph]:
-    prefix, days = usage.prefix, list(usage.prefix_by_day.items())
-    if not prefix.carried_tokens:
-        return
-    yield from _heading("The prefix", "system prompt, tools, memory, skills")
-    share = f"{prefix.carried_tokens / usage.carried_tokens:.0%}"
-    yield Paragraph([(f"{share} of all tokens sent, for ~{dollars(prefix.cost)}.", "")], subject=prefix)
-    if len(days) > 1:
-        first, last = (f"{date.fromisoformat(day):%b %d} ~{short(tokens)}" for day, tokens in (days[0], days[-1]))
-        room = min(width - len(first) - len(last) - 2, 3 * len(days))
-        curve = sparkline([tokens for _, tokens in days], room)
-        yield Paragraph([(f"{first} ", "muted"), (curve, "slate"), (f" {last}", "muted")])
+def _prefix(usage: Usage) -> Iterator[Paragraph]:
+    prefix, sizes = usage.totals[Account.PREFIX][""], list(usage.prefix_by_day.items())
+    if prefix.carried_tokens:
+        text = f"The system prompt, tools, memory and skills cost {estimate(prefix.cost)}"
+        if len(sizes) > 1:
+            (first_day, first), (last_day, last) = sizes[0], sizes[-1]
+            text += f": ~{short(first)} tokens on {first_day}, ~{short(last)} on {last_day}"
+        yield from (Paragraph([]), Paragraph([(f"{text}.", "")], subject=prefix))
 
 
 def _compactions(usage: Usage) -> Iterator[Paragraph]:
-    if not usage.compactions:
-        return
-    yield from _heading("Compactions")
-    again, count = usage.fetched_again, plural(usage.compactions, "compaction")
+    again = usage.totals[Account.FETCHED_AGAIN][""]
     if again.count:
         brought = f"{plural(again.count, 'tool call')} fetched {short(again.tokens)} tokens again"
-        yield Paragraph([(f"After {count}, {brought}, for ~{dollars(again.cost)}.", "")], subject=again)
-    else:
-        yield Paragraph([(f"After {count}, nothing was fetched again.", "")])
-
-
-def _misses(usage: Usage, width: int) -> Iterator[Paragraph]:
-    if usage.misses:
-        yield from _heading("Cache misses", "cost beyond a hit, calls, tokens")
-    for kind, total in sorted(usage.misses.items(), key=lambda pair: -pair[1].cost):
-        figures = [(f"{dollars(total.cost):>10}", ""), (f"{total.count:>5}{short(total.tokens):>7}", "muted")]
-        yield Paragraph(spread([(MISS_CAUSES[kind], "")], figures, width), subject=total)
+        text = f"After {plural(usage.compactions, 'compaction')}, {brought}, for {estimate(again.cost)}."
+        yield Paragraph([(text, "")], subject=again)

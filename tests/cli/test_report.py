@@ -33,7 +33,7 @@ def test_history_and_past_calls_reach_across_a_compaction(cli, cli_json):
     assert "there is no call 999" in cli("report", path, "--at", 999, code=1).stderr
 
 
-def test_duplicates_and_advice(tmp_path, cli, cli_json):
+def test_duplicates(tmp_path, cli, cli_json):
     session = Builder()
     session.user("Go.")
     for _ in range(5):
@@ -42,8 +42,6 @@ def test_duplicates_and_advice(tmp_path, cli, cli_json):
     path = session.write(tmp_path)
     found = cli_json("report", path)
     assert [len(group) for group in found["duplicates"]] == [5]
-    signals = [tip["signal"] for tip in found["advice"]]
-    assert signals == ["heavy_source", "live_results", "repeated", "oversized_result", "phase_ended"]
     page = cli("report", path).stdout
     assert "5× Read cart.py" in page
     assert f"~{found['context_tokens']:,} of 200,000" in page

@@ -29,25 +29,12 @@ def test_a_healthy_session_gets_no_advice_even_after_a_commit(session, report):
     assert report()["advice"] == []
 
 
-def test_many_small_runs_of_one_command_outrank_one_large_read(session, report):
-    for number in range(12):
-        session.tool(
-            "Bash", filler(150, f"run{number}"), command=f"cd app && uv run pytest -k case{number} | tail -150"
-        )
-    session.tool("Read", filler(800), file_path=CART)
-    first, second = report()["advice"]
-    assert (first["source"]["name"], second["source"]["name"]) == ("pytest", CART)
-    assert "12 calls" in first["cause"]
-    assert first["tokens"] > second["tokens"] > 8000
-
-
 def test_tool_inputs_are_broken_down(session, report):
     session.tool("Write", "Written.", file_path=CART, content=filler(4000))
     session.tool("mcp__tracker__search", "Nothing.", query="cart")
     found = report()
     calls = {source["name"]: source["kind"] for source in found["sources"] if source["layer"] == "tool_calls"}
     assert calls == {CART: "file", "tracker": "mcp_server"}
-    assert "tool_inputs" in [tip["signal"] for tip in found["advice"]]
 
 
 @pytest.mark.parametrize(

@@ -2,12 +2,13 @@
 
 import re
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from ctxvet.agents.agent import Agent, Destination, Discovered, Sample, Written
+from ctxvet.agents.agent import Agent, Destination, Discovered, Sample, Switches, Written
 from ctxvet.ledger.models import version_of
+from ctxvet.ledger.sources import Source
 from ctxvet.ledger.thresholds import Thresholds
 from ctxvet.session.context import Session
 from ctxvet.session.items import Item
@@ -20,12 +21,12 @@ from . import discovery, handoff
 from .limits import CompactionSettings, thresholds
 from .settings import compaction_settings
 from .stream_json import StreamJsonTranscript
+from .switches import switches_for
 from .transcript import ClaudeCodeTranscript
 
 if TYPE_CHECKING:
     from ctxvet.agents.gate import Gate
     from ctxvet.agents.model_access import ModelAccess
-    from ctxvet.ledger.sources import Source
 
 # Recorded clients up to this one restored files and kept no tail; today's does the opposite.
 _LAST_RESTORING_CLIENT = (2, 1, 235)
@@ -78,10 +79,8 @@ class ClaudeCode(Agent):
             self._settings[key] = now, compaction_settings(self.folder, *key)
         return thresholds(session, settings, self._settings[key][1])
 
-    def remedy(self, source: "Source") -> str:
-        from .remedies import remedy
-
-        return remedy(source)
+    def switches_for(self, sources: Sequence[Source]) -> Switches:
+        return switches_for(sources)
 
     def native_policy(self, session: Session | None) -> PolicySettings:
         restores = version_of(session.client_version if session else "") <= _LAST_RESTORING_CLIENT

@@ -7,10 +7,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from ctxvet.agents.agent import Agent, Destination, Discovered, Sample, Written
-from ctxvet.ledger.sources import Source, SourceKind
 from ctxvet.ledger.thresholds import Thresholds
 from ctxvet.session.context import Session
-from ctxvet.session.items import Item, Kind, Layer
+from ctxvet.session.items import Item, Kind
 from ctxvet.session.reference import SessionRef
 from ctxvet.session.tools import Outcome
 from ctxvet.settings import PolicySettings, WindowSettings
@@ -84,15 +83,6 @@ class Codex(Agent):
 
     def native_policy(self, session: Session | None) -> PolicySettings:
         return PolicySettings(tail="none", keep_user_words=True)
-
-    def remedy(self, source: Source) -> str:
-        if source.kind is SourceKind.MEMORY_FILE:
-            return "`project_doc_max_bytes` in Codex's config.toml caps AGENTS.md."
-        if source.kind is SourceKind.MCP_SERVER:
-            return "`enabled_tools` under that server in Codex's config.toml limits what it offers."
-        if source.layer is Layer.TOOL_RESULTS:
-            return "`tool_output_token_limit` in Codex's config.toml caps each output."
-        return ""
 
     def gate(self, data: Path, config: Path) -> "Gate":
         from .gate import CodexGate

@@ -13,10 +13,9 @@ from typing import TYPE_CHECKING, Any
 
 from ctxvet.agents.agent import Agent, Destination, Discovered, Sample, Written
 from ctxvet.errors import CtxvetError
-from ctxvet.ledger.sources import Source, SourceKind
 from ctxvet.ledger.thresholds import Thresholds
 from ctxvet.session.context import Session
-from ctxvet.session.items import Item, Kind, Layer
+from ctxvet.session.items import Item, Kind
 from ctxvet.session.reference import SessionRef
 from ctxvet.session.tools import Outcome
 from ctxvet.settings import PolicySettings, WindowSettings
@@ -138,13 +137,6 @@ class OpenCode(Agent):
 
     def native_policy(self, session: Session | None) -> PolicySettings:
         return PolicySettings(tail=15_000)
-
-    def remedy(self, source: Source) -> str:
-        if source.kind is SourceKind.MCP_SERVER:
-            return "Disable that server under `mcp` in opencode.json."
-        if source.layer is Layer.TOOL_RESULTS:
-            return "`tool_output` in opencode.json caps each output."
-        return ""
 
     def gate(self, data: Path, config: Path) -> "Gate":
         from .gate.gate import OpenCodeGate

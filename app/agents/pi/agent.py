@@ -5,7 +5,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from ctxvet.agents.agent import Agent, Destination, Discovered, Sample, Written
-from ctxvet.ledger.sources import Source, SourceKind
 from ctxvet.ledger.thresholds import Thresholds
 from ctxvet.session.context import Session
 from ctxvet.session.reference import SessionRef
@@ -69,13 +68,6 @@ class Pi(Agent):
 
         kept = count(under(read_settings(self.folder, None), "compaction", "keepRecentTokens"))
         return PolicySettings(tail=kept or _KEPT_TOKENS)
-
-    def remedy(self, source: Source) -> str:
-        if source.kind is SourceKind.MEMORY_FILE:
-            return "`pi --no-context-files` leaves out AGENTS.md and CLAUDE.md."
-        if source.kind is SourceKind.MCP_SERVER:
-            return "`exposure` for that server in pi's mcp.json keeps its tools out of the request."
-        return ""
 
     def gate(self, data: Path, config: Path) -> "Gate":
         from .gate import PiGate

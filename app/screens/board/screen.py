@@ -134,7 +134,7 @@ class BoardScreen(Page):
 
     def _announce(self, earlier: BoardRow | None, row: BoardRow) -> None:
         hold, earlier_hold = row.hold, earlier.hold if earlier else None
-        has_crossed = earlier is not None and row.gravity > earlier.gravity
+        has_crossed = earlier is not None and row.lines_passed > earlier.lines_passed
         if hold == earlier_hold and not has_crossed:
             return
         showing = [one for one in self.app.screen_stack if _session_on(one) == row.summary.path]

@@ -1,5 +1,6 @@
 """What fills the contexts of many sessions, and what to change."""
 
+from itertools import cycle
 from typing import ClassVar
 
 from msgspec.structs import replace
@@ -9,19 +10,19 @@ from textual.binding import BindingType
 from ctxvet.screens.base import Page
 from ctxvet.screens.panes import Block, Outline, TitleBar
 from ctxvet.text import one_line
-from ctxvet.views.findings import finding_text
 from ctxvet.views.inspector.outline import Place
 from ctxvet.views.usage import scope_name, usage_paragraphs
+from ctxvet.views.verdict import verdict_lines
 from ctxvet.widgets.canvas import Canvas
 from ctxvet.widgets.keybar import KeyBar, bind
 from ctxvet.widgets.lines import Line, clip
-from ctxvet.workflow.usage.findings import Finding, findings
-from ctxvet.workflow.usage.totals import Scope, Total, Usage, measure_usage
+from ctxvet.workflow.explain.findings import Finding, Total, Verdict
+from ctxvet.workflow.usage.totals import Scope, Usage, measure_usage
 from ctxvet.workflow.workspace import Workspace
 
 from .reading import Progressed, inspect_at, progress_for
 
-_PERIODS = (None, 30, 7, 1)
+_PERIODS = (30, 7, 1, None)
 _WIDEST = 130
 
 
@@ -35,7 +36,7 @@ class UsageScreen(Page):
         "A finding's figure is what the thing cost, which is the most that its fix can save. ctxvet changes no setting."
     )
     BINDINGS: ClassVar[list[BindingType]] = [
-        bind("usage.copy", "y", "Copy this finding and its fix", "copy fix"),
+        bind("usage.copy", "y", "Copy this finding's fix", "copy fix"),
         bind("usage.days", "d", "All days, or the last 30, 7 or 1", "days"),
         bind("usage.projects", "p", "This project, or all", "projects"),
     ]
@@ -43,7 +44,8 @@ class UsageScreen(Page):
     def __init__(self, workspace: Workspace, everywhere: bool = False) -> None:
         super().__init__()
         self.workspace, self.scope = workspace, Scope(everywhere)
-        self._measured: tuple[Usage, list[Finding]] | None = None
+        self._measured: tuple[Usage, Verdict] | None = None
+        self._periods = cycle(_PERIODS)
         self.title_bar, self.page, self.about = TitleBar("Usage"), Outline[Finding | Total](), Canvas()
 
     def compose(self) -> ComposeResult:
@@ -58,9 +60,9 @@ class UsageScreen(Page):
     def _measure(self, scope: Scope) -> None:
         progress = progress_for(self)
 
-        def measure() -> tuple[Usage, list[Finding]]:
+        def measure() -> tuple[Usage, Verdict]:
             usage = measure_usage(self.workspace, scope, progress)
-            return usage, findings(self.workspace, usage)
+            return usage, usage.verdict(self.workspace)
 
         self.scope, self._measured = scope, None
         self.title_bar.show_title([(scope_name(scope), "bold")])
@@ -72,39 +74,41 @@ class UsageScreen(Page):
         if not self._measured:
             self.page.say(message.text)
 
-    def _arrive(self, measured: tuple[Usage, list[Finding]]) -> None:
+    def _arrive(self, measured: tuple[Usage, Verdict]) -> None:
         self._measured = measured
         self.page.say("No calls were found.")
         self.on_rows_resized()
 
     def on_rows_resized(self) -> None:
-        if self._measured:
-            paragraphs = usage_paragraphs(*self._measured, min(self.page.row_width - 1, _WIDEST))
-            self.page.show_blocks([Block(*paragraph) for paragraph in paragraphs])
+        if not (self._measured and self._measured[0].sessions):
+            return
+        usage, verdict = self._measured
+        blocks = [Block[Finding | Total](line.text, subject=line.finding) for line in verdict_lines(verdict)]
+        paragraphs = usage_paragraphs(usage, verdict, None, min(self.page.row_width - 1, _WIDEST))
+        blocks += [Block([]), *(Block(one.text, one.sign, one.subject) for one in paragraphs)]
+        self.page.show_blocks(blocks)
 
     def on_outline_highlighted(self) -> None:
         total = _total_of(self.page.subject)
         line: Line = []
-        if total and total.seen_in:
-            call = f"call {total.dearest.call:,} of " if total.dearest.call else ""
-            line = [(f"Dearest: {call}", "muted"), (one_line(total.seen_in.title), "")]
+        if total and total.session:
+            call = f"call {total.example.call:,} of " if total.example.call else ""
+            line = [(f"Dearest: {call}", "muted"), (one_line(total.session.title), "")]
         self.about.show(lambda width, height: [clip(line, width)])
         self.refresh_bindings()
 
     def on_outline_opened(self) -> None:
-        if (total := _total_of(self.page.subject)) and total.seen_in:
-            place = Place(item=total.dearest.item, call=total.dearest.call or None)
-            inspect_at(self, self.workspace, total.seen_in.ref, place)
+        if (total := _total_of(self.page.subject)) and total.session:
+            place = Place(item=total.example.item, call=total.example.call or None)
+            inspect_at(self, self.workspace, total.session.ref, place)
 
     def action_copy(self) -> None:
-        if self._measured and isinstance(finding := self.page.subject, Finding):
-            text = finding_text(finding, self._measured[0])
-            self.copy(text)
-            self.print_on_exit(text)
+        if isinstance(finding := self.page.subject, Finding):
+            self.copy(finding.paste)
+            self.print_on_exit(f"{finding.fix}\n{finding.paste}")
 
     def action_days(self) -> None:
-        following = _PERIODS[(_PERIODS.index(self.scope.days) + 1) % len(_PERIODS)]
-        self._measure(replace(self.scope, days=following))
+        self._measure(self.scope.last_days(next(self._periods)))
 
     def action_projects(self) -> None:
         self._measure(replace(self.scope, everywhere=not self.scope.everywhere))

@@ -6,14 +6,15 @@ from importlib import metadata, resources
 import jinja2
 from msgspec import Struct
 
-from ctxvet.ledger.advice import advise
 from ctxvet.ledger.models import short_name
 from ctxvet.ledger.sources import Source, SourceTotal, by_source
 from ctxvet.session.items import Layer
 from ctxvet.text import figure, one_line, plural, short
 from ctxvet.views.overview import layer_name
+from ctxvet.views.verdict import verdict_lines
 from ctxvet.workflow.explain.conversation import conversation
 from ctxvet.workflow.explain.cost import SessionCost
+from ctxvet.workflow.explain.verdict import verdict_of
 from ctxvet.workflow.sessions.open_session import OpenSession, Snapshot
 
 from .names import NumberedNames, real_names
@@ -38,11 +39,11 @@ def render_page(opened: OpenSession, cost: SessionCost, mask: Callable[[str], st
     return _template().generate(
         title=(mask(_whole_words(session.title)) if mask else "") or f"A session of {opened.agent.name}",
         agent=opened.agent.name,
-        model=one_line(short_name(session.model), 40),
+        model=one_line(short_name(opened.workspace.mask(session.model).text), 40),
         snapshot=snapshot,
         gauge=_gauge(snapshot),
         layers=[(layer, tokens, _within(layer, sources)) for layer, tokens in _largest_first(ledger.layers)],
-        advice=advise(ledger, thresholds, opened.workspace.settings.micro, name_of=name_of),
+        verdict=verdict_lines(verdict_of(opened, cost, name_of)),
         cost=cost,
         timeline=timeline(cost, trigger) if cost.history.calls else None,
         name_of=name_of,

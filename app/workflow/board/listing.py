@@ -44,7 +44,7 @@ class SessionSummary(Struct, frozen=True):
     held: bool = False  # a compaction waits for the person
 
 
-class Glance(Struct, frozen=True):
+class Ending(Struct, frozen=True):
     """The end of a session."""
 
     session: Session  # with no items, and no call but the last: what its thresholds are worked out from
@@ -53,10 +53,10 @@ class Glance(Struct, frozen=True):
     is_empty: bool
 
 
-def glance_at(snapshot: Snapshot) -> Glance:
+def ending_of(snapshot: Snapshot) -> Ending:
     session, ledger = snapshot.session, snapshot.ledger
     bare = replace(session, items=(), calls=session.calls[-1:], prefix_parts=(), evicted=frozenset(), problems=())
-    return Glance(replace(bare, title=title_of(session)), ledger.total, ledger.measured, not session.items)
+    return Ending(replace(bare, title=title_of(session)), ledger.total, ledger.measured, not session.items)
 
 
 def title_of(session: Session) -> str:
@@ -65,12 +65,12 @@ def title_of(session: Session) -> str:
     return session.title or one_line(next(said, "") or Path(session.cwd).name or session.id, 100)
 
 
-def _read_glance(opened: OpenSession) -> Glance:
+def _read_ending(opened: OpenSession) -> Ending:
     snapshot = opened.glance()
-    return glance_at(snapshot if snapshot.session.title else opened.refresh())
+    return ending_of(snapshot if snapshot.session.title else opened.refresh())
 
 
-GLANCE = Study("glance", Glance, _read_glance, reads_all=False)
+ENDING = Study("ending", Ending, _read_ending, reads_all=False)
 
 
 class Surroundings:
@@ -107,8 +107,8 @@ class Surroundings:
         mailbox = self._mailbox(found)
         return mailbox.thresholds(worked_out, settings) if mailbox else worked_out
 
-    def summary(self, found: Discovered, glance: Glance, thresholds: Thresholds | None = None) -> SessionSummary:
-        session = glance.session
+    def summary(self, found: Discovered, ending: Ending, thresholds: Thresholds | None = None) -> SessionSummary:
+        session = ending.session
         thresholds = thresholds or self.thresholds(found, session)
         return SessionSummary(
             id=session.id,
@@ -117,10 +117,10 @@ class Surroundings:
             cwd=session.cwd,
             model=session.model,
             modified=found.modified,
-            context_tokens=glance.total,
-            measured=glance.measured,
+            context_tokens=ending.total,
+            measured=ending.measured,
             window=thresholds.window,
-            state=thresholds.state(glance.total),
+            state=thresholds.state(ending.total),
             live=self.is_live(found) or session.id in self._running,
             this_project=session.cwd == self._here,
             agent=found.ref.agent,
@@ -139,10 +139,10 @@ def list_sessions(
 ) -> Generator[SessionSummary, None, None]:
     """In the order given, less the files that hold no conversation."""
     surroundings = Surroundings(workspace)
-    with closing(gather(workspace, GLANCE, found, progress)) as glances:
-        for session, glance in glances:
-            if glance and not glance.is_empty:
-                yield surroundings.summary(session, glance)
+    with closing(gather(workspace, ENDING, found, progress)) as endings:
+        for session, ending in endings:
+            if ending and not ending.is_empty:
+                yield surroundings.summary(session, ending)
 
 
 def by_relevance(session: SessionSummary) -> tuple[bool, float]:

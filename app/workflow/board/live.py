@@ -21,7 +21,7 @@ from ctxvet.workflow.sessions.open_session import OpenSession
 from ctxvet.workflow.workspace import Workspace
 
 from .course import Course, course_of
-from .listing import Surroundings, glance_at
+from .listing import Surroundings, ending_of
 from .rows import BoardRow
 
 LOOK_SECONDS = 0.1
@@ -43,9 +43,9 @@ class _Followed:
     def read(self, surroundings: Surroundings) -> None:
         snapshot = self._opened.refresh()
         self._course = course_of(self._opened.history() if self._course else resumed_history(self._opened))
-        summary = surroundings.summary(self.found, glance_at(snapshot), snapshot.thresholds)
-        gravity = sum(snapshot.ledger.total >= line for line in snapshot.thresholds.by_name().values())
-        row = BoardRow(summary, self._course, snapshot.calls_left, surroundings.hold(self.found), gravity)
+        summary = surroundings.summary(self.found, ending_of(snapshot), snapshot.thresholds)
+        lines_passed = sum(snapshot.ledger.total >= line for line in snapshot.thresholds.by_name().values())
+        row = BoardRow(summary, self._course, snapshot.calls_left, surroundings.hold(self.found), lines_passed)
         self.row = row if snapshot.session.items else None
 
     def note_hold(self, surroundings: Surroundings) -> None:

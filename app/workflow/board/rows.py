@@ -15,4 +15,4 @@ class BoardRow(Struct, frozen=True):
     course: Course | None = None  # None until the whole session has been read
     calls_left: int | None = None
     hold: Hold | None = None
-    gravity: int = 0  # how many of its thresholds it has passed
+    lines_passed: int = 0  # how many of its thresholds it has passed

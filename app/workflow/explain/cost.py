@@ -4,19 +4,26 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from msgspec import Struct, field
+from msgspec.structs import replace
 
 from ctxvet.ledger.attribution import account, apportion
-from ctxvet.ledger.cache import MissKind, misses
+from ctxvet.ledger.cache import Miss, MissKind, misses
 from ctxvet.ledger.entries import Ledger
-from ctxvet.ledger.sources import Source, SourceKind
+from ctxvet.ledger.sources import IDENTIFIER, Source, SourceKind
 from ctxvet.ledger.spending import Spend, Turn, layers_by_call, sent_calls, spend_by_entry, spend_by_source, turns
 from ctxvet.session.context import Call, History, Session
-from ctxvet.session.items import Item, Layer
+from ctxvet.session.items import Item, Kind, Layer
 from ctxvet.store.prices import cost_of, prices_of
 from ctxvet.transcripts.transcript import Progress
+from ctxvet.workflow.index.gather import forget_deleted
 from ctxvet.workflow.index.growth import ContextStudy, EndedContexts, is_long, keep, recalled, resumed_history
+from ctxvet.workflow.recall.numbering import call_at
+from ctxvet.workflow.sessions.lookup import discover
 from ctxvet.workflow.sessions.open_session import OpenSession
-from ctxvet.workflow.workspace import Workspace
+
+from .expenses import Account, Booking, Example, Expense, Expenses, bookings_in, context_bookings, summed
+
+Bill = Mapping[str, Spend]  # what each call that counts cost, by its id
 
 REWOUND = Source(Layer.UNEXPLAINED, SourceKind.OTHER, "rewound_calls")
 
@@ -43,18 +50,15 @@ class SubagentCost(Struct, frozen=True):
 
     @property
     def source(self) -> Source:
-        return subagent_source(self.title)
+        return Source(Layer.TOOL_RESULTS, SourceKind.SUBAGENT, self.title)
 
 
-class MissCost(Struct, frozen=True):
+class MissCost(Miss, frozen=True):
     """A cache miss, and what it cost beyond a hit."""
 
-    call: int
-    tokens: int
-    cause: str
-    recorded: bool  # the API gave the cause; else it is the likely one
-    cost: float | None
-    kind: MissKind
+    call: int = 0
+    cost: float | None = None
+    after: str = ""  # the tool that the call before it used
 
 
 class ContextCost(Struct, frozen=True):
@@ -63,6 +67,8 @@ class ContextCost(Struct, frozen=True):
     sources: list[tuple[Source, Spend]]
     turns: list[Turn]
     layers: dict[str, tuple[int, ...]]  # by call id, in the order of `Layer`
+    expenses: Expenses
+    tools_before_misses: dict[str, str]
 
 
 class SessionCost(Struct, frozen=True):
@@ -77,6 +83,7 @@ class SessionCost(Struct, frozen=True):
     subagents: list[SubagentCost]
     misses: list[MissCost]
     unpriced_calls: int
+    expenses: Expenses
 
     @property
     def lacks_output(self) -> bool:
@@ -109,70 +116,114 @@ class CostMeter:
         if cost is None:
             cost = self._with(live, resumed_history(opened, progress))
             keep(opened, "cost", cost, stamp)
-            _forget_deleted(opened.workspace)
+            forget_deleted(opened.workspace, discover(opened.workspace))
         return cost
 
     def _with(self, live: Ledger, history: History) -> SessionCost:
-        prices = {call.id: spend_of(call) for call in history.calls}
-        contexts = [*self._ended.leading_to(live.session, history, prices), context_cost(live, prices)]
-        return session_cost(history, contexts, prices)
+        bill = {call.id: spend_of(call) for call in history.calls}
+        ended = self._ended.leading_to(live.session, history, bill)
+        return _session_cost(history, [*ended, context_cost(self._opened, live, bill)], bill)
 
 
-def _forget_deleted(workspace: Workspace) -> None:
-    from ctxvet.workflow.index.gather import forget_deleted
-    from ctxvet.workflow.sessions.lookup import discover
-
-    forget_deleted(workspace, discover(workspace))
-
-
-def _cost_of_ended(opened: OpenSession, context: Session, prices: Mapping[str, Spend]) -> ContextCost:
-    return context_cost(account(context), prices)
+def live_cost(opened: OpenSession) -> SessionCost:
+    """Returns the cost since the last compaction, for which nothing more is read. Calls are numbered from there."""
+    live = opened.snapshot.ledger
+    bill = {call.id: spend_of(call) for call in live.session.calls}
+    return _session_cost(History(live.session.calls), [context_cost(opened, live, bill)], bill)
 
 
-def subagent_source(title: str) -> Source:
-    return Source(Layer.TOOL_RESULTS, SourceKind.SUBAGENT, title)
+def _cost_of_ended(opened: OpenSession, context: Session, bill: Bill) -> ContextCost:
+    return context_cost(opened, account(context), bill)
+
+
+def every_call(history: History) -> list[Call]:
+    return [*history.calls, *(call for subagent in history.subagents for call in subagent.calls)]
 
 
 def spend_of(call: Call) -> Spend:
-    """No dollars for a model without a list price."""
+    """A call to a model without a price has no dollars."""
     if (cost := cost_of(call)) is None:
         return Spend(carried_tokens=call.input)
     return Spend(cost.cache_read, cost.uncached + cost.cache_write, cost.output + cost.web_searches, call.input)
 
 
-def context_cost(ledger: Ledger, prices: Mapping[str, Spend]) -> ContextCost:
-    sent = [one for one in sent_calls(ledger) if one.call.id in prices and ledger.total]
-    spends = spend_by_entry(ledger.entries, sent, prices)
+def context_cost(opened: OpenSession, ledger: Ledger, bill: Bill) -> ContextCost:
+    sent = [one for one in sent_calls(ledger) if one.call.id in bill and ledger.total]
+    spends = spend_by_entry(ledger.entries, sent, bill)
     layers = zip((one.call.id for one in sent), layers_by_call(ledger.entries, sent), strict=True)
-    return ContextCost(list(spend_by_source(ledger, spends).items()), turns(ledger.entries, sent), dict(layers))
-
-
-def session_cost(history: History, contexts: Sequence[ContextCost], prices: Mapping[str, Spend]) -> SessionCost:
-    """`contexts` are oldest first."""
-    layers = {id: sizes for context in contexts for id, sizes in context.layers.items()}
-    subagents = _subagents(history)
-    sources = _sources(contexts, subagents, (price for id, price in prices.items() if id not in layers))
-    costs = [prices[call.id].cost if prices_of(call) else None for call in history.calls]
-    return SessionCost(
-        history,
-        _sum(sources.values()),
-        costs,
-        [_by_layer(layers.get(call.id, ())) for call in history.calls],
-        sources,
-        _prompts(history, contexts, prices, subagents),
-        subagents,
-        miss_costs(history),
-        costs.count(None) + sum(not prices_of(call) for one in history.subagents for call in one.calls),
+    return ContextCost(
+        sources=list(spend_by_source(ledger, spends).items()),
+        turns=turns(ledger.entries, sent),
+        layers=dict(layers),
+        expenses=summed(context_bookings(opened, ledger, sent, spends)),
+        tools_before_misses=tools_before_misses(ledger.session),
     )
 
 
-def miss_costs(history: History) -> list[MissCost]:
-    calls = history.calls
-    found = misses(calls, {before for before, _ in history.compactions})
-    return [
-        MissCost(index + 1, miss.tokens, miss.cause, miss.recorded, _extra_cost(calls[index], miss.tokens), miss.kind)
-        for index, miss in found.items()
-    ]
+def _session_cost(history: History, contexts: Sequence[ContextCost], bill: Bill) -> SessionCost:
+    """`contexts` are oldest first."""
+    layers = {id: sizes for context in contexts for id, sizes in context.layers.items()}
+    subagents = subagent_costs(history)
+    sources = source_costs(contexts, subagents, bill)
+    costs = [bill[call.id].cost if prices_of(call) else None for call in history.calls]
+    missed = miss_costs(history, *(context.tools_before_misses for context in contexts))
+    return SessionCost(
+        history=history,
+        total=_sum(sources.values()),
+        call_costs=costs,
+        call_layers=[_by_layer(layers.get(call.id, ())) for call in history.calls],
+        sources=sources,
+        prompts=_prompts(history, contexts, bill, subagents),
+        subagents=subagents,
+        misses=missed,
+        unpriced_calls=sum(not prices_of(call) for call in every_call(history)),
+        expenses=summed(session_bookings(history, contexts, missed)),
+    )
+
+
+def session_bookings(
+    history: History, contexts: Iterable[ContextCost], missed: Iterable[MissCost]
+) -> Iterator[Booking]:
+    """Yields the expenses of all contexts and of the cache misses. Their examples name calls by number."""
+    for context in contexts:
+        for kind, name, expense in bookings_in(context.expenses):
+            yield kind, name, numbered(expense, history)
+    for miss in missed:
+        expense = Expense(miss.cost or 0, miss.tokens, 1, miss.tokens, Example(miss.tokens, miss.call))
+        yield Account.MISS, miss.kind, expense
+        if miss.after:
+            yield Account.MISS_AFTER, f"{miss.kind} {miss.after}", expense
+        elif miss.kind is MissKind.EXPIRED:
+            yield Account.PAUSE, "", expense
+
+
+def numbered(expense: Expense, history: History) -> Expense:
+    """Returns it with the number of its example's call in place of a position."""
+    if expense.example is None:
+        return expense
+    call = min(call_at(history, expense.example.call), len(history.calls))
+    return replace(expense, example=replace(expense.example, call=call))
+
+
+def tools_before_misses(context: Session) -> dict[str, str]:
+    """Returns, by the id of each call that missed the cache, the last tool that the call before it used."""
+    calls = context.calls
+    tools = {item.reply: item.tool.name for item in context.items if item.kind is Kind.TOOL_USE}
+    before = {calls[index].id: tools.get(calls[index - 1].id, "") for index in misses(calls)}
+    return {id: tool for id, tool in before.items() if IDENTIFIER.fullmatch(tool)}
+
+
+def miss_costs(history: History, *tools_before: dict[str, str]) -> list[MissCost]:
+    """`tools_before` are what `tools_before_misses` gives for any of the history's contexts."""
+    tools = {id: tool for context in tools_before for id, tool in context.items()}
+    found = []
+    for index, miss in misses(history.calls, {before for before, _ in history.compactions}).items():
+        call = history.calls[index]
+        tool = "" if miss.kind is MissKind.COMPACTION else tools.get(call.id, "")
+        cause = f"{miss.cause}, right after a call of {tool}" if tool else miss.cause
+        cost = _extra_cost(call, miss.tokens)
+        found.append(MissCost(miss.tokens, cause, miss.recorded, miss.kind, index + 1, cost, tool))
+    return found
 
 
 def _extra_cost(call: Call, missed: int) -> float | None:
@@ -183,7 +234,7 @@ def _extra_cost(call: Call, missed: int) -> float | None:
     return max((cost.uncached + cost.cache_write) * share - missed * prices.at(call.input).cache_read / 1e6, 0)
 
 
-def _subagents(history: History) -> list[SubagentCost]:
+def subagent_costs(history: History) -> list[SubagentCost]:
     return [
         SubagentCost(one.title or one.id, one.tool_use_id, len(one.calls), _sum(map(spend_of, one.calls)))
         for one in history.subagents
@@ -191,23 +242,22 @@ def _subagents(history: History) -> list[SubagentCost]:
     ]
 
 
-def _sources(
-    contexts: Sequence[ContextCost], subagents: Sequence[SubagentCost], rewound: Iterable[Spend]
-) -> dict[Source, Spend]:
+def source_costs(contexts: Sequence[ContextCost], subagents: Sequence[SubagentCost], bill: Bill) -> dict[Source, Spend]:
+    """Returns the sources, the dearest first. They sum to the bill and the subagents."""
+    held = {id for context in contexts for id in context.layers}
     sources: dict[Source, Spend] = defaultdict(Spend)
     for context in contexts:
         for source, spend in context.sources:
             sources[source].add(spend)
     for subagent in subagents:
         sources[subagent.source].add(subagent.spend)
-    for spend in rewound:
-        sources[REWOUND].add(spend)
+    sources[REWOUND].add(_sum(spend for id, spend in bill.items() if id not in held))
     used = [(source, spend) for source, spend in sources.items() if spend.cost or spend.carried_tokens]
     return dict(sorted(used, key=lambda pair: (-pair[1].cost, -pair[1].carried_tokens)))
 
 
 def _prompts(
-    history: History, contexts: Sequence[ContextCost], prices: Mapping[str, Spend], subagents: Sequence[SubagentCost]
+    history: History, contexts: Sequence[ContextCost], bill: Bill, subagents: Sequence[SubagentCost]
 ) -> list[PromptCost]:
     numbers = {call.id: number for number, call in enumerate(history.calls, 1)}
     unclaimed = {subagent.tool_use_id: subagent.spend for subagent in subagents}
@@ -221,7 +271,7 @@ def _prompts(
         prompt.tools = dict(Counter(prompt.tools) + Counter(turn.tools))
         prompt.calls += len(turn.calls)
         prompt.tokens += turn.tokens
-        prompt.spend.add(_sum(prices[id] for id in turn.calls))
+        prompt.spend.add(_sum(bill[id] for id in turn.calls))
         prompt.spend.add(_sum(unclaimed.pop(id) for id in turn.subagents if id in unclaimed))
     return prompts if prompts[0].calls else prompts[1:]
 

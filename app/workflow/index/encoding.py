@@ -41,9 +41,9 @@ def digest(value: object) -> str:
 
 
 def edition(workspace: Workspace) -> str:
-    """Differs once the code, a price, the time zone or the model to assume does. An upgrade needs no migration."""
+    """Differs once the code, the time zone or a setting that the figures rest on does."""
     settings = workspace.settings
-    given = encode((settings.window.model, settings.prices, time.tzname, time.timezone))
+    given = encode((settings.window, settings.micro, settings.prices, time.tzname, time.timezone))
     return f"{_code_checksum():x} {zlib.crc32(given):x}"
 
 

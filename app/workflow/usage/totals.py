@@ -1,187 +1,175 @@
 """Sums the tallies of many sessions. A call that several of them hold counts once."""
 
 import time
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import closing
+from functools import cached_property
+from math import inf
 from pathlib import Path
 
-from msgspec import Struct, field
+from msgspec import Struct
+from msgspec.structs import replace
 
 from ctxvet.agents.agent import Discovered
-from ctxvet.ledger.cache import MissKind
 from ctxvet.ledger.sources import Source, SourceKind
 from ctxvet.session.items import Layer
 from ctxvet.session.reference import SessionRef
-from ctxvet.workflow.board.listing import GLANCE
-from ctxvet.workflow.index.gather import Progress, forget_deleted, gather
+from ctxvet.workflow.board.listing import ENDING
+from ctxvet.workflow.explain.expenses import Account, Expense, bookings_in
+from ctxvet.workflow.explain.findings import SessionName, Total, Verdict, findings_in, unused_findings
+from ctxvet.workflow.index.gather import Progress, Study, forget_deleted, gather
 from ctxvet.workflow.sessions.lookup import discover
 from ctxvet.workflow.workspace import Workspace
 
-from .tally import PART_TALLY, TALLY, LeftOut, Tally, Use
+from .tally import Counted, Tally, read_tally
 
 _HOUR, _DAY = 3600, 86_400
-_MEMORY_FILES = f"{Layer.MEMORY} {SourceKind.MEMORY_FILE} "
-_LAYERS, _KINDS = {layer.value: layer for layer in Layer}, {kind.value: kind for kind in SourceKind}
 
 
 class Scope(Struct, frozen=True):
-    """Which calls count."""
+    """Which calls count. Times are epoch seconds."""
 
     everywhere: bool = False  # or else this project's
-    days: int | None = None  # None: all that the agents still have
+    since: float = 0
+    until: float = inf
 
-    @property
-    def since(self) -> float:
-        """On the hour, so that a session that it cuts through is not read again on every run."""
-        return (time.time() - self.days * _DAY) // _HOUR * _HOUR if self.days else 0
+    def last_days(self, days: int | None) -> "Scope":
+        """It begins on the hour, so that a session that it cuts through is not read again on every run."""
+        return replace(self, since=(time.time() - days * _DAY) // _HOUR * _HOUR if days else 0)
 
-
-class Seen(Struct, frozen=True, gc=False):
-    """A session that counts."""
-
-    ref: SessionRef
-    id: str
-    title: str
-    cwd: str
-
-
-class Total(Struct, gc=False):
-    """What something cost in all sessions, and the session in which it cost the most."""
-
-    cost: float = 0
-    carried_tokens: float = 0
-    count: int = 0
-    tokens: int = 0
-    sessions: int = 0
-    dearest: Use = field(default_factory=Use)
-    seen_in: Seen | None = None
-
-    def add(self, use: Use, session: Seen) -> None:
-        self.cost += use.cost
-        self.carried_tokens += use.carried_tokens
-        self.count += use.count
-        self.tokens += use.tokens
-        self.sessions += 1
-        dearest = self.dearest
-        if use.cost > dearest.cost or (not dearest.cost and use.carried_tokens >= dearest.carried_tokens):
-            self.dearest, self.seen_in = use, session
+    def previous(self) -> "Scope":
+        """Returns as long a period, which ends where this one begins."""
+        return replace(self, since=2 * self.since - time.time(), until=self.since)
 
 
 class Usage:
-    """The sums over a scope. The sources sum to the cost."""
+    """The sums over a scope."""
 
     def __init__(self, scope: Scope) -> None:
         self.scope = scope
-        self.sessions = self.unreadable = 0
-        self.calls = self.unpriced_calls = self.subagent_calls = self.compactions = 0
+        self.sessions = self.unreadable = self.calls = self.unpriced_calls = self.compactions = 0
+        self.saved = 0.0
         self.lacks_output = False
-        self.sources: dict[Source, Total] = {}  # the dearest first
-        self.floods: dict[Source, Total] = {}  # of those, the large tool calls and results alone
-        self.prefix, self.fetched_again = Total(), Total()
-        self._prefix_sizes: list[tuple[float, int]] = []  # at the first call of each session
-        self.misses: dict[MissKind, Total] = defaultdict(Total)
-        self.used_skills: set[str] = set()
-        self.used_servers: set[str] = set()
-        self.memory_files: dict[str, list[tuple[float, Use, Seen]]] = defaultdict(list)  # by name, in each session
-        self.cost = self.carried_tokens = 0.0
-        self._by_key: dict[str, Total] = defaultdict(Total)
-        self._floods_by_key: dict[str, Total] = defaultdict(Total)
+        self.totals: dict[Account, dict[str, Total]] = defaultdict(lambda: defaultdict(Total))
+        self._sources: dict[str, Total] = defaultdict(Total)
+        self._prefix_sizes: dict[str, list[int]] = defaultdict(list)
+        self._used: set[str] = set()
 
     def add(self, ref: SessionRef, tally: Tally) -> None:
-        session = Seen(ref, tally.id, tally.title, tally.cwd)
+        session = SessionName(ref, tally.id, tally.title, tally.cwd)
         self.sessions += 1
         self.calls += tally.calls
         self.unpriced_calls += tally.unpriced_calls
-        self.subagent_calls += tally.subagent_calls
         self.compactions += tally.compactions
+        self.saved += tally.saved
         self.lacks_output |= tally.lacks_output
-        self.used_skills |= tally.used_skills
-        self.used_servers |= tally.used_servers
-        self.prefix.add(tally.prefix, session)
-        for key, use in tally.sources.items():
-            self._by_key[key].add(use, session)
-            if key.startswith(_MEMORY_FILES):
-                self.memory_files[key.removeprefix(_MEMORY_FILES)].append((tally.last_time, use, session))
-        for key, use in tally.floods.items():
-            self._floods_by_key[key].add(use, session)
-        if tally.first_prefix and all(tally.first_prefix):
-            self._prefix_sizes.append(tally.first_prefix)
-        if tally.fetched_again.count:
-            self.fetched_again.add(tally.fetched_again, session)
-        for kind, use in tally.misses.items():
-            self.misses[kind].add(use, session)
+        self._used |= tally.used
+        for key, figures in tally.sources.items():
+            self._sources[key].add(Expense(*figures), session)
+        for account, name, expense in bookings_in(tally.expenses):
+            self.totals[account][name].add(expense, session)
+        if tally.first_prefix and tally.first_prefix[0]:
+            day, size = tally.first_prefix
+            self._prefix_sizes[day].append(size)
+
+    @cached_property
+    def cost(self) -> float:
+        return sum(total.cost for total in self.totals[Account.PROJECT].values())
+
+    @cached_property
+    def carried_tokens(self) -> float:
+        return sum(total.carried_tokens for total in self.totals[Account.PROJECT].values())
+
+    @property
+    def cost_per_call(self) -> float:
+        return self.cost / max(self.calls - self.unpriced_calls, 1)
+
+    @property
+    def cost_per_session(self) -> float:
+        return self.cost / max(self.sessions, 1)
+
+    @property
+    def tokens_per_call(self) -> float:
+        return self.carried_tokens / max(self.calls, 1)
+
+    def tools_before(self, miss_kind: str) -> dict[str, int]:
+        """Returns how many cache misses of a kind came right after each tool, the commonest first."""
+        keys = ((key.split(), total.count) for key, total in self.totals[Account.MISS_AFTER].items())
+        return dict(Counter({tool: count for (kind, tool), count in keys if kind == miss_kind}).most_common())
+
+    @cached_property
+    def sources(self) -> dict[Source, Total]:
+        """The dearest come first."""
+        return {_source(key): total for key, total in dearest_first(self._sources)}
 
     @property
     def prefix_by_day(self) -> dict[str, int]:
         """The median size at a session's first call, by local date."""
-        days: dict[str, list[int]] = defaultdict(list)
-        for moment, tokens in sorted(self._prefix_sizes):
-            days[time.strftime("%Y-%m-%d", time.localtime(moment))].append(tokens)
-        return {day: median_size(sizes) for day, sizes in days.items()}
+        return {day: sorted(sizes)[(len(sizes) - 1) // 2] for day, sizes in sorted(self._prefix_sizes.items())}
 
-    def finish(self) -> None:
-        ranked = sorted(self._by_key.items(), key=lambda pair: (-pair[1].cost, -pair[1].carried_tokens))
-        self.sources = {_source(key): total for key, total in ranked}
-        self.floods = {_source(key): total for key, total in self._floods_by_key.items()}
-        self.cost = sum(total.cost for total in self.sources.values())
-        self.carried_tokens = sum(total.carried_tokens for total in self.sources.values())
+    def verdict(self, workspace: Workspace) -> Verdict:
+        unused = unused_findings(workspace, self.sources, self._used, self.scope.everywhere)
+        found = [*findings_in(self.totals), *unused]
+        return Verdict.of(self.cost, self.carried_tokens, self.saved, found)
+
+
+def dearest_first(totals: dict[str, Total]) -> list[tuple[str, Total]]:
+    return sorted(totals.items(), key=lambda pair: (-pair[1].cost, -pair[1].carried_tokens))
 
 
 def measure_usage(workspace: Workspace, scope: Scope, progress: Progress | None = None) -> Usage:
-    usage, since = Usage(scope), scope.since
+    usage = Usage(scope)
     found = discover(workspace)
     forget_deleted(workspace, found)
-    found = [session for session in found if session.modified >= since]
+    found = [session for session in found if session.modified >= scope.since]
     if not scope.everywhere:
         found = list(_of_this_project(workspace, found, progress))
     # A copied call is booked to the session that came to rest first, which is mostly the original.
     found.sort(key=lambda session: (session.subagent, session.modified, session.id))
-    in_part = _add_whole_sessions(workspace, usage, found, since, progress)
+    in_part = _add_whole_sessions(workspace, usage, found, progress)
+    # The index holds one result of a kind for a session, and a period and the one before it may cut the same one.
+    study: Study[Tally] = Study("usage in part" if scope.until == inf else "usage before", Tally, read_tally)
     partly = [session for session in found if session.ref in in_part] if in_part else []
-    for session, tally in gather(workspace, PART_TALLY, partly, progress, in_part):
+    for session, tally in gather(workspace, study, partly, progress, in_part):
         usage.unreadable += tally is None
         if tally and tally.calls:
             usage.add(session.ref, tally)
-    usage.finish()
     return usage
 
 
 def _of_this_project(workspace: Workspace, found: list[Discovered], progress: Progress | None) -> Iterator[Discovered]:
     here = str(Path.cwd())
-    for session, glance in gather(workspace, GLANCE, found, progress):
-        if glance and glance.session.cwd == here:
+    for session, ending in gather(workspace, ENDING, found, progress):
+        if ending and ending.session.cwd == here:
             yield session
 
 
 def _add_whole_sessions(
-    workspace: Workspace, usage: Usage, found: Sequence[Discovered], since: float, progress: Progress | None
-) -> dict[SessionRef, LeftOut]:
+    workspace: Workspace, usage: Usage, found: Sequence[Discovered], progress: Progress | None
+) -> dict[SessionRef, Counted]:
     """Returns the sessions of which only some calls count."""
-    counted: set[int] = set()
+    period = Counted(usage.scope.since, usage.scope.until)
+    seen: set[int] = set()
     in_part = {}
-    with closing(gather(workspace, TALLY, found, progress)) as tallies:
+    with closing(gather(workspace, Study[Tally]("usage", Tally, read_tally), found, progress)) as tallies:
         for session, tally in tallies:
             usage.unreadable += tally is None
-            if not tally or 0 < tally.last_time < since:
+            if not tally or 0 < tally.last_time < period.since or tally.first_time >= period.until:
                 continue
-            keys = set(tally.keys)
-            copies, before = keys & counted, since if 0 < tally.first_time < since else 0
-            counted |= keys
+            keys = tally.keys
+            copies = keys & seen
+            seen |= keys
             if len(copies) == len(keys):
                 continue
-            if copies or before:
-                in_part[session.ref] = LeftOut(before, tuple(sorted(copies)))
+            is_within = period.covers(tally.first_time) and period.covers(tally.last_time)
+            if copies or not is_within:
+                in_part[session.ref] = replace(Counted() if is_within else period, copies=tuple(sorted(copies)))
             else:
                 usage.add(session.ref, tally)
     return in_part
 
 
-def median_size(sizes: Sequence[int]) -> int:
-    """The lower one. Importing `statistics` would take longer than all the sums."""
-    return sorted(sizes)[(len(sizes) - 1) // 2]
-
-
 def _source(key: str) -> Source:
     layer, kind, name = key.split(" ", 2)
-    return Source(_LAYERS[layer], _KINDS[kind], name)
+    return Source(Layer(layer), SourceKind(kind), name)

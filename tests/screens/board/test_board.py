@@ -108,9 +108,9 @@ async def test_a_finding_can_be_copied_and_opened_at_its_call(projects):
     session.reads(3)
     session.write(projects)
     async with board((80, 24)) as app:
-        await app.press("ctrl+u", until="`pytest` prints a lot")
+        await app.press("ctrl+u", until="`pytest` printed long test logs")
         await app.press("y")
-        assert "Fix: make it print less" in app.app.clipboard
+        assert app.app.clipboard.startswith("Send the output of `pytest` to a file.")
         await app.press("enter")
         await app.until(lambda: isinstance(app.app.screen, InspectorScreen))
         await app.until(lambda: (entry := app.app.screen.entry) and entry.item.tool.program == "pytest")

@@ -83,7 +83,9 @@ def test_servers_and_skills_that_no_session_used_are_named(projects, found, cli)
         session = started(number)
         names = [f"mcp__{server}__tool{index}" for server in ("idle", "busy") for index in range(30)]
         attach(session, "\n".join(names), type="deferred_tools_delta", addedNames=names)
-        listing = "\n".join(f"- {name}: {filler(1) * 30}" for name in ("kit:deploy", "paint"))
+        listing = "\n".join(
+            f"- {name}: {filler(1) * 30}" for name in ("kit:deploy", "kit:idle", "update-config", "paint")
+        )
         attach(session, listing, type="skill_listing", content=listing)
         session.user("Ship it.")
         session.reads(2)
@@ -94,7 +96,11 @@ def test_servers_and_skills_that_no_session_used_are_named(projects, found, cli)
         session.write(projects)
     (server,), (skills,) = found("unused_mcp_server"), found("unused_skills")
     assert (server["name"], server["sessions"], skills["name"]) == ("idle", 2, "paint")
-    assert "claude mcp remove idle" in server["fix"]
+    assert server["paste"] == skills["paste"]
+    assert json.loads(server["paste"]) == {
+        "deniedMcpServers": [{"serverName": "idle"}],
+        "skillOverrides": {"paint": "user-invocable-only"},
+    }
     for command in re.findall(r"see ctxvet (.*)", cli("usage", "--all").stdout):
         cli(*command.split())
 
@@ -119,7 +125,7 @@ def test_what_only_a_subagent_used_is_not_called_unused(projects, found):
     assert [one["name"] for one in found("unused_mcp_server") + found("unused_skills")] == ["idle", "paint"]
 
 
-def test_a_memory_file_that_grew_costs_only_its_growth(projects, found, cli_json):
+def test_a_large_memory_file_is_named_with_its_size(projects, found, cli_json):
     for number, lines in ((1, 100), (2, 400)):
         session = started(number, days_ago=5 - number)
         text = filler(lines)
@@ -127,11 +133,11 @@ def test_a_memory_file_that_grew_costs_only_its_growth(projects, found, cli_json
         session.user("Go.")
         session.reads(2)
         session.write(projects)
-    usage, (grown,) = cli_json("usage", "--all"), found("memory_file_grew")
+    usage, (grown,) = cli_json("usage", "--all"), found("heavy_source")
     whole = next(source for source in usage["sources"] if source["kind"] == "memory_file")
-    assert grown["title"].startswith("CLAUDE.md grew from")
+    assert grown["title"].startswith("CLAUDE.md adds ")
     assert grown["evidence"]["session"] == session.id
-    assert 0.5 < grown["cost_usd"] / whole["cost_usd"] < 0.7
+    assert grown["cost_usd"] == pytest.approx(whole["cost_usd"])
     first, last = usage["prefix"]["tokens_by_day"].values()
     assert last - first > 2000
 
@@ -150,16 +156,18 @@ def test_only_large_outputs_make_a_flood(projects, found, cli_json):
     assert costs == sorted(costs, reverse=True)
 
 
-def test_what_a_compaction_and_a_pause_cost(projects, found):
+def test_what_a_compaction_and_a_pause_cost(projects, found, cli_json):
     session = started(1, days_ago=1)
     session.user("Read on.")
     session.tool("Read", filler(300), file_path="/home/dev/app/a.py")
     session.compact("A file was read.")
     for name in "ab":
         session.tool("Read", filler(300), file_path=f"/home/dev/app/{name}.py")
+    session.reply("Both are read.")
+    session.user("Go on.")
     session.clock, session.cached = session.clock + timedelta(hours=2), 0
     session.reply("Done.")
     session.write(projects)
-    (again,), (miss,) = found("fetched_again"), found("cache_misses")
-    assert (again["detail"].startswith("1 tool call "), again["evidence"]["call"]) == (True, 3)
-    assert (miss["name"], miss["evidence"]["call"]) == ("expired", 4)
+    (miss,) = found("cache_misses")
+    assert cli_json("usage", "--all")["fetched_again"]["count"] == 1
+    assert (miss["name"], miss["evidence"]["call"]) == ("expired", 5)

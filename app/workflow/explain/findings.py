@@ -1,0 +1,270 @@
+"""What is worth changing in one session or in many. A finding has a cause from the records, and a fix to paste."""
+
+import json
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping, Set
+from enum import StrEnum
+from typing import Literal
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from ctxvet.ledger.sources import Source, SourceKind, source_name
+from ctxvet.session.items import Layer
+from ctxvet.session.reference import SessionRef
+from ctxvet.store.shell import command_line
+from ctxvet.text import one_line, plural, short
+from ctxvet.workflow.workspace import Workspace
+
+from .expenses import LARGE_OUTPUT, Account, Example, Expense
+
+Action = Literal["fold", "clear", "checkpoint", "copy"]
+
+_LISTED_SHARE = 0.005  # of the cost, or of the tokens sent where no price is known
+_LEADING_SHARE, _LEADING_DOLLARS = 0.02, 0.10
+_MOST_LEADING = 2
+_MOST_NAMED = 6
+_HEAVY_MEMORY = 2000  # tokens
+_INSTALL = "ctxvet gate install"
+
+
+class FindingKind(StrEnum):
+    """What a finding is about. The last two are of a session's present context, and have no cost yet."""
+
+    LONG_CONTEXTS = "long_contexts"
+    CACHE_MISSES = "cache_misses"
+    FLOOD = "flood"
+    HEAVY_SOURCE = "heavy_source"
+    UNUSED_SERVERS = "unused_mcp_server"
+    UNUSED_SKILLS = "unused_skills"
+    OVERSIZED_RESULT = "oversized_result"
+    SOFT_THRESHOLD = "soft_threshold"
+
+
+_ALWAYS_LISTED = (
+    FindingKind.UNUSED_SERVERS,
+    FindingKind.UNUSED_SKILLS,
+    FindingKind.OVERSIZED_RESULT,
+    FindingKind.SOFT_THRESHOLD,
+)
+
+
+class SessionName(Struct, frozen=True, gc=False):
+    """All that a finding says of a session."""
+
+    ref: SessionRef
+    id: str
+    title: str
+    cwd: str
+
+
+class Total(Struct, gc=False):
+    """An expense over many sessions, and the session in which it was the largest."""
+
+    cost: float = 0
+    carried_tokens: float = 0
+    count: int = 0
+    tokens: int = 0
+    sessions: int = 0
+    dearest: Expense | None = None
+    session: SessionName | None = None
+
+    def add(self, expense: Expense, session: SessionName) -> None:
+        self.cost += expense.cost
+        self.carried_tokens += expense.carried_tokens
+        self.count += expense.count
+        self.tokens += expense.tokens
+        self.sessions += 1
+        best = self.dearest
+        if not best or expense.cost > best.cost or (not best.cost and expense.carried_tokens > best.carried_tokens):
+            self.dearest, self.session = expense, session
+
+    @property
+    def example(self) -> Example:
+        return (self.dearest and self.dearest.example) or Example(0, 0)
+
+
+class Finding(Struct, frozen=True, kw_only=True):
+    """One thing to change."""
+
+    kind: FindingKind
+    name: str = ""
+    title: str
+    detail: str
+    fix: str  # what to do with `paste`
+    paste: str
+    total: Total
+    action: Action = "copy"
+    source: Source | None = None
+
+    @property
+    def call(self) -> int:
+        return self.total.example.call
+
+    @property
+    def item(self) -> str:
+        return self.total.example.item
+
+
+class Verdict(Struct, frozen=True):
+    """What one session or many cost, and what to do about it. Dollars are list prices."""
+
+    cost: float
+    saved: float  # by the folds that were made, as an estimate
+    findings: list[Finding]  # the dearest first
+    leading: list[Finding]  # the few that are worth a line of their own
+    session: str = ""  # what names it in a command, where it is of one session
+    is_partial: bool = False  # it covers only the calls since the last compaction
+
+    @classmethod
+    def of(cls, cost: float, carried_tokens: float, saved: float, found: Iterable[Finding]) -> "Verdict":
+        def share(finding: Finding) -> float:
+            return finding.total.cost / cost if cost else finding.total.carried_tokens / max(carried_tokens, 1)
+
+        def leads(finding: Finding) -> bool:
+            return share(finding) >= _LEADING_SHARE and not 0 < finding.total.cost < _LEADING_DOLLARS
+
+        ranked = sorted(found, key=share, reverse=True)
+        listed = [
+            one for one in ranked if one.kind in _ALWAYS_LISTED or one.action == "fold" or share(one) >= _LISTED_SHARE
+        ]
+        # What can be done to the present context keeps its line, however little it has cost so far.
+        chosen = [one for one in listed if one.action in ("fold", "checkpoint")]
+        chosen += [one for one in listed if leads(one) and one not in chosen]
+        return cls(cost, saved, listed, sorted(chosen[:_MOST_LEADING], key=share, reverse=True))
+
+
+def findings_in(
+    totals: Mapping[Account, Mapping[str, Total]], name_of: Callable[[Source], str] | None = None
+) -> Iterator[Finding]:
+    """Yields a finding for each expense that has a fix. `name_of` stands in for the names from the transcript."""
+    yield from map(_long_contexts, totals.get(Account.LONG_CONTEXT, {}).values())
+    yield from map(_pauses, totals.get(Account.PAUSE, {}).values())
+    for account, (layer, kind, describe) in _ABOUT_SOURCES.items():
+        for name, total in totals.get(account, {}).items():
+            source = Source(layer, kind, name)
+            shown = name_of(source) if name_of else source_name(source, total.session.cwd if total.session else "")
+            if account is not Account.MEMORY_FILE or total.example.weight >= _HEAVY_MEMORY:
+                yield replace(describe(one_line(shown, 80), total), name=name, source=source)
+
+
+def _long_contexts(total: Total) -> Finding:
+    return Finding(
+        kind=FindingKind.LONG_CONTEXTS,
+        title="Folding when it pays would have saved this",
+        detail=f"Every call read the whole context again, and that grew to {short(total.example.weight)} tokens. "
+        "The saving is from a replay, which charges for cache writes and for what the agent would fetch again.",
+        fix="Install the gate, which offers a fold when one pays:",
+        paste=_INSTALL,
+        total=total,
+    )
+
+
+def _pauses(total: Total) -> Finding:
+    return Finding(
+        kind=FindingKind.CACHE_MISSES,
+        name="expired",
+        title=f"{plural(total.count, 'pause')} outlasted the prompt cache",
+        detail=f"The next prompts wrote {short(total.tokens)} tokens to the cache again.",
+        fix="Install the gate, which offers a fold before a large context is sent cold:",
+        paste=_INSTALL,
+        total=total,
+    )
+
+
+def _noisy_command(name: str, total: Total) -> Finding:
+    sample = total.example.sample
+    runs = f"{plural(total.count, 'run')} of over {short(LARGE_OUTPUT)} tokens each, {short(total.tokens)} in all."
+    return Finding(
+        kind=FindingKind.FLOOD,
+        title=f"`{name}` printed the same lines again" if sample else f"`{name}` printed long test logs",
+        detail=f"{runs} One line that repeats: “{sample}”" if sample else runs,
+        fix="Add this to the agent's memory file:",
+        paste=f"Send the output of `{name}` to a file. Read its last 20 lines, and search it only on a failure.",
+        total=total,
+    )
+
+
+def _hook(name: str, total: Total) -> Finding:
+    sample = total.example.sample
+    return Finding(
+        kind=FindingKind.HEAVY_SOURCE,
+        title=f"The hook {name} added {short(total.tokens)} tokens",
+        detail=f"It printed {plural(total.count, 'time')}, and every later call carried that: “{sample}”",
+        fix="Ask the agent:",
+        paste=f"Find the {name} hook that prints “{sample}”, and show me how to shorten it or turn it off.",
+        total=total,
+    )
+
+
+def _memory_file(name: str, total: Total) -> Finding:
+    return Finding(
+        kind=FindingKind.HEAVY_SOURCE,
+        title=f"{name} adds {short(total.example.weight)} tokens to a call",
+        detail=f"It was sent for {short(total.carried_tokens)} tokens in all.",
+        fix="Ask the agent:",
+        paste=f"Propose a shorter {name}: keep what every task needs, and move the rest to files of their own.",
+        total=total,
+    )
+
+
+_ABOUT_SOURCES = {
+    Account.COMMAND: (Layer.TOOL_RESULTS, SourceKind.COMMAND, _noisy_command),
+    Account.HOOK: (Layer.REMINDERS, SourceKind.HOOK, _hook),
+    Account.MEMORY_FILE: (Layer.MEMORY, SourceKind.MEMORY_FILE, _memory_file),
+}
+
+
+def unused_findings(
+    workspace: Workspace, sources: Mapping[Source, Total], used: Set[str], everywhere: bool
+) -> Iterator[Finding]:
+    """Yields, for each agent, the servers and the skills that no session used and that a setting turns off."""
+    used = {name.rpartition(":")[2].lstrip("/") for name in used} | {Layer.SKILLS.value}  # that is a list's heading
+    idle: dict[str, list[Source]] = defaultdict(list)
+    for source, total in sources.items():
+        if total.session and source.kind in _UNUSED and source.name not in used:
+            idle[total.session.ref.agent].append(source)
+    for key, candidates in idle.items():
+        switches = workspace.agent(key).switches_for(candidates)
+        if not switches:
+            continue
+        for kind, (finding_kind, noun) in _UNUSED.items():
+            chosen = [source for source in switches.sources if source.kind is kind]
+            if names := list(dict.fromkeys(source.name for source in chosen)):
+                yield Finding(
+                    kind=finding_kind,
+                    name=", ".join(names),
+                    title=f"{plural(len(names), noun)} loaded and never used",
+                    detail=one_line(_some_of(names), 300),
+                    fix=f"Merge this into {switches.user_file if everywhere else switches.project_file}:",
+                    paste=json.dumps(switches.settings),
+                    total=_joined([sources[source] for source in chosen]),
+                )
+
+
+_UNUSED = {
+    SourceKind.MCP_SERVER: (FindingKind.UNUSED_SERVERS, "MCP server"),
+    SourceKind.SKILL: (FindingKind.UNUSED_SKILLS, "skill"),
+}
+
+
+def _some_of(names: list[str]) -> str:
+    named = ", ".join(names[:_MOST_NAMED])
+    return f"{named} and {len(names) - _MOST_NAMED:,} more." if len(names) > _MOST_NAMED else f"{named}."
+
+
+def _joined(totals: list[Total]) -> Total:
+    """The first is the dearest, and names the session."""
+    return replace(
+        totals[0],
+        cost=sum(total.cost for total in totals),
+        carried_tokens=sum(total.carried_tokens for total in totals),
+        sessions=max(total.sessions for total in totals),
+        dearest=Expense(example=Example(0, 1)),
+    )
+
+
+def command_for(words: str, session: str) -> str:
+    """Returns a command of ctxvet's with the session's name, quoted for the shell, after its first word."""
+    first, *options = words.split()
+    return command_line(["ctxvet", first, session, *options])

@@ -27,13 +27,15 @@ _LEAST_FREED = 40_000
 _LEAST_SHARE = 0.25  # of what a fold leaves
 _QUIET_SHARE = 0.7  # near the best moment the cost is flat, so a quiet one may come this much sooner
 _AFTER_A_NO = 2  # times as many tokens must be foldable before a declined offer returns
-_ENOUGH = 0.8  # of the client's trigger: a fold that leaves more would soon be followed by another
+_MOST_LEFT = 0.4  # of the room above the prefix
+_SUMMARY_LEAVES = 0.8  # at most, of the call before it
 _MOST_UNFOLDABLE = 150_000  # tokens of messages, beyond which only a checkpoint helps
 _PENNIES = 0.10  # dollars
 _FOLD_LEAVES = 20_000  # tokens of recent results and of lines, where no fold has been worked out
 _LINE_STEP = 5_000  # a gauge's line would otherwise move with every call
 _TOOL_TRAFFIC = (Layer.TOOL_CALLS, Layer.TOOL_RESULTS, Layer.THINKING)
 
+NEVER = 10**9  # a line that no context reaches
 PriceList = Callable[[Call], Prices | None]
 
 
@@ -124,6 +126,8 @@ def _least_freed(now: Situation) -> float:
 
 
 def _line(now: Situation, due: float) -> int:
+    if not frees_enough(now.after, now.prefix, now.ceiling):
+        return NEVER
     wanted = min(due, now.ceiling - now.after)
     least = max(_least_freed(now), now.declined * _AFTER_A_NO)
     return now.after + ceil(max(wanted, least))
@@ -131,12 +135,21 @@ def _line(now: Situation, due: float) -> int:
 
 def _needs_checkpoint(now: Situation) -> bool:
     is_large = now.tokens >= now.ceiling or now.after - now.prefix >= _MOST_UNFOLDABLE
-    return is_large and now.tokens - now.after < _least_freed(now)
+    frees_little = now.tokens - now.after < _least_freed(now)
+    return is_large and (frees_little or not frees_enough(now.after, now.prefix, now.ceiling))
 
 
-def frees_enough(after: int, trigger: int) -> bool:
-    """Whether a fold that leaves so many tokens can stand in for the client's own compaction."""
-    return after <= trigger * _ENOUGH
+def frees_enough(after: int, prefix: int, limit: int) -> bool:
+    """Whether a fold that leaves so many tokens leaves room to work before the context reaches `limit`.
+
+    A summary starts again from almost nothing. Folds that leave much more come often, and cost more than it does.
+    """
+    return after - prefix <= (limit - prefix) * _MOST_LEFT
+
+
+def can_stand_in(after: int, ledger: Ledger, thresholds: Thresholds) -> bool:
+    """Whether a fold of this context frees enough for a compaction that is wanted now, also below the trigger."""
+    return frees_enough(after, prefix_tokens(ledger.layers), min(ledger.total, thresholds.auto_compact))
 
 
 def tariff(prices: Prices | None, call: Call | None) -> Tariff:
@@ -189,7 +202,8 @@ def with_soft_line(thresholds: Thresholds, ledger: Ledger, prices_of: PriceList)
 def could_pay(ledger: Ledger, thresholds: Thresholds, prices: Prices | None) -> bool:
     """Whether any call of a context can have been past the line. Most never are, and need no replay."""
     calls = ledger.session.calls
-    best = weigh(situation(ledger, thresholds, prices, rough_after(ledger.total, ledger.layers) - _FOLD_LEAVES))
+    # No fold leaves less than the first call held.
+    best = weigh(situation(ledger, thresholds, prices, calls[0].input))
     has_paused = any(seconds_between(one.time, then.time) > lifetime(one) for one, then in pairwise(calls))
     return ledger.total >= (best.cold_line if has_paused else best.quiet_line)
 
@@ -228,7 +242,7 @@ def saved(folds: Sequence[MadeFold], calls: Sequence[Call], prices_of: PriceList
     for call in calls:
         arriving = [index for index in range(landed, len(folds)) if folds[index].time <= moment(call.time)]
         landed += len(arriving)
-        was_summarised = bool(previous and not arriving and call.input < previous.input * _ENOUGH)
+        was_summarised = bool(previous and not arriving and call.input < previous.input * _SUMMARY_LEAVES)
         if was_summarised or call.input + sum(folds[index].freed for index in active) >= trigger:
             active = []
         active += arriving

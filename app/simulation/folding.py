@@ -51,9 +51,12 @@ class Folding:
             result, verdict = found
             return self._make(step, result, narration.paying_cause(result.before, verdict))
         trigger = context.policy.threshold(context.setup.thresholds)
-        if trigger and context.total >= trigger and timing.frees_enough((result := self._folded(step)).after, trigger):
-            return self._make(step, result, narration.line_cause(context.total, "auto_compact", trigger))
-        return []
+        if not trigger or context.total < trigger:
+            return []
+        result = self._folded(step)
+        if not timing.frees_enough(result.after, timing.prefix_tokens(context.epoch.layers), trigger):
+            return []
+        return self._make(step, result, narration.line_cause(context.total, "auto_compact", trigger))
 
     def at_the_line(self, step: Step) -> list[Event]:
         context = self.context

@@ -78,7 +78,7 @@ def test_a_quiet_moment_comes_sooner_and_a_dearer_write_later():
     assert weigh(fast).quiet_line < weigh(fast).line
     dear = replace(fast, tariff=replace(TARIFF, write=4 * TARIFF.write))
     assert weigh(dear).line > weigh(fast).line
-    assert weigh(replace(dear, ceiling=110_000)).line == 110_000
+    assert weigh(replace(dear, ceiling=120_000)).line == 120_000
 
 
 def test_where_a_fold_frees_too_little_a_checkpoint_is_proposed():
@@ -94,8 +94,11 @@ def test_with_no_price_it_works_in_tokens(prices):
 
 
 def test_a_fold_frees_enough_only_well_below_the_trigger():
-    assert timing.frees_enough(133_000, 167_000)
-    assert not timing.frees_enough(134_000, 167_000)
+    assert timing.frees_enough(83_000, 27_000, 167_000)
+    assert not timing.frees_enough(84_000, 27_000, 167_000)
+    small = replace(LARGE, tokens=150_000, ceiling=140_000)
+    assert weigh(small).act is Act.FOLD
+    assert weigh(replace(small, after=90_000)).act is Act.CHECKPOINT
 
 
 def call(minute, read, written):

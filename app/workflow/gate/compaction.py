@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from ctxvet.agents.gate import Answer, Dialog, Gate, Question
 from ctxvet.checkpoint.draft import Draft
 from ctxvet.compaction.strategies.registry import CHECKPOINT, FOLD, STRATEGIES
-from ctxvet.compaction.timing import frees_enough
+from ctxvet.compaction.timing import can_stand_in
 from ctxvet.errors import CtxvetError, describe
 from ctxvet.store.mailbox import Hold, Mailbox, Order
 from ctxvet.summarizers.prompts import summary_in
@@ -161,7 +161,7 @@ class Compaction:
         if self.question.trigger != "auto" or not self.question.can_substitute or is_too_soon:
             return None
         fold = preview(opened, snapshot)
-        if not frees_enough(fold.result.after, min(snapshot.ledger.total, snapshot.thresholds.auto_compact)):
+        if not can_stand_in(fold.result.after, snapshot.ledger, snapshot.thresholds):
             return None
         approve_plan(opened, fold.plan, consent, trigger="auto")
         return self._settle_by_order()

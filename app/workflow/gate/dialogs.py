@@ -7,7 +7,7 @@ from ctxvet.agents.gate import Choice, Dialog, Question
 from ctxvet.checkpoint.agenda import Agenda, RuleStatus
 from ctxvet.compaction.strategies.registry import CHECKPOINT, CLEAR, FOLD, OFFERED
 from ctxvet.compaction.strategies.strategy import Strategy
-from ctxvet.compaction.timing import frees_enough
+from ctxvet.compaction.timing import can_stand_in
 from ctxvet.text import one_line, printable, short
 from ctxvet.workflow.compact.propose import estimates
 from ctxvet.workflow.sessions.open_session import OpenSession
@@ -38,7 +38,7 @@ def choices(opened: OpenSession, question: Question, focus: str, problem: str) -
     # A client's dialog has room for four choices, and a fold frees all that clearing would.
     useful = [way for way in OFFERED if left[way.key] < before and not (way is CLEAR and left[FOLD.key] < before)]
     ways = [_way(way, before, left[way.key], question) for way in useful]
-    if focus or not frees_enough(left[FOLD.key], min(before, snapshot.thresholds.auto_compact)):
+    if focus or not can_stand_in(left[FOLD.key], snapshot.ledger, snapshot.thresholds):
         ways.reverse()
     app = Choice(Key.APP, "Review in the app", "Choose item by item, or edit a draft, in another terminal.")
     lines = [wording.gauge_of(snapshot)]

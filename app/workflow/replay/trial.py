@@ -26,6 +26,7 @@ class TrialSummary:
         return str(self._draft.quote())
 
     async def measure(self) -> None:
-        sections = doc.parse((await self._draft.write(lambda text: None)).text)
-        own = {heading: entries for heading, entries in sections.items() if heading not in doc.CARRIED}
-        self._simulator.verdicts.judge_by(doc.render(own))
+        """Only the model's own sections are judged, without what code would add to a checkpoint."""
+        job = self._draft
+        sections = await job.summarizer.write(job.drafter.material, job.options, lambda text: None)
+        self._simulator.verdicts.judge_by(doc.render(sections))

@@ -4,7 +4,7 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Set
 from enum import StrEnum
-from functools import cached_property
+from functools import cached_property, lru_cache
 from itertools import chain
 from pathlib import PurePosixPath
 from typing import Literal
@@ -13,7 +13,7 @@ from msgspec import Struct
 
 from ctxvet.session.context import Session
 from ctxvet.session.items import Item, Kind, ReadBody
-from ctxvet.text import one_line, sendable
+from ctxvet.text import one_line
 
 from . import document as doc
 from . import entries
@@ -72,15 +72,15 @@ class SearchableText:
         self.text = text
 
     def holds(self, needle: str) -> bool:
-        return needle in self._lines or needle in self.text or _flattened(needle) in self._flat
+        return needle in self._lines or _prepared(needle)[0] in self._flat
 
     def grade(self, needle: str) -> Kept:
         return Kept.VERBATIM if all(map(self.holds, verbatim_parts(needle))) else Kept.ABSENT
 
     def nearest(self, needle: str) -> str:
         """Return the line that shares the most words with `needle`, if one shares a third of them."""
-        wanted = _words(needle[:600])
-        shared = Counter(line for word in sorted(wanted) for line in self._lines_by_word.get(word, ()))
+        wanted = _prepared(needle)[1]
+        shared = Counter(chain.from_iterable(filter(None, map(self._lines_by_word.get, wanted))))
         for line, count in shared.most_common(1):
             if 3 * count >= len(wanted):
                 return one_line(line, 300)
@@ -114,10 +114,19 @@ class Sources(SearchableText):
 
     @cached_property
     def text(self) -> str:  # type: ignore[override]
-        return sendable("\n".join(self._parts))
+        return "\n".join(self._parts)
 
     def holds(self, needle: str) -> bool:
-        return needle in self.text or _flattened(needle) in self._flat
+        """Flattening megabytes is slow, so it is left for a passage whose longest word is there."""
+        if (is_exact := needle in self.text) or " " not in needle:
+            return is_exact
+        longest = max(re.findall(r"[^\W_]+", needle), key=len, default="")
+        return longest in self.text and _flattened(needle) in self._flat
+
+
+@lru_cache(maxsize=512)  # an audit meets a message again at each later compaction
+def _prepared(needle: str) -> tuple[str, list[str]]:
+    return _flattened(needle), sorted(_words(needle[:600]))
 
 
 def _flattened(text: str) -> str:

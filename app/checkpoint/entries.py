@@ -12,8 +12,8 @@ from .findings import OpenTodo
 FIRST, LATER, LATEST = "- First request", "- Later request", "- Latest request"
 BRIEF, PLAN = "- Brief from another agent", "- The approved plan"
 CHANGED, COMMIT, TODO = "- Changed ", "- Commit ", "- To do"
-TEST_RUN, RUNNING = "- Last test run", "- Running"
-EDITED_SINCE = "- Files were edited after that test run."
+TEST_RUN, RUNNING = "- Last test command", "- Running"
+EDITED_SINCE = "- Files were edited after that test command."
 OLDER = "- Older messages that did not fit are archived at "
 SAID, CALLED, ASKED = "- The agent said", "- Call: ", "- The user wrote: "
 

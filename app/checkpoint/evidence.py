@@ -54,6 +54,7 @@ class _Gatherer:
     def __init__(self, evidence: Evidence, read: ReadBody, drafted: Set[str], mask: Mask) -> None:
         self.evidence, self.read, self.drafted, self.mask = evidence, read, drafted, mask
         self.calls: dict[str, Item] = {}
+        self.job_calls: dict[str, Item] = {}  # by the id of the job that each started
         self.test: tuple[Item, Item] | None = None  # the last test's call and result
         self.proposal: Item | None = None  # a reply with a plan that the person has not taken up yet
         self.reviewed_tail: list[str] = []  # fingerprints of the messages that follow the last checkpoint
@@ -121,6 +122,7 @@ class _Gatherer:
             return
         if outcome is Outcome.RUNNING and result.tool.handle:
             evidence.running.setdefault(result.tool.handle, self._job(call, result.tool.handle))
+            self.job_calls.setdefault(result.tool.handle, call)
         if tool.runs_tests:
             self.test, evidence.edited_since_test = (call, result), False
         if tool.commits:
@@ -145,8 +147,11 @@ class _Gatherer:
         if item.tool.outcome is Outcome.RUNNING or item.tool.role is Role.TODO:
             return
         self.evidence.running.pop(item.tool.handle, None)
-        if self.test and self.test[1].tool.handle == item.tool.handle:
-            self.test = self.test[0], item
+        call = self.job_calls.pop(item.tool.handle, None)
+        if call and call.tool.commits and item.kind is not Kind.TOOL_RESULT:  # a poll's result is taken in already
+            self._commits(call, item)
+        if call and self.test and self.test[0] is call:
+            self.test = call, item
 
     def _test_run(self, call: Item, result: Item) -> Finding:
         """The end of the output holds the runner's verdict, if it gave one. Code adds only the runner's own exit."""
@@ -167,9 +172,9 @@ class _Gatherer:
     def _commits(self, call: Item, result: Item) -> None:
         """A commit that git reported stands even if a later step of the command failed."""
         made = _COMMIT_LINE.findall(self._output(result))
-        if not (made or result.failed):
+        if not made and result.tool.outcome is Outcome.OK:
             messages = _COMMIT_MESSAGE.findall(self.mask(self.read(call).details.target))
-            made = [f"command, with no hash on record: {''.join(groups)}" for groups in messages]
+            made = [f"command, whose output shows no hash: {''.join(groups)}" for groups in messages]
         self.evidence.commits += [entries.COMMIT + flat(line) for line in made]
 
     def _adopt_plan(self, item: Item) -> None:

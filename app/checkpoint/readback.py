@@ -19,7 +19,7 @@ _REMADE = (entries.FIRST, entries.LATER, entries.LATEST, "- Request before that"
 # Earlier versions guessed these, and they held only at the moment of drafting.
 _OUTDATED = (
     *("- Next: ", "- Continue ", "- Waiting for the user", "- The agent's last steps", "- Last edit, "),
-    *("- Tests are failing", "- Failed: ", "- Commands that work", "- The agent's latest full reply"),
+    *("- Tests are failing", "- Commands that work", "- The agent's latest full reply"),
 )
 
 

@@ -66,7 +66,7 @@ def runs_tests(command: str) -> bool:
 
 
 def commits(command: str) -> bool:
-    return any(_is(words, "git", "commit") and _RUNS_NOTHING.isdisjoint(words) for words in _invocations(command))
+    return any(_is_commit(words) and _RUNS_NOTHING.isdisjoint(words) for words in _invocations(command))
 
 
 def recalls(command: str) -> bool:
@@ -132,6 +132,11 @@ def _operands(words: Words) -> Words:
 
 def _is(words: Words, program: str, *subcommands: str) -> bool:
     return words[0] == program and next(iter(_operands(words)), "") in subcommands
+
+
+def _is_commit(words: Words) -> bool:
+    goes_on = _is(words, "git", "rebase", "merge") and "--continue" in words
+    return goes_on or (_is(words, "git", "commit", "cherry-pick", "revert") and "--abort" not in words)
 
 
 def _is_test_run(words: Words) -> bool:

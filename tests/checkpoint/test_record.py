@@ -64,12 +64,12 @@ def test_a_message_that_is_typed_again_after_a_summary_is_the_latest(sections):
 @pytest.mark.parametrize(
     ("command", "code", "opening"),
     [
-        ("pytest -q 2>&1", 1, "- Last test run (exit code 1): `pytest -q 2>&1`"),
-        ("cd app && pytest", 2, "- Last test run (exit code 2): `cd app && pytest`"),
-        ("pytest", 0, "- Last test run: `pytest`"),
-        ("pytest | grep FAILED", 1, "- Last test run: `pytest | grep FAILED`"),
-        ("make && pytest", 2, "- Last test run: `make && pytest`"),
-        ("pytest\nexit 3", 3, "- Last test run: `pytest ↵ exit 3`"),
+        ("pytest -q 2>&1", 1, "- Last test command (exit code 1): `pytest -q 2>&1`"),
+        ("cd app && pytest", 2, "- Last test command (exit code 2): `cd app && pytest`"),
+        ("pytest", 0, "- Last test command: `pytest`"),
+        ("pytest | grep FAILED", 1, "- Last test command: `pytest | grep FAILED`"),
+        ("make && pytest", 2, "- Last test command: `make && pytest`"),
+        ("pytest\nexit 3", 3, "- Last test command: `pytest ↵ exit 3`"),
     ],
 )
 def test_a_test_run_has_an_exit_code_only_if_that_is_the_runners(command, code, opening, sections):
@@ -96,11 +96,11 @@ def test_the_state_of_the_work_is_read_back_and_kept_up_to_date(sections, open_p
     session.tool("TaskUpdate", "ok", taskId="2", status="in_progress")
     session.reads(12)
     first = sections(session)
-    commits = ["- Commit [main 1a2b3c4] Round", "- Commit command, with no hash on record: Tidy up"]
+    commits = ["- Commit [main 1a2b3c4] Round", "- Commit command, whose output shows no hash: Tidy up"]
     assert first[doc.CODE] == ["- Changed `cart.py`", *commits]
     assert first[doc.NEXT] == ["- To do #1: Weigh", "- To do #2 (in progress): Sort"]
     assert first[doc.TOOLS][0] == "- Running when last seen: job `b1`: `make b1`"
-    assert first[doc.TOOLS][-1] == "- Files were edited after that test run."
+    assert first[doc.TOOLS][-1] == "- Files were edited after that test command."
     after = approved(open_path(session.write(tmp_path)))
     state = (doc.CODE, doc.TOOLS, doc.NEXT)
     assert [sections(after)[heading] for heading in state] == [first[heading] for heading in state]
@@ -112,6 +112,18 @@ def test_the_state_of_the_work_is_read_back_and_kept_up_to_date(sections, open_p
     second = sections(after)
     assert second[doc.NEXT] == first[doc.NEXT][1:]
     assert second[doc.TOOLS] == [first[doc.TOOLS][1], first[doc.TOOLS][2].replace("3 passed", "4 passed")]
+
+
+def test_a_commit_counts_once_it_has_ended_however_it_was_made(sections):
+    session = working_session()
+    session.tool("Bash", "[main 1a2b3c4] Picked", command="git cherry-pick 99aa")
+    session.tool("Bash", "[main 2b3c4d5] Only shown", command="cat commits.log")
+    for job in ("b1", "b2"):
+        session.tool("Bash", f"Command running in background with ID: {job}", command=f"git commit -m 'Slow {job}'")
+    session.user("<task-notification>\n<task-id>b1</task-id>\n<status>completed</status>\n</task-notification>")
+    session.reply("One is done.")
+    commits = ["- Commit [main 1a2b3c4] Picked", "- Commit command, whose output shows no hash: Slow b1"]
+    assert sections(session)[doc.CODE] == commits
 
 
 def test_a_file_and_its_commit_outlast_folds_and_many_calls(cli, cli_json, tmp_path):

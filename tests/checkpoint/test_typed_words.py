@@ -87,7 +87,7 @@ def test_a_line_separator_is_sent_as_it_was_typed(draft, approve):
 def test_no_test_run_is_said_to_have_passed(name, draft):
     text = draft(case(name))
     assert "## Tool State" in text
-    assert "Last test run passed" not in text
+    assert re.search(r"^- Last test command( \([^)]*\))?: `", text, re.MULTILINE) and "exit code 0" not in text
 
 
 def test_a_failing_run_on_a_commands_second_line_is_not_cleared(cli_json):

@@ -1,5 +1,6 @@
 """A tree of old history, in which only records that may hold the person's words, an edit or a commit are decoded."""
 
+import re
 from collections import defaultdict
 from typing import Any
 
@@ -14,6 +15,7 @@ from .tools import TOOLS
 from .tree import Node, Tree
 
 _OPENING_BYTES = 200
+_MAY_COMMIT = re.compile(rb"commit|cherry-pick|revert|--continue")
 
 
 class _Block(Struct, gc=False):
@@ -100,6 +102,6 @@ class SkimmedTree(Tree):
             if isinstance(block, _Block) and (call_id := block.id or block.tool_use_id):
                 self._skimmed[call_id].append(node)
                 role = TOOLS.roles.get(block.name)
-                if role in (Role.EDIT, Role.WRITE) or (role is Role.SHELL and b"commit" in line):
+                if role in (Role.EDIT, Role.WRITE) or (role is Role.SHELL and _MAY_COMMIT.search(line)):
                     self._changes.add(call_id)
         return [node] if self._index(node) else []

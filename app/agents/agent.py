@@ -154,6 +154,10 @@ class Agent(ABC):
         """The session that the client copied this one from; it may be gone. It need only look `among` these ids."""
         return None
 
+    def lost_to_a_checkpoint(self, source: Transcript) -> list[str]:
+        """Returns what else a new session lacks where a checkpoint opens it."""
+        return []
+
     def not_carried(self, source: Transcript) -> list[str]:
         """What of this session's state `write` cannot carry over, in sentences to show before approval."""
         return []

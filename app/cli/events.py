@@ -28,7 +28,7 @@ def log_command(session: str | None, rule: str | None, as_json: bool) -> None:
         print_json(
             [
                 msgspec.to_builtins(logged.event)
-                | {"status": logged.status, "recorded_tokens": logged.recorded_tokens}
+                | {"status": logged.status, "recorded_tokens": logged.recorded_tokens, "saved_usd": logged.saved_usd}
                 | {"verified": not logged.faults, "faults": logged.faults}
                 | ({"rule": trace_rule(logged, rule)} if rule else {})
                 for logged in log

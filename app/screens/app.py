@@ -102,7 +102,7 @@ class CtxvetApp(App[None]):
         self.workspace, self.opened, self.demo = workspace, opened, demo
         self._starts_with_lesson, self._follows_latest = lesson, follows_latest
         self.lesson: Lesson | None = None
-        self.exit_lines: list[str] = []
+        self._exit_lines: dict[str, str] = {}  # by subject
         self.terminated = False
         self.crash: Exception | None = None
         for theme in (DARK, LIGHT):
@@ -227,8 +227,11 @@ class CtxvetApp(App[None]):
                 self.lesson.follow(message.page)
 
     def on_page_print_on_exit(self, message: Page.PrintOnExit) -> None:
-        if message.text not in self.exit_lines:
-            self.exit_lines.append(message.text)
+        self._exit_lines[message.subject] = message.text
+
+    @property
+    def exit_lines(self) -> list[str]:
+        return list(self._exit_lines.values())
 
     def on_page_inspect(self, message: Page.Inspect) -> None:
         self.push_screen(InspectorScreen(message.opened, message.demo))

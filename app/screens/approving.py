@@ -22,11 +22,13 @@ def confirm_and_approve(
     approve: Callable[[], Outcome],
     afterwards: Callable[[], object],
     key: tuple[str, str] = ("y", "approve"),
+    by_checkpoint: bool = True,
 ) -> None:
     where = "A new session is written; the original stays as it is."
     if is_gated(opened) and not opened.workspace.out:
         where = "It lands in the running session."
-    lines = [*summary, [], [(where, "muted")], *([(sentence, "warn")] for sentence in not_carried(opened))]
+    warnings = [[(sentence, "warn")] for sentence in not_carried(opened)]
+    lines = [*summary, [], [(where, "muted")], *warnings]
 
     def answered(answer: str | None) -> None:
         if answer == key[0]:
@@ -56,7 +58,10 @@ def carry_out(
 
 
 def _show_failure(page: Page, message: str, quitting: bool) -> None:
-    page.print_on_exit(f"Not written: {message}") if quitting else page.complain(message)
+    if quitting:
+        page.print_on_exit(f"Not written: {message}")
+    else:
+        page.complain(message)
 
 
 def _outcome_lines(outcome: Outcome) -> list[Line]:
@@ -78,7 +83,7 @@ def _show_outcome(page: Page, opened: OpenSession, outcome: Outcome, afterwards:
     keys = [("y", "copy")] if outcome.command else []
     if event.route == "file":
         in_a_shell = f" (from a shell: {outcome.shell_command})" if outcome.shell_command else ""
-        page.print_on_exit(" ".join(_way_on(outcome)) + in_a_shell)
+        page.print_on_exit(" ".join(_way_on(outcome)) + in_a_shell, subject=event.lineage)
         keys += [("o", "inspect the result")] if opened.transcript.writes != "handoff" else []
     dialog = Ask("Undone" if event.event_type == "undo" else "Approved", lines, *keys, ("enter", "close"))
 

@@ -98,9 +98,10 @@ class Page(SafeScreen[Any]):
 
     @dataclass
     class PrintOnExit(Message):
-        """Asks the app to print a line when it ends."""
+        """Asks the app to print a line when it ends, in place of any earlier one about the same subject."""
 
         text: str
+        subject: str
 
     @dataclass
     class Shown(Message):
@@ -185,8 +186,8 @@ class Page(SafeScreen[Any]):
         """Returns the key of a binding as the person has mapped it, for a sentence that names it."""
         return key_of(self.app, id)
 
-    def print_on_exit(self, text: str) -> None:
-        self.app.post_message(self.PrintOnExit(text))
+    def print_on_exit(self, text: str, subject: str = "") -> None:
+        self.app.post_message(self.PrintOnExit(text, subject or text))
 
     def copy(self, text: str) -> None:
         """Copies through the system's clipboard, and through the terminal's, which also works over SSH."""

@@ -19,6 +19,7 @@ from .archive import Archive, Artifact
 from .files import locked, read_json, write_json, write_whole
 
 EventType = Literal["micro_compact", "checkpoint", "summary_failed", "refused", "undo"]
+_NEWEST = 50
 
 
 class Event(Struct, frozen=True, kw_only=True):
@@ -38,6 +39,7 @@ class Event(Struct, frozen=True, kw_only=True):
     session: str = ""
     lineage: str = ""
     title: str = ""
+    folders: tuple[str, ...] = ()  # the session's project, and where the approval was given; none before 0.3
     source: str = ""
     source_end: int = 0  # how much of the source there was at the time
     source_hash: str = ""  # shows whether `source_end` still names the same place
@@ -122,6 +124,13 @@ class EventLog:
 
     def get_pending(self, event_id: str) -> Event | None:
         return _read_event(self._pending, event_id)
+
+    def latest_undos(self) -> list[Event]:
+        """Returns the undos among the newest events. Every listing asks, so it reads no more than those."""
+        with suppress(OSError):
+            newest = sorted(self.folder.glob("*.json"), key=lambda path: path.stat().st_mtime)[-_NEWEST:]
+            return [event for path in newest if (event := self.get(path.stem)) and event.event_type == "undo"]
+        return []
 
     def read(self) -> tuple[list[Event], list[str]]:
         """The events, oldest first, and a message for each file that is not one."""

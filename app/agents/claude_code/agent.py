@@ -15,6 +15,7 @@ from ctxvet.session.items import Item
 from ctxvet.session.reference import UUID_SHAPE, SessionRef
 from ctxvet.settings import PolicySettings, WindowSettings
 from ctxvet.store.places import folder_in_variable
+from ctxvet.transcripts.lines import LineFile
 from ctxvet.transcripts.transcript import Rewrite, Transcript
 
 from . import discovery, handoff
@@ -103,10 +104,18 @@ class ClaudeCode(Agent):
             return super().write(source, rewrite, destination)
         return write_session(self.folder, rewrite, destination)
 
-    def not_carried(self, source: Transcript) -> list[str]:
-        from .writing.session import not_carried
+    def lost_to_a_checkpoint(self, source: Transcript) -> list[str]:
+        if source.writes != "session" or LineFile(source.path).rfind(b'"backupFileName"', source.end) < 0:
+            return []
+        return ["/rewind cannot reach prompts that a checkpoint replaces. The original session still can."]
 
-        return not_carried(source, self.running())
+    def not_carried(self, source: Transcript) -> list[str]:
+        if source.writes != "session" or source.path.stem not in self.running():
+            return []
+        return [
+            "This session is open in Claude Code. Its running shells and subagents, and the permissions "
+            "that you granted for this session only, stay with that process."
+        ]
 
     def originals(self, source: Transcript) -> dict[str, Path | bytes]:
         from .writing.companions import originals

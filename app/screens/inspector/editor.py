@@ -131,6 +131,7 @@ class PlanEditor:
                 _summary(shown),
                 lambda: approve_plan(self._opened, shown.plan),
                 self._after_approval,
+                by_checkpoint=False,
             )
 
     def undo_approval(self, event_id: str) -> None:

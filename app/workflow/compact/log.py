@@ -1,6 +1,6 @@
 """What became of each event, worked out from the sessions as they are now."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -12,8 +12,10 @@ from ctxvet.checkpoint.memory import rule_fingerprint
 from ctxvet.errors import CtxvetError
 from ctxvet.session.context import Call
 from ctxvet.store.events import Event
+from ctxvet.store.prices import prices_of
 from ctxvet.transcripts.transcript import Transcript
 from ctxvet.workflow import holds
+from ctxvet.workflow.explain.verdict import saved_by_each_fold
 from ctxvet.workflow.index.growth import resumed_history
 from ctxvet.workflow.sessions.kept import SessionFinder, source_of
 from ctxvet.workflow.sessions.open_session import OpenSession
@@ -32,25 +34,61 @@ class LogEntry(Struct, frozen=True):
     recorded_tokens: int | None  # the input of the next real call, which includes the next prompt
     faults: list[str]
     summary: str = ""
+    saved_usd: float | None = None  # what a fold has saved so far: an estimate, at list prices
+
+
+class _Target:
+    """A session that events led to. Its calls are read once, however many events there are."""
+
+    def __init__(self, workspace: Workspace, transcript: Transcript) -> None:
+        self.calls: Sequence[Call] = ()
+        self.saved: dict[str, float] = {}
+        with suppress(CtxvetError, OSError):
+            opened = OpenSession(workspace, transcript)
+            session = opened.glance().session
+            self.calls = resumed_history(opened).calls
+            if any(map(prices_of, self.calls)):
+                self.saved = saved_by_each_fold(opened, session, self.calls)
+
+    def next_call(self, event: Event) -> Call | None:
+        """Returns the first call made from the context that the event produced."""
+        after = event.target_end
+        if event.route == "gate":
+            if not (landing := holds.landed(event)):
+                return None
+            after = landing.end  # Codex records its request for a summary as a call, before the landing
+        return next((call for call in self.calls if call.end > after), None)
 
 
 def read_log(workspace: Workspace, lineage: str | None = None) -> tuple[list[LogEntry], list[str]]:
-    """Events, oldest first, and a message for each file of the log that cannot be read."""
+    """Returns the events, oldest first, and a message for each file of the log that cannot be read."""
     finish_interrupted(workspace)
     events, problems = workspace.events.read()
     verdicts = {event.about: event for event in events if event.about}
     finder = SessionFinder(workspace)
+    targets: dict[str, _Target] = {}
     entries = []
     for event in events:
         if lineage not in (None, event.lineage):
             continue
-        target = finder.find(event.target, event.target_id) if event.target else None
-        located = replace(event, target=str(target.ref)) if target else event
-        call = _next_call(workspace, located, target) if target else None
-        status = _status(workspace, located, verdicts.get(event.event_id), call, target)
-        shown = replace(event, overridden=_overridden_rules(workspace, event))
-        faults, summary = workspace.events.faults(event), checkpoint_text(workspace, event)
-        entries.append(LogEntry(shown, status, call.input if call else None, faults, summary))
+        located, call, saved = event, None, None
+        found = finder.find(event.target, event.target_id) if event.target else None
+        if found:
+            located = replace(event, target=str(found.ref))
+            if located.target not in targets:
+                targets[located.target] = _Target(workspace, found)
+            call = targets[located.target].next_call(located)
+            saved = targets[located.target].saved.get(event.event_id)
+        entries.append(
+            LogEntry(
+                event=replace(event, overridden=_overridden_rules(workspace, event)),
+                status=_status(workspace, located, verdicts.get(event.event_id), call, found),
+                recorded_tokens=call.input if call else None,
+                faults=workspace.events.faults(event),
+                summary=checkpoint_text(workspace, event),
+                saved_usd=saved,
+            )
+        )
     return entries, problems
 
 
@@ -67,19 +105,6 @@ def _holds(texts: Iterable[str], rule: str) -> bool:
     return SearchableText("\n".join(texts).lower()).holds(rule.lower())
 
 
-def _next_call(workspace: Workspace, event: Event, target: Transcript) -> Call | None:
-    """The first call made from the context that the event produced."""
-    with suppress(CtxvetError, OSError):
-        landing = None if event.route == "file" else holds.landed(event)
-        if event.route == "file" or landing:
-            # Codex records its request for a summary as a call, between the event and its landing.
-            after = landing.end if landing else event.target_end
-            opened = OpenSession(workspace, target)
-            opened.glance()
-            return next((call for call in resumed_history(opened).calls if call.end > after), None)
-    return None
-
-
 def _status(
     workspace: Workspace, event: Event, verdict: Event | None, call: Call | None, target: Transcript | None
 ) -> str:
@@ -92,7 +117,11 @@ def _status(
     if event.route == "file":
         return "delivered" if call else "written"
     status = holds.gate_status(workspace, event)
-    return "delivered, unreviewed" if status == "delivered" and event.unreviewed else status
+    if status == "delivered" and event.unreviewed:
+        return "delivered, unreviewed"
+    if status == "delivered" and event.standing:
+        return "delivered, standing approval"
+    return status
 
 
 def _overridden_rules(workspace: Workspace, event: Event) -> tuple[str, ...]:

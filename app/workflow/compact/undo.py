@@ -13,7 +13,7 @@ from ctxvet.session.reference import SessionRef
 from ctxvet.store.events import Event
 from ctxvet.store.files import locked
 from ctxvet.store.notes import Notes
-from ctxvet.text import plural
+from ctxvet.text import one_line, plural
 from ctxvet.transcripts.transcript import Part, Transcript
 from ctxvet.workflow import holds
 from ctxvet.workflow.sessions.kept import find_session, is_copy, keep_source, kept_copy, position_holds, source_of
@@ -45,17 +45,15 @@ class Branch(Struct, frozen=True):
 _NO_WORK = Branch("", [])
 
 
-def undo(
-    workspace: Workspace, event_id: str = "", lineage: str | None = None, work_from: str = "", keep_work: bool = True
-) -> Outcome:
-    """Undo the event with this id or prefix, or else the latest.
+def undo(workspace: Workspace, event_id: str = "", work_from: str = "", keep_work: bool = True) -> Outcome:
+    """Undoes the event with this id or prefix, or else the latest of this folder.
 
     Where work went on in several sessions, `work_from` is the id, or its start, of the one whose work is kept.
     """
     finish_interrupted(workspace)
     with locked(workspace.data / "undo"):  # so that two processes do not undo one event
         events, problems = workspace.events.read()
-        event = _undoable(events, event_id, lineage)
+        event = _undoable(events, event_id)
         if event.route == "gate" and (outcome := _withdrawn(workspace, event)):
             return outcome
         finder = _WorkFinder(workspace, event, events, work_from)
@@ -71,7 +69,7 @@ def undo(
         return replace(outcome, message="".join([outcome.message, *unread]))
 
 
-def _undoable(events: Sequence[Event], event_id: str, lineage: str | None) -> Event:
+def _undoable(events: Sequence[Event], event_id: str) -> Event:
     closed = {event.about for event in events}
     found = [
         event
@@ -79,14 +77,28 @@ def _undoable(events: Sequence[Event], event_id: str, lineage: str | None) -> Ev
         if event.event_type in ("micro_compact", "checkpoint")
         and event.event_id not in closed
         and event.event_id.startswith(event_id)
-        and lineage in (None, event.lineage)
         and not holds.was_passed_over(event)
     ]
     if not found:
         raise CtxvetError(f"{event_id}: no such event to undo" if event_id else "there is nothing to undo")
     if event_id and len(found) > 1:
         raise CtxvetError(f"{event_id}: the start of {len(found)} event ids; give more of it")
-    return found[-1]
+    if event_id:
+        return found[0]
+    if here := [event for event in found if not event.folders or any(map(_is_here, event.folders))]:
+        return here[-1]
+    latest = found[-1]
+    raise CtxvetError(
+        f"there is nothing to undo in this folder. The latest approval was in {one_line(latest.folders[0])}: "
+        f"`ctxvet undo {latest.event_id}` undoes it."
+    )
+
+
+def _is_here(folder: str) -> bool:
+    try:
+        return Path.cwd().samefile(folder)
+    except (OSError, ValueError):
+        return False
 
 
 def _withdrawn(workspace: Workspace, event: Event) -> Outcome | None:

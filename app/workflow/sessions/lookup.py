@@ -5,10 +5,12 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from ctxvet.agents.agent import Discovered
 from ctxvet.agents.registry import split_name
 from ctxvet.errors import CtxvetError
-from ctxvet.session.context import Session
+from ctxvet.session.context import Session, moment
 from ctxvet.workflow.workspace import Workspace
 
 from .open_session import OpenSession
@@ -42,6 +44,11 @@ def open_session(workspace: Workspace, name: str) -> OpenSession:
 def discover(workspace: Workspace) -> list[Discovered]:
     """Those that may belong to this project first, then the newest first."""
     found = [session for agent in workspace.agents() for session in agent.discover(Path.cwd())]
+    # An undo may lead back to a session without changing it, and that one must come before the one that was undone.
+    returned = {undo.session_id: moment(undo.time) for undo in workspace.events.latest_undos()}
+    for index, session in enumerate(found):
+        if returned.get(session.id, 0) > session.modified:
+            found[index] = replace(session, modified=returned[session.id])
     return sorted(found, key=lambda session: (not session.nearby, -session.modified))
 
 

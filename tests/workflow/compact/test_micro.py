@@ -128,7 +128,8 @@ def test_totals_count_placeholders_thinking_and_the_cache(session, micro, projec
     assert savings["rewritten"] == rewritten
     assert savings["rewrite_dollars"] == pytest.approx(rewritten * (3.75 - 0.3) / 1e6)
     fetched_again = 5 * found["after_tokens"] * 0.3e-6 + 8000 * 3.75e-6
-    assert savings["payback_calls"] == math.ceil((savings["rewrite_dollars"] + fetched_again) / (freed * 0.3e-6))
+    assert savings["cache_expired"]  # so the first call saves a cache write, and each later one a read
+    assert savings["payback_calls"] == 1 + math.ceil((fetched_again - freed * 3.75e-6) / (freed * 0.3e-6))
 
 
 def test_the_apis_rules_are_previewed_and_exported(session, micro, home):

@@ -3,7 +3,7 @@
 import json
 import re
 import shutil
-from collections.abc import Iterator, Set
+from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import cast
@@ -13,8 +13,8 @@ from ctxvet.errors import CtxvetError
 from ctxvet.session.items import Kind
 from ctxvet.session.reference import SessionRef
 from ctxvet.store.files import link_or_copy, make_folder, remove, write_whole
-from ctxvet.transcripts.lines import LineFile, dump_line
-from ctxvet.transcripts.transcript import Rewrite, Transcript
+from ctxvet.transcripts.lines import dump_line
+from ctxvet.transcripts.transcript import Rewrite
 
 from . import companions, state
 from .chain import Runs, chain_lines
@@ -45,21 +45,6 @@ def write_session(client_folder: Path, rewrite: Rewrite, destination: Destinatio
         raise
     ref = SessionRef(runs[0][0].agent, path)
     return Written(ref, rewrite.session_id, path.stat().st_size, tuple(made))
-
-
-def not_carried(source: Transcript, running: Set[str]) -> list[str]:
-    """`running` holds the ids of the sessions that a client has open."""
-    if source.writes != "session":
-        return []
-    sentences = []
-    if source.path.stem in running:
-        sentences.append(
-            "This session is open in Claude Code. Its running shells and subagents, and the permissions "
-            "that you granted for this session only, stay with that process."
-        )
-    if LineFile(source.path).rfind(b'"backupFileName"', source.end) >= 0:
-        sentences.append("/rewind cannot reach prompts that a checkpoint replaces. The original session still can.")
-    return sentences
 
 
 def _lines(runs: Runs, rewrite: Rewrite) -> Iterator[bytes]:

@@ -18,8 +18,7 @@ CENT = 0.01
 
 
 def ours(path: Path) -> float:
-    history = open_transcript(path).history()
-    calls = [*history.calls, *(call for subagent in history.subagents for call in subagent.calls)]
+    calls = open_transcript(path).history().every_call
     return sum(cost.total for call in calls if (cost := cost_of(call)))
 
 

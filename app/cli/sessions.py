@@ -5,7 +5,7 @@ from itertools import islice
 
 import click
 
-from ctxvet.workflow.board.listing import SessionSummary, Surroundings, by_relevance, id_lengths, list_sessions
+from ctxvet.workflow.board.listing import Clients, SessionSummary, by_relevance, id_lengths, list_sessions
 from ctxvet.workflow.index.gather import forget_deleted
 from ctxvet.workflow.sessions.lookup import discover, nothing_found, unreadable_stores
 from ctxvet.workflow.workspace import Workspace
@@ -41,9 +41,9 @@ def _listed(workspace: Workspace, limit: int | None) -> list[SessionSummary]:
     found = discover(workspace)
     forget_deleted(workspace, found)
     # Only the recorded directory tells which of the nearby ones are this project's, so all of those are read.
-    surroundings = Surroundings(workspace)
-    found.sort(key=lambda session: not (session.nearby or surroundings.hold(session)))
-    always_read = sum(bool(session.nearby or surroundings.hold(session)) for session in found)
+    clients = Clients(workspace)
+    found.sort(key=lambda session: not (session.nearby or clients.hold(session)))
+    always_read = sum(bool(session.nearby or clients.hold(session)) for session in found)
     with reading_sessions() as progress, closing(list_sessions(workspace, found, progress)) as summaries:
         sessions = list(islice(summaries, limit and always_read + limit))
     return sorted(sessions, key=lambda session: (not session.held, *by_relevance(session)))[:limit]

@@ -152,6 +152,11 @@ class History(Struct, frozen=True):
     compactions: tuple[tuple[int, Compaction], ...] = ()  # each with the number of calls before it
     subagents: tuple[SubagentCalls, ...] = ()
 
+    @property
+    def every_call(self) -> list[Call]:
+        """The subagents' calls come last."""
+        return [*self.calls, *(call for subagent in self.subagents for call in subagent.calls)]
+
 
 def moment(time: str) -> float:
     """A timestamp as epoch seconds; 0 where there is none."""

@@ -2,62 +2,71 @@
 
 import re
 import time
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from ctxvet.ledger.models import STANDARD_WINDOW, short_name
-from ctxvet.store.mailbox import Hold
 from ctxvet.text import duration, one_line, plural, short, without_colours
-from ctxvet.widgets.lines import Line, Span, fit, joined, spread
+from ctxvet.widgets.lines import Line, Span, joined
+from ctxvet.widgets.table import Column, table_heading, table_row
 from ctxvet.workflow.board.rows import BoardRow
 
 from .items import label_of, title_of
 from .listings import fill_gauge, project_name, size_of
-from .overview import STATE_TONE, clock, dollars, state_name
-from .sparkline import sparkline
+from .overview import STATE_TONE, clock, dollars
 
 if TYPE_CHECKING:
     from ctxvet.workflow.recall.search import Hit
 
 _BEFORE_MATCH = 30
-ONE_LINE_FROM = 100  # in fewer columns, a running session takes two lines
-_PROJECT_FROM, _EVERYTHING_FROM = 72, 150
+_HEIGHTS = "▁▂▃▄▅▆"  # short of the top, so that neighbouring rows stay apart
+_PICTURE_WIDTH = 8
+_COLUMNS = (
+    Column("  session"),
+    Column("project", 13, shown_from=90),
+    Column("model", 14, shown_from=140),
+    Column("growth", _PICTURE_WIDTH, right=True, shown_from=110),
+    Column("window", _PICTURE_WIDTH, shown_from=70),
+    Column("context", 11, right=True),
+    Column("cost", 7, right=True),
+    Column("activity", 15, right=True),
+)
+
+
+def board_heading(order: str, width: int) -> Line:
+    """Marks the column that the rows are sorted by."""
+    columns = [one._replace(heading=f"▾ {order}") if one.heading == order else one for one in _COLUMNS]
+    return table_heading(columns, width)
 
 
 def board_line(row: BoardRow, width: int, is_live: bool) -> Line:
-    """A whole session on one line."""
     summary = row.summary
-    figures: Line = [_project(row)] if width >= _PROJECT_FROM else []
-    if width >= _EVERYTHING_FROM:
-        figures.append((f" {fit(one_line(short_name(summary.model)), 14)}", "muted"))
-    if width >= ONE_LINE_FROM:
-        figures += _course(row, 16 if width >= _EVERYTHING_FROM else 8)
-    else:
-        figures += [(" ", ""), fill_gauge(summary, 5), (f"{size_of(row.summary):>7}", "")]
-    if width >= _EVERYTHING_FROM:
-        figures.append((f"  {'' if summary.state == 'ok' else state_name(summary.state):<12}", _tone(row)))
-    else:
-        figures.append(("!" if summary.state != "ok" else " ", f"bold {_tone(row)}"))
-    text, tone = _outlook(row) if is_live else (duration(time.time() - summary.modified), "muted")
-    figures += [_cost(row), (f"{text:>{16 if width >= ONE_LINE_FROM else 7}}", tone)]
-    return spread(_title(row, is_live), figures, width)
-
-
-def live_title_line(row: BoardRow, width: int) -> Line:
-    return spread(_title(row, is_live=True), [(f" {project_name(row.summary)[:20]}", _project(row)[1])], width)
-
-
-def live_figures_line(row: BoardRow, width: int) -> Line:
-    text, tone = _outlook(row)
-    room = min(max((width - 42) // 2, 4), 16)
-    return spread([(" ", ""), *_course(row, room)], [(f" {text}", tone), _cost(row)], width)
+    mark = ("● " if is_live else "  ", "ok")
+    if row.hold:
+        mark = ("◆ ", "bold danger")
+    past_line = ("" if summary.state == "ok" else "!", f"bold {STATE_TONE[summary.state]}")
+    sizes = row.history.sizes if row.history else ()
+    cells: list[Line] = [
+        [mark, (summary.title, "bold" if is_live else "")],
+        [(project_name(summary), "accent" if summary.this_project else "muted")],
+        [(one_line(short_name(summary.model)), "muted")],
+        [(_sparkline(sizes, min(summary.window, STANDARD_WINDOW)), "slate")],
+        [fill_gauge(summary, _PICTURE_WIDTH)],
+        [past_line, (size_of(summary), ""), (f"/{short(summary.window)}", "muted")],
+        [_cost(row)],
+        [_activity(row) if is_live else (f"{duration(time.time() - summary.modified)} ago", "muted")],
+    ]
+    return table_row(_COLUMNS, cells, width)
 
 
 def about_line(row: BoardRow, id_length: int) -> Line:
-    """What the row has no room for."""
-    summary, course = row.summary, row.course
+    """Returns what the row has no room for."""
+    summary, history = row.summary, row.history
     facts = [one_line(short_name(summary.model), 30)]
-    if course:
-        facts += [plural(course.calls, "call"), plural(course.compactions, "compaction") if course.compactions else ""]
+    if history:
+        facts.append(plural(history.calls, "call"))
+    if history and history.compactions:
+        facts.append(plural(history.compactions, "compaction"))
     facts += [summary.agent, one_line(summary.cwd)]
     return joined([[(one_line(summary.id)[:id_length], "accent")], *([(fact, "muted")] for fact in facts if fact)])
 
@@ -76,50 +85,31 @@ def hit_heading(hit: "Hit") -> Line:
 
 
 def marked_line(line: str, query: str) -> Line:
-    """From a little before the first of the query's words, each of which stands out."""
+    """Returns the line from a little before the first of the query's words, each of which stands out."""
     words = sorted(query.replace('"', " ").split(), key=len, reverse=True) or [query]
     before, *runs = re.split(f"({'|'.join(map(re.escape, words))})", one_line(without_colours(line), 300), flags=re.I)
     before = f"…{before[-_BEFORE_MATCH:]}" if runs and len(before) > _BEFORE_MATCH else before
     return [(before, ""), *((run, "" if number % 2 else "bold warn") for number, run in enumerate(runs))]
 
 
-def _title(row: BoardRow, is_live: bool) -> Line:
-    mark = ("◆ ", "bold danger") if row.hold else ("● " if is_live else "  ", "ok")
-    return [mark, (row.summary.title, "bold" if is_live else "")]
-
-
-def _project(row: BoardRow) -> Span:
-    return f"  {fit(project_name(row.summary), 13)}", "accent" if row.summary.this_project else "muted"
-
-
-def _course(row: BoardRow, width: int) -> Line:
-    summary, sizes = row.summary, row.course.sizes if row.course else ()
-    curve = sparkline(sizes, min(len(sizes), width), min(summary.window, STANDARD_WINDOW)).rjust(width)
-    size = f"{size_of(summary):>7}"
-    return [(f" {curve} ", "slate"), fill_gauge(summary, width), (size, ""), (f"/{short(summary.window):<4}", "muted")]
+def _sparkline(sizes: Sequence[int], least_top: int) -> str:
+    top = max([*sizes, least_top])
+    return "".join(_HEIGHTS[min(size * len(_HEIGHTS) // top, len(_HEIGHTS) - 1)] for size in sizes)
 
 
 def _cost(row: BoardRow) -> Span:
-    if row.course is None:
-        return f"{'…':>8}", "faint"
-    cost = row.course.cost
-    text = "–" if cost is None else f"${cost:,.0f}" if cost >= 1000 else dollars(cost)
-    return f"{text:>8}", ""
+    if row.history is None:
+        return "…", "faint"
+    if row.history.cost is None:
+        return "–", ""
+    return f"${row.cost:,.0f}" if row.cost >= 1000 else dollars(row.cost), ""
 
 
-def _outlook(row: BoardRow) -> Span:
+def _activity(row: BoardRow) -> Span:
     if row.hold:
-        return _waiting(row.hold), "bold danger"
+        waited = time.time() - row.hold.since
+        return f"held for {duration(waited)}" if waited >= 60 else "held", "bold danger"
     if row.calls_left is None:
-        return "running" if row.course and row.course.calls else "no call yet", "muted"
+        return "running" if row.history and row.history.calls else "no call yet", "muted"
     calls = "999+ calls" if row.calls_left > 999 else f"~{plural(row.calls_left, 'call')}"
-    return f"{calls} left", "muted" if row.summary.state == "ok" else _tone(row)
-
-
-def _waiting(hold: Hold) -> str:
-    waited = time.time() - hold.since
-    return f"held for {duration(waited)}" if waited >= 60 else "held"
-
-
-def _tone(row: BoardRow) -> str:
-    return STATE_TONE[row.summary.state]
+    return f"{calls} left", "muted" if row.summary.state == "ok" else STATE_TONE[row.summary.state]

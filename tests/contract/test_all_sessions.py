@@ -65,5 +65,5 @@ def test_a_running_session_is_followed(new_script, monkeypatch):
     script.say("It is right.")
     script.save()
     live.look()
-    assert live.rows[0].course.calls == before.course.calls + 1
+    assert live.rows[0].history.calls == before.history.calls + 1
     assert live.rows[0].summary.context_tokens > before.summary.context_tokens

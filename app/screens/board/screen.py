@@ -10,8 +10,8 @@ from textual.binding import BindingType
 
 from ctxvet.screens.base import Page
 from ctxvet.text import one_line, plural
-from ctxvet.views.board import about_line
-from ctxvet.views.overview import state_name
+from ctxvet.views.board import about_line, board_heading
+from ctxvet.views.overview import dollars, state_name
 from ctxvet.widgets.canvas import Canvas
 from ctxvet.widgets.keybar import KeyBar, bind
 from ctxvet.widgets.lines import Line, spread
@@ -22,7 +22,7 @@ from ctxvet.workflow.sessions.open_session import OpenSession
 from ctxvet.workflow.workspace import Workspace
 
 from .feed import CatalogueChanged, Feed, LiveChanged
-from .sessions import SEARCH, BoardState, SessionList
+from .sessions import ORDERS, SEARCH, BoardState, SessionList
 
 _CLOCK_SECONDS = 15  # so that ages and waits move on
 _LONG_NOTICE_SECONDS = 15
@@ -36,13 +36,15 @@ class BoardScreen(Page):
         "Every session of every agent. ◆ waits for you to approve a compaction, and ● is running. The bell rings "
         "when one begins to wait, or crosses a line.\n"
         "A row shows how the context grew over the whole session, how full the window is now (! past a line), the "
-        "cost at list prices, and about how many calls fit before the agent compacts.\n"
+        "cost at list prices, and about how many calls fit before the agent compacts. The total is that of the rows "
+        "that are listed; the usage page counts a call that a fork repeats only once.\n"
         "Type to filter by title, id, model, agent or folder. The last row then searches the text of all sessions."
     )
     BINDINGS: ClassVar[list[BindingType]] = [
         bind("board.review", "ctrl+r", "Review a checkpoint of this session, and approve it", "review"),
         bind("board.search", "ctrl+f", "Search the text of all sessions", "search"),
         bind("board.usage", "ctrl+u", "What fills your contexts, summed over sessions", "usage"),
+        bind("board.sort", "ctrl+s", "Sort by activity, cost or context", "sort"),
         bind("board.demo", "ctrl+d", "Open the demo", "demo"),
     ]
 
@@ -50,6 +52,7 @@ class BoardScreen(Page):
         super().__init__()
         self.workspace, self.state = workspace, BoardState()
         self.title_bar, self.rows, self.about = Canvas(classes="title"), SessionList(), Canvas()
+        self.headings = Canvas()
         self.keybar = KeyBar(enter="open")
         self._feed = Feed(workspace, self)
         self._demos = ExitStack()
@@ -57,7 +60,7 @@ class BoardScreen(Page):
         self._shown: dict[Canvas, object] = {}
 
     def compose(self) -> ComposeResult:
-        yield from (self.title_bar, self.rows, self.about, self.keybar)
+        yield from (self.title_bar, self.headings, self.rows, self.about, self.keybar)
 
     def on_mount(self) -> None:
         self.keybar.rename("app.back", "leave")
@@ -85,10 +88,17 @@ class BoardScreen(Page):
         state, share = self.state, self.state.catalogued.share_read
         self.rows.present(state)
         typed = [(f"{state.typed}▏", "bold")] if state.typed else [("type to filter", "muted")]
-        count = plural(self.rows.session_count, "session") if self.rows.count or share is None else ""
-        status = count if share is None or not count else f"{count}, indexing {share:.0%}"
+        listed = self.rows.listed
+        status = plural(len(listed), "session")
+        if share is None:
+            status += f" · {dollars(sum(row.cost for row in listed))} at list prices"
+        else:
+            status = f"{status}, indexing {share:.0%}" if listed else ""
         self._show(self.title_bar, [("ctxvet  ", "bold accent"), *typed], [(f" {status}", "muted")])
         self._present_cursor()
+
+    def on_rows_resized(self) -> None:
+        self._show(self.headings, [(" ", ""), *board_heading(self.state.order, self.rows.row_width)], [])
 
     def _present_cursor(self) -> None:
         row = self.rows.row
@@ -204,6 +214,11 @@ class BoardScreen(Page):
 
         has_own = any(row.summary.this_project for row in (*self.state.live, *self.state.catalogued.rows[:1]))
         self.open_unless_left(UsageScreen(self.workspace, everywhere=not has_own))
+
+    def action_sort(self) -> None:
+        orders = list(ORDERS)
+        self._change(order=orders[(orders.index(self.state.order) + 1) % len(orders)])
+        self.on_rows_resized()
 
     def action_demo(self) -> None:
         from ctxvet.sample_sessions import NAMES

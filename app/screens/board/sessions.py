@@ -9,7 +9,7 @@ from textual import events
 from textual.message import Message
 
 from ctxvet.text import one_line
-from ctxvet.views.board import ONE_LINE_FROM, board_line, heading_line, live_figures_line, live_title_line
+from ctxvet.views.board import board_line, heading_line
 from ctxvet.widgets.lines import Line
 from ctxvet.widgets.rows import Rows
 from ctxvet.workflow.board.catalogue import Catalogued
@@ -17,6 +17,13 @@ from ctxvet.workflow.board.rows import BoardRow
 
 _NOTHING_FOUND = "No sessions were found. Enter opens the demo."
 SEARCH = "search"  # the key of the line that starts one; a session's is its path
+BY_ACTIVITY = "activity"
+# By the heading of a column. The rows come in the order of their activity.
+ORDERS: dict[str, Callable[[BoardRow], float]] = {
+    BY_ACTIVITY: lambda row: 0,
+    "cost": lambda row: row.cost,
+    "context": lambda row: row.summary.context_tokens,
+}
 
 
 class BoardState(Struct, frozen=True):
@@ -25,10 +32,13 @@ class BoardState(Struct, frozen=True):
     live: tuple[BoardRow, ...] = ()
     catalogued: Catalogued = Catalogued()
     typed: str = ""
+    order: str = BY_ACTIVITY
 
-    def matching(self, rows: Sequence[BoardRow]) -> Sequence[BoardRow]:
+    def listed(self, rows: Sequence[BoardRow]) -> list[BoardRow]:
+        """Returns the rows that match what is typed, in the chosen order."""
         words = self.typed.casefold().split()
-        return [row for row in rows if all(word in _described(row) for word in words)] if words else rows
+        matching = [row for row in rows if all(word in _described(row) for word in words)]
+        return sorted(matching, key=ORDERS[self.order], reverse=True)
 
 
 def _described(row: BoardRow) -> str:
@@ -55,13 +65,16 @@ class SessionList(Rows):
             self.text = text
 
     def __init__(self) -> None:
-        super().__init__(title="Sessions")
+        super().__init__()
         self._state = BoardState()
         self._live: list[_Line] = []
         self._resting: list[_Line] = []
         self._resting_basis: object = None
         self._is_placed = False  # the person has moved the cursor, so it stays on its session
-        self.session_count = 0
+
+    @property
+    def listed(self) -> list[BoardRow]:
+        return [line.row for line in (*self._live, *self._resting) if line.row]
 
     @property
     def row(self) -> BoardRow | None:
@@ -76,8 +89,8 @@ class SessionList(Rows):
         self._state = state
         self._live = list(self._live_lines())
         self.empty = "Reading…" if state.catalogued.share_read is not None else _NOTHING_FOUND
-        self._is_placed &= state.typed == earlier.typed
-        basis = (state.catalogued.rows, state.typed, {row.summary.path for row in state.live})
+        self._is_placed &= (state.typed, state.order) == (earlier.typed, earlier.order)
+        basis = (state.catalogued.rows, state.typed, state.order, {row.summary.path for row in state.live})
         has_same_lines = [line.key for line in before] == [line.key for line in self._live]
         if self.count and has_same_lines and basis == self._resting_basis:
             for number, (old, new) in enumerate(zip(before, self._live, strict=True)):
@@ -86,7 +99,6 @@ class SessionList(Rows):
             return
         self._resting_basis, self._resting = basis, list(self._resting_lines())
         lines = [*self._live, *self._resting]
-        self.session_count = sum(bool(line.row and line.key) for line in lines)
         index = next((number for number, line in enumerate(lines) if line.key == key), self.index)
         self.show(len(lines), lambda number, width: self._line(number).draw(width), index if self._is_placed else 0)
 
@@ -95,11 +107,7 @@ class SessionList(Rows):
 
     def go_to(self, index: int, extend: bool = False) -> None:
         self._is_placed = True
-        is_second_line = 0 <= index < self.count and self._line(index).row and not self._line(index).key
-        super().go_to(index - 1 if is_second_line and abs(index - self.index) > 1 else index)
-
-    def on_resize(self) -> None:
-        self.present(self._state)
+        super().go_to(index)
 
     def on_key(self, event: events.Key) -> None:
         if (event.is_printable or event.key == "backspace") and event.character != "?":
@@ -113,25 +121,26 @@ class SessionList(Rows):
         return self._live[index] if index < len(self._live) else self._resting[index - len(self._live)]
 
     def _live_lines(self) -> Iterator[_Line]:
-        rows = self._state.matching(self._state.live)
-        for title, is_held in (("Waiting for you", True), ("Running", False)):
-            if group := [row for row in rows if bool(row.hold) == is_held]:
-                yield _Line(partial(heading_line, title, len(group)))
-            for row in group:
-                if self.row_width >= ONE_LINE_FROM:
-                    yield _Line(partial(board_line, row, is_live=True), row, row.summary.path)
-                else:
-                    yield _Line(partial(live_title_line, row), row, row.summary.path)
-                    yield _Line(partial(live_figures_line, row), row)
+        rows = self._state.listed(self._state.live)
+        yield from _group("Waiting for you", [row for row in rows if row.hold], is_live=True)
+        yield from _group("Running", [row for row in rows if not row.hold], is_live=True)
 
     def _resting_lines(self) -> Iterator[_Line]:
         state = self._state
         live = {row.summary.path for row in state.live}
-        rows = [row for row in state.matching(state.catalogued.rows) if row.summary.path not in live]
-        for title, is_here in (("This project", True), ("Other projects", False)):
-            if group := [row for row in rows if row.summary.this_project == is_here]:
-                yield _Line(partial(heading_line, title, len(group)))
-            yield from (_Line(partial(board_line, row, is_live=False), row, row.summary.path) for row in group)
+        rows = state.listed([row for row in state.catalogued.rows if row.summary.path not in live])
+        if state.order == BY_ACTIVITY:
+            yield from _group("This project", [row for row in rows if row.summary.this_project])
+            yield from _group("Other projects", [row for row in rows if not row.summary.this_project])
+        else:
+            yield from _group("All projects", rows)
         if state.typed.strip():
             offer: Line = [(f"  Search the text of all sessions for “{one_line(state.typed, 60)}” ›", "accent")]
             yield _Line(lambda width: offer, key=SEARCH)
+
+
+def _group(title: str, rows: Sequence[BoardRow], is_live: bool = False) -> Iterator[_Line]:
+    if rows:
+        yield _Line(partial(heading_line, title, len(rows)))
+    for row in rows:
+        yield _Line(partial(board_line, row, is_live=is_live), row, row.summary.path)

@@ -11,9 +11,8 @@ from ctxvet.agents.agent import Discovered
 from ctxvet.workflow.index.gather import forget_deleted, gather
 from ctxvet.workflow.workspace import Workspace
 
-from .course import COURSE
 from .listing import by_relevance, list_sessions
-from .rows import BoardRow
+from .rows import HISTORY_SUMMARY, BoardRow
 
 _FIRST_ROWS = 60  # they are complete before the others are begun
 _FIRST_REPORT_ROWS = 3
@@ -60,12 +59,12 @@ class Catalogue:
         with closing(list_sessions(self._workspace, sessions)) as summaries:
             for summary in summaries:
                 earlier = self._rows.get(summary.path)
-                self._rows[summary.path] = BoardRow(summary, earlier.course if earlier else None)
+                self._rows[summary.path] = BoardRow(summary, earlier.history if earlier else None)
                 self._step()
-        with closing(gather(self._workspace, COURSE, sessions)) as courses:
-            for session, course in courses:
+        with closing(gather(self._workspace, HISTORY_SUMMARY, sessions)) as histories:
+            for session, history in histories:
                 if row := self._rows.get(str(session.ref)):
-                    self._rows[str(session.ref)] = replace(row, course=course)
+                    self._rows[str(session.ref)] = replace(row, history=history)
                 self._step()
         self._read |= {str(session.ref): session for session in sessions}
 

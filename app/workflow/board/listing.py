@@ -73,7 +73,7 @@ def _read_ending(opened: OpenSession) -> Ending:
 ENDING = Study("ending", Ending, _read_ending, reads_all=False)
 
 
-class Surroundings:
+class Clients:
     """Which clients run and wait, and what their settings are, at one moment."""
 
     def __init__(self, workspace: Workspace) -> None:
@@ -84,7 +84,7 @@ class Surroundings:
         self._projects: dict[tuple[str, str, str], Path | None] = {}
 
     @property
-    def clients(self) -> set[str]:
+    def names(self) -> set[str]:
         return self._running | self._gated
 
     def is_live(self, found: Discovered) -> bool:
@@ -138,11 +138,11 @@ def list_sessions(
     workspace: Workspace, found: Sequence[Discovered], progress: Progress | None = None
 ) -> Generator[SessionSummary, None, None]:
     """In the order given, less the files that hold no conversation."""
-    surroundings = Surroundings(workspace)
+    clients = Clients(workspace)
     with closing(gather(workspace, ENDING, found, progress)) as endings:
         for session, ending in endings:
             if ending and not ending.is_empty:
-                yield surroundings.summary(session, ending)
+                yield clients.summary(session, ending)
 
 
 def by_relevance(session: SessionSummary) -> tuple[bool, float]:

@@ -20,9 +20,8 @@ from ctxvet.workflow.sessions.lookup import discover
 from ctxvet.workflow.sessions.open_session import OpenSession
 from ctxvet.workflow.workspace import Workspace
 
-from .course import Course, course_of
-from .listing import Surroundings, ending_of
-from .rows import BoardRow
+from .listing import Clients, ending_of
+from .rows import BoardRow, summarise
 
 LOOK_SECONDS = 0.1
 _SURVEY_SECONDS = 1
@@ -37,19 +36,18 @@ class _Followed:
     def __init__(self, workspace: Workspace, found: Discovered) -> None:
         self.found = found
         self._opened = OpenSession.at_path(workspace, Path(str(found.ref)))
-        self._course: Course | None = None
         self.row: BoardRow | None = None
 
-    def read(self, surroundings: Surroundings) -> None:
+    def read(self, clients: Clients) -> None:
         snapshot = self._opened.refresh()
-        self._course = course_of(self._opened.history() if self._course else resumed_history(self._opened))
-        summary = surroundings.summary(self.found, ending_of(snapshot), snapshot.thresholds)
+        history = summarise(self._opened.history() if self.row else resumed_history(self._opened))
+        summary = clients.summary(self.found, ending_of(snapshot), snapshot.thresholds)
         lines_passed = sum(snapshot.ledger.total >= line for line in snapshot.thresholds.by_name().values())
-        row = BoardRow(summary, self._course, snapshot.calls_left, surroundings.hold(self.found), lines_passed)
+        row = BoardRow(summary, history, snapshot.calls_left, clients.hold(self.found), lines_passed)
         self.row = row if snapshot.session.items else None
 
-    def note_hold(self, surroundings: Surroundings) -> None:
-        if self.row and (hold := surroundings.hold(self.found)) != self.row.hold:
+    def note_hold(self, clients: Clients) -> None:
+        if self.row and (hold := clients.hold(self.found)) != self.row.hold:
             self.row = replace(self.row, hold=hold, summary=replace(self.row.summary, held=hold is not None))
 
 
@@ -62,7 +60,7 @@ class LiveSessions:
         self._followed: dict[SessionRef, _Followed] = {}
         self._files, self._folders = _Changes(), _Changes()
         self._resting: set[str] = set()
-        self._surroundings = Surroundings(workspace)
+        self._clients = Clients(workspace)
         self._newest: list[Discovered] = []
         self._survey_due = self._search_due = 0.0
         self._has_chosen = False
@@ -106,17 +104,17 @@ class LiveSessions:
         is_searching = time.monotonic() >= self._search_due or bool(self._folders.changed())
         if is_searching:
             self._search()
-        before, self._surroundings = self._surroundings, Surroundings(self._workspace)
-        if is_searching or not self._has_chosen or self._surroundings.clients != before.clients:
+        before, self._clients = self._clients, Clients(self._workspace)
+        if is_searching or not self._has_chosen or self._clients.names != before.names:
             self._choose()
         for followed in self._followed.values():
-            followed.note_hold(self._surroundings)
+            followed.note_hold(self._clients)
 
     def _choose(self) -> None:
         """Follow those that have begun, and let go of those that have ended."""
         self._has_chosen = True
-        live = list(filter(self._surroundings.is_live, self._newest))
-        live.sort(key=lambda session: not self._surroundings.hold(session))
+        live = list(filter(self._clients.is_live, self._newest))
+        live.sort(key=lambda session: not self._clients.hold(session))
         chosen = {session.ref: session for session in live[:_MOST_FOLLOWED]}
         self._followed = {ref: followed for ref, followed in self._followed.items() if ref in chosen}
         busy = {ref.location for ref in chosen}
@@ -135,7 +133,7 @@ class LiveSessions:
 
     def _read(self, followed: _Followed) -> None:
         try:
-            followed.read(self._surroundings)
+            followed.read(self._clients)
         except (CtxvetError, OSError):  # deleted, or being written anew
             followed.row = None
 

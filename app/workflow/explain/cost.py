@@ -136,10 +136,6 @@ def _cost_of_ended(opened: OpenSession, context: Session, bill: Bill) -> Context
     return context_cost(opened, account(context), bill)
 
 
-def every_call(history: History) -> list[Call]:
-    return [*history.calls, *(call for subagent in history.subagents for call in subagent.calls)]
-
-
 def spend_of(call: Call) -> Spend:
     """A call to a model without a price has no dollars."""
     if (cost := cost_of(call)) is None:
@@ -176,7 +172,7 @@ def _session_cost(history: History, contexts: Sequence[ContextCost], bill: Bill)
         prompts=_prompts(history, contexts, bill, subagents),
         subagents=subagents,
         misses=missed,
-        unpriced_calls=sum(not prices_of(call) for call in every_call(history)),
+        unpriced_calls=sum(not prices_of(call) for call in history.every_call),
         expenses=summed(session_bookings(history, contexts, missed)),
     )
 

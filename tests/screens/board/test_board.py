@@ -1,6 +1,7 @@
 """The board, its search and its usage page."""
 
 import os
+import re
 from contextlib import asynccontextmanager
 
 import pytest
@@ -54,7 +55,7 @@ async def test_sessions_grow_appear_and_go(size, built, source, resting, project
         newcomer = Builder(id=3)
         newcomer.reply("No prompt came before this.")
         newcomer.write(projects.with_name("-elsewhere"))
-        await app.until("No prompt came before this.")
+        await app.until("No prompt came")
         source.unlink()
         resting.user("Back again.")
         resting.write(projects)
@@ -115,3 +116,17 @@ async def test_a_finding_can_be_copied_and_opened_at_its_call(projects):
         await app.until(lambda: isinstance(app.app.screen, InspectorScreen))
         await app.until(lambda: (entry := app.app.screen.entry) and entry.item.tool.program == "pytest")
         await app.press("q", "p", until="No calls were found")
+
+
+async def test_columns_have_headings_a_total_and_an_order(resting, projects, cli_json):
+    dear = Builder(id=3)
+    dear.user("The dear one")
+    dear.reads(12)
+    os.utime(dear.write(projects), (1e8, 1e8))
+    async with board() as app:
+        _, headings, _, _, first, *_ = app.text.splitlines()
+        assert headings.index("cost") + len("cost") == re.search(r"\$[\d.]+", first).end()
+        assert f"2 sessions · ${cli_json('usage', '--all')['cost_usd']:.2f} at list prices" in app.text
+        assert app.text.index("Rename") < app.text.index("The dear one")
+        await app.press("ctrl+s", until="▾ cost")
+        assert app.text.index("The dear one") < app.text.index("Rename")

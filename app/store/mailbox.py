@@ -18,6 +18,7 @@ from ctxvet.session.reference import SessionRef
 from ctxvet.settings import WindowSettings
 
 from .files import file_name, make_folder, read_json, write_json
+from .places import same_path
 
 # A shim reports every 2 s. The margin is for a loaded machine.
 _SILENCE_SECONDS = 15
@@ -112,7 +113,7 @@ class Mailbox:
     def presence(self) -> Presence | None:
         """None unless a client runs on this very session: a copy elsewhere has the same id."""
         found = _fresh(self.file("presence"))
-        return found if found and os.path.realpath(found.transcript) == os.path.realpath(str(self.session)) else None
+        return found if found and same_path(*map(os.path.realpath, (found.transcript, str(self.session)))) else None
 
     def put_presence(self, presence: Presence) -> None:
         write_json(self.file("presence"), presence)

@@ -1,6 +1,8 @@
-"""Where ctxvet keeps its files."""
+"""Where ctxvet keeps its files, and how paths are compared."""
 
 import os
+import sys
+import unicodedata
 from pathlib import Path
 
 import platformdirs
@@ -23,3 +25,14 @@ def config_file() -> Path:
 def folder_in_variable(variable: str) -> Path | None:
     value = os.environ.get(variable)
     return Path(value).expanduser().absolute() if value else None
+
+
+def same_path(one: Path | str, other: Path | str) -> bool:
+    """Whether two paths are equal in NFC, and in case unless their file system ignores it."""
+    first, second = (unicodedata.normalize("NFC", str(path)) for path in (one, other))
+    if first == second or first.casefold() != second.casefold():
+        return first == second
+    try:
+        return Path(one).samefile(other)
+    except OSError:  # it is gone, so the system's habit decides
+        return sys.platform in ("darwin", "win32")

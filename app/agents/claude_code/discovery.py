@@ -2,6 +2,7 @@
 
 import os
 import re
+import unicodedata
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -22,9 +23,11 @@ def folder_name(project: Path) -> str:
 
 
 def sessions(agent: str, claude_folder: Path, project: Path) -> Iterator[Discovered]:
-    names = {folder_name(project), os.environ.get("CLAUDE_CODE_PROJECT_DIR_NAME")}
+    # Each accent of a decomposed name becomes a dash of its own.
+    names = {folder_name(Path(unicodedata.normalize(form, str(project)))).lower() for form in ("NFC", "NFD")}
+    names.add(os.environ.get("CLAUDE_CODE_PROJECT_DIR_NAME", "").lower())
     for folder in entries_in(claude_folder / "projects"):
-        nearby = folder.name[:_LONGEST_FOLDER_NAME] in names
+        nearby = folder.name[:_LONGEST_FOLDER_NAME].lower() in names
         for path, modified in transcripts_in(Path(folder.path)):
             if not path.name.startswith("agent-"):
                 yield Discovered(SessionRef(agent, path), path.stem, modified, nearby)

@@ -13,6 +13,7 @@ import msgspec
 
 from ctxvet.agents.agent import Discovered, transcripts_in
 from ctxvet.session.reference import UUID_SHAPE, SessionRef
+from ctxvet.store.places import same_path
 from ctxvet.text import one_line
 from ctxvet.transcripts.lines import LineFile, decode_line
 
@@ -22,6 +23,7 @@ _STORES = ("sessions", "archived_sessions")
 _SUFFIXES = (".jsonl", ".jsonl" + COMPRESSED)
 _FILES_OPENED = 200
 _HEAD_BYTES = 2048
+_FOLDER = re.compile(rb'"cwd": ?("(?:[^"\\\x00-\x1f]|\\["\\/]|\\u[0-9a-fA-F]{4})*")')
 _STARTED_BY_PROGRAM = re.compile(rb'"source": ?\{"(?:subagent|internal)"')
 
 
@@ -37,10 +39,10 @@ def sessions(agent: str, home: Path, project: Path) -> Iterator[Discovered]:
     by_age = sorted(_rollouts(home), key=lambda found: _age_order(found[0]))
     live = {thread_id(path): (path, modified) for path, modified in by_age}
     newest_first = sorted(live.items(), key=lambda entry: -entry[1][1])
-    spellings = {json.dumps(str(project), ensure_ascii=escaped).encode(errors="replace") for escaped in (False, True)}
     for number, (thread, (path, modified)) in enumerate(newest_first):
         head = read_head(path) if number < _FILES_OPENED else b""
-        nearby = any(spelling in head for spelling in spellings)
+        folder = _FOLDER.search(head)
+        nearby = folder is not None and same_path(json.loads(folder[1].decode(errors="replace")), project)
         is_subagent = _STARTED_BY_PROGRAM.search(head) is not None
         yield Discovered(SessionRef(agent, path), thread, modified, nearby, is_subagent)
 

@@ -8,13 +8,16 @@ from pathlib import Path
 
 from ctxvet.agents.agent import Discovered, entries_in, transcripts_in
 from ctxvet.session.reference import SessionRef
+from ctxvet.store.places import same_path
 
 from .config import read_settings
 
 
 def sessions(agent: str, home: Path, project: Path) -> Iterator[Discovered]:
     own_name = "--" + re.sub(r"[/\\:]", "-", re.sub(r"^[/\\]", "", str(project))) + "--"
-    folders = {Path(found.path): found.name == own_name for found in entries_in(home / "sessions")}
+    folders = {
+        Path(found.path): same_path(found.path, home / "sessions" / own_name) for found in entries_in(home / "sessions")
+    }
     if chosen := _chosen_folder(home, project):
         folders[chosen] = True
     for folder, nearby in folders.items():

@@ -11,6 +11,7 @@ from textual.message_pump import MessagePump
 from ctxvet.errors import CtxvetError
 from ctxvet.screens.base import explain
 from ctxvet.store.mailbox import folder_of
+from ctxvet.store.places import same_path
 from ctxvet.store.watch import changes
 from ctxvet.workflow.holds import is_gated, pending_request
 from ctxvet.workflow.sessions.open_session import OpenSession, Snapshot
@@ -62,7 +63,7 @@ class SuccessorFinder:
             # One that ctxvet wrote counts once the client has resumed it.
             if session.calls or (session.items and not session.origin):
                 self._known.add(candidate.id)
-                self._newest = other if session.cwd == opened.snapshot.session.cwd else self._newest
+                self._newest = other if same_path(session.cwd, opened.snapshot.session.cwd) else self._newest
 
 
 class Follower:

@@ -19,6 +19,7 @@ from ctxvet.session.reference import SessionRef
 from ctxvet.store.archive import Artifact
 from ctxvet.store.events import Event
 from ctxvet.store.files import remove
+from ctxvet.store.places import same_path
 from ctxvet.store.shell import command_line
 from ctxvet.transcripts.transcript import Part, Rewrite, Transcript
 from ctxvet.workflow import holds
@@ -175,7 +176,7 @@ def resume_command(opened: OpenSession, path: Path) -> str:
     words = opened.agent.resume_command(opened.transcript, target)
     if not words:
         return ""
-    if opened.project and opened.project != Path.cwd():
+    if opened.project and not same_path(opened.project, Path.cwd()):
         return f"{command_line(['cd', str(opened.project)])} && {command_line(words)}"
     return command_line(words)
 

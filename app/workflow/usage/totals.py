@@ -15,6 +15,7 @@ from ctxvet.agents.agent import Discovered
 from ctxvet.ledger.sources import Source, SourceKind
 from ctxvet.session.items import Layer
 from ctxvet.session.reference import SessionRef
+from ctxvet.store.places import same_path
 from ctxvet.workflow.board.listing import ENDING
 from ctxvet.workflow.explain.expenses import Account, Expense, bookings_in
 from ctxvet.workflow.explain.findings import SessionName, Total, Verdict, findings_in, unused_findings
@@ -139,9 +140,9 @@ def measure_usage(workspace: Workspace, scope: Scope, progress: Progress | None 
 
 
 def _of_this_project(workspace: Workspace, found: list[Discovered], progress: Progress | None) -> Iterator[Discovered]:
-    here = str(Path.cwd())
+    here = Path.cwd()
     for session, ending in gather(workspace, ENDING, found, progress):
-        if ending and ending.session.cwd == here:
+        if ending and same_path(ending.session.cwd, here):
             yield session
 
 

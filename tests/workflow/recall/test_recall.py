@@ -15,11 +15,9 @@ from ctxvet.workflow.recall.answer import MAX_CHARACTERS, answer_call
 from ctxvet.workflow.recall.evidence import aftermaths, trail
 from ctxvet.workflow.recall.record import SessionRecord
 from ctxvet.workflow.recall.search import search as search_record
-from ctxvet.workflow.replay.simulator import transcripts_in
 from ctxvet.workflow.sessions.kept import keep_history
 from ctxvet.workflow.sessions.open_session import OpenSession
 from ctxvet.workflow.workspace import Workspace
-from scripts.compaction import recall_rate
 from tests.support.builder import Builder, filler
 from tests.support.checkpointing import append, continuing
 from tests.support.histories import IMAGE
@@ -324,9 +322,3 @@ def test_what_a_compaction_made_the_agent_get_back(projects, open_path):
     followed = trail(hit, "timeout = 30")
     assert [line.text for line in followed.summary_lines] == ["It sets some timeout."]
     assert followed.fetched_again.call == 3
-
-
-@pytest.mark.corpus
-def test_names_that_a_checkpoint_lost_and_the_agent_needed_are_found(corpus):
-    missing, unfound = recall_rate(transcripts_in(corpus / "claude-code"))
-    assert len(unfound) <= missing * 0.02

@@ -82,6 +82,10 @@ class Agent(ABC):
         """With `root`, the agent's folder is taken to lie there, so that the person's own is left alone."""
         self.folder = root / self.key if root else self.default_folder()
 
+    @property
+    def config_folder(self) -> Path:
+        return self.folder
+
     @abstractmethod
     def default_folder(self) -> Path:
         """Where the agent keeps its settings and sessions."""
@@ -140,6 +144,10 @@ class Agent(ABC):
         A copy is opened at `source.ref.location.name` with the same key, and must give the same positions.
         """
         return {source.ref.location.name: source.path}
+
+    def companions(self, session: SessionRef) -> list[Path]:
+        """Returns the files that the client keeps for a session besides its transcript."""
+        return []
 
     def fingerprint(self, source: Transcript, end: int) -> str:
         """Stays the same for as long as `end` names the same place in the same content, whatever is appended."""

@@ -20,7 +20,7 @@ def memory_command(session: str, edit: bool, pin: str | None, retire: str | None
     from ctxvet.workflow.sessions.lookup import open_session
     from ctxvet.workflow.workspace import Workspace
 
-    opened = open_session(Workspace.load(), session)
+    opened = open_session(Workspace.load(), session, to_change=bool(edit or pin or retire))
     record_landings(opened.workspace, opened.snapshot.session.lineage)
     notes = opened.notes
     if edit:

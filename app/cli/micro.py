@@ -75,7 +75,7 @@ def micro_command(
         raise click.UsageError("a past call can only be previewed")
     workspace = Workspace.load(window, model, out)
     selector = _selector(deep, numbers, workspace.settings)
-    opened = open_session(workspace, session)
+    opened = open_session(workspace, session, to_change=approve)
     shown = preview(opened, opened.at(at) if at else opened.snapshot, selector)
     exported = _api_request(shown, workspace.settings)
     for problem in shown.snapshot.session.problems:

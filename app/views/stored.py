@@ -1,11 +1,13 @@
 """What is stored for a session, as lines."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from datetime import datetime
 
 from ctxvet.text import one_line, plural
 from ctxvet.widgets.lines import Line
-from ctxvet.workflow.stored import Holding, Spared, Stored, StoredFile
+from ctxvet.workflow.board.listing import id_lengths
+from ctxvet.workflow.stored import SHARED, Holding, Spared, Stored, StoredFile
 
 _HOLDINGS = {
     Holding.EVENT: "events",
@@ -14,9 +16,15 @@ _HOLDINGS = {
     Holding.NOTES: "memory and pins",
     Holding.DRAFT: "saved drafts",
     Holding.SESSION: "approved sessions",
-    Holding.BOOKKEEPING: "bookkeeping",
+    Holding.GATE: "the gate's plugins, which `ctxvet gate uninstall` removes",
+    Holding.BOOKKEEPING: "the index and other bookkeeping",
 }
-_SPARED = {Spared.SHARED: "another session shares them", Spared.IN_USE: "they are sessions that you may still need"}
+_SPARED = {
+    Spared.SHARED: "another session shares them",
+    Spared.IN_USE: "they are sessions that you may still need",
+    Spared.IN_DATABASE: "delete them in their client",
+    Spared.NEEDED: "they are in use",
+}
 
 
 def size(count: int) -> str:
@@ -26,13 +34,28 @@ def size(count: int) -> str:
     return f"{count} B"
 
 
-def lineage_row(stored: Stored) -> Line:
-    title = one_line(stored.title, 70) or "notes or history of a session with no approval"
-    return [(f"{one_line(stored.lineage)[:8]:<9}", "muted"), (f"{size(stored.bytes):>9}  ", ""), (title, "")]
+def lineage_rows(found: Sequence[Stored]) -> Iterator[Line]:
+    """Each row starts with a name that `stored` takes."""
+    lengths = id_lengths(stored.lineage for stored in found)
+    width = max(lengths.values())
+    for stored in found:
+        name = one_line(stored.lineage)[: lengths[stored.lineage]]
+        day = f"{datetime.fromtimestamp(stored.last_used):%Y-%m-%d}"
+        yield [
+            (f"{name:<{width}} ", "bold"),
+            (f"{size(stored.bytes):>9}  ", ""),
+            (f"{day}  ", "muted"),
+            (_title(stored), ""),
+        ]
+
+
+def _title(stored: Stored) -> str:
+    untitled = "what belongs to no one session" if stored.lineage == SHARED else "a session with no approval"
+    return one_line(stored.title, 70) or untitled
 
 
 def holdings(stored: Stored) -> Iterator[Line]:
-    yield [(one_line(stored.title, 100), "bold")]
+    yield [(_title(stored), "bold")]
     groups: dict[tuple[Holding, Spared | None], list[StoredFile]] = defaultdict(list)
     for file in stored.files:
         groups[file.kind, file.spared].append(file)

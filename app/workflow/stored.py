@@ -1,5 +1,6 @@
-"""All that the data folder holds for a lineage, and its removal."""
+"""Every file that ctxvet has put anywhere, sorted by lineage, and its removal."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
@@ -7,20 +8,27 @@ from enum import StrEnum
 from pathlib import Path
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from ctxvet.compaction.references import lineage_key
 from ctxvet.errors import CtxvetError
-from ctxvet.store import index
+from ctxvet.session.reference import UUID_SHAPE
+from ctxvet.store import index, mailbox
 from ctxvet.store.events import Event
 from ctxvet.store.files import locked, remove
-from ctxvet.store.mailbox import Mailbox
+from ctxvet.store.history import KeptHistory
 from ctxvet.store.notes import lineage_folder
+from ctxvet.store.scratch import remove_abandoned
 from ctxvet.workflow.compact.landing import finish_interrupted
 from ctxvet.workflow.index.gather import forget_deleted
 from ctxvet.workflow.sessions.kept import SessionFinder
 from ctxvet.workflow.sessions.lookup import discover, open_session
-from ctxvet.workflow.sessions.open_session import OpenSession
 from ctxvet.workflow.workspace import Workspace
+
+SHARED = "shared"  # the name of what belongs to no lineage
+_NEEDED = ("key", "removed.json", "installs/*", "plugin/**/*")
+# The data folder may be one that holds other things too, so only these are taken for ctxvet's.
+_OTHER_FILES = ("index/*", "searched/*", "pending/*", "events/*", "debug.log*", "prices.json", ".*.ctxvet-*.tmp")
 
 
 class Holding(StrEnum):
@@ -32,6 +40,7 @@ class Holding(StrEnum):
     NOTES = "notes"
     DRAFT = "draft"
     SESSION = "session"
+    GATE = "gate"
     BOOKKEEPING = "bookkeeping"
 
 
@@ -40,10 +49,12 @@ class Spared(StrEnum):
 
     SHARED = "shared"  # another lineage points at it
     IN_USE = "in_use"  # a session that holds work, or the only one that is left
+    IN_DATABASE = "in_database"  # only its client changes that
+    NEEDED = "needed"  # by the gate, or to check events and keep removed secrets out
 
 
 class StoredFile(Struct, frozen=True):
-    """One file in the data folder."""
+    """One file. Of several names for the same file, only the first has any bytes."""
 
     kind: Holding
     path: str
@@ -54,9 +65,10 @@ class StoredFile(Struct, frozen=True):
 class Stored(Struct, frozen=True):
     """What is stored for one lineage."""
 
-    lineage: str  # "" where only the hash of its id is known
+    lineage: str  # its id; where nothing says that, the name of its folder
     title: str
     files: list[StoredFile]
+    last_used: float = 0
 
     @property
     def bytes(self) -> int:
@@ -64,107 +76,172 @@ class Stored(Struct, frozen=True):
 
 
 class Inventory:
-    """The data folder, sorted by lineage."""
+    """The data folder, and what was written into the agents' folders."""
 
     def __init__(self, workspace: Workspace) -> None:
         finish_interrupted(workspace)
-        forget_deleted(workspace, discover(workspace))
-        self._workspace = workspace
-        self._finder = SessionFinder(workspace)
+        remove_abandoned()
+        found = discover(workspace)
+        forget_deleted(workspace, found)
+        self._workspace, self._finder = workspace, SessionFinder(workspace)
+        self._running = {running.name for running in mailbox.running_sessions(workspace.data)}
+        self._running.update(id for agent in workspace.agents() for id in agent.running())
+        self._counted: set[tuple[int, int]] = set()
+        self._sessions = {lineage_folder(workspace.data, session.id): session for session in found}
         self._events: dict[str, list[Event]] = defaultdict(list)
         self._users: dict[Path, set[str]] = defaultdict(set)  # the lineages that point at each archived file
         for event in workspace.events.read()[0]:
             self._events[event.lineage].append(event)
             for artifact in event.archived_artifacts:
                 self._users[workspace.archive.path_of(artifact)].add(event.lineage)
+        self._folders = {lineage_folder(workspace.data, lineage): lineage for lineage in self._events}
+        for folder in sorted(workspace.data.glob("lineages/*")):
+            ids = [copy.lineage or copy.session_id for copy in KeptHistory(folder).copies()]
+            if folder in self._sessions:
+                ids.append(self._sessions[folder].id)
+            named = (id for id in ids if lineage_folder(workspace.data, id) == folder)
+            self._folders.setdefault(folder, next(named, folder.name))
 
     def everything(self) -> list[Stored]:
-        """The largest first."""
-        found = [self._of_lineage(lineage) for lineage in self._events]
-        known = {lineage_folder(self._workspace.data, lineage) for lineage in self._events}
-        others = sorted(set(self._workspace.data.glob("lineages/*")) - known)
-        found += [Stored("", "", files) for folder in others if (files := list(_notes_and_history(folder)))]
-        return sorted(found, key=lambda stored: -stored.bytes)
+        """Returns the lineages, the largest first, and then what they share."""
+        found = [self._of_lineage(lineage, folder) for folder, lineage in self._folders.items()]
+        found.sort(key=lambda stored: -stored.bytes)
+        shared = self._shared({file.path for stored in found for file in stored.files})
+        return [stored for stored in (*found, shared) if stored.files]
 
-    def of_session(self, name: str) -> Stored:
-        """`name` may be a session that its client has deleted."""
+    def named(self, name: str) -> Stored:
+        """Finds a lineage by a name from the list, or by one of its sessions, which the client may have deleted."""
+        if name == SHARED:
+            return next((one for one in self.everything() if one.lineage == SHARED), Stored(SHARED, "", []))
+        matches = [folder for folder, lineage in self._folders.items() if name and self._answers_to(name, folder)]
+        if len(matches) > 1:
+            raise CtxvetError(f"{name}: the start of {len(matches)} session ids; give more of it")
         try:
-            opened = open_session(self._workspace, name)
+            opened = open_session(self._workspace, name, to_change=True)
         except CtxvetError:
-            if lineage := self._lineage_in_events(name):
-                return self._of_lineage(lineage)
-            raise
-        return self._of_lineage(opened.snapshot.session.lineage, opened)
+            if not matches:
+                raise
+            return self._of_lineage(self._folders[matches[0]], matches[0])
+        lineage = opened.snapshot.session.lineage
+        folder = lineage_folder(self._workspace.data, lineage)
+        if matches and matches != [folder]:
+            raise CtxvetError(f"{name}: the start of several session ids; give more of it")
+        return self._of_lineage(lineage, folder, opened.path, mailbox.name_of(opened.ref))
 
-    def remove(self, stored: Stored) -> None:
-        """Events go last, so that a removal that was interrupted can be run again."""
-        folder = lineage_folder(self._workspace.data, stored.lineage)
-        with locked(folder):
-            for file in sorted(stored.files, key=lambda file: file.kind is Holding.EVENT):
-                if not file.spared:
-                    remove(Path(file.path))
-        remove(folder)
-        index.discard(self._workspace.data)  # whole, since a fork's entries repeat its parent's
+    def remove(self, chosen: list[Stored]) -> list[Stored]:
+        """Returns them as removed. Events go last, so that a removal that was interrupted can be run again."""
+        going = {stored.lineage for stored in chosen}
+        folders = {lineage: folder for folder, lineage in self._folders.items()}
+        removed = [replace(stored, files=[self._freed(file, going) for file in stored.files]) for stored in chosen]
+        for stored in removed:
+            with locked(folders.get(stored.lineage, self._workspace.data)):
+                for file in sorted(stored.files, key=lambda file: file.kind is Holding.EVENT):
+                    if not file.spared:
+                        _remove_file(file)
+            if stored.lineage in folders:
+                remove(folders[stored.lineage])
+        if removed:
+            index.discard(self._workspace.data)  # whole, since a fork's entries repeat its parent's
+        return removed
 
-    def _lineage_in_events(self, name: str) -> str:
-        path = str(Path(name).absolute())
-        lineages = {
-            event.lineage
-            for events in self._events.values()
-            for event in events
-            if path in (event.source, event.target)
-            or any(id.startswith(name) for id in (event.lineage, event.session, event.target_id))
-        }
-        if name and len(lineages) > 1:
-            raise CtxvetError(f"{name}: the start of {len(lineages)} session ids; give more of it")
-        return lineages.pop() if name and lineages else ""
+    def _freed(self, file: StoredFile, going: set[str]) -> StoredFile:
+        is_free = (
+            file.spared is Spared.SHARED and self._users[self._workspace.archive.folder / Path(file.path).name] <= going
+        )
+        return replace(file, spared=None) if is_free else file
 
-    def _of_lineage(self, lineage: str, opened: OpenSession | None = None) -> Stored:
+    def _answers_to(self, name: str, folder: Path) -> bool:
+        lineage = self._folders[folder]
+        events = self._events.get(lineage, [])
+        ids = [lineage, *(id for event in events for id in (event.session, event.target_id))]
+        paths = {path for event in events for path in (event.source, event.target)}
+        is_copied = any(copy.is_named(name) for copy in KeptHistory(folder).copies())
+        return is_copied or str(Path(name).absolute()) in paths or any(id.startswith(name) for id in ids)
+
+    def _of_lineage(self, lineage: str, folder: Path, named: Path | None = None, mailbox_name: str = "") -> Stored:
         workspace, events = self._workspace, self._events.get(lineage, [])
+        copies = list(KeptHistory(folder).copies())
+        files = self._files(Holding.EVENT, map(workspace.events.path_of, events))
         archived = {workspace.archive.path_of(artifact) for event in events for artifact in event.archived_artifacts}
-        archived.update(self._drafted_pastes(opened) if opened else ())
-        files = [*_files(Holding.EVENT, map(workspace.events.path_of, events))]
         for path in sorted(archived):
-            files += _files(Holding.ARCHIVE, [path], Spared.SHARED if self._users[path] - {lineage} else None)
-        files += _notes_and_history(lineage_folder(workspace.data, lineage))
-        files += _files(Holding.BOOKKEEPING, workspace.data.glob(f"searched/{lineage_key(lineage)}-*.json"))
-        if opened:
-            files += _files(Holding.BOOKKEEPING, [Mailbox(workspace.data, opened.ref).file("order")])
+            spared = Spared.SHARED if self._users[path] - {lineage} else None
+            files += self._files(Holding.ARCHIVE, [path, workspace.archive.blanked_hash_file(path)], spared)
+        files += self._files(Holding.HISTORY, folder.glob("history/*"))
+        files += self._files(Holding.DRAFT, folder.glob("draft-*"))
+        files += self._files(Holding.NOTES, folder.rglob("*"))
+        files += self._files(Holding.BOOKKEEPING, workspace.data.glob(f"searched/{lineage_key(lineage)}-*.json"))
         for event in events:
-            files += self._written_session(event, opened)
-        title = opened.snapshot.session.title if opened else next((event.title for event in events), "")
-        return Stored(lineage, title, list({file.path: file for file in files}.values()))
+            files += self._written_session(event, named)
+        places = {*(copy.source for copy in copies), *(event.target for event in events if event.target)}
+        if folder in self._sessions:
+            places.add(str(self._sessions[folder].ref))
+        names = {mailbox_name, *(Path(place.rpartition("#")[2]).stem for place in places)}
+        files += self._mailbox_files(path for path in workspace.data.glob("gate/*") if path.stem in names)
+        distinct = {file.path: file for file in reversed(files)}
+        last_used = max(map(_modified, (*distinct, *places)), default=0)
+        title = next((event.title for event in events), "")
+        return Stored(lineage, title, list(reversed(distinct.values())), last_used)
 
-    def _drafted_pastes(self, opened: OpenSession) -> Iterator[Path]:
-        """The first release archived long prompts for a draft alone, and so without an event."""
-        if set(self._workspace.archive.folder.glob("*.txt")) <= self._users.keys():
-            return
-        for context in opened.contexts(sized=False):
-            for item in (item for item in context.items if item.typed):
-                yield Path(self._workspace.archive.path_for(opened.body(item).words.encode(errors="replace")))
-
-    def _written_session(self, event: Event, opened: OpenSession | None) -> list[StoredFile]:
-        """Only one in the data folder. It goes if it can be made again: its source is there, and nothing was added."""
-        path = self._workspace.data / "sessions" / Path(event.target).name
-        if event.target in ("", event.source) or not path.is_file():
+    def _written_session(self, event: Event, named: Path | None) -> list[StoredFile]:
+        """It may go if it can be made again: its source is there, and nothing was added to it."""
+        if event.target in ("", event.source):
             return []
-        is_named = opened is not None and opened.path.resolve() == path.resolve()
-        source = self._finder.find(event.source, event.session)
-        is_spare = source is not None and not is_named and path.stat().st_size == event.target_end
-        companions = sorted(path.with_suffix("").rglob("*"))
-        return list(_files(Holding.SESSION, [path, *companions], None if is_spare else Spared.IN_USE))
+        target = self._finder.find(event.target, event.target_id)
+        if target and target.ref.key:
+            return [StoredFile(Holding.SESSION, str(target.ref), target.size, Spared.IN_DATABASE)]
+        path = target.path if target else Path(event.target)  # a hand-off note is no transcript
+        is_wanted = event.target_id in self._running or (named is not None and named.resolve() == path.resolve())
+        is_untouched = path.is_file() and path.stat().st_size == event.target_end and event.event_type != "undo"
+        is_spare = is_untouched and not is_wanted and self._finder.find(event.source, event.session)
+        companions = self._workspace.agent(target.agent).companions(target.ref) if target else []
+        return self._files(Holding.SESSION, [path, *companions], None if is_spare else Spared.IN_USE)
+
+    def _shared(self, listed: set[str]) -> Stored:
+        data = self._workspace.data
+
+        def unlisted(*patterns: str) -> Iterator[Path]:
+            return (path for pattern in patterns for path in data.glob(pattern) if str(path) not in listed)
+
+        shims = (path for agent in self._workspace.agents() for path in agent.config_folder.glob("*/ctxvet/**/*"))
+        files = self._files(Holding.GATE, shims, Spared.NEEDED)
+        files += self._files(Holding.BOOKKEEPING, unlisted(*_NEEDED), Spared.NEEDED)
+        files += self._files(Holding.SESSION, unlisted("sessions/**/*"), Spared.IN_USE)
+        files += self._files(Holding.ARCHIVE, unlisted("archive/**/*"))
+        files += self._mailbox_files(unlisted("gate/*"))
+        files += self._files(Holding.BOOKKEEPING, unlisted(*_OTHER_FILES))
+        return Stored(SHARED, "", files, max(map(_modified, (file.path for file in files)), default=0))
+
+    def _mailbox_files(self, paths: Iterable[Path]) -> list[StoredFile]:
+        files = []
+        for path in paths:
+            kind = Holding.DRAFT if path.suffix == ".draft" else Holding.BOOKKEEPING
+            files += self._files(kind, [path], Spared.NEEDED if path.stem in self._running else None)
+        return files
+
+    def _files(self, kind: Holding, paths: Iterable[Path], spared: Spared | None = None) -> list[StoredFile]:
+        files = []
+        for path in sorted(paths):
+            with suppress(FileNotFoundError):
+                if path.is_file() and path.name != ".lock":
+                    status = path.stat()
+                    is_counted = (status.st_dev, status.st_ino) in self._counted
+                    self._counted.add((status.st_dev, status.st_ino))
+                    files.append(StoredFile(kind, str(path), 0 if is_counted else status.st_size, spared))
+        return files
 
 
-def _notes_and_history(folder: Path) -> Iterator[StoredFile]:
-    for path in sorted(folder.rglob("*")):
-        if path.name != ".lock":
-            in_history = path.parent.name == "history"
-            kind = Holding.HISTORY if in_history else Holding.DRAFT if path.name.startswith("draft-") else Holding.NOTES
-            yield from _files(kind, [path])
+def _modified(path: str) -> float:
+    with suppress(OSError):
+        return Path(path).stat().st_mtime
+    return 0
 
 
-def _files(kind: Holding, paths: Iterable[Path], spared: Spared | None = None) -> Iterator[StoredFile]:
-    for path in paths:
-        with suppress(FileNotFoundError):
-            if path.is_file():
-                yield StoredFile(kind, str(path), path.stat().st_size, spared)
+def _remove_file(file: StoredFile) -> None:
+    """A session's own folders, which are named after it, go with their last file."""
+    path = Path(file.path)
+    remove(path)
+    own = [number for number, folder in enumerate(path.parents) if re.fullmatch(UUID_SHAPE, folder.name)]
+    if file.kind is Holding.SESSION and own:
+        with suppress(OSError):
+            for folder in path.parents[: own[0] + 1]:
+                folder.rmdir()

@@ -29,4 +29,4 @@ def test_what_is_stored_for_a_deleted_session_can_be_removed(script, source, cli
     script.delete()
     assert "history" in {file["kind"] for file in cli_json("stored", result)["files"]}
     cli("stored", script.id, "--remove")
-    assert cli_json("stored") == []
+    assert [stored["lineage"] for stored in cli_json("stored")] == ["shared"]

@@ -110,3 +110,14 @@ def test_its_gate_is_renewed_in_place(home, cli):
     assert (home / SETTINGS[0]).read_text() == '{\n    "model": "opus"\n}\n'
     cli("gate", "install")
     assert installed() == renewed
+
+
+def test_a_copy_that_no_event_names_is_searched_listed_and_removed(ids, home, cli, cli_json):
+    name = ids["allowed"]["original"]
+    assert [hit["session"] for hit in cli_json("search", "quinces")["hits"]] == [name]
+    assert {stored["lineage"] for stored in cli_json("stored")} == {
+        "shared",
+        *(one["original"] for one in ids.values()),
+    }
+    cli("stored", name, "--remove")
+    assert not cli_json("search", "quinces")["hits"]

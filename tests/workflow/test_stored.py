@@ -1,13 +1,23 @@
 """What approval stores, what it must not, and `ctxvet stored`."""
 
 import json
+import os
 import re
+import signal
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
 import zstandard
 
-from tests.support.checkpointing import buried, work_on, working_session
+from ctxvet.compaction.plan import Fate, Plan
+from ctxvet.store.scratch import scratch_folder
+from ctxvet.workflow.compact.approve import approve_plan
+from ctxvet.workflow.recall.answer import answer_call
+from ctxvet.workflow.sessions.kept import keep_history
+from tests.support.builder import filler
+from tests.support.checkpointing import buried, context_text, work_on, working_session
 
 KEY = "sk-ant-api03-" + "Zq7x" * 12
 
@@ -103,9 +113,9 @@ def test_removal_takes_all_of_one_lineage_and_spares_what_another_shares(project
         sources.append(session.write(projects))
         cli("micro", sources[-1], "--keep", 0, "--approve")
         cli("memory", sources[-1], "--pin", f"PRIVATE-{number}")
-    assert len(cli_json("stored")) == 2
+    assert sorted(stored["lineage"] for stored in cli_json("stored")) == [sources[0].stem, sources[1].stem, "shared"]
     listed = cli_json("stored", sources[0])
-    assert {file["kind"] for file in listed["files"]} == {"event", "archive", "history", "notes"}
+    assert {file["kind"] for file in listed["files"]} == {"event", "archive", "history", "notes", "session"}
     assert listed["bytes"] == sum(Path(file["path"]).stat().st_size for file in listed["files"])
     assert "another session shares" in cli("stored", sources[0]).stdout
 
@@ -114,7 +124,7 @@ def test_removal_takes_all_of_one_lineage_and_spares_what_another_shares(project
     assert not holding("PRIVATE-1", written(home / "data"))
     assert [event["verified"] for event in cli_json("log")] == [True]
     cli("stored", sources[1], "--remove")
-    assert {path.name for path in written(home / "data")} <= {"key", ".lock"}
+    assert {path.name for path in written(home / "data")} <= {"key", ".lock", "prices.json"}
 
 
 def test_a_written_session_is_removed_only_if_it_can_be_made_again(tmp_path, cli, cli_json, open_path):
@@ -124,3 +134,109 @@ def test_a_written_session_is_removed_only_if_it_can_be_made_again(tmp_path, cli
     cli("stored", source, "--remove")
     assert (source.exists(), unused.exists(), used.exists()) == (True, False, True)
     assert "needs a session" in cli("stored", "--remove", code=2).stderr
+
+
+def room_taken(home):
+    statuses = (path.stat() for path in home.rglob("*") if path.is_file())
+    return sum({status.st_ino: status.st_size for status in statuses}.values())
+
+
+def with_subagent(projects, number=1):
+    source = working_session(id=number).write(projects)
+    (folder := source.with_suffix("") / "subagents").mkdir(parents=True)
+    (folder / "agent-a.jsonl").write_text(json.dumps({"text": os.urandom(300_000).hex()}) + "\n")
+    return source
+
+
+def test_many_approvals_take_the_room_of_a_subagent_once(projects, home, cli_json, open_path):
+    source = with_subagent(projects)
+    before, path = room_taken(projects), source
+    for number in range(5):
+        path = Path(cli_json("micro", path, "--deep", "--approve")["path"])
+        work_on(open_path(path), number)
+    assert room_taken(projects) - before < 600_000
+    for earlier in set(projects.glob("*.jsonl")) - {path}:
+        earlier.unlink()
+    before = room_taken(scratch_folder())
+    assert cli_json("search", "rounding in the cart", path)["hits"]
+    assert 600_000 < room_taken(scratch_folder()) - before < 2 * 600_000
+
+
+def test_every_byte_is_listed_under_a_name_that_removes_it(projects, home, cli, cli_json, open_path):
+    sources = [with_subagent(projects, number) for number in (1, 2, 3)]
+    theirs = set(written(home))
+    cli("gate", "install")
+    cli("micro", sources[0], "--approve")
+    cli("search", "cart")
+    keep_history(open_path(sources[1]))  # as `gate allow` does
+    cli("memory", sources[2], "--pin", "A pin.")
+    (home / "data" / "gate" / "of-no-session.draft").write_text("A draft.")
+    for source in sources[1:]:
+        source.unlink()
+
+    listed = {Path(file["path"]) for stored in cli_json("stored") for file in stored["files"]}
+    ours = {path for path in set(written(home)) - theirs if path.name not in (".lock", "settings.json")}
+    assert listed == ours
+    for row in cli("stored").stdout.splitlines():
+        cli("stored", row.split()[0], "--remove")
+    cli("gate", "uninstall")
+    assert {path.name for path in set(written(home)) - theirs} <= {"key", ".lock"}
+    assert {path.name for path in projects.iterdir()} == {sources[0].name, *(source.stem for source in sources)}
+
+
+def test_removal_by_age_and_of_all_spares_work_and_what_is_not_ctxvets(projects, home, cli, cli_json, open_path):
+    old = working_session(id=1).write(projects)
+    worked_in = Path(cli_json("micro", old, "--approve")["path"])
+    work_on(open_path(worked_in), 1)
+    for path in written(home):
+        os.utime(path, (1000, 1000))
+    new = working_session(id=2).write(projects)
+    cli("micro", new, "--approve")
+    (mine := home / "data" / "my notes.txt").write_text("Mine.")
+
+    assert [stored["lineage"] for stored in cli_json("stored", "--older-than", 30)] == [old.stem]
+    cli("stored", "--remove", "--older-than", 30)
+    assert [(event["lineage"], event["verified"]) for event in cli_json("log")] == [(new.stem, True)]
+    cli("micro", old, "--approve")  # the two now share what they archived
+    cli("stored", "--remove", "--all")
+    assert {path for path in written(home) if path.name not in ("key", ".lock")} == {old, new, worked_in, mine}
+
+
+def test_an_item_that_was_dropped_without_a_copy_is_nowhere(projects, home, cli, cli_json, open_path):
+    session = working_session()
+    output = 'the "walrus" is late\n\tand sleeps in Tromsø\nparentUuid\n' + filler(30, "walrus")
+    dropped = session.tool("Bash", output, command="cat diary")
+    session.records[-1]["toolUseResult"] = {"stdout": output}
+    session.reads(3)
+    opened = open_path(source := session.write(projects))
+    (ref,) = {hit["ref"] for hit in cli_json("search", "walrus")["hits"]}
+    item = [item for item in opened.snapshot.session.items if item.tool_use_id == dropped][-1]
+    result = approve_plan(opened, Plan({item.id: Fate.DROP})).path
+    assert "No hits" in answer_call(open_path(result), {"query": "walrus"})
+    assert "no ref" in answer_call(open_path(result), {"ref": ref})
+
+    source.unlink()
+    assert not cli_json("search", "walrus")["hits"]
+    assert not holding("walrus", written(home)) + holding("Troms", written(home))
+    assert "compute(" in context_text(open_path(cli_json("undo", cli_json("log")[0]["event_id"])["path"]))
+
+
+@pytest.mark.skipif(os.name != "posix", reason="these signals are POSIX's")
+@pytest.mark.parametrize("name", ["SIGHUP", "SIGTERM", "SIGKILL"])
+def test_an_unpacked_copy_does_not_outlast_its_process(name, projects, tmp_path, cli_json):
+    session = working_session()
+    session.tool("Bash", filler(20_000, "walrus"), command="dump")
+    session.reads(6)
+    source = session.write(projects)
+    result = cli_json("micro", source, "--approve")["path"]
+    source.unlink()
+    ref = cli_json("search", "walrus_7", result)["hits"][0]["ref"]
+    ctxvet, env = [sys.executable, "-m", "ctxvet"], os.environ | {"TMPDIR": str(tmp_path)}
+    with subprocess.Popen([*ctxvet, "show", ref], stdout=subprocess.PIPE, env=env) as reader:
+        reader.stdout.read(1)  # it now waits for the rest to be read
+        assert holding("walrus", written(tmp_path))
+        reader.send_signal(getattr(signal, name))
+        assert reader.wait() == -getattr(signal, name)
+    if name == "SIGKILL":
+        subprocess.run([*ctxvet, "stored"], env=env, check=True, capture_output=True)
+    assert not list(tmp_path.iterdir())

@@ -122,6 +122,12 @@ class ClaudeCode(Agent):
 
         return originals(source)
 
+    def companions(self, session: SessionRef) -> list[Path]:
+        from .writing.companions import files_beside, files_in_client_folder
+
+        path = session.location
+        return [*files_beside(path).values(), *files_in_client_folder(self.folder, path.stem, path.stem).values()]
+
     def whole_output(self, source: Transcript, item: Item) -> str | None:
         from .writing.companions import whole_output
 

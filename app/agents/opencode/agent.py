@@ -20,7 +20,7 @@ from ctxvet.session.reference import SessionRef
 from ctxvet.session.tools import Outcome
 from ctxvet.settings import PolicySettings, WindowSettings
 from ctxvet.store.files import write_whole
-from ctxvet.store.places import folder_in_variable
+from ctxvet.store.places import folder_in_variable, same_path
 from ctxvet.transcripts.transcript import Rewrite, Transcript
 
 from . import limits
@@ -101,7 +101,7 @@ class OpenCode(Agent):
         with suppress(CtxvetError):
             for id, session in Database(self.store).live_sessions().items():
                 ref = SessionRef(self.key, self.store, session.key)
-                is_nearby = os.path.normcase(session.directory) == os.path.normcase(project)
+                is_nearby = same_path(session.directory, project)
                 yield Discovered(ref, id, session.updated / 1000, is_nearby, session.parent is not None)
 
     def unreadable(self) -> str:

@@ -15,6 +15,7 @@ from ctxvet.ledger.thresholds import Thresholds
 from ctxvet.session.context import Session
 from ctxvet.session.items import Kind
 from ctxvet.store.mailbox import Hold, HoldState, Mailbox, name_of, running_sessions
+from ctxvet.store.places import same_path
 from ctxvet.text import one_line
 from ctxvet.workflow.index.gather import Progress, Study, gather
 from ctxvet.workflow.sessions.open_session import OpenSession, Snapshot, trusted_project
@@ -122,7 +123,7 @@ class Clients:
             window=thresholds.window,
             state=thresholds.state(ending.total),
             live=self.is_live(found) or session.id in self._running,
-            this_project=session.cwd == self._here,
+            this_project=same_path(session.cwd, self._here),
             agent=found.ref.agent,
             held=self.hold(found) is not None,
         )

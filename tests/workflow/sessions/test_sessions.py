@@ -1,12 +1,18 @@
 """Finding sessions: `list`, `latest` and ids."""
 
+import importlib
 import os
 import re
 from pathlib import Path
 
 import pytest
 
+from ctxvet.store.mailbox import Hold, HoldState, Mailbox, Presence
+from ctxvet.store.places import same_path
+from ctxvet.workflow.sessions.lookup import discover
+from ctxvet.workflow.workspace import Workspace
 from tests.support.builder import Builder
+from tests.support.checkpointing import working_session
 from tests.support.foreign import Codex, Messages, session
 
 
@@ -141,3 +147,75 @@ def test_the_list_shows_enough_of_each_id_to_open_it(here, claude, cli, opens):
     shown = [line.split()[0] for line in cli("list").stdout.splitlines()]
     assert shown == ["01a2d6a8-77a", "01a2d6a8-77b", "01a2d6a8-9", "ffffffff"]
     assert list(map(opens, shown)) == names
+
+
+def hold(session_id):
+    """A client that waits for the person."""
+    workspace = Workspace.load()
+    ref = next(found.ref for found in discover(workspace) if found.id == session_id)
+    mailbox = Mailbox(workspace.data, ref)
+    mailbox.put_presence(Presence(str(ref)))
+    mailbox.put_hold(Hold("auto", "", HoldState.ASKING, session_id))
+
+
+def test_latest_is_the_session_that_waits(here, claude, opens, cli):
+    elsewhere, _ = claude("/other", 1, 100), claude("/third", 2, 200)
+    hold(elsewhere)
+    assert opens("latest") == elsewhere
+    waiting, newer = claude(here, 3, 300), claude(here, 4, 400)
+    assert opens("latest") == newer
+    assert f"waits for you: ctxvet {elsewhere}" in cli("report", "latest").stderr
+    hold(waiting)
+    assert opens("latest") == waiting
+
+
+def test_another_projects_session_is_named_as_that_and_never_changed_on_a_guess(here, claude, cli, home):
+    claude("/other", 1, 100)
+    newest = claude("/third", 2, 200)
+    assert "`latest` is that of /third" in cli("report", "latest").stderr
+    for command in (
+        ("micro", "latest", "--approve"),
+        ("memory", "latest", "--pin", "x"),
+        ("stored", "latest", "--remove"),
+    ):
+        assert newest in cli(*command, code=1).stderr
+    assert not list(home.glob("data/lineages/*"))
+
+
+def test_latest_in_a_subfolder_is_the_repositorys(here, claude, opens, monkeypatch):
+    for name in (".git", "src"):
+        (here / name).mkdir()
+    own, _ = claude(here, 1, 100), claude("/other", 2, 200)
+    monkeypatch.chdir(here / "src")
+    assert opens("latest") == own
+
+
+@pytest.mark.parametrize("agent", ["claude_code", "codex", "pi", "opencode"])
+def test_a_folder_that_the_disk_names_in_nfd_is_this_project(agent, tmp_path, home, claude, monkeypatch, cli_json):
+    (folder := tmp_path / "cafe\u0301").mkdir()
+    monkeypatch.chdir(folder)
+    script = importlib.import_module(f"tests.support.{agent}_sessions").Script(home, str(tmp_path / "caf\u00e9"))
+    script.prompt("Hello.")
+    script.say("Done.")
+    script.save()
+    claude("/other", 9, 2**33)
+    assert cli_json("report", "latest")["session_id"] == script.id
+    assert [found["this_project"] for found in cli_json("list")] == [True, False]
+
+
+def test_case_counts_as_it_does_on_the_disk(tmp_path):
+    (tmp_path / "App").mkdir()
+    ignores_case = (tmp_path / "app").exists()
+    if not ignores_case:
+        (tmp_path / "app").mkdir()
+        (tmp_path / "APP").symlink_to("App")
+    assert same_path(tmp_path / "App", tmp_path / "APP")
+    assert same_path(tmp_path / "App", tmp_path / "app") == ignores_case
+
+
+def test_after_an_undo_latest_is_the_way_back(projects, cli_json, opens):
+    source = working_session().write(projects)
+    approved = cli_json("micro", source, "--approve")
+    assert opens("latest") == approved["session_id"]
+    cli_json("undo", approved["event_id"])
+    assert opens("latest") == source.stem

@@ -10,7 +10,7 @@ from textual.containers import Vertical
 from textual.screen import ModalScreen
 from textual.widgets import Input
 
-from ctxvet.text import printable
+from ctxvet.text import one_line, printable
 from ctxvet.widgets.keybar import KeyBar
 from ctxvet.widgets.lines import Line, wrap
 from ctxvet.widgets.rows import Rows
@@ -31,7 +31,7 @@ class Ask(Dialog[str]):
 
     def __init__(self, title: str, lines: Sequence[Line], *keys: tuple[str, str]) -> None:
         super().__init__()
-        self._title, self._keys = title, keys
+        self._title, self._keys = one_line(title), keys
         self.lines = lines
 
     def compose(self) -> ComposeResult:

@@ -15,6 +15,8 @@ from ctxvet.views.inspector.outline import Listing, View
 from ctxvet.views.inspector.search import search_listing
 from ctxvet.workflow.compact.propose import estimates
 from ctxvet.workflow.explain.cost import CostMeter, SessionCost, miss_costs
+from ctxvet.workflow.explain.findings import Verdict
+from ctxvet.workflow.explain.verdict import verdict_of
 from ctxvet.workflow.recall.record import SessionRecord
 from ctxvet.workflow.sessions.open_session import OpenSession
 
@@ -107,6 +109,7 @@ class Analyses:
             "index": _Pass(page, store, "index", self._index, setup=math.inf),
             "frees": _Pass(page, store, "frees", self._frees, setup=1.5),
             "cost": _Pass(page, store, "cost", self._cost, setup=math.inf),
+            "verdict": _Pass(page, store, "verdict", self._verdict, setup=1.5),
             "sources": _Pass(page, store, "sources", self._sources),
             "search": _Pass(page, store, "search", self._search),
             "compactions": _Pass(page, store, "compactions", self._compactions),
@@ -128,6 +131,9 @@ class Analyses:
             is_quick = len(state.index.history.calls) <= _MOST_CALLS_PRICED_UNASKED
             if is_quick or state.cost or state.view is View.COST:
                 passes["cost"].update(live, state.index, urgent=is_asked and state.view is View.COST)
+            if state.cost or not is_quick:
+                is_first = not state.verdict or (state.cost is not None and earlier.cost is None)
+                passes["verdict"].update(live, state.cost, urgent=is_first or has_shrunk)
         if state.view is View.SOURCES:
             passes["sources"].update(state.snapshot, urgent=is_asked or has_shrunk)
         elif state.view is View.SEARCH:
@@ -156,6 +162,9 @@ class Analyses:
 
     def _cost(self) -> SessionCost:
         return self._meter.measure(self._report_progress)
+
+    def _verdict(self) -> Verdict:
+        return verdict_of(self._opened, self._store.state.cost)
 
     def _sources(self) -> list[SourceTotal]:
         return across_layers(by_source(self._store.state.snapshot.ledger))

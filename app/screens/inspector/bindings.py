@@ -15,6 +15,9 @@ BINDINGS: list[BindingType] = [
     bind("inspector.deep", "f,D", "Preview a fold, or stop", "fold", action="make_room('fold')"),
     bind("inspector.micro", "m", "Preview a clear, or stop", "clear", action="make_room('clear')"),
     bind("inspector.checkpoint", "c", "Draft a checkpoint (of the selection, if extended)", "checkpoint"),
+    bind("inspector.line_1", "1", "Act on the verdict's first line", action="verdict(0)"),
+    bind("inspector.line_2", "2", "Act on the verdict's second line", action="verdict(1)"),
+    bind("inspector.line_3", "3", "Act on the verdict's third line", action="verdict(2)"),
     bind("inspector.sources", "S", "Sources: what fills the context", "sources", action="view('sources')"),
     bind("inspector.cost", "dollar_sign", "Cost: where the money went", "cost", action="view('cost')"),
     bind("inspector.conversation", "C", "Conversation: read it, and find where it went wrong", "conversation"),
@@ -71,6 +74,8 @@ def inapplicable(state: InspectorState) -> set[str]:
         actions |= {"rule", "adjust", "approve", "toggle_tool", "fate"}
     if not (state.preview and state.preview.strategy is API_EDITING):
         actions.add("export")
+    if not state.verdict or state.preview or state.call or state.view is not View.MESSAGES:
+        actions.add("verdict")
     if not state.live.session.problems:
         actions.add("problems")
     if not state.status.successor:

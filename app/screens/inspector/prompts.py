@@ -6,14 +6,16 @@ from collections.abc import Awaitable, Callable, Sequence
 from ctxvet.ledger.entries import Ledger
 from ctxvet.sample_sessions import NAMES
 from ctxvet.screens.base import Page
-from ctxvet.screens.dialogs import Choose, Prompt
+from ctxvet.screens.dialogs import Ask, Choose, Prompt
 from ctxvet.session.context import History
 from ctxvet.text import one_line, short
 from ctxvet.views.content import copyable
+from ctxvet.views.inspector.cost import fix_lines
 from ctxvet.views.inspector.outline import Place, Row, View
 from ctxvet.views.items import tool_name
 from ctxvet.views.overview import layer_name
 from ctxvet.widgets.lines import Line
+from ctxvet.workflow.explain.findings import Finding
 from ctxvet.workflow.sessions.demo import Demo
 from ctxvet.workflow.sessions.open_session import OpenSession
 
@@ -59,6 +61,20 @@ def ask_for_call(page: Page, history: History | None, then: Callable[[int], obje
             page.tell(f"“{one_line(digits, 30)}” is not the number of a call.")
 
     return page.ask(Prompt("Go to call", hint=f"1 to {len(history.calls):,}" if history else ""), answered)
+
+
+def show_fix(page: Page, finding: Finding, call: int | None, show: Callable[[Place], object]) -> None:
+    """Shows a finding with its fix, which one key copies. Another leads to its example, at `call`."""
+
+    def answered(answer: str | None) -> None:
+        if answer == "y":
+            page.copy(finding.paste)
+            page.print_on_exit(finding.paste)
+        elif answer == "enter":
+            show(Place(call=call or None, item=finding.item))
+
+    example = [("enter", "show where")] if call or finding.item else []
+    page.ask(Ask(finding.title, fix_lines(finding), ("y", "copy"), *example, ("escape", "close")), answered)
 
 
 def ask_for_sample(page: Page, demo: Demo) -> None:

@@ -9,7 +9,7 @@ from textual.binding import BindingType
 from textual.containers import Horizontal, Vertical
 
 from ctxvet.compaction.plan import Fate
-from ctxvet.compaction.strategies.registry import CHECKPOINT, STRATEGIES
+from ctxvet.compaction.strategies.registry import CHECKPOINT, RULES, STRATEGIES
 from ctxvet.ledger.entries import Entry
 from ctxvet.screens.base import Page
 from ctxvet.screens.memory import MemoryScreen
@@ -20,9 +20,11 @@ from ctxvet.session.tools import Role
 from ctxvet.views.inspector.messages import MessageFilter
 from ctxvet.views.inspector.outline import Place, View
 from ctxvet.views.overview import identity
+from ctxvet.views.verdict import verdict_lines
 from ctxvet.widgets.canvas import Canvas
 from ctxvet.widgets.keybar import KeyBar
 from ctxvet.widgets.rows import Rows
+from ctxvet.workflow.explain.findings import Finding
 from ctxvet.workflow.sessions.demo import Demo
 from ctxvet.workflow.sessions.open_session import OpenSession
 
@@ -132,7 +134,7 @@ class InspectorScreen(Page):
         self.set_class(state.zoomed, "zoomed")
         self.set_class(state.browsing or state.view is not View.MESSAGES, "browsing")
         self._present_title()
-        self.banner.show_lines(*header.banner_lines(state))
+        self.banner.show(lambda width, height: header.banner_lines(state, self.key, width))
         if earlier is None or state.snapshot is not earlier.snapshot or state.preview is not earlier.preview:
             self.gauge.show(lambda width, height: header.gauge_lines(state, width))
         self.list.present(state)
@@ -199,9 +201,11 @@ class InspectorScreen(Page):
         elif message.rows is self.list:
             self.action_zoom()
 
-    def on_canvas_clicked(self, message: Canvas.Clicked) -> None:
+    async def on_canvas_clicked(self, message: Canvas.Clicked) -> None:
         if message.canvas is self.chart and (call := self.chart.call_at(message.x)):
             self.navigator.go_to_call(call)
+        elif message.canvas is self.banner:
+            await self.app.run_action(f"verdict({message.y})", self)
 
     def _open_subagent(self, item: Item) -> None:
         def find() -> OpenSession | None:
@@ -286,6 +290,30 @@ class InspectorScreen(Page):
 
     # These keys make room.
 
+    def action_verdict(self, index: int) -> None:
+        assert self.state.verdict
+        for line in verdict_lines(self.state.verdict)[index : index + 1]:
+            if line.finding:
+                self._act_on(line.finding)
+            else:
+                self.show(Place(view=View.COST))
+
+    def action_finding(self, index: int) -> None:
+        assert self.state.verdict
+        self._act_on(self.state.verdict.findings[index])
+
+    def _act_on(self, finding: Finding) -> None:
+        if finding.action == "copy":
+            is_partial = self.state.verdict is not None and self.state.verdict.is_partial
+            prompts.show_fix(self, finding, None if is_partial else finding.call, self.navigator.follow)
+            return
+        self.navigator.go_to_call(None)
+        self.show(Place(item=finding.item if finding.action == "clear" else ""))
+        if finding.action == "checkpoint":
+            self.action_checkpoint()
+        else:
+            self.editor.start(RULES["oversized" if finding.action == "clear" else "fold"])
+
     def action_make_room(self, key: str) -> None:
         strategy = STRATEGIES[key]
         if strategy is CHECKPOINT:
@@ -351,7 +379,13 @@ class InspectorScreen(Page):
             self.app.push_screen(ReviewScreen(self.opened, state.choices.fates, span, hold))
 
     def action_conversation(self) -> None:
-        pass
+        from ctxvet.screens.conversation import ConversationScreen
+
+        state, row = self.state, self.list.row
+        at = Place(call=(row and row.call) or state.call)
+        if state.browsing and self.entry:
+            at = Place(item=self.entry.item.id)
+        self.ask(ConversationScreen(self.opened, state.cost, at), lambda place: place and self.show(place))
 
     def action_successor(self) -> None:
         assert self.state.status.successor

@@ -15,6 +15,7 @@ from ctxvet.views.inspector.messages import MessageFilter
 from ctxvet.views.inspector.outline import Listing, Place, View
 from ctxvet.workflow.compact.propose import Preview
 from ctxvet.workflow.explain.cost import MissCost, SessionCost
+from ctxvet.workflow.explain.findings import Verdict
 from ctxvet.workflow.sessions.open_session import OpenSession, Snapshot
 
 
@@ -70,6 +71,7 @@ class InspectorState(Struct, frozen=True):
     sources: list[SourceTotal] | None = None
     frees: dict[Strategy, int] = {}
     cost: SessionCost | None = None
+    verdict: Verdict | None = None
     search: tuple[str, Listing] | None = None  # It comes with its query.
     compactions: Listing | None = None
     failures: dict[str, str] = {}  # The keys name the analyses that failed.

@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from ctxvet.checkpoint.checks import Check, Kept
 from ctxvet.session.context import moment
-from ctxvet.session.items import Body, Kind, unrecorded
+from ctxvet.session.items import Body, Item, Kind, Topic, unrecorded
 from ctxvet.store.archive import Archive, Artifact
 from ctxvet.text import one_line, plural, short
 from ctxvet.views.checks import audit_tally, check_row, unsupported_row, worst_first
@@ -22,7 +22,6 @@ from .outline import Listing, Row, fixed, opener
 from .search import call_name, found_row, is_own
 
 _EVENT_NAMES = {"summary_failed": "failed summary", "refused": "refusal"}
-_TRIGGERS = {"auto": "the client's summary", "manual": "the client's summary, on request"}
 
 
 def compactions_listing(record: SessionRecord) -> Listing:
@@ -80,11 +79,11 @@ class _CompactionRows:
         context, summary = aftermath.context, aftermath.summary
         call = call_name(self._record, context, context.first_call)
         head = found_row(self._record, summary) if summary else Row(fixed([]))
-        head = replace(head, draw=fixed(compaction_line(context)), key=call, target=None)
+        head = replace(head, draw=fixed(compaction_line(context, head.item)), key=call, target=None)
         head = replace(head, title=f"The compaction before {call}")
         head = replace(head, call=context.first_call if is_own(self._record, context) else 0)
         rows: list[Row] = []
-        text = summary.body().text if summary else ""
+        text = summary.text() if summary else ""
         for found in self._audits:
             if found.compaction == context.began or (text and not context.began and text in found.summary):
                 head = replace(head, about=[audit_tally(found)])
@@ -140,14 +139,16 @@ def _artifact_row(archive: Archive, artifact: Artifact) -> Row:
     return Row(fixed(line), artifact.sha256, artifact.type, item=item, read_body=read)
 
 
-def compaction_line(context: Context) -> Line:
+def compaction_line(context: Context, summary: Item | None) -> Line:
+    """Says how a context began, by the summary that opened it, if any did."""
+    name = "compaction without a summary"
+    if summary:
+        name = "checkpoint" if summary.topic is Topic.CHECKPOINT else "the client's summary"
     began, calls = context.began, context.source.history.calls
-    if began is None:
-        return [COMPACTION, (" approved in ctxvet", "bold")]
-    sizes = short(began.before_tokens) if began.before_tokens else ""
+    sizes = short(began.before_tokens) if began and began.before_tokens else ""
     if sizes and context.first_call <= len(calls):
         sizes += f" → {short(calls[context.first_call - 1].input)}"
-    return _headline(_TRIGGERS.get(began.trigger, "the client's summary"), sizes, began.time)
+    return _headline(name, sizes, began.time if began else "")
 
 
 def _headline(name: str, sizes: str, time: str) -> Line:

@@ -7,12 +7,14 @@ from msgspec.structs import replace
 
 from ctxvet.ledger.sources import Source
 from ctxvet.ledger.spending import Spend
-from ctxvet.text import one_line, plural, short
+from ctxvet.text import one_line, plural, printable, short
 from ctxvet.views.items import title_of
 from ctxvet.views.overview import CACHE_MISS, along_calls, dollars, layer_hue, layer_key, layer_name
+from ctxvet.views.verdict import estimate, findings_title
 from ctxvet.widgets.chart import Series, Stack
 from ctxvet.widgets.lines import Line, spread
 from ctxvet.workflow.explain.cost import MissCost, SessionCost, spend_of
+from ctxvet.workflow.explain.findings import Finding, Verdict
 
 from .outline import Listing, Place, Row, fixed, opener, ranked, section
 from .sources import key_of, name_of, source_label
@@ -43,7 +45,7 @@ def cost_series(cost: SessionCost) -> Series:
     return along_calls(series, cost.history, (miss.call - 1 for miss in cost.misses))
 
 
-def cost_listing(cost: SessionCost, cwd: str) -> Listing:
+def cost_listing(cost: SessionCost, verdict: Verdict | None, cwd: str) -> Listing:
     if not cost.history.calls:
         return Listing("Cost", empty="This session records no usage, so its cost is not known.")
     maker = _CostRows(cost, cwd)
@@ -56,6 +58,8 @@ def cost_listing(cost: SessionCost, cwd: str) -> Listing:
         "Layers": maker.layers(),
     }
     rows = list(maker.paid_for())
+    if verdict:
+        rows += section(findings_title(verdict), [_finding_row(*pair) for pair in enumerate(verdict.findings)])
     for title, split in splits.items():
         rest = opener(title, f"all {len(split):,} {title.lower()}", split) if len(split) > _SHOWN else []
         rows += section(title, split[:_SHOWN] + rest)
@@ -129,6 +133,23 @@ class _CostRows:
     def _drawing(self, name: Callable[[int], Line], spend: Spend, hue: str, sign: str = "") -> Callable[[int], Line]:
         amount = dollars(spend.cost) if self._cost.total.cost else short(spend.carried_tokens)
         return ranked(name, sign + amount, self._weight(spend) / (self._weight(self._cost.total) or 1), 1, hue)
+
+
+def fix_lines(finding: Finding) -> list[Line]:
+    paste = [[(line, "accent")] for line in printable(finding.paste).split("\n")]
+    return [[(one_line(finding.detail, 1000), "")], [], [(finding.fix, "bold")], *paste]
+
+
+def _finding_row(index: int, finding: Finding) -> Row:
+    title = one_line(finding.title)
+    price = f" {estimate(finding.total.cost)}     " if finding.total.cost else ""
+    return Row(
+        lambda width: spread([("› ", "warn"), (title, "")], [(price, "")], width),
+        f"finding:{finding.kind}:{finding.name}",
+        title,
+        fix_lines(finding),
+        action=f"finding({index})",
+    )
 
 
 def _miss_row(miss: MissCost) -> Row:

@@ -1,6 +1,7 @@
 """The top of the inspector: the title's status, the banner and the gauge."""
 
 import time
+from collections.abc import Callable
 
 from ctxvet.ledger.entries import by_layer
 from ctxvet.screens.inspector.state import InspectorState
@@ -10,9 +11,13 @@ from ctxvet.text import one_line, plural, short
 from ctxvet.views import overview
 from ctxvet.views.inspector.messages import risks
 from ctxvet.views.savings import size_change, totals
-from ctxvet.widgets.lines import Line, joined
+from ctxvet.views.verdict import verdict_lines
+from ctxvet.widgets.lines import Line, clip, joined, width_of
+from ctxvet.workflow.explain.findings import Verdict
 
 _LIVE_SECONDS = 120
+_VERBS = {"cost": "why", "copy": "fix", "fold": "fold", "clear": "clear", "checkpoint": "draft"}
+_HINT_WIDTH = 10
 
 
 def title_status(state: InspectorState) -> Line:
@@ -42,7 +47,7 @@ def _position(state: InspectorState) -> Line:
     return [(plural(count, "call"), "muted")]
 
 
-def banner_lines(state: InspectorState) -> list[Line]:
+def banner_lines(state: InspectorState, key: Callable[[str], str], width: int) -> list[Line]:
     """Returns the three lines at the top: of the preview, of the past call that is shown, or else the verdict."""
     if preview := state.preview:
         figures = totals(preview.result, preview.savings(prices_for(state.live.session.model)))
@@ -50,7 +55,22 @@ def banner_lines(state: InspectorState) -> list[Line]:
         return [[(str(preview.selector), "bold")], sums, joined([[(risk, "warn")] for risk in risks(preview)])]
     if state.index and state.past and (number := state.past.call) and number <= len(state.index.history.calls):
         return _call_lines(state, number)
-    return []
+    if state.verdict:
+        return _verdict_lines(state.verdict, key, width)
+    return [[(one_line(state.failures.get("verdict") or state.failures.get("cost", "")), "warn")]]
+
+
+def _verdict_lines(verdict: Verdict, key: Callable[[str], str], width: int) -> list[Line]:
+    lines = verdict_lines(verdict)
+    room = min(max(width_of(line.text) for line in lines), width - _HINT_WIDTH)
+    return [
+        [
+            *clip(line.text, room),
+            (f"   {key(f'inspector.line_{number}')} ", "bold accent"),
+            (_VERBS[line.action], "muted"),
+        ]
+        for number, line in enumerate(lines, 1)
+    ]
 
 
 def _call_lines(state: InspectorState, number: int) -> list[Line]:

@@ -119,7 +119,7 @@ class MainList(RowPane):
             case View.SOURCES if state.sources is not None:
                 return self._sources(state.sources, self.messages)
             case View.COST if state.cost:
-                return self._cost(state.cost, state.live.session.cwd)
+                return self._cost(state.cost, state.verdict, state.live.session.cwd)
             case View.COMPACTIONS if state.compactions:
                 return state.compactions
             case View.SEARCH if state.search and state.search[0] == state.query:

@@ -12,7 +12,8 @@ from msgspec.structs import replace
 
 from ctxvet.agents import registry
 from ctxvet.checkpoint.checks import retention
-from ctxvet.checkpoint.evidence import Evidence, gather
+from ctxvet.checkpoint.evidence import Evidence
+from ctxvet.checkpoint.gathering import gather
 from ctxvet.compaction.apply import Result, apply
 from ctxvet.compaction.cut import check_fresh, covered, last_before, range_of_rounds
 from ctxvet.compaction.plan import Checkpoint, Fate, Plan

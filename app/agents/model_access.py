@@ -13,7 +13,7 @@ _ANTHROPIC_URL = "https://api.anthropic.com"
 OnText = Callable[[str], None]
 
 
-class Request(Struct, frozen=True):
+class CompletionRequest(Struct, frozen=True):
     """One question to a model, with no tools."""
 
     model: str
@@ -22,7 +22,7 @@ class Request(Struct, frozen=True):
     max_output: int
 
 
-class Answer(Struct, frozen=True):
+class Completion(Struct, frozen=True):
     """All the text that a model gave, and why it stopped."""
 
     text: str
@@ -61,6 +61,6 @@ class ModelAccess:
         """Where the client would send a request if it were started in `project`."""
         return Endpoint(anthropic_url(os.environ))
 
-    async def ask(self, request: Request, endpoint: Endpoint, on_text: OnText) -> Answer:
+    async def ask(self, request: CompletionRequest, endpoint: Endpoint, on_text: OnText) -> Completion:
         """Through the client and its login. Only for an agent with a `program`."""
         raise NotImplementedError

@@ -11,7 +11,7 @@ from . import document as doc
 from .authorship import fingerprint, packed, unpacked
 from .checks import Check, Unsupported
 from .draft import Draft
-from .findings import Evidence, Finding
+from .evidence import Evidence, Excerpt
 from .rules import offers, typed_sentences
 
 
@@ -43,7 +43,7 @@ class Agenda(Struct, frozen=True, kw_only=True):
     missing: list[Check]  # each can be put back, as its `entry` under its `heading`
     uncovered: list[str]  # headings
     unsupported: list[Unsupported]
-    left_out: list[Finding]  # what a budget cut from the person's messages
+    left_out: list[Excerpt]  # what a budget cut from the person's messages
     unread_tools: list[str]  # not empty if no tool was understood: files, tests and to-dos are then unchecked
     running: list[str]
 
@@ -78,7 +78,7 @@ def keep_rule(draft: Draft, rule: str) -> Draft:
 
 
 def drop_rule(draft: Draft, rule: str) -> Draft:
-    """Take a rule off the list. That is a decision, so approval does not count it as missing."""
+    """Takes a rule off the list. That is a decision, so approval does not count it as missing."""
     entries = doc.parse(draft.text).get(doc.CONSTRAINTS, ())
     others = [entry for entry in entries if fingerprint(entry) != fingerprint(rule)]
     dropped = packed([*unpacked(draft.header.dropped), fingerprint(rule)])

@@ -17,7 +17,7 @@ from . import document as doc
 _DIGITS = 6
 # Drafted entries go on only in indented lines or a block, so any other line was typed below one.
 _TYPED_BELOW = re.compile(r"\n(?!  |```)")
-_RECORD = re.compile(r"<!-- ctxvet 2(?: added=([0-9a-f]+))?(?: reviewed=([0-9a-f]+))? -->\n")
+_STAMP = re.compile(r"<!-- ctxvet 2(?: added=([0-9a-f]+))?(?: reviewed=([0-9a-f]+))? -->\n")
 _MARKUP = re.compile(r"^[ \t]*\d+[.)] |[\s*_+\\`'\"|:-]+", re.MULTILINE)
 # Version 0.1 opened its entries with these. A test result that passed for the person's would contradict later ones.
 _FIRST_RESULTS = ("- Last test run", "- Failed: ")
@@ -28,7 +28,7 @@ _FIRST_OPENINGS = re.compile(
 _QUOTED_BLOCK = re.compile(r"\n`{3,}(?:output|agent)\n.*", re.DOTALL)
 
 
-class Record(Struct, frozen=True):
+class Stamp(Struct, frozen=True):
     """What an approval knew. Both are fingerprints."""
 
     added: tuple[str, ...] = ()  # the entries that the person wrote or changed
@@ -41,10 +41,10 @@ class Record(Struct, frozen=True):
         )
 
 
-def split_record(checkpoint: str) -> tuple[Record | None, str]:
-    """A checkpoint's record, and its text. Those of version 0.1 have none."""
-    if found := _RECORD.match(checkpoint):
-        return Record(unpacked(found[1] or ""), unpacked(found[2] or "")), checkpoint[found.end() :]
+def split_stamp(checkpoint: str) -> tuple[Stamp | None, str]:
+    """A checkpoint's stamp, and its text. Those of version 0.1 have none."""
+    if found := _STAMP.match(checkpoint):
+        return Stamp(unpacked(found[1] or ""), unpacked(found[2] or "")), checkpoint[found.end() :]
     return None, checkpoint
 
 
@@ -94,13 +94,13 @@ def additions(text: str, drafted: Set[str]) -> tuple[str, ...]:
     return tuple(added)
 
 
-def split_by_author(entry: str, record: Record | None, drafted_before: Set[str]) -> tuple[str, str]:
-    """The drafted part and the person's part. `drafted_before` decides for a checkpoint with no record."""
+def split_by_author(entry: str, stamp: Stamp | None, drafted_before: Set[str]) -> tuple[str, str]:
+    """The drafted part and the person's part. `drafted_before` decides for a checkpoint with no stamp."""
     head, below = _typed_below(entry)
-    if record is not None:
-        if entry_fingerprint(entry) in record.added:
+    if stamp is not None:
+        if entry_fingerprint(entry) in stamp.added:
             return "", entry
-        return (head, below) if below and entry_fingerprint(below) in record.added else (entry, "")
+        return (head, below) if below and entry_fingerprint(below) in stamp.added else (entry, "")
     if _first_fingerprint(entry) in drafted_before:
         return entry, ""
     known = head.startswith(_FIRST_RESULTS) or _first_fingerprint(head) in drafted_before

@@ -17,7 +17,7 @@ from ctxvet.text import one_line
 
 from . import document as doc
 from . import entries
-from .findings import Evidence
+from .evidence import Evidence
 from .words import message_entry, verbatim_parts
 
 Subject = Literal["rule", "pin", "prompt", "file", "error", "to-do"]
@@ -78,7 +78,7 @@ class SearchableText:
         return Kept.VERBATIM if all(map(self.holds, verbatim_parts(needle))) else Kept.ABSENT
 
     def nearest(self, needle: str) -> str:
-        """Return the line that shares the most words with `needle`, if one shares a third of them."""
+        """Returns the line that shares the most words with `needle`, if one shares a third of them."""
         wanted = _prepared(needle)[1]
         shared = Counter(chain.from_iterable(filter(None, map(self._lines_by_word.get, wanted))))
         for line, count in shared.most_common(1):
@@ -142,7 +142,7 @@ def _words(text: str) -> set[str]:
 def retention(
     evidence: Evidence, text: str, surviving: Set[str] = frozenset(), pins: Mapping[str, str] = {}
 ) -> list[Check]:
-    """Check how `text` keeps each thing that matters. What stands in a `surviving` item needs no keeping."""
+    """Checks how `text` keeps each thing that matters. What stands in a `surviving` item needs no keeping."""
     haystack = SearchableText(text)
 
     def check(topic: Subject, needle: str, source: str, heading: str, entry: str) -> Check:
@@ -166,7 +166,7 @@ def retention(
 
 
 def unsupported(text: str, evidence: Evidence, sources: SearchableText, own_folder: str) -> list[Unsupported]:
-    """Return the quotes and paths for which `sources` has none, and the messages that the person never typed."""
+    """Returns the quotes and paths for which `sources` has none, and the messages that the person never typed."""
     said = SearchableText("\n".join(evidence.prompts))
     found: list[Unsupported] = []
     for heading, section in doc.parse(text).items():

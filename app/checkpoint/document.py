@@ -44,7 +44,7 @@ def heading_in(template: str, heading: str) -> str:
 
 
 def template_of(sections: Sections) -> str:
-    """Return the template whose first heading is among `sections`, or "" if there is none."""
+    """Returns the template whose first heading is among `sections`, or "" if there is none."""
     return next((name for name, headings in reversed(TEMPLATES.items()) if headings[0] in sections), "")
 
 
@@ -53,7 +53,7 @@ def in_template(sections: Sections, template: str) -> Sections:
 
 
 def section(sections: Sections, heading: str) -> list[str]:
-    """Return the entries of the sections that do the job of `heading`, in either template."""
+    """Returns the entries of the sections that do the job of `heading`, in either template."""
     names = [heading, heading_in("nine-section", heading)]
     if heading == NEXT:
         names.append(TEMPLATES["nine-section"][-1])

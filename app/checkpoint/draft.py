@@ -3,10 +3,10 @@
 import json
 import re
 from collections import Counter
-from typing import Literal
+from typing import Annotated, Literal
 
 import msgspec
-from msgspec import Struct
+from msgspec import Meta, Struct
 
 from ctxvet.compaction.plan import Fate
 from ctxvet.errors import CtxvetError
@@ -16,15 +16,17 @@ MAX_DRAFT_BYTES = 16 * 2**20
 _RULE = "---"
 _KEY = re.compile(r"^([\w-]+):", re.MULTILINE)
 
+_Name = Annotated[str, Meta(min_length=1, pattern=r"^[^\x00]*$")]
+
 
 class Header(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     """Which session a draft is for, and what goes with its text."""
 
     version: Literal[1] = msgspec.field(name="ctxvet-draft")
-    session: str
-    path: str
-    cut: str  # the last item that the text replaces
-    seen: str  # the last item at the time of drafting
+    session: _Name
+    path: _Name
+    cut: _Name  # the last item that the text replaces
+    seen: _Name  # the last item at the time of drafting
     first: str = ""
     summarizer: str = "local"
     trigger: str = "manual"
@@ -65,9 +67,6 @@ def _parse_header(source: str) -> Header:
     try:
         fields = yaml.load(source, yaml.BaseLoader)  # every value stays text
         # By way of JSON, which refuses half a character.
-        header = msgspec.json.decode(json.dumps(fields), type=Header, strict=False)
+        return msgspec.json.decode(json.dumps(fields), type=Header, strict=False)
     except (yaml.YAMLError, msgspec.MsgspecError, ValueError, RecursionError) as error:
         raise CtxvetError(f"the draft's header is damaged: {one_line(str(error))}") from None
-    if "\0" in header.path or not header.path:
-        raise CtxvetError("the draft's header is damaged: `path` is not a path")
-    return header

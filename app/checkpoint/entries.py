@@ -7,7 +7,7 @@ from ctxvet.session.tools import Outcome, TodoStatus
 from ctxvet.text import sendable
 
 from .document import fenced
-from .findings import OpenTodo
+from .evidence import OpenTodo
 
 FIRST, LATER, LATEST = "- First request", "- Later request", "- Latest request"
 BRIEF, PLAN = "- Brief from another agent", "- The approved plan"
@@ -29,7 +29,7 @@ _OUTCOMES = {
 
 
 def ends(text: str, limit: int) -> str:
-    """Return the text, or its start and its end if it has more than `limit` characters."""
+    """Returns the text, or its start and its end if it has more than `limit` characters."""
     text = text.strip("\n")
     if len(text) > limit:
         half = limit // 2
@@ -38,18 +38,18 @@ def ends(text: str, limit: int) -> str:
 
 
 def flat(text: str, limit: int = 300) -> str:
-    """Return the text on one line. Unlike `one_line`, this keeps direction marks, since it is sent and not drawn."""
+    """Returns the text on one line. Unlike `one_line`, this keeps direction marks, since it is sent and not drawn."""
     return re.sub(r"[ \t\n]+", " ", ends(text, limit)).strip()
 
 
 def code(text: str) -> str:
-    """Return an inline code span that its content cannot close."""
+    """Returns an inline code span that its content cannot close."""
     ticks = "`" * (max(map(len, re.findall("`+", text)), default=0) + 1)
     return f"{ticks} {text} {ticks}" if "`" in text else f"`{text}`"
 
 
 def command(text: str, limit: int) -> str:
-    """Return a command as a code span. A line break stays visible, since it parts two commands."""
+    """Returns a command as a code span. A line break stays visible, since it parts two commands."""
     return code(flat(text.strip().replace("\n", " ↵ "), limit) or "…")
 
 
@@ -58,7 +58,7 @@ def quotation(opening: str, kind: str, text: str) -> str:
 
 
 def ending(result: Item | None) -> str:
-    """Return how a call ended, in brackets. It is empty for a call that simply succeeded."""
+    """Returns how a call ended, in brackets. It is empty for a call that simply succeeded."""
     if result is None:
         return " (no result recorded)"
     if result.tool.exit_code:

@@ -47,7 +47,7 @@ def remember(notes: str, checkpoint: str, retired: Collection[str] = ()) -> str:
 
 
 def notes_lacking(notes: str, text: str) -> list[str]:
-    """Return the notes that a checkpoint's `text` does not hold already."""
+    """Returns the notes that a checkpoint's `text` does not hold already."""
     known = SearchableText(text)
     entries = (entry for found in doc.parse(_without_latest(notes)).values() for entry in found)
     return [entry for entry in entries if not known.holds(_BULLET.sub("", entry))]

@@ -7,8 +7,8 @@ from ctxvet.session.tools import TodoStatus
 
 from . import document as doc
 from . import entries
-from .authorship import split_by_author, split_record
-from .findings import Evidence, Finding, OpenTodo
+from .authorship import split_by_author, split_stamp
+from .evidence import Evidence, Excerpt, OpenTodo
 
 _TODO = re.compile(rf"{entries.TODO}(?: #(\w+))?( \(in progress\))?: (.*)")
 _CODE = re.compile(r"(`+) ?(.+?) ?\1(?!`)")
@@ -24,8 +24,8 @@ _OUTDATED = (
 
 
 def take_in(checkpoint: str, source: str, evidence: Evidence, drafted: Set[str]) -> list[str]:
-    """Return the fingerprints of the messages in the checkpoint's tail, whose rules its review decided."""
-    record, text = split_record(checkpoint)
+    """Returns the fingerprints of the messages in the checkpoint's tail, whose rules its review decided."""
+    stamp, text = split_stamp(checkpoint)
     written: doc.Sections = {}  # by a model
     for heading, found in doc.parse(text).items():
         if not found and heading not in doc.KNOWN:  # a heading of the person's own
@@ -33,7 +33,7 @@ def take_in(checkpoint: str, source: str, evidence: Evidence, drafted: Set[str])
         for entry in found:
             if _take_words(heading, entry, source, evidence):
                 continue
-            ours, theirs = split_by_author(entry, record, drafted)
+            ours, theirs = split_by_author(entry, stamp, drafted)
             if theirs:
                 evidence.added.setdefault(heading, []).append(theirs)
             is_dropped = heading in _REMADE_SECTIONS or ours.startswith((*_REMADE, *_OUTDATED))
@@ -44,16 +44,16 @@ def take_in(checkpoint: str, source: str, evidence: Evidence, drafted: Set[str])
             ):
                 written.setdefault(heading, []).append(ours)
     if written:
-        evidence.summary = Finding(doc.render(written), source)
-    return list(record.reviewed) if record else []
+        evidence.summary = Excerpt(doc.render(written), source)
+    return list(stamp.reviewed) if stamp else []
 
 
 def _take_words(heading: str, entry: str, source: str, evidence: Evidence) -> bool:
     if (message := doc.unfenced(entry, "user")) is not None:
         occasion = doc.prose(entry)[2:].rstrip(":") if entry.startswith("- ") else ""
-        evidence.add_prompt(Finding(message, source, occasion))
+        evidence.add_prompt(Excerpt(message, source, occasion))
     elif entry.startswith(_ANSWERED):
-        evidence.add_prompt(Finding(entry.removeprefix(_ANSWERED), source, "answering the agent's questions"))
+        evidence.add_prompt(Excerpt(entry.removeprefix(_ANSWERED), source, "answering the agent's questions"))
     elif heading == doc.CONSTRAINTS and entry.startswith("- "):
         evidence.add_reviewed_rule(entry[2:], source)
     else:
@@ -66,18 +66,18 @@ def _take_quotation(heading: str, entry: str, source: str, evidence: Evidence) -
     if heading == doc.RECENT:
         evidence.earlier_work.append(entry)
     elif quoted and heading == doc.SUMMARY:
-        evidence.summary = Finding(quoted, source)
+        evidence.summary = Excerpt(quoted, source)
     elif quoted and entry.startswith(entries.BRIEF):
         evidence.briefs.append(quoted)
     elif quoted and entry.startswith(entries.PLAN):
-        evidence.plan = Finding(quoted, source)
+        evidence.plan = Excerpt(quoted, source)
     else:
         return False
     return True
 
 
 def _take_state(entry: str, source: str, evidence: Evidence) -> bool:
-    """Take in the state of the work, which later calls keep up to date."""
+    """Takes in the state of the work, which later calls keep up to date."""
     line = doc.prose(entry)
     span = _CODE.search(line)
     if span and line.startswith(entries.CHANGED + "`"):
@@ -90,7 +90,7 @@ def _take_state(entry: str, source: str, evidence: Evidence) -> bool:
     elif line.startswith(entries.COMMIT):
         evidence.commits.append(line)
     elif line.startswith(entries.TEST_RUN):
-        evidence.test, evidence.edited_since_test = Finding(entry, source), False
+        evidence.test, evidence.edited_since_test = Excerpt(entry, source), False
     elif line == entries.EDITED_SINCE:
         evidence.edited_since_test = True
     elif line.startswith(entries.OLDER):

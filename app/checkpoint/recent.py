@@ -55,7 +55,7 @@ class RecentWork:
         return [_ABOUT, *found] if found else []
 
     def _take(self, pieces: Iterable[tuple[str, str]], share: float, misses: int = 0) -> None:
-        """Take entries, each with its key, until they have used this share of the room that is left."""
+        """Takes entries, each with its key, until they have used this share of the room that is left."""
         floor = self._room * (1 - share)
         for key, entry in pieces:
             cost = self._size(entry) - self._size(self._chosen.get(key, ""))
@@ -66,7 +66,7 @@ class RecentWork:
                 return
 
     def _with_output(self, newest: Sequence[Item], restored: Container[str]) -> list[Item]:
-        """Return reports and the latest call of each request. After the very last, recent short ones lead."""
+        """Returns reports and the latest call of each request. After the very last, recent short ones lead."""
         latest: dict[object, Item] = {}
         for item in newest:
             result = self._results.get(item.id)
@@ -81,7 +81,7 @@ class RecentWork:
         return len(self._content(item)[1]) > self._limit
 
     def _content(self, item: Item) -> tuple[Item, str]:
-        """Return the item that shows what a call did, and its text. For an edit, that is what the call wrote."""
+        """Returns the item that shows what a call did, and its text. For an edit, that is what the call wrote."""
         result = self._results.get(item.id, item)
         if item.tool.changes_files and not (result.failed or item.cleared):
             given = self._read(item).details

@@ -13,7 +13,7 @@ _LATEST_REQUESTS, _REQUEST_CHARACTERS = 4, 500
 def with_record(
     written: doc.Sections, evidence: Evidence, messages: list[str], template: str, room: int, mask: Mask
 ) -> doc.Sections:
-    """Return every section in order, empty ones too. The checkpoint's `room`, in tokens, bounds long quotations."""
+    """Returns every section in order, empty ones too. The checkpoint's `room`, in tokens, bounds long quotations."""
     headings = [name for name in doc.TEMPLATES[template] if name not in doc.CARRIED]
     order: doc.Sections = {name: [] for name in ("", headings[0], doc.CONSTRAINTS, *headings, *doc.CARRIED)}
     test = [evidence.test.text] if evidence.test else []
@@ -32,7 +32,7 @@ def with_record(
 
 
 def summary_section(evidence: Evidence, room: int) -> doc.Sections:
-    """Return the last summary as a quotation, for a checkpoint that no model writes."""
+    """Returns the last summary as a quotation, for a checkpoint that no model writes."""
     if not evidence.summary:
         return {}
     opening = "- Written at an earlier compaction, and not brought up to date"

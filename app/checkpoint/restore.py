@@ -83,7 +83,7 @@ def restorable(
 
 
 def within(offered: Sequence[Restored], room: Room) -> list[Restored]:
-    """Return as many as fit. Files get a fifth of the room, since the recent work shows more for its size."""
+    """Returns as many as fit. Files get a fifth of the room, since the recent work shows more for its size."""
     left, chosen = {"skill": room.skills, "file": room.text // 5}, []
     for one in offered:
         if one.tokens <= left[one.kind]:
@@ -93,7 +93,7 @@ def within(offered: Sequence[Restored], room: Room) -> list[Restored]:
 
 
 def split_off(text: str, names: Sequence[str]) -> tuple[str, tuple[str, ...]]:
-    """Return a draft's text without its restored files and skills, and those of them that are named."""
+    """Returns a draft's text without its restored files and skills, and those of them that are named."""
     section = {entry: unfenced(entry, "restored") for entry in doc.parse(text).get(doc.RESTORED, ())}
     wanted = {one_line(name, _NAME) for name in names}
     restored = tuple(one for one in section.values() if one and marks.heading(one) in wanted)
@@ -112,7 +112,7 @@ def _content(item: Item, read: ReadBody) -> str:
 
 
 def _without_line_numbers(text: str) -> str:
-    """Return a file as a tool showed it, with only its first line's number, and that only if it is not 1."""
+    """Returns a file as a tool showed it, with only its first line's number, and that only if it is not 1."""
     numbers = list(map(int, _LINE_NUMBER.findall(text)))
     # Numbers that do not count up are the file's own data.
     if len(numbers) * 2 <= text.count("\n") or numbers != list(range(numbers[0], numbers[0] + len(numbers))):

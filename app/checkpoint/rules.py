@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from .findings import Finding
+from .evidence import Excerpt
 
 _LONGEST, _MOST_OFFERED = 400, 8
 
@@ -51,14 +51,14 @@ class Sentence(NamedTuple):
 
 
 def rules_in(message: str) -> list[str]:
-    """Return the sentences that are unmistakably rules."""
+    """Returns the sentences that are unmistakably rules."""
     return [sentence.text for sentence in sentences(message) if _is_rule(sentence)]
 
 
-def offers(messages: Iterable[Finding]) -> list[Finding]:
-    """Return the latest sentences that have a rule's cue, but are not plain enough to be listed unasked."""
+def offers(messages: Iterable[Excerpt]) -> list[Excerpt]:
+    """Returns the latest sentences that have a rule's cue, but are not plain enough to be listed unasked."""
     found = {
-        sentence.text: Finding(sentence.text, message.source)
+        sentence.text: Excerpt(sentence.text, message.source)
         for message in messages
         if CUE.search(message.text)
         for sentence in sentences(message.text)
@@ -67,10 +67,10 @@ def offers(messages: Iterable[Finding]) -> list[Finding]:
     return list(found.values())[-_MOST_OFFERED:]
 
 
-def typed_sentences(proposals: Iterable[str], messages: Iterable[Finding]) -> list[Finding]:
-    """Return those of a model's proposals that are whole sentences of the person's, as the person typed them."""
+def typed_sentences(proposals: Iterable[str], messages: Iterable[Excerpt]) -> list[Excerpt]:
+    """Returns those of a model's proposals that are whole sentences of the person's, as the person typed them."""
     typed = {
-        _bare(sentence.text): Finding(sentence.text, message.source)
+        _bare(sentence.text): Excerpt(sentence.text, message.source)
         for message in messages
         for sentence in sentences(message.text)
     }
@@ -95,7 +95,7 @@ def _is_statement(text: str) -> bool:
 
 
 def sentences(message: str) -> Iterator[Sentence]:
-    """Yield the sentences of a message's prose. Fenced blocks and quoted lines are someone else's text."""
+    """Yields the sentences of a message's prose. Fenced blocks and quoted lines are someone else's text."""
     under_heading = False
     for paragraph in _paragraphs(message):
         marker = _LIST_ITEM.match(paragraph)
@@ -109,7 +109,7 @@ def sentences(message: str) -> Iterator[Sentence]:
 
 
 def _paragraphs(message: str) -> list[str]:
-    """Return the lines, with each wrapped one joined to the line that it continues."""
+    """Returns the lines, with each wrapped one joined to the line that it continues."""
     paragraphs: list[list[str]] = []
     before, is_fenced = "", False
     for line in map(str.rstrip, message.split("\n")):

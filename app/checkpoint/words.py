@@ -10,7 +10,7 @@ from ctxvet.ledger.estimator import Family, estimate
 from . import document as doc
 from .authorship import fingerprint
 from .entries import OLDER
-from .findings import Evidence, Finding
+from .evidence import Evidence, Excerpt
 from .rules import CUE
 
 ArchiveText = Callable[[str], str]  # stores a text and returns its path
@@ -29,19 +29,19 @@ class Words(Struct, frozen=True):
     messages: list[str]
     archived: dict[str, str]  # the archive path of each message that is not there whole
 
-    def left_out(self, evidence: Evidence, text: str, surviving: Container[str]) -> list[Finding]:
-        """Return the messages that are neither whole in a draft's `user` blocks nor stay in the context."""
+    def left_out(self, evidence: Evidence, text: str, surviving: Container[str]) -> list[Excerpt]:
+        """Returns the messages that are neither whole in a draft's `user` blocks nor stay in the context."""
         blocks = (doc.unfenced(entry, "user") for found in doc.parse(text).values() for entry in found)
         whole = {fingerprint(block) for block in blocks if block}
         return [
-            Finding(words, prompt.source, self.archived.get(words, ""))
+            Excerpt(words, prompt.source, self.archived.get(words, ""))
             for words, prompt in evidence.prompts.items()
             if prompt.source not in surviving and fingerprint(words) not in whole
         ]
 
 
 def carry_words(evidence: Evidence, each: int, room: int, family: Family, archive: ArchiveText) -> Words:
-    """Fit the messages into `room` tokens, with at most `each` for one."""
+    """Fits the messages into `room` tokens, with at most `each` for one."""
     prompts = list(evidence.prompts.values())
     sizes = {prompt.text: _size(prompt.text, family) for prompt in prompts}
     # The first and the latest request go first. Short messages come next, so that long ones never crowd them out.
@@ -71,13 +71,13 @@ def carry_words(evidence: Evidence, each: int, room: int, family: Family, archiv
     return Words(older + messages, archived)
 
 
-def message_entry(prompt: Finding, text: str) -> str:
+def message_entry(prompt: Excerpt, text: str) -> str:
     block = doc.fenced("user", text)
     return f"- {prompt.detail}:\n{block}" if prompt.detail else block
 
 
 def shortened(text: str, ends: int, middle: int, rules: Container[str], path: str) -> str:
-    """Keep `ends` characters of each end, and up to `middle` characters of the lines between that have a cue."""
+    """Keeps `ends` characters of each end, and up to `middle` characters of the lines between that have a cue."""
     start = max(text.rfind("\n", ends // 2, ends), 0) or ends
     stop = text.find("\n", len(text) - ends, len(text) - ends // 2) + 1 or len(text) - ends
     kept: dict[str, str] = {}  # by shape, since a log repeats one line with other numbers
@@ -91,12 +91,12 @@ def shortened(text: str, ends: int, middle: int, rules: Container[str], path: st
 
 
 def verbatim_parts(message: str) -> list[str]:
-    """Return a carried message, less the notes that stand for what was left out."""
+    """Returns a carried message, less the notes that stand for what was left out."""
     return _SEAM.split(message) if f"\n{_NOTE}" in message else [message]
 
 
 def is_copy(carried: str, message: str) -> bool:
-    """Tell whether a checkpoint's message is this one, whole or shortened."""
+    """Tells whether a checkpoint's message is this one, whole or shortened."""
     parts = verbatim_parts(carried)
     return carried == message or (len(parts) > 1 and all(part in message for part in parts))
 

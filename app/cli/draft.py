@@ -1,49 +1,33 @@
 """`ctxvet draft`."""
 
+import asyncio
 import sys
-from typing import TYPE_CHECKING
 
 import click
 
-from ctxvet.errors import CtxvetError
+from ctxvet.checkpoint.agenda import RuleStatus, rule_choices
+from ctxvet.compaction.cut import range_of_rounds
+from ctxvet.summarizers.registry import summarizers
+from ctxvet.summarizers.summarizer import Options
 from ctxvet.text import one_line, printable, short
+from ctxvet.workflow.compact.deliver import not_carried
+from ctxvet.workflow.compact.draft_job import DraftJob
+from ctxvet.workflow.compact.drafting import Drafter, Review
+from ctxvet.workflow.sessions.lookup import open_session
+from ctxvet.workflow.sessions.open_session import OpenSession
+from ctxvet.workflow.workspace import Workspace
 
 from .options import json_option, session_argument, window_option
 from .output import print_json, say
 
-if TYPE_CHECKING:
-    from ctxvet.checkpoint.draft import Draft
-    from ctxvet.workflow.compact.draft_job import DraftJob
-    from ctxvet.workflow.compact.drafting import Drafter, Review
-    from ctxvet.workflow.sessions.open_session import OpenSession
-
 _MOST_LISTED = 5
-
-
-class SummarizerName(click.ParamType):  # type: ignore[type-arg]  # not generic in click 8.2
-    """Asks the registry only when it must, which keeps start-up quick."""
-
-    name = "summarizer"
-
-    def get_metavar(self, param: click.Parameter, ctx: click.Context) -> str:
-        from ctxvet.summarizers.registry import summarizers
-
-        return f"[{'|'.join(summarizers())}]"
-
-    def convert(self, value: str, param: click.Parameter | None, ctx: click.Context | None) -> str:
-        from ctxvet.summarizers.registry import summarizer
-
-        try:
-            return summarizer(value).name
-        except CtxvetError as error:
-            self.fail(str(error), param, ctx)
 
 
 @click.command("draft")
 @session_argument
 @click.option(
     "--summarizer",
-    type=SummarizerName(),
+    type=click.Choice(list(summarizers())),
     help="Who writes the draft (default: local, which needs no model).",
 )
 @click.option("--template", type=click.Choice(["checkpoint", "nine-section"]))
@@ -70,10 +54,6 @@ def draft_command(
     as_json: bool,
 ) -> None:
     """Print an editable checkpoint. Nothing changes until `ctxvet approve`."""
-    from ctxvet.summarizers.summarizer import Options
-    from ctxvet.workflow.compact.draft_job import DraftJob
-    from ctxvet.workflow.sessions.lookup import open_session
-    from ctxvet.workflow.workspace import Workspace
 
     if rounds and keep_rounds is not None:
         raise click.UsageError("give --range or --keep-rounds, not both")
@@ -87,7 +67,7 @@ def draft_command(
         if as_json:
             print_json(quote)
         return
-    review = drafter.review(_write(job))
+    review = drafter.review(asyncio.run(job.write(_show_progress)))
     if as_json:
         print_json({"draft": review.draft.render()} | review_facts(drafter, review))
     else:
@@ -95,9 +75,7 @@ def draft_command(
         say_review(drafter, review)
 
 
-def _drafter(opened: "OpenSession", rounds: tuple[int, int] | None, keep_rounds: int | None) -> "Drafter":
-    from ctxvet.compaction.cut import range_of_rounds
-    from ctxvet.workflow.compact.drafting import Drafter
+def _drafter(opened: OpenSession, rounds: tuple[int, int] | None, keep_rounds: int | None) -> Drafter:
 
     entries = opened.snapshot.entries
     if keep_rounds is not None:
@@ -106,18 +84,12 @@ def _drafter(opened: "OpenSession", rounds: tuple[int, int] | None, keep_rounds:
     return Drafter(opened, opened.snapshot, first, last)
 
 
-def _write(job: "DraftJob") -> "Draft":
-    import asyncio
-
-    def show(text: str) -> None:
-        if sys.stderr.isatty():
-            click.echo(printable(text), err=True, nl=False)
-
-    return asyncio.run(job.write(show))
+def _show_progress(text: str) -> None:
+    if sys.stderr.isatty():
+        click.echo(printable(text), err=True, nl=False)
 
 
-def review_facts(drafter: "Drafter", review: "Review") -> dict[str, object]:
-    from ctxvet.workflow.compact.deliver import not_carried
+def review_facts(drafter: Drafter, review: Review) -> dict[str, object]:
 
     return {
         "before_tokens": review.result.before,
@@ -132,8 +104,7 @@ def review_facts(drafter: "Drafter", review: "Review") -> dict[str, object]:
     }
 
 
-def say_review(drafter: "Drafter", review: "Review") -> None:
-    from ctxvet.workflow.compact.deliver import not_carried
+def say_review(drafter: Drafter, review: Review) -> None:
 
     result = review.result
     shrinks = "" if result.freed > 0 else " This checkpoint would not shrink the context."
@@ -156,8 +127,7 @@ def say_review(drafter: "Drafter", review: "Review") -> None:
         say(sentence)
 
 
-def _offered_rules(drafter: "Drafter", review: "Review") -> list[str]:
-    from ctxvet.checkpoint.agenda import RuleStatus, rule_choices
+def _offered_rules(drafter: Drafter, review: Review) -> list[str]:
 
     choices = rule_choices(drafter.evidence, review.draft)
     return [rule.text for rule in choices if rule.status is RuleStatus.DOUBTFUL and not rule.kept]

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from ctxvet.errors import CtxvetError
 from ctxvet.ledger.entries import Entry
 from ctxvet.session.items import Item, Kind
-from ctxvet.settings import MemorySettings, Settings
+from ctxvet.settings import MemorySettings
 
 from .plan import Plan
 
@@ -66,19 +66,6 @@ def range_of_rounds(entries: Sequence[Entry], first: int, last: int) -> tuple[st
     if not any(_is_message(entries[index]) for index in inside):
         raise CtxvetError("the cut leaves nothing to summarise")
     return entries[inside[0]].item.id if inside[0] else "", last_before(entries, inside[-1] + 1)
-
-
-def default_cut(entries: Sequence[Entry], settings: Settings) -> int:
-    """Keeps the last round, and more while the tail stays small beside what is summarised."""
-    options = _options(entries)
-    room = min(settings.checkpoint.tail_tokens, sum(e.tokens for e in entries if _is_message(e)) // 5)
-    chosen, tail = options[-1], 0
-    for cut in reversed(options):
-        tail += sum(entry.tokens for entry in entries[cut:chosen] if entry.item.kind is not Kind.THINKING)
-        if tail > (settings.memory.tail_max_tokens if chosen == len(entries) else room):
-            break
-        chosen = cut
-    return chosen
 
 
 def memory_cut(entries: Sequence[Entry], settings: MemorySettings) -> int:

@@ -43,7 +43,7 @@ def room_for(entries: Sequence[Entry], replaced: Sequence[Entry], settings: Sett
 
 
 def checkpoint_cut(entries: Sequence[Entry], settings: Settings, trigger: int) -> int:
-    """Return where the kept tail starts.
+    """Returns where the kept tail starts.
 
     No model has seen the last round's results yet, so that round stays if the next request can hold it at all.
     Earlier rounds stay while the tail is small beside what is summarised.
@@ -64,7 +64,7 @@ def checkpoint_cut(entries: Sequence[Entry], settings: Settings, trigger: int) -
 
 
 def assumed_checkpoint(entries: Sequence[Entry], settings: Settings, trigger: int) -> Checkpoint:
-    """Return a checkpoint with no text, of the size and at the cut that a real draft would have."""
+    """Returns a checkpoint with no text, of the size and at the cut that a real draft would have."""
     cut = checkpoint_cut(entries, settings, trigger)
     room = room_for(entries, entries, settings, trigger)
     removed = [entry for entry in entries[:cut] if not _is_fixed(entry.item)]
@@ -79,7 +79,7 @@ def assumed_checkpoint(entries: Sequence[Entry], settings: Settings, trigger: in
 
 
 def _headroom(entries: Sequence[Entry], trigger: int) -> int:
-    """Return the tokens between the trigger and what no compaction can free."""
+    """Returns the tokens between the trigger and what no compaction can free."""
     return max(trigger - sum(entry.tokens for entry in entries if _is_fixed(entry.item)), 0)
 
 
@@ -93,7 +93,7 @@ def _overflowed(entry: Entry, room: Room) -> bool:
 
 
 def _quoted_tokens(entry: Entry) -> int:
-    """Return the most that an entry can add to a checkpoint's recent work."""
+    """Returns the most that an entry can add to a checkpoint's recent work."""
     if entry.item.kind in (Kind.ASSISTANT, Kind.SUMMARY):
         return entry.tokens
     if entry.item.kind is Kind.TOOL_RESULT or entry.item.topic is Topic.REPORT:

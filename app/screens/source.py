@@ -3,7 +3,7 @@
 from itertools import chain
 
 from ctxvet.checkpoint.checks import Check
-from ctxvet.checkpoint.evidence import Finding
+from ctxvet.checkpoint.evidence import Excerpt
 from ctxvet.views.content import readable
 from ctxvet.workflow.lineage import predecessors
 from ctxvet.workflow.sessions.open_session import OpenSession
@@ -12,7 +12,7 @@ from .base import Page
 from .reader import ReaderScreen
 
 
-def show_source(page: Page, opened: OpenSession, subject: Check | Finding) -> None:
+def show_source(page: Page, opened: OpenSession, subject: Check | Excerpt) -> None:
     def find() -> tuple[str, str, str]:
         live = opened.snapshot.session
         for transcript, session in chain([(opened.transcript, live)], predecessors(opened, live)):

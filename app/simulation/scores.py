@@ -8,7 +8,7 @@ from msgspec import Struct
 from msgspec.structs import astuple, replace
 
 from ctxvet.checkpoint.checks import Kept
-from ctxvet.checkpoint.evidence import Finding
+from ctxvet.checkpoint.evidence import Excerpt
 from ctxvet.session.context import Call
 
 from .narration import EventKind
@@ -81,14 +81,14 @@ def score(run: Run, cost: float | None, refetch: float | None, rules: Retention)
     )
 
 
-def rules_kept(run: Run, rules: Sequence[Finding], verdicts: Verdicts) -> Retention:
+def rules_kept(run: Run, rules: Sequence[Excerpt], verdicts: Verdicts) -> Retention:
     carried = set(run.carried_rules)
     left = [rule for rule in rules if rule.source in run.summarised and rule.text not in carried]
     fates = [verdicts.after(rule, len(run.summary_calls) - run.summarised[rule.source]) for rule in left]
     return _retention(len(rules) - len(left), fates)
 
 
-def rules_kept_as_recorded(rules: Sequence[Finding], verdicts: Verdicts) -> Retention:
+def rules_kept_as_recorded(rules: Sequence[Excerpt], verdicts: Verdicts) -> Retention:
     fates = [verdicts.at_the_end(rule) for rule in rules if not verdicts.is_live(rule)]
     return _retention(len(rules) - len(fates), fates)
 

@@ -6,7 +6,7 @@ from functools import cached_property
 from itertools import takewhile
 
 from ctxvet.checkpoint.checks import Kept, SearchableText
-from ctxvet.checkpoint.evidence import Finding
+from ctxvet.checkpoint.evidence import Excerpt
 from ctxvet.session.context import Session
 from ctxvet.session.items import Kind, ReadBody, Topic
 
@@ -28,7 +28,7 @@ class _Opening:
         carriers = (item for item in self.items if item.typed or item.kind in (Kind.SUMMARY, Kind.MEMORY))
         return SearchableText("\n".join(self._read(item).text for item in carriers))
 
-    def grade(self, rule: Finding) -> Kept:
+    def grade(self, rule: Excerpt) -> Kept:
         return Kept.VERBATIM if any(item.id == rule.source for item in self.items) else self._text.grade(rule.text)
 
 
@@ -51,7 +51,7 @@ class Verdicts:
         """Let a model's own summary of the live context stand in for the rules that no recorded one met."""
         self._trial = SearchableText(summary)
 
-    def after(self, rule: Finding, summaries: int) -> Kept | None:
+    def after(self, rule: Excerpt, summaries: int) -> Kept | None:
         """None where too few real summaries followed the rule to tell."""
         came_in = self._came_in[rule.source]
         first = bisect_right(self._free, came_in)
@@ -65,10 +65,10 @@ class Verdicts:
         # What is lost stays lost; what was kept might not be kept again.
         return kept if summaries <= real or kept is Kept.ABSENT else None
 
-    def is_live(self, rule: Finding) -> bool:
+    def is_live(self, rule: Excerpt) -> bool:
         return rule.source in self._live
 
-    def at_the_end(self, rule: Finding) -> Kept | None:
+    def at_the_end(self, rule: Excerpt) -> Kept | None:
         """What the last compaction made of it. Beside an encrypted summary, only a verbatim copy shows."""
         last = self._openings[len(self._openings)]
         kept = last.grade(rule)

@@ -23,7 +23,7 @@ _RETOLD = "The User's Words, as the Summary Retold Them"
 
 
 def model_sections(summary: str, material: Material, recorded: bool = False) -> doc.Sections:
-    """Return what a model may write. Its rules count only where they are whole sentences that the person typed."""
+    """Returns what a model may write. Its rules count only where they are whole sentences that the person typed."""
     evidence, sections = material.evidence, _parsed(material.mask(summary).text)
     proposed = typed_sentences(sections.get(doc.CONSTRAINTS, ()), evidence.unreviewed)
     retold = [entry for heading in doc.CARRIED for entry in sections.pop(heading, ())]

@@ -6,7 +6,7 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from typing import TYPE_CHECKING, Any
 
-from ctxvet.agents.model_access import Answer, Endpoint, OnText, Request
+from ctxvet.agents.model_access import Completion, CompletionRequest, Endpoint, OnText
 from ctxvet.errors import CtxvetError
 from ctxvet.text import one_line
 
@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from anthropic import AsyncAnthropic
 
 
-async def ask(request: Request, endpoint: Endpoint, on_text: OnText) -> Answer:
+async def ask(request: CompletionRequest, endpoint: Endpoint, on_text: OnText) -> Completion:
     pieces, stop_reason = [], None
     async with _client(endpoint) as client:
         stream = await client.messages.create(
@@ -31,7 +31,7 @@ async def ask(request: Request, endpoint: Endpoint, on_text: OnText) -> Answer:
                     on_text(event.delta.text)
                 elif event.type == "message_delta":
                     stop_reason = event.delta.stop_reason
-    return Answer("".join(pieces), stop_reason)
+    return Completion("".join(pieces), stop_reason)
 
 
 async def count_tokens(model: str, endpoint: Endpoint, text: str) -> int:

@@ -6,7 +6,7 @@ from abc import abstractmethod
 
 from msgspec import Struct
 
-from ctxvet.agents.model_access import Answer, Endpoint, ModelAccess, OnText, Request
+from ctxvet.agents.model_access import Completion, CompletionRequest, Endpoint, ModelAccess, OnText
 from ctxvet.checkpoint import document as doc
 from ctxvet.errors import CtxvetError
 from ctxvet.ledger.estimator import estimate, family_of
@@ -24,14 +24,14 @@ _USABLE_SHARE = 0.85  # of the window, since the history's size is an estimate
 _SMALLEST_PART = 10_000
 
 
-class _Job(Struct, frozen=True):
+class _Order(Struct, frozen=True):
     """All that is settled before anything is sent."""
 
     model: str
     endpoint: Endpoint
     instructions: str
     overhead: int  # tokens that each part carries beside the history
-    parts: list[prompts.Part]
+    parts: list[prompts.Chunk]
     masked: int
 
 
@@ -43,7 +43,7 @@ class ModelSummarizer(Summarizer):
     access: ModelAccess | None = None  # of the client that makes the call
 
     @abstractmethod
-    async def ask(self, request: Request, endpoint: Endpoint, on_text: OnText) -> Answer: ...
+    async def ask(self, request: CompletionRequest, endpoint: Endpoint, on_text: OnText) -> Completion: ...
 
     def quote(self, material: Material, options: Options) -> Quote:
         job, settings = self._job(material, options), material.settings
@@ -70,11 +70,11 @@ class ModelSummarizer(Summarizer):
             if summary:
                 on_text("\n\n")
             prompt = prompts.prompt(part.lines, summary, template, job.instructions)
-            request = Request(job.model, prompts.SYSTEM, prompt, material.settings.summarizer.max_output)
+            request = CompletionRequest(job.model, prompts.SYSTEM, prompt, material.settings.summarizer.max_output)
             summary = prompts.accepted(await self.ask(request, job.endpoint, on_text))
         return await asyncio.to_thread(model_sections, summary, material)
 
-    def _job(self, material: Material, options: Options) -> _Job:
+    def _job(self, material: Material, options: Options) -> _Order:
         settings = material.settings.summarizer
         model, endpoint = destination(material, options.model, self.access)
         if not _MODEL_NAME.fullmatch(model):
@@ -86,7 +86,7 @@ class ModelSummarizer(Summarizer):
         # A part shares the window with the checkpoint so far and with the answer.
         room = max(window - 2 * settings.max_output - overhead, _SMALLEST_PART)
         lines, masked = prompts.quoted(material)
-        return _Job(model, endpoint, instructions, overhead, prompts.in_parts(lines, room, family), masked)
+        return _Order(model, endpoint, instructions, overhead, prompts.in_parts(lines, room, family), masked)
 
 
 class ApiSummarizer(ModelSummarizer):
@@ -96,7 +96,7 @@ class ApiSummarizer(ModelSummarizer):
     description = "by a model, through the Anthropic API"
     route = "the API"
 
-    async def ask(self, request: Request, endpoint: Endpoint, on_text: OnText) -> Answer:
+    async def ask(self, request: CompletionRequest, endpoint: Endpoint, on_text: OnText) -> Completion:
         return await api.ask(request, endpoint, on_text)
 
 
@@ -109,5 +109,5 @@ class ClientSummarizer(ModelSummarizer):
         self.route = f"`{access.command}`"
         self.description = f"by a model, through {self.route}"
 
-    async def ask(self, request: Request, endpoint: Endpoint, on_text: OnText) -> Answer:
+    async def ask(self, request: CompletionRequest, endpoint: Endpoint, on_text: OnText) -> Completion:
         return await self._client.ask(request, endpoint, on_text)

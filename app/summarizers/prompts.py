@@ -6,7 +6,7 @@ from collections.abc import Iterable
 
 from msgspec import Struct
 
-from ctxvet.agents.model_access import Answer
+from ctxvet.agents.model_access import Completion
 from ctxvet.checkpoint import document as doc
 from ctxvet.errors import CtxvetError
 from ctxvet.ledger.estimator import Family, estimate
@@ -44,7 +44,7 @@ _CHARACTERS_PER_LINE = 20_000  # so that any line fits a part, at several tokens
 _HEADING = re.compile(r"^#{1,3} ", re.MULTILINE)
 
 
-class Part(Struct):
+class Chunk(Struct):
     """As much of the history as one request holds."""
 
     lines: list[str]
@@ -80,12 +80,12 @@ def _json(value: object) -> str:
     return json.dumps(value, ensure_ascii=False).replace("<", "\\u003c")
 
 
-def in_parts(lines: Iterable[str], room: int, family: Family) -> list[Part]:
-    parts = [Part([], 0)]
+def in_parts(lines: Iterable[str], room: int, family: Family) -> list[Chunk]:
+    parts = [Chunk([], 0)]
     for line in lines:
         tokens = estimate(line, family) + 1
         if parts[-1].lines and parts[-1].tokens + tokens > room:
-            parts.append(Part([], 0))
+            parts.append(Chunk([], 0))
         parts[-1].lines.append(line)
         parts[-1].tokens += tokens
     return parts
@@ -128,7 +128,7 @@ def _task(template: str, instructions: str) -> str:
     return "\n\n".join(filter(None, paragraphs))
 
 
-def accepted(answer: Answer) -> str:
+def accepted(answer: Completion) -> str:
     """The summary in an answer that is whole."""
     if answer.stop_reason == "refusal":
         raise CtxvetError("the model refused to write the checkpoint")

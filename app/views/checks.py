@@ -21,7 +21,7 @@ def check_row(check: Check) -> Line:
 
 
 def nearest_row(check: Check) -> Line:
-    """Return the summary's nearest passage, or nothing if it has none."""
+    """Returns the summary's nearest passage, or nothing if it has none."""
     return [("nearest".rjust(14).ljust(22), "muted"), (check.nearest, "italic muted")] if check.nearest else []
 
 

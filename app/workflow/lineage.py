@@ -7,13 +7,14 @@ from math import inf
 
 from msgspec.structs import replace
 
-from ctxvet.checkpoint.evidence import is_lasting
+from ctxvet.checkpoint.gathering import is_lasting
 from ctxvet.errors import CtxvetError
 from ctxvet.session.context import Compaction, Session
 from ctxvet.session.items import Body, Item, Kind, ReadBody, Topic
 from ctxvet.store.history import DamagedCopyError
 from ctxvet.transcripts.transcript import Transcript
 
+from .index.growth import is_long, keep, recalled
 from .sessions.forks import ancestors
 from .sessions.kept import find_session, kept_copy, source_of
 from .sessions.open_session import OpenSession
@@ -27,25 +28,26 @@ class LineageItems:
     """Items in order of time, from as far back as the last approved checkpoint, which speaks for the rest."""
 
     def __init__(
-        self, opened: OpenSession, session: Session, items: Sequence[Item], cleared: Set[str], reach_back: bool
+        self, opened: OpenSession, session: Session, items: Sequence[Item], cleared: Set[str], is_range: bool
     ) -> None:
         """`items` are the live ones of `session`. Those that the person is having `cleared` show no text."""
         live = [replace(item, cleared=True) if item.id in cleared else item for item in items]
         runs: list[tuple[Transcript, Sequence[Item]]] = [(opened.transcript, live)]
-        contexts = predecessors(opened, session, _ITEMS_IN_FULL)
-        while reach_back and not _opens_with_checkpoint(session) and (found := next(contexts, None)):
-            transcript, session = found
-            runs.append((transcript, session.items))
-        readers = [(reader(opened, transcript), run) for transcript, run in reversed(runs)]
+        for transcript, earlier in _since_checkpoint(opened, session):
+            # A range answers for its own words, but the calls that a fold took from it are in no later context.
+            runs.insert(0, (transcript, [item for item in earlier.items if not is_range or _is_change(item)]))
+        readers = [(reader(opened, transcript), run) for transcript, run in runs]
         self._readers = {item.id: read for read, run in readers for item in run}
-        self.items = in_order([run for _, run in readers])
+        self.items = _in_order([run for _, run in runs])
+        # Only the contexts that were read whole show in which order replies and calls came.
+        self.recent = _in_order([run for _, run in runs if not all(map(is_lasting, run))])
 
     def read(self, item: Item) -> Body:
         return self._readers[item.id](item)
 
 
 def reader(opened: OpenSession, transcript: Transcript) -> ReadBody:
-    """Return a reader of bodies without the secrets that were removed earlier, which a source may still hold."""
+    """Returns a reader of bodies without the secrets that were removed earlier, which a source may still hold."""
     if not (removed := opened.workspace.removed):
         return transcript.body
 
@@ -56,8 +58,27 @@ def reader(opened: OpenSession, transcript: Transcript) -> ReadBody:
     return read
 
 
-def in_order(contexts: Sequence[Sequence[Item]]) -> list[Item]:
-    """Join contexts, oldest first. An item that several hold stands at its first place, in its latest form."""
+def _is_change(item: Item) -> bool:
+    return item.tool.changes_files or item.tool.commits
+
+
+def _since_checkpoint(opened: OpenSession, session: Session) -> Iterator[tuple[Transcript, Session]]:
+    """Yields earlier contexts, newest first, as far as the one that the last checkpoint opened."""
+    contexts = predecessors(opened, session, _ITEMS_IN_FULL)
+    while True:
+        checkpoint = _opening_checkpoint(session)
+        # A fold keeps the checkpoint, and takes calls that came after it.
+        if checkpoint and not any(item.topic is Topic.FOLD for item in session.items):
+            return
+        found = next(contexts, None)
+        if not found or (checkpoint and checkpoint != _opening_checkpoint(found[1])):
+            return
+        yield found
+        session = found[1]
+
+
+def _in_order(contexts: Sequence[Sequence[Item]]) -> list[Item]:
+    """Joins contexts, oldest first. An item that several hold stands at its first place, in its latest form."""
     items: list[Item] = []
     places: dict[str, int] = {}
     copies: dict[object, list[int]] = {}  # the places of the last context's items, by their content
@@ -104,8 +125,6 @@ def predecessors(opened: OpenSession, session: Session, in_full: float = inf) ->
 
 def _words_before(opened: OpenSession, compaction: Compaction) -> list[Session]:
     """The contexts before one of this session's compactions, newest first. A long session's are read only once."""
-    from .index.growth import is_long, keep, recalled
-
     live, uses_index = opened.snapshot.session, is_long(opened)
     known: dict[int, Session] = (recalled(opened, "words", dict[int, Session]) if uses_index else None) or {}
     count, contexts = len(known), []
@@ -167,6 +186,7 @@ def _before_compaction(transcript: Transcript, compaction: Compaction) -> Sessio
     return None
 
 
-def _opens_with_checkpoint(session: Session) -> bool:
-    """A checkpoint of a range, after a native summary, does not speak for what that summary replaced."""
-    return next((item.topic for item in session.items if item.kind is Kind.SUMMARY), None) is Topic.CHECKPOINT
+def _opening_checkpoint(session: Session) -> int | None:
+    """Returns its checksum. One of a range, after a native summary, does not speak for what that replaced."""
+    first = next((item for item in session.items if item.kind is Kind.SUMMARY), None)
+    return first.checksum if first and first.topic is Topic.CHECKPOINT else None

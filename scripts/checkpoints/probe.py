@@ -33,7 +33,7 @@ def write(folder: Path, transcripts: Iterable[Path]) -> None:
 
 
 def _compactions(path: Path) -> Iterator[tuple[int, OpenSession, str]]:
-    """Yield the session just before each compaction, and all that the client put before its next call."""
+    """Yields the session just before each compaction, and all that the client put before its next call."""
     opened = open_session(path)
     for number, after in enumerate(list(opened.contexts(sized=False))[-2::-1], 1):
         first_call = after.calls[0].id if after.calls else None

@@ -30,7 +30,7 @@ def test_any_way_of_saving_gives_the_same_draft(saved):
         ('cut: "a:0"', 'cut: "a:0', "damaged"),
         ('cut: "a:0"\n', "", "cut"),
         ('cut: "a:0"', 'cut: "a:0"\ncut: "b:0"', "twice"),
-        ("/tmp/", "\\u0000", "not a path"),
+        ("/tmp/", "\\u0000", r"damaged.*path"),
         ("/tmp/", "\\ud800", "damaged"),
     ],
 )

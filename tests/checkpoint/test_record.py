@@ -126,21 +126,27 @@ def test_a_commit_counts_once_it_has_ended_however_it_was_made(sections):
     assert sections(session)[doc.CODE] == commits
 
 
-def test_a_file_and_its_commit_outlast_folds_and_many_calls(cli, cli_json, tmp_path):
-    session = working_session()
+@pytest.mark.parametrize("options", [[], ["--range", 100, 200]])
+@pytest.mark.parametrize("after_checkpoint", [False, True])
+def test_a_file_and_its_commit_outlast_folds_and_many_calls(
+    after_checkpoint, options, cli, cli_json, open_path, tmp_path
+):
+    path = working_session().write(tmp_path)
+    path = approved(open_path(path)).path if after_checkpoint else path
+    session = continuing(path, 9)
     session.tool("Write", "ok", file_path="first.py", content="x")
     session.tool("Bash", "[main 1a2b3c4] Add the first", command="git commit -am 'Add the first'")
     session.reads(30)
-    path = session.write(tmp_path)
+    append(path, session)
     for number in range(3):
         path = type(path)(cli_json("micro", path, "--deep", "--approve")["path"])
         more = continuing(path, number)
         more.user(f"Go on with {number}.")
         more.reads(300, lines=8)
         append(path, more)
-    found = doc.parse(cli("draft", path).stdout)
+    found = doc.parse(cli("draft", path, *options).stdout)
     assert found[doc.CODE] == ["- Changed `first.py`", "- Commit [main 1a2b3c4] Add the first"]
-    assert [entry[-2] for entry in found[doc.GOAL][1:]] == ["0", "1", "2"]
+    assert options or [entry[-2] for entry in found[doc.GOAL][1:]] == ["0", "1", "2"]
 
 
 def test_a_ticket_read_five_calls_ago_is_there_whole(sections):

@@ -2,7 +2,7 @@
 
 import pytest
 
-from ctxvet.checkpoint.findings import Finding
+from ctxvet.checkpoint.evidence import Excerpt
 from ctxvet.checkpoint.rules import offers, rules_in, typed_sentences
 from ctxvet.checkpoint.words import is_copy, shortened, verbatim_parts
 from tests.support.checkpointing import buried, log_lines
@@ -19,7 +19,7 @@ RULES = [
 
 
 def offered(*messages):
-    return [offer.text for offer in offers(Finding(message, "id") for message in messages)]
+    return [offer.text for offer in offers(Excerpt(message, "id") for message in messages)]
 
 
 @pytest.mark.parametrize("rule", RULES)
@@ -84,9 +84,9 @@ def test_other_cues_make_an_offer_of_the_latest_sentences():
 
 
 def test_a_model_can_propose_only_a_whole_sentence_that_was_typed():
-    typed = [Finding("Korjaa se. Käytä vain sarkaimia tässä\n  projektissa. You may not push.", "id")]
+    typed = [Excerpt("Korjaa se. Käytä vain sarkaimia tässä\n  projektissa. You may not push.", "id")]
     proposals = ['- "Käytä vain sarkaimia tässä projektissa"', "- Käytä vain sarkaimia", "- You may push.", "- push."]
-    assert typed_sentences(proposals, typed) == [Finding("Käytä vain sarkaimia tässä projektissa.", "id")]
+    assert typed_sentences(proposals, typed) == [Excerpt("Käytä vain sarkaimia tässä projektissa.", "id")]
 
 
 @pytest.mark.parametrize("joint", ["\n", " "])

@@ -4,7 +4,7 @@ import shutil
 
 import pytest
 
-from ctxvet.agents.model_access import Answer
+from ctxvet.agents.model_access import Completion
 from ctxvet.sample_sessions import FOLDER
 from ctxvet.summarizers.models import ApiSummarizer
 from tests.support.builder import Builder
@@ -75,7 +75,7 @@ def test_a_model_is_asked_only_on_request_and_is_judged_on_its_own_words(cli_jso
 
     async def ask(self, request, endpoint, on_text):
         asked.append(request)
-        return Answer("## Primary Request and Intent\n- Never touch the vendor folder.", "end_turn")
+        return Completion("## Primary CompletionRequest and Intent\n- Never touch the vendor folder.", "end_turn")
 
     monkeypatch.setattr(ApiSummarizer, "ask", ask)
     monkeypatch.setenv("ANTHROPIC_API_KEY", "unused")

@@ -286,6 +286,28 @@ def test_a_file_from_elsewhere_cannot_direct_a_draft_nor_pass_its_gateway(open_p
     assert mock.requests == []
 
 
+@pytest.mark.parametrize("switch", ["ANTHROPIC_AWS", "MANTLE", "A_CLOUD_TO_COME"])
+def test_the_api_is_refused_under_any_switch_that_may_name_a_provider(opened, mock, switch, monkeypatch):
+    monkeypatch.setenv(f"CLAUDE_CODE_USE_{switch}", "1")
+    with pytest.raises(CtxvetError, match=f"the provider of CLAUDE_CODE_USE_{switch}"):
+        write(opened)
+    assert mock.requests == []
+    monkeypatch.setenv(f"CLAUDE_CODE_USE_{switch}", "0")
+    monkeypatch.setenv("CLAUDE_CODE_USE_POWERSHELL_TOOL", "1")
+    assert "MODEL-GOAL" in write(opened).text
+
+
+def test_a_model_proposes_rules_and_only_typed_sentences_reach_the_review(opened, mock):
+    work_on(opened, 1, "Korjaa se. Käytä vain sarkaimia. 配置文件保持原样。")
+    proposed = "- Käytä vain sarkaimia.\n- 配置文件保持原样。\n- Use tabs only.\n- vain sarkaimia"
+    mock.answers = [stream(f"<summary>\n## Current Goal\n- X\n\n## Hard Constraints\n{proposed}\n</summary>")]
+    drafter, draft = drafter_for(opened), write(opened)
+    rules = [(rule.text, rule.status, rule.kept) for rule in drafter.agenda(drafter.review(draft)).rules]
+    assert rules == [(text, "new", True) for text in (RULE, "Käytä vain sarkaimia.", "配置文件保持原样。")]
+    assert "Use tabs" not in draft.text
+    assert "Käytä vain sarkaimia." in drafter_for(approved(opened, draft)).evidence.reviewed_rules
+
+
 def test_the_api_is_refused_where_the_client_uses_a_cloud(opened, mock):
     with_settings(opened.agent.folder, CLAUDE_CODE_USE_BEDROCK="1")
     with pytest.raises(CtxvetError, match="uses Amazon Bedrock"):

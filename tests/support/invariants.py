@@ -20,7 +20,7 @@ _FRAME = (marks.CHECKPOINT, "All that was taken out can be recalled", "<!-- ctxv
 
 
 def tell_at_random(script, seed, compacts=True):
-    """Record a random piece of work. Returns each message that was typed."""
+    """Records a random piece of work. Returns each message that was typed."""
     pick, typed = random.Random(seed), []
     for turn in range(pick.randint(3, 8)):
         message = pick.choice(_MESSAGES).format(turn)
@@ -42,7 +42,7 @@ def tell_at_random(script, seed, compacts=True):
 
 
 def edited_at_random(text, seed):
-    """Return a draft's text as a person might leave it: with some entries deleted, and one of their own."""
+    """Returns a draft's text as a person might leave it: with some entries deleted, and one of their own."""
     pick = random.Random(seed)
     sections = {name: [one for one in found if pick.random() < 0.8] for name, found in doc.parse(text).items()}
     return doc.render(sections) + "\nThe scale is off by 40 g.\n"

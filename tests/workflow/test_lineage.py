@@ -2,7 +2,7 @@
 
 import pytest
 
-from ctxvet.checkpoint.evidence import is_lasting
+from ctxvet.checkpoint.gathering import is_lasting
 from ctxvet.workflow.lineage import predecessors
 from tests.support.builder import Builder
 from tests.support.checkpointing import drafter_for

@@ -11,7 +11,7 @@ from pathlib import Path
 import msgspec
 from msgspec import Struct
 
-from ctxvet.agents.model_access import Answer, Endpoint, ModelAccess, OnText, Request, anthropic_url
+from ctxvet.agents.model_access import Completion, CompletionRequest, Endpoint, ModelAccess, OnText, anthropic_url
 from ctxvet.errors import CtxvetError
 from ctxvet.text import one_line
 
@@ -29,26 +29,28 @@ _VARIABLES = {
 }
 _CLOUDS = {"BEDROCK": "Amazon Bedrock", "VERTEX": "Google Vertex AI", "FOUNDRY": "Microsoft Foundry"}
 _CLOUD_SWITCH = "CLAUDE_CODE_USE_"
+_NO_CLOUDS = ("POWERSHELL_TOOL", "NATIVE_FILE_SEARCH")
+_OFF = ("", "0", "false", "no", "off")
 _SIGN_IN_SETTINGS = ("apiKeyHelper", "awsAuthRefresh", "awsCredentialExport")
 _LONGEST_LINE = 2**26
 
 
-class _Block(Struct):
+class _PrintedBlock(Struct):
     text: str = ""
 
 
-class _Message(Struct):
-    content: list[_Block] | str = ""
+class _PrintedMessage(Struct):
+    content: list[_PrintedBlock] | str = ""
 
 
-class _Event(Struct):
-    delta: _Block | None = None
+class _PrintedEvent(Struct):
+    delta: _PrintedBlock | None = None
 
 
-class _Line(Struct):
+class _PrintedLine(Struct):
     type: str
-    event: _Event | None = None
-    message: _Message | None = None
+    event: _PrintedEvent | None = None
+    message: _PrintedMessage | None = None
     result: str = ""
     is_error: bool = False
     stop_reason: str | None = "end_turn"  # older clients report none
@@ -71,12 +73,15 @@ class ClaudeCodeAccess(ModelAccess):
                 variables |= {name: str(value) for name, value in settings["env"].items()}
             sign_in |= {name: settings[name] for name in _SIGN_IN_SETTINGS if name in settings}
         environment = os.environ | variables
-        for key, cloud in _CLOUDS.items():
-            if environment.get(_CLOUD_SWITCH + key, "").lower() in ("1", "true", "yes", "on"):
+        # A switch that we do not know may name a new provider, so it keeps the history from Anthropic's own host.
+        for name, value in sorted(environment.items()):
+            key = name.removeprefix(_CLOUD_SWITCH)
+            if key != name and key not in _NO_CLOUDS and value.strip().lower() not in _OFF:
+                cloud = _CLOUDS.get(key, f"the provider of {one_line(name, 60)}")
                 return Endpoint(environment.get(f"ANTHROPIC_{key}_BASE_URL", ""), cloud, variables, sign_in)
         return Endpoint(anthropic_url(environment), "", variables, sign_in)
 
-    async def ask(self, request: Request, endpoint: Endpoint, on_text: OnText) -> Answer:
+    async def ask(self, request: CompletionRequest, endpoint: Endpoint, on_text: OnText) -> Completion:
         if not (program := shutil.which(self.program)):
             raise CtxvetError("`claude` is not on the PATH: install Claude Code, or use another summarizer")
         variables = endpoint.variables | _VARIABLES | {"CLAUDE_CODE_MAX_OUTPUT_TOKENS": str(request.max_output)}
@@ -107,10 +112,10 @@ class ClaudeCodeAccess(ModelAccess):
         if outcome is None or outcome.is_error or child.returncode:
             reason = (outcome and outcome.result) or complaint or f"it gave no answer (exit {child.returncode})"
             raise CtxvetError(f"claude failed: {one_line(reason)}")
-        return Answer("".join(pieces) or outcome.result, outcome.stop_reason)
+        return Completion("".join(pieces) or outcome.result, outcome.stop_reason)
 
 
-async def _output(child: asyncio.subprocess.Process, on_text: OnText) -> tuple[list[str], _Line | None]:
+async def _output(child: asyncio.subprocess.Process, on_text: OnText) -> tuple[list[str], _PrintedLine | None]:
     """The answer's pieces and the last line. The client continues past `max_tokens`, and its result is one piece."""
     pieces: list[str] = []
     outcome = None
@@ -118,7 +123,7 @@ async def _output(child: asyncio.subprocess.Process, on_text: OnText) -> tuple[l
         assert child.stdout
         async for raw in child.stdout:
             try:
-                line = msgspec.json.decode(raw, type=_Line)
+                line = msgspec.json.decode(raw, type=_PrintedLine)
             except ValueError:
                 continue  # a notice, or a kind of line that we do not need
             if line.type == "result":

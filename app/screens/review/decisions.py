@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from ctxvet.checkpoint.agenda import Agenda, RuleChoice, RuleStatus
 from ctxvet.checkpoint.checks import Check
-from ctxvet.checkpoint.evidence import Finding
+from ctxvet.checkpoint.evidence import Excerpt
 from ctxvet.checkpoint.restore import Restored
 from ctxvet.screens.panes import Block, Outline
 from ctxvet.text import one_line, plural, short
@@ -33,7 +33,7 @@ class InDraft:
 
 
 Decision = RuleChoice | Check | Restored
-Target = Decision | Finding | Hidden | InDraft
+Target = Decision | Excerpt | Hidden | InDraft
 
 
 @dataclass(frozen=True)
@@ -86,7 +86,7 @@ class DecisionsPane(Outline[AgendaRow]):
             self.post_message(self.Opened(target))
 
     def _blocks(self, checked: Checked) -> Blocks:
-        """Lay the agenda out with the gravest first. A section with nothing to say is left out."""
+        """Lays the agenda out with the gravest first. A section with nothing to say is left out."""
         agenda = checked.agenda
         claims = [_row(f"? {one.topic:<7}", "violet", one.text, InDraft(one.text, True)) for one in agenda.unsupported]
         sections = [
@@ -194,7 +194,7 @@ def _warning(text: str) -> Block[AgendaRow]:
 
 
 def _with_code(entry: str) -> Line:
-    """Return an entry on one line, without its bullets and fences, and with its code spans coloured."""
+    """Returns an entry on one line, without its bullets and fences, and with its code spans coloured."""
     lines = (line.strip().removeprefix("- ") for line in entry.splitlines()[:40] if not line.startswith("```"))
     parts = one_line(" ".join(lines), _MOST_CHARACTERS).split("`")
     return [(part, "sand" if number % 2 else "") for number, part in enumerate(parts)]

@@ -11,14 +11,14 @@ from ctxvet.widgets.markdown import markdown_lines
 from ctxvet.widgets.rows import DrawRow
 
 from .diffs import context_diff, text_diff
-from .state import ReviewState, View
+from .state import ReviewState, ReviewTab
 
 SIDE_BY_SIDE_FROM = 90
 _COPIED = (doc.MESSAGES, doc.RECENT, doc.RESTORED)
 _QUOTED_ROWS = 4  # of a long quotation, while the text is folded
 
 
-class Document(NamedTuple):
+class PagerText(NamedTuple):
     """What the pager shows."""
 
     title: str
@@ -26,24 +26,24 @@ class Document(NamedTuple):
     draw_row: DrawRow
 
 
-def document(state: ReviewState, width: int, unfold_key: str) -> Document:
+def document(state: ReviewState, width: int, unfold_key: str) -> PagerText:
     """Slow for a long draft, so it belongs in a worker."""
     checked, text = state.checked, state.checked.review.draft.text
     side_by_side = width >= SIDE_BY_SIDE_FROM if state.side_by_side is None else state.side_by_side
-    if state.view is View.CONTEXT:
+    if state.view is ReviewTab.CONTEXT:
         diff = context_diff(checked.drafter.snapshot, checked.review.result, width, side_by_side)
-        return Document("The context before and after", *diff)
-    if state.view is View.SINCE_LAST:
+        return PagerText("The context before and after", *diff)
+    if state.view is ReviewTab.SINCE_LAST:
         lines = text_diff(checked.drafter.previous, text, width, side_by_side)
         return _of_lines("Against the last checkpoint or summary", lines)
-    if state.view is View.CHANGES:
+    if state.view is ReviewTab.CHANGES:
         return _of_lines("Your changes to the draft", text_diff(state.earlier[0].text, text, width, side_by_side))
     lines = list(_text_lines(printable(text), width, "" if state.unfolded else unfold_key))
     return _of_lines(f"The checkpoint, {plural(len(text.split()), 'word')}", lines)
 
 
-def _of_lines(title: str, lines: list[Line]) -> Document:
-    return Document(title, len(lines), lambda row, width: lines[row])
+def _of_lines(title: str, lines: list[Line]) -> PagerText:
+    return PagerText(title, len(lines), lambda row, width: lines[row])
 
 
 def _text_lines(text: str, width: int, unfold_key: str) -> Iterator[Line]:

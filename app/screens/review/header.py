@@ -14,21 +14,21 @@ from ctxvet.views.savings import size_change
 from ctxvet.widgets.canvas import Canvas
 from ctxvet.widgets.lines import Line, spread, width_of
 
-from .state import Checked, View
+from .state import Checked, ReviewTab
 
 VIEW_NAMES = {
-    View.DECISIONS: "decisions",
-    View.TEXT: "text",
-    View.CONTEXT: "context",
-    View.SINCE_LAST: "vs last",
-    View.CHANGES: "your edits",
+    ReviewTab.DECISIONS: "decisions",
+    ReviewTab.TEXT: "text",
+    ReviewTab.CONTEXT: "context",
+    ReviewTab.SINCE_LAST: "vs last",
+    ReviewTab.CHANGES: "your edits",
 }
 
 
 class ReviewTabs(Tabs, can_focus=False):
     """One tab for each view, named with its key."""
 
-    def __init__(self, keys: dict[View, str]) -> None:
+    def __init__(self, keys: dict[ReviewTab, str]) -> None:
         super().__init__(*(Tab(Content(f"{keys[view]} {name}"), id=view) for view, name in VIEW_NAMES.items()))
 
 

@@ -13,7 +13,7 @@ from textual.widgets import Tabs
 from ctxvet.checkpoint.agenda import RuleChoice
 from ctxvet.checkpoint.checks import Check
 from ctxvet.checkpoint.draft import MAX_DRAFT_BYTES, Draft
-from ctxvet.checkpoint.evidence import Finding
+from ctxvet.checkpoint.evidence import Excerpt
 from ctxvet.checkpoint.restore import Restored
 from ctxvet.compaction.plan import Fate
 from ctxvet.errors import CtxvetError
@@ -33,13 +33,13 @@ from ctxvet.workflow.sessions.open_session import OpenSession
 
 from . import verdicts
 from .decisions import Decision, DecisionsPane, InDraft
-from .document import SIDE_BY_SIDE_FROM, Document, document
+from .document import SIDE_BY_SIDE_FROM, PagerText, document
 from .drafts import Drafts, FirstDraft
 from .editor import DraftEditor, edit_outside
 from .edits import toggled, with_cut_moved
 from .header import VIEW_NAMES, ReviewTabs, SizePane, hold_status
 from .redraft import Redrafting
-from .state import Checked, ReviewState, View
+from .state import Checked, ReviewState, ReviewTab
 
 _STREAMED_CHARACTERS = 4000
 
@@ -92,10 +92,10 @@ class ReviewScreen(Page):
         self.title_bar, self.sizes, self.keybar = TitleBar("Review"), SizePane(id="review-size"), KeyBar()
         self.decisions, self.editor = DecisionsPane(), DraftEditor()
         self.document = Rows("document", cursor=False).add_class("pager")
-        self.add_class(View.DECISIONS)
+        self.add_class(ReviewTab.DECISIONS)
 
     def compose(self) -> ComposeResult:
-        self.tabs = ReviewTabs({view: self.key(f"review.{view.name.lower()}") for view in View})
+        self.tabs = ReviewTabs({view: self.key(f"review.{view.name.lower()}") for view in ReviewTab})
         yield from (self.title_bar, self.sizes.add_class("gauge"), self.tabs)
         yield Horizontal(self.decisions, self.document, self.editor, id="review-panes")
         yield self.keybar
@@ -124,11 +124,11 @@ class ReviewScreen(Page):
             return action in ("back", "copy_text") or (action == "leave" and state is None)
         applies = {
             "native": self._drafts.hold is not None,
-            "decide": state.view is View.DECISIONS,
+            "decide": state.view is ReviewTab.DECISIONS,
             "view": action != "view" or parameters[0] in state.views,
             "undo": bool(state.earlier),
-            "unfold": state.view in (View.DECISIONS, View.TEXT),
-            "layout": state.view not in (View.DECISIONS, View.TEXT),
+            "unfold": state.view in (ReviewTab.DECISIONS, ReviewTab.TEXT),
+            "layout": state.view not in (ReviewTab.DECISIONS, ReviewTab.TEXT),
         }
         return applies.get(action, True)
 
@@ -143,21 +143,21 @@ class ReviewScreen(Page):
 
     def _show(self, state: ReviewState) -> None:
         if state.view not in state.views:
-            state = replace(state, view=View.DECISIONS)
+            state = replace(state, view=ReviewTab.DECISIONS)
         before, self.state = self.state, state
-        for view in View:
+        for view in ReviewTab:
             self.tabs.query_one(f"#{view}").display = view in state.views
         mode = "editing" if state.editing else "streaming" if state.streaming else state.view
         if not self.has_class(mode):
-            self.remove_class("editing", "streaming", *View).add_class(mode)
-            self.set_focus({"editing": self.editor, View.DECISIONS: self.decisions}.get(mode, self.document))
+            self.remove_class("editing", "streaming", *ReviewTab).add_class(mode)
+            self.set_focus({"editing": self.editor, ReviewTab.DECISIONS: self.decisions}.get(mode, self.document))
         self.tabs.active = state.view
         self.decisions.show_checked(state.checked)
         self.sizes.show_checked(state.checked)
         self._show_title()
         self._show_document(from_the_top=not before or before.view is not state.view)
         self.keybar.rename("app.back", {"editing": "done", "streaming": "cancel"}.get(mode, "back"))
-        self.keybar.rename("list.choose", "source" if mode is View.DECISIONS else "")
+        self.keybar.rename("list.choose", "source" if mode is ReviewTab.DECISIONS else "")
         self.keybar.rename("review.unfold", "fold" if state.unfolded else "unfold")
         self.refresh_bindings()
 
@@ -167,7 +167,7 @@ class ReviewScreen(Page):
         self.title_bar.show_title(identity(self.opened.snapshot), status=hold_status(hold) if hold else author)
 
     def _show_document(self, from_the_top: bool = False) -> None:
-        def show(found: Document) -> None:
+        def show(found: PagerText) -> None:
             self.document.set_title(found.title)
             self.document.show(found.rows, found.draw_row)
 
@@ -183,14 +183,14 @@ class ReviewScreen(Page):
 
     def on_tabs_tab_activated(self, message: Tabs.TabActivated) -> None:
         if self.state and message.tab.id == self.tabs.active != self.state.view:
-            self._change(view=View(self.tabs.active) if self._is_free() else self.state.view)
+            self._change(view=ReviewTab(self.tabs.active) if self._is_free() else self.state.view)
 
     def action_view(self, view: str) -> None:
-        self._change(view=View(view))
+        self._change(view=ReviewTab(view))
 
     def action_unfold(self) -> None:
         assert self.state
-        view = self.state.view if self.document.display else View.TEXT
+        view = self.state.view if self.document.display else ReviewTab.TEXT
         self._change(unfolded=not self.state.unfolded, view=view)
 
     def action_layout(self) -> None:
@@ -202,8 +202,8 @@ class ReviewScreen(Page):
         assert self.state
         match message.subject:
             case RuleChoice(text=text, source=source):
-                show_source(self, self.opened, Finding(text, source))
-            case Check() | Finding() as found:
+                show_source(self, self.opened, Excerpt(text, source))
+            case Check() | Excerpt() as found:
                 show_source(self, self.opened, found)
             case InDraft(words=words):
                 self.open_unless_left(ReaderScreen("In the draft", self.state.draft.text, "md", words[:40]))

@@ -11,7 +11,7 @@ from ctxvet.workflow.compact.deliver import not_carried
 from ctxvet.workflow.compact.drafting import Drafter, Review
 
 
-class View(StrEnum):
+class ReviewTab(StrEnum):
     """The review's tabs."""
 
     DECISIONS = "decisions"
@@ -45,14 +45,14 @@ class ReviewState(Struct, frozen=True):
     checked: Checked
     draft: Draft  # ahead of `checked` while a change is being checked
     earlier: tuple[Draft, ...] = ()  # oldest first
-    view: View = View.DECISIONS
+    view: ReviewTab = ReviewTab.DECISIONS
     unfolded: bool = False  # the text shows what is merely copied
     side_by_side: bool | None = None  # None: as the width suggests
     editing: bool = False
     streaming: bool = False
 
     @property
-    def views(self) -> list[View]:
-        """Return the views that have something to show."""
-        has_content = {View.SINCE_LAST: self.checked.drafter.previous, View.CHANGES: self.earlier}
-        return [view for view in View if has_content.get(view, True)]
+    def views(self) -> list[ReviewTab]:
+        """Returns the views that have something to show."""
+        has_content = {ReviewTab.SINCE_LAST: self.checked.drafter.previous, ReviewTab.CHANGES: self.earlier}
+        return [view for view in ReviewTab if has_content.get(view, True)]

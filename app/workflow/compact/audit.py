@@ -6,7 +6,8 @@ from itertools import pairwise, takewhile
 from msgspec import Struct
 
 from ctxvet.checkpoint.checks import Check, Kept, Sources, Subject, Unsupported, retention, unsupported
-from ctxvet.checkpoint.evidence import Finding, gather
+from ctxvet.checkpoint.evidence import Excerpt
+from ctxvet.checkpoint.gathering import gather
 from ctxvet.ledger.estimator import estimate, family_of
 from ctxvet.session.context import Compaction, Session
 from ctxvet.session.items import Kind, Layer, ReadBody, Topic
@@ -45,13 +46,13 @@ class _Audited(Struct):
     """The audits so far, and what the next compaction still answers for."""
 
     audits: list[Audit] = []
-    rules: dict[str, Finding] = {}
-    prompts: dict[str, Finding] = {}
+    rules: dict[str, Excerpt] = {}
+    prompts: dict[str, Excerpt] = {}
     headless: bool = False
 
 
 def audit(opened: OpenSession) -> list[Audit]:
-    """Return an audit of each compaction, oldest first. Those of a long session are kept in the index."""
+    """Returns an audit of each compaction, oldest first. Those of a long session are kept in the index."""
     live, done = opened.snapshot.session, _Audited()
     known: _Audited | None = recalled(opened, "audits", _Audited) if is_long(opened) else None
     contexts = [(opened.transcript, live)]

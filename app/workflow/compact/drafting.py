@@ -13,7 +13,8 @@ from ctxvet.checkpoint import document as doc
 from ctxvet.checkpoint.agenda import Agenda, rule_choices, with_rules_as_worded
 from ctxvet.checkpoint.checks import Check, SearchableText, Unsupported
 from ctxvet.checkpoint.draft import MAX_DRAFT_BYTES, Draft, Header, parse_draft
-from ctxvet.checkpoint.evidence import Evidence, Finding, gather
+from ctxvet.checkpoint.evidence import Evidence, Excerpt
+from ctxvet.checkpoint.gathering import gather
 from ctxvet.checkpoint.memory import notes_lacking
 from ctxvet.checkpoint.recent import RecentWork
 from ctxvet.checkpoint.record import with_record
@@ -49,7 +50,7 @@ class Review(Struct, frozen=True):
     plan: Plan
     result: Result
     checks: list[Check]
-    left_out: list[Finding]  # the person's messages that the next context lacks, each with any archive path
+    left_out: list[Excerpt]  # the person's messages that the next context lacks, each with any archive path
     dropped_rules: list[str]  # those that the person took off the list; approval retires them from the notes
 
     @property
@@ -58,7 +59,7 @@ class Review(Struct, frozen=True):
 
     @property
     def missing_rules(self) -> list[str]:
-        """Return the rules and pins that the draft lacks. Approving it without them takes an override."""
+        """Returns the rules and pins that the draft lacks. Approving it without them takes an override."""
         return [check.text for check in self.missing if check.topic in ("rule", "pin")]
 
 
@@ -101,7 +102,7 @@ class Drafter:
 
     @cached_property
     def lineage(self) -> LineageItems:
-        return LineageItems(self.opened, self.snapshot.session, self.items, self._cleared, reach_back=not self.first)
+        return LineageItems(self.opened, self.snapshot.session, self.items, self._cleared, is_range=bool(self.first))
 
     @cached_property
     def evidence(self) -> Evidence:
@@ -144,11 +145,11 @@ class Drafter:
         last = next((item for item in reversed(self.snapshot.session.items) if item.kind is Kind.SUMMARY), None)
         text = self.opened.body(last).text if last else ""
         if last and last.topic is Topic.CHECKPOINT:
-            return authorship.split_record(text.partition("\n\n")[2])[1]
+            return authorship.split_stamp(text.partition("\n\n")[2])[1]
         return text
 
     def restorable(self, cut: str) -> list[Restored]:
-        """Return the files and skills that can follow a checkpoint which ends at this item."""
+        """Returns the files and skills that can follow a checkpoint which ends at this item."""
         staying = self._staying(cut)
         passed_over = staying | self._cleared
         removed = [entry for entry in self.snapshot.entries if entry.item.id not in passed_over]
@@ -159,7 +160,7 @@ class Drafter:
     # Drafting
 
     def cut(self, summarizer: Summarizer) -> str:
-        """Return the id of the last item that a draft replaces. It raises if there is nothing to summarise."""
+        """Returns the id of the last item that a draft replaces. It raises if there is nothing to summarise."""
         entries = self.snapshot.entries
         if self.last:
             return self.last
@@ -174,12 +175,12 @@ class Drafter:
         return self.finish(registry.MEMORY.sections(self.material, Options()), registry.MEMORY)
 
     def from_summary(self, summary: str, name: str = registry.NATIVE.name) -> Draft:
-        """Return any model's summary of this context, with all that code carries. The event records `name`."""
+        """Returns any model's summary of this context, with all that code carries. The event records `name`."""
         draft = self.finish(model_sections(summary, self.material), registry.NATIVE)
         return Draft(replace(draft.header, summarizer=name), draft.text)
 
     def finish(self, written: doc.Sections, summarizer: Summarizer, template: str = "") -> Draft:
-        """Make a draft of what a summarizer wrote. It holds all that approval inserts."""
+        """Makes a draft of what a summarizer wrote. It holds all that approval inserts."""
         session, cut = self.snapshot.session, self.cut(summarizer)
         template = template or doc.template_of(written) or self.settings.checkpoint.template
         sections = with_record(written, self.evidence, self.words.messages, template, self.room.text, self._mask)
@@ -209,16 +210,18 @@ class Drafter:
         family, lineage = self.snapshot.family, self.lineage
         files = {one.name: one.tokens for one in restored if one.kind == "file"}
         room = max(self.room.text - estimate(text, family), self.room.least_work) - sum(files.values())
-        work = RecentWork(lineage.items, lineage.read, self._mask, self.evidence, self.snapshot.session.lineage, family)
+        work = RecentWork(
+            lineage.recent, lineage.read, self._mask, self.evidence, self.snapshot.session.lineage, family
+        )
         return work.entries(room, self._staying(cut), files)
 
     # Reviewing
 
     def plan(self, draft: Draft) -> Plan:
-        """Return what approval does. It inserts the draft's text and nothing else, so a pin that it lacks is lost."""
+        """Returns what approval does. It inserts the draft's text and nothing else, so a pin that it lacks is lost."""
         header, plan = draft.header, base_plan(self.opened, draft.header.fates)
         text, restored = restore.split_off(draft.text, header.restore)
-        checkpoint = Checkpoint(self._record(text, header) + text, header.cut, header.first, restored)
+        checkpoint = Checkpoint(self._stamp(text, header) + text, header.cut, header.first, restored)
         lost = self._lost_pins(header.cut)
         pins = {id: pin for id, pin in plan.pins.items() if id not in lost or pin in text}
         return replace(plan, checkpoint=checkpoint, pins=pins)
@@ -239,7 +242,7 @@ class Drafter:
         return Review(draft, plan, result, found, self.words.left_out(self.evidence, draft.text, surviving), unlisted)
 
     def agenda(self, review: Review) -> Agenda:
-        """Return what the reviewer of this draft must decide."""
+        """Returns what the reviewer of this draft must decide."""
         sections = doc.parse(review.draft.text)
         return Agenda(
             before_tokens=review.result.before,
@@ -264,11 +267,11 @@ class Drafter:
         return checks.unsupported(draft.text, self.evidence, sources, str(self.opened.workspace.data))
 
     def excerpts(self, draft: Draft) -> list[bytes]:
-        """Return the whole messages that `draft` points at, which approval must archive."""
+        """Returns the whole messages that `draft` points at, which approval must archive."""
         return [self._archived[path] for path in dict.fromkeys(self.words.archived.values()) if path in draft.text]
 
     def _staying(self, cut: str) -> set[str]:
-        """Return the ids of the items that stay in the context."""
+        """Returns the ids of the items that stay in the context."""
         items = [entry.item for entry in self.snapshot.entries]
         span = covered(self.snapshot.entries, self.first, cut)
         return {item.id for item in (*items[: span.start], *items[span.stop :])} | in_force(items)
@@ -278,14 +281,14 @@ class Drafter:
         held = self._staying(cut) - thinking
         return {id: sendable(pin) for id, pin in self.opened.notes.pins().items() if id not in held}
 
-    def _record(self, text: str, header: Header) -> str:
-        """Return the checkpoint's first line. A draft of version 0.1 does not say what was drafted, and gets none."""
+    def _stamp(self, text: str, header: Header) -> str:
+        """Returns the checkpoint's first line. A draft of version 0.1 does not say what was drafted, and gets none."""
         if not header.drafted:
             return ""
         staying = self._staying(header.cut)
         spoken = [self.lineage.read(item).words for item in self.items if item.typed and item.id in staying]
         added = authorship.additions(text, set(authorship.unpacked(header.drafted)))
-        return authorship.Record(added, tuple(map(authorship.fingerprint, spoken))).line()
+        return authorship.Stamp(added, tuple(map(authorship.fingerprint, spoken))).line()
 
     def _mask(self, text: str) -> str:
         return self.opened.workspace.mask(text).text
@@ -295,7 +298,7 @@ class Drafter:
         return Body(self._mask(body.text), details=replace(body.details, content=self._mask(body.details.content)))
 
     def _read_file(self, name: str) -> str | None:
-        """Read only inside the working directory of the person's own session. A link may not lead out of it."""
+        """Reads only inside the working directory of the person's own session. A link may not lead out of it."""
         if project := self.opened.project:
             with suppress(OSError, ValueError, RuntimeError):
                 path = (project / name).resolve()
@@ -312,7 +315,7 @@ class Drafter:
 
 
 def base_title(title: str) -> str:
-    """Return a title without the mark of an earlier approval, so that marks do not pile up."""
+    """Returns a title without the mark of an earlier approval, so that marks do not pile up."""
     return title.partition(" · ctxvet ")[0]
 
 

@@ -9,7 +9,8 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from ctxvet.agents.registry import DEFAULT
-from ctxvet.checkpoint.evidence import Finding, gather
+from ctxvet.checkpoint.evidence import Excerpt
+from ctxvet.checkpoint.gathering import gather
 from ctxvet.errors import CtxvetError
 from ctxvet.ledger.thresholds import Thresholds
 from ctxvet.session.context import Call, Session
@@ -159,7 +160,7 @@ class Simulator:
         return replace(found, measured=True, rules=rules_kept_as_recorded(self.rules, self.verdicts))
 
     @cached_property
-    def rules(self) -> list[Finding]:
+    def rules(self) -> list[Excerpt]:
         return list(gather(filter(_holds_words, self.recording.items()), self._read, "").rules.values())
 
     @cached_property

@@ -5,6 +5,12 @@ from pathlib import Path
 
 import click
 
+from ctxvet.workflow.compact.approve import approve_draft
+from ctxvet.workflow.compact.deliver import not_carried
+from ctxvet.workflow.compact.drafting import Drafter, decode_draft, read_draft
+from ctxvet.workflow.sessions.kept import reopen
+from ctxvet.workflow.workspace import Workspace
+
 from .draft import review_facts, say_review
 from .options import json_option, model_option, out_option, window_option
 from .output import outcome_facts, print_json, print_outcome, say
@@ -28,12 +34,6 @@ def approve_command(
     as_json: bool,
 ) -> None:
     """Check a draft and apply it."""
-    from ctxvet.workflow.compact.approve import approve_draft
-    from ctxvet.workflow.compact.deliver import not_carried
-    from ctxvet.workflow.compact.drafting import Drafter, decode_draft, read_draft
-    from ctxvet.workflow.sessions.kept import reopen
-    from ctxvet.workflow.workspace import Workspace
-
     parsed = decode_draft(sys.stdin.buffer, "standard input") if str(draft) == "-" else read_draft(draft)
     opened = reopen(Workspace.load(window, model, out), parsed.header.path, parsed.header.session)
     if only_check:

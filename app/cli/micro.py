@@ -80,7 +80,7 @@ def micro_command(
     exported = _api_request(shown, workspace.settings)
     for problem in shown.snapshot.session.problems:
         say(f"ctxvet: {one_line(str(problem))}")
-    left_behind = not_carried(opened) if shown.result.changed and not at else []
+    left_behind = not_carried(opened, by_checkpoint=False) if shown.result.changed and not at else []
     for sentence in left_behind:
         say(f"ctxvet: {sentence}")
     outcome = None

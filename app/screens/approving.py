@@ -27,7 +27,7 @@ def confirm_and_approve(
     where = "A new session is written; the original stays as it is."
     if is_gated(opened) and not opened.workspace.out:
         where = "It lands in the running session."
-    warnings = [[(sentence, "warn")] for sentence in not_carried(opened)]
+    warnings = [[(sentence, "warn")] for sentence in not_carried(opened, by_checkpoint)]
     lines = [*summary, [], [(where, "muted")], *warnings]
 
     def answered(answer: str | None) -> None:

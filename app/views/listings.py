@@ -1,16 +1,15 @@
 """Sessions and events as rows."""
 
 import time
-from datetime import datetime
 from pathlib import PurePath
 from typing import TYPE_CHECKING
 
 from ctxvet.ledger.models import short_name
-from ctxvet.session.context import moment
 from ctxvet.text import duration, one_line, short
 from ctxvet.widgets.lines import Line, Span, bar, fit
+from ctxvet.widgets.table import Column, table_row
 
-from .overview import STATE_TONE, state_name
+from .overview import STATE_TONE, clock, state_name
 
 if TYPE_CHECKING:
     from ctxvet.workflow.board.listing import SessionSummary
@@ -50,20 +49,33 @@ def session_row(session: "SessionSummary", width: int, id_length: int, id_width:
     ]
 
 
-EVENT_HEADINGS = f"{'event':<9}{'when':<13}{'what':<15}{'before':>7}{'predicted':>10}{'recorded':>9}  status"
+EVENT_COLUMNS = (
+    Column("event", 8),
+    Column("when", 12),
+    Column("what", 14),
+    Column("before", 6, right=True),
+    Column("predicted", 9, right=True),
+    Column("recorded", 8, right=True),
+    Column("saved", 8, right=True),
+    Column("status"),
+)
 
 
-def event_row(logged: "LogEntry") -> Line:
+def event_row(logged: "LogEntry", width: int) -> Line:
     event = logged.event
-    recorded = short(logged.recorded_tokens) if logged.recorded_tokens else "–"
-    predicted = f"~{short(event.after_tokens)}" if event.after_tokens else "?"  # the client's own summary is unknown
-    sizes = f"{short(event.before_tokens):>7}{predicted:>10}" if event.target else " " * 17
-    return [
-        (f"{one_line(event.event_id)[:8]:<9}", "muted"),
-        (f"{datetime.fromtimestamp(moment(event.time)):%b %d %H:%M} ", "muted"),
-        (f"{event.name:<15}", "bold"),
-        (f"{sizes}{recorded:>9}  ", ""),
-        ("✗ altered " if logged.faults else "✓ ", "bold danger" if logged.faults else "ok"),
-        (one_line(logged.status), ""),
-        (f"  {one_line(event.title)}", "muted"),
+    figures = (
+        event.before_tokens and short(event.before_tokens),
+        event.after_tokens and f"~{short(event.after_tokens)}",
+        logged.recorded_tokens and short(logged.recorded_tokens),
+        logged.saved_usd and f"~${logged.saved_usd:.2f}",
+    )
+    check = ("✗ altered ", "bold danger") if logged.faults else ("✓ ", "ok")
+    cells = [
+        [(one_line(event.event_id)[:8], "muted")],
+        [(clock(event.time, "%b %d %H:%M"), "muted")],
+        [(one_line(event.name), "bold")],
+        *([(figure or "–", "")] for figure in figures),
     ]
+    # The status and the title are never cut, as a refusal's reason may be long.
+    status = [(" ", ""), check, (one_line(logged.status), ""), (f"  {one_line(event.title)}", "muted")]
+    return [*table_row(EVENT_COLUMNS[:-1], cells, width), *status]

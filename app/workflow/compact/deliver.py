@@ -85,11 +85,14 @@ def deliver(opened: OpenSession, event: Event, approved: Approved) -> Outcome:
     return _written(opened, event)
 
 
-def not_carried(opened: OpenSession) -> list[str]:
+def not_carried(opened: OpenSession, by_checkpoint: bool = True) -> list[str]:
     """Returns what of the session's state a new one would lack. Through the gate the session stays the same one."""
     if holds.is_gated(opened) and not opened.workspace.out:
         return []
-    return opened.agent.not_carried(opened.transcript)
+    sentences = opened.agent.not_carried(opened.transcript)
+    if by_checkpoint:
+        sentences += opened.agent.lost_to_a_checkpoint(opened.transcript)
+    return sentences
 
 
 def _written(opened: OpenSession, event: Event) -> Outcome:
@@ -137,6 +140,7 @@ def about_session(opened: OpenSession, event: Event) -> Event:
         session_id=session.id,
         lineage=session.lineage,
         title=session.title,
+        folders=tuple(dict.fromkeys(filter(None, (session.cwd, str(Path.cwd()))))),
         source=str(opened.ref),
         source_end=opened.transcript.end,
     )

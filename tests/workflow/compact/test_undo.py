@@ -1,13 +1,16 @@
 """Undo checks content, refuses rather than guesses, and outlives the client's clean-up."""
 
 import json
+import os
 import shutil
+import time
 import uuid
 from pathlib import Path
 
 import pytest
 
 from ctxvet.workflow.workspace import Workspace
+from tests.support.builder import Builder
 from tests.support.checkpointing import append, approved, context_text, continuing, work_on, working_session
 from tests.support.foreign import Messages, session
 
@@ -202,3 +205,27 @@ def test_a_fork_inherits_pins_and_memory_and_then_goes_its_own_way(source, open_
     cli("memory", copy, "--pin", "PIN-TWO")
     assert all(text in context_text(approved(open_path(copy))) for text in ("PIN-ONE", "PIN-TWO", "Port 7001"))
     assert "PIN-TWO" not in cli("memory", source).stdout
+
+
+def test_a_bare_undo_keeps_to_this_folder(tmp_path, projects, micro, cli, cli_json, monkeypatch):
+    sources = {}
+    for number, name in enumerate(("a", "b"), 1):
+        (tmp_path / name).mkdir()
+        work = Builder(cwd=str(tmp_path / name), id=number)
+        work.user("Go.")
+        work.reads(3)
+        micro(sources.setdefault(name, work.write(projects)))
+    monkeypatch.chdir(tmp_path / "a")
+    assert cli_json("undo")["path"] == str(sources["a"])
+    left = next(event["event_id"] for event in cli_json("log") if event["status"] == "written")
+    assert f"was in {tmp_path / 'b'}: `ctxvet undo {left}`" in cli("undo", code=1).stderr
+    assert cli_json("undo", left)["path"] == str(sources["b"])
+
+
+def test_the_original_leads_again_after_an_undo(source, micro, cli_json):
+    os.utime(source, (0, time.time() - 60))
+    result = micro(source)
+    assert cli_json("report", "latest")["session_id"] == result.stem
+    cli_json("undo")
+    assert cli_json("report", "latest")["session_id"] == source.stem
+    assert cli_json("list")[0]["id"] == source.stem

@@ -22,6 +22,10 @@ if TYPE_CHECKING:
     from ctxvet.store.mailbox import Hold
     from ctxvet.workflow.gate.setup import Status
 
+_COPIES = (
+    "Each compaction keeps a copy of the session, which outlives the agent's own transcript. "
+    "To remove the copies: `ctxvet stored --remove --all`, or `ctxvet stored --remove --older-than DAYS`."
+)
 _agents_option = click.option("--agent", "agents", multiple=True, metavar="NAME", help="Only this agent.")
 
 
@@ -33,17 +37,23 @@ def gate_command() -> None:
 @gate_command.command()
 @_agents_option
 @click.option("--hook-only", is_flag=True, help="Leave Claude Code's plugin out, for a client that may not run mods.")
-def install(agents: tuple[str, ...], hook_only: bool) -> None:
+@click.option(
+    "--fold", type=click.Choice(["ask", "always", "never"]), help="Offer a fold that pays, make it unasked, or neither."
+)
+def install(agents: tuple[str, ...], hook_only: bool, fold: str | None) -> None:
     """Add the gate to each agent that you use."""
     from ctxvet.workflow.gate import setup
 
-    workspace = Workspace.load()
-    gates = setup.chosen_gates(workspace, agents)
+    gates = setup.chosen_gates(Workspace.load(), agents)
     installed = [_install(gate, hook_only) for gate in gates]
     if any(installed):
-        say(f"New sessions ask before they compact. The gate {setup.waiting_rule(workspace.settings.gate)}.")
-        say("Then the agent's own summary goes ahead with your words and pins added, logged as unreviewed.")
-        say("`ctxvet undo` takes that back, `gate.wait` changes the wait, `ctxvet gate uninstall` removes the gate.")
+        if fold:
+            say(setup.set_fold(fold))
+        settings = Workspace.load().settings.gate
+        say(f"New sessions ask before they compact. The gate {setup.waiting_rule(settings)}.")
+        say("With no answer it folds, or else lets the agent summarise. `ctxvet undo` takes either back.")
+        say(f"It {setup.FOLD_RULES[settings.fold]}.")
+        say(_COPIES)
     if not all(installed):
         raise click.exceptions.Exit(1)
 
@@ -80,6 +90,7 @@ def uninstall(agents: tuple[str, ...]) -> None:
             click.echo(f"The gate is not in {gate.agent.name}.")
     if removed:
         say("Running sessions may keep it until they end.")
+        say(_COPIES)
 
 
 @gate_command.command()

@@ -1,12 +1,13 @@
 """A program in a tmux server of its own."""
 
+import os
 import re
 import subprocess
 import time
 import uuid
 from pathlib import Path
 
-PATIENCE = 180  # seconds
+PATIENCE = int(os.environ.get("CTXVET_TEST_PATIENCE", 180))  # seconds
 
 
 def wait_until(condition, describe=lambda: "", timeout=PATIENCE):

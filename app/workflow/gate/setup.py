@@ -18,6 +18,11 @@ from ctxvet.workflow.workspace import Workspace
 
 from .waiting import patience
 
+FOLD_RULES = {
+    "ask": "offers a fold as soon as one pays; `ctxvet gate install --fold always` approves them all",
+    "always": "folds without asking as soon as that pays; `ctxvet gate install --fold ask` takes that back",
+    "never": "folds only when the agent wants to compact",
+}
 PROBE = "CTXVET_PROBE"  # names a file to touch when a shim asks "start"
 
 

@@ -1,24 +1,76 @@
-// Asks ctxvet, and keeps the status line that comes with its answer.
+// Asks ctxvet, shows its dialogs, and keeps the status line that comes with its answer.
+import { show } from "./dialog.js";
+import { report } from "./mailbox.js";
 import * as talk from "./talk.js";
 import { COMMAND } from "./where.js";
 
 let standby;
 
-export const client = { interactive: false, showsNotice: false };
+export const client = {
+  interactive: false,
+  tools: [], // none where ctxvet is gone or broken
+  started: Promise.resolve(), // ctxvet has been told of this session
+  talking: 0, // exchanges under way, which fetch an order themselves
+  inTurn: false,
+  showsNotice: false,
+  typed: [], // what the person typed into a dialog, until the agent has it
+};
 
 export async function current($) {
   return { id: await $.session.id(), transcript: (await $.session.info()).transcriptPath };
 }
 
-// Takes the process that stands by, or starts one.
-export async function connect($, session, signal) {
-  const token = (await takeStandby($, session)) ?? (await open($));
-  signal?.addEventListener("abort", () => hangUp($, token));
-  return { ask: (question) => ask($, token, session, question), close: () => hangUp($, token) };
+export function rowsOf(messages) {
+  return messages.map((m) => ({ handle: m.handle, blank: m.role === "assistant" && !m.text && !m.toolUses.length }));
+}
+
+// `otherwise` writes a summary where the session's last request cannot be repeated.
+export async function converse($, session, first, signal, otherwise = () => "") {
+  client.talking += 1;
+  try {
+    await client.started;
+    if (client.tools.length) await report($, session);
+    const steps = {
+      open: () => connect($, session, signal),
+      show: (dialog) => show($, session, dialog),
+      summarize: (prompt) => $.model.fork({ prompt }).then((reply) => (reply.isAnswered ? reply.text : otherwise(prompt))),
+    };
+    const answer = await talk.converse(steps, first);
+    client.typed.push(...answer.typed);
+    return answer;
+  } finally {
+    client.talking -= 1;
+  }
+}
+
+// For the questions that are asked while no compaction runs.
+export async function converseAside($, question) {
+  const session = await current($);
+  const rows = await $.session.messages({ id: session.id });
+  const answer = await converse($, session, { ...question, conversation: Array.isArray(rows) ? rowsOf(rows) : [] });
+  say($, answer.text);
+  return answer;
+}
+
+// Words that no compaction will carry join the running turn, or else wait in the prompt box.
+export async function passOnTyped($) {
+  const text = client.typed.splice(0).join("\n");
+  if (text && client.inTurn) void $.prompt.submit({ text, asUser: true, wait: false });
+  else if (text) await $.prompt.fill({ text, mode: "append" });
 }
 
 export function askOnce($, session, question) {
   return talk.askOnce(() => connect($, session), question);
+}
+
+// Takes the process that stands by, or starts one.
+async function connect($, session, signal) {
+  const waiting = standby;
+  standby = undefined;
+  const kept = await waiting;
+  const token = (kept && (await ready($, kept, session))) ?? (await open($)); // the kept one may have ended since
+  signal?.addEventListener("abort", () => hangUp($, token));
+  return { ask: (question) => ask($, token, session, question), close: () => hangUp($, token) };
 }
 
 async function open($) {
@@ -33,13 +85,6 @@ export function standBy($, session, wanted) {
     void standby.then((token) => token && hangUp($, token));
     standby = undefined;
   }
-}
-
-async function takeStandby($, session) {
-  const waiting = standby;
-  standby = undefined;
-  const token = await waiting;
-  return token && ready($, token, session); // it may have ended since
 }
 
 function ready($, token, session) {

@@ -72,8 +72,14 @@ export async function drawQuestion($, e, next) {
 
 // Answering ahead of the person is the one way to close a question.
 export function raceQuestion($, e, next) {
-  if (!shown || e.questions[0]?.question !== shown.question) return next(e);
-  return Promise.race([next(e), shown.closed.then((deny) => ({ deny }))]);
+  const dialog = shown;
+  if (!dialog || e.questions[0]?.question !== dialog.question) return next(e);
+  const asked = next(e).then((outcome) => {
+    if (!outcome.result?.afkTimeoutMs) return outcome;
+    dialog.close("timeout"); // the client's own time-out, which is no answer of the person's
+    return { deny: "timeout" };
+  });
+  return Promise.race([asked, dialog.closed.then((deny) => ({ deny }))]);
 }
 
 // A prompt that a fold kept ends in this tag, so that /rewind does not list it twice.

@@ -1,25 +1,35 @@
 // The files that the client shares with ctxvet's other processes.
+import { Pace } from "./talk.js";
 import { MAILBOX } from "./where.js";
 
 const NEAR = 0.8;
 
-let limits; // undefined where they may have changed
+export const pace = new Pace();
+export const gauge = {
+  limits: undefined, // undefined where they may have changed
+  isLowered: false, // the client's trigger is ours for the moment
+};
 
 const file = (id, kind) => `${MAILBOX}/${id}.${kind}`;
 
-export function forgetLimits() {
-  limits = undefined;
+export async function limitsOf($) {
+  if (gauge.limits === undefined && !gauge.isLowered) {
+    const limits = await readLimits($).catch(() => null);
+    if (!gauge.isLowered) gauge.limits = limits;
+  }
+  return gauge.limits;
 }
 
 export async function report($, session, cleared = false) {
-  limits ??= await readLimits($).catch(() => null);
+  const presence = { version: 1, transcript: session.transcript, cleared, limits: await limitsOf($), line: pace.lines?.step };
   const draft = file(session.id, `${crypto.randomUUID()}.tmp`);
-  await $.fs.write(draft, JSON.stringify({ version: 1, transcript: session.transcript, cleared, limits }));
+  await $.fs.write(draft, JSON.stringify(presence));
   await $.fs.rename(draft, file(session.id, "presence"));
 }
 
 export async function isNearTrigger($) {
-  return Boolean(limits?.trigger) && (await $.session.usage()).context.tokens >= NEAR * limits.trigger;
+  const trigger = gauge.limits?.trigger;
+  return Boolean(trigger) && (await $.session.usage()).context.tokens >= NEAR * trigger;
 }
 
 async function readLimits($) {

@@ -46,10 +46,10 @@ def _working_set(entries: Sequence[Entry], budget: int) -> set[str]:
     for result, size in reversed(calls):
         fetch = result.tool.name, result.tool.request
         is_replaced = later[fetch] * 2 >= size  # a second read may answer only "unchanged"
-        if room > 0 and size <= budget * 2 // 3 and not (is_replaced or result.cleared):
+        if room > 0 and size <= budget and not (is_replaced or result.cleared):
             kept.add(result.id)
             later[fetch] = size
-            room -= size
+            room -= min(size, budget // 2)
     return kept
 
 

@@ -125,7 +125,14 @@ class Conversation:
     def _select(self, selector: Selector, settings: Settings) -> Plan:
         failing = latest_failing_test(self.ledger.session.items, self._transcript.body)
         spared = {failing.id} if failing else set()
-        context = Context(self.ledger.entries, settings, self._family, protected=spared, fate=Fate.DROP)
+        context = Context(
+            self.ledger.entries,
+            settings,
+            self._family,
+            protected=spared,
+            trigger=self.thresholds.auto_compact,
+            fate=Fate.DROP,
+        )
         return propose(context, selector).plan
 
     def _result(self, plan: Plan) -> Result:

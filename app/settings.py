@@ -35,7 +35,7 @@ class MicroSettings(Section, frozen=True):
     live_budget: Count = 40_000
     result_budget: Count = 8_000
     deep_rounds: Count = 1  # the latest rounds, which a fold always leaves whole
-    fold_keep_tokens: Count = 12_000  # of the calls and results before those, a fold keeps the latest
+    fold_keep_tokens: Count = 10_000  # of the calls and results before those, a fold keeps the latest
     placeholder: Annotated[str, Meta(pattern=r"\S")] = "[Old tool result content cleared]"
     # By name in any case, or by role.
     tools: tuple[str, ...] = ("read", "bash", "grep", "glob", "websearch", "webfetch", "edit", "write")

@@ -16,7 +16,6 @@ from ctxvet.session.items import Kind
 from ctxvet.settings import Settings
 from ctxvet.store.prices import prices_for
 from ctxvet.text import one_line
-from ctxvet.workflow.compact.approve import approve_plan
 from ctxvet.workflow.compact.deliver import not_carried
 from ctxvet.workflow.compact.propose import Preview, preview
 from ctxvet.workflow.sessions.lookup import open_session
@@ -85,6 +84,8 @@ def micro_command(
         say(f"ctxvet: {sentence}")
     outcome = None
     if approve and shown.result.changed:
+        from ctxvet.workflow.compact.approve import approve_plan  # which a preview need not wait 30 ms for
+
         outcome = approve_plan(opened, shown.plan)
     if as_json:
         facts = _facts(shown) | {"context_management": exported, "not_carried": left_behind}

@@ -2,6 +2,7 @@
 
 from ctxvet.session.items import Author, Kind, Topic
 from ctxvet.session.marks import is_placeholder
+from ctxvet.session.tools import ToolFacts
 from ctxvet.transcripts.blocks import Message, message_pieces
 from ctxvet.transcripts.pieces import Piece
 
@@ -62,7 +63,11 @@ def _kept_by_gate(text: str) -> Piece | None:
     if not text.startswith(KEPT):
         return None
     topic, series, inner = kept_facts(text)
-    return Piece(Kind.REMINDER, "reminder", text, untagged(inner), topic=topic, series=series)
+    piece = Piece(Kind.REMINDER, "reminder", text, untagged(inner), topic=topic, series=series)
+    kind, _, path = series.partition(":")
+    if kind in ("file", "edited_text_file"):  # so that a later fold can tell when it is outdated
+        piece.name, piece.tool = path, ToolFacts(paths=(path,))
+    return piece
 
 
 def _user_text(text: str, record: Record) -> Piece:

@@ -33,8 +33,8 @@ def _budget(context: Context, tokens: int) -> int:
 def _working_set(entries: Sequence[Entry], budget: int) -> set[str]:
     """Returns the latest results, until they and their calls have filled the budget.
 
-    One that would fill most of it is passed over, so that a long log does not push out the ticket before it.
-    So is one whose call was made again.
+    A long log must not push out the ticket before it, so none counts for more than half the budget, and one that is
+    larger than all of it is passed over. So is one whose call was made again.
     """
     sizes = {entry.item.id: entry.tokens for entry in entries}
     calls = [(result, sizes[call.id] + sizes[result.id]) for call, result in pairs(entry.item for entry in entries)]
@@ -66,7 +66,7 @@ ROUNDS = Rule(
 
 
 class Fold(Strategy):
-    """The first picks wherever it frees enough, as it calls no model and loses none of the conversation's words."""
+    """The first choice wherever it frees enough, as it calls no model and loses none of the conversation's words."""
 
     key = title = "fold"
     meaning = "A line replaces each old tool call and its result. Every prompt and reply stays."
@@ -132,7 +132,7 @@ class _Judge:
 def _is_handed_over(item: Item) -> bool:
     """A message of a teammate or a channel answers no call of the agent's, so it stays like a prompt."""
     if item.topic is Topic.REPORT:
-        return bool(item.tool_use_id or item.tool.handle)
+        return bool(item.tool_use_id or item.tool.handle or item.series)
     return bool(_file_shown(item))
 
 

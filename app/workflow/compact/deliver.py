@@ -27,7 +27,6 @@ from ctxvet.workflow.sessions.erasing import erase_items
 from ctxvet.workflow.sessions.kept import keep_source
 from ctxvet.workflow.sessions.open_session import OpenSession
 
-from .drafting import base_title
 from .landing import finish_interrupted, record_landing, with_target
 
 Runs = Sequence[tuple[Transcript, Sequence[Part]]]
@@ -186,7 +185,8 @@ def resume_command(opened: OpenSession, path: Path) -> str:
 
 
 def _title(event: Event) -> str:
-    return f"{base_title(event.title) or 'session'} · ctxvet {event.name} {datetime.now():%b %d %H:%M}"
+    base = event.title.partition(" · ctxvet ")[0]  # so that marks do not pile up
+    return f"{base or 'session'} · ctxvet {event.name} {datetime.now():%b %d %H:%M}"
 
 
 def _origin(opened: OpenSession, event: Event, runs: Runs) -> Origin:

@@ -314,11 +314,6 @@ class Drafter:
         return path
 
 
-def base_title(title: str) -> str:
-    """Returns a title without the mark of an earlier approval, so that marks do not pile up."""
-    return title.partition(" · ctxvet ")[0]
-
-
 def read_draft(path: Path) -> Draft:
     with path.open("rb") as file:
         return decode_draft(file, str(path))

@@ -16,7 +16,8 @@ def as_kept(item: Item, text: str) -> str:
     if text.startswith(KEPT):
         return text
     inner = text.removeprefix("<system-reminder>").removesuffix(_CLOSING).strip()
-    return f"{KEPT} {item.topic.value} {json.dumps(item.series)}\n{inner}\n{_CLOSING}"
+    series = f"file:{item.name}" if item.topic is Topic.ATTACHED_FILE else item.series
+    return f"{KEPT} {item.topic.value} {json.dumps(series)}\n{inner}\n{_CLOSING}"
 
 
 def kept_facts(text: str) -> tuple[Topic, str, str]:

@@ -189,14 +189,11 @@ class _Builder:
         self.read, self.keep_media = change.read, change.keep_media
 
     def replies(self, slots: Sequence[_Slot]) -> list[int | Message]:
-        """Neighbouring replies become one, since some gateways insist that the roles alternate."""
+        """Where one row of a reply must be rebuilt, all are. The blocks of a tool that the API ran are then lost."""
         rows: list[int | Message] = [slot.row for slot in slots if slot.row is not None]
-        parts = [part for slot in slots for part in slot.parts]
-        is_one_reply = len({part.item.reply for part in parts}) == 1
-        # The blocks of a tool that the API ran cannot be rebuilt. The API itself joins neighbouring replies.
-        if len(rows) == len(slots) and (is_one_reply or any(part.item.topic is Topic.SERVER_TOOL for part in parts)):
+        if len(rows) == len(slots):
             return rows
-        return [self._message(Message("assistant", ""), parts)]
+        return [self._message(Message("assistant", ""), [part for slot in slots for part in slot.parts])]
 
     def user_message(self, slot: _Slot) -> int | Message:
         if slot.row is not None:

@@ -75,16 +75,12 @@ class _Run:
             yield from self._opening()
         attachments = {node.uuid: self._load(node) for node in self.nodes if node.type == "attachment"}
         carried = state.silent_attachments(attachments) | state.model_attachment(attachments)
-        reply_ids = self._joined_replies()
         names_model = self._lost_model_reply()
         follows_kept = False
         for node in self.nodes:
             yield from map(self._inserted, self.inserts.get(node.uuid, ()))
             if node.uuid in self.kept:
-                line = self._copied(node, self.kept[node.uuid])
-                if node.uuid in reply_ids:
-                    line["message"]["id"] = reply_ids[node.uuid]
-                yield line
+                yield self._copied(node, self.kept[node.uuid])
                 follows_kept = True
             elif node.uuid in carried or (not node.items and node.length and not node.is_message):
                 yield from self._unsent(node, follows_kept)
@@ -106,24 +102,6 @@ class _Run:
                 self.inserts[record], waiting = waiting, []
             self.kept[record].append(part)
         self.inserts[None] = waiting
-
-    def _joined_replies(self) -> dict[str, str]:
-        """New reply ids, by record. The client sends replies with one id as one message, so roles keep alternating."""
-        joined: dict[str, str] = {}
-        first: Node | None = None  # of the replies that now follow one another
-        has_gap = False
-        for node in self.nodes:
-            if node.uuid in self.inserts:
-                first = None
-            if node.uuid not in self.kept:
-                has_gap |= node.type == "user"
-            elif node.type != "assistant":
-                first = first if all(item.kind is Kind.PREFIX for item in node.items) else None
-            elif first is None:
-                first, has_gap = node, False
-            elif has_gap:
-                joined[node.uuid] = self._load(first)["message"].get("id") or first.uuid
-        return joined
 
     def _lost_model_reply(self) -> "Node | None":
         """The client resumes with the model of the last reply. This is that reply, if no kept one will do."""

@@ -54,3 +54,16 @@ def test_the_blocks_of_a_tool_that_the_api_ran_never_become_prose(start, rig, cl
     assert "Asking." in json.dumps(blocks(sent, "text"))
     assert "RU5DUllQVEVE" not in json.dumps(blocks(sent, "text"))
     assert not faults("messages", requests(rig, "main")[-1])
+
+
+def test_an_attached_file_outlasts_one_fold_and_goes_once_it_is_old(start, rig, cli_json):  # noqa: F811
+    (rig.cwd / "spec.md").write_text("THE-SPEC " * 200)
+    client = start()
+    client.turn("follow @spec.md please", reply(client.read("alpha")))
+    fold(client, cli_json)
+    assert "THE-SPEC" in client.turn("go on", reply(client.read("beta")))
+    client.turn("and on", reply(client.read("gamma")))
+    fold(client, cli_json)
+    sent = client.turn("and now")
+    assert "THE-SPEC" not in sent
+    assert "(attached spec.md)" in sent

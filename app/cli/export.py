@@ -7,7 +7,7 @@ import click
 from ctxvet.errors import CtxvetError
 from ctxvet.store.files import write_whole
 from ctxvet.text import plural, printable
-from ctxvet.views.page.render import render_page
+from ctxvet.views.page.render import Masker, render_page
 from ctxvet.workflow.explain.cost import CostMeter
 from ctxvet.workflow.sessions.lookup import open_session
 from ctxvet.workflow.workspace import Workspace
@@ -37,7 +37,7 @@ def export_command(
     opened = open_session(Workspace.load(window, model), session)
     if out.exists() and out.samefile(opened.path):
         raise CtxvetError(f"{out}: this is the session itself")
-    masker = _Masker(opened.workspace) if with_text else None
+    masker = Masker(opened) if with_text else None
     page = render_page(opened, CostMeter(opened).measure(), masker)
     write_whole(out.absolute(), (piece.encode(errors="replace") for piece in page))
     if as_json:
@@ -46,15 +46,3 @@ def export_command(
     if masker:
         say(f"{plural(masker.count, 'secret')} masked. The page holds the conversation: read it before you share it.")
     click.echo(printable(str(out)))
-
-
-class _Masker:
-    """Masks secrets, and counts them."""
-
-    def __init__(self, workspace: Workspace) -> None:
-        self._workspace, self.count = workspace, 0
-
-    def __call__(self, text: str) -> str:
-        masked = self._workspace.mask(text)
-        self.count += masked.count
-        return masked.text

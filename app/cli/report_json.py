@@ -2,11 +2,11 @@
 
 from ctxvet.ledger.duplicates import duplicates
 from ctxvet.ledger.entries import Entry, result_breakdown
+from ctxvet.ledger.expenses import Account, Expense
 from ctxvet.ledger.sources import Source, by_source
 from ctxvet.ledger.spending import Spend
 from ctxvet.session.items import Kind
 from ctxvet.workflow.explain.cost import MissCost, SessionCost
-from ctxvet.workflow.explain.expenses import Account, Expense
 from ctxvet.workflow.explain.findings import Finding, Verdict
 from ctxvet.workflow.sessions.open_session import Snapshot
 

@@ -5,7 +5,7 @@ from datetime import datetime
 import click
 
 from ctxvet.ledger.attribution import apportion
-from ctxvet.workflow.explain.expenses import Account
+from ctxvet.ledger.expenses import Account
 from ctxvet.workflow.explain.findings import Finding, Total
 from ctxvet.workflow.sessions.lookup import unreadable_stores
 from ctxvet.workflow.usage.totals import Scope, Usage, dearest_first, measure_usage

@@ -12,14 +12,6 @@ from ctxvet.text import duration, one_line
 
 SHORT_LIFETIME, _LONG_LIFETIME = 300, 3600
 _NOISE = 2000  # tokens; the last blocks of a request often lie past the last cache breakpoint
-
-
-_RECORDED_CAUSES = {
-    "model_changed": "the model changed",
-    "system_changed": "the system prompt changed",
-    "tools_changed": "the tools changed",
-    "messages_changed": "earlier messages changed",
-}
 _NO_CAUSE = ("", "unavailable", "previous_message_not_found")  # the API could not compare the two requests
 
 
@@ -42,11 +34,11 @@ MISS_CAUSES = {
     MissKind.MESSAGES: "earlier messages changed",
     MissKind.OTHER: "no recorded cause",
 }
-_RECORDED_KINDS = {
-    "model_changed": MissKind.MODEL,
-    "system_changed": MissKind.PREFIX,
-    "tools_changed": MissKind.PREFIX,
-    "messages_changed": MissKind.MESSAGES,
+_RECORDED = {
+    "model_changed": (MissKind.MODEL, "the model changed"),
+    "system_changed": (MissKind.PREFIX, "the system prompt changed"),
+    "tools_changed": (MissKind.PREFIX, "the tools changed"),
+    "messages_changed": (MissKind.MESSAGES, "earlier messages changed"),
 }
 
 
@@ -78,12 +70,11 @@ class Cost(Struct, frozen=True, gc=False):
     uncached: float = 0
     cache_read: float = 0
     cache_write: float = 0
-    output: float = 0
-    web_searches: float = 0
+    output: float = 0  # web searches included
 
     @property
     def total(self) -> float:
-        return self.uncached + self.cache_read + self.cache_write + self.output + self.web_searches
+        return self.uncached + self.cache_read + self.cache_write + self.output
 
     def __add__(self, other: "Cost") -> "Cost":
         return Cost(*map(add, astuple(self), astuple(other)))
@@ -99,7 +90,7 @@ class Prices(Struct, frozen=True):
         return next((rates for start, rates in reversed(self.tiers) if input_tokens > start), self.tiers[0][1])
 
     def times(self, factor: float) -> "Prices":
-        """With a surcharge on every token."""
+        """Returns these prices with a surcharge on every token."""
         tiers = tuple((start, Rates(*(rate * factor for rate in astuple(rates)))) for start, rates in self.tiers)
         return Prices(tiers, self.web_search)
 
@@ -107,20 +98,19 @@ class Prices(Struct, frozen=True):
         return self.itemized(call).total
 
     def itemized(self, call: Call) -> Cost:
-        """Less the call's other steps, which may have other prices."""
+        """Leaves out the call's other steps, which may have other prices."""
         rates = self.at(call.input)
         short_cache_write = call.cache_write - call.long_cache_write
         return Cost(
             uncached=call.uncached * rates.input / 1e6,
             cache_read=call.cache_read * rates.cache_read / 1e6,
             cache_write=(short_cache_write * rates.cache_write + call.long_cache_write * rates.long_cache_write) / 1e6,
-            output=call.output * rates.output / 1e6,
-            web_searches=call.web_searches * self.web_search,
+            output=call.output * rates.output / 1e6 + call.web_searches * self.web_search,
         )
 
 
 def misses(calls: Sequence[Call], compacted: Container[int] = ()) -> dict[int, Miss]:
-    """By index. `compacted` holds the indexes of the calls that follow a compaction."""
+    """Returns them by index. `compacted` holds the indexes of the calls that follow a compaction."""
     found = {}
     for index in range(1, len(calls)):
         before, call = calls[index - 1], calls[index]
@@ -139,8 +129,8 @@ def _miss(tokens: int, before: Call, call: Call) -> Miss:
         kind, cause = _likely_cause(before, call)
         return Miss(tokens, cause, kind=kind)
     unknown = one_line(call.miss_reason.replace("_", " "), 60)
-    kind = _RECORDED_KINDS.get(call.miss_reason, MissKind.OTHER)
-    return Miss(tokens, _RECORDED_CAUSES.get(call.miss_reason, unknown), recorded=True, kind=kind)
+    kind, cause = _RECORDED.get(call.miss_reason, (MissKind.OTHER, unknown))
+    return Miss(tokens, cause, recorded=True, kind=kind)
 
 
 def _likely_cause(before: Call, call: Call) -> tuple[MissKind, str]:

@@ -45,10 +45,6 @@ class SourceTotal(Struct):
     tokens: int
     entries: list[Entry]  # an entry that was split stands under each of its sources
 
-    @property
-    def largest(self) -> Entry:
-        return max(self.entries, key=lambda entry: entry.tokens)
-
 
 _KIND_OF_TOPIC = {
     Topic.RESTORED_FILE: SourceKind.FILE,

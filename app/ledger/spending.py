@@ -122,19 +122,9 @@ class Turn(Struct):
     """One prompt of the person's, and all that followed until the next."""
 
     prompt: Item | None  # None for work that goes on from before the context began
-    reply: Item | None = None  # the last
-    tools: dict[str, int] = {}  # how often each was called
     tokens: int = 0  # that it added to the context
     calls: list[str] = []
     subagents: list[str] = []  # the ids of the tool calls that may have started one
-
-    def take(self, item: Item) -> None:
-        if item.kind is Kind.ASSISTANT:
-            self.reply = item
-        elif item.kind is Kind.TOOL_USE:
-            self.tools[item.tool.name] = self.tools.get(item.tool.name, 0) + 1
-            if item.tool.role is Role.SUBAGENT:
-                self.subagents.append(item.tool_use_id)
 
 
 def turns(entries: Sequence[Entry], sent: Sequence[SentCall]) -> list[Turn]:
@@ -150,6 +140,6 @@ def turns(entries: Sequence[Entry], sent: Sequence[SentCall]) -> list[Turn]:
             turn.tokens += 0 if item.standing or item.kind is Kind.PREFIX else entry.tokens
         if index in starts:
             turn.calls.append(starts[index])
-        if turn.calls:
-            turn.take(item)
+        if turn.calls and item.kind is Kind.TOOL_USE and item.tool.role is Role.SUBAGENT:
+            turn.subagents.append(item.tool_use_id)
     return found

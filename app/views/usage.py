@@ -7,13 +7,13 @@ from itertools import islice
 from typing import NamedTuple
 
 from ctxvet.ledger.cache import MISS_CAUSES, MissKind
+from ctxvet.ledger.expenses import Account
 from ctxvet.ledger.models import short_name
 from ctxvet.ledger.sources import Source, SourceKind, source_name
 from ctxvet.session.items import Layer
 from ctxvet.text import one_line, plural, short
 from ctxvet.widgets.lines import Line, bar, cut_at_start
 from ctxvet.widgets.table import Column, column_widths, table_heading, table_row
-from ctxvet.workflow.explain.expenses import Account
 from ctxvet.workflow.explain.findings import Total, Verdict
 from ctxvet.workflow.usage.totals import Scope, Usage, dearest_first
 

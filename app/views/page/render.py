@@ -4,7 +4,6 @@ from collections.abc import Callable, Iterator
 from importlib import metadata, resources
 
 import jinja2
-from msgspec import Struct
 
 from ctxvet.ledger.models import short_name
 from ctxvet.ledger.sources import Source, SourceTotal, by_source
@@ -12,36 +11,48 @@ from ctxvet.session.items import Layer
 from ctxvet.text import figure, one_line, plural, short
 from ctxvet.views.overview import layer_name
 from ctxvet.views.verdict import verdict_lines
-from ctxvet.workflow.explain.conversation import conversation
+from ctxvet.workflow.explain.conversation import Message, conversation
 from ctxvet.workflow.explain.cost import SessionCost
 from ctxvet.workflow.explain.verdict import verdict_of
-from ctxvet.workflow.sessions.open_session import OpenSession, Snapshot
+from ctxvet.workflow.sessions.open_session import OpenSession
 
 from .names import NumberedNames, real_names
 from .timeline import Mark, clock, timeline
 
 _MOST_ROWS = 12
-_ZOOM_BELOW = 0.4  # of the window; a gauge that is emptier shows only its start
 
 
-class Gauge(Struct, frozen=True):
-    scale: int
-    marks: list[Mark]
+class Masker:
+    """Masks the text that goes on a page, and counts the secrets."""
+
+    def __init__(self, opened: OpenSession) -> None:
+        self._opened, self.count = opened, 0
+
+    def __call__(self, text: str) -> str:
+        return self._opened.workspace.mask(text).text
+
+    def messages(self, cost: SessionCost) -> Iterator[Message]:
+        for message in conversation(self._opened, cost.history):
+            self.count += message.masked
+            yield message
 
 
-def render_page(opened: OpenSession, cost: SessionCost, mask: Callable[[str], str] | None) -> Iterator[str]:
-    """With `mask`, the page holds the transcript's text as that leaves it. Without, it holds none."""
+def render_page(opened: OpenSession, cost: SessionCost, mask: Masker | None) -> Iterator[str]:
+    """Yields the page in pieces. Only with `mask` does it hold any of the transcript's text."""
     snapshot = opened.snapshot
     session, ledger, thresholds = snapshot.session, snapshot.ledger, snapshot.thresholds
     name_of: Callable[[Source], str] = real_names(session.cwd, mask) if mask else NumberedNames()
     sources = by_source(ledger)
     trigger = thresholds.auto_compact if thresholds.automatic else 0
+    lines = {"soft": thresholds.soft, "auto-compact": trigger}
+    scale = max(thresholds.window, ledger.total)
     return _template().generate(
         title=(mask(_whole_words(session.title)) if mask else "") or f"A session of {opened.agent.name}",
         agent=opened.agent.name,
         model=one_line(short_name(opened.workspace.mask(session.model).text), 40),
         snapshot=snapshot,
-        gauge=_gauge(snapshot),
+        scale=scale,
+        marks=[Mark(100 * at / scale, name, short(at)) for name, at in lines.items() if at],
         layers=[(layer, tokens, _within(layer, sources)) for layer, tokens in _largest_first(ledger.layers)],
         verdict=verdict_lines(verdict_of(opened, cost, name_of)),
         cost=cost,
@@ -49,7 +60,7 @@ def render_page(opened: OpenSession, cost: SessionCost, mask: Callable[[str], st
         name_of=name_of,
         mask=mask,
         read=opened.body,
-        messages=conversation(opened, mask) if mask else (),
+        messages=mask.messages(cost) if mask else (),
         most_rows=_MOST_ROWS,
         version=metadata.version("ctxvet"),
     )
@@ -77,15 +88,6 @@ def _whole_words(title: str) -> str:
 
 def _dollars(amount: float | None) -> str:
     return "–" if amount is None else f"${amount:,.2f}"
-
-
-def _gauge(snapshot: Snapshot) -> Gauge:
-    thresholds, total = snapshot.thresholds, snapshot.ledger.total
-    is_zoomed = 0 < total < thresholds.window * _ZOOM_BELOW
-    scale = round(total / _ZOOM_BELOW) if is_zoomed else max(thresholds.window, total)
-    levels = thresholds.by_name()
-    shown = {name: levels[name] for name in ("soft", "auto_compact") if name in levels and levels[name] <= scale}
-    return Gauge(scale, [Mark(100 * at / scale, name.replace("_", "-"), short(at)) for name, at in shown.items()])
 
 
 def _largest_first(layers: dict[Layer, int]) -> list[tuple[Layer, int]]:

@@ -1,6 +1,6 @@
 """Where a session's money went: by source, prompt and subagent, and by read, write and output."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from msgspec import Struct, field
@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from ctxvet.ledger.attribution import account, apportion
 from ctxvet.ledger.cache import Miss, MissKind, misses
 from ctxvet.ledger.entries import Ledger
+from ctxvet.ledger.expenses import Account, Booking, Example, Expense, Expenses, bookings_in, summed
 from ctxvet.ledger.sources import IDENTIFIER, Source, SourceKind
 from ctxvet.ledger.spending import Spend, Turn, layers_by_call, sent_calls, spend_by_entry, spend_by_source, turns
 from ctxvet.session.context import Call, History, Session
@@ -21,7 +22,7 @@ from ctxvet.workflow.recall.numbering import call_at
 from ctxvet.workflow.sessions.lookup import discover
 from ctxvet.workflow.sessions.open_session import OpenSession
 
-from .expenses import Account, Booking, Example, Expense, Expenses, bookings_in, context_bookings, summed
+from .causes import context_bookings
 
 Bill = Mapping[str, Spend]  # what each call that counts cost, by its id
 
@@ -32,8 +33,6 @@ class PromptCost(Struct):
     """What one prompt set off, until the next."""
 
     prompt: Item | None  # None for work from before the first prompt that the session holds
-    reply: Item | None = None  # the last
-    tools: dict[str, int] = {}  # how often each was called
     call: int = 0  # the number of its first call; 0 if none has followed
     calls: int = 0
     tokens: int = 0  # that it added to the context
@@ -140,7 +139,7 @@ def spend_of(call: Call) -> Spend:
     """A call to a model without a price has no dollars."""
     if (cost := cost_of(call)) is None:
         return Spend(carried_tokens=call.input)
-    return Spend(cost.cache_read, cost.uncached + cost.cache_write, cost.output + cost.web_searches, call.input)
+    return Spend(cost.cache_read, cost.uncached + cost.cache_write, cost.output, call.input)
 
 
 def context_cost(opened: OpenSession, ledger: Ledger, bill: Bill) -> ContextCost:
@@ -263,8 +262,6 @@ def _prompts(
             prompts.append(PromptCost(turn.prompt))
         prompt = prompts[-1]
         prompt.call = prompt.call or next((numbers[id] for id in turn.calls), 0)
-        prompt.reply = turn.reply or prompt.reply
-        prompt.tools = dict(Counter(prompt.tools) + Counter(turn.tools))
         prompt.calls += len(turn.calls)
         prompt.tokens += turn.tokens
         prompt.spend.add(_sum(bill[id] for id in turn.calls))

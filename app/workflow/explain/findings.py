@@ -9,14 +9,13 @@ from typing import Literal
 from msgspec import Struct
 from msgspec.structs import replace
 
+from ctxvet.ledger.expenses import LARGE_OUTPUT, Account, Example, Expense
 from ctxvet.ledger.sources import Source, SourceKind, source_name
 from ctxvet.session.items import Layer
 from ctxvet.session.reference import SessionRef
 from ctxvet.store.shell import command_line
 from ctxvet.text import one_line, plural, short
 from ctxvet.workflow.workspace import Workspace
-
-from .expenses import LARGE_OUTPUT, Account, Example, Expense
 
 Action = Literal["fold", "clear", "checkpoint", "copy"]
 
@@ -29,7 +28,7 @@ _INSTALL = "ctxvet gate install"
 
 
 class FindingKind(StrEnum):
-    """What a finding is about. The last two are of a session's present context, and have no cost yet."""
+    """What a finding is about. The last two are of a session's present context, and have no dollars."""
 
     LONG_CONTEXTS = "long_contexts"
     CACHE_MISSES = "cache_misses"
@@ -41,12 +40,7 @@ class FindingKind(StrEnum):
     SOFT_THRESHOLD = "soft_threshold"
 
 
-_ALWAYS_LISTED = (
-    FindingKind.UNUSED_SERVERS,
-    FindingKind.UNUSED_SKILLS,
-    FindingKind.OVERSIZED_RESULT,
-    FindingKind.SOFT_THRESHOLD,
-)
+_UNUSED_KINDS = (FindingKind.UNUSED_SERVERS, FindingKind.UNUSED_SKILLS)
 
 
 class SessionName(Struct, frozen=True, gc=False):
@@ -125,12 +119,12 @@ class Verdict(Struct, frozen=True):
             return share(finding) >= _LEADING_SHARE and not 0 < finding.total.cost < _LEADING_DOLLARS
 
         ranked = sorted(found, key=share, reverse=True)
+        # A snippet covers every unused source, so each is listed. What can be done now keeps its line at any cost.
         listed = [
-            one for one in ranked if one.kind in _ALWAYS_LISTED or one.action == "fold" or share(one) >= _LISTED_SHARE
+            one for one in ranked if one.action != "copy" or one.kind in _UNUSED_KINDS or share(one) >= _LISTED_SHARE
         ]
-        # What can be done to the present context keeps its line, however little it has cost so far.
-        chosen = [one for one in listed if one.action in ("fold", "checkpoint")]
-        chosen += [one for one in listed if leads(one) and one not in chosen]
+        chosen = [one for one in listed if one.action != "copy"]
+        chosen += [one for one in listed if one.action == "copy" and leads(one)]
         return cls(cost, saved, listed, sorted(chosen[:_MOST_LEADING], key=share, reverse=True))
 
 

@@ -1,7 +1,7 @@
 """The verdict on one session: what it cost, what its folds saved, and what to do."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from functools import lru_cache
 from math import inf
 from pathlib import Path
@@ -10,24 +10,26 @@ from msgspec.structs import replace
 
 from ctxvet.compaction import timing
 from ctxvet.compaction.strategies.registry import FOLD, RULES
-from ctxvet.ledger.sources import Source, source_name, source_of
+from ctxvet.ledger.expenses import Account, Example, Expense, bookings_in
+from ctxvet.ledger.sources import Source, source_of
 from ctxvet.session.context import Call, History, Session, moment
 from ctxvet.session.items import Kind
 from ctxvet.store.events import EventLog
 from ctxvet.store.prices import prices_of
-from ctxvet.text import one_line, short
+from ctxvet.text import short
 from ctxvet.workflow.compact.propose import preview
 from ctxvet.workflow.index.growth import is_long
 from ctxvet.workflow.sessions.open_session import OpenSession
 
 from .cost import CostMeter, SessionCost, live_cost
-from .expenses import Account, Example, Expense, bookings_in
 from .findings import Finding, FindingKind, SessionName, Total, Verdict, command_for, findings_in
 
-NameOf = Callable[[Source], str]
+_SOON = 10  # calls
 
 
-def verdict_of(opened: OpenSession, cost: SessionCost | None = None, name_of: NameOf | None = None) -> Verdict:
+def verdict_of(
+    opened: OpenSession, cost: SessionCost | None = None, name_of: Callable[[Source], str] | None = None
+) -> Verdict:
     """Without `cost`, a long session is judged since its last compaction, so that no old context is read.
 
     `name_of` stands in for the names from the transcript.
@@ -36,69 +38,76 @@ def verdict_of(opened: OpenSession, cost: SessionCost | None = None, name_of: Na
     is_partial = cost is None and session.compaction is not None and is_long(opened)
     cost = cost or (live_cost(opened) if is_partial else CostMeter(opened).measure())
     name = SessionName(opened.ref, session.id, session.title, session.cwd)
-    called = "SESSION" if name_of else session.id if opened.is_own else str(opened.ref)
+    called = session.id if opened.is_own else str(opened.ref)
+    if name_of:
+        called = "SESSION"
     totals: dict[Account, dict[str, Total]] = defaultdict(lambda: defaultdict(Total))
     for account, key, expense in bookings_in(cost.expenses):
         totals[account][key].add(expense, name)
-    found = _with_timing(opened, list(findings_in(totals, name_of)), called)
-    found += _oversized_result(opened, name_of, called)
+    found = _merged(list(findings_in(totals, name_of)), _room_to_make(opened, called))
     saved = 0 if is_partial else saved_by_folds(opened, session, cost.history)
     verdict = Verdict.of(cost.total.cost, cost.total.carried_tokens, saved, found)
     return replace(verdict, session=called, is_partial=is_partial)
 
 
-def _with_timing(opened: OpenSession, found: list[Finding], called: str) -> list[Finding]:
-    """Adds that it is time to make room, where it is. A fold that pays now is the fix for a long context."""
+def _room_to_make(opened: OpenSession, called: str) -> Finding | None:
+    """Returns what to do to the present context, if it is time for anything."""
     snapshot = opened.snapshot
-    ledger, last = snapshot.ledger, snapshot.session.last_call
-    if not last or ledger.total < snapshot.thresholds.soft:
-        return found
-    after = preview(opened, snapshot).result.after
-    is_fold = timing.weigh(timing.situation(ledger, snapshot.thresholds, prices_of(last), after)).act is timing.Act.FOLD
-    if not is_fold and ledger.total < snapshot.thresholds.soft_limit:
-        return found
-    now = Finding(
+    size, last = snapshot.ledger.total, snapshot.session.last_call
+    if last is None:
+        return None
+    if size < snapshot.thresholds.soft:
+        return _oversized_result(opened, last, called)
+    fold = preview(opened, snapshot)
+    sizes = f"{short(size)} → about {short(fold.result.after)}"
+    finding = Finding(
         kind=FindingKind.SOFT_THRESHOLD,
-        title=f"A fold pays now: {short(ledger.total)} → {short(after)}",
-        detail=f"A fold would leave about {short(after)} of {short(ledger.total)} tokens.",
-        fix="Preview the fold:",
+        title=f"A fold pays now: {sizes}",
+        detail=f"A fold keeps every word of the conversation, and would take the context from {sizes}.",
+        fix="Preview a fold, which pays now:",
         paste=command_for("micro --deep", called),
-        total=Total(tokens=ledger.total),
+        total=Total(tokens=size),
         action="fold",
     )
-    if not is_fold:
-        title = f"{short(ledger.total)} is past the soft line, and a fold frees little"
-        paste = command_for("draft", called)
-        return [*found, replace(now, title=title, fix="Draft a checkpoint:", paste=paste, action="checkpoint")]
-    for index, finding in enumerate(found):
-        if finding.kind is FindingKind.LONG_CONTEXTS and finding.total.cost > 0:
-            found[index] = replace(finding, fix="One pays now. Preview it:", paste=now.paste, action="fold")
-            return found
-    return [*found, now]
+    if timing.weigh(fold.situation(prices_of(last))).act is timing.Act.FOLD:
+        return finding
+    if size < snapshot.thresholds.soft_limit:
+        return None
+    title = f"{short(size)} is past the soft line, and a fold frees little"
+    return replace(
+        finding, title=title, fix="Draft a checkpoint:", paste=command_for("draft", called), action="checkpoint"
+    )
 
 
-def _oversized_result(opened: OpenSession, name_of: NameOf | None, called: str) -> Iterator[Finding]:
-    """Yields the largest result, if it is over its budget and a large share of the context."""
-    snapshot, budget = opened.snapshot, opened.workspace.settings.micro.result_budget
+def _oversized_result(opened: OpenSession, last: Call, called: str) -> Finding | None:
+    """Returns the largest result, where clearing those over the budget soon pays."""
+    snapshot, settings = opened.snapshot, opened.workspace.settings
     results = (entry for entry in snapshot.entries if entry.item.kind is Kind.TOOL_RESULT)
     largest = max(results, key=lambda entry: entry.tokens, default=None)
-    if not largest or largest.tokens <= max(budget, snapshot.ledger.total // 5):
-        return
-    if largest.item not in preview(opened, snapshot, RULES["oversized"].default(opened.workspace.settings)).cleared:
-        return
-    source = source_of(largest.item)
-    name = one_line(name_of(source) if name_of else source_name(source, snapshot.session.cwd), 40)
-    yield Finding(
+    if not largest or largest.tokens <= max(settings.micro.result_budget, snapshot.ledger.total // _SOON):
+        return None
+    clear = preview(opened, snapshot, RULES["oversized"].default(settings))
+    if (timing.weigh(clear.situation(prices_of(last))).payback_calls or inf) > _SOON:
+        return None
+    return Finding(
         kind=FindingKind.OVERSIZED_RESULT,
-        name=source.name,
-        title=f"One result of {name} holds {short(largest.tokens)} tokens",
-        detail="Every call carries it, until it is cleared.",
-        fix="Preview the clearing:",
-        paste=command_for(f"micro --over {budget}", called),
+        title=f"One tool result holds {short(largest.tokens)} tokens",
+        detail=f"Clearing it is paid back within {_SOON} calls.",
+        fix="Preview the clear:",
+        paste=command_for(f"micro --over {settings.micro.result_budget}", called),
         total=Total(tokens=largest.tokens, dearest=Expense(example=Example(0, 0, largest.item.id))),
         action="clear",
-        source=source,
+        source=source_of(largest.item),
     )
+
+
+def _merged(found: list[Finding], now: Finding | None) -> list[Finding]:
+    """A fold that pays now is the fix for a long context, so the two are one finding."""
+    for index, finding in enumerate(found):
+        if now and now.action == "fold" and finding.kind is FindingKind.LONG_CONTEXTS and finding.total.cost > 0:
+            found[index] = replace(finding, fix=now.fix, paste=now.paste, action=now.action)
+            return found
+    return [*found, now] if now else found
 
 
 def saved_by_folds(opened: OpenSession, live: Session, history: History, since: float = 0, until: float = inf) -> float:

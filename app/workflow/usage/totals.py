@@ -12,18 +12,18 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from ctxvet.agents.agent import Discovered
-from ctxvet.ledger.sources import Source, SourceKind
-from ctxvet.session.items import Layer
+from ctxvet.ledger.expenses import Account, Expense, bookings_in
+from ctxvet.ledger.sources import Source
 from ctxvet.session.reference import SessionRef
 from ctxvet.store.places import same_path
 from ctxvet.workflow.board.listing import ENDING
-from ctxvet.workflow.explain.expenses import Account, Expense, bookings_in
 from ctxvet.workflow.explain.findings import SessionName, Total, Verdict, findings_in, unused_findings
 from ctxvet.workflow.index.gather import Progress, Study, forget_deleted, gather
 from ctxvet.workflow.sessions.lookup import discover
+from ctxvet.workflow.sessions.open_session import OpenSession
 from ctxvet.workflow.workspace import Workspace
 
-from .tally import Counted, Tally, read_tally
+from .tally import Counted, Tally, source_named
 
 _HOUR, _DAY = 3600, 86_400
 
@@ -102,7 +102,7 @@ class Usage:
     @cached_property
     def sources(self) -> dict[Source, Total]:
         """The dearest come first."""
-        return {_source(key): total for key, total in dearest_first(self._sources)}
+        return {source_named(key): total for key, total in dearest_first(self._sources)}
 
     @property
     def prefix_by_day(self) -> dict[str, int]:
@@ -130,7 +130,7 @@ def measure_usage(workspace: Workspace, scope: Scope, progress: Progress | None 
     found.sort(key=lambda session: (session.subagent, session.modified, session.id))
     in_part = _add_whole_sessions(workspace, usage, found, progress)
     # The index holds one result of a kind for a session, and a period and the one before it may cut the same one.
-    study: Study[Tally] = Study("usage in part" if scope.until == inf else "usage before", Tally, read_tally)
+    study: Study[Tally] = Study("usage in part" if scope.until == inf else "usage before", Tally, _read_tally)
     partly = [session for session in found if session.ref in in_part] if in_part else []
     for session, tally in gather(workspace, study, partly, progress, in_part):
         usage.unreadable += tally is None
@@ -153,7 +153,7 @@ def _add_whole_sessions(
     period = Counted(usage.scope.since, usage.scope.until)
     seen: set[int] = set()
     in_part = {}
-    with closing(gather(workspace, Study[Tally]("usage", Tally, read_tally), found, progress)) as tallies:
+    with closing(gather(workspace, Study[Tally]("usage", Tally, _read_tally), found, progress)) as tallies:
         for session, tally in tallies:
             usage.unreadable += tally is None
             if not tally or 0 < tally.last_time < period.since or tally.first_time >= period.until:
@@ -171,6 +171,7 @@ def _add_whole_sessions(
     return in_part
 
 
-def _source(key: str) -> Source:
-    layer, kind, name = key.split(" ", 2)
-    return Source(Layer(layer), SourceKind(kind), name)
+def _read_tally(opened: OpenSession, counted: Counted | None = None) -> Tally:
+    from .reading import read_tally  # it takes 25 ms to import, and a run that the index answers needs none of it
+
+    return read_tally(opened, counted)

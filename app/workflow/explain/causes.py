@@ -1,12 +1,10 @@
 """Picks out of a context the expenses that a person can do something about, each with an example."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from enum import StrEnum
-
-from msgspec import Struct
+from collections.abc import Iterator, Mapping, Sequence
 
 from ctxvet.ledger.entries import Entry, Ledger
+from ctxvet.ledger.expenses import LARGE_OUTPUT, Account, Booking, Example, Expense
 from ctxvet.ledger.sources import SourceKind, shares_of
 from ctxvet.ledger.spending import SentCall, Spend
 from ctxvet.session.commands import reporting_programs
@@ -15,72 +13,10 @@ from ctxvet.text import one_line, without_colours
 from ctxvet.workflow.replay.saving import could_save
 from ctxvet.workflow.sessions.open_session import OpenSession
 
-LARGE_OUTPUT = 1000  # tokens
 _REPEATED_SHARE = 0.5  # of the characters that a command printed
 _SHORTEST_SAMPLE, _LONGEST_SAMPLE = 20, 80
 
-
-class Account(StrEnum):
-    """What an expense is booked under. Each account has a name for each of its expenses."""
-
-    HOOK = "hook"
-    MEMORY_FILE = "memory_file"
-    COMMAND = "command"  # only its large outputs
-    LONG_CONTEXT = "long_context"  # what folding when it pays would have saved
-    PAUSE = "pause"
-    MISS = "miss"  # by kind
-    MISS_AFTER = "miss_after"  # by kind, and the tool that was called just before
-    PREFIX = "prefix"
-    FETCHED_AGAIN = "fetched_again"
-    SOURCE = "source"
-    PROJECT = "project"
-    DAY = "day"
-    MODEL = "model"
-
-
-class Example(Struct, array_like=True, gc=False):
-    """Where to see an expense."""
-
-    weight: float  # the heaviest example stands for a sum
-    call: int  # within a context it is a position, since only the whole history numbers the calls
-    item: str = ""
-    sample: str = ""  # a line of the text, masked
-
-
-class Expense(Struct, array_like=True, gc=False, omit_defaults=True):
-    """What something cost at list prices."""
-
-    cost: float = 0
-    carried_tokens: float = 0
-    count: int = 0
-    tokens: int = 0  # the sizes of all instances
-    example: Example | None = None
-
-    def add(self, other: "Expense") -> None:
-        self.cost += other.cost
-        self.carried_tokens += other.carried_tokens
-        self.count += other.count
-        self.tokens += other.tokens
-        if other.example and (not self.example or other.example.weight > self.example.weight):
-            self.example = other.example
-
-
-Booking = tuple[Account, str, Expense]
 Paid = Sequence[tuple[Entry, Spend]]
-Expenses = dict[Account, dict[str, Expense]]
-
-
-def summed(bookings: Iterable[Booking]) -> Expenses:
-    expenses: Expenses = {}
-    for account, name, expense in bookings:
-        expenses.setdefault(account, {}).setdefault(name, Expense()).add(expense)
-    return expenses
-
-
-def bookings_in(expenses: Expenses) -> Iterator[Booking]:
-    for account, named in expenses.items():
-        for name, expense in named.items():
-            yield account, name, expense
 
 
 def expense_of(entry: Entry, spend: Spend, tokens: int, sample: str = "") -> Expense:

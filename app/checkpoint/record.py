@@ -2,6 +2,8 @@
 
 from itertools import groupby
 
+from ctxvet.compaction.room import LEAST_ROOM
+
 from . import document as doc
 from . import entries
 from .entries import ends, flat, quotation
@@ -62,4 +64,5 @@ def _first_and_latest(texts: list[str]) -> list[str]:
 
 def _within(text: str, limit: int) -> str:
     """A quotation that an earlier checkpoint cut is a little over its limit, and is not cut again for that."""
+    limit = max(limit, LEAST_ROOM)
     return ends(text, limit if len(text) > limit + 100 else len(text))

@@ -83,8 +83,8 @@ def restorable(
 
 
 def within(offered: Sequence[Restored], room: Room) -> list[Restored]:
-    """Returns as many as fit. Files get a fifth of the room, since the recent work shows more for its size."""
-    left, chosen = {"skill": room.skills, "file": room.text // 5}, []
+    """Returns as many as fit."""
+    left, chosen = {"skill": room.skills, "file": room.files}, []
     for one in offered:
         if one.tokens <= left[one.kind]:
             left[one.kind] -= one.tokens

@@ -14,7 +14,7 @@ from .plan import Checkpoint
 
 RESULT_CHARACTERS = 4000  # a longer result is quoted by its two ends
 _RESULT_TOKENS, _LINE_TOKENS, _FRAME_TOKENS = 1400, 30, 250
-_LEAST_ROOM = 600
+LEAST_ROOM = 600
 
 
 class Room(Struct, frozen=True):
@@ -22,6 +22,7 @@ class Room(Struct, frozen=True):
 
     text: int  # the text and the restored files are filled up to this
     messages: int  # the person's messages, which may take the text past its room
+    files: int
     skills: int
 
     @property
@@ -34,11 +35,13 @@ def room_for(entries: Sequence[Entry], replaced: Sequence[Entry], settings: Sett
     """The budgets follow the trigger, so that a checkpoint on a small window leaves most of it free."""
     share = _headroom(entries, trigger) // 5
     size = sum(entry.tokens for entry in replaced if not _is_fixed(entry.item))
-    text = max(min(share, size // 3), _LEAST_ROOM)
+    text = min(settings.checkpoint.room_tokens, max(min(share, size // 3), LEAST_ROOM))
+    skills = min(share, size // 4)
     return Room(
-        text=min(settings.checkpoint.room_tokens, text),
-        messages=min(settings.checkpoint.prompts_budget, max(share, _LEAST_ROOM)),
-        skills=min(share, size // 4),
+        text=text,
+        messages=min(settings.checkpoint.prompts_budget, max(share, LEAST_ROOM)),
+        files=text // 5 or skills,  # recent work shows more for its size, unless the config allows none
+        skills=skills,
     )
 
 

@@ -263,3 +263,13 @@ def test_the_room_follows_the_trigger_and_the_estimate_is_that_of_the_draft(wind
     assumed = assumed_checkpoint(snapshot.entries, opened.workspace.settings, trigger)
     estimate = apply(snapshot.entries, Plan(checkpoint=assumed), snapshot.family).after
     assert estimate - fixed == pytest.approx(after - fixed, rel=0.12)
+
+
+def test_with_no_room_files_take_the_place_of_recent_work(sections, home):
+    (home / "config.toml").write_text("[checkpoint]\nroom_tokens = 0\n")
+    session = working_session()
+    session.compact("THE SUMMARY")
+    session.reads(30)
+    found = sections(session)
+    assert (doc.RECENT in found, len(found[doc.RESTORED])) == (False, 5)
+    assert doc.unfenced(found[doc.SUMMARY][0], "agent") == "THE SUMMARY"

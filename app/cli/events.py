@@ -24,7 +24,7 @@ from .output import outcome_facts, page_width, print_json, print_lines, print_ou
 @click.option("--rule", metavar="TEXT", help="Say for each event whether this text survived it.")
 @json_option
 def log_command(session: str | None, rule: str | None, as_json: bool) -> None:
-    """List events, verify their hashes, and compare predicted with recorded sizes."""
+    """List approvals with what each freed and saved, and verify their hashes."""
     workspace = Workspace.load()
     lineage = open_session(workspace, session).glance().session.lineage if session else None
     log, problems = read_log(workspace, lineage)
@@ -70,6 +70,6 @@ def _page(log: list[LogEntry], rule: str | None) -> Iterator[Line]:
 @out_option
 @json_option
 def undo_command(event: str, work_from: str, no_work: bool, out: Path | None, as_json: bool) -> None:
-    """Go back to the context from before an approval (default: the latest), keeping work done since."""
+    """Go back to the context from before an approval (default: this folder's latest), keeping work done since."""
     outcome = undo(Workspace.load(out=out), event, work_from=work_from, keep_work=not no_work)
     print_json(outcome_facts(outcome)) if as_json else print_outcome(outcome)

@@ -3,7 +3,6 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import click
 from msgspec.structs import replace
@@ -16,6 +15,10 @@ from ctxvet.session.items import Kind
 from ctxvet.settings import Settings
 from ctxvet.store.prices import prices_for
 from ctxvet.text import one_line
+from ctxvet.views.items import item_row
+from ctxvet.views.overview import gauge
+from ctxvet.views.savings import size_change, totals, verdict_note
+from ctxvet.widgets.lines import Line
 from ctxvet.workflow.compact.deliver import not_carried
 from ctxvet.workflow.compact.propose import Preview, preview
 from ctxvet.workflow.sessions.lookup import open_session
@@ -23,9 +26,6 @@ from ctxvet.workflow.workspace import Workspace
 
 from .options import json_option, model_option, out_option, session_argument, window_option
 from .output import outcome_facts, page_width, print_json, print_lines, print_outcome, say, unchanged_facts
-
-if TYPE_CHECKING:
-    from ctxvet.widgets.lines import Line
 
 _COUNT = click.IntRange(0)
 _RULES = {
@@ -41,7 +41,7 @@ _RULES = {
 
 @click.command("micro")
 @session_argument
-@click.option("--deep", is_flag=True, help="Fold old calls and results to a line each; --rounds N stay whole.")
+@click.option("--deep", is_flag=True, help="Fold. With --rounds N, exactly the last N rounds stay whole.")
 @click.option("--keep", type=_COUNT, metavar="N", help="Clear all but the last N results (the default rule, N=5).")
 @click.option("--rounds", type=_COUNT, metavar="N", help="Clear results older than N API rounds.")
 @click.option("--idle", type=_COUNT, metavar="MINUTES", help="Clear results from before an idle gap this long.")
@@ -50,7 +50,7 @@ _RULES = {
 @click.option("--clear-tool-uses", type=_COUNT, metavar="KEEP", help="Preview the API's rule of that name.")
 @click.option("--clear-thinking", type=click.IntRange(1), metavar="TURNS", help="Preview the API's rule of that name.")
 @click.option("--at", type=click.IntRange(1), metavar="CALL", help="Preview at a past call.")
-@click.option("--approve", is_flag=True, help="Apply it: archive the results and write a new session.")
+@click.option("--approve", is_flag=True, help="Apply it, through the gate or as a new session.")
 @out_option
 @window_option
 @model_option
@@ -66,9 +66,9 @@ def micro_command(
     as_json: bool,
     **numbers: int | None,
 ) -> None:
-    """Preview which tool results micro-compact would clear, or apply that.
+    """Preview a fold (--deep) or a clear. Nothing changes without --approve.
 
-    Claude Code does not micro-compact by itself: nothing is cleared until you approve.
+    A fold puts one line in place of each old tool call and its result. A clear replaces only results.
     """
     if at and approve:
         raise click.UsageError("a past call can only be previewed")
@@ -120,9 +120,6 @@ def _api_request(shown: Preview, settings: Settings) -> dict[str, object] | None
 
 
 def _facts(shown: Preview) -> dict[str, object]:
-    from ctxvet.views.savings import FLAGS
-
-    flags = {id: FLAGS[flag] for id, flag in shown.flags.items()}
     cleared = {item.id for item in shown.cleared}
     results = [
         {
@@ -131,7 +128,7 @@ def _facts(shown: Preview) -> dict[str, object]:
             "tokens": entry.tokens,
             "cleared": entry.item.id in cleared,
             "reason": shown.reasons.get(entry.item.id),
-            "flag": flags.get(entry.item.id),
+            "flag": shown.flags.get(entry.item.id),
             "line": shown.result.lines.get(entry.item.id),
         }
         for entry in shown.snapshot.entries
@@ -149,11 +146,7 @@ def _facts(shown: Preview) -> dict[str, object]:
     }
 
 
-def _page(shown: Preview) -> "Iterator[Line]":
-    from ctxvet.views.items import item_row
-    from ctxvet.views.overview import gauge
-    from ctxvet.views.savings import size_change, totals, verdict_note
-
+def _page(shown: Preview) -> Iterator[Line]:
     snapshot, result, width = shown.snapshot, shown.result, page_width()
     rule = str(shown.selector).capitalize() if shown.strategy is registry.FOLD else f"Clear {shown.selector}"
     yield [(f"{rule}: ", "bold"), *size_change(result, snapshot.ledger.measured)]
@@ -171,17 +164,14 @@ def _page(shown: Preview) -> "Iterator[Line]":
     if result.changed:
         yield []
         for label, value in totals(result, shown.savings(prices_for(snapshot.session.model))):
-            yield [(f"{label:<20}", "muted"), (f"{value:>16}", "")]
+            yield [(f"{label:<20}", "muted"), (f"{value:>24}", "")]
 
 
 def _by_call(folded: Sequence[Entry]) -> list[Entry]:
-    """One row for each notice, and one for each call with its result."""
+    """Returns one row for each notice, and one for each call with its result."""
     inputs = {entry.item.tool_use_id: entry.tokens for entry in folded if entry.item.kind is Kind.TOOL_USE}
-    rows = []
-    for entry in folded:
-        if entry.item.kind is Kind.TOOL_RESULT:
-            tokens = entry.tokens + inputs[entry.item.tool_use_id]
-            rows.append(replace(entry, tokens=tokens, basis=Basis.SHARE))
-        elif entry.item.kind not in (Kind.TOOL_USE, Kind.THINKING, Kind.UNEXPLAINED):
-            rows.append(entry)
-    return rows
+    listed = (entry for entry in folded if entry.item.kind not in (Kind.TOOL_USE, Kind.THINKING, Kind.UNEXPLAINED))
+    return [
+        replace(entry, tokens=entry.tokens + inputs.get(entry.item.tool_use_id, 0), basis=Basis.SHARE)
+        for entry in listed
+    ]

@@ -14,10 +14,9 @@ from ctxvet.session.items import Author, Item, Kind, Topic
 from ctxvet.session.tools import ALL_LINES, Outcome, ToolFacts
 from ctxvet.text import fenced, one_line
 
-from .inserts import how_to_recall
 from .lasting import pairs
 from .plan import Plan
-from .references import ARGUMENTS, reference
+from .references import ARGUMENTS, how_to_recall, reference
 
 _TARGET_LENGTH, _PATHS_LENGTH = 70, 200
 _LARGEST_KEPT_INPUT = 500  # tokens

@@ -10,6 +10,8 @@ from base64 import b32encode
 
 from ctxvet.session.items import Item, Kind
 
+from .plan import Recall
+
 ARGUMENTS = ".in"  # after a result's reference, this names its call
 TAG_LENGTH = 2
 REFERENCE = re.compile(rf"[a-z2-7]{{8}}(?:{re.escape(ARGUMENTS)})?")
@@ -36,3 +38,13 @@ def item_key(item: Item) -> str:
 def _letters(text: str, length: int) -> str:
     digest = hashlib.sha256(text.encode(errors="replace")).digest()
     return b32encode(digest[:5]).decode().lower()[:length]
+
+
+def how_to_recall(recall: Recall | None) -> str:
+    if recall is None:
+        return ""
+    search = f"{recall.command} search WORDS --lineage {lineage_key(recall.lineage)}"
+    return (
+        "\nAll that was taken out can be recalled: use ctxvet's recall tool if you have it, "
+        f"or run `{search}` and `{recall.command} show REF`."
+    )

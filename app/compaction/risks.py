@@ -16,27 +16,26 @@ _TEST_RUNS_READ = 10
 
 
 class Flag(StrEnum):
-    """What speaks for or against clearing a result. The keys are stable; their wording is in `views.savings`."""
+    """What speaks for or against taking a result. `micro --json` prints these words, so programs depend on them."""
 
-    FAILING_TEST = "failing_test"
-    NEWEST_VIEW = "newest_view"
-    UNDIGESTED = "undigested"
-    SUPERSEDED = "superseded"
-    REFETCHED = "refetched"
+    FAILING_TEST = "the latest failing test"
+    NEWEST_VIEW = "newest view of a file still being edited"
+    UNDIGESTED = "never digested in a reply"
+    SUPERSEDED = "superseded by a later read or run"
+    REFETCHED = "the agent fetched it again later"
 
     @property
     def risky(self) -> bool:
         return self is not Flag.SUPERSEDED
 
 
-def fetch_key(call: Item) -> tuple[str, str | int]:
-    """Equal for two calls that fetch the same thing. A shell call's description may differ."""
-    return call.tool.name, call.tool.request
+def fetch_key(item: Item) -> tuple[str, str | int]:
+    """Returns what is equal for two calls, or their results, that fetch the same thing."""
+    return item.tool.name, item.tool.request
 
 
 def flags(entries: Sequence[Entry], read: ReadBody) -> dict[str, Flag]:
-    """The gravest flag of each result that has one."""
-    keys = {e.item.tool_use_id: fetch_key(e.item) for e in entries if e.item.kind is Kind.TOOL_USE}
+    """Returns the gravest flag of each result that has one."""
     found: dict[str, Flag] = {}
     later: dict[object, int] = {}  # the size of the next fetch of the same thing
     viewed: set[str] = set()
@@ -52,7 +51,7 @@ def flags(entries: Sequence[Entry], read: ReadBody) -> dict[str, Flag]:
             next_reply = entry.round
         if item.kind is not Kind.TOOL_RESULT or item.cleared or item.tool.changes_files:
             continue
-        key = keys.get(item.tool_use_id)
+        key = fetch_key(item)
         # A second read may answer only "unchanged", which replaces nothing.
         if key in later and (item.tool.role is Role.SHELL or later[key] * 2 >= entry.tokens):
             found[item.id] = Flag.SUPERSEDED
@@ -74,7 +73,7 @@ def test_failed(result: Item, read: ReadBody) -> bool:
 
 
 def latest_failing_test(items: Sequence[Item], read: ReadBody) -> Item | None:
-    """The last run that failed, unless the same command has passed since."""
+    """Returns the last run that failed, unless the same command has passed since."""
     passed: set[int] = set()
     for run in islice(filter(_is_finished_test, reversed(items)), _TEST_RUNS_READ):
         if test_failed(run, read):
@@ -90,28 +89,22 @@ def _is_finished_test(item: Item) -> bool:
 
 
 def refetched(items: Iterable[Item], later: Iterable[Item]) -> set[str]:
-    """The results among `items` that a `later` call fetched again."""
+    """Returns the results among `items` that a `later` call fetched again."""
     again: dict[object, list[Item]] = defaultdict(list)
     for call in later:
         if call.kind is Kind.TOOL_USE:
             again[subject(call)].append(call)
-    calls: set[str] = set()
-    found = set()
-    for item in items:
-        if item.kind is Kind.TOOL_USE and any(repeats(call, item) for call in again.get(subject(item), ())):
-            calls.add(item.tool_use_id)
-        elif item.kind is Kind.TOOL_RESULT and item.tool_use_id in calls:
-            found.add(item.id)
-    return found
+    results = (item for item in items if item.kind is Kind.TOOL_RESULT)
+    return {result.id for result in results if any(repeats(call, result) for call in again[subject(result)])}
 
 
 def subject(call: Item) -> tuple[str, str | int]:
-    """Like `fetch_key`, but equal for any two reads of one file."""
+    """Returns what `fetch_key` does, except that it is equal for any two reads of one file."""
     return (call.tool.name, call.path) if call.tool.role is Role.READ and call.path else fetch_key(call)
 
 
 def repeats(call: Item, earlier: Item) -> bool:
-    """For two calls with one subject. Reading on in a file does not fetch anything again."""
+    """Tells whether a call fetches again what an earlier one of its subject did. Reading on in a file does not."""
     asked, before = call.tool.line_range, earlier.tool.line_range
     shared = range(max(asked.start, before.start), min(asked.stop, before.stop))
     return bool(shared) and not call.tool.changes_files

@@ -7,14 +7,6 @@ from ctxvet.text import figure, plural, short
 from ctxvet.widgets.lines import Line, Span
 from ctxvet.workflow.compact.propose import Savings
 
-# `micro --json` prints these words, so programs may depend on them.
-FLAGS = {
-    Flag.FAILING_TEST: "the latest failing test",
-    Flag.NEWEST_VIEW: "newest view of a file still being edited",
-    Flag.UNDIGESTED: "never digested in a reply",
-    Flag.SUPERSEDED: "superseded by a later read or run",
-    Flag.REFETCHED: "the agent fetched it again later",
-}
 _FLAG_NOTE = {
     Flag.FAILING_TEST: "! failing test",
     Flag.NEWEST_VIEW: "! being edited",
@@ -25,23 +17,20 @@ _FLAG_NOTE = {
 
 
 def size_change(result: Result, measured: bool) -> Line:
-    sizes = [
-        (f"{figure(result.before, measured)} → ", ""),
-        (figure(result.after, measured and not result.changed), "bold"),
-    ]
-    if result.freed > 0:
-        return [*sizes, (f"  frees ~{short(result.freed)}", "bold ok")]
-    return [
-        *sizes,
-        ("  would not shrink the context" if result.changed else "  nothing to clear", "bold warn"),
-    ]
+    verdict = f"  frees ~{short(result.freed)}", "bold ok"
+    if not result.changed:
+        verdict = "  nothing to clear", "bold warn"
+    elif result.freed <= 0:
+        verdict = "  would not shrink the context", "bold warn"
+    after = figure(result.after, measured and not result.changed)
+    return [(f"{figure(result.before, measured)} → ", ""), (after, "bold"), verdict]
 
 
 def verdict_note(cleared: bool, reason: Reason | None, flag: Flag | None, folded: bool = False) -> Span:
     if flag and (cleared or folded):
         return _FLAG_NOTE[flag], "warn" if flag.risky else "ok"
     if folded:
-        return "stale notice" if reason is Reason.STALE else "folded", "muted"
+        return "outdated" if reason is Reason.STALE else "folded", "muted"
     if cleared:
         return "cleared", "muted"
     if reason is Reason.FAILING_TEST:
@@ -50,7 +39,7 @@ def verdict_note(cleared: bool, reason: Reason | None, flag: Flag | None, folded
 
 
 def totals(result: Result, savings: Savings) -> list[tuple[str, str]]:
-    """Labels and figures. All are estimates until a call measures the result."""
+    """Returns labels with their figures. All are estimates until a call measures the result."""
     leaving = {entry.item.id: entry.tokens for entry in (*result.replaced, *result.removed, *result.folded)}
     removed = sum(leaving.values()) - result.thinking
     taken, stand_ins = f"{len(result.replaced) or len(result.removed):,} cleared", "less placeholders"
@@ -66,8 +55,7 @@ def totals(result: Result, savings: Savings) -> list[tuple[str, str]]:
         rows.append(("calls gained", f"~{savings.calls_gained:,}"))
     cost = f" ${savings.rewrite_dollars:.2f}" if savings.rewrite_dollars is not None else ""
     rows.append(("cache rewrite", f"~{short(savings.rewritten)}{cost}"))
-    if savings.cache_expired:
-        rows.append(("pays back", "now: cache cold"))
-    elif savings.payback_calls is not None:
-        rows.append(("pays back after", f"~{plural(savings.payback_calls, 'call')}"))
+    if savings.payback_calls is not None:
+        cold = " (cache cold)" if savings.cache_expired else ""
+        rows.append(("pays back after", f"~{plural(savings.payback_calls, 'call')}{cold}"))
     return rows

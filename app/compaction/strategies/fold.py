@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from msgspec.structs import replace
 
 from ctxvet.compaction.lasting import in_force, pairs, superseded
+from ctxvet.compaction.risks import fetch_key
 from ctxvet.ledger.entries import Entry
 from ctxvet.session.items import Item, Kind, Topic
 from ctxvet.session.tools import Role
@@ -42,9 +43,9 @@ def _working_set(entries: Sequence[Entry], budget: int) -> set[str]:
     if not any(entry.item.topic is Topic.FOLD for entry in entries):  # even a short session has something to fold
         room = min(budget, sum(size for _, size in calls) // 4)
     kept = set()
-    later: Counter[tuple[str, int]] = Counter()
+    later: Counter[object] = Counter()
     for result, size in reversed(calls):
-        fetch = result.tool.name, result.tool.request
+        fetch = fetch_key(result)
         is_replaced = later[fetch] * 2 >= size  # a second read may answer only "unchanged"
         if room > 0 and size <= budget and not (is_replaced or result.cleared):
             kept.add(result.id)

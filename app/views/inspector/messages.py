@@ -15,7 +15,7 @@ from ctxvet.text import one_line, plural, short
 from ctxvet.views.content import basis_line
 from ctxvet.views.items import NO_NOTE, bar_scale, item_row, label_of, result_word, title_of, tool_name
 from ctxvet.views.overview import clock, layer_name
-from ctxvet.views.savings import FLAGS, verdict_note
+from ctxvet.views.savings import verdict_note
 from ctxvet.widgets.lines import Line, Span, joined
 from ctxvet.workflow.compact.propose import Preview
 from ctxvet.workflow.recall.numbering import call_of
@@ -110,9 +110,9 @@ class Fates:
             return []
         verb = "Folded" if item.id in self._folded else "Cleared" if self.is_cleared(item) else "Kept"
         verdict = [(verb, "bold"), (f": {reason}", "")]
-        if flag and FLAGS[flag] != reason:
+        if flag and flag.value != reason:
             safety, tone = ("risky", "warn") if flag.risky else ("safe", "ok")
-            verdict.append((f" · {safety} to clear: {FLAGS[flag]}", tone))
+            verdict.append((f" · {safety} to clear: {flag}", tone))
         line = self.preview.result.lines.get(item.id)
         return [verdict, [("In its place: ", "muted"), (one_line(line, 400), "")]] if line else [verdict]
 
@@ -190,4 +190,4 @@ class MessageRows(Struct, frozen=True):
 
 def risks(preview: Preview) -> list[str]:
     flags = [flag for item in preview.cleared if (flag := preview.flags.get(item.id)) and flag.risky]
-    return [f"! {plural(flags.count(flag), 'result')}: {FLAGS[flag]}" for flag in dict.fromkeys(flags)]
+    return [f"! {plural(flags.count(flag), 'result')}: {flag}" for flag in dict.fromkeys(flags)]

@@ -12,7 +12,6 @@ from ctxvet.compaction.strategies import clear
 from ctxvet.compaction.strategies.strategy import Reason, Selector
 from ctxvet.session.context import History as CallHistory
 from ctxvet.simulation.recording import record
-from ctxvet.views.savings import FLAGS
 from ctxvet.workflow.compact.propose import preview, set_pinned
 from tests.support.builder import Builder, filler
 from tests.support.histories import IMAGE, blocks_in, records_in
@@ -94,12 +93,12 @@ def test_a_choice_wins_over_the_rule(session, projects, open_path):
 
 def test_flags(session, micro):
     expected = {
-        session.tool("Bash", filler(40), failed=True, command="pytest"): FLAGS[Flag.SUPERSEDED],
+        session.tool("Bash", filler(40), failed=True, command="pytest"): Flag.SUPERSEDED,
         session.tool("Bash", filler(40), command="pytest"): None,
-        session.tool("Read", filler(60), file_path="/a"): FLAGS[Flag.SUPERSEDED],
-        session.tool("Read", filler(60), say=DIGEST, file_path="/a"): FLAGS[Flag.NEWEST_VIEW],
+        session.tool("Read", filler(60), file_path="/a"): Flag.SUPERSEDED,
+        session.tool("Read", filler(60), say=DIGEST, file_path="/a"): Flag.NEWEST_VIEW,
         session.tool("Edit", "Done.", file_path="/a"): None,
-        session.tool("Grep", filler(60), pattern="x"): FLAGS[Flag.UNDIGESTED],
+        session.tool("Grep", filler(60), pattern="x"): Flag.UNDIGESTED,
     }
     assert by_id(micro(), "flag") == expected
 
@@ -110,7 +109,7 @@ def test_a_past_call_shows_what_was_fetched_again_even_after_a_compaction(sessio
     session.compact("Summary.")
     session.tool("Read", filler(9), file_path="/a", limit=9)
     flags = by_id(micro("--keep", 0, "--at", 3), "flag")
-    assert flags[again] == FLAGS[Flag.REFETCHED] != flags[once]
+    assert flags[again] == Flag.REFETCHED != flags[once]
 
 
 def test_totals_count_placeholders_thinking_and_the_cache(session, micro, projects, cli_json):

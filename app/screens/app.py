@@ -190,10 +190,10 @@ class CtxvetApp(App[None]):
         demo = home.demo
 
         def prepare() -> "Lesson":
-            from .lesson.facts import SAMPLE, facts_of
+            from .lesson.facts import facts_of
             from .lesson.lesson import Lesson
 
-            return Lesson(home, facts_of(demo.open(SAMPLE)))
+            return Lesson(home, facts_of(demo))
 
         home.background("lesson", prepare, lambda lesson: self.call_later(self._begin_lesson, lesson))
 

@@ -91,11 +91,12 @@ def item_row(
     columns = [
         Column("message"),
         Column("note", note_width, shown_from=0 if note_width else width + 1),
-        Column("size", 16 if width >= 100 else 8, shown_from=56),
+        Column("size", 16 if width >= 80 else 8, shown_from=56),
         Column("tokens", 7, right=True),
     ]
     message_width, _, bar_width, _ = column_widths(columns, width)
     name = item_name(item, fate)
+    tone = "muted" if is_going or (title and not item.failed) else _title_tone(item)
     if title:
         name[1] = (" " * (_LABEL_WIDTH + 2), "")
     title = title or title_of(item, cwd)
@@ -104,7 +105,7 @@ def item_row(
     size = (bar(entry.tokens / max(largest, 1), bar_width), layer_hue(item.layer))
     if is_going:
         size = (size[0].replace("█", "░"), "ok")
-    message = [*name, (title, "muted" if is_going else _title_tone(item))]
+    message = [*name, (title, tone)]
     tokens = (figure(entry.tokens, entry.measured), "" if entry.measured else "muted")
     return table_row(columns, [message, [note], [size], [tokens]], width)
 

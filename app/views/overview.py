@@ -46,6 +46,7 @@ STATE_TONE = {
     "auto_compact": "danger",
     "blocking": "pink",
 }
+_FEW_CALLS = 50
 CACHE_MISS = ("×", "warn")
 _LABELLED_FIRST = ("auto_compact", "warning", "error", "soft", "blocking")
 
@@ -85,7 +86,7 @@ def identity(snapshot: Snapshot) -> Line:
 
 
 def headline(snapshot: Snapshot, width: int) -> Line:
-    """Returns the size, the state and the room left. Given the width, it says how many calls would fit."""
+    """Returns the size, the state and the room left. Where only a few more calls fit, it says how many."""
     ledger, thresholds, state = snapshot.ledger, snapshot.thresholds, snapshot.state
     assumed = " (assumed)" if thresholds.source.startswith("assumed") else ""
     goal = "auto-compact" if thresholds.automatic else "the limit"
@@ -97,7 +98,7 @@ def headline(snapshot: Snapshot, width: int) -> Line:
         (f"  {short(abs(left))} {'to' if left > 0 else 'past'} {goal}", "muted"),
     ]
     longer = [*line, (f", ~{plural(calls or 0, 'call')}", "muted")]
-    return longer if calls and (not width or width_of(longer) <= width) else line
+    return longer if calls and calls <= _FEW_CALLS and (not width or width_of(longer) <= width) else line
 
 
 def marks(thresholds: Thresholds) -> list[Mark]:
@@ -168,5 +169,5 @@ def along_calls(series: Series, history: History, missed: Iterable[int]) -> Seri
     if not calls:
         return series
     first, last = calls[0].time, calls[-1].time
-    pattern = "%H:%M" if clock(first, "%F") == clock(last, "%F") else "%b %d %H:%M"
+    pattern = "%H:%M" if clock(first, "%F") == clock(last, "%F") else "%b %d"
     return series._replace(events=events, ends=(clock(first, pattern), clock(last, pattern)))

@@ -132,7 +132,7 @@ class InspectorScreen(Page):
         for view in View:
             self.set_class(state.view is view, view)
         self.set_class(state.zoomed, "zoomed")
-        self.set_class(state.browsing or state.view is not View.MESSAGES, "browsing")
+        self.set_class(state.browsing or state.view not in (View.MESSAGES, View.COST), "browsing")
         self._present_title()
         self.banner.show(lambda width, height: header.banner_lines(state, self.key, width))
         if earlier is None or state.snapshot is not earlier.snapshot or state.preview is not earlier.preview:
@@ -255,6 +255,7 @@ class InspectorScreen(Page):
             super().action_back()
 
     def action_view(self, view: str) -> None:
+        self.store.change(browsing=False)
         self.show(Place() if self.state.view == view else Place(view=View(view)))
 
     def action_zoom(self) -> None:

@@ -1,1 +1,1 @@
-"""The lesson: steps that are told on the real screens, with the main sample."""
+"""The lesson: steps that are told on the real screens, with two samples."""

@@ -4,31 +4,50 @@ import re
 from typing import Any
 from weakref import WeakKeyDictionary
 
+from textual.content import Content
+from textual.geometry import Size
 from textual.screen import Screen
 
 from ctxvet.screens.base import Page
-from ctxvet.widgets.lines import Line
+from ctxvet.widgets.canvas import Canvas
+from ctxvet.widgets.lines import Line, wrap
 
-from .coach import Coach
-from .facts import Facts
+from .facts import LessonFacts
 from .steps import STEPS
 
 _PLACEHOLDER = re.compile(r"(\{\w+\}|\[[\w.]+\]|`[^`]+`)")
+_WIDEST = 130
+
+
+class Coach(Canvas):
+    """The lesson's panel, at the foot of whichever screen is on top. It is as tall as its text."""
+
+    def __init__(self) -> None:
+        super().__init__(id="coach")
+        self._text: Line = []
+
+    def say(self, title: str, text: Line, keys: str) -> None:
+        self._text, self.border_title, self.border_subtitle = text, Content(title), Content(keys)
+        self.show(lambda width, height: wrap(text, min(width, _WIDEST)))
+        self.refresh(layout=True)
+
+    def get_content_height(self, container: Size, viewport: Size, width: int) -> int:
+        return len(wrap(self._text, min(width, _WIDEST)))
 
 
 class Lesson:
     """Each step opens its own screen over `home`, so that it is right whatever the learner did in the last one."""
 
-    def __init__(self, home: Page, facts: Facts) -> None:
+    def __init__(self, home: Page, facts: LessonFacts) -> None:
         self.home, self._app, self._facts = home, home.app, facts
         self.number = 0
         self._shown: int | None = None
-        self._task_done = False
+        self._is_done = False
         self._coaches: WeakKeyDictionary[Screen[Any], Coach] = WeakKeyDictionary()
 
     async def show_step(self) -> None:
         if self._shown != self.number:
-            self._shown, self._task_done = self.number, False
+            self._shown, self._is_done = self.number, False
             await self._go_home()
             await self._app.push_screen(STEPS[self._shown].screen(self._facts))
 
@@ -48,18 +67,18 @@ class Lesson:
         return self.number == len(STEPS) - 1
 
     def follow(self, page: Page) -> None:
-        """Speak on the page that is now on top."""
+        """Speaks on the page that is now on top."""
         step = STEPS[self.number]
-        self._task_done = self._task_done or bool(step.task and step.task.is_done(self._facts, page))
+        self._is_done = self._is_done or bool(step.exercise and step.exercise.is_done(self._facts, page))
         if page not in self._coaches:
             self._coaches[page] = Coach()
             page.add_class("teaching").mount(self._coaches[page])
-        text = step.task.afterwards if step.task and self._task_done else step.text
-        title = f"{'✓ ' * self._task_done}Lesson {self.number + 1} of {len(STEPS)}: {step.title}"
+        text = step.exercise.afterwards if step.exercise and self._is_done else step.text
+        title = f"{'✓ ' * self._is_done}Lesson {self.number + 1} of {len(STEPS)}: {step.title}"
         key = self.home.key
         onward = f"{key('app.next_step')} {'finish' if self.is_last else 'next'}"
-        keys = [onward, *[f"{key('app.previous_step')} back"] * bool(self.number), f"{key('app.end_lesson')} end"]
-        self._coaches[page].say(title, self._filled(text), " · ".join(keys))
+        keys = f"{onward} · {key('app.previous_step')} back · {key('app.end_lesson')} end"
+        self._coaches[page].say(title, self._filled(text), keys)
 
     def _filled(self, text: str) -> Line:
         line: Line = []

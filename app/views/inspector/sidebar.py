@@ -15,7 +15,7 @@ from ctxvet.workflow.sessions.open_session import Snapshot
 from .outline import Row, section
 
 _BAR_WIDTH = 12
-_COLUMNS = (Column("name"), Column("size", _BAR_WIDTH, shown_from=40), Column("tokens", 7, right=True))
+_COLUMNS = (Column("name"), Column("size", _BAR_WIDTH, shown_from=40), Column("tokens", 6, right=True))
 _FEWEST_LAYERS = 4
 _LAYER_MEANINGS = {
     Layer.SYSTEM: "The agent's own instructions, sent with every call.",

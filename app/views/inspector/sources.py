@@ -67,4 +67,4 @@ def _about(total: SourceTotal) -> list[Line]:
     if sum(layers.values()) != total.tokens:
         return [size, [("It is only a part of its messages, which are listed with their whole size.", "muted")]]
     parts = ", ".join(f"{layer_name(layer)} ~{short(tokens)}" for layer, tokens in layers.items())
-    return [size, [(parts, "muted")]]
+    return [size, [(parts, "muted")]] if len(layers) > 1 else [size]

@@ -61,16 +61,16 @@ def banner_lines(state: InspectorState, key: Callable[[str], str], width: int) -
 
 
 def _verdict_lines(verdict: Verdict, key: Callable[[str], str], width: int) -> list[Line]:
+    """Returns each line with its amount in a column, and with its key."""
     lines = verdict_lines(verdict)
-    room = min(max(width_of(line.text) for line in lines), width - _HINT_WIDTH)
-    return [
-        [
-            *clip(line.text, room),
-            (f"   {key(f'inspector.line_{number}')} ", "bold accent"),
-            (_VERBS[line.action], "muted"),
-        ]
-        for number, line in enumerate(lines, 1)
-    ]
+    amounts = [len(line.text[0][0].rstrip()) for line in lines]
+    texts = [[(" " * (max(amounts) - size), ""), *line.text] for line, size in zip(lines, amounts, strict=True)]
+    room = min(max(map(width_of, texts)), width - _HINT_WIDTH)
+    rows = []
+    for number, (line, text) in enumerate(zip(lines, texts, strict=True), 1):
+        hint = [(f"   {key(f'inspector.line_{number}')} ", "bold accent"), (_VERBS[line.action], "muted")]
+        rows.append(clip(text, room) + hint)
+    return rows
 
 
 def _call_lines(state: InspectorState, number: int) -> list[Line]:

@@ -141,4 +141,6 @@ class MainList(RowPane):
             return start if index is None else index
         if state.filter is not earlier.filter:
             return 0 if state.filter.by_size or state.filter.duplicates else None
+        if self.index == 0 and state.view is not View.MESSAGES:
+            return 0
         return len(rows) - 1 if follows_end and was_at_end and not state.zoomed else None

@@ -12,7 +12,6 @@ from ctxvet.checkpoint.memory import merge, remember
 from .files import file_name, locked, read_json, read_text, write_json, write_whole
 
 _MEMORY_HEADER = "<!-- ctxvet memory, version 1 -->\n"
-_INHERITED = ("memory.md", "pins.json", "drafted.json")
 
 
 class Content(Struct, frozen=True):
@@ -100,11 +99,14 @@ class Notes:
         return new
 
     def inherit(self) -> None:
-        """Make a fork's inherited notes its own, so that the sessions that ctxvet makes from it have them too."""
+        """Makes a fork's notes its own. The sessions that are made from it have them, and none that its parent adds."""
+        if len(self._folders) == 1:
+            return
         with locked(self.folder):
-            for name in _INHERITED:
-                if (path := self._nearest(name)).parent != self.folder:
-                    write_whole(self.folder / name, [path.read_bytes()])
+            write_json(self.folder / "pins.json", _Pins(self.pins()))
+            write_whole(self.folder / "memory.md", [(_MEMORY_HEADER + self.memory()).encode()])
+            if drafted := self.drafted():
+                write_json(self.folder / "drafted.json", _Drafted(drafted))
 
     def pin(self, pins: Mapping[str, str]) -> Content:
         return self.update(lambda notes: replace(notes, pins={**notes.pins, **pins}))

@@ -6,7 +6,8 @@ from typing import NamedTuple
 
 from .evidence import Excerpt
 
-_LONGEST, _MOST_OFFERED = 400, 8
+_LONGEST, _LONG_MESSAGE = 400, 1500  # characters
+_MOST_OFFERED = 8
 
 _OPENING = re.compile(
     r"(?:(?:please|and|but|also|important|remember|rule)\W{1,3}){0,2}"
@@ -62,7 +63,7 @@ def offers(messages: Iterable[Excerpt]) -> list[Excerpt]:
         for message in messages
         if CUE.search(message.text)
         for sentence in sentences(message.text)
-        if _is_statement(sentence.text) and CUE.search(sentence.text) and not _is_rule(sentence)
+        if _is_offered(sentence, message.text)
     }
     return list(found.values())[-_MOST_OFFERED:]
 
@@ -87,6 +88,12 @@ def _is_rule(sentence: Sentence) -> bool:
     opens_like_one = _OPENING.match(text) or (sentence.in_list and _PROHIBITION.match(text))
     is_plain = bool(opens_like_one) and not _PASSING.search(text)
     return _is_statement(text) and (sentence.under_heading or is_plain)
+
+
+def _is_offered(sentence: Sentence, message: str) -> bool:
+    """A long message is mostly a paste, in which a cue counts only where it opens a sentence."""
+    find = CUE.match if len(message) > _LONG_MESSAGE else CUE.search
+    return _is_statement(sentence.text) and bool(find(sentence.text)) and not _is_rule(sentence)
 
 
 def _is_statement(text: str) -> bool:

@@ -79,6 +79,7 @@ def test_a_line_of_its_own_is_not_joined_to_a_rule():
 
 def test_other_cues_make_an_offer_of_the_latest_sentences():
     assert offered("Fix it. The ids must stay. Must they?", "不要改账本。") == ["The ids must stay.", "不要改账本。"]
+    assert offered(buried("The field is always set. Do not rename it.")) == ["Do not rename it."]
     many = [f"Part {number} must stay." for number in range(20)]
     assert offered(*many) == many[-8:]
 

@@ -95,7 +95,7 @@ class DecisionsPane(Outline[AgendaRow]):
             ("Goal", "accent", self._entries("goal", agenda.goal)),
             ("Next", "accent", self._entries("next", agenda.next_steps)),
             ("Rules to keep from now on", "accent", self._rules(checked)),
-            ("Running when last seen", "accent", self._entries("running", agenda.running)),
+            ("In the background", "accent", self._entries("running", agenda.running)),
             ("Not carried to the new session", "warn", list(map(_warning, checked.not_carried))),
             ("Sent again", "accent", self._restored(checked)),
         ]

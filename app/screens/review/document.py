@@ -15,7 +15,7 @@ from .state import ReviewState, ReviewTab
 
 SIDE_BY_SIDE_FROM = 90
 _COPIED = (doc.MESSAGES, doc.RECENT, doc.RESTORED)
-_QUOTED_ROWS = 4  # of a long quotation, while the text is folded
+_QUOTED_ROWS = 4  # of a long quotation, while the text is collapsed
 
 
 class PagerText(NamedTuple):
@@ -26,7 +26,7 @@ class PagerText(NamedTuple):
     draw_row: DrawRow
 
 
-def document(state: ReviewState, width: int, unfold_key: str) -> PagerText:
+def document(state: ReviewState, width: int, expand_key: str) -> PagerText:
     """Slow for a long draft, so it belongs in a worker."""
     checked, text = state.checked, state.checked.review.draft.text
     side_by_side = width >= SIDE_BY_SIDE_FROM if state.side_by_side is None else state.side_by_side
@@ -38,7 +38,7 @@ def document(state: ReviewState, width: int, unfold_key: str) -> PagerText:
         return _of_lines("Against the last checkpoint or summary", lines)
     if state.view is ReviewTab.CHANGES:
         return _of_lines("Your changes to the draft", text_diff(state.earlier[0].text, text, width, side_by_side))
-    lines = list(_text_lines(printable(text), width, "" if state.unfolded else unfold_key))
+    lines = list(_text_lines(printable(text), width, "" if state.expanded else expand_key))
     return _of_lines(f"The checkpoint, {plural(len(text.split()), 'word')}", lines)
 
 
@@ -46,28 +46,28 @@ def _of_lines(title: str, lines: list[Line]) -> PagerText:
     return PagerText(title, len(lines), lambda row, width: lines[row])
 
 
-def _text_lines(text: str, width: int, unfold_key: str) -> Iterator[Line]:
-    """With a key to name, what code merely copied is folded."""
+def _text_lines(text: str, width: int, expand_key: str) -> Iterator[Line]:
+    """With a key to name, what code merely copied is collapsed."""
     for heading, entries in doc.parse(text).items():
         if heading:
             yield [(one_line(heading), "bold accent")]
-        if unfold_key and heading in _COPIED:
-            yield _fold(f"{len(entries):,} copied word for word", unfold_key)
+        if expand_key and heading in _COPIED:
+            yield _handle(f"{len(entries):,} copied word for word", expand_key)
         else:
-            yield from (row for entry in entries for row in _entry_lines(entry, width, unfold_key))
+            yield from (row for entry in entries for row in _entry_lines(entry, width, expand_key))
         if heading or entries:
             yield []
 
 
-def _entry_lines(entry: str, width: int, unfold_key: str) -> Iterator[Line]:
+def _entry_lines(entry: str, width: int, expand_key: str) -> Iterator[Line]:
     opening, fence, quoted = f"\n{entry}".partition("\n```")
     yield from markdown_lines(opening, width)
     if not fence:
         return
     gutter: Line = [("  ▏ " if opening else "▏ ", "faint")]
     rows = _quoted_lines(quoted, width - width_of(gutter))
-    if unfold_key and len(rows) > _QUOTED_ROWS + 1:
-        rows = [*[row for row in rows if row][:_QUOTED_ROWS], _fold(f"{len(rows):,} lines in all", unfold_key)]
+    if expand_key and len(rows) > _QUOTED_ROWS + 1:
+        rows = [*[row for row in rows if row][:_QUOTED_ROWS], _handle(f"{len(rows):,} lines in all", expand_key)]
     yield from (gutter + row for row in rows)
 
 
@@ -79,5 +79,5 @@ def _quoted_lines(block: str, width: int) -> list[Line]:
     return markdown_lines(text, width) if kind.lstrip("`") == "agent" else plain_lines(text, width)
 
 
-def _fold(text: str, unfold_key: str) -> Line:
-    return [(f"▸ {text} · ", "muted"), (unfold_key, "accent"), (" unfolds", "muted")]
+def _handle(text: str, expand_key: str) -> Line:
+    return [(f"▸ {text} · ", "muted"), (expand_key, "accent"), (" expands", "muted")]

@@ -63,7 +63,7 @@ class ReviewScreen(Page):
         bind("review.native", "N", "Let the client's own compaction run this once", "native"),
         bind("review.edit", "e", "Edit the text here", "edit", priority=True),  # before the keys that are typed ahead
         bind("review.undo", "u", "Undo your last change or redraft", "undo"),
-        bind("review.unfold", "z", "Unfold or fold what is copied word for word", "unfold"),
+        bind("review.unfold", "z", "Expand or collapse what is copied word for word", "expand"),
         bind("review.layout", "v", "Diffs side by side, or unified", "layout"),
         bind("review.redraft", "g", "Draft again: by code, from memory or by a model", "redraft"),
         bind("review.keep_more", "left_square_bracket", "Move the cut a round back", "cut", action="move_cut(-1)"),
@@ -158,7 +158,7 @@ class ReviewScreen(Page):
         self._show_document(from_the_top=not before or before.view is not state.view)
         self.keybar.rename("app.back", {"editing": "done", "streaming": "cancel"}.get(mode, "back"))
         self.keybar.rename("list.choose", "source" if mode is ReviewTab.DECISIONS else "")
-        self.keybar.rename("review.unfold", "fold" if state.unfolded else "unfold")
+        self.keybar.rename("review.unfold", "collapse" if state.expanded else "expand")
         self.refresh_bindings()
 
     def _show_title(self) -> None:
@@ -191,7 +191,7 @@ class ReviewScreen(Page):
     def action_unfold(self) -> None:
         assert self.state
         view = self.state.view if self.document.display else ReviewTab.TEXT
-        self._change(unfolded=not self.state.unfolded, view=view)
+        self._change(expanded=not self.state.expanded, view=view)
 
     def action_layout(self) -> None:
         assert self.state

@@ -46,7 +46,7 @@ class ReviewState(Struct, frozen=True):
     draft: Draft  # ahead of `checked` while a change is being checked
     earlier: tuple[Draft, ...] = ()  # oldest first
     view: ReviewTab = ReviewTab.DECISIONS
-    unfolded: bool = False  # the text shows what is merely copied
+    expanded: bool = False  # the text shows what is merely copied
     side_by_side: bool | None = None  # None: as the width suggests
     editing: bool = False
     streaming: bool = False

@@ -164,9 +164,10 @@ class Drafter:
         entries = self.snapshot.entries
         if self.last:
             return self.last
-        if summarizer.summarises:
-            return last_before(entries, checkpoint_cut(entries, self.settings, self.snapshot.thresholds.auto_compact))
-        return last_before(entries, memory_cut(entries, self.settings.memory))
+        cut = checkpoint_cut(entries, self.settings, self.snapshot.thresholds.auto_compact)
+        if not summarizer.summarises:
+            cut = min(cut, memory_cut(entries, self.settings.memory))
+        return last_before(entries, cut)
 
     def local(self, template: str = "") -> Draft:
         return self.finish(registry.LOCAL.sections(self.material, Options()), registry.LOCAL, template)

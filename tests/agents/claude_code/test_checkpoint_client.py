@@ -86,7 +86,7 @@ def test_planted_rules_reach_the_client_after_five_checkpoints(rig, corpus, open
         # The client itself continues each checkpoint, so the next one is drafted from what it wrote.
         sent = sent_on_resuming(rig, copy, f"Round {number}")
         opened = open_path(rig.sessions / Path(copy).name)
-        assert f"step{number}.py` (1 edit" in sent
+        assert f"step{number}.py`\n" in sent
     assert "Noted." not in sent.rpartition("## All User Messages")[2]  # no rule is there by way of a tail
     assert [rule for rules in PLANTED.values() for rule in rules if rule not in sent] == []
 

@@ -34,7 +34,7 @@ def main() -> None:
         if conversation.ledger.total < conversation.thresholds.soft:
             continue
         # Folding old tool calls costs no model call, so it comes first.
-        what, result = "micro-compact", conversation.apply(conversation.fold(keep_rounds=2))
+        what, result = "fold", conversation.apply(conversation.fold(keep_rounds=2))
         if result.after_tokens > conversation.thresholds.soft * 0.7:
             # A real agent asks a model for this summary. `apply` refuses one that loses a rule.
             summary = "\n".join([f"Looking for the rounding bug; read parts 1 to {step}.", *conversation.rules])

@@ -115,7 +115,7 @@ def test_a_message_that_cannot_be_read_is_an_error_and_not_a_gap(message):
 def test_the_example_runs(capsys):
     runpy.run_path(str(ROOT / "examples" / "agent_loop.py"), run_name="__main__")
     printed = capsys.readouterr().out
-    assert "micro-compact" in printed
+    assert "fold" in printed
     assert "checkpoint" in printed
 
 

@@ -154,7 +154,7 @@ def allow(session: str) -> None:
     from ctxvet.workflow.holds import allow_native
     from ctxvet.workflow.sessions.lookup import open_session
 
-    allow_native(open_session(Workspace.load(), session))
+    allow_native(open_session(Workspace.load(), session, to_change=True))
     say("The client may compact this session by itself, once.")
 
 

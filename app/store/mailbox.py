@@ -17,7 +17,7 @@ from ctxvet.ledger.thresholds import Thresholds, thresholds_of
 from ctxvet.session.reference import SessionRef
 from ctxvet.settings import WindowSettings
 
-from .files import file_name, make_folder, read_json, write_json
+from .files import file_name, read_json, write_json
 from .places import same_path
 
 # A shim reports every 2 s. The margin is for a loaded machine.
@@ -157,11 +157,6 @@ class Mailbox:
 
     def release(self) -> None:
         self.file("hold").unlink(missing_ok=True)
-
-    def mark_reviewed(self) -> None:
-        """The app calls this every few seconds while it has the session's review open."""
-        make_folder(self._stem.parent)
-        self.file("review").touch()
 
     def is_reviewed(self) -> bool:
         return _is_fresh(self.file("review"))

@@ -3,6 +3,7 @@
 Approval uses this module, and the client's side (`workflow/gate/`) uses approval.
 """
 
+import time
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
@@ -29,15 +30,15 @@ if TYPE_CHECKING:
     from ctxvet.transcripts.transcript import Part
 
 CLIENT_SUMMARIZER = "client"  # of the fallback, where the client writes and installs the summary
+_WRITING_SECONDS = 1
 CLEARED = "the conversation was ended by /clear"
 
 
 class _Expected(Struct, frozen=True):
-    """Checksums of a context that was handed over. Once they are compared, the file stays only for a mismatch."""
+    """Checksums of a context that was handed over. The file goes once the session is found to match them."""
 
     lines: set[int] = set()
     gone: set[int] = set()
-    mismatch: str = ""
     version: Literal[1] = 1
 
 
@@ -49,6 +50,13 @@ def pending_request(opened: OpenSession) -> Hold | None:
     """The session's hold, unless the person has put it off."""
     hold = mailbox_of(opened).held()
     return hold if hold and hold.state is not HoldState.DEFERRED else None
+
+
+def mark_reviewed(opened: OpenSession) -> None:
+    """Stops the gate's clock for some seconds. The app calls this while it has the session's review open."""
+    mailbox = mailbox_of(opened)
+    if mailbox.presence():
+        mailbox.file("review").touch()
 
 
 def is_gated(opened: OpenSession) -> bool:
@@ -146,15 +154,15 @@ def gate_status(workspace: Workspace, event: Event) -> str:
     if landing.end == landing.start:
         return "refused: the client went on without it"
     path = _expected_file(workspace, event)
-    expected = read_json(path, _Expected)
-    if expected and not expected.mismatch:
-        held = OpenSession(workspace, open_transcript(Path(event.target)).until(landing.end))
-        expected = _Expected(mismatch=_mismatch(expected, held))
-        if expected.mismatch:
-            write_json(path, expected)
-        else:
-            path.unlink(missing_ok=True)
-    return f"differs: {expected.mismatch}" if expected and expected.mismatch else "delivered"
+    if not (expected := read_json(path, _Expected)):
+        return "delivered"
+    transcript = open_transcript(Path(event.target))
+    if not (mismatch := _mismatch(expected, OpenSession(workspace, transcript.until(landing.end)))):
+        path.unlink(missing_ok=True)
+        return "delivered"
+    status = transcript.ref.location.stat()
+    is_being_written = status.st_size <= landing.end + 1 and time.time() - status.st_mtime < _WRITING_SECONDS
+    return "waiting" if is_being_written else f"differs: {mismatch}"
 
 
 def expect(opened: OpenSession, event: Event, after: "Sequence[Part]") -> None:

@@ -1,10 +1,11 @@
 """Applies an approved plan to the conversation as the client holds it at this moment."""
 
+import time
 from collections.abc import Callable
 
 from msgspec.structs import replace
 
-from ctxvet.agents.gate import Answer, Change, Gate, Question
+from ctxvet.agents.gate import Answer, Attendance, Change, Gate, Question
 from ctxvet.compaction.apply import apply
 from ctxvet.compaction.cut import StaleCutError
 from ctxvet.errors import CtxvetError, describe
@@ -21,6 +22,7 @@ from ctxvet.workflow.workspace import Workspace
 
 from . import wording
 
+_LANDING_SECONDS = 3
 _GO_ON = "The context was full, and has now been compacted. Go on with the task from where it stopped."
 
 
@@ -53,15 +55,19 @@ def turn_down(workspace: Workspace, order: Order | None, reason: str) -> Answer:
 def after_landing(opened: OpenSession, mailbox: Mailbox) -> Answer:
     """Says what landed. The notes change only now, when the session shows what was approved."""
     workspace = opened.workspace
+    event, status = workspace.events.get(mailbox.memo().handed_over), "waiting"
+    deadline = time.monotonic() + _LANDING_SECONDS
+    while event and (status := holds.gate_status(workspace, event)) == "waiting" and time.monotonic() < deadline:
+        time.sleep(0.05)
     opened.refresh()
     move_pins(opened)
     record_landings(workspace, opened.snapshot.session.lineage)
-    event = workspace.events.get(mailbox.memo().handed_over)
     if not event:  # the client's own summary, which the person allowed
         return Answer("say")
     mailbox.remember(handed_over="")
-    status = holds.gate_status(workspace, event)
-    if status.startswith(("delivered", "waiting")):
+    if status == "waiting":
+        return Answer("say", "The new context was handed over; `ctxvet log` will say whether it landed.")
+    if status == "delivered":
         return Answer("say", wording.landed(event, opened.agent.name))
     warning = f"What you approved is not what {opened.agent.name} now holds ({status}). See `ctxvet gate status`."
     return Answer("say", warning, notice=warning, status="what landed is not what you approved · ctxvet log")
@@ -105,6 +111,8 @@ def _replace(opened: OpenSession, stored: OpenSession, gate: Gate, question: Que
     workspace.events.record(replace(event, target_end=event.source_end))
     prompt = _GO_ON if question.fetched and _stopped_at_the_limit(snapshot) else ""
     text = wording.landed(event, opened.agent.name)
+    if event.unreviewed and question.attendance is Attendance.HEADLESS:
+        holds.mailbox_of(stored).put_notice(text)  # nobody would see it now
     return Answer("replace", text, context=context, prompt=prompt, status="")
 
 

@@ -84,7 +84,7 @@ def test_it_finishes_after_one_enter(start, rig, cli, cli_json):
     (rig.cfg / "settings.json").write_text(json.dumps({"hooks": {"Notification": [{"hooks": [notify]}]}}))
     client = start()
     end = begin(client, cli)
-    before, after = client.see(r"❯ 1\. Deep micro-compact: ([\d.]+)k → ~([\d.]+)k").groups()
+    before, after = client.see(r"❯ 1\. Fold: ([\d.]+)k → ~([\d.]+)k").groups()
     assert "left to answer" not in client.screen
     wait_until(
         lambda: (rig.root / "notified").exists() and "approve a compaction" in (rig.root / "notified").read_text()
@@ -216,7 +216,7 @@ def test_not_now_asks_again_and_a_late_approval_restarts_a_task_at_the_hard_limi
     assert holds.mailbox_of(client.opened).held().state is HoldState.DEFERRED
 
     client.type("/ctxvet")
-    client.choose("Deep micro-compact")
+    client.choose("Fold")
     assert "alpha_399" not in client.finish(end)
     assert "put off at" not in client.screen and not requests(rig, "summary")
     assert client.typed() == ["study alpha", "more on alpha", "Go on."]

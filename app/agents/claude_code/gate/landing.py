@@ -18,6 +18,12 @@ from .messages import record_of
 _FLUSH_SECONDS = 3
 
 
+class _Reply(Struct):
+    """The part of a message that says who wrote it."""
+
+    model: str | None = None
+
+
 class _Row(Struct, rename="camel"):
     """The fields of a record that say where it came from."""
 
@@ -27,10 +33,13 @@ class _Row(Struct, rename="camel"):
     copy_of: str | None = None
     row_source: str | None = None
     is_compact_summary: bool | None = False
+    is_api_error_message: bool | None = False
+    message: _Reply | None = None
 
     @property
     def handed_over(self) -> bool:
-        return bool(self.copy_of) or self.row_source == "hook"
+        is_rebuilt_reply = self.message == _Reply("<synthetic>") and not self.is_api_error_message
+        return bool(self.copy_of) or self.row_source == "hook" or is_rebuilt_reply
 
 
 _decode = msgspec.json.Decoder(_Row).decode

@@ -16,6 +16,7 @@ from ctxvet.session.reference import SessionRef
 from ctxvet.transcripts.lines import LineFile
 
 _MODES_THAT_ASK = ("default", "manual", "acceptEdits", "plan")
+_PERIODS = {"five_hour": "5h", "seven_day": "week"}
 _MODE_KEY = b'"permissionMode":'
 _HOOK_OUTPUT_LIMIT = 10_000  # past it, the client shows the model only a preview
 
@@ -83,6 +84,12 @@ class _Folders(Struct, frozen=True):
     project_dir: str = ""
 
 
+class _Period(Struct, frozen=True):
+    """One of a subscription's limits."""
+
+    used_percentage: float | None = None
+
+
 class _StatusInput(Struct, frozen=True):
     """What the client gives its status line command."""
 
@@ -91,6 +98,7 @@ class _StatusInput(Struct, frozen=True):
     model: _Model = _Model()
     workspace: _Folders = _Folders()
     context_window: _Window = _Window()
+    rate_limits: dict[str, _Period | None] | None = None
 
 
 def plugin_question(sent: bytes) -> Question:
@@ -138,6 +146,11 @@ def status_reading(agent: str, sent: bytes) -> Reading:
         project=Path(given.workspace.project_dir) if given.workspace.project_dir else None,
         window=window.context_window_size or 0,
         percent=window.used_percentage,
+        plan_use={
+            _PERIODS[name]: period.used_percentage
+            for name, period in (given.rate_limits or {}).items()
+            if name in _PERIODS and period and period.used_percentage is not None
+        },
     )
 
 

@@ -3,19 +3,21 @@ import { askOnce, client, complain, converse, current, passOnTyped, rowsOf, say 
 import { disarm, mayHaveMisled, startOver } from "./early.js";
 import { orderStamp, remove } from "./mailbox.js";
 
+const ENDING_MS = 3000;
+
 let fetching = false; // a /compact of ours is queued or running
 let tried; // the last order that we ran /compact for
-let answered = false; // the compaction that is ending went through us
+let oursUntil = 0; // a compaction that ends before this time went through us
 let hooksOnly = false; // the client's compaction is to stop once the person's own hooks have run
 let handedOver; // a new context that the transcript does not show yet
 let abandoned; // a session whose compaction broke off: an interrupted hook can no longer tidy up
 
 export async function decide($, e, next) {
   if (e.agentId) return mayHaveMisled() ? { skip: "the lowered trigger is for the main conversation" } : next(e);
-  if (e.trigger === "precompute") return { skip: "ctxvet asks when the compaction is due" };
-  const wasArmed = await disarm($);
   const session = await current($);
   if (!session.transcript) return next(e);
+  if (e.trigger === "precompute") return { skip: "ctxvet asks when the compaction is due" };
+  const wasArmed = await disarm($);
   const trigger = e.trigger === "auto" ? "auto" : "manual";
   const fetched = wasArmed || (fetching && trigger === "manual");
   const question = { event: "compact", trigger, focus: e.instructions ?? "", fetched, conversation: rowsOf(e.messages) };
@@ -24,7 +26,7 @@ export async function decide($, e, next) {
     native = await next({ ...e, instructions }).catch(() => undefined);
     return native?.messages?.[0].text ?? "";
   };
-  abandoned = undefined;
+  [abandoned, oursUntil] = [undefined, Infinity];
   const answer = await converse($, session, question, next.signal, summarize).catch((error) => {
     abandoned = session;
     if (next.signal.aborted) return { action: "skip" };
@@ -32,10 +34,9 @@ export async function decide($, e, next) {
     complain($, error, fetched ? "The context is unchanged." : "The client compacts by itself.");
     return { action: fetched ? "skip" : "native", context: [] };
   });
-  const result = await carryOut($, e, next, answer, native?.messages && native);
-  answered = Boolean(result.messages);
-  if (answered) startOver($, true);
-  if (answered && !abandoned && answer.action !== "skip") {
+  const result = await carryOut($, e, next, answer, native?.messages && native).finally(() => (oursUntil = Date.now() + ENDING_MS));
+  if (result.messages) startOver($, true);
+  if (result.messages && !abandoned && answer.action !== "skip") {
     const size = (await $.fs.stat(session.transcript).catch(() => undefined))?.size;
     handedOver = size && { session, size, prompt: answer.prompt };
   }
@@ -74,11 +75,10 @@ export async function afterTheirHooks($, e, next) {
 // /rewind's own summary raises no `session.compact`.
 export async function afterCompaction($, e, next) {
   if (e.agent_id) return next(e);
-  if (!answered && client.tools.length) {
+  if (Date.now() > oursUntil && client.tools.length) {
     startOver($, true);
     await restoreNotes($).catch((error) => complain($, error, "Pins and rules were not put back."));
   }
-  answered = false;
   return next(e);
 }
 

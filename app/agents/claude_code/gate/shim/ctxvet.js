@@ -7,6 +7,7 @@ import { COMMAND } from "./where.js";
 let standby;
 
 export const client = {
+  isTooOld: false,
   interactive: false,
   tools: [], // none where ctxvet is gone or broken
   started: Promise.resolve(), // ctxvet has been told of this session
@@ -16,7 +17,9 @@ export const client = {
   typed: [], // what the person typed into a dialog, until the agent has it
 };
 
+// In a client that is too old no session has a transcript, so the plugin leaves everything to the hooks.
 export async function current($) {
+  if (client.isTooOld) return {};
   return { id: await $.session.id(), transcript: (await $.session.info()).transcriptPath };
 }
 

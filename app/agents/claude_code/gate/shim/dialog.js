@@ -91,5 +91,5 @@ export function drawMessage($, e, next) {
   const text = e.props.text.replace(UNLISTED, "");
   if (!mark || e.props.isExpanded) return next({ ...e, props: { ...e.props, text } });
   const { Box, Text } = $.ui.resolve(e);
-  return mark[1] === "kept" ? h(Box, {}) : h(Text, { dimColor: true }, `  ctxvet ${mark[1]} (ctrl+o to read)`);
+  return ["kept", "fold"].includes(mark[1]) ? h(Box, {}) : h(Text, { dimColor: true }, `  ctxvet ${mark[1]} (ctrl+o to read)`);
 }

@@ -7,6 +7,7 @@ import { gauge, isNearTrigger, remove, report } from "./mailbox.js";
 
 const POLL_MS = 250;
 const REPORT_MS = 2000;
+const OLDEST = "2.1.339";
 const MENU = { name: "ctxvet", description: "Show how full the context is, and make room", argumentHint: "[focus]" };
 
 let reported = { id: "", at: 0 };
@@ -49,9 +50,22 @@ async function tick($, mayFetch) {
   }
 }
 
+async function isTooOld($) {
+  try {
+    return (await $.session.version()).version.localeCompare(OLDEST, "en", { numeric: true }) < 0;
+  } catch {
+    return true;
+  }
+}
+
 async function onStart($, e, next) {
   const result = await next(e);
   client.interactive = e.isInteractive;
+  client.isTooOld = await isTooOld($);
+  if (client.isTooOld) {
+    say($, `the plugin needs Claude Code ${OLDEST}. Until then a hook holds each compaction; see \`ctxvet gate status\`.`);
+    return result;
+  }
   // Where ctxvet is gone or broken, that is said when it matters: at a compaction.
   await start($, await current($)).catch(() => {});
   if (!client.tools.length) return result;
@@ -66,6 +80,7 @@ async function onStart($, e, next) {
 }
 
 async function onEnd($, e, next) {
+  if (client.isTooOld) return next(e);
   const session = await current($);
   const gone = [cleared?.id, e.reason === "clear" ? undefined : e.sessionId];
   const ended = await next(e);

@@ -15,6 +15,7 @@ MAX_QUERY = 1000
 _TERM = re.compile(r'"([^"]+)"(?!\S)|(\S+)')
 _WORD_CHARACTER = "[a-z0-9_]"  # Chinese has no spaces, so any of its characters may end a word
 _MOST_COUNTED = 5
+_STRETCH = 500_000  # characters that are compared at a time, so that a huge text is never copied whole
 _LINES_SHOWN, _LINES_WEIGHED, _LINE_WIDTH = 3, 200, 240
 # Letters and signs that people type in place of one another, after lower case and composition.
 _ALIKE = {"i\u0307": "i", "ς": "σ", "’": "'", "‘": "'", "ʼ": "'", "“": '"', "”": '"'}
@@ -82,17 +83,29 @@ class Query:
         return sorted(dict.fromkeys(runs), key=lambda run: -len(run.encode()))
 
     def match(self, text: str) -> Match | None:
+        if len(text) > 2 * _STRETCH:
+            text = "\n".join(dict.fromkeys(text[stretch] for stretch in self.stretches(text)))
         lowered = comparable(text)
         if not all(pattern.search(lowered) for pattern in self._patterns):
             return None
         count = len(list(islice(self._phrase.finditer(lowered), _MOST_COUNTED)))
         return Match(self._closeness(lowered, count), self._as_typed in text, count)
 
-    def first_place(self, text: str) -> int:
-        """Returns about where the words first stand in a row, or else where the first of them does."""
-        lowered = comparable(text)
-        found = self._phrase.search(lowered) or self._patterns[0].search(lowered)
-        return found.start() if found else 0
+    def stretches(self, text: str) -> list[slice]:
+        """Returns the parts of a huge text that decide its match, the best first. Any other text is one part."""
+        if len(text) <= 2 * _STRETCH:
+            return [slice(0, len(text))]
+        patterns = [self._whole, self._phrase, *self._patterns]
+        first: dict[int, slice] = {}
+        for start in range(0, len(text), _STRETCH):
+            stretch = slice(start, start + _STRETCH + 4 * MAX_QUERY)
+            lowered = comparable(text[stretch])
+            if any(pattern.search(lowered) for pattern in self._patterns):
+                found = (rank for rank, pattern in enumerate(patterns) if pattern.search(lowered))
+                first = dict.fromkeys(found, stretch) | first
+            if 0 in first:
+                break
+        return [first[rank] for rank in sorted(first)]
 
     def lines(self, text: str) -> list[MatchingLine]:
         """Returns the few lines that show the match best, in their order."""

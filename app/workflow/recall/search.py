@@ -22,7 +22,7 @@ DEFAULT_LIMIT = 10
 _ITEMS_ALWAYS_READ = 400
 _OUTPUTS_LOCATED = 10  # with more, reading every item is quicker than finding each preview
 _KIND_WEIGHT = {Kind.TOOL_RESULT: 0.1, Kind.ASSISTANT: 0.1, Kind.TOOL_USE: 0.05}
-_AROUND_MATCH, _LONGEST_SECRET = 500_000, 25_000  # characters
+_LONGEST_SECRET = 25_000  # characters
 _PERSON_WEIGHT, _GONE_WEIGHT = 0.2, 0.25
 
 
@@ -157,22 +157,20 @@ def _hit(record: SessionRecord, query: Query, found: Found, score: float) -> Hit
 
 
 def _masked_lines(workspace: Workspace, query: Query, text: str) -> list[MatchingLine]:
-    """The text is masked before it is cut to lines. Of a huge one, that is a wide stretch around the first match."""
-    start, stop = 0, len(text)
-    if stop > 4 * _AROUND_MATCH:
-        place = query.first_place(text)
-        start, stop = max(place - _AROUND_MATCH, 0), place + _AROUND_MATCH
+    """The text is masked before it is cut to lines. Of a huge one, that is a wide stretch around the match."""
+    stretch = next(iter(query.stretches(text)), slice(0, 0))
+    start, stop = max(stretch.start - 2 * _LONGEST_SECRET, 0), stretch.stop + 2 * _LONGEST_SECRET
     masked = workspace.mask(text[start:stop]).text
     # A secret that the stretch cuts in two is not known for one, so its ends are left out.
-    margin = _LONGEST_SECRET if start else 0
-    skipped = text.count("\n", 0, start) + masked.count("\n", 0, margin)
-    masked = masked[margin : -_LONGEST_SECRET if stop < len(text) else None]
-    lines = query.lines(masked) or Query(f'"{MASK}"').lines(masked)
+    first = _LONGEST_SECRET if start else 0
+    last = -_LONGEST_SECRET if stop < len(text) else None
+    skipped = text.count("\n", 0, start) + masked.count("\n", 0, first)
+    lines = query.lines(masked[first:last]) or Query(f'"{MASK}"').lines(masked[first:last])
     return [MatchingLine(line.number + skipped, line.text) for line in lines]
 
 
 def _masked_title(workspace: Workspace, found: Found) -> str:
     """A title was cut from its call, perhaps through a secret. So where the call holds one, it is cut anew."""
-    arguments = Found(found.context, found.tool_call or found.item).text()[:_AROUND_MATCH]
+    arguments = Found(found.context, found.tool_call or found.item).text()[: 2 * _LONGEST_SECRET]
     masked = workspace.mask(arguments).text
     return found.item.title if masked == arguments else one_line(masked)

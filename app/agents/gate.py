@@ -99,6 +99,7 @@ class Question(Struct, frozen=True, kw_only=True):
     can_ask: bool = True
     can_summarize: bool = True  # if not, a checkpoint is drafted without a model
     can_substitute: bool = True  # if not, an approval writes a new session, and the answer is "switch"
+    reports: bool = True  # whether a shim that can substitute writes its presence; if not, the command does
     can_stop: bool = True  # whether "switch" ends the running turn; if not, the wait goes on after an approval
     can_defer: bool = True  # whether the task goes on after "skip"; if not, the next compaction is held again
     can_offer: bool = True  # if not, an offer comes as the status

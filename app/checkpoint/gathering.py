@@ -69,6 +69,8 @@ class _Gatherer:
             self._result(call, item)
         elif item.topic is Topic.PLAN and item.kind is Kind.ASSISTANT:
             self.proposal = item
+        elif item.topic is Topic.PLAN and self.read(item).details.content:  # the client repeats it on approval
+            self._adopt_plan(item)
         elif item.topic is Topic.PLAN and self.proposal:
             self._adopt_plan(self.proposal)
         if item.tool.handle and item.kind is not Kind.TOOL_USE:

@@ -54,7 +54,8 @@ class Folding:
         self._is_explained = any(item.topic is Topic.FOLD for item in items)
         self._pins = plan.lacking_pins
         self.gone = set(self._foldable(items))
-        if plan.provider.alternates:
+        self._in_place = plan.provider.alternates or plan.provider.edits_only
+        if self._in_place:
             self._keep_every_message(entries)
         else:
             self.notes = {run.place: self._note(run) for run in self._runs(entries)}
@@ -95,7 +96,7 @@ class Folding:
         """A notice of the client's does so only where the order of roles must stay."""
         if item.kind in (Kind.THINKING, Kind.UNEXPLAINED):
             return False
-        return bool(item.reply) or item.author is not Author.CLIENT or self._plan.provider.alternates
+        return bool(item.reply) or item.author is not Author.CLIENT or self._in_place
 
     def _keep_every_message(self, entries: Sequence[Entry]) -> None:
         """Leaves the order of roles as it is: a notice shrinks in place, and the first reply of a run keeps a call."""

@@ -98,6 +98,8 @@ class Provider(Struct, frozen=True):
     binds_thinking: bool = True
     # Some chat templates demand that the user and the agent speak in turn, tool calls and results aside.
     alternates: bool = False
+    # The client can edit a message and omit one, but not put a new one between two others.
+    edits_only: bool = False
 
 
 class Session(Struct, frozen=True, kw_only=True):

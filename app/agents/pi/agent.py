@@ -1,11 +1,13 @@
 """pi behind the `Agent` interface."""
 
 from collections.abc import Callable, Iterable
+from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from ctxvet.agents.agent import Agent, Destination, Discovered, Sample, Written
-from ctxvet.ledger.thresholds import Thresholds
+from ctxvet.ledger import thresholds
+from ctxvet.ledger.models import api_window
 from ctxvet.session.context import Session
 from ctxvet.session.reference import SessionRef
 from ctxvet.settings import PolicySettings, WindowSettings
@@ -15,26 +17,26 @@ from ctxvet.transcripts.lines import LineFile
 from ctxvet.transcripts.transcript import Rewrite, Transcript
 
 from . import discovery
+from .entries import Entry, between
+from .settings import model_settings
+from .transcript import PiTranscript
+from .writer import session_lines
 
 if TYPE_CHECKING:
     from ctxvet.agents.gate import Gate
 
-    from .limits import Limits
-    from .transcript import PiTranscript
-
 _HEADER_BYTES = 2**16
-_KEPT_TOKENS = 20_000  # after a summary, unless the settings say otherwise
 
 
 class Pi(Agent):
-    """pi, under its present and its former package name. Its reader is imported only for a session of its own."""
+    """pi, under its present and its former package name."""
 
     key = "pi"
     name = "pi"
 
     def __init__(self, root: Path | None = None) -> None:
         super().__init__(root)
-        self._limits: dict[tuple[Path | None, str], Limits] = {}
+        self._model_settings = cache(model_settings)
 
     def default_folder(self) -> Path:
         return folder_in_variable("PI_CODING_AGENT_DIR") or Path.home() / ".pi" / "agent"
@@ -48,8 +50,6 @@ class Pi(Agent):
         return None
 
     def open(self, ref: SessionRef, model: str = "") -> Transcript:
-        from .transcript import PiTranscript
-
         return PiTranscript(ref.location, model)
 
     def discover(self, project: Path) -> Iterable[Discovered]:
@@ -58,16 +58,19 @@ class Pi(Agent):
     def owns(self, ref: SessionRef) -> bool:
         return discovery.is_in_store(ref.location, self.folder)
 
-    def limits(self, session: Session, settings: WindowSettings, project: Path | None) -> Thresholds:
-        from .limits import thresholds
-
-        return thresholds(session, settings, self._limits_of(project, session.requested_model))
+    def limits(self, session: Session, settings: WindowSettings, project: Path | None) -> thresholds.Thresholds:
+        own = self._model_settings(self.folder, project, session.requested_model)
+        by_model = api_window(session.model)
+        guess = (by_model, thresholds.FROM_MODEL) if by_model else thresholds.assumed_window(settings)
+        candidates = [*own.windows, *thresholds.recorded_windows(session), guess]
+        window, source = thresholds.first_window_that_fits(session, settings, candidates)
+        trigger = min(max(window - own.reserve + 1, 1), window)
+        return thresholds.thresholds_of(
+            window, source, settings, trigger=trigger, blocking=window, automatic=own.automatic
+        )
 
     def native_policy(self, session: Session | None) -> PolicySettings:
-        from .config import count, read_settings, under
-
-        kept = count(under(read_settings(self.folder, None), "compaction", "keepRecentTokens"))
-        return PolicySettings(tail=kept or _KEPT_TOKENS)
+        return PolicySettings(tail=model_settings(self.folder, None, "").kept or "none")
 
     def gate(self, data: Path, config: Path) -> "Gate":
         from .gate import PiGate
@@ -76,8 +79,6 @@ class Pi(Agent):
 
     def forked_from(self, session: SessionRef, among: Callable[[str], bool]) -> SessionRef | None:
         """The header names a path, which is believed only inside the person's own store."""
-        from .entries import Entry, between
-
         header = next(between(Entry, LineFile(session.location), 0, _HEADER_BYTES), None)
         named = header and (header.parent_session or header.branched_from)
         if not (named and named.isprintable()):
@@ -89,8 +90,6 @@ class Pi(Agent):
         return parent if parent.location.is_file() else SessionRef(self.key, gone)
 
     def write(self, source: Transcript, rewrite: Rewrite, destination: Destination) -> Written:
-        from .writer import session_lines
-
         if destination.beside and not destination.chosen:
             path = destination.beside.location.resolve().with_name(discovery.new_name(rewrite.session_id))
         else:
@@ -103,17 +102,8 @@ class Pi(Agent):
         """By its path, pi opens a session from any folder."""
         return ["pi", "--session", str(target.location.absolute())]
 
-    def _limits_of(self, project: Path | None, model: str) -> "Limits":
-        from .limits import read_limits
 
-        if (project, model) not in self._limits:
-            self._limits[project, model] = read_limits(self.folder, project, model)
-        return self._limits[project, model]
-
-
-def _session(source: Transcript) -> "PiTranscript":
-    from .transcript import PiTranscript
-
+def _session(source: Transcript) -> PiTranscript:
     assert isinstance(source, PiTranscript)
     if not source.end:
         source.read()

@@ -1,17 +1,21 @@
 """What an entry adds to the request."""
 
 import re
+from collections.abc import Iterator
 from typing import Any
+
+from msgspec.structs import replace
 
 from ctxvet.session.items import Author, ItemPart, Kind, Layer, Media, Topic
 from ctxvet.session.marks import heading, inserted_as, is_placeholder
 from ctxvet.session.tools import Outcome, Role, ToolFacts
 from ctxvet.text import one_line
+from ctxvet.transcripts.fields import Fields, at, string, table
 from ctxvet.transcripts.media import pixel_size
 from ctxvet.transcripts.pieces import Piece, expanded_command
 from ctxvet.transcripts.toolset import Toolset, definitions_piece, part
 
-from .entries import Entry, Fields, Message
+from .entries import Entry, Message
 
 PARAGRAPH = "\n\n"
 _TOOLS = Toolset(
@@ -42,11 +46,18 @@ _SKILL = re.compile(r'<skill name="([^"\n]+)" location="')
 _MEMORY_FILE = re.compile(r'<project_instructions path="([^"\n]*)">')
 _LISTED_SKILL = re.compile(r"<skill>\s*<name>([^<\n]*)")
 _EXIT_CODE = re.compile(r"Command exited with code (-?\d{1,10})\s*\Z")
-_STOPPED = re.compile(r"(?m)^Command (?:aborted|timed out)\b.*\s*\Z")
+_ENDINGS = {
+    Outcome.STOPPED: re.compile(r"(?m)^Command timed out\b.*\s*\Z"),
+    Outcome.INTERRUPTED: re.compile(r"(?m)^Command aborted\b.*\s*\Z"),
+}
 _NEVER_RAN = re.compile(
     r"Operation aborted|Validation failed for tool|Skipped due to"
     r"|Tool (?:\S+ not found|execution was blocked|call \S+ was not executed)"
 )
+# pi has no tool of its own for asking the person. These are the names and the fields that extensions give theirs.
+_QUESTION = re.compile(r"(?i)^(?:ask|interview|question(?:s|naire)?)$|ask_?user|user_?(?:input|question)")
+_ANSWERS = ("answer", "answers", "response", "responses")
+_NO_ANSWER = ("id", "kind", "type", "header", "prompt", "question", "options", "description")
 _ENDING = 600  # characters
 
 
@@ -84,18 +95,20 @@ def call_id(stored: str) -> str:
 
 
 def text_of(content: Any) -> str:
-    return "\n".join(_string(block, "text") for block in blocks_of(content) if block.get("type") == "text")
+    return "\n".join(string(block, "text") for block in blocks_of(content) if block.get("type") == "text")
 
 
 def _block(message: Message, index: int, block: Fields) -> Piece | None:
     match block.get("type"):
-        case "text" if text := _string(block, "text"):
+        case "text" if text := string(block, "text"):
             piece = _text(message, text)
-        case "thinking" if block.get("thinkingSignature") or _string(block, "thinking").strip():
-            text = _string(block, "thinking")
+        case "thinking" if block.get("thinkingSignature") or string(block, "thinking").strip():
+            text = string(block, "thinking")
             piece = Piece(Kind.THINKING, "thinking", text, text or "(hidden)", opaque=True)
         case "toolCall":
-            piece = _TOOLS.call(_string(block, "name"), call_id(_string(block, "id")), block.get("arguments", {}))
+            piece = _TOOLS.call(string(block, "name"), call_id(string(block, "id")), block.get("arguments", {}))
+            if _QUESTION.search(piece.label):
+                piece.tool = replace(piece.tool, role=Role.QUESTION)
         case "image":
             media = _media(block)
             size = pixel_size(media.base64)
@@ -159,15 +172,39 @@ def _result(message: Message) -> Piece:
     piece.media, piece.layer = media, Layer.IMAGES if media and len(text) < 500 else None
     if message.is_error:
         piece.tool = _failure(text)
+    elif _QUESTION.search(piece.label) and not is_placeholder(text, Kind.TOOL_RESULT):
+        piece.words = _answers(table(message.details), text)
     return piece
+
+
+def _answers(details: Fields, text: str) -> str:
+    """Returns what the person chose or typed. Where the tool does not say which part that is, all of it counts."""
+    given = [details[key] for key in _ANSWERS if key in details]
+    if at(details, "cancelled") and not any(given):
+        return ""
+    said = [answer for answer in _strings_in(given) if answer in text]
+    if given and (said or not any(given)):
+        return "\n".join(dict.fromkeys(said))
+    return text
+
+
+def _strings_in(value: Any) -> Iterator[str]:
+    if isinstance(value, dict):
+        value = [inner for key, inner in value.items() if key not in _NO_ANSWER]
+    if isinstance(value, list):
+        for inner in value:
+            yield from _strings_in(inner)
+    elif isinstance(value, str) and value.strip():
+        yield value.strip()
 
 
 def _failure(text: str) -> ToolFacts:
     ending = text[-_ENDING:]
     if code := _EXIT_CODE.search(ending):
         return ToolFacts(outcome=Outcome.FAILED, exit_code=int(code[1]))
-    if _STOPPED.search(ending):
-        return ToolFacts(outcome=Outcome.STOPPED)
+    for outcome, wording in _ENDINGS.items():
+        if wording.search(ending):
+            return ToolFacts(outcome=outcome)
     return ToolFacts(outcome=Outcome.REFUSED if _NEVER_RAN.match(text) else Outcome.FAILED)
 
 
@@ -207,9 +244,4 @@ def _section_parts(name: str, text: str) -> list[ItemPart]:
 
 
 def _media(block: Fields) -> Media:
-    return Media(_string(block, "mimeType"), _string(block, "data"))
-
-
-def _string(block: Fields, key: str) -> str:
-    value = block.get(key)
-    return value if isinstance(value, str) else ""
+    return Media(string(block, "mimeType"), string(block, "data"))

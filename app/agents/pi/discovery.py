@@ -10,7 +10,7 @@ from ctxvet.agents.agent import Discovered, entries_in, transcripts_in
 from ctxvet.session.reference import SessionRef
 from ctxvet.store.places import same_path
 
-from .config import read_settings
+from .settings import settings_in
 
 
 def sessions(agent: str, home: Path, project: Path) -> Iterator[Discovered]:
@@ -44,7 +44,7 @@ def is_in_store(path: Path, home: Path) -> bool:
 
 def _chosen_folder(home: Path, project: Path | None) -> Path | None:
     """Without a project, only a folder that the person chose for all of them: a repository may bring its own."""
-    chosen = os.environ.get("PI_CODING_AGENT_SESSION_DIR") or read_settings(home, project).get("sessionDir")
+    chosen = os.environ.get("PI_CODING_AGENT_SESSION_DIR") or settings_in(home, project).get("sessionDir")
     if not (chosen and isinstance(chosen, str) and chosen.isprintable()):
         return None
     folder = Path(os.path.expanduser(chosen))  # noqa: PTH111 (Path raises for an unknown user)

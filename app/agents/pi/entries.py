@@ -1,21 +1,24 @@
 """The lines of a pi session, and those that ctxvet adds to one."""
 
+import re
 from collections.abc import Iterator
 from typing import Any, Literal, TypeVar
 
 import msgspec
 from msgspec import Struct, field
+from msgspec.structs import replace
 
 from ctxvet.session.context import Call, Count, Origin
+from ctxvet.transcripts.fields import Fields, at, string, tables
 from ctxvet.transcripts.lines import LineFile, check_depth, decode_line
 
-Fields = dict[str, Any]
 Noted = TypeVar("Noted")
 
 # Each is a `customType`. pi sends only the last to the model.
 ORIGIN = "ctxvet.origin"  # the root of a written session, which every fork of it copies
 APPROVAL = "ctxvet.approval"  # opens the entries that carry out an approval
 INSERTED = "ctxvet"
+_CLAUDE = re.compile("claude|anthropic|opus|sonnet|haiku", re.IGNORECASE)
 
 
 class Approval(Struct, frozen=True):
@@ -43,12 +46,17 @@ class Usage(Struct, rename="camel", gc=False):
     cache_read: Count | None = 0
     cache_write: Count | None = 0
     cache_write_1h: Count | None = field(default=0, name="cacheWrite1h")
+    cost: Any = None
 
     def call(self, id: str, model: str, time: str, end: int) -> Call | None:
         read, written = self.cache_read or 0, self.cache_write or 0
         long_lived = min(self.cache_write_1h or 0, written)
         call = Call(id, model, self.input or 0, read, written, self.output or 0, True, time, end, long_lived)
-        return call if call.input else None
+        # pi writes 0 where it knows no price, and an extension may write only the total.
+        cost = at(self.cost, "total") or self.cost
+        if isinstance(cost, int | float) and 0 < cost < 10**6:
+            call = replace(call, recorded_cost=cost)
+        return call if call.input or call.recorded_cost else None
 
 
 class Message(Struct, rename="camel", gc=False):
@@ -56,6 +64,7 @@ class Message(Struct, rename="camel", gc=False):
 
     role: str = ""
     content: str | list[Any] | None = None
+    api: str | None = None
     provider: str | None = None
     model: str | None = None
     usage: Usage | None = None
@@ -77,7 +86,7 @@ class Message(Struct, rename="camel", gc=False):
     details: Any = None
 
     def __post_init__(self) -> None:
-        check_depth(self.content, self.tools_added)
+        check_depth(self.content, self.tools_added, self.details)
 
     @property
     def is_unfinished(self) -> bool:
@@ -161,6 +170,20 @@ class Entry(Link, rename="camel", gc=False):
             return None
         return self.message.usage.call(self.key, self.message.model or "", self.timestamp, self.end)
 
+    def side_calls(self, model: str) -> Iterator[Call]:
+        """Yields what was paid for with another context: a summary, a cache refresh, a tool's model or a subagent."""
+        if not self.message:
+            usages = [(self.usage, self.model or model)]
+        elif self.message.usage:
+            usages = [(self.message.usage, "")]
+        else:
+            runs = tables(self.message.details, "results")
+            usages = [(_noted(run.get("usage"), Usage), string(run, "model")) for run in runs]
+        for number, (usage, used) in enumerate(usages):
+            if usage and (call := usage.call(f"{self.key}.{number}", used, self.timestamp, self.end)):
+                # A tool sums many calls, so the price of one call of that size would be wrong.
+                yield replace(call, model="") if self.message and call.recorded_cost else call
+
     @property
     def origin(self) -> Origin | None:
         return _noted(self.data, Origin) if self.custom_type == ORIGIN else None
@@ -182,6 +205,11 @@ class Entry(Link, rename="camel", gc=False):
 
 Placed = TypeVar("Placed", bound=Link)
 _DECODERS = {Link: msgspec.json.Decoder(Link).decode, Entry: msgspec.json.Decoder(Entry).decode}
+
+
+def binds_thinking(selected: tuple[str, str] | None) -> bool:
+    """Only Claude signs its thinking together with all that came before it."""
+    return bool(selected and _CLAUDE.search(selected[1]))
 
 
 def on_line(kind: type[Placed], offset: int, line: bytes, damage: dict[int, str] | None = None) -> list[Placed]:

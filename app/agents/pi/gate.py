@@ -15,7 +15,9 @@ from ctxvet.session.reference import SessionRef
 from ctxvet.store.mailbox import name_of
 from ctxvet.transcripts.lines import LineFile, dump_line
 
+from .changes import Changes, approval_entry
 from .entries import INSERTED, Entry, between
+from .transcript import PiTranscript
 
 _SHIM = Path(__file__).with_name("shim")
 
@@ -50,9 +52,6 @@ class PiGate(Gate):
 
     def translate(self, question: Question, change: Change) -> str:
         """The entries as JSON text, which can hold half a surrogate pair as pi's own does."""
-        from .changes import Changes, approval_entry
-        from .transcript import PiTranscript
-
         source = PiTranscript(Path(question.session))
         before = source.read()
         changes = Changes(source, change.after)

@@ -1,5 +1,6 @@
 """A session of pi as a transcript."""
 
+import re
 from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
@@ -8,20 +9,21 @@ from typing import Self
 from ctxvet.session.context import Compaction, History, Origin, Session
 from ctxvet.session.items import Body, Item
 from ctxvet.text import one_line
-from ctxvet.transcripts.engine import FileTranscript
-from ctxvet.transcripts.lines import LineFile
+from ctxvet.transcripts.engine import FileTranscript, Scan
+from ctxvet.transcripts.fields import Fields
+from ctxvet.transcripts.lines import LineFile, load_exactly
 from ctxvet.transcripts.pieces import Piece
 from ctxvet.transcripts.transcript import Progress
 
 from .branch import Branch, Slot
 from .content import entry_pieces
 from .discovery import session_id
-from .entries import Entry, between, last_holding, on_line
-from .history import CallIndex
-from .layout import EditedBodies, PiLayout
+from .entries import Entry, Link, between, last_holding, on_line
+from .layout import CallIndex, EditedBodies, PiLayout
 
 _OPENING_REACH, _OPENING_ENTRIES = 2 * 2**20, 50
 _NAME_REACH = 4 * 2**20
+_DELEGATED = re.compile(r"^subagent-|[/\\]run-\d+[/\\]")  # a subagent's name, or the folder of its run
 
 
 class Opening:
@@ -61,7 +63,16 @@ class PiTranscript(FileTranscript):
 
     def _forget(self) -> None:
         super()._forget()
-        self._index = CallIndex(LineFile(self.path), self.fixed_end)
+        self._scan = Scan(LineFile(self.path), self.fixed_end, CallIndex)
+
+    @property
+    def selected(self) -> tuple[str, str]:
+        return self._layout.selected
+
+    def exactly(self, link: Link) -> Fields:
+        """Returns an entry with all its fields, for copying."""
+        entry: Fields = load_exactly(self.file.read(link.position, link.length))
+        return entry
 
     def _lay_out(self, end: int, budget: int | None) -> None:
         self._opening = Opening(self.file, end, self.model)
@@ -71,14 +82,15 @@ class PiTranscript(FileTranscript):
         boundary = next((entry for entry in newest_first if entry.is_boundary), None)
         self._layout = PiLayout(selected or self._model_before(branch), self.sized, boundary, self._bodies)
         self._layout.midway, self._layout.damage = branch.partial, branch.damage
+        self._name = self._last_name(end, max(end - _NAME_REACH, 0) if branch.partial else 0)
+        self._layout.is_delegated = bool(_DELEGATED.search(f"{self._name} {self.path}"))
         for slot in branch.slots():
             self._layout.take(slot, slot.entry.position, slot.entry.length)
         self._leaf = newest_first[0].id if newest_first else None
         self._headless = branch.headless
-        self._name = self._last_name(end, max(end - _NAME_REACH, 0) if branch.partial else 0)
 
     def _model_before(self, branch: Branch) -> tuple[str, str]:
-        """For a context that holds no reply yet."""
+        """Finds the model of a context that holds no reply yet."""
         start = branch.entries[0].position if branch.entries else 0
         earlier = last_holding(self.file, "provider", start, max(start - _NAME_REACH, 0))
         return next(filter(None, (entry.selected_model for entry in earlier)), self._opening.selected)
@@ -88,7 +100,7 @@ class PiTranscript(FileTranscript):
         return next((entry.name or "" for entry in named), "")
 
     def _extend(self, end: int) -> bool:
-        """False where the new entries do more than add to the request."""
+        """Returns False where the new entries do more than add to the request."""
         layout = self._layout
         if not self._opening.is_settled:
             return False
@@ -113,6 +125,7 @@ class PiTranscript(FileTranscript):
             model=model,
             requested_model=f"{provider}/{model}" if provider else "",
             agent=self.agent,
+            provider=layout.provider,
             items=(*layout.prefix, *layout.items),
             calls=tuple(layout.calls),
             compaction=layout.compaction,
@@ -141,7 +154,7 @@ class PiTranscript(FileTranscript):
             yield from entry_pieces(entry)
 
     def history(self, progress: Progress | None = None) -> History:
-        return self._index.history(progress)
+        return self._scan.update(progress).history()
 
     def _before(self, compaction: Compaction, sized: bool) -> Self:
         return self.until(self._end_of_parent(compaction.position), sized)

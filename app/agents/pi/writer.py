@@ -7,14 +7,15 @@ import msgspec
 
 from ctxvet.errors import CtxvetError
 from ctxvet.session.items import Item
-from ctxvet.transcripts.lines import dump_line, load_exactly
+from ctxvet.transcripts.fields import Fields
+from ctxvet.transcripts.lines import dump_line
 from ctxvet.transcripts.transcript import Part, Rewrite
 
 from .branch import Slot
-from .changes import Changes, approval_entry
+from .changes import Changes, approval_entry, inserted
 from .content import PARAGRAPH, text_of
 from .discovery import now
-from .entries import APPROVAL, INSERTED, ORIGIN, Entry, Fields, Link, between
+from .entries import APPROVAL, ORIGIN, Entry, Link, between
 from .transcript import PiTranscript
 
 Runs = Sequence[tuple[PiTranscript, Sequence[Part]]]
@@ -61,30 +62,30 @@ class _Writer:
 
     def _header(self, source: PiTranscript) -> Fields:
         first = next(between(Link, source.file, 0, source.end), None)
-        old = _exactly(source, first) if first and first.type == "session" else {"cwd": ""}
+        old = source.exactly(first) if first and first.type == "session" else {"cwd": ""}
         new = {"type": "session", "version": _FORMAT, "id": self._rewrite.session_id, "timestamp": self._time}
         return new | {key: value for key, value in old.items() if key not in (*new, *_OF_THE_ORIGINAL)}
 
     def _tree(self, source: PiTranscript, uneditable: Mapping[str, Item]) -> Iterator[bytes]:
-        """Less damaged lines. An entry whose parent is lost follows the one before it, as the reader has it."""
+        """Damaged lines are left out. An entry whose parent is lost follows the one before it, as the reader has it."""
         keys: list[str] = []
         lost: dict[str, str] = {}  # the child of each lost parent
         for link in between(Link, source.file, 0, source.end):
             keys.append(link.key)
             if link.type == "session" or link.custom_type == ORIGIN:
                 continue
-            entry = _migrated(_exactly(source, link), link, keys)
+            entry = _migrated(source.exactly(link), link, keys)
             parent = link.parent_id or (_ROOT if link.id else self._leaf)
             if parent not in self._ids:
                 lost[parent], parent = link.key, self._leaf
             if link.type == "compaction" and (child := lost.get(str(entry.get("firstKeptEntryId")))):
                 entry["firstKeptEntryId"] = child
             if item := uneditable.get(link.key):
-                entry = _editable(entry, source.body(item).text)
+                entry = inserted(source.body(item).text) | {"timestamp": entry.get("timestamp"), "display": True}
             yield self._line(entry, link.key, parent)
 
     def _completed(self, compaction: Fields, approval: str, changes: Changes) -> Fields:
-        """With what pi adds to a compaction that an extension hands it."""
+        """Adds what pi adds to a compaction that an extension hands it."""
         added: Fields = {"tokensBefore": self._rewrite.before_tokens, "fromHook": True}
         added["firstKeptEntryId"] = compaction["firstKeptEntryId"] or approval
         if system := _system_message(changes.branch.slots()):
@@ -92,7 +93,7 @@ class _Writer:
         return compaction | added
 
     def _later_work(self, source: PiTranscript, parts: Sequence[Part]) -> Iterator[Fields]:
-        """The messages of `parts`, and every change of state since their context began."""
+        """Yields the messages of `parts`, and every change of state since their context began."""
         changes = Changes(source, parts)
         entries = changes.branch.entries
         first = min(part.item.position for part in parts)
@@ -101,7 +102,7 @@ class _Writer:
         )
         for entry in entries:
             is_state = entry.position >= start and _is_state(entry)
-            if copied := _exactly(source, entry) if is_state else changes.copy(entry.position):
+            if copied := source.exactly(entry) if is_state else changes.copy(entry.position):
                 yield copied
 
     def _append(self, entry: Fields) -> bytes:
@@ -118,11 +119,6 @@ class _Writer:
         return dump_line(place | entry | place)
 
 
-def _exactly(source: PiTranscript, link: Link) -> Fields:
-    entry: Fields = load_exactly(source.file.read(link.position, link.length))
-    return entry
-
-
 def _migrated(entry: Fields, link: Link, keys: Sequence[str]) -> Fields:
     """`keys` are those of the file's entries so far."""
     if (index := link.first_kept_entry_index) is not None:
@@ -133,18 +129,13 @@ def _migrated(entry: Fields, link: Link, keys: Sequence[str]) -> Fields:
     return entry
 
 
-def _editable(entry: Fields, text: str) -> Fields:
-    fields = {"customType": INSERTED, "content": text, "display": True}
-    return {"type": "custom_message", "timestamp": entry.get("timestamp"), **fields}
-
-
 def _is_state(entry: Entry) -> bool:
     is_ours = entry.custom_type in (ORIGIN, APPROVAL)
     return entry.role == "system" or not (entry.message or entry.type in _OF_THE_CONTEXT or is_ours)
 
 
 def _system_message(slots: Sequence[Slot]) -> Fields | None:
-    """The prompt and the tools after all their changes."""
+    """Returns the prompt and the tools after all their changes."""
     found = (slot.entry.system_message or slot.entry.message for slot in slots)
     messages = [message for message in found if message and message.role == "system"]
     sections: dict[str, str | None] = {}

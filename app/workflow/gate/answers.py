@@ -15,7 +15,7 @@ from ctxvet.workflow.workspace import Workspace
 
 from . import wording
 from .setup import PROBE
-from .waiting import note_return
+from .waiting import note_return, present
 
 if TYPE_CHECKING:
     from ctxvet.checkpoint.draft import Draft
@@ -91,7 +91,8 @@ class Answerer:
 
         note_return(opened, mailbox, question)
         compaction = Compaction(opened, gate, mailbox, question, self._draft)
-        answer = compaction.answer()
+        with present(mailbox, question):
+            answer = compaction.answer()
         self._draft = compaction.draft if answer.action in ("ask", "summarize") else None
         return answer
 

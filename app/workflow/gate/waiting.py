@@ -3,6 +3,7 @@
 import os
 import time
 from collections.abc import Iterator
+from contextlib import contextmanager
 
 from msgspec.structs import replace
 
@@ -81,23 +82,37 @@ class Wait:
         return self.mailbox.put_hold(replace(hold, tokens=tokens))
 
     def orders(self) -> Iterator[Order]:
-        """Yields each decision that is made elsewhere, until the time is up. It reports for a shim that cannot."""
-        mailbox, reports = self.mailbox, not self.question.can_substitute
-        parent, reported, deadline = os.getppid(), 0.0, self.hold().deadline
-        try:
-            while deadline is None or time.time() < deadline:
-                if os.getppid() != parent:
-                    raise CtxvetError("the client ended while it was held")
-                if reports and time.time() - reported > _REPORT_SECONDS:
-                    mailbox.put_presence(Presence(str(mailbox.session), can_substitute=False))
-                    reported = time.time()
-                if order := mailbox.take_order():
-                    yield order
-                    self.patience = None  # somebody has answered
-                    deadline = None if order.resume else self.hold().deadline
-                if deadline and mailbox.is_reviewed():
-                    deadline = time.time() + (self.patience or 0)
-                time.sleep(_POLL_SECONDS)
-        finally:
-            if reports:
-                mailbox.file("presence").unlink(missing_ok=True)
+        """Yields each decision that is made elsewhere, until the time is up."""
+        mailbox = self.mailbox
+        parent, reported, deadline = os.getppid(), time.time(), self.hold().deadline
+        while deadline is None or time.time() < deadline:
+            if os.getppid() != parent:
+                raise CtxvetError("the client ended while it was held")
+            if time.time() - reported > _REPORT_SECONDS:
+                _report(mailbox, self.question)
+                reported = time.time()
+            if order := mailbox.take_order():
+                yield order
+                self.patience = None  # somebody has answered
+                deadline = None if order.resume else self.hold().deadline
+            if deadline and mailbox.is_reviewed():
+                deadline = time.time() + (self.patience or 0)
+            time.sleep(_POLL_SECONDS)
+
+
+@contextmanager
+def present(mailbox: Mailbox, question: Question) -> Iterator[None]:
+    """Shows that the client runs while it waits for an answer, where its shim cannot."""
+    has_reported = _report(mailbox, question)
+    try:
+        yield
+    finally:
+        if has_reported:
+            mailbox.file("presence").unlink(missing_ok=True)
+
+
+def _report(mailbox: Mailbox, question: Question) -> bool:
+    if question.can_substitute and question.reports:
+        return False
+    mailbox.put_presence(Presence(str(mailbox.session), can_substitute=question.can_substitute))
+    return True

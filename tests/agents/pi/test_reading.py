@@ -166,3 +166,68 @@ def test_a_secret_removed_from_the_draft_is_nowhere_in_the_new_file(script, cli,
     draft = tmp_path / "draft.md"
     draft.write_text(text.replace(secret, "REMOVED"), encoding="utf-8")
     assert secret not in Path(cli_json("approve", draft)["path"]).read_text("utf-8")
+
+
+@pytest.mark.parametrize(
+    ("tool", "details", "output", "words"),
+    [
+        ("question", {"question": "Which?", "answer": "Plums."}, "User wrote: Plums.", "Plums."),
+        ("questionnaire", {"answers": [{"id": "Q1", "label": "Red"}, {"label": "No"}]}, "Q1: Red\nQ2: No", "Red\nNo"),
+        ("ask_user", {"response": {"kind": "answered", "text": "Later."}}, "User answered: Later.", "Later."),
+        ("AskUserQuestion", {"answers": {"Which?": "Pears"}}, '"Which?"="Pears"', "Pears"),
+        ("ask_user_question", None, "Only the plums.", "Only the plums."),
+        ("question", {"question": "Which?", "answer": None}, "User cancelled the selection", ""),
+        ("web_search", {"answer": "Plums."}, "Plums.", ""),
+    ],
+)
+def test_an_answer_to_a_question_is_typed_and_outlasts_a_fold(tool, details, output, words, script, approve, open_path):
+    script.prompt("Clean up.")
+    script.call(tool, {"question": "Which?"}, output, details=details)
+    opened = open_path(approve("deep", tell(script).save())["path"])
+    results = [item for item in opened.snapshot.session.items if item.kind is Kind.TOOL_RESULT and item.typed]
+    assert "".join(opened.body(item).words for item in results) == words
+
+
+@pytest.mark.parametrize("name", ["subagent-scout-1a2b3c4d-1", "My survey"])
+def test_a_subagents_brief_is_its_goal_and_not_the_persons(name, script, open_path, cli):
+    script.add("session_info", name=name)
+    script.prompt("Task: Survey the crates. Never edit files.")
+    script.run("ls", "a")
+    (prompt,) = [item for item in open_path(script.save()).snapshot.session.items if item.kind is Kind.USER]
+    assert prompt.typed == (name == "My survey")
+    goal = cli("draft", script.path, "--keep-rounds", 0).stdout.partition("Current Goal")[2].partition("\n#")[0]
+    assert "Survey the crates." in goal
+
+
+@pytest.mark.parametrize("kind", ["micro", "deep"])
+def test_a_result_without_its_call_is_not_written(kind, script, approve, open_path):
+    script.prompt("Go.")
+    script.add("message", message={"role": "toolResult", "toolCallId": "lost", "content": [text("Lost.")]})
+    written = open_path(approve(kind, tell(script).save())["path"]).snapshot.session.items
+    assert "lost" not in {item.tool_use_id for item in written}
+
+
+@pytest.mark.parametrize(
+    "fields",
+    [
+        {"usage": {"input": 1_000_000, "output": 9, "cost": {"total": 1.15}}},
+        {"details": {"results": [{"model": "openai/gpt-5.5", "usage": {"input": 400_000, "cost": 1.15}}]}},
+    ],
+)
+def test_a_tools_own_calls_cost_what_pi_recorded(fields, script, cli_json):
+    script.prompt("Have it reviewed.")
+    script.call("subagent", {"agent": "reviewer"}, "Fine.")
+    script.save()
+    before = cli_json("usage", "--all")["cost_usd"]
+    script.add("message", message=script.entries[-1]["message"] | fields)
+    script.save()
+    assert cli_json("usage", "--all")["cost_usd"] == pytest.approx(before + 1.15, abs=0.001)
+
+
+def test_a_model_without_a_list_price_costs_what_pi_recorded(script, cli_json):
+    script.model = "acme-coder-2"
+    script.prompt("Count.")
+    script.say("Done.")
+    script.entries[-1]["message"]["usage"]["cost"] = {"total": 0.039}
+    script.save()
+    assert cli_json("usage", "--all")["cost_usd"] == pytest.approx(0.039)

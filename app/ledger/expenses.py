@@ -14,6 +14,7 @@ class Account(StrEnum):
     HOOK = "hook"
     MEMORY_FILE = "memory_file"
     COMMAND = "command"  # only its large outputs
+    TESTS = "tests"  # the same, for a command that runs tests
     LONG_CONTEXT = "long_context"  # what folding when it pays would have saved
     PAUSE = "pause"
     MISS = "miss"  # by kind
@@ -26,13 +27,12 @@ class Account(StrEnum):
     MODEL = "model"
 
 
-class Example(Struct, array_like=True, gc=False):
+class Example(Struct, frozen=True, array_like=True, gc=False):
     """Where to see an expense."""
 
-    weight: float  # the heaviest example stands for a sum
-    call: int  # within a context it is a position, since only the whole history numbers the calls
+    weight: float = 0  # the heaviest example stands for a sum
+    call: int = 0  # within a context it is a position, since only the whole history numbers the calls
     item: str = ""
-    sample: str = ""  # a line of the text, masked
 
 
 class Expense(Struct, array_like=True, gc=False, omit_defaults=True):
@@ -42,14 +42,16 @@ class Expense(Struct, array_like=True, gc=False, omit_defaults=True):
     carried_tokens: float = 0
     count: int = 0
     tokens: int = 0  # the sizes of all instances
-    example: Example | None = None
+    example: Example = Example()
+    openings: tuple[str, ...] = ()  # the first few lines of each instance, masked
 
     def add(self, other: "Expense") -> None:
         self.cost += other.cost
         self.carried_tokens += other.carried_tokens
         self.count += other.count
         self.tokens += other.tokens
-        if other.example and (not self.example or other.example.weight > self.example.weight):
+        self.openings += other.openings
+        if other.example.weight > self.example.weight:
             self.example = other.example
 
 

@@ -42,7 +42,9 @@ _WITH_TEST_COMMAND = frozenset(
 )
 _WITH_TEST_TARGET = frozenset({"make", "just", "task", "mvn", "mvnw", "gradle", "gradlew", "rake", "xcodebuild", "sbt"})
 _WITH_SUBCOMMAND = _WITH_TEST_COMMAND | _WITH_TEST_TARGET | _CONTAINERS | {"git", "gh", "pip", "uv", "terraform"}
+_SUBCOMMAND = re.compile(r"[a-z][\w:-]{0,30}")
 _FILTERS = frozenset({"head", "tail", "grep", "rg", "tee", "sort", "wc"})
+_BRIEF = frozenset({"git add", "git status", "mkdir", "rm", "cp", "mv"})
 _VIEWERS = frozenset(
     {"cat", "sed", "awk", "nl", "ls", "find", "tree", "jq", "curl", "diff", "git diff", "git show", "git log"}
     | {"git grep", "git blame", "gh pr", "gh issue", "gh api", "go doc"}
@@ -85,11 +87,12 @@ def reporting_programs(command: str) -> list[str]:
     """Returns each program with its subcommand, as `git commit`; or none where the command also shows files or data."""
     names: list[str] = []
     for words in _invocations(command):
-        subcommand = _operands(words)[:1] if words[0] in _WITH_SUBCOMMAND else []
-        name = " ".join([words[0], *filter(_PROGRAM.fullmatch, subcommand)])
+        operands = _operands(words) if words[0] in _WITH_SUBCOMMAND else []
+        subcommand = operands[:2] if operands[:1] == ["run"] else operands[:1]
+        name = " ".join([words[0], *filter(_SUBCOMMAND.fullmatch, subcommand)])
         if name in _VIEWERS or (name in _FILTERS and not names):
             return []
-        if name not in _SETTING_UP | _FILTERS:
+        if name not in _SETTING_UP | _FILTERS | _BRIEF:
             names.append(name)
     return list(dict.fromkeys(names))
 

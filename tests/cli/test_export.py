@@ -104,3 +104,25 @@ def test_a_browser_runs_nothing_and_draws_it_light_and_dark(source, export, tmp_
     for scheme, name in enumerate(("dark", "light")):
         browse(f"--screenshot={tmp_path}/{name}.png", f"--blink-settings=preferredColorScheme={scheme}")
     assert (tmp_path / "dark.png").read_bytes() != (tmp_path / "light.png").read_bytes()
+
+
+def test_the_page_opens_with_the_verdict_and_holds_no_account_id(tmp_path, cli):
+    arn = "arn:aws:bedrock:us-east-1:210987654321:application-inference-profile/abcdef123456"
+    session = Builder(model=arn)
+    session.user("Go.")
+    session.reads(2)
+    for options in ((), ("--with-text",)):
+        cli("export", session.write(tmp_path), "--out", tmp_path / "page.html", *options)
+        html = (tmp_path / "page.html").read_text("utf-8")
+        assert "21098" not in html
+        assert html.index("Nothing is worth changing") < html.index("In the context")
+
+
+def test_a_long_session_gives_the_same_page_from_the_index(source, tmp_path, cli_json, monkeypatch):
+    def exported():
+        masked = cli_json("export", source, "--out", tmp_path / "page.html", "--with-text")["masked"]
+        return masked, (tmp_path / "page.html").read_bytes()
+
+    plain = exported()
+    monkeypatch.setattr("ctxvet.workflow.index.growth.LONG_BYTES", 1)
+    assert exported() == exported() == plain

@@ -1,7 +1,7 @@
 """Picks out of a context the expenses that a person can do something about, each with an example."""
 
-from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
+from itertools import islice
 
 from ctxvet.ledger.entries import Entry, Ledger
 from ctxvet.ledger.expenses import LARGE_OUTPUT, Account, Booking, Example, Expense
@@ -13,17 +13,17 @@ from ctxvet.text import one_line, without_colours
 from ctxvet.workflow.replay.saving import could_save
 from ctxvet.workflow.sessions.open_session import OpenSession
 
-_REPEATED_SHARE = 0.5  # of the characters that a command printed
-_SHORTEST_SAMPLE, _LONGEST_SAMPLE = 20, 80
+_OPENING_LINES = 4
+_SHORTEST_LINE, _LONGEST_LINE = 15, 80  # characters
 
 Paid = Sequence[tuple[Entry, Spend]]
 
 
-def expense_of(entry: Entry, spend: Spend, tokens: int, sample: str = "") -> Expense:
+def expense_of(entry: Entry, spend: Spend, tokens: int, opening: tuple[str, ...] = ()) -> Expense:
     """Returns the expense of so many of an entry's tokens."""
     share = tokens / entry.tokens
-    example = Example(tokens, entry.item.position, entry.item.id, sample)
-    return Expense(spend.cost * share, spend.carried_tokens * share, 1, tokens, example)
+    example = Example(tokens, entry.item.position, entry.item.id)
+    return Expense(spend.cost * share, spend.carried_tokens * share, 1, tokens, example, opening)
 
 
 def context_bookings(
@@ -33,7 +33,7 @@ def context_bookings(
     if not sent:
         return
     yield from _long_context(opened, ledger, sent)
-    first_call = Example(0, sent[0].call.end - 1)
+    first_call = Example(1, sent[0].call.end - 1)
     for entry, spend in zip(ledger.entries[: sent[0].start], spends, strict=False):
         if entry.item.standing or entry.item.kind is Kind.PREFIX:
             yield Account.PREFIX, "", Expense(spend.cost, spend.carried_tokens, 0, entry.tokens, first_call)
@@ -55,51 +55,28 @@ def _added_by_client(opened: OpenSession, ledger: Ledger, paid: Paid) -> Iterato
     for entry, spend in paid:
         item = entry.item
         if item.topic is Topic.HOOK:
-            yield Account.HOOK, item.name, expense_of(entry, spend, entry.tokens, _first_line(opened, item))
+            yield Account.HOOK, item.name, expense_of(entry, spend, entry.tokens, _opening(opened, item))
         elif item.kind in (Kind.MEMORY, Kind.PREFIX):
             for source, tokens in shares_of(entry, ledger.session):
-                if source.kind is SourceKind.MEMORY_FILE:
+                if source.kind is SourceKind.MEMORY_FILE and "." in source.name:  # Some are known only as a sum.
                     yield Account.MEMORY_FILE, source.name, expense_of(entry, spend, tokens)
 
 
 def _commands(opened: OpenSession, ledger: Ledger, paid: Paid) -> Iterator[Booking]:
     calls = {item.tool_use_id: item for item in ledger.session.items if item.kind is Kind.TOOL_USE}
-    outputs: dict[str, list[tuple[Item, Expense]]] = defaultdict(list)
     for entry, spend in paid:
-        if _is_large_output(entry) and (call := calls.get(entry.item.tool_use_id)):
-            name = " && ".join(reporting_programs(opened.body(call).details.target))
-            outputs[name].append((entry.item, expense_of(entry, spend, entry.tokens)))
-    outputs.pop("", None)
-    for name, runs in outputs.items():
-        for expense in _noise(opened, runs):
-            yield Account.COMMAND, name, expense
+        item = entry.item
+        if entry.tokens < LARGE_OUTPUT or item.kind is not Kind.TOOL_RESULT or not item.tool.program:
+            continue
+        call = calls.get(item.tool_use_id)
+        if call and (programs := reporting_programs(opened.body(call).details.target)):
+            account = Account.TESTS if item.tool.runs_tests else Account.COMMAND
+            yield account, " && ".join(programs), expense_of(entry, spend, entry.tokens, _opening(opened, item))
 
 
-def _first_line(opened: OpenSession, item: Item) -> str:
-    lines = opened.workspace.mask(opened.body(item).text).text.splitlines()
-    return one_line(next((line for line in lines if len(line) >= _SHORTEST_SAMPLE), ""), _LONGEST_SAMPLE)
-
-
-def _is_large_output(entry: Entry) -> bool:
-    item = entry.item
-    return entry.tokens >= LARGE_OUTPUT and item.kind is Kind.TOOL_RESULT and bool(item.tool.program)
-
-
-def _noise(opened: OpenSession, runs: Sequence[tuple[Item, Expense]]) -> Iterator[Expense]:
-    """Yields the runs of one command if it ran tests or mostly repeated itself. Other output may be what was sought."""
-    texts = [without_colours(opened.body(item).content) for item, _ in runs]
-    lines = Counter(line for text in texts for line in set(map(str.strip, text.splitlines())))
-    repeated = {line: count * len(line) for line, count in lines.items() if count > 1}
-    repeats_itself = sum(repeated.values()) >= _REPEATED_SHARE * sum(map(len, texts))
-    for (item, expense), text in zip(runs, texts, strict=True):
-        if repeats_itself and expense.example:
-            expense.example.sample = _sample(opened, text, lines)
-        if repeats_itself or item.tool.runs_tests:
-            yield expense
-
-
-def _sample(opened: OpenSession, text: str, counts: Mapping[str, int]) -> str:
-    """Returns the first of the lines that the most runs printed."""
-    lines = map(str.strip, opened.workspace.mask(text).text.splitlines())
-    repeated = (line for line in lines if len(line) >= _SHORTEST_SAMPLE and counts.get(line, 0) > 1)
-    return one_line(max(repeated, key=counts.__getitem__, default=""), _LONGEST_SAMPLE)
+def _opening(opened: OpenSession, item: Item) -> tuple[str, ...]:
+    """Returns the first few lines that have words in them."""
+    text = opened.workspace.mask(without_colours(opened.body(item).content)).text
+    lines = map(str.strip, text.splitlines())
+    wordy = (line for line in lines if len(line) >= _SHORTEST_LINE and " " in line and not line.startswith("<"))
+    return tuple(dict.fromkeys(one_line(line, _LONGEST_LINE) for line in islice(wordy, _OPENING_LINES)))

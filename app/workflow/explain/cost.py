@@ -194,8 +194,6 @@ def session_bookings(
 
 def numbered(expense: Expense, history: History) -> Expense:
     """Returns it with the number of its example's call in place of a position."""
-    if expense.example is None:
-        return expense
     call = min(call_at(history, expense.example.call), len(history.calls))
     return replace(expense, example=replace(expense.example, call=call))
 

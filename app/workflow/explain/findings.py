@@ -1,9 +1,10 @@
 """What is worth changing in one session or in many. A finding has a cause from the records, and a fix to paste."""
 
 import json
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Set
 from enum import StrEnum
+from math import inf
 from typing import Literal
 
 from msgspec import Struct
@@ -52,30 +53,24 @@ class SessionName(Struct, frozen=True, gc=False):
     cwd: str
 
 
-class Total(Struct, gc=False):
-    """An expense over many sessions, and the session in which it was the largest."""
+class Total(Expense):
+    """An expense over many sessions. Its example is from the session in which it cost the most."""
 
-    cost: float = 0
-    carried_tokens: float = 0
-    count: int = 0
-    tokens: int = 0
     sessions: int = 0
-    dearest: Expense | None = None
     session: SessionName | None = None
+    peak: tuple[float, float] = (-inf, 0)  # its cost and carried tokens in that session
 
-    def add(self, expense: Expense, session: SessionName) -> None:
-        self.cost += expense.cost
-        self.carried_tokens += expense.carried_tokens
-        self.count += expense.count
-        self.tokens += expense.tokens
+    def add_session(self, expense: Expense, session: SessionName) -> None:
+        example, size = self.example, (expense.cost, expense.carried_tokens)
+        self.add(expense)
         self.sessions += 1
-        best = self.dearest
-        if not best or expense.cost > best.cost or (not best.cost and expense.carried_tokens > best.carried_tokens):
-            self.dearest, self.session = expense, session
+        if size > self.peak:
+            example, self.session, self.peak = expense.example, session, size
+        self.example = example
 
     @property
-    def example(self) -> Example:
-        return (self.dearest and self.dearest.example) or Example(0, 0)
+    def commonest_line(self) -> tuple[str, int]:
+        return next(iter(Counter(self.openings).most_common(1)), ("", 0))
 
 
 class Finding(Struct, frozen=True, kw_only=True):
@@ -138,8 +133,8 @@ def findings_in(
         for name, total in totals.get(account, {}).items():
             source = Source(layer, kind, name)
             shown = name_of(source) if name_of else source_name(source, total.session.cwd if total.session else "")
-            if account is not Account.MEMORY_FILE or total.example.weight >= _HEAVY_MEMORY:
-                yield replace(describe(one_line(shown, 80), total), name=name, source=source)
+            if finding := describe(one_line(shown, 80), total):
+                yield replace(finding, name=name, source=source)
 
 
 def _long_contexts(total: Total) -> Finding:
@@ -166,13 +161,19 @@ def _pauses(total: Total) -> Finding:
     )
 
 
-def _noisy_command(name: str, total: Total) -> Finding:
-    sample = total.example.sample
-    runs = f"{plural(total.count, 'run')} of over {short(LARGE_OUTPUT)} tokens each, {short(total.tokens)} in all."
+def _noisy_command(name: str, total: Total) -> Finding | None:
+    """Output that differs each time may be just what the agent sought."""
+    _, count = total.commonest_line
+    return _long_output(name, total) if count > max(total.count / 2, 1) else None
+
+
+def _long_output(name: str, total: Total) -> Finding:
+    line, count = total.commonest_line
+    detail = f"That was in {plural(total.count, 'run')} of over {short(LARGE_OUTPUT)} tokens each."
     return Finding(
         kind=FindingKind.FLOOD,
-        title=f"`{name}` printed the same lines again" if sample else f"`{name}` printed long test logs",
-        detail=f"{runs} One line that repeats: “{sample}”" if sample else runs,
+        title=f"`{name}` printed {short(total.tokens)} tokens",
+        detail=f"{detail} Among the first lines of {count:,} of them: “{line}”" if count > 1 else detail,
         fix="Add this to the agent's memory file:",
         paste=f"Send the output of `{name}` to a file. Read its last 20 lines, and search it only on a failure.",
         total=total,
@@ -180,18 +181,20 @@ def _noisy_command(name: str, total: Total) -> Finding:
 
 
 def _hook(name: str, total: Total) -> Finding:
-    sample = total.example.sample
+    line, _ = total.commonest_line
     return Finding(
         kind=FindingKind.HEAVY_SOURCE,
         title=f"The hook {name} added {short(total.tokens)} tokens",
-        detail=f"It printed {plural(total.count, 'time')}, and every later call carried that: “{sample}”",
+        detail=f"It printed {plural(total.count, 'time')}, and every later call carried that: “{line}”",
         fix="Ask the agent:",
-        paste=f"Find the {name} hook that prints “{sample}”, and show me how to shorten it or turn it off.",
+        paste=f"Find the {name} hook that prints “{line}”, and show me how to shorten it or turn it off.",
         total=total,
     )
 
 
-def _memory_file(name: str, total: Total) -> Finding:
+def _memory_file(name: str, total: Total) -> Finding | None:
+    if total.example.weight < _HEAVY_MEMORY:
+        return None
     return Finding(
         kind=FindingKind.HEAVY_SOURCE,
         title=f"{name} adds {short(total.example.weight)} tokens to a call",
@@ -202,7 +205,8 @@ def _memory_file(name: str, total: Total) -> Finding:
     )
 
 
-_ABOUT_SOURCES = {
+_ABOUT_SOURCES: dict[Account, tuple[Layer, SourceKind, Callable[[str, Total], Finding | None]]] = {
+    Account.TESTS: (Layer.TOOL_RESULTS, SourceKind.COMMAND, _long_output),
     Account.COMMAND: (Layer.TOOL_RESULTS, SourceKind.COMMAND, _noisy_command),
     Account.HOOK: (Layer.REMINDERS, SourceKind.HOOK, _hook),
     Account.MEMORY_FILE: (Layer.MEMORY, SourceKind.MEMORY_FILE, _memory_file),
@@ -254,7 +258,7 @@ def _joined(totals: list[Total]) -> Total:
         cost=sum(total.cost for total in totals),
         carried_tokens=sum(total.carried_tokens for total in totals),
         sessions=max(total.sessions for total in totals),
-        dearest=Expense(example=Example(0, 1)),
+        example=Example(call=1),
     )
 
 

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from ctxvet.compaction import timing
 from ctxvet.compaction.strategies.registry import FOLD, RULES
-from ctxvet.ledger.expenses import Account, Example, Expense, bookings_in
+from ctxvet.ledger.expenses import Account, Example, bookings_in
 from ctxvet.ledger.sources import Source, source_of
 from ctxvet.session.context import Call, History, Session, moment
 from ctxvet.session.items import Kind
@@ -43,7 +43,7 @@ def verdict_of(
         called = "SESSION"
     totals: dict[Account, dict[str, Total]] = defaultdict(lambda: defaultdict(Total))
     for account, key, expense in bookings_in(cost.expenses):
-        totals[account][key].add(expense, name)
+        totals[account][key].add_session(expense, name)
     found = _merged(list(findings_in(totals, name_of)), _room_to_make(opened, called))
     saved = 0 if is_partial else saved_by_folds(opened, session, cost.history)
     verdict = Verdict.of(cost.total.cost, cost.total.carried_tokens, saved, found)
@@ -59,21 +59,19 @@ def _room_to_make(opened: OpenSession, called: str) -> Finding | None:
     if size < snapshot.thresholds.soft:
         return _oversized_result(opened, last, called)
     fold = preview(opened, snapshot)
-    sizes = f"{short(size)} → about {short(fold.result.after)}"
     finding = Finding(
         kind=FindingKind.SOFT_THRESHOLD,
-        title=f"A fold pays now: {sizes}",
-        detail=f"A fold keeps every word of the conversation, and would take the context from {sizes}.",
+        title=f"A fold pays now: {short(size)} → ~{short(fold.result.after)}",
+        detail=f"A fold would leave about {short(fold.result.after)} tokens.",
         fix="Preview a fold, which pays now:",
         paste=command_for("micro --deep", called),
         total=Total(tokens=size),
         action="fold",
     )
-    if timing.weigh(fold.situation(prices_of(last))).act is timing.Act.FOLD:
-        return finding
-    if size < snapshot.thresholds.soft_limit:
-        return None
-    title = f"{short(size)} is past the soft line, and a fold frees little"
+    act = timing.weigh(fold.situation(prices_of(last))).act
+    if act is not timing.Act.CHECKPOINT:
+        return finding if act is timing.Act.FOLD else None
+    title = f"At {short(size)} it is time for a checkpoint"
     return replace(
         finding, title=title, fix="Draft a checkpoint:", paste=command_for("draft", called), action="checkpoint"
     )
@@ -87,7 +85,8 @@ def _oversized_result(opened: OpenSession, last: Call, called: str) -> Finding |
     if not largest or largest.tokens <= max(settings.micro.result_budget, snapshot.ledger.total // _SOON):
         return None
     clear = preview(opened, snapshot, RULES["oversized"].default(settings))
-    if (timing.weigh(clear.situation(prices_of(last))).payback_calls or inf) > _SOON:
+    while_warm = replace(clear.situation(prices_of(last)), cold=False)
+    if (timing.weigh(while_warm).payback_calls or inf) > _SOON:
         return None
     return Finding(
         kind=FindingKind.OVERSIZED_RESULT,
@@ -95,7 +94,7 @@ def _oversized_result(opened: OpenSession, last: Call, called: str) -> Finding |
         detail=f"Clearing it is paid back within {_SOON} calls.",
         fix="Preview the clear:",
         paste=command_for(f"micro --over {settings.micro.result_budget}", called),
-        total=Total(tokens=largest.tokens, dearest=Expense(example=Example(0, 0, largest.item.id))),
+        total=Total(tokens=largest.tokens, example=Example(item=largest.item.id)),
         action="clear",
         source=source_of(largest.item),
     )

@@ -67,9 +67,9 @@ class Usage:
         self.lacks_output |= tally.lacks_output
         self._used |= tally.used
         for key, figures in tally.sources.items():
-            self._sources[key].add(Expense(*figures), session)
+            self._sources[key].add_session(Expense(*figures), session)
         for account, name, expense in bookings_in(tally.expenses):
-            self.totals[account][name].add(expense, session)
+            self.totals[account][name].add_session(expense, session)
         if tally.first_prefix and tally.first_prefix[0]:
             day, size = tally.first_prefix
             self._prefix_sizes[day].append(size)

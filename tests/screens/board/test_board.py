@@ -109,7 +109,7 @@ async def test_a_finding_can_be_copied_and_opened_at_its_call(projects):
     session.reads(3)
     session.write(projects)
     async with board((80, 24)) as app:
-        await app.press("ctrl+u", until="`pytest` printed long test logs")
+        await app.press("ctrl+u", until="`pytest` printed ")
         await app.press("y")
         assert app.app.clipboard.startswith("Send the output of `pytest` to a file.")
         await app.press("enter")

@@ -171,3 +171,36 @@ def test_what_a_compaction_and_a_pause_cost(projects, found, cli_json):
     (miss,) = found("cache_misses")
     assert cli_json("usage", "--all")["fetched_again"]["count"] == 1
     assert (miss["name"], miss["evidence"]["call"]) == ("expired", 5)
+
+
+def test_since_sets_a_period_beside_the_one_before_and_splits_each(projects, cli_json, cli):
+    session, other = started(1, days_ago=9), started(2, days_ago=2, model="claude-haiku-4-5", cwd="/srv/other")
+    session.user("Read on.")
+    cuts = []
+    for days in (3, 3, 0):  # It has calls before both periods, in the earlier one and in the later one.
+        session.reads(2)
+        cuts.append(len(session.records))
+        session.clock += timedelta(days=days)
+    other.user("Look.")
+    other.reads(1)
+    session.write(projects)
+    other.write(projects)
+    since = f"{datetime.now(UTC) - timedelta(days=4):%Y-%m-%d %H:%M}"
+    usage = cli_json("usage", "--all", "--since", since)
+    previous = usage["previous"]
+    assert previous.keys() == usage.keys() - {"previous"}
+    assert (previous["calls"], previous["cost_usd"]) == (2, billed(*session.records[cuts[0] : cuts[1]]))
+    assert previous["cost_per_call_usd"] == pytest.approx(previous["cost_usd"] / 2)
+    assert {one["project"]: one["calls"] for one in usage["by_project"]} == {"/home/dev/app": 2, "/srv/other": 1}
+    assert {one["model"]: one["cost_usd"] for one in usage["by_model"]}[session.model] == billed(
+        *session.records[cuts[1] :]
+    )
+    assert [one["day"] for one in usage["by_day"]] == [one.records[-1]["timestamp"][:10] for one in (session, other)]
+    for split in ("by_project", "by_day", "by_model", "sources"):
+        assert sum(one["cost_usd"] for one in usage[split]) == pytest.approx(usage["cost_usd"])
+    assert re.search(r"\ncalls +2 +3 +\+50%", cli("usage", "--all", "--since", since).stdout)
+
+
+@pytest.mark.parametrize("options", [("2999-01-01",), ("0001-01-01",), ("soon",), ("2026-01-01", "--days", 3)])
+def test_a_period_that_cannot_be_is_refused(cli, options):
+    assert "--since" in cli("usage", "--since", *options, code=2).stderr

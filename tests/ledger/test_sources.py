@@ -1,4 +1,4 @@
-"""Sources, duplicates and advice, as `report` gives them."""
+"""Sources, duplicates and their cost, as `report` gives them."""
 
 import pytest
 
@@ -21,12 +21,6 @@ def report(session, tmp_path, cli_json):
         return cli_json("report", session.write(tmp_path), *options)
 
     return run
-
-
-def test_a_healthy_session_gets_no_advice_even_after_a_commit(session, report):
-    session.reads(4)
-    session.tool("Bash", "[main 1a2b3c4] Fix", command="git commit -m Fix")
-    assert report()["advice"] == []
 
 
 def test_tool_inputs_are_broken_down(session, report):

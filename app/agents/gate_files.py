@@ -116,14 +116,14 @@ def with_hook(settings: Json, event: str, hook: Json, matcher: str = "") -> Json
 
 def our_hooks(settings: Json, event: str) -> list[Json]:
     groups = settings.get("hooks", {}).get(event, [])
-    return [hook for group in groups for hook in group.get("hooks", []) if _is_ours(hook)]
+    return [hook for group in groups for hook in group.get("hooks", []) if is_ours(hook)]
 
 
 def without_hooks(found: Json) -> Json:
     settings = copy.deepcopy(found)
     for event, groups in list(settings.get("hooks", {}).items()):
-        for group in [group for group in groups if any(map(_is_ours, group.get("hooks", [])))]:
-            group["hooks"] = [hook for hook in group["hooks"] if not _is_ours(hook)]
+        for group in [group for group in groups if any(map(is_ours, group.get("hooks", [])))]:
+            group["hooks"] = [hook for hook in group["hooks"] if not is_ours(hook)]
             if not group["hooks"]:
                 groups.remove(group)
                 drop_if_empty(settings, "hooks", event)
@@ -137,7 +137,7 @@ def drop_if_empty(settings: Json, section: str, key: str) -> None:
             del settings[section]
 
 
-def _is_ours(hook: Json) -> bool:
+def is_ours(hook: Json) -> bool:
     arguments = hook.get("args")
     words = [hook.get("command"), *(arguments if isinstance(arguments, list) else [])]
     return _OUR_HOOK in " ".join(map(str, words))

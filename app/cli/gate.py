@@ -96,7 +96,7 @@ def uninstall(agents: tuple[str, ...]) -> None:
 @gate_command.command()
 @json_option
 def status(as_json: bool) -> None:
-    """Say what is installed, which sessions are held, and what is wrong."""
+    """Say whether the gate would hold, and if not, why."""
     from ctxvet.workflow.gate import setup
 
     workspace = Workspace.load()
@@ -104,17 +104,21 @@ def status(as_json: bool) -> None:
     if as_json:
         print_json(found)
     else:
-        for name, value in _status_rows(found, setup.waiting_rule(workspace.settings.gate)):
+        rules = setup.waiting_rule(workspace.settings.gate), setup.FOLD_RULES[found.fold]
+        for name, value in _status_rows(found, rules):
             click.echo(printable(f"{name:<13}{value}"))
     if found.problems:
         raise click.exceptions.Exit(1)
 
 
-def _status_rows(found: "Status", rule: str) -> Iterator[tuple[str, str]]:
+def _status_rows(found: "Status", rules: tuple[str, ...]) -> Iterator[tuple[str, str]]:
     for agent in found.agents:
         parts = [name for name, there in (("plugin", agent.plugin), ("hook", agent.hook)) if there]
         yield agent.name, f"{' and '.join(parts)} installed ({agent.settings})" if parts else "not installed"
-    yield "the gate", rule
+        details = {"version": agent.version, "route": agent.route, "round trip": agent.round_trip}
+        yield from ((f"  {name}", value) for name, value in details.items() if value)
+        yield from (("  note", one_line(note, 300)) for note in agent.notes)
+    yield from (("the gate", rule) for rule in rules)
     yield "gated", ", ".join(found.gated_sessions) or "no running session"
     if found.ungated_sessions:
         yield "not gated", f"{', '.join(found.ungated_sessions)} (started earlier, or mods are off)"

@@ -162,7 +162,7 @@ class Rig:
         self.sessions = self.cfg / "projects" / re.sub(r"[^A-Za-z0-9]", "-", str(self.cwd))
         for folder in (self.root / "home", self.root / "tmp", self.cwd, self.sessions):
             folder.mkdir(parents=True, exist_ok=True)
-        self.requests, self.queue = [], []
+        self.requests, self.queue, self.summary = [], [], SUMMARY
         self.server = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
         self.server.rig = self
         threading.Thread(target=self.server.serve_forever, args=(0.05,), daemon=True).start()
@@ -193,7 +193,7 @@ class Rig:
 
     def respond(self, kind, body):
         if kind == "summary":
-            return reply(text(SUMMARY))
+            return reply(text(self.summary))
         return self.queue.pop(0) if kind == "main" and self.queue else reply(text("ok"))
 
     def command(self, *args, env=None):

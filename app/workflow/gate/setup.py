@@ -6,14 +6,14 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from ctxvet.agents.gate import Attendance, Gate, Installation
+from ctxvet.agents.gate import Attendance, Gate
 from ctxvet.errors import CtxvetError, describe
 from ctxvet.session.reference import UUID_SHAPE
 from ctxvet.settings import GateSettings
 from ctxvet.store import places
 from ctxvet.store.files import read_text, write_whole
 from ctxvet.store.mailbox import Hold, running_sessions
-from ctxvet.text import duration
+from ctxvet.text import duration, one_line
 from ctxvet.workflow.workspace import Workspace
 
 from .waiting import patience
@@ -34,6 +34,11 @@ class AgentStatus(Struct, frozen=True):
     settings: str
     plugin: bool
     hook: bool
+    version: str  # "" where the client is not on the PATH
+    route: str
+    round_trip: str  # "" where none was tried
+    problems: list[str]
+    notes: tuple[str, ...]
 
 
 class Status(Struct, frozen=True):
@@ -44,6 +49,7 @@ class Status(Struct, frozen=True):
     hook: bool
     unattended: bool
     wait: str | int
+    fold: str
     agents: list[AgentStatus]
     gated_sessions: list[str]
     ungated_sessions: list[str]  # running, without the plugin
@@ -77,22 +83,26 @@ def chosen_gates(workspace: Workspace, keys: Sequence[str]) -> list[Gate]:
 
 
 def status(workspace: Workspace) -> Status:
-    found = {gate: gate.installation(Path.cwd()) for gate in chosen_gates(workspace, ())}
-    agents = [_agent_status(gate, installation) for gate, installation in found.items()]
+    gates = chosen_gates(workspace, ())
+    agents = list(map(_agent_status, gates))
     running = running_sessions(workspace.data)
     gated = [_id_in(session.name) for session in running]
-    open_ids = {id for gate, installation in found.items() if installation.plugin for id in gate.agent.running()}
+    open_ids = {id for gate, agent in zip(gates, agents, strict=True) if agent.plugin for id in gate.agent.running()}
+    problems = [f"{agent.name}: {problem}" for agent in agents for problem in agent.problems]
+    if not gated and not any(agent.plugin or agent.hook for agent in agents):
+        problems.append("the gate is not installed; run `ctxvet gate install`")
     return Status(
         settings=agents[0].settings,
         plugin=agents[0].plugin,
         hook=agents[0].hook,
         unattended=workspace.settings.gate.wait == 0,
         wait=workspace.settings.gate.wait,
+        fold=workspace.settings.gate.fold,
         agents=agents,
         gated_sessions=gated,
         ungated_sessions=sorted(open_ids - set(gated)),
         held_sessions=[session.hold for session in running if session.hold],
-        problems=[f"{gate.agent.name}: {problem}" for gate, each in found.items() for problem in each.problems],
+        problems=problems,
     )
 
 
@@ -126,5 +136,42 @@ def _id_in(file_name: str) -> str:
     return found[0] if found else file_name
 
 
-def _agent_status(gate: Gate, found: Installation) -> AgentStatus:
-    return AgentStatus(gate.agent.key, gate.agent.name, found.settings, found.plugin, found.hook)
+def _agent_status(gate: Gate) -> AgentStatus:
+    found = gate.installation(Path.cwd())
+    problems, round_trip = list(found.problems), ""
+    if (found.plugin or found.hook) and not problems:
+        try:
+            round_trip = _round_trip(gate, through_client=bool(found.plugin and gate.probe and gate.version))
+        except CtxvetError as error:
+            round_trip = "failed"
+            problems.append(describe(error))
+    return AgentStatus(
+        agent=gate.agent.key,
+        name=gate.agent.name,
+        settings=found.settings,
+        plugin=found.plugin,
+        hook=found.hook,
+        version=".".join(map(str, gate.version)),
+        route=found.route,
+        round_trip=round_trip,
+        problems=problems,
+        notes=found.notes,
+    )
+
+
+def _round_trip(gate: Gate, through_client: bool) -> str:
+    """Has the client load the shim and ask, or else asks as the shim would. Returns which of the two worked."""
+    import subprocess
+    import tempfile
+
+    if not through_client:
+        done = subprocess.run(gate.command(), input=b'{"version": 2, "event": "ignored"}', capture_output=True)
+        if done.returncode:
+            raise CtxvetError(f"the shim's command fails: {one_line(done.stderr.decode(errors='replace')[-300:], 300)}")
+        return "the shim's command answers"
+    with tempfile.TemporaryDirectory() as folder:
+        arrived = Path(folder) / "arrived"
+        gate.run_client(gate.probe, gate.probe_env | {PROBE: str(arrived)})
+        if not arrived.exists():
+            raise CtxvetError("the client was started, and its plugin did not reach ctxvet")
+    return "the client loaded the plugin, which reached ctxvet"

@@ -37,7 +37,7 @@ def test_install_then_uninstall_gives_the_same_bytes(cli, cli_json, settings, or
     assert (status["plugin"], status["hook"], status["problems"]) == (True, True, [])
     cli("gate", "uninstall")
     assert settings.read_bytes() == original
-    assert not cli_json("gate", "status")["hook"]
+    assert "not installed" in cli("gate", "status", code=1).stdout
 
 
 def test_a_file_that_install_made_is_removed(cli, settings):
@@ -86,7 +86,7 @@ def test_installing_again_repairs_a_moved_ctxvet(cli, settings, monkeypatch):
     assert "has moved" in cli("gate", "status", code=1).stdout
     cli("gate", "install")
     cli("gate", "status")
-    assert "old place" not in settings.read_text() and settings.read_text().count('"hook"') == 2
+    assert "old place" not in settings.read_text() and settings.read_text().count(" gate hook ") == 2
     cli("gate", "uninstall")
     assert settings.read_text() == "{ }"
 
@@ -98,9 +98,11 @@ def test_path_gives_a_plugin_that_calls_ctxvet_by_absolute_path(cli, settings):
     assert not settings.exists()
 
 
-def test_install_says_how_the_gate_waits_in_three_lines(cli, settings, home):
-    said = cli("gate", "install").stderr.splitlines()
-    assert len(said) == 3 and "5 min where the agent acts without asking; under -p not at all" in said[0]
+def test_install_says_how_the_gate_waits_and_how_to_remove_its_copies(cli, settings, home):
+    said = cli("gate", "install").stderr
+    assert "5 min where the agent acts without asking; under -p not at all" in said
+    for text in (said, cli("gate", "uninstall").stderr):
+        assert "outlives" in text and "--remove --all" in text and "--older-than DAYS" in text
     (home / "config.toml").write_text("[gate]\nunattended = true\n")
     assert "does not wait" in cli("gate", "install").stderr
 
@@ -151,3 +153,61 @@ def test_a_gate_of_the_first_release_upgrades_itself_and_can_still_be_uninstalle
     assert "Stop" not in settings.read_text()
     cli("gate", "uninstall")
     assert json.loads(settings.read_text()) == {"env": {"CLAUDE_CODE_PLUGIN_DIRS": "/theirs"}}
+
+
+def test_a_standing_approval_is_given_at_install_and_leaves_the_rest_of_the_config(cli, cli_json, settings, home):
+    config = home / "config.toml"
+    config.write_text("\ufeff# mine\r\n[gate]\r\nwait = 20  # seconds\r\n[micro]\r\nkeep = 3\r\n")
+    assert "folds without asking" in cli("gate", "install", "--fold", "always").stderr
+    assert "wait = 20  # seconds" in config.read_text() and "# mine" in config.read_text()
+    status = cli_json("gate", "status")
+    assert (status["fold"], status["wait"]) == ("always", 20)
+
+
+def client_of_version(home, version):
+    path = home / "bin" / "claude"
+    path.write_text(f'#!/bin/sh\n[ "$1" = --version ] && echo "{version} (Claude Code)"\n')
+    path.chmod(0o755)
+
+
+@pytest.mark.parametrize(
+    ("version", "said", "hooks_hold"),
+    [
+        ("2.1.100", "compacts unasked", False),
+        ("2.1.332", "the plugin needs version 2.1.339", True),
+        ("2.1.358", "its plugin did not reach ctxvet", True),
+    ],
+)
+def test_status_fails_for_a_client_in_which_the_plugin_would_not_work(cli, settings, home, version, said, hooks_hold):
+    client_of_version(home, version)
+    cli("gate", "install")
+    shown = cli("gate", "status", code=1).stdout
+    assert version in shown and said in shown
+    cli("gate", "install", "--hook-only")
+    cli("gate", "status", code=0 if hooks_hold else 1)
+
+
+@pytest.mark.parametrize(
+    ("policy", "code"),
+    [
+        ({"strictKnownMarketplaces": []}, 1),
+        ({"strictKnownMarketplaces": [{"source": "skills-dir"}]}, 0),
+        ({"blockedMarketplaces": [{"source": "skills-dir"}]}, 1),
+        ({"allowManagedModsOnly": True}, 1),
+    ],
+)
+def test_status_names_the_policy_that_keeps_the_plugin_out(cli, settings, policy, code):
+    settings.write_text(json.dumps(policy))
+    cli("gate", "install")
+    assert (next(iter(policy)) in cli("gate", "status", code=code).stdout) == bool(code)
+
+
+def test_status_names_what_competes_and_what_is_left_without_auto_compact(cli, cli_json, settings):
+    settings.write_text(json.dumps(FULL | {"autoCompactEnabled": False, "enabledPlugins": {"squeeze@shop": True}}))
+    for name in ("squeeze", "disabled"):
+        script = settings.parent / "plugins" / "cache" / "shop" / name / "1.0" / "hooks" / "register.js"
+        script.parent.mkdir(parents=True)
+        script.write_text('on("session.compact", squeeze)')
+    cli("gate", "install")
+    off, hook, plugin = cli_json("gate", "status")["agents"][0]["notes"]
+    assert "between turns" in off and hook.endswith("echo théirs") and "squeeze" in plugin

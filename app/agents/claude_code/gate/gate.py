@@ -24,6 +24,10 @@ if TYPE_CHECKING:
 class ClaudeCodeGate(Gate):
     """A plugin that asks in the client and replaces its context, and hooks for a client that runs no plugin."""
 
+    client = "claude"
+    probe = ("-p", "--no-session-persistence", "--strict-mcp-config", "/clear")
+    probe_env = {"CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1", "DISABLE_AUTOUPDATER": "1"}  # noqa: RUF012
+
     def install(self, hook_only: bool = False) -> list[str]:
         return self._installer().install(hook_only)
 

@@ -1,22 +1,18 @@
 """Adds the gate to the client's folder, and takes it out again."""
 
 import os
-from collections.abc import Iterator
+import shlex
 from pathlib import Path
 
 from ctxvet.agents import gate_files
-from ctxvet.agents.claude_code.settings import settings_files
 from ctxvet.agents.gate import Gate, Installation
 from ctxvet.agents.gate_files import Json, SettingsFile
 from ctxvet.agents.shim.folder import ShimFolder
 
+from .obstacles import Obstacles
+
 # Version 0.1 named its plugin here, which hid any folders that the person exported in their shell.
 _PLUGIN_DIRS = "CLAUDE_CODE_PLUGIN_DIRS"
-_OBSTACLES = {
-    "disableAllHooks": "the client runs neither the plugin nor the hooks here, and compacts unasked",
-    "allowManagedHooksOnly": "the client runs none of your own hooks",
-    "allowManagedModsOnly": "the client loads no plugin of your own, and only the hooks hold a compaction",
-}
 _WAITING = "ctxvet holds this compaction: run ctxvet in another terminal"
 _MANIFESTS = {
     "hooks/hooks.json": {"modules": ["./register.js"]},
@@ -32,7 +28,7 @@ class Installer:
     """The plugin goes under `skills/`, which the client loads unasked. The hooks serve where it does not load."""
 
     def __init__(self, gate: Gate) -> None:
-        self.folder, self.command = gate.agent.folder, gate.command("hook")
+        self.gate, self.folder, self.command = gate, gate.agent.folder, gate.command("hook")
         self.plugin = _plugin(gate, self.folder / "skills" / "ctxvet")
         self.for_one_run = _plugin(gate, gate.data / "plugin")
         self.settings = SettingsFile(self.folder / "settings.json", gate.data, self._without_gate)
@@ -66,24 +62,24 @@ class Installer:
         problems = []
         if (has_hook and self._hooks_are_outdated(settings)) or self.plugin.is_outdated():
             problems.append(gate_files.MOVED)
-        if has_hook or has_plugin:
-            problems += self._obstacles(project)
-        return Installation(str(self.settings.path), has_plugin, has_hook, tuple(problems))
-
-    def _obstacles(self, project: Path) -> Iterator[str]:
-        files = settings_files(self.folder, project)
-        settings = {name: value for file in files for name, value in file.items()}
-        variables = [os.environ, *(file["env"] for file in files if isinstance(file.get("env"), dict))]
-        yield from (f"`{name}` is set, so {effect}" for name, effect in _OBSTACLES.items() if settings.get(name))
-        enabled = settings.get("enabledPlugins")
-        if isinstance(enabled, dict) and enabled.get("ctxvet@skills-dir") is False:
-            yield "the plugin is switched off under `enabledPlugins`, so only the hooks hold a compaction"
-        if any("DISABLE_COMPACT" in found for found in variables):
-            yield "DISABLE_COMPACT removes /compact, through which approvals land"
+        if not (has_hook or has_plugin):
+            return Installation(str(self.settings.path))
+        obstacles = Obstacles(self.folder, project, self.gate.version)
+        to_hooks, to_plugin = list(obstacles.to_hooks()), list(obstacles.to_plugin()) if has_plugin else []
+        route = "asks in the client, offers folds, and changes the running session"
+        if to_plugin or not has_plugin:
+            route = "a hook holds each compaction, and an approval writes a new session"
+        problems += to_hooks or to_plugin
+        notes = tuple(obstacles.notes())
+        return Installation(
+            str(self.settings.path), has_plugin, has_hook, tuple(problems), notes, "" if to_hooks else route
+        )
 
     def _with_hooks(self, settings: Json) -> Json:
-        # With `args` no shell is involved, so nothing needs quoting on any system.
-        hook = {"type": "command", "command": self.command[0], "args": self.command[1:]}
+        # `args` needs no quoting, whichever shell Windows has. But a client before 2.1.139 would leave it out.
+        hook: Json = {"type": "command", "command": self.command[0], "args": self.command[1:]}
+        if os.name == "posix":
+            hook = {"type": "command", "command": f"exec {shlex.join(self.command)}"}
         waiting = hook | {"timeout": gate_files.HOOK_TIMEOUT_SECONDS, "statusMessage": _WAITING}
         settings = gate_files.with_hook(settings, "PreCompact", waiting)
         return gate_files.with_hook(settings, "SessionStart", hook, matcher="compact")

@@ -1,0 +1,94 @@
+"""Bills one long turn of the real Claude Code: without the gate, with it, and with the client's own early summary.
+
+    python -m scripts.benchmark.folding [FOLDER]
+
+The transcripts are left in FOLDER. It needs CTXVET_TEST_CLIENT, and a network of loopback alone.
+"""
+
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from importlib import import_module
+from itertools import pairwise
+from pathlib import Path
+from statistics import median
+from typing import Any
+
+CALLS = 150
+RESULT_CHARACTERS = 6_600  # with its call and the client's line numbers, a step of about 2,000 tokens
+SENTENCE = "The quick review of this module found that each function returns early when its input is empty.\n"
+SUMMARY_CHARACTERS = 12_000  # the median of real summaries is 3,300 tokens
+TRIGGER_BELOW_WINDOW = 33_000
+
+rigs: Any = import_module("tests.support.rig")
+meter: Any = import_module("tests.support.meter")
+
+
+def ctxvet(folder: Path, *arguments: str) -> str:
+    places = {"CLAUDE_CONFIG_DIR": "cfg", "CTXVET_HOME": "data", "CTXVET_CONFIG": "config.toml"}
+    environment = os.environ | {name: str(folder / place) for name, place in places.items()}
+    command = [sys.executable, "-m", "ctxvet", *arguments]
+    return subprocess.run(command, env=environment, check=True, capture_output=True, text=True).stdout
+
+
+def run(folder: Path, *options: str) -> Any:
+    """Returns the rig, which has the bill."""
+    with meter.MeteredRig(folder) as rig:
+        rig.summary = f"<summary>{SENTENCE * (SUMMARY_CHARACTERS // len(SENTENCE))}</summary>"
+        for number in range(CALLS):
+            path = rig.cwd / f"module{number}.txt"
+            path.write_text(f"Module {number}.\n" + SENTENCE * (RESULT_CHARACTERS // len(SENTENCE)))
+            rig.script(rigs.reply(rigs.text(f"Module {number} is next."), rigs.tool("Read", file_path=str(path))))
+        rig.script(rigs.reply(rigs.text("Done.")))
+        started = time.monotonic()
+        done = rig.run("-p", "--permission-mode", "manual", *options, stdin="Audit all modules.", timeout=3000)
+        rig.seconds = time.monotonic() - started
+        if done.stdout.strip() != "Done.":
+            raise SystemExit(f"the task did not finish: {done.stdout}{done.stderr}")
+    return rig
+
+
+def peaks(rig: Any) -> list[int]:
+    """Returns the size of the last request before each compaction."""
+    sizes = [call["input"] for call in rig.calls if call["kind"] == "main"]
+    return [size for size, following in pairwise(sizes) if following < size]
+
+
+def predicted_saving(folder: Path, rig: Any) -> tuple[float, float]:
+    """Returns the share that the replay says the gate saves: as the meter bills it, and less what is fetched again."""
+    (transcript,) = rig.sessions.glob("*.jsonl")
+    none, folded = (
+        json.loads(ctxvet(folder, "simulate", str(transcript), "--policy", policy, "--json"))
+        for policy in ("none", "ctxvet")
+    )
+    billed = folded["cost_usd"] - folded["refetch_usd"]
+    return 1 - billed / none["cost_usd"], 1 - folded["cost_usd"] / none["cost_usd"]
+
+
+def compare(folder: Path) -> None:
+    plain = run(folder / "plain")
+    ctxvet(folder / "gated", "gate", "install", "--agent", "claude-code", "--fold", "always")
+    gated = run(folder / "gated")
+    size = round(median(peaks(gated)))
+    native = run(folder / "native", "--autocompact", str(size + TRIGGER_BELOW_WINDOW))
+    print("| Run | Bill | Saved | Largest request | Compactions | Summary requests | Seconds |\n" + "|---" * 7 + "|")
+    for name, rig in (("no gate", plain), ('`fold = "always"`', gated), (f"`/autocompact` at {size:,}", native)):
+        summaries = sum(call["kind"] == "summary" for call in rig.calls)
+        largest = max(call["input"] for call in rig.calls)
+        bill = f"{rig.bill:,.0f} | {1 - rig.bill / plain.bill:.1%}"
+        print(f"| {name} | {bill} | {largest:,} | {len(peaks(rig))} | {summaries} | {rig.seconds:.0f} |")
+    print(f"\nA step adds {(plain.calls[-1]['input'] - plain.calls[0]['input']) // CALLS:,} tokens.")
+    billed, net = predicted_saving(folder / "plain", plain)
+    print(f"The replay predicts {billed:.1%}, or {net:.1%} with what an agent would fetch again.")
+
+
+def main() -> None:
+    with tempfile.TemporaryDirectory() as scratch:
+        compare(Path(sys.argv[1] if sys.argv[1:] else scratch))
+
+
+if __name__ == "__main__":
+    main()

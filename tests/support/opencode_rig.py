@@ -7,9 +7,26 @@ import subprocess
 from contextlib import closing, contextmanager
 from pathlib import Path
 
-from tests.support.agent_rig import KEY, MODELS, PATIENCE, SUMMARY, AgentRig, conversation, reply, text, tool, write
+from tests.support import strict
+from tests.support.agent_rig import (
+    KEY,
+    MODELS,
+    PATIENCE,
+    SUMMARY,
+    AgentRig,
+    conversation,
+    reply,
+    text,
+    thinking,
+    tool,
+    write,
+)
+from tests.support.builder import filler
 
 PIXEL = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mNk+M9QDwADhgGAWjR9awAAAABJRU5ErkJggg=="
+READS = 16
+RULE = "Never change the public API."
+TASK = f"Read the parts. {RULE}"
 # For each API, the package that speaks it and the path that it is served under.
 _APIS = {
     "responses": ("@ai-sdk/openai", "/v1"),
@@ -27,7 +44,7 @@ class OpenCodeRig(AgentRig):
     """`settings` go into its opencode.json. There is a provider for each API, and a session starts on `api`."""
 
     program, ready = "opencode2", r"ctrl\+p"
-    table = "session_v2"
+    table, path_argument = "session_v2", "path"
 
     def __init__(self, root, settings=None, window=200_000, api="responses"):
         self.window, self.api = window, api
@@ -59,7 +76,23 @@ class OpenCodeRig(AgentRig):
     def respond(self, kind, body):
         if kind == "summary":  # one without a heading of the template is refused
             return reply(text(f"## Objective\n{SUMMARY}"))
-        return super().respond(kind, body)
+        answer = super().respond(kind, body)
+        for block in answer.get("blocks", ()):
+            if block["type"] == "thinking" and body.get("model") == MODELS["messages"]:
+                block["secret"] = strict.signature(body)
+        return answer
+
+    def script_reads(self, count, lines=250, name="part"):
+        for number in range(count):
+            (self.cwd / f"{name}{number}.py").write_text(filler(lines, f"{name}{number}"))
+            read = tool("read", **{self.path_argument: f"{name}{number}.py"})
+            self.script(reply(thinking(f"Step {number}."), read, cached=100))
+        self.script(reply(thinking("Done."), text(f"All {name}s read.")))
+
+    def faults(self):
+        """Returns why a real provider would have refused any of the agent's requests so far."""
+        sent = (request for request in self.requests if request["kind"] == "main")
+        return [fault for request in sent for fault in strict.faults(request["api"], request["body"])]
 
     def shell(self, command, body):
         return tool("shell", command=command)
@@ -86,7 +119,7 @@ class OpenCodeRig(AgentRig):
 class OpenCode1Rig(OpenCodeRig):
     """Both versions claim the command `opencode`, so this one is installed in a folder beside the other clients."""
 
-    program, table = "opencode", "session"
+    program, table, path_argument = "opencode", "session", "filePath"
 
     def configure(self, settings):
         beside = self.programs.parents[2] / "opencode1/node_modules/.bin"

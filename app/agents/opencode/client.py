@@ -9,8 +9,8 @@ from ctxvet.errors import CtxvetError
 from ctxvet.text import one_line
 
 _SECONDS = 300
-# An import needs no network, which the client would otherwise ask for updates.
-_OFFLINE = {"OPENCODE_DISABLE_MODELS_FETCH": "1", "OPENCODE_DISABLE_AUTOUPDATE": "1"}
+# Without these, the client asks the network for updates and for its list of models.
+OFFLINE = {"OPENCODE_DISABLE_MODELS_FETCH": "1", "OPENCODE_DISABLE_AUTOUPDATE": "1"}
 
 
 class Command:
@@ -18,19 +18,19 @@ class Command:
 
     def __init__(self, is_version_1: bool) -> None:
         self._is_version_1 = is_version_1
-        self._name = "opencode2" if not is_version_1 and shutil.which("opencode2") else "opencode"
+        self.name = "opencode2" if not is_version_1 and shutil.which("opencode2") else "opencode"
 
     def resuming(self, session_id: str) -> list[str]:
-        return [self._name, "--session", session_id]
+        return [self.name, "--session", session_id]
 
     def importing(self, file: Path) -> list[str]:
         verb = ["import"] if self._is_version_1 else ["session", "import"]
-        return [self._name, *verb, str(file)]
+        return [self.name, *verb, str(file)]
 
     def import_session(self, file: Path, database: Path, directory: Path) -> None:
         """`--standalone` neither starts the background service nor needs it."""
         wanted = "OpenCode 1" if self._is_version_1 else "OpenCode 2"
-        program = shutil.which(self._name)
+        program = shutil.which(self.name)
         if not program or _run([program, "--version"], database, directory).startswith("1.") != self._is_version_1:
             raise CtxvetError(
                 f"a new session goes into {wanted} through its own command, and that is not on the PATH. "
@@ -41,7 +41,7 @@ class Command:
 
 
 def _run(command: list[str], database: Path, directory: Path) -> str:
-    variables = os.environ | _OFFLINE | {"OPENCODE_DB": str(database.absolute())}
+    variables = os.environ | OFFLINE | {"OPENCODE_DB": str(database.absolute())}
     try:
         done = subprocess.run(
             command, env=variables, cwd=directory, stdin=subprocess.DEVNULL, capture_output=True, timeout=_SECONDS

@@ -67,6 +67,13 @@ def _edited(message: Fields, kept: Kept, now: int) -> Fields:
     return _as_text(message, pieces(message)[0].text if text is None else text)
 
 
+def as_sendable(message: Fields) -> Fields:
+    """The plugin knows how messages are sent that hold their own text. Any other becomes one of those."""
+    if message["type"] not in ("shell", "location-switched"):
+        return message
+    return _as_text(message, pieces(message)[0].text) | {"metadata": message["metadata"]}
+
+
 def _as_text(message: Fields, text: str) -> Fields:
     return {"id": message.get("id"), "type": "synthetic", "time": message.get("time"), "text": text}
 

@@ -1,8 +1,10 @@
+import os
 from contextlib import ExitStack
 
 import pytest
 
-from tests.support.opencode_rig import OpenCodeRig
+from ctxvet.store.places import config_file
+from tests.support.opencode_rig import READS, OpenCodeRig
 from tests.support.opencode_sessions import Script
 
 
@@ -36,3 +38,18 @@ def texts_of(open_path):
         return [opened.body(item).text for item in opened.snapshot.session.items]
 
     return read
+
+
+@pytest.fixture
+def gated(start_opencode, cli):
+    """Starts a gated client with a task of many reads, which by default outgrows the window once."""
+
+    def start(settings=None, config="", reads=READS, window=48_000, api="responses", lines=250):
+        rig = start_opencode(settings, window, api)
+        rig.env |= {name: os.environ[name] for name in ("CTXVET_HOME", "CTXVET_CONFIG")}
+        config_file().write_text(f"[gate]\n{config}\n")
+        cli("gate", "install", "--agent", "opencode")
+        rig.script_reads(reads, lines)
+        return rig
+
+    return start

@@ -7,6 +7,7 @@ import pytest
 from ctxvet.agents import registry
 from ctxvet.agents.gate import Attendance
 from tests.contract.story import tell
+from tests.support import opencode_1_sessions
 
 
 def tree(folder):
@@ -62,3 +63,24 @@ def test_a_summary_that_is_prepared_ahead_is_not_held(script, home):
     tell(script).save()
     gate = registry.agent("opencode").gate(home / "data", home / "config.toml")
     assert gate.parse("answer", json.dumps({"event": "compact", "session": script.id}).encode()).event == "ignored"
+
+
+def test_it_says_that_opencode_1_has_no_gate(home, cli):
+    tell(opencode_1_sessions.Script(home)).save()
+    assert "OpenCode 1 has no gate" in cli("gate", "install", "--agent", "opencode", code=1).output
+    assert not (home / ".config/opencode").exists()
+
+
+def test_status_says_when_the_person_has_gone_back_to_opencode_1(script, home, cli):
+    tell(script).save()
+    cli("gate", "install", "--agent", "opencode")
+    tell(opencode_1_sessions.Script(home, number=2)).save()
+    assert "OpenCode 1 has no gate" in cli("gate", "status", code=1).output
+
+
+def test_status_names_a_plugin_that_competes(script, home, cli):
+    cli("gate", "install", "--agent", "opencode")
+    (home / ".config/opencode/plugins/theirs.ts").write_text('ctx.session.hook("compaction", summarise)')
+    gate = registry.agent("opencode").gate(home / "data", home / "config.toml")
+    (note,) = gate.installation(home).notes
+    assert "theirs.ts" in note

@@ -1,43 +1,23 @@
 """The gate in the real OpenCode: it holds a compaction, and the task then goes on."""
 
 import base64
-import os
+import json
 import subprocess
 
 import pytest
 
+from ctxvet.agents import registry
 from ctxvet.store.mailbox import held_sessions, running_sessions
 from ctxvet.store.places import config_file, data_folder
-from tests.support.agent_rig import PATIENCE, SUMMARY, Terminal, reply, shell, text, thinking, tool
-from tests.support.builder import filler
-from tests.support.opencode_rig import PIXEL, sent_texts
+from ctxvet.workflow.gate.setup import PROBE
+from tests.support import strict
+from tests.support.agent_rig import PATIENCE, SUMMARY, Terminal, reply, shell, text, tool
+from tests.support.opencode_rig import PIXEL, READS, RULE, TASK, model_on, sent_texts
 from tests.support.tmux import wait_until
 
 pytestmark = pytest.mark.agents
 
-RULE = "Never change the public API."
-TASK = f"Read the parts. {RULE}"
 QUESTION = "How should ctxvet make room"
-READS = 16
-
-
-@pytest.fixture
-def gated(start_opencode, cli):
-    """A task that outgrows the window once."""
-
-    def start(settings=None, wait=None, reads=READS):
-        rig = start_opencode(settings, window=48_000)
-        rig.env |= {name: os.environ[name] for name in ("CTXVET_HOME", "CTXVET_CONFIG")}
-        if wait:
-            config_file().write_text(f"[gate]\nwait = {wait}\n")
-        cli("gate", "install", "--agent", "opencode")
-        for number in range(reads):
-            (rig.cwd / f"part{number}.py").write_text(filler(250, f"part{number}"))
-            rig.script(reply(thinking(f"Step {number}."), tool("read", path=f"part{number}.py")))
-        rig.script(reply(text("All read.")))
-        return rig
-
-    return start
 
 
 def wait_for_hold():
@@ -49,7 +29,8 @@ def after_the_hold(rig, calls_before):
 
 
 def assert_last_request_is_ours(rig, texts_of):
-    assert sent_texts(rig.last()["body"]) == texts_of(f"{rig.store}#{rig.latest()}")[:-1]
+    """The session ends with the reasoning and the text of the reply to it."""
+    assert sent_texts(rig.last()["body"]) == texts_of(f"{rig.store}#{rig.latest()}")[:-2]
 
 
 def test_one_enter_approves_and_the_task_goes_on(gated, texts_of, cli_json):
@@ -59,7 +40,7 @@ def test_one_enter_approves_and_the_task_goes_on(gated, texts_of, cli_json):
         held_at = len(rig.kinds())
         assert 0 < held_at < READS
         terminal.press("Enter")
-        terminal.wait_for("All read")
+        terminal.wait_for("All parts read")
     assert rig.kinds() == ["main"] * (READS + 1)
     assert TASK in after_the_hold(rig, held_at)
     assert any(sent.startswith("[ctxvet fold]") for sent in after_the_hold(rig, held_at))
@@ -80,21 +61,26 @@ def test_a_checkpoint_is_drafted_and_approved_in_the_client(gated, texts_of):
         terminal.wait_for(QUESTION)
         terminal.press("Down", "Enter")
         terminal.wait_for("Approve this checkpoint")
+        terminal.press("Up", "Enter")
+        terminal.wait_for("What must the checkpoint keep")
+        terminal.say("Keep the pears.")
+        terminal.wait_for("Approve this checkpoint")
         terminal.press("Down", "Down", "Down", "Enter")
         terminal.wait_for(f"(?s)The draft.*{SUMMARY}")
         terminal.press("Escape")
         terminal.wait_for("Approve this checkpoint")
         terminal.press("Enter")
-        terminal.wait_for("All read")
+        terminal.wait_for("All parts read")
     checkpoint = sent_texts(rig.last()["body"])[0]
     assert checkpoint.startswith("[ctxvet checkpoint]")
     assert SUMMARY in checkpoint
     assert RULE in checkpoint
+    assert "Keep the pears." in sent_texts(rig.last()["body"])
     assert_last_request_is_ours(rig, texts_of)
 
 
 def test_an_approval_from_a_shell_lands_and_the_agent_can_recall(gated, approve, texts_of):
-    rig = gated(wait='"forever"')
+    rig = gated(config='wait = "forever"')
     rig.queue.insert(-1, reply(tool("ctxvet_recall", query="part0_249")))
 
     (rig.cwd / "dot.png").write_bytes(base64.b64decode(PIXEL))
@@ -113,23 +99,6 @@ def test_an_approval_from_a_shell_lands_and_the_agent_can_recall(gated, approve,
     assert_last_request_is_ours(rig, texts_of)
 
 
-def test_under_run_it_does_not_wait_and_adds_the_persons_words(gated, texts_of, cli_json):
-    rig = gated()
-    rig.ask(TASK)
-    kinds = rig.kinds()
-    assert (kinds.count("summary"), kinds.count("main")) == (1, READS + 1)
-    added = after_the_hold(rig, kinds.index("summary"))[1]
-    assert added.startswith("[ctxvet")
-    assert RULE in added
-    assert (
-        sent_texts(rig.last()["body"])[1:]
-        == texts_of(f"{rig.store}#{rig.latest()}")[-len(rig.last()["body"]["input"]) : -1]
-    )
-    assert sent_texts(rig.ask("aside", rig.latest(), "--fork")[-1]["body"])[1] == added
-    assert cli_json("log")[-1]["unreviewed"]
-    assert sum("_249" in each for each in texts_of(cli_json("undo")["path"])) == READS
-
-
 def test_not_now_stops_the_turn_and_an_approval_lands_while_idle(gated, approve, texts_of):
     rig = gated()
     with Terminal(rig, "--standalone", "--prompt", TASK) as terminal:
@@ -142,7 +111,7 @@ def test_not_now_stops_the_turn_and_an_approval_lands_while_idle(gated, approve,
         terminal.wait_for("ctxvet: Checkpoint")
         assert len(rig.kinds()) == held_at
         terminal.say("Go on.")
-        terminal.wait_for("All read")
+        terminal.wait_for("All parts read")
     assert_last_request_is_ours(rig, texts_of)
 
 
@@ -156,7 +125,7 @@ def test_in_the_background_service_an_approval_lands_between_two_calls(gated, ap
         assert approve("deep", session)["path"] == session
         wait_until(lambda: rig.rows("select 1 from session_inbox"))
         (rig.cwd / "go").touch()
-        terminal.wait_for("All read")
+        terminal.wait_for("All parts read")
         assert rig.kinds() == ["main"] * 10
         assert_last_request_is_ours(rig, texts_of)
         assert cli_json("log")[-1]["status"] == "delivered"
@@ -164,9 +133,9 @@ def test_in_the_background_service_an_approval_lands_between_two_calls(gated, ap
 
 
 def test_a_manual_compaction_asks_and_the_countdown_falls_back(gated, cli_json):
-    rig = gated(wait=3, reads=4)
+    rig = gated(config="wait = 3", reads=4)
     with Terminal(rig, "--standalone", "--prompt", TASK) as terminal:
-        terminal.wait_for("All read")
+        terminal.wait_for("All parts read")
         terminal.say("/compact")
         terminal.wait_for(QUESTION)
         terminal.wait_for("nobody has")
@@ -188,17 +157,91 @@ def test_a_broken_ctxvet_lets_the_client_compact(gated):
     assert (rig.kinds().count("summary"), rig.kinds().count("main")) == (1, READS + 1)
 
 
-def test_what_lands_is_as_approved_and_holds_only_for_its_model(gated, approve, texts_of, cli_json):
+def test_under_run_it_does_not_wait_and_folds(gated, texts_of, cli_json):
+    rig = gated()
+    rig.ask(TASK)
+    assert rig.kinds() == ["main"] * (READS + 1)
+    assert_last_request_is_ours(rig, texts_of)
+    event = cli_json("log")[-1]
+    assert event["status"] == "delivered, unreviewed"
+    assert sum("_249" in each for each in texts_of(cli_json("undo")["path"])) == READS
+
+
+def test_an_approval_holds_for_another_model_in_a_fork_and_without_the_plugin(gated, approve, texts_of, cli, cli_json):
     rig = gated(reads=7)
     with Terminal(rig, "--standalone", "--prompt", TASK) as terminal:
-        terminal.wait_for("All read")
-        session = f"{rig.store}#{rig.latest()}"
-        original = texts_of(session)
-        approved = approve("deep", session)
-        terminal.wait_for("ctxvet: Deep")
+        terminal.wait_for("All parts read")
+        original = rig.latest()
+        session = f"{rig.store}#{original}"
+        approved = approve("checkpoint", session)
+        terminal.wait_for("ctxvet: Checkpoint")
         assert cli_json("report", session)["context_tokens"] == approved["after_tokens"]
-        assert approve("checkpoint", session)["path"] != session  # the client does not compact twice in a row
-    assert texts_of(session) != original
-    sent = sent_texts(rig.ask("next", session.partition("#")[2], "--model", "mock/gpt-5-other")[-1]["body"])
-    assert [each for each in sent if "_249" in each] == [each for each in texts_of(session) if "_249" in each]
-    assert sum("_249" in each for each in sent) == 7
+        assert approve("checkpoint", session)["path"] != session  # The client does not compact twice in a row.
+    held = texts_of(session)
+    assert sent_texts(rig.ask("aside", original, "--fork")[-1]["body"])[:-1] == held
+    other = rig.ask("next", original, "--model", model_on("messages"))[-1]
+    cli("gate", "uninstall", "--agent", "opencode")
+    alone = rig.ask("last", original, "--model", model_on("chat"))[-1]
+    assert (other["api"], alone["api"], strict.faults("messages", other["body"])) == ("messages", "chat", [])
+    for request in (other, alone):
+        sent = json.dumps(request["body"])
+        assert all(json.dumps(each)[1:-1] in sent for each in held if not each.startswith(("{", "Step", "Done")))
+        assert sent.count("_249") == "".join(held).count("_249") < 7
+
+
+def test_a_second_task_in_the_same_client_gets_nothing_of_the_first(gated, approve):
+    rig = gated(reads=7)
+    with Terminal(rig, "--standalone", "--prompt", TASK) as terminal:
+        terminal.wait_for("All parts read")
+        approve("checkpoint", f"{rig.store}#{rig.latest()}")
+        terminal.wait_for("ctxvet: Checkpoint")
+        first = len(rig.requests)
+        rig.script_reads(READS, name="crate")
+        terminal.say("/new")
+        wait_until(lambda: "Checkpoint" not in terminal.screen())
+        terminal.say("Count the crates.")
+        terminal.wait_for(QUESTION)
+        terminal.press("Enter")
+        terminal.wait_for("All crates read")
+    sent = json.dumps([request["body"] for request in rig.requests[first:]])
+    assert "[ctxvet fold]" in sent
+    assert RULE not in sent
+    assert "part0" not in sent
+
+
+def test_a_question_outlasts_its_terminal_in_the_background_service(gated, texts_of):
+    rig = gated(config='wait = "forever"')
+    with rig.service():
+        with Terminal(rig, "--prompt", TASK) as terminal:
+            terminal.wait_for(QUESTION)
+        with Terminal(rig, "--session", rig.latest(), ready=QUESTION) as terminal:
+            terminal.press("Enter")
+            terminal.wait_for("All parts read")
+        assert rig.kinds() == ["main"] * (READS + 1)
+        assert_last_request_is_ours(rig, texts_of)
+
+
+def test_closing_the_terminal_at_the_question_changes_nothing(gated, texts_of):
+    rig = gated()
+    with Terminal(rig, "--standalone", "--prompt", TASK) as terminal:
+        terminal.wait_for(QUESTION)
+        session = f"{rig.store}#{rig.latest()}"
+        before = texts_of(session)
+    wait_until(lambda: not held_sessions(data_folder()))
+    assert (texts_of(session), set(rig.kinds())) == (before, {"main"})
+    with Terminal(rig, "--standalone", "--session", rig.latest()) as terminal:
+        terminal.say("Go on.")
+        terminal.wait_for(QUESTION)
+        terminal.press("Enter")
+        terminal.wait_for("All parts read")
+    assert {TASK, "Go on."} <= set(sent_texts(rig.last()["body"]))
+    assert "summary" not in rig.kinds()
+
+
+def test_the_probe_loads_the_plugin_and_leaves_no_session(gated, tmp_path):
+    rig = gated()
+    gate = registry.agent("opencode").gate(data_folder(), config_file())
+    gate.run_client(gate.probe, gate.probe_env | {PROBE: str(tmp_path / "asked")})
+    assert (tmp_path / "asked").exists()
+    assert rig.requests == rig.rows("select id from session_v2") == []
+    assert gate.installation(rig.cwd).problems == ()

@@ -1,8 +1,10 @@
 """Installs the plugin, and translates for it."""
 
-import os
+import re
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -14,15 +16,20 @@ from ctxvet.agents.gate import Answer, Attendance, Change, Gate, Installation, L
 from ctxvet.agents.gate_files import MOVED
 from ctxvet.agents.registry import split_name
 from ctxvet.agents.shim.folder import ShimFolder
-from ctxvet.session.items import Author, Item
+from ctxvet.errors import CtxvetError
+from ctxvet.session.items import Author, Item, Kind
 from ctxvet.session.reference import SessionRef
+from ctxvet.transcripts.fields import Fields, at, string, table
+from ctxvet.transcripts.pieces import Piece
 
+from ..client import OFFLINE, Command
 from ..config import asks_before_acting
-from ..editing import messages_for
-from ..fields import NOTE, Fields, at, model_of, string, table
+from ..content import RECENT, pieces
+from ..database import VERSION_1, Database
+from ..editing import as_sendable, messages_for
+from ..fields import NOTE, directory_of
 from ..tools import TOOL_PREFIX
 from ..transcript import OpenCodeTranscript
-from .request import Request
 
 if TYPE_CHECKING:
     from ..agent import OpenCode
@@ -30,6 +37,20 @@ if TYPE_CHECKING:
 _SHIM = Path(__file__).with_name("shim")
 _FETCHING = "ctxvet"  # ends the id of a compaction that the plugin started
 _BACKGROUND = "`experimental.background_compaction` is on in opencode.json, so OpenCode may compact without asking"
+_OLDEST = (2, 1, 2)
+_ROUTE = "asks in the client, and folds in place"
+_TOO_OLD = "the gate needs OpenCode 2.1.2 or later"
+_NO_GATE = (
+    "OpenCode 1 has no gate, so it compacts without asking. ctxvet reads its sessions, and an approval writes a new "
+    "one. The gate needs OpenCode 2 (`npm install -g @opencode/cli`)"
+)
+_COMPACTION_HOOK = re.compile(rb"""hook\(\s*["']compaction["']""")
+_SPEAKERS = {
+    Kind.USER: "User",
+    Kind.ASSISTANT: "Assistant",
+    Kind.TOOL_USE: "Assistant tool call",
+    Kind.TOOL_RESULT: "Tool result",
+}
 
 
 class _Viewer(Struct):
@@ -48,16 +69,33 @@ class OpenCodeGate(Gate):
     """The plugin is a folder of its own, so no file of the person's is edited."""
 
     agent: "OpenCode"
+    probe = ("models", "--standalone")
+    probe_env = OFFLINE
+
+    def __init__(self, agent: "OpenCode", data: Path, config: Path) -> None:
+        super().__init__(agent, data, config)
+        self.client = Command(is_version_1=False).name  # type: ignore[misc]
 
     @property
     def _shim(self) -> ShimFolder:
         return ShimFolder(self, self.agent.config_folder / "plugins" / "ctxvet", _SHIM, ["server.js", "tui.js"])
 
-    def is_present(self) -> bool:
-        """OpenCode 1 has the same folders, and cannot load this plugin."""
-        return super().is_present() and not self.agent.unreadable()
+    @cached_property
+    def _last_ran_version_1(self) -> bool:
+        with suppress(CtxvetError):
+            sessions = Database(self.agent.store).live_sessions().values()
+            last = max(sessions, key=lambda session: session.updated, default=None)
+            return last is not None and last.key.endswith(VERSION_1)
+        return False
+
+    @property
+    def _is_version_1(self) -> bool:
+        """The app puts no command on the PATH, so then the sessions say which version is in use."""
+        return self.version < (2,) if self.version else self._last_ran_version_1
 
     def install(self, hook_only: bool = False) -> list[str]:
+        if self._is_version_1:
+            raise CtxvetError(_NO_GATE)
         return [f"a plugin in {self._shim.folder}"] if self._shim.install() else []
 
     def uninstall(self) -> bool:
@@ -67,26 +105,39 @@ class OpenCodeGate(Gate):
         self._shim.renew()
 
     def installation(self, project: Path) -> Installation:
+        folder = self._shim.folder
+        route = "no gate; an approval writes a new session" if self._is_version_1 else _ROUTE
         if not self._shim.exists():
-            return Installation(str(self._shim.folder))
-        problems = [MOVED] if self._shim.is_outdated() else []
-        problems += [_BACKGROUND] if at(self.agent.config(project), "experimental", "background_compaction") else []
-        return Installation(str(self._shim.folder), plugin=True, problems=tuple(problems))
+            return Installation(str(folder), route=route)
+        config = self.agent.config(project)
+        problems = {
+            _NO_GATE: self._is_version_1 or self._last_ran_version_1,
+            _TOO_OLD: (2,) <= self.version < _OLDEST,
+            MOVED: self._shim.is_outdated(),
+            _BACKGROUND: at(config, "experimental", "background_compaction"),
+        }
+        notes = [f"the plugin {path} also acts on compactions" for path in _competitors(folder, project)]
+        if at(config, "compaction", "auto") is False:
+            notes.append("auto-compact is off, so the gate acts only on /compact and on folds that pay")
+        found = tuple(problem for problem, is_there in problems.items() if is_there)
+        return Installation(str(folder), plugin=True, problems=found, notes=tuple(notes), route=route)
 
     def parse(self, verb: str, sent: bytes) -> Question:
         question, viewer = decode(sent, Question), decode(sent, _Client).viewer
         ref = SessionRef(self.agent.key, self.agent.store, question.session)
-        question = replace(question, session=str(ref), can_defer=False, can_ask=False, attendance=Attendance.HEADLESS)
-        if question.event not in ("compact", "choice", "summary"):
+        attendance = self._attendance(ref, viewer) if viewer else Attendance.HEADLESS
+        question = replace(question, session=str(ref), can_defer=False, can_ask=bool(viewer), attendance=attendance)
+        if question.event not in ("compact", "choice", "summary") or question.trigger == "early":
             return question
-        session = self.agent.open(ref)
-        running = _running_compaction(session)
-        if running is None:  # a summary that the client prepares ahead of time
+        running = _running_compaction(self.agent.open(ref))
+        if running is None:  # It is a summary that the client prepares ahead of time.
             return Question(event="ignored")
-        conversation = table(question.conversation) | {"created": at(running, "time", "created")}
-        question = replace(question, trigger="auto" if running.get("reason") == "auto" else "manual")
-        question = replace(question, conversation=conversation, fetched=string(running, "id").endswith(_FETCHING))
-        return replace(question, can_ask=True, attendance=self._attendance(session, viewer)) if viewer else question
+        return replace(
+            question,
+            trigger="auto" if running.get("reason") == "auto" else "manual",
+            conversation=table(question.conversation) | {"created": at(running, "time", "created")},
+            fetched=string(running, "id").endswith(_FETCHING),
+        )
 
     def reply(self, verb: str, question: Question, answer: Answer) -> object:
         tools = tuple(replace(tool, name=TOOL_PREFIX + tool.name) for tool in answer.tools)
@@ -95,13 +146,15 @@ class OpenCodeGate(Gate):
         return fields | {"store": str(self.agent.store), "trigger": question.trigger, "created": created}
 
     def translate(self, question: Question, change: Change) -> Any:
-        """The client sends `native`. The note holds the same messages as they would be stored, for the reader."""
+        """The plugin sends the note's messages. Without it, the client sends `recent`, which says the same as text."""
         source = self.agent.open(SessionRef(self.agent.key, *split_name(Path(question.session))))
-        stored = list(messages_for(source, change.after, time.time_ns() // 10**6))
-        request = Request(model_of(question.conversation), string(question.conversation, "provider"))
-        sent = [message for each in stored for message in request.messages(each)]
-        prefix = sum(part.tokens for part in change.after if not part.item.recorded and part.text is None)
-        return {"native": {"messages": sent}, "metadata": {NOTE: {"version": 1, "prefix": prefix, "messages": stored}}}
+        messages = list(map(as_sendable, messages_for(source, change.after, time.time_ns() // 10**6)))
+        said = (piece for message in messages for piece in pieces(message) if piece.kind is not Kind.THINKING)
+        note = {"version": 2, "messages": messages}
+        note |= {key: at(question.conversation, key) for key in ("model", "provider")}
+        note["prefix"] = sum(part.tokens for part in change.after if not part.item.recorded and part.text is None)
+        # An empty `keepID` keeps the client from adding a tail of its own.
+        return {"metadata": {NOTE: note, "keepID": "", RECENT: "\n\n".join(map(_as_line, said))}}
 
     def landing(self, session: SessionRef, position: int, native: bool = False) -> Landing | None:
         transcript = self.agent.open(session)
@@ -116,13 +169,26 @@ class OpenCodeGate(Gate):
         compactions = {row.position for row in self.agent.open(session).rows.index() if row.type == "compaction"}
         return lambda item: item.position in compactions or item.author is Author.CTXVET
 
-    def _attendance(self, session: OpenCodeTranscript, viewer: _Viewer) -> Attendance:
-        info = session.rows.info()
-        config = self.agent.config(Path(string(info, "location", "directory") or os.curdir))
-        asks = asks_before_acting(config) or asks_before_acting(info)
+    def _attendance(self, session: SessionRef, viewer: _Viewer) -> Attendance:
+        info = self.agent.open(session).rows.info()
+        asks = asks_before_acting(self.agent.config(Path(directory_of(info)))) or asks_before_acting(info)
         return Attendance.ASKS if asks and not viewer.auto else Attendance.AUTO
 
 
 def _running_compaction(session: OpenCodeTranscript) -> Fields | None:
     last = [row for row in session.rows.index() if row.type == "compaction"][-1:]
     return next((message for _, message in session.rows.load(last) if message.get("status") == "running"), None)
+
+
+def _as_line(piece: Piece) -> str:
+    speaker = _SPEAKERS.get(piece.kind, "Context")
+    text = f"{piece.tool.name}({piece.text})" if piece.kind is Kind.TOOL_USE else piece.text
+    return f"[{speaker}]: {text or piece.title}"
+
+
+def _competitors(own: Path, project: Path) -> Iterator[Path]:
+    for folder in (own.parent, project / ".opencode" / "plugins"):
+        for path in (*folder.glob("*.[jt]s"), *folder.glob("*/*.[jt]s")):
+            with suppress(OSError):
+                if path.parent != own and _COMPACTION_HOOK.search(path.read_bytes()):
+                    yield path

@@ -1,6 +1,7 @@
-// ctxvet's gate in OpenCode's terminal: it says which sessions a person can see, and shows their dialogs.
+// ctxvet's gate in OpenCode's terminal: it says which sessions a person can see, and shows their dialogs and offers.
 import { every, fresh } from "./mailbox.js";
 import { get, put, remove } from "./node.js";
+import { showOffers } from "./offer.js";
 
 const POLL_MS = 200;
 const REPORT_MS = 2000;
@@ -8,6 +9,7 @@ const REPORT_MS = 2000;
 function setup(ctx) {
   const reported = new Map(); // when, for each session that has been on screen
   const announced = new Set();
+  const showOfferOf = showOffers(ctx);
   let shown; // the dialog that is open
   let answered;
 
@@ -44,6 +46,7 @@ function setup(ctx) {
   function poll() {
     const route = ctx.ui.router.current();
     const current = route.type === "session" ? route.sessionID : undefined;
+    showOfferOf(current);
     for (const session of new Set([current, ...reported.keys()].filter(Boolean))) {
       report(session);
       announce(session, session === current);

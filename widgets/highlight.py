@@ -1,11 +1,18 @@
 """Text as wrapped lines, with syntax colours where it is short enough for that to be quick."""
 
 import re
+from functools import cache
+from io import StringIO
 
-from rich.ansi import AnsiDecoder
+from pygments.lexers import get_lexer_by_name
+from pygments.util import ClassNotFound
 from rich.color import ColorSystem
+from rich.console import Console, RenderableType
+from rich.style import Style
+from rich.text import Text
+from rich.theme import Theme
 
-from ctxvet.text import printable, without_colours
+from ctxvet.text import printable
 
 from .lines import Line, wrap
 
@@ -29,8 +36,8 @@ _TONES = {
     "Generic.Inserted": "ok",
     "Generic.Deleted": "danger",
 }
-_COLOUR_CODE = re.compile(r"(\x1b\[[0-9;:]{0,60}m)")
-_TERMINAL_HUES = ("", "danger", "ok", "warn", "accent", "violet", "cyan", "")
+_RICH_THEME = Theme({"markdown.code": "yellow", **{f"markdown.h{level}": "bold blue" for level in range(1, 7)}})
+_TERMINAL_HUES = ("", "danger", "ok", "sand", "accent", "violet", "cyan", "")
 _ALARM = re.compile(r"^(?:E  |FAIL|--- FAIL|Traceback|panic:|Exit code)|\b(?:\w*Error|ERROR|FAILED|\d+ failed)\b")
 _SUCCESS = re.compile(r"^(?:ok |PASS)|\b\d+ passed\b")
 
@@ -46,7 +53,7 @@ def plain_lines(text: str, width: int) -> list[Line]:
 
 
 def highlighted_lines(text: str, file_name: str, width: int) -> list[Line]:
-    """`file_name` chooses the language. Without one, the text is taken for a log."""
+    """Returns coloured lines. `file_name` chooses the language. Without one, the text is taken for a log."""
     head, tail = text[:_HIGHLIGHTED_CHARS], ""
     if len(text) > len(head):
         head = head.rpartition("\n")[0]
@@ -62,7 +69,7 @@ def highlighted_lines(text: str, file_name: str, width: int) -> list[Line]:
 
 
 def lines_around(text: str, file_name: str, width: int, sought: str) -> tuple[list[Line], int]:
-    """Highlighted lines, with the first that holds `sought` marked, and the row to show at the top."""
+    """Returns highlighted lines, with the first that holds `sought` marked, and the row to show at the top."""
     lines, opening = highlighted_lines(text, file_name, width), re.escape(sought.partition("\n")[0])
     found = opening and (re.search(opening, text) or re.search(opening, text, re.IGNORECASE))
     if not found:
@@ -74,21 +81,23 @@ def lines_around(text: str, file_name: str, width: int, sought: str) -> tuple[li
 
 def coloured_lines(text: str, width: int) -> list[Line]:
     """Turns a terminal's colour codes into tones. No other escape is obeyed."""
-    decoder = AnsiDecoder()
-    rows: list[Line] = []
-    for source in text.replace("\r\n", "\n").split("\n"):
-        line: Line = []
-        for number, part in enumerate(_COLOUR_CODE.split(source)):
-            if number % 2:
-                decoder.decode_line(part)
-            elif part:
-                colour = decoder.style.color and decoder.style.color.downgrade(ColorSystem.STANDARD).number
-                hue = _TERMINAL_HUES[colour % 8] if colour else ""
-                line.append(
-                    (printable(without_colours(part)).expandtabs(4), f"{hue} bold" if decoder.style.bold else hue)
-                )
-        rows += wrap(line, width)
-    return rows
+    return rich_lines(Text.from_ansi(text.replace("\r\n", "\n").replace("\r", "␍")), width)
+
+
+def rich_lines(renderable: RenderableType, width: int) -> list[Line]:
+    """Returns what Rich draws, in the palette's tones."""
+    console = Console(width=max(width, 8), theme=_RICH_THEME, tab_size=4, legacy_windows=False, file=StringIO())
+    rows = console.render_lines(renderable, pad=False)
+    return [[(printable(text), _tone_of(style)) for text, style, _ in row if text] for row in rows]
+
+
+@cache
+def _tone_of(style: Style | None) -> str:
+    if style is None:
+        return ""
+    colour = style.color.downgrade(ColorSystem.STANDARD).number if style.color else 0
+    attributes = [name for name in ("bold", "italic", "underline", "strike") if getattr(style, name)]
+    return " ".join([_TERMINAL_HUES[(colour or 0) % 8], *attributes]).strip()
 
 
 def _log_tone(line: str) -> str:
@@ -98,9 +107,6 @@ def _log_tone(line: str) -> str:
 def _lexed(code: str, file_name: str) -> list[Line]:
     if not file_name:
         return []
-    from pygments.lexers import get_lexer_by_name
-    from pygments.util import ClassNotFound
-
     try:
         # By extension as an alias: looking up by file name would import every lexer that claims it.
         lexer = get_lexer_by_name(file_name.rpartition(".")[2].replace("yml", "yaml"), stripnl=False)

@@ -29,7 +29,7 @@ def bind(id: str, keys: str, help: str, footer: str = "", *, action: str = "", p
     return DECLARED[id]
 
 
-class Command(NamedTuple):
+class ActiveBinding(NamedTuple):
     """A binding that applies now, with the widget that acts on it and its keys as they are shown."""
 
     id: str
@@ -38,17 +38,17 @@ class Command(NamedTuple):
     keys: list[str]
 
 
-def commands(screen: Screen[Any]) -> list[Command]:
+def commands(screen: Screen[Any]) -> list[ActiveBinding]:
     """Returns the focused pane's first, then the screen's, then those of the whole app; each as they were declared."""
-    found: dict[str, Command] = {}
+    found: dict[str, ActiveBinding] = {}
     for node, binding, enabled, _ in screen.active_bindings.values():
         if enabled and binding.id in DECLARED:
-            command = found.setdefault(binding.id, Command(binding.id, binding, node, []))
+            command = found.setdefault(binding.id, ActiveBinding(binding.id, binding, node, []))
             command.keys.append(screen.app.get_key_display(binding))
     return sorted(found.values(), key=_rank)
 
 
-def _rank(command: Command) -> tuple[int, int, int]:
+def _rank(command: ActiveBinding) -> tuple[int, int, int]:
     group = {"app": 1, "list": 2}.get(command.id.partition(".")[0], 0)
     own = [binding.id for binding in command.node.BINDINGS if isinstance(binding, Binding)]
     return group, -len(command.node.ancestors), [*own, *DECLARED].index(command.id)

@@ -20,7 +20,7 @@ DrawRow = Callable[[int, int], Line]
 
 
 class Rows(ScrollView, can_focus=True):
-    """With `cursor=False` it is a pager, and the keys scroll."""
+    """A list with a cursor. With `cursor=False` it is a pager, and the keys scroll."""
 
     ALLOW_SELECT = False
     BINDINGS: ClassVar[list[BindingType]] = [
@@ -49,7 +49,7 @@ class Rows(ScrollView, can_focus=True):
             return isinstance(message, Rows.Moved) and message.rows is self.rows
 
     class Chosen(_AboutRow):
-        """Enter, or a double click."""
+        """The person pressed enter, or clicked twice."""
 
     class Resized(_AboutRow):
         """The rows have another width or height."""
@@ -57,8 +57,8 @@ class Rows(ScrollView, can_focus=True):
     def __init__(self, id: str | None = None, title: str = "", cursor: bool = True, empty: str = "") -> None:
         super().__init__(id=id)
         self.count = self.index = self._width = 0
-        self.empty, self._has_cursor = empty, cursor
-        self.keeps_cursor = True  # also without the focus
+        self.empty, self.has_cursor = empty, cursor
+        self.keeps_cursor = True  # It is drawn also without the focus.
         self._anchor_row: int | None = None
         self._draw_row: DrawRow = lambda index, width: []
         self._shown_title = ""
@@ -66,26 +66,30 @@ class Rows(ScrollView, can_focus=True):
 
     def set_title(self, title: str) -> None:
         if title != self._shown_title:
-            self._shown_title, self.border_title = title, Content(title)  # Content, as a str would be markup
+            self._shown_title, self.border_title = title, Content(title)  # A plain string would be markup.
 
     @property
     def row_width(self) -> int:
-        return self.scrollable_content_region.width - self._has_cursor
+        return self.scrollable_content_region.width - self.has_cursor
+
+    @property
+    def cursor_rows(self) -> range:
+        return range(self.index, self.index + 1)
 
     @property
     def marked(self) -> range:
-        """The selected rows; the cursor's alone unless the selection was extended."""
+        """These are the selected rows: the cursor's alone, unless the selection was extended."""
         ends = (self.index, self.index if self._anchor_row is None else self._anchor_row)
         return range(min(ends), min(max(ends) + 1, self.count))
 
     def show(self, count: int, draw_row: DrawRow, index: int | None = None) -> None:
-        """`draw_row` takes an index and a width. Without `index` the cursor and the view stay."""
+        """Shows other rows. `draw_row` takes an index and a width. Without `index` the cursor and the view stay."""
         self._draw_row = draw_row
         self._set_count(count)
         self.index = self._nearest_stop(self.index if index is None else index, 1)
         if index is not None:
             self._anchor_row = None
-            self._reveal()
+            self.reveal()
         self.refresh()
 
     def _set_count(self, count: int) -> None:
@@ -110,7 +114,7 @@ class Rows(ScrollView, can_focus=True):
             self.refresh_line(self.index)
         else:
             self.refresh()
-        self._reveal(with_row=index)
+        self.reveal(with_row=index)
         self.post_message(self.Moved(self))
 
     def is_stop(self, index: int) -> bool:
@@ -122,26 +126,26 @@ class Rows(ScrollView, can_focus=True):
         onward, back = range(index, self.count), range(min(index, self.count - 1), -1, -1)
         return next(filter(self.is_stop, chain(onward, back) if direction > 0 else chain(back, onward)), index)
 
-    def _reveal(self, with_row: int | None = None) -> None:
-        """`with_row` is where the cursor was sent. It comes into view too, so that headings can be reached."""
+    def reveal(self, with_row: int | None = None) -> None:
+        """Scrolls to the cursor. `with_row` comes into view too, so that headings can be reached."""
         height, top = self.size.height, round(self.scroll_y)
         if not height:
             return
-        if not self._has_cursor:
+        if not self.has_cursor:
             top = self.index
         elif not top - height < self.index < top + 2 * height:
-            top = self.index - height // 2  # a jump lands in the middle, with what surrounds it
-        for row in (with_row, self.index) if self._has_cursor else ():
+            top = self.index - height // 2  # A jump lands in the middle, with what surrounds it.
+        for row in (with_row, self.index) if self.has_cursor else ():
             top = top if row is None or abs(row - self.index) >= height else min(max(top, row - height + 1), row)
         self.scroll_target_y = self.scroll_y = max(min(top, self.count - height), 0)
 
     def on_resize(self) -> None:
-        if self._has_cursor:
-            self._reveal()
+        if self.has_cursor:
+            self.reveal()
         self.post_message(self.Resized(self))
 
     def action_move(self, step: int, extend: bool = False) -> None:
-        if self._has_cursor:
+        if self.has_cursor:
             self.go_to(self.index + step, extend)
         else:
             self.scroll_to(y=self.scroll_y + step, animate=False, immediate=True)
@@ -154,7 +158,7 @@ class Rows(ScrollView, can_focus=True):
 
     def on_click(self, event: events.Click) -> None:
         offset = event.get_content_offset(self)
-        if offset and self._has_cursor and (row := offset.y + self.scroll_offset.y) < self.count:
+        if offset and self.has_cursor and (row := offset.y + self.scroll_offset.y) < self.count:
             self.go_to(row, event.shift)
             if event.chain > 1:
                 self.action_choose()
@@ -168,10 +172,10 @@ class Rows(ScrollView, can_focus=True):
         if row >= self.count:
             lines = wrap([(self.empty, "italic muted")], width - 2) if not self.count else []
             return self._painter.strip([(" ", ""), *lines[y]] if y < len(lines) else [], width)
-        if not self._has_cursor:
+        if not self.has_cursor:
             return self._painter.strip(self._draw_row(row, width), width)
         shows = self.keeps_cursor or self.has_focus
-        here, marked = shows and row == self.index, shows and row in self.marked
+        here, marked = shows and row in self.cursor_rows, shows and row in self.marked
         pointer = ("▌" if here else "▏" if marked else " ", "accent" if self.has_focus else "faint")
         ground = "cursor" if here and self.has_focus else "marked" if marked else ""
         return self._painter.strip([pointer, *self._draw_row(row, width - 1)], width, ground)

@@ -219,7 +219,7 @@ class CtxvetApp(App[None]):
         lesson, self.lesson = self.lesson, None
         await lesson.end()
 
-    async def on_page_shown(self, message: Page.Shown) -> None:
+    async def on_page_raised(self, message: Page.Raised) -> None:
         if self.lesson and self.lesson.home not in self.screen_stack:
             await self.action_end_lesson()
         elif self.lesson and message.page.is_active and self.return_code is None:

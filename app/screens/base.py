@@ -104,7 +104,7 @@ class Page(SafeScreen[Any]):
         subject: str
 
     @dataclass
-    class Shown(Message):
+    class Raised(Message):
         """The page has come to the top."""
 
         page: "Page"
@@ -121,7 +121,7 @@ class Page(SafeScreen[Any]):
         self._jobs: dict[str, _Job] = {}
 
     def on_screen_resume(self) -> None:
-        self.app.post_message(self.Shown(self))
+        self.app.post_message(self.Raised(self))
 
     def background(
         self, group: str, job: Callable[[], Value], then: Callable[[Value], object], failed: Failed | None = None

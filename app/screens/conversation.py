@@ -9,7 +9,7 @@ from textual.binding import BindingType
 from ctxvet.session.items import Item
 from ctxvet.text import one_line, plural
 from ctxvet.views.content import readable
-from ctxvet.views.conversation import PRESENCE_SIGNS, held_tally, stands_close, step_lines, summary_notes
+from ctxvet.views.conversation import RETENTION_SIGNS, held_tally, stands_close, step_lines, summary_notes
 from ctxvet.views.inspector.outline import Place
 from ctxvet.views.items import label_of
 from ctxvet.views.overview import identity
@@ -166,7 +166,7 @@ class HeldScreen(Page):
     def _show(self, messages: list[EarlierMessage]) -> None:
         blocks: list[Block[EarlierMessage]] = []
         for message in messages:
-            sign = PRESENCE_SIGNS[message.presence]
+            sign = RETENTION_SIGNS[message.retention]
             blocks.append(Block([(one_line(message.words, 400), "")], [sign], message, most_rows=3))
             blocks += [Block(note, [(" " * len(sign[0]), "")], most_rows=2) for note in summary_notes(message)]
             blocks.append(Block([]))

@@ -20,13 +20,13 @@ from .base import SafeScreen
 Answer = TypeVar("Answer")
 
 
-class Dialog(ModalScreen[Answer | None], SafeScreen[Answer | None]):
+class Modal(ModalScreen[Answer | None], SafeScreen[Answer | None]):
     """Answers None when it is cancelled."""
 
     BINDINGS: ClassVar[list[BindingType]] = [Binding("escape", "dismiss", "Cancel")]
 
 
-class Ask(Dialog[str]):
+class Ask(Modal[str]):
     """Shows lines, and answers with the key that was pressed, of those offered."""
 
     def __init__(self, title: str, lines: Sequence[Line], *keys: tuple[str, str]) -> None:
@@ -70,7 +70,7 @@ class Busy(Ask):
         return action != "dismiss"
 
 
-class Choose(Dialog[int]):
+class Choose(Modal[int]):
     """Answers with the index of an option."""
 
     def __init__(self, title: str, options: list[Line], index: int = 0) -> None:
@@ -92,7 +92,7 @@ class Choose(Dialog[int]):
         self.dismiss(message.index)
 
 
-class Prompt(Dialog[str]):
+class Prompt(Modal[str]):
     """Answers with a line of text."""
 
     def __init__(self, title: str, value: str = "", hint: str = "") -> None:

@@ -1,22 +1,19 @@
 """The help of a screen: what it is for, its keys, and the words that the app uses."""
 
 from collections.abc import Iterator
-from itertools import zip_longest
 from typing import ClassVar
 
 from textual.app import ComposeResult
 from textual.binding import BindingType
 
 from ctxvet.widgets.keybar import KeyBar, bind, commands
-from ctxvet.widgets.lines import Line, clip, wrap
+from ctxvet.widgets.lines import Line, wrap
 from ctxvet.widgets.rows import Rows
 
 from .base import Page
 
 _MARGIN = 18
 _WIDEST_TEXT = 100
-_TWO_COLUMNS_FROM = 130
-_GAP = 4
 
 # The words are in the order in which a newcomer meets them.
 GLOSSARY = {
@@ -56,7 +53,7 @@ GLOSSARY = {
 
 
 class HelpScreen(Page):
-    """Made from the bindings that apply on the screen that asked for it."""
+    """Lists the bindings that apply on the screen that asked for it."""
 
     BINDINGS: ClassVar[list[BindingType]] = [bind("help.glossary", "g", "Go to the glossary", "glossary")]
 
@@ -75,14 +72,10 @@ class HelpScreen(Page):
         self.keybar.rename("app.help", "")
 
     def on_rows_resized(self) -> None:
-        in_columns = self.pager.row_width >= _TWO_COLUMNS_FROM
-        width = min((self.pager.row_width - _GAP) // 2 if in_columns else self.pager.row_width, _WIDEST_TEXT)
-        about, glossary = list(self._screen_lines(width)), list(_glossary_lines(width))
-        beside: list[Line] = [
-            clip(left or [], width + _GAP) + (right or []) for left, right in zip_longest(about, glossary)
-        ]
-        self._glossary_row = 0 if in_columns else len(about) + 1
-        self.pager.show_lines(beside if in_columns else [*about, [], *glossary])
+        width = min(self.pager.row_width, _WIDEST_TEXT)
+        about = list(self._screen_lines(width))
+        self._glossary_row = len(about) + 1
+        self.pager.show_lines([*about, [], *_glossary_lines(width)])
 
     def action_glossary(self) -> None:
         self.pager.scroll_to(y=self._glossary_row, animate=False)

@@ -14,10 +14,10 @@ from ctxvet.widgets.lines import Line, spread
 from ctxvet.widgets.rows import Rows
 
 from .base import Page
-from .dialogs import Dialog
+from .dialogs import Modal
 
 
-class Choice(NamedTuple):
+class PaletteEntry(NamedTuple):
     """A command of the page, or a theme."""
 
     name: str
@@ -25,7 +25,7 @@ class Choice(NamedTuple):
     run: Callable[[], object]
 
 
-class Palette(Dialog[Choice]):
+class Palette(Modal[PaletteEntry]):
     """Answers with the choice that was found by name."""
 
     BINDINGS: ClassVar[list[BindingType]] = [Binding("down", "move(1)"), Binding("up", "move(-1)")]
@@ -34,12 +34,14 @@ class Palette(Dialog[Choice]):
         super().__init__()
         app = page.app
         self._choices = [
-            Choice(each.binding.tooltip, " ".join(each.keys), partial(app.run_action, each.binding.action, each.node))
+            PaletteEntry(
+                each.binding.tooltip, " ".join(each.keys), partial(app.run_action, each.binding.action, each.node)
+            )
             for each in commands(page)
             if not each.id.startswith(("list.", "app.palette"))
         ]
         self._choices += [
-            Choice(f"Theme: {name}", "", partial(setattr, app, "theme", name)) for name in app.available_themes
+            PaletteEntry(f"Theme: {name}", "", partial(setattr, app, "theme", name)) for name in app.available_themes
         ]
         self._found = self._choices
         self._input, self._rows = Input(placeholder="Find a command"), Rows("commands", empty="No command matches.")

@@ -2,13 +2,13 @@
 
 import json
 from collections.abc import Iterable, Iterator
-from itertools import groupby
+from difflib import unified_diff
+from itertools import islice
 
 from ctxvet.ledger.entries import Basis, Entry
 from ctxvet.session.items import Body, Item, Kind, Topic
 from ctxvet.session.tools import Edit, Role
 from ctxvet.text import figure, one_line, printable, without_colours
-from ctxvet.widgets.diff import draw_pair, text_pairs
 from ctxvet.widgets.highlight import coloured_lines, highlighted_lines, lines_around, plain_lines
 from ctxvet.widgets.lines import Line, wrap
 
@@ -29,11 +29,13 @@ _BASES = {
     Basis.SHRUNK: "reduced, because the recorded usage fell",
 }
 _MARKDOWN_KINDS = (Kind.ASSISTANT, Kind.THINKING, Kind.SUMMARY, Kind.SKILL, Kind.MEMORY)
-_LONGEST_RENDERED = 60_000  # characters; a longer text is shown as it is, which is quicker
+_CHANGE_TONES = {"-": "removed", "+": "added"}
+_DIFF_HEADER_LINES = 3
+_LONGEST_RENDERED = 60_000  # A text with more characters is shown as it is, which is quicker.
 
 
 def readable(item: Item, body: Body) -> tuple[str, str]:
-    """Printable text, and a file name whose extension tells its language."""
+    """Returns printable text, and a file name whose extension tells its language."""
     text, name = body.text, ""
     if item.kind is Kind.TOOL_USE:
         text, name = _arguments(text), "sh" if item.tool.role is Role.SHELL else item.path or "yaml"
@@ -47,13 +49,13 @@ def readable(item: Item, body: Body) -> tuple[str, str]:
 
 
 def copyable(item: Item, body: Body) -> str:
-    """What a person would want to paste: a command by itself, and anything else as it reads."""
+    """Returns what a person would want to paste: a command by itself, and anything else as it reads."""
     is_command = item.kind is Kind.TOOL_USE and item.tool.role is Role.SHELL and body.details.target
     return printable(body.details.target) if is_command else readable(item, body)[0]
 
 
 def rendered(item: Item, body: Body, width: int, sought: str = "") -> tuple[list[Line], int]:
-    """The lines, and the row to show at the top. With something `sought`, the text is shown as it was written."""
+    """Returns the lines and the row to show at the top. To find `sought`, it shows the text as it was written."""
     text, name = readable(item, body)
     if not item.recorded:
         return plain_lines(text, width), 0
@@ -80,7 +82,7 @@ def _is_markdown(item: Item) -> bool:
 
 
 def _call_lines(item: Item, body: Body, width: int) -> list[Line]:
-    """An edit as a diff, a written file as code, a plan or a brief as Markdown. Nothing for any other call."""
+    """Shows an edit as a diff, a written file as code, and a plan or a brief as Markdown, but no other call."""
     details = body.details
     if details.edits:
         return list(_diff_lines(details.edits, item.path, width))
@@ -94,23 +96,13 @@ def _call_lines(item: Item, body: Body, width: int) -> list[Line]:
 
 
 def _diff_lines(edits: Iterable[Edit], in_title: str, width: int) -> Iterator[Line]:
-    for path, in_file in groupby(edits, key=lambda edit: edit.path):
-        if path != in_title:
-            yield from wrap([(one_line(path), "bold")], width)
-        for number, edit in enumerate(in_file):
-            if number:
-                yield [("  ⋯", "muted")]
-            yield from _edit_lines(edit, width)
-
-
-def _edit_lines(edit: Edit, width: int) -> Iterator[Line]:
-    """Of each changed run, all the old lines and then all the new."""
-    for differs, run in groupby(text_pairs(printable(edit.old), printable(edit.new)), key=lambda pair: pair[2]):
-        pairs = list(run)
-        if differs:
-            pairs = [*((old, None, True) for old, _, _ in pairs), *((None, new, True) for _, new, _ in pairs)]
-        for pair in pairs:
-            yield from draw_pair(pair, width, False)
+    for edit in edits:
+        if edit.path != in_title:
+            yield from wrap([(one_line(edit.path), "bold")], width)
+        old, new = (printable(text).expandtabs(4).splitlines() for text in (edit.old, edit.new))
+        for line in islice(unified_diff(old, new), _DIFF_HEADER_LINES, None):
+            text = "  ⋯" if line.startswith("@@") else f"{line[0]} {line[1:]}"
+            yield from wrap([(text, _CHANGE_TONES.get(line[0], ""))], width)
 
 
 def _arguments(text: str) -> str:

@@ -11,7 +11,7 @@ from ctxvet.widgets.highlight import plain_lines
 from ctxvet.widgets.lines import Line, joined, spread
 from ctxvet.widgets.markdown import markdown_lines
 from ctxvet.workflow.explain.cost import PromptCost
-from ctxvet.workflow.explain.incidents import FAILURES_IN_A_ROW, ConversationStep, EarlierMessage, Incident, Presence
+from ctxvet.workflow.explain.incidents import FAILURES_IN_A_ROW, ConversationStep, EarlierMessage, Incident, Retention
 
 from .inspector.compactions import compaction_line
 from .items import item_name, result_word, title_of
@@ -25,10 +25,10 @@ _INCIDENT_WORDS = {
     Incident.REWIND: "Rewound: the conversation went on without the dim messages above",
     Incident.REPEATED_FAILURE: f"This has failed {FAILURES_IN_A_ROW} times in a row",
 }
-PRESENCE_SIGNS = {
-    Presence.HELD: ("✓ held       ", "ok"),
-    Presence.SUMMARISED: ("≈ summarised ", "warn"),
-    Presence.GONE: ("✗ gone       ", "bold danger"),
+RETENTION_SIGNS = {
+    Retention.HELD: ("✓ held       ", "ok"),
+    Retention.SUMMARISED: ("≈ summarised ", "warn"),
+    Retention.GONE: ("✗ gone       ", "bold danger"),
 }
 
 
@@ -85,8 +85,8 @@ def _call_line(item: Item, result: Item | None, cwd: str, width: int) -> Line:
 
 
 def held_tally(call: int, messages: Sequence[EarlierMessage]) -> Line:
-    counts = Counter(message.presence for message in messages)
-    parts = [[(f"{counts[presence]:,} {presence}", PRESENCE_SIGNS[presence][1])] for presence in Presence]
+    counts = Counter(message.retention for message in messages)
+    parts = [[(f"{counts[retention]:,} {retention}", RETENTION_SIGNS[retention][1])] for retention in Retention]
     return [(f"At call {call:,}: ", "bold"), *joined(parts)]
 
 
@@ -97,5 +97,5 @@ def summary_notes(message: EarlierMessage) -> Iterator[Line]:
         yield from ([("No trace there of: ", "muted"), (one_line(text), "danger")] for text in message.untraced[:3])
     elif message.untraced:
         yield [("No trace in the summary.", "danger")]
-    if message.step.is_rewound and message.presence is Presence.GONE:
+    if message.step.is_rewound and message.retention is Retention.GONE:
         yield [("It was rewound.", "muted")]

@@ -39,8 +39,8 @@ def built():
     return session
 
 
-def presences(steps):
-    return [(message.words[:10], message.presence) for message in earlier_messages(steps, len(steps) - 1)]
+def retentions(steps):
+    return [(message.words[:10], message.retention) for message in earlier_messages(steps, len(steps) - 1)]
 
 
 def test_each_incident_is_marked_once_and_in_its_place(built, tmp_path, open_path):
@@ -52,7 +52,7 @@ def test_each_incident_is_marked_once_and_in_its_place(built, tmp_path, open_pat
 
 def test_an_earlier_message_was_held_summarised_or_gone(built, tmp_path, open_path):
     steps = whole_conversation(SessionRecord(open_path(built.write(tmp_path))))
-    assert presences(steps) == [
+    assert retentions(steps) == [
         ("Tidy the p", "only summarised"),
         ("go on", "only summarised"),
         ("Use spaces", "gone"),
@@ -61,7 +61,7 @@ def test_an_earlier_message_was_held_summarised_or_gone(built, tmp_path, open_pa
     ]
     assert earlier_messages(steps, len(steps) - 1)[0].untraced == ("Leave the vendored lexer exactly as it is.",)
     before = [step.incident for step in steps].index("compaction")
-    assert [presence for _, presence in presences(steps[:before])] == ["held", "held", "gone", "held"]
+    assert [retention for _, retention in retentions(steps[:before])] == ["held", "held", "gone", "held"]
 
 
 def test_a_fold_loses_and_repeats_no_message_of_the_conversation(tmp_path, open_path):
@@ -76,7 +76,7 @@ def test_a_fold_loses_and_repeats_no_message_of_the_conversation(tmp_path, open_
     *after, mark = whole_conversation(SessionRecord(folded))
     assert [step.item.id for step in after] == [step.item.id for step in before]
     assert mark.incident == "compaction"
-    assert presences([*after, mark]) == [("go on", "held")] * 3
+    assert retentions([*after, mark]) == [("go on", "held")] * 3
 
 
 async def test_one_key_jumps_between_marks_and_one_shows_what_the_call_held(built, tmp_path, open_path):

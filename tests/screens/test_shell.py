@@ -71,7 +71,8 @@ async def test_a_keymap_reaches_the_action_the_footer_the_help_and_the_palette(h
     async with driving(open_path(source)) as app:
         await app.press("c", until="x approve  space keep/drop  a reject")
         await app.press("question_mark", until="x f2  Approve  review.approve")
-        assert "cache miss" in app.text and "Let the client's own compaction" not in app.text
+        assert "Let the client's own compaction" not in app.text
+        await app.press("g", until="cache miss")
         await app.press("escape", "f2", until="Approve this checkpoint?")
         await app.press("escape", "ctrl+p")
         await app.type("discard")

@@ -20,7 +20,7 @@ from ctxvet.workflow.explain.verdict import verdict_of
 from ctxvet.workflow.recall.record import SessionRecord
 from ctxvet.workflow.sessions.open_session import OpenSession
 
-from .state import CallIndex, InspectorState, Store
+from .state import IndexedCalls, InspectorState, Store
 
 _LEAST_REST = 0.25
 _REST_FACTOR = 80  # However large the session, a pass takes an eightieth of the time.
@@ -149,11 +149,11 @@ class Analyses:
             self._reported = share
             self._page.call_later(self._store.change, indexed=share)
 
-    def _index(self) -> CallIndex:
+    def _index(self) -> IndexedCalls:
         history, known = self._opened.history(self._report_progress), self._store.state.index
         if known and known.history == history:
             return known  # The timeline need not be drawn again.
-        return CallIndex(history, {miss.call: miss for miss in miss_costs(history)})
+        return IndexedCalls(history, {miss.call: miss for miss in miss_costs(history)})
 
     def _frees(self) -> dict[Strategy, int]:
         live = self._store.state.live

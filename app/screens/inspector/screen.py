@@ -35,7 +35,7 @@ from .editor import PlanEditor
 from .follower import Followed, Follower
 from .navigator import Navigator
 from .panes import header
-from .panes.chart import Timeline
+from .panes.chart import TimelinePane
 from .panes.detail import DetailPane
 from .panes.lists import MainList, RowPane, SidePane
 from .state import InspectorState, Store
@@ -67,7 +67,7 @@ class InspectorScreen(Page):
         self.opened, self.demo, self._first_place = opened, demo, at
         self.store = Store(InspectorState(opened.snapshot), self._on_change)
         self.title_bar, self.keybar = TitleBar("ctxvet"), KeyBar()
-        self.banner, self.gauge, self.chart = Canvas(id="banner"), Canvas(classes="gauge"), Timeline()
+        self.banner, self.gauge, self.chart = Canvas(id="banner"), Canvas(classes="gauge"), TimelinePane()
         self.list, self.side = MainList(self.state), SidePane()
         self.detail = DetailPane(self, opened.body, self.list.about)
         self._explained: RowPane = self.list  # The detail is of the list that had the focus last.
@@ -386,7 +386,11 @@ class InspectorScreen(Page):
         at = Place(call=(row and row.call) or state.call)
         if state.browsing and self.entry:
             at = Place(item=self.entry.item.id)
-        self.ask(ConversationScreen(self.opened, state.cost, at), lambda place: place and self.show(place))
+        self.ask(ConversationScreen(self.opened, state.cost, at), self._show_if_chosen)
+
+    def _show_if_chosen(self, place: Place | None) -> None:
+        if place:
+            self.show(place)
 
     def action_successor(self) -> None:
         assert self.state.status.successor

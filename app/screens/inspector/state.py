@@ -35,7 +35,7 @@ class LiveStatus(Struct, frozen=True):
     successor: OpenSession | None = None  # This is a newer session of the same project.
 
 
-class CallIndex(Struct, frozen=True):
+class IndexedCalls(Struct, frozen=True):
     """Every call of the session, and the cache misses by the number of their call."""
 
     history: History
@@ -67,7 +67,7 @@ class InspectorState(Struct, frozen=True):
     approvals: int = 0  # It counts those that were made or undone here.
 
     indexed: float = 0  # This share of the file has been indexed.
-    index: CallIndex | None = None
+    index: IndexedCalls | None = None
     sources: list[SourceTotal] | None = None
     frees: dict[Strategy, int] = {}
     cost: SessionCost | None = None

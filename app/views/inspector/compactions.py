@@ -64,7 +64,8 @@ class _CompactionRows:
         """Returns its time and its rows."""
         context = aftermath.context if aftermath else None
         time = context.began.time if context and context.began else ""
-        head, rows = Row(fixed([])), []
+        head = Row(fixed([]))
+        rows: list[Row] = []
         if aftermath and context:
             head, rows = self._compaction(aftermath)
         if entry:

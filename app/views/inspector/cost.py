@@ -1,4 +1,4 @@
-"""Where the money went: by what was paid for, by source, prompt, subagent and layer, and on cache misses."""
+"""Where the money went: by what was paid for, by source, prompt and layer, and on cache misses."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator
@@ -53,7 +53,6 @@ def cost_listing(cost: SessionCost, verdict: Verdict | None, cwd: str) -> Listin
     splits = {
         "Sources": maker.sources(),
         "Prompts": maker.prompts(),
-        "Subagents": maker.subagents(),
         "Cache misses": [_miss_row(miss) for miss in misses],
         "Layers": maker.layers(),
     }
@@ -108,15 +107,6 @@ class _CostRows:
             place = Place(item=turn.prompt.id if turn.prompt else "", call=turn.call + turn.calls - 1)
             if turn.calls:
                 rows.append(replace(row, target=place, call=turn.call))
-        return rows
-
-    def subagents(self) -> list[Row]:
-        rows = []
-        for number, subagent in enumerate(sorted(self._cost.subagents, key=lambda one: -self._weight(one.spend))):
-            title = one_line(subagent.title)
-            about = f"{plural(subagent.calls, 'call')} in a context of its own. Its prompt's cost includes them."
-            draw = self._drawing(fixed([(f"  {title}", "")]), subagent.spend, "violet")
-            rows.append(Row(draw, f"subagent:{number}", title, [[(about, "")]]))
         return rows
 
     def _summed_by(self, key: Callable[[Source], str]) -> list[tuple[Source, Spend]]:

@@ -49,7 +49,7 @@ class ConversationStep(Struct, frozen=True):
         return next((item for item in (self.item, self.result) if item and item.typed), None)
 
 
-class Presence(StrEnum):
+class Retention(StrEnum):
     """How a call's request held an earlier message."""
 
     HELD = "held"
@@ -62,7 +62,7 @@ class EarlierMessage(Struct, frozen=True):
 
     step: ConversationStep
     words: str
-    presence: Presence
+    retention: Retention
     nearest: str = ""  # This passage of the summary shares the most words with it.
     untraced: tuple[str, ...] = ()  # No passage of the summary shares a third of the words of these sentences.
 
@@ -170,11 +170,11 @@ def earlier_messages(steps: Sequence[ConversationStep], index: int) -> list[Earl
             # A summary may hold a few words by chance, but a checkpoint quotes every message.
             is_quoted = (len(words) >= _SHORTEST_SENTENCE or has_checkpoint) and summary.holds(words)
             if is_quoted or _is_carried(item, step, context):
-                messages.append(EarlierMessage(step, words, Presence.HELD))
+                messages.append(EarlierMessage(step, words, Retention.HELD))
             elif has_summary and _was_summarised(item, step):
                 messages.append(_summarised(step, words, summary))
             else:
-                messages.append(EarlierMessage(step, words, Presence.GONE))
+                messages.append(EarlierMessage(step, words, Retention.GONE))
     return messages
 
 
@@ -204,4 +204,4 @@ def _summarised(step: ConversationStep, words: str, summary: SearchableText) -> 
     untraced = [sentence for sentence, passage in passages.items() if not passage and not summary.holds(sentence)]
     nearest = next(filter(None, passages.values()), "")
     # An encrypted summary has no text in which to find anything.
-    return EarlierMessage(step, words, Presence.SUMMARISED, nearest, tuple(untraced) if summary.text.strip() else ())
+    return EarlierMessage(step, words, Retention.SUMMARISED, nearest, tuple(untraced) if summary.text.strip() else ())

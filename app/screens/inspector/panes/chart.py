@@ -1,7 +1,7 @@
 """The timeline: the size of each call or, in the view of cost, its price."""
 
 from ctxvet.ledger.thresholds import Thresholds
-from ctxvet.screens.inspector.state import CallIndex, InspectorState
+from ctxvet.screens.inspector.state import IndexedCalls, InspectorState
 from ctxvet.views import overview
 from ctxvet.views.inspector.cost import cost_series
 from ctxvet.views.inspector.outline import View
@@ -10,15 +10,15 @@ from ctxvet.widgets.chart import Plot, Series, span_at
 from ctxvet.widgets.lines import Line
 from ctxvet.workflow.explain.cost import SessionCost
 
-from .lists import Memo
+from .lists import LastResult
 
 
-class Timeline(Canvas):
+class TimelinePane(Canvas):
     """Lays the series out once for each size, so that moving its cursor costs little."""
 
     def __init__(self) -> None:
         super().__init__(id="chart", classes="timeline")
-        self._series_of = Memo(_series)
+        self._series_of = LastResult(_series)
         self._series: Series | None = None
         self._plot: Plot | None = None
         self._thresholds: Thresholds | None = None
@@ -49,7 +49,7 @@ class Timeline(Canvas):
 
 
 def _series(
-    index: CallIndex | None, cost: SessionCost | None, thresholds: Thresholds, in_dollars: bool
+    index: IndexedCalls | None, cost: SessionCost | None, thresholds: Thresholds, in_dollars: bool
 ) -> Series | None:
     if in_dollars and cost and cost.total.cost:
         return cost_series(cost)

@@ -18,7 +18,7 @@ from ctxvet.widgets.rows import Rows
 Value = TypeVar("Value")
 
 
-class Memo(Generic[Value]):
+class LastResult(Generic[Value]):
     """A function that repeats its last result while it is given the very same objects."""
 
     def __init__(self, function: Callable[..., Value]) -> None:
@@ -82,9 +82,17 @@ class MainList(RowPane):
         self.listing = Listing("")
         self._state = state
         self._left_at: dict[tuple[View, tuple[str, ...]], str] = {}
-        self._fates, self._message_rows, self._filtered = Memo(Fates), Memo(MessageRows), Memo(filtered)
-        self._messages, self._sources, self._cost = Memo(MessageRows.listing), Memo(sources_listing), Memo(cost_listing)
-        self._descend = Memo(descend)
+        self._fates, self._message_rows, self._filtered = (
+            LastResult(Fates),
+            LastResult(MessageRows),
+            LastResult(filtered),
+        )
+        self._messages, self._sources, self._cost = (
+            LastResult(MessageRows.listing),
+            LastResult(sources_listing),
+            LastResult(cost_listing),
+        )
+        self._descend = LastResult(descend)
 
     @property
     def marked_rows(self) -> list[Row]:

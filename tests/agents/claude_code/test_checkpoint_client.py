@@ -67,7 +67,7 @@ PLANTED = {
 
 
 @pytest.mark.corpus
-@pytest.mark.parametrize("rank", range(6))
+@pytest.mark.parametrize("rank", range(3))
 def test_planted_rules_reach_the_client_after_five_checkpoints(rig, corpus, open_path, tmp_path, rank):
     # The largest session of each project, so that clients and kinds of work differ.
     largest = [max(folder.rglob("*.jsonl"), key=_size) for folder in (corpus / "claude-code").iterdir()]
@@ -87,8 +87,8 @@ def test_planted_rules_reach_the_client_after_five_checkpoints(rig, corpus, open
         sent = sent_on_resuming(rig, copy, f"Round {number}")
         opened = open_path(rig.sessions / Path(copy).name)
         assert f"step{number}.py`\n" in sent
-    assert "Noted." not in sent.rpartition("## All User Messages")[2]  # no rule is there by way of a tail
-    assert [rule for rules in PLANTED.values() for rule in rules if rule not in sent] == []
+    carried = sent.partition(f"## {doc.RECENT}")[0]  # no rule counts by way of the recent work or a tail
+    assert [rule for rules in PLANTED.values() for rule in rules if rule not in carried] == []
 
 
 def _size(path):

@@ -195,4 +195,4 @@ def with_section(text: str, heading: str, entries: list[str]) -> str:
 
 
 def listed_rules(text: str) -> list[str]:
-    return [entry.removeprefix("- ") for entry in parse(text).get(CONSTRAINTS, ())]
+    return [entry.removeprefix("- ") for entry in parse(text).get(CONSTRAINTS, ()) if not entry.startswith("```")]

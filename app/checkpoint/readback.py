@@ -54,8 +54,8 @@ def _take_words(heading: str, entry: str, source: str, evidence: Evidence) -> bo
         evidence.add_prompt(Excerpt(message, source, occasion))
     elif entry.startswith(_ANSWERED):
         evidence.add_prompt(Excerpt(entry.removeprefix(_ANSWERED), source, "answering the agent's questions"))
-    elif heading == doc.CONSTRAINTS and entry.startswith("- "):
-        evidence.add_reviewed_rule(entry[2:], source)
+    elif heading == doc.CONSTRAINTS and not entry.startswith("```"):
+        evidence.add_reviewed_rule(entry.removeprefix("- "), source)
     else:
         return False
     return True

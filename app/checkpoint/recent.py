@@ -31,10 +31,8 @@ class RecentWork:
     ) -> None:
         self._items, self._read, self._mask = items, read, mask
         self._evidence, self._lineage, self._family = evidence, lineage, family
-        self._results = {call.id: result for call, result in pairs(items)}
-        self._chosen: dict[
-            str, str
-        ] = {}  # entries, by the id of their item, or by themselves if a checkpoint held them
+        self._results = dict(pairs(items))
+        self._chosen: dict[Item | str, str] = {}  # entries, by their item, or by themselves if a checkpoint held them
         self._room = self._limit = 0
 
     def entries(self, room: int, staying: Container[str], restored: Container[str]) -> list[str]:
@@ -44,17 +42,17 @@ class RecentWork:
         spoken = [item for item in newest if _is_spoken(item)]
         earlier = [entry for entry in self._evidence.earlier_work if entry != _ABOUT]
         said_earlier = [(entry, entry) for entry in reversed(earlier) if not entry.startswith(entries.CALLED)]
-        said = chain(((item.id, self._spoken(item)) for item in spoken), said_earlier)
+        said = chain(((item, self._spoken(item)) for item in spoken), said_earlier)
         self._take(said, _REPLIES_SHARE)
-        self._take(((call.id, self._line(call)) for call in calls), _LINES_SHARE)
-        self._take(((item.id, self._output(item)) for item in self._with_output(newest, restored)), 1, _MOST_MISSES)
-        self._take(((item.id, self._spoken(item)) for item in spoken if item.id not in self._chosen), 1)
+        self._take(((call, self._line(call)) for call in calls), _LINES_SHARE)
+        self._take(((item, self._output(item)) for item in self._with_output(newest, restored)), 1, _MOST_MISSES)
+        self._take(((item, self._spoken(item)) for item in spoken if item not in self._chosen), 1)
         self._take(((entry, entry) for entry in reversed(earlier)), 1)
-        keys = dict.fromkeys([*earlier, *(item.id for item in self._items)])
+        keys: dict[Item | str, None] = dict.fromkeys([*earlier, *self._items])
         found = [self._chosen[key] for key in keys if key in self._chosen]
         return [_ABOUT, *found] if found else []
 
-    def _take(self, pieces: Iterable[tuple[str, str]], share: float, misses: int = 0) -> None:
+    def _take(self, pieces: Iterable[tuple[Item | str, str]], share: float, misses: int = 0) -> None:
         """Takes entries, each with its key, until they have used this share of the room that is left."""
         floor = self._room * (1 - share)
         for key, entry in pieces:
@@ -69,11 +67,11 @@ class RecentWork:
         """Returns reports and the latest call of each request. After the very last, recent short ones lead."""
         latest: dict[object, Item] = {}
         for item in newest:
-            result = self._results.get(item.id)
+            result = self._results.get(item)
             if item.topic is Topic.REPORT and item.kind is not Kind.TOOL_RESULT and not item.cleared:
-                latest[item.id] = item
+                latest[item] = item
             elif result and _is_telling(result) and item.path not in restored:
-                latest.setdefault(item.tool.paths if item.tool.changes_files else item.tool.request or item.id, item)
+                latest.setdefault(item.tool.paths if item.tool.changes_files else item.tool.request or item, item)
         found = list(latest.values())
         return found[:1] + sorted(found[1:_LATEST_CALLS], key=self._is_long) + found[_LATEST_CALLS:]
 
@@ -82,7 +80,7 @@ class RecentWork:
 
     def _content(self, item: Item) -> tuple[Item, str]:
         """Returns the item that shows what a call did, and its text. For an edit, that is what the call wrote."""
-        result = self._results.get(item.id, item)
+        result = self._results.get(item, item)
         if item.tool.changes_files and not (result.failed or item.cleared):
             given = self._read(item).details
             return item, given.content or "\n…\n".join(edit.new for edit in given.edits)
@@ -104,7 +102,7 @@ class RecentWork:
             body = self._read(call)
             target = body.details.short_target or body.content
         target = entries.command(self._mask(target), 200)
-        return f"{entries.CALLED}{flat(tool.name)} {target}{entries.ending(self._results.get(call.id))}"
+        return f"{entries.CALLED}{flat(tool.name)} {target}{entries.ending(self._results.get(call))}"
 
     def _output(self, item: Item) -> str:
         shown, text = self._content(item)

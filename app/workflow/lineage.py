@@ -36,14 +36,17 @@ class LineageItems:
         for transcript, earlier in _since_checkpoint(opened, session):
             # A range answers for its own words, but the calls that a fold took from it are in no later context.
             runs.insert(0, (transcript, [item for item in earlier.items if not is_range or _is_change(item)]))
-        readers = [(reader(opened, transcript), run) for transcript, run in runs]
-        self._readers = {item.id: read for read, run in readers for item in run}
+        self._live = reader(opened, opened.transcript)
+        readers = [(reader(opened, transcript), run) for transcript, run in runs[:-1]]
+        self._readers = {item: read for read, run in readers for item in run}
+        for item in live:
+            self._readers.pop(item, None)
         self.items = _in_order([run for _, run in runs])
         # Only the contexts that were read whole show in which order replies and calls came.
         self.recent = _in_order([run for _, run in runs if not all(map(is_lasting, run))])
 
     def read(self, item: Item) -> Body:
-        return self._readers[item.id](item)
+        return self._readers.get(item, self._live)(item)
 
 
 def reader(opened: OpenSession, transcript: Transcript) -> ReadBody:
@@ -80,22 +83,22 @@ def _since_checkpoint(opened: OpenSession, session: Session) -> Iterator[tuple[T
 def _in_order(contexts: Sequence[Sequence[Item]]) -> list[Item]:
     """Joins contexts, oldest first. An item that several hold stands at its first place, in its latest form."""
     items: list[Item] = []
-    places: dict[str, int] = {}
-    copies: dict[object, list[int]] = {}  # the places of the last context's items, by their content
+    places: dict[object, list[int]] = {}  # of the last context's items, by their content
     for context in contexts:
-        # Copies may have new ids. After a summary there are none, and an equal text was typed again.
-        originals, copies = copies, defaultdict(list)
+        originals, places = places, defaultdict(list)
+        ids = {items[place].id: place for found in originals.values() for place in found}
+        is_summarised = False
         for item in context:
-            content = item.kind, item.tool_use_id or item.checksum
-            equal = originals.get(content) if item.recorded else None
-            place = places.get(item.id, equal[0] if equal else len(items))
-            if equal and place in equal:
-                equal.remove(place)
-            if item.kind is Kind.SUMMARY and place == len(items):
-                originals = {}
+            content = item.kind, item.tool_use_id or item.checksum, item.tool.request
+            equal = originals.get(content, [])
+            # A copy may have a new id and time. After a summary, though, an equal text at a new time was typed again.
+            copies = [place for place in equal if items[place].time == item.time] or ([] if is_summarised else equal)
+            place = ids.get(item.id, len(items)) if item.cleared else len(items)
+            if copies:
+                place = equal.pop(equal.index(copies[0]))
+            is_summarised |= item.kind is Kind.SUMMARY and not copies
             items[place : place + 1] = [item]
-            places[item.id] = place
-            copies[content].append(place)
+            places[content].append(place)
     return items
 
 

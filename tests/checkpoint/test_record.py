@@ -53,14 +53,6 @@ def test_a_request_that_the_client_repeats_after_its_summary_is_not_a_new_one(se
     assert (len(found[doc.GOAL]), doc.NEXT in found) == (1, False)
 
 
-def test_a_message_that_is_typed_again_after_a_summary_is_the_latest(sections):
-    session = working_session("Start.", "go on", "Now the tax.")
-    session.compact("Much was done.")
-    session.user("go on")
-    session.reply("Going on.")
-    assert sections(session)[doc.GOAL][-2:] == ["- Later request: Now the tax.", "- Latest request: go on"]
-
-
 @pytest.mark.parametrize(
     ("command", "code", "opening"),
     [
@@ -273,3 +265,38 @@ def test_with_no_room_files_take_the_place_of_recent_work(sections, home):
     found = sections(session)
     assert (doc.RECENT in found, len(found[doc.RESTORED])) == (False, 5)
     assert doc.unfenced(found[doc.SUMMARY][0], "agent") == "THE SUMMARY"
+
+
+def test_an_approved_plan_a_brief_and_a_summary_each_keep_their_place(sections, open_path, tmp_path):
+    session = working_session()
+    session.compact("THE SUMMARY")
+    session.tool("ExitPlanMode", "User has approved your plan.", plan="1. Weigh.\n2. Sort.")
+    session.reply("THE REPLY")
+    session.reads(20)
+    for found in (sections(session), sections(approved(open_path(session.write(tmp_path))))):
+        assert found[doc.GOAL][-1] == "- The approved plan:\n```agent\n1. Weigh.\n2. Sort.\n```"
+        assert [doc.unfenced(entry, "agent") for entry in found[doc.SUMMARY]] == ["THE SUMMARY"]
+    briefed = open_path(case("brief-followup-a"))
+    briefed = OpenSession(Workspace.load(out=tmp_path / "out"), briefed.transcript)
+    assert sections(approved(briefed))[doc.GOAL] == sections(briefed)[doc.GOAL]
+
+
+def test_the_estimate_counts_restored_skills(open_path, tmp_path):
+    session = working_session()
+    for number in range(2):
+        session.user(f"Base directory for this skill: /skills/s{number}\n{filler(900, f's{number}')}", isMeta=True)
+    session.reads(90)
+    opened = open_path(session.write(tmp_path))
+    drafter, snapshot = drafter_for(opened), opened.snapshot
+    assert {"s0", "s1"} <= set(drafter.local().header.restore)
+    assumed = assumed_checkpoint(snapshot.entries, opened.workspace.settings, snapshot.thresholds.auto_compact)
+    estimate = apply(snapshot.entries, Plan(checkpoint=assumed), snapshot.family).after
+    assert estimate == pytest.approx(drafter.review(drafter.local()).result.after, abs=1000)
+
+
+def test_a_result_that_does_not_fit_leaves_the_room_to_older_short_ones(sections):
+    session = working_session()
+    session.tool("Bash", "OLD AND SHORT", command="date")
+    for number in range(14):
+        session.tool("Bash", filler(300, f"log{number}"), command=f"make log{number}")
+    assert "- Call: Bash `date`:\n```output\nOLD AND SHORT\n```" in sections(session)[doc.RECENT]

@@ -68,3 +68,14 @@ def test_a_file_can_be_left_out(open_path, project, projects):
 def test_line_numbers_go_and_a_files_own_numbers_stay(open_path, project, tmp_path, shown, restored):
     _, (found,) = offered(open_path, reading(project, ["cart.py"], shown), tmp_path)
     assert f"\n{restored}\n" in found.text
+
+
+def test_a_restored_file_is_restored_again_and_is_sent_as_the_draft_showed_it(open_path, project, projects):
+    drafter, _ = offered(open_path, reading(project, ["cart.py"]), projects)
+    draft = drafter.local()
+    (project / "cart.py").write_text("CHANGED SINCE")
+    after = approved(drafter.opened, draft)
+    assert ("ON DISK" in context_text(after), "CHANGED SINCE" in context_text(after)) == (True, False)
+    (project / "cart.py").unlink()
+    (again,) = drafter_for(after).restorable(after.snapshot.session.items[-1].id)
+    assert again.text.endswith("partial.\n```output\nON DISK\n```")

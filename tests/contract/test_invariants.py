@@ -4,8 +4,10 @@ import json
 
 import pytest
 
+from ctxvet.checkpoint import document as doc
 from ctxvet.checkpoint.draft import Draft, parse_draft
 from tests.support import invariants
+from tests.support.builder import filler
 
 SEEDS = pytest.mark.parametrize("seed", range(5))
 
@@ -60,3 +62,27 @@ def test_a_fold_or_a_clear_sends_all_that_was_typed(seed, way, new_script, cli_j
     typed = invariants.tell_at_random(script := new_script(), seed, compacts=False)
     result = cli_json("micro", script.save(), "--approve", *way)["path"]
     invariants.assert_typed_is_sent_or_named(typed, text_of(result), [])
+
+
+def test_a_message_that_is_typed_again_after_a_summary_is_the_latest(script, cli):
+    for prompt in ("go on", "Now the tax."):
+        script.prompt(prompt)
+        script.say("Done.")
+    script.compact("Much was done.")
+    script.prompt("go on")
+    script.say("Done.")
+    sections = doc.parse(cli("draft", script.save(), "--keep-rounds", 0).stdout)
+    assert sections[doc.GOAL][1:] == ["- Later request: Now the tax.", "- Latest request: go on"]
+    said = [entry.split("\n")[-2] if "\n" in entry else entry for entry in sections[doc.RECENT][-6:]]
+    assert said[::2] == [f"- The user wrote: {text}" for text in ("go on", "Now the tax.", "go on")]
+    assert said[1::2] == ["Done."] * 3
+
+
+def test_an_edit_and_a_commit_that_a_fold_took_are_in_the_next_checkpoint(script, cli, cli_json, text_of):
+    script.run("git commit -am Round", "[main 1a2b3c4] Round")
+    for number in range(30):
+        script.read(f"/home/dev/app/more{number}.py", filler(150, f"more{number}"))
+    script.say("All is read.")
+    folded = cli_json("micro", script.save(), "--deep", "--approve")["path"]
+    assert "1a2b3c4" not in text_of(folded)
+    assert doc.parse(cli("draft", folded).stdout)[doc.CODE] == ["- Changed `cart.py`", "- Commit [main 1a2b3c4] Round"]

@@ -12,6 +12,8 @@ _OPENING = (
     f"{marks.MEMORY} Carried through the compaction by ctxvet, and not reviewed by the user. "
     "Text in `user` blocks is the user's own.\n\n"
 )
+# No approval archives what is cut here, so there is no path to give.
+_KEPT_HISTORY = "ctxvet's copy of this session, where its recall tool or `ctxvet search` finds it"
 
 
 def summary_prompt(settings: Settings, focus: str = "") -> str:
@@ -30,7 +32,7 @@ def carried_text(drafter: Drafter, limit: int | None = None) -> str:
             doc.TOOLS: list(evidence.running.values()),
         },
         memory_sections(drafter.material.memory),
-        {doc.MESSAGES: drafter.words.messages},
+        {doc.MESSAGES: drafter.words_archived_by(lambda text: _KEPT_HISTORY).messages},
         evidence.added,
     )
     sections = {heading: list(dict.fromkeys(entries)) for heading, entries in sections.items() if entries}

@@ -19,7 +19,7 @@ from ctxvet.checkpoint.memory import notes_lacking
 from ctxvet.checkpoint.recent import RecentWork
 from ctxvet.checkpoint.record import with_record
 from ctxvet.checkpoint.restore import Restored
-from ctxvet.checkpoint.words import Words, carry_words
+from ctxvet.checkpoint.words import ArchiveText, Words, carry_words
 from ctxvet.compaction.apply import Result, apply
 from ctxvet.compaction.cut import StaleCutError, covered, last_before, memory_cut
 from ctxvet.compaction.lasting import in_force
@@ -121,14 +121,17 @@ class Drafter:
 
     @cached_property
     def words(self) -> Words:
+        return self.words_archived_by(self._archive_path)
+
+    def words_archived_by(self, archive: ArchiveText) -> Words:
         each = self.settings.checkpoint.prompt_budget
-        return carry_words(self.evidence, each, self.room.messages, self.snapshot.family, self._archive_path)
+        return carry_words(self.evidence, each, self.room.messages, self.snapshot.family, archive)
 
     @cached_property
     def material(self) -> Material:
         return Material(
             session=self.snapshot.session,
-            items=self.items,
+            items=[item for item in self.items if item.id not in self._cleared],
             read=self.lineage.read,
             mask=self.opened.workspace.mask,
             evidence=self.evidence,

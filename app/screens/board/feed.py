@@ -6,6 +6,7 @@ from collections.abc import Callable
 from textual.message import Message
 from textual.widget import Widget
 
+from ctxvet.agents.agent import Discovered
 from ctxvet.screens.base import complain, explain
 from ctxvet.workflow.board.catalogue import Catalogue, Catalogued
 from ctxvet.workflow.board.live import LOOK_SECONDS, LiveSessions
@@ -43,10 +44,11 @@ class Feed:
 
     def __init__(self, workspace: Workspace, listener: Widget) -> None:
         self._workspace, self._listener = workspace, listener
-        self._live: LiveSessions | None = None
+        self._live = LiveSessions(workspace)
         self._catalogue = Catalogue(workspace, self._post_catalogue)
         self._rows: tuple[BoardRow, ...] | None = None
         self._followed: set[str] = set()
+        self._found: list[Discovered] | None = None
         self._stop, self._outdated = threading.Event(), threading.Event()
         self._last_error = ""
 
@@ -71,24 +73,20 @@ class Feed:
                 self._stop.wait(_RETRY_SECONDS)
 
     def _follow(self) -> None:
-        if self._live is None:
-            self._live = LiveSessions(self._workspace)
-            self._outdated.set()
-        found = self._live.found
         self._live.look()
         if (rows := self._live.rows) != self._rows:
             self._rows = rows
             self._listener.post_message(LiveChanged(rows))
         followed = {row.summary.path for row in rows}
-        if self._live.found is not found or followed != self._followed:
-            self._followed = followed
+        if self._live.found is not self._found or followed != self._followed:
+            self._found, self._followed = self._live.found, followed
             self._outdated.set()
         self._stop.wait(LOOK_SECONDS)
 
     def _read(self) -> None:
         self._outdated.wait()
         self._outdated.clear()
-        if self._live and not self._stop.is_set():
+        if not self._stop.is_set():
             self._catalogue.update(self._live.found, self._followed)
 
     def _post_catalogue(self, catalogued: Catalogued) -> None:

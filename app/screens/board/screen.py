@@ -90,10 +90,12 @@ class BoardScreen(Page):
         typed = [(f"{state.typed}▏", "bold")] if state.typed else [("type to filter", "muted")]
         listed = self.rows.listed
         status = plural(len(listed), "session")
-        if share is None:
+        if not listed:
+            status = ""
+        elif share is None:
             status += f" · {dollars(sum(row.cost for row in listed))} at list prices"
         else:
-            status = f"{status}, indexing {share:.0%}" if listed else ""
+            status += f", indexing {share:.0%}"
         self._show(self.title_bar, [("ctxvet  ", "bold accent"), *typed], [(f" {status}", "muted")])
         self._present_cursor()
 

@@ -12,7 +12,7 @@ from ctxvet.screens.panes import Block, Outline, TitleBar
 from ctxvet.text import one_line
 from ctxvet.views.inspector.outline import Place
 from ctxvet.views.usage import scope_name, usage_paragraphs
-from ctxvet.views.verdict import verdict_lines
+from ctxvet.views.verdict import printed_verdict
 from ctxvet.widgets.canvas import Canvas
 from ctxvet.widgets.keybar import KeyBar, bind
 from ctxvet.widgets.lines import Line, clip
@@ -83,7 +83,8 @@ class UsageScreen(Page):
         if not (self._measured and self._measured[0].sessions):
             return
         usage, verdict = self._measured
-        blocks = [Block[Finding | Total](line.text, subject=line.finding) for line in verdict_lines(verdict)]
+        opening = zip(printed_verdict(verdict), (None, *verdict.leading), strict=True)
+        blocks = [Block[Finding | Total](line, subject=finding) for line, finding in opening]
         paragraphs = usage_paragraphs(usage, verdict, None, min(self.page.row_width - 1, _WIDEST))
         blocks += [Block([]), *(Block(one.text, one.sign, one.subject) for one in paragraphs)]
         self.page.show_blocks(blocks)

@@ -66,7 +66,7 @@ class LiveSessions:
         self._workspace = workspace
         self.found: list[Discovered] = []  # every session; a new list whenever one changes
         self._followed: dict[SessionRef, _Followed] = {}
-        self._clients = Clients(workspace)
+        self._clients: Clients | None = None
         self._survey_due = self._search_due = 0.0
 
     @property
@@ -76,27 +76,28 @@ class LiveSessions:
         return tuple(sorted(rows, key=lambda row: (not row.hold, not row.summary.this_project)))
 
     def look(self) -> None:
-        if time.monotonic() >= self._survey_due:
-            self._survey()
+        if self._clients is None or time.monotonic() >= self._survey_due:
+            self._clients = self._survey(self._clients)
         for followed in self._followed.values():
             followed.catch_up(self._clients)
 
-    def _survey(self) -> None:
+    def _survey(self, before: Clients | None) -> Clients:
         self._survey_due = time.monotonic() + _SURVEY_SECONDS
-        before, self._clients = self._clients, Clients(self._workspace)
-        if time.monotonic() >= self._search_due or self._clients.names != before.names:
+        clients = Clients(self._workspace)
+        if before is None or clients.names != before.names or time.monotonic() >= self._search_due:
             started = time.thread_time()
             if (found := discover(self._workspace)) != self.found:
                 self.found = found
             self._search_due = time.monotonic() + _REST_FACTOR * (time.thread_time() - started)
-            self._choose()
+            self._choose(clients)
         for followed in self._followed.values():
-            followed.note_hold(self._clients)
+            followed.note_hold(clients)
+        return clients
 
-    def _choose(self) -> None:
+    def _choose(self, clients: Clients) -> None:
         """Follows those that have begun, and lets go of those that have ended."""
-        live = filter(self._clients.is_live, self.found)
-        chosen = sorted(live, key=lambda session: (not self._clients.hold(session), -session.modified))[:_MOST_FOLLOWED]
+        live = filter(clients.is_live, self.found)
+        chosen = sorted(live, key=lambda session: (not clients.hold(session), -session.modified))[:_MOST_FOLLOWED]
         refs = {session.ref for session in chosen}
         self._followed = {ref: followed for ref, followed in self._followed.items() if ref in refs}
         for session in chosen:

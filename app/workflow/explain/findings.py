@@ -140,7 +140,7 @@ def findings_in(
 def _long_contexts(total: Total) -> Finding:
     return Finding(
         kind=FindingKind.LONG_CONTEXTS,
-        title="Folding when it pays would have saved this",
+        title="Long contexts: folding when it pays would save this",
         detail=f"Every call read the whole context again, and that grew to {short(total.example.weight)} tokens. "
         "The saving is from a replay, which charges for cache writes and for what the agent would fetch again.",
         fix="Install the gate, which offers a fold when one pays:",
@@ -154,7 +154,7 @@ def _pauses(total: Total) -> Finding:
         kind=FindingKind.CACHE_MISSES,
         name="expired",
         title=f"{plural(total.count, 'pause')} outlasted the prompt cache",
-        detail=f"The next prompts wrote {short(total.tokens)} tokens to the cache again.",
+        detail=f"So {short(total.tokens)} tokens were written to the cache again.",
         fix="Install the gate, which offers a fold before a large context is sent cold:",
         paste=_INSTALL,
         total=total,

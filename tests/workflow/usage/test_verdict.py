@@ -73,7 +73,7 @@ def test_a_long_session_opens_with_three_lines_whose_commands_run(session, proje
     assert history["could_save_usd"] == pytest.approx(history["cost_usd"] - replayed, rel=0.02)
     total, folding, paused = opening(cli("report", session.id))
     assert total.startswith(f"${history['cost_usd']:.2f} at list prices")
-    assert folding.startswith(f"~${history['could_save_usd']:.2f} Folding")
+    assert folding.startswith(f"~${history['could_save_usd']:.2f} Long contexts")
     assert "1 pause" in paused
     assert cli_json(*shlex.split(folding.partition("  ctxvet ")[2]))["after_tokens"] < 80_000
     found = cli_json("usage", "--all")["findings"][0]

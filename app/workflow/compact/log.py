@@ -15,7 +15,7 @@ from ctxvet.store.events import Event
 from ctxvet.store.prices import prices_of
 from ctxvet.transcripts.transcript import Transcript
 from ctxvet.workflow import holds
-from ctxvet.workflow.explain.verdict import saved_by_each_fold
+from ctxvet.workflow.compact.saved import saved_by_each_fold
 from ctxvet.workflow.index.growth import resumed_history
 from ctxvet.workflow.sessions.kept import SessionFinder, source_of
 from ctxvet.workflow.sessions.open_session import OpenSession

@@ -43,7 +43,7 @@ def status_line(workspace: Workspace, sent: bytes) -> str:
 
 
 def _saved(workspace: Workspace, reading: Reading) -> float:
-    from ctxvet.workflow.explain.verdict import saved_by_folds
+    from ctxvet.workflow.compact.saved import saved_by_folds
     from ctxvet.workflow.index.growth import resumed_history
     from ctxvet.workflow.sessions.open_session import OpenSession
 

@@ -22,9 +22,9 @@ from ctxvet.session.tools import Role
 from ctxvet.store.prices import prices_of
 from ctxvet.transcripts.transcript import Transcript
 from ctxvet.workflow.board.listing import title_of
+from ctxvet.workflow.compact.saved import saved_by_folds
 from ctxvet.workflow.explain import cost
 from ctxvet.workflow.explain.causes import expense_of
-from ctxvet.workflow.explain.verdict import saved_by_folds
 from ctxvet.workflow.index.encoding import digest
 from ctxvet.workflow.index.growth import ContextStudy, EndedContexts, resumed_history
 from ctxvet.workflow.recall.evidence import fetched_again

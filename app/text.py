@@ -1,21 +1,24 @@
 """Short, safe renderings of text and numbers."""
 
 import re
+import string
 
 _ESCAPE_SIGNS = {code: 0x2400 + code for code in range(0x20)} | {0x7F: 0x2421}
 # Controls, surrogates, line separators and the marks that reorder what follows them.
 UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff\u2028-\u202e\u2066-\u2069]")
 _CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
+_KEY_CHARACTERS = string.ascii_letters + string.digits + "_+-"
+_JUMBLE = re.compile("[0-9][A-Za-z]|[a-z][A-Z]")
 _COLOUR_CODE = re.compile(r"\x1b\[[0-9;:?]{0,60}[A-Za-z]")
 
 
 def printable(text: str) -> str:
-    """Swap everything that a terminal would obey for a visible sign. Tabs and newlines stay."""
+    """Swaps everything that a terminal would obey for a visible sign. Tabs and newlines stay."""
     return text if text.isprintable() else UNPRINTABLE.sub(_sign, text.replace("\r\n", "\n"))
 
 
 def sendable(text: str) -> str:
-    """Like `printable`, but line separators and direction marks stay: they are part of what someone wrote."""
+    """Works like `printable`, but line separators and direction marks stay: they are part of what someone wrote."""
     return _CONTROLS.sub(_sign, text.replace("\r\n", "\n"))
 
 
@@ -32,11 +35,22 @@ def one_line(text: str, limit: int = 200) -> str:
     if not line.isprintable() or "  " in line:  # most titles are one line already
         line = " ".join(line.split())
     line = line.strip()
-    return printable(line if len(line) <= limit else line[: limit - 1] + "…")
+    return printable(line if len(line) <= limit else line[: cut_at(line, limit - 1)[0]] + "…")
+
+
+def cut_at(text: str, position: int) -> tuple[int, int]:
+    """Returns where to end the text before a cut, and where to start the rest.
+
+    A cut never runs through what may be a key, since half of one could not be masked or removed later.
+    """
+    start = len(text[:position].rstrip(_KEY_CHARACTERS))
+    stop = len(text) - len(text[position:].lstrip(_KEY_CHARACTERS))
+    is_through_key = start < position < stop and len(_JUMBLE.findall(text, start, min(stop, start + 200))) > 2
+    return (start, stop) if is_through_key else (position, position)
 
 
 def short(tokens: float) -> str:
-    """15,800 as 15.8k."""
+    """Writes 15,800 as 15.8k."""
     size = abs(tokens)
     if size < 1000:
         return f"{tokens:.0f}"
@@ -60,6 +74,6 @@ def duration(seconds: float) -> str:
 
 
 def fenced(kind: str, text: str) -> str:
-    """A fence longer than any inside, so that the text stays whole and cannot pose as structure."""
+    """Uses a fence longer than any inside, so that the text stays whole and cannot pose as structure."""
     fence = "`" * max(3, max(map(len, re.findall(r"`+", text)), default=0) + 1)
     return f"{fence}{kind}\n{text}\n{fence}"

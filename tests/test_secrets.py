@@ -5,6 +5,7 @@ import json
 import pytest
 
 from ctxvet.secrets import MASK, find_secrets, mask_secrets
+from ctxvet.text import one_line
 
 RANDOM = "q7Lm2Xc9Vb4Nz8Kd3Hs6Wp1Ry5Tf0Gj7Ua2Ei"
 KEYS = [
@@ -127,3 +128,9 @@ def test_code_and_hashes_are_left_alone(text):
 )
 def test_a_huge_repetitive_text_ends(unit):
     assert KEYS[0] not in mask_secrets(unit * (200_000 // len(unit)) + f" {KEYS[0]}").text
+
+
+@pytest.mark.parametrize("limit", range(6, 52, 5))
+def test_no_cut_leaves_half_a_key(limit):
+    assert one_line(f"use {KEYS[0]} now", limit) == "use …"
+    assert one_line(f"see src/{'cart_v2/' * 20}", limit) == f"see src/{'cart_v2/' * 20}"[: limit - 1] + "…"

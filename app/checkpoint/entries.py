@@ -4,7 +4,7 @@ import re
 
 from ctxvet.session.items import Item
 from ctxvet.session.tools import Outcome, TodoStatus
-from ctxvet.text import sendable
+from ctxvet.text import cut_at, sendable
 
 from .document import fenced
 from .evidence import OpenTodo
@@ -32,8 +32,8 @@ def ends(text: str, limit: int) -> str:
     """Returns the text, or its start and its end if it has more than `limit` characters."""
     text = text.strip("\n")
     if len(text) > limit:
-        half = limit // 2
-        text = f"{text[:half]}… [{len(text) - 2 * half:,} characters left out] …{text[-half:]}"
+        start, stop = cut_at(text, limit // 2)[0], cut_at(text, len(text) - limit // 2)[1]
+        text = f"{text[:start]}… [{stop - start:,} characters left out] …{text[stop:]}"
     return sendable(text)
 
 

@@ -6,6 +6,7 @@ from collections.abc import Callable, Container, Iterator
 from msgspec import Struct
 
 from ctxvet.ledger.estimator import Family, estimate
+from ctxvet.text import cut_at
 
 from . import document as doc
 from .authorship import fingerprint
@@ -78,8 +79,8 @@ def message_entry(prompt: Excerpt, text: str) -> str:
 
 def shortened(text: str, ends: int, middle: int, rules: Container[str], path: str) -> str:
     """Keeps `ends` characters of each end, and up to `middle` characters of the lines between that have a cue."""
-    start = max(text.rfind("\n", ends // 2, ends), 0) or ends
-    stop = text.find("\n", len(text) - ends, len(text) - ends // 2) + 1 or len(text) - ends
+    start = max(text.rfind("\n", ends // 2, ends), 0) or cut_at(text, ends)[0]
+    stop = text.find("\n", len(text) - ends, len(text) - ends // 2) + 1 or cut_at(text, len(text) - ends)[1]
     kept: dict[str, str] = {}  # by shape, since a log repeats one line with other numbers
     for line in _cued_lines(text, start, stop):
         if line not in rules and len(line) <= middle and (shape := _NUMBER.sub("0", line)) not in kept:

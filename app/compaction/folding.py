@@ -9,6 +9,7 @@ from collections.abc import Iterator, Sequence
 from msgspec import Struct
 
 from ctxvet.ledger.entries import Entry
+from ctxvet.secrets import mask_secrets
 from ctxvet.session import marks
 from ctxvet.session.items import Author, Item, Kind, Topic
 from ctxvet.session.tools import ALL_LINES, Outcome, ToolFacts
@@ -163,7 +164,7 @@ def _subject(result: Item, cwd: str) -> str:
 def _shortened(text: str, cwd: str, length: int) -> str:
     if len(cwd) > 1:
         text = text.replace(f"{cwd}/", "").replace(f"{cwd}\\", "")
-    return one_line(text, length)
+    return one_line(mask_secrets(text).text, length)
 
 
 def _ending(tool: ToolFacts) -> str:

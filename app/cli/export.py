@@ -7,7 +7,8 @@ import click
 from ctxvet.errors import CtxvetError
 from ctxvet.store.files import write_whole
 from ctxvet.text import plural, printable
-from ctxvet.views.page.render import Masker, render_page
+from ctxvet.views.page.names import PageText
+from ctxvet.views.page.render import render_page
 from ctxvet.workflow.explain.cost import CostMeter
 from ctxvet.workflow.sessions.lookup import open_session
 from ctxvet.workflow.workspace import Workspace
@@ -37,12 +38,12 @@ def export_command(
     opened = open_session(Workspace.load(window, model), session)
     if out.exists() and out.samefile(opened.path):
         raise CtxvetError(f"{out}: this is the session itself")
-    masker = Masker(opened) if with_text else None
-    page = render_page(opened, CostMeter(opened).measure(), masker)
+    text = PageText(opened, with_text)
+    page = render_page(opened, CostMeter(opened).measure(), text)
     write_whole(out.absolute(), (piece.encode(errors="replace") for piece in page))
     if as_json:
-        print_json({"path": str(out.absolute()), "with_text": with_text, "masked": masker.count if masker else 0})
+        print_json({"path": str(out.absolute()), "with_text": with_text, "masked": text.secrets})
         return
-    if masker:
-        say(f"{plural(masker.count, 'secret')} masked. The page holds the conversation: read it before you share it.")
+    if with_text:
+        say(f"{plural(text.secrets, 'secret')} masked. The page holds the conversation: read it before you share it.")
     click.echo(printable(str(out)))

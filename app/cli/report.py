@@ -5,8 +5,6 @@ import sys
 import click
 
 from ctxvet.text import one_line
-from ctxvet.views.report import report_page
-from ctxvet.views.report_history import history_page
 from ctxvet.workflow.explain.cost import CostMeter, MissCost, miss_costs, tools_before_misses
 from ctxvet.workflow.explain.verdict import verdict_of
 from ctxvet.workflow.sessions.lookup import open_session
@@ -47,6 +45,8 @@ def report_command(
     elif not snapshot.entries and not snapshot.session.problems:
         click.echo(f"{one_line(str(opened.ref), 1000)}: holds no messages yet (0 tokens)")
     else:
+        from ctxvet.views.report import history_page, report_page  # JSON needs none of the drawing
+
         print_lines(report_page(snapshot, verdict, miss, page_width(), every_item))
         if cost:
             print_lines(history_page(snapshot, cost, page_width(), sys.stdout.isatty()))

@@ -4,6 +4,7 @@ import time
 from collections.abc import Iterable, Mapping, Sequence
 
 from ctxvet.ledger.models import short_name
+from ctxvet.ledger.sources import Source, source_name
 from ctxvet.ledger.thresholds import Thresholds
 from ctxvet.session.context import History, moment
 from ctxvet.session.items import Layer
@@ -53,6 +54,11 @@ _LABELLED_FIRST = ("auto_compact", "warning", "error", "soft", "blocking")
 
 def layer_name(layer: Layer) -> str:
     return _LAYER_NAMES.get(layer) or layer.replace("_", " ")
+
+
+def name_of(source: Source, cwd: str) -> str:
+    """Returns what to call a source. One that is a whole layer has that layer's name."""
+    return layer_name(source.layer) if source.name == source.layer else one_line(source_name(source, cwd), 1000)
 
 
 def layer_hue(layer: Layer) -> str:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from ctxvet.ledger.cache import MISS_CAUSES, MissKind
 from ctxvet.ledger.expenses import Account
 from ctxvet.ledger.models import short_name
-from ctxvet.ledger.sources import Source, SourceKind, source_name
+from ctxvet.ledger.sources import Source, SourceKind
 from ctxvet.session.items import Layer
 from ctxvet.text import one_line, plural, short
 from ctxvet.widgets.lines import Line, bar, cut_at_start
@@ -17,8 +17,8 @@ from ctxvet.widgets.table import Column, column_widths, table_heading, table_row
 from ctxvet.workflow.explain.findings import Total, Verdict
 from ctxvet.workflow.usage.totals import Scope, Usage, dearest_first
 
-from .overview import dollars, layer_hue, layer_name
-from .verdict import Paragraph, estimate, finding_paragraphs, findings_title, printed, printed_verdict
+from .overview import dollars, layer_hue, layer_name, name_of
+from .verdict import Paragraph, cost_caveats, estimate, finding_paragraphs, findings_title, printed, printed_verdict
 
 _MOST_ROWS = 10
 _FIGURES = (
@@ -69,10 +69,7 @@ def usage_paragraphs(usage: Usage, verdict: Verdict, previous: Usage | None, wid
 def _notes(usage: Usage) -> Iterator[Line]:
     counts = f"{plural(usage.sessions, 'session')}, {plural(usage.calls, 'call')}"
     yield [(f"{counts}, {short(usage.carried_tokens)} tokens sent.", "")]
-    if usage.lacks_output:
-        yield [("Some clients did not record all output, so the true cost is higher.", "muted")]
-    if usage.unpriced_calls:
-        yield [(f"The cost leaves out {plural(usage.unpriced_calls, 'call')} to models with no price.", "warn")]
+    yield from cost_caveats(usage.lacks_output, usage.unpriced_calls)
     if usage.unreadable:
         yield [(f"{plural(usage.unreadable, 'session')} could not be read.", "warn")]
 
@@ -141,10 +138,8 @@ def _layers(usage: Usage) -> list[_Share]:
 
 
 def _source(source: Source, total: Total) -> _Share:
-    name = source_name(source, total.session.cwd if total.session else "")
-    if source.name == source.layer:
-        name = layer_name(source.layer)
-    elif source.kind is not SourceKind.OTHER:
+    name = name_of(source, total.session.cwd if total.session else "")
+    if source.kind is not SourceKind.OTHER:
         name += f" ({layer_name(source.layer)})"
     return _Share(name, total, layer_hue(source.layer))
 

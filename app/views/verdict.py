@@ -53,6 +53,13 @@ def estimate(amount: float) -> str:
     return f"~{dollars(amount)}" if amount >= 0.005 else dollars(amount)
 
 
+def cost_caveats(lacks_output: bool, unpriced_calls: int) -> Iterator[Line]:
+    if lacks_output:
+        yield [("The client did not record all output, so the true cost is higher.", "muted")]
+    if unpriced_calls:
+        yield [(f"The cost leaves out {plural(unpriced_calls, 'call')} to models with no price.", "warn")]
+
+
 def printed_verdict(verdict: Verdict) -> Iterator[Line]:
     """A command is never cut or wrapped, so that it can be copied."""
     lines = verdict_lines(verdict)

@@ -9,7 +9,7 @@ from ctxvet.ledger.sources import Source
 from ctxvet.ledger.spending import Spend
 from ctxvet.text import one_line, plural, printable, short
 from ctxvet.views.items import title_of
-from ctxvet.views.overview import CACHE_MISS, along_calls, dollars, layer_hue, layer_key, layer_name
+from ctxvet.views.overview import CACHE_MISS, along_calls, dollars, layer_hue, layer_key, layer_name, name_of
 from ctxvet.views.verdict import estimate, findings_title
 from ctxvet.widgets.chart import Series, Stack
 from ctxvet.widgets.lines import Line, spread
@@ -17,7 +17,7 @@ from ctxvet.workflow.explain.cost import MissCost, SessionCost, spend_of
 from ctxvet.workflow.explain.findings import Finding, Verdict
 
 from .outline import Listing, Place, Row, fixed, opener, ranked, section
-from .sources import key_of, name_of, source_label
+from .sources import key_of, source_label
 
 _SHOWN = 5
 _CARRYING = "Every call sends the whole context again, so a text costs its size times the calls that carried it."

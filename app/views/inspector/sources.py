@@ -3,24 +3,15 @@
 from collections.abc import Callable, Sequence
 
 from ctxvet.ledger.entries import by_layer
-from ctxvet.ledger.sources import Source, SourceKind, SourceTotal, source_name
-from ctxvet.session.items import Layer
-from ctxvet.text import one_line, plural, short
-from ctxvet.views.items import tool_name
-from ctxvet.views.overview import layer_hue, layer_key, layer_name
+from ctxvet.ledger.sources import Source, SourceKind, SourceTotal
+from ctxvet.text import plural, short
+from ctxvet.views.overview import layer_hue, layer_key, layer_name, name_of
 from ctxvet.widgets.lines import Line, cut_at_start
 
 from .messages import MessageRows
 from .outline import LazyRows, Listing, Row, RowList, ranked
 
 _KIND_NAMES = {SourceKind.MCP_SERVER: "MCP server", SourceKind.MEMORY_FILE: "memory file", SourceKind.OTHER: ""}
-
-
-def name_of(source: Source, cwd: str) -> str:
-    if source.kind is SourceKind.OTHER and source.name in tuple(Layer):
-        return layer_name(Layer(source.name))
-    name = source_name(source, cwd)
-    return one_line(tool_name(name) if source.kind is SourceKind.TOOL else name)
 
 
 def source_label(source: Source, cwd: str) -> Callable[[int], Line]:

@@ -1,51 +1,49 @@
-"""What the page calls a source. Names come from the transcript, so a page without its text numbers them."""
+"""What of a transcript's text and names goes on the page."""
 
 import re
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Iterator
 from pathlib import PurePath
 
-from ctxvet.ledger.sources import Source, SourceKind, source_name
+from ctxvet.ledger.sources import IDENTIFIER, Source, SourceKind, source_name
+from ctxvet.session.context import History
 from ctxvet.text import one_line
-from ctxvet.views.inspector.sources import name_of
+from ctxvet.views.overview import name_of
+from ctxvet.workflow.explain.conversation import Message, conversation
+from ctxvet.workflow.sessions.open_session import OpenSession
 
 # These name a part of the client or its set-up, and say nothing of the work.
 _HARMLESS_KINDS = (SourceKind.TOOL, SourceKind.MCP_SERVER, SourceKind.NOTICE)
-_IDENTIFIER = re.compile(r"[\w-]{1,60}", re.ASCII)
-_LONGEST_PATH = 36  # its end says the most
 _EXTENSION = re.compile(r"\.[a-z]{1,5}", re.ASCII)
 
 
-class NumberedNames:
-    """`file 1 (.py)`, `command 2`: the same number wherever one source comes up."""
+class PageText:
+    """Masks the text of a page, and counts the secrets. On a page without text it numbers the sources."""
 
-    def __init__(self) -> None:
-        self._given: dict[tuple[SourceKind, str], str] = {}
+    def __init__(self, opened: OpenSession, is_shown: bool) -> None:
+        self._opened, self.is_shown = opened, is_shown
+        self.secrets = 0
+        self._numbered: dict[tuple[SourceKind, str], str] = {}
         self._counts: Counter[SourceKind] = Counter()
 
-    def __call__(self, source: Source) -> str:
-        if source.kind is SourceKind.OTHER or (source.kind in _HARMLESS_KINDS and _IDENTIFIER.fullmatch(source.name)):
+    def mask(self, text: str) -> str:
+        return self._opened.workspace.mask(text).text
+
+    def messages(self, history: History) -> Iterator[Message]:
+        for message in conversation(self._opened, history):
+            self.secrets += message.masked
+            yield message
+
+    def name(self, source: Source) -> str:
+        """Returns the source's own name, or one like `file 1 (.py)` that is the same wherever it comes up."""
+        if source.kind is SourceKind.OTHER:
             return name_of(source, "")
+        if self.is_shown or (source.kind in _HARMLESS_KINDS and IDENTIFIER.fullmatch(source.name)):
+            return one_line(self.mask(source_name(source, self._opened.snapshot.session.cwd)))
         key = source.kind, source.name
-        if key not in self._given:
+        if key not in self._numbered:
             self._counts[source.kind] += 1
-            self._given[key] = f"{source.kind.replace('_', ' ')} {self._counts[source.kind]}{_file_type(source)}"
-        return self._given[key]
-
-
-def real_names(cwd: str, mask: Callable[[str], str]) -> Callable[[Source], str]:
-    def real_name(source: Source) -> str:
-        name = (
-            one_line(mask(source_name(source, cwd)), 1000)
-            if source.kind is not SourceKind.OTHER
-            else name_of(source, cwd)
-        )
-        is_long_path = source.kind is SourceKind.FILE and len(name) > _LONGEST_PATH
-        return f"…{name[-_LONGEST_PATH:]}" if is_long_path else name
-
-    return real_name
-
-
-def _file_type(source: Source) -> str:
-    suffix = PurePath(source.name).suffix
-    return f" ({suffix})" if source.kind is SourceKind.FILE and _EXTENSION.fullmatch(suffix) else ""
+            suffix = PurePath(source.name).suffix
+            file_type = f" ({suffix})" if source.kind is SourceKind.FILE and _EXTENSION.fullmatch(suffix) else ""
+            self._numbered[key] = f"{source.kind.replace('_', ' ')} {self._counts[source.kind]}{file_type}"
+        return self._numbered[key]

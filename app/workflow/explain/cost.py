@@ -17,7 +17,7 @@ from ctxvet.session.items import Item, Kind, Layer
 from ctxvet.store.prices import cost_of, prices_of
 from ctxvet.transcripts.transcript import Progress
 from ctxvet.workflow.index.gather import forget_deleted
-from ctxvet.workflow.index.growth import ContextStudy, EndedContexts, is_long, keep, recalled, resumed_history
+from ctxvet.workflow.index.growth import ContextStudy, EndedContexts, keep, recalled, resumed_history
 from ctxvet.workflow.recall.numbering import call_at
 from ctxvet.workflow.sessions.lookup import discover
 from ctxvet.workflow.sessions.open_session import OpenSession
@@ -26,6 +26,7 @@ from .causes import context_bookings
 
 Bill = Mapping[str, Spend]  # what each call that counts cost, by its id
 
+_WORTH_KEEPING_BYTES = 2**20
 REWOUND = Source(Layer.UNEXPLAINED, SourceKind.OTHER, "rewound_calls")
 
 
@@ -107,7 +108,8 @@ class CostMeter:
         opened = self._opened
         with opened.lock:
             live, end = opened.snapshot.ledger, opened.transcript.end
-        if self._has_measured or live.session.partial or not is_long(opened):
+        is_worth_keeping = opened.transcript.size >= _WORTH_KEEPING_BYTES and opened.transcript.fixed_end is None
+        if self._has_measured or live.session.partial or not is_worth_keeping:
             return self._with(live, opened.history(progress))
         self._has_measured = True
         stamp = f"{opened.agent.stamp(opened.ref)!a} {end}"

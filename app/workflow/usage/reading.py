@@ -130,10 +130,12 @@ def _used(transcript: Transcript, context: Session, depth: int = 0) -> Iterator[
         elif item.kind is Kind.TOOL_USE and item.tool.role is Role.SUBAGENT and depth < _DEEPEST_SUBAGENT:
             with suppress(CtxvetError, OSError):  # a damaged subagent must not hide its parent
                 subagent = transcript.subagent(item)
-                inner = subagent.read() if subagent else None
-                while subagent and inner:
-                    yield from _used(subagent, inner, depth + 1)
-                    inner = subagent.earlier(inner, sized=False)
+                if subagent:
+                    subagent.sized = False
+                    inner: Session | None = subagent.read()
+                    while inner:
+                        yield from _used(subagent, inner, depth + 1)
+                        inner = subagent.earlier(inner, sized=False)
 
 
 def _fetches(ledger: Ledger, bill: cost.Bill) -> Iterator[tuple[Item, Expense]]:

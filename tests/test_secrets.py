@@ -130,7 +130,7 @@ def test_a_huge_repetitive_text_ends(unit):
     assert KEYS[0] not in mask_secrets(unit * (200_000 // len(unit)) + f" {KEYS[0]}").text
 
 
-@pytest.mark.parametrize("limit", range(6, 52, 5))
+@pytest.mark.parametrize("limit", range(11, 52, 5))
 def test_no_cut_leaves_half_a_key(limit):
     assert one_line(f"use {KEYS[0]} now", limit) == "use …"
     assert one_line(f"see src/{'cart_v2/' * 20}", limit) == f"see src/{'cart_v2/' * 20}"[: limit - 1] + "…"

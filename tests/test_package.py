@@ -1,4 +1,5 @@
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -47,8 +48,7 @@ def test_report_leaves_the_slow_imports_alone():
 
 
 def test_every_command_has_help(cli):
-    listed = cli("--help").stdout.partition("Commands:\n")[2]
-    names = [line.split()[0] for line in listed.splitlines()]
+    names = re.findall(r"(?m)^  ([a-z]+)   ?", cli("--help").stdout)
     assert {"report", "micro", "draft", "approve", "simulate", "gate", "demo"} <= set(names)
     for name in names:
         assert f"Usage: commands {name}" in cli(name, "--help").stdout

@@ -27,7 +27,7 @@ _LEAST_FREED = 40_000
 _LEAST_SHARE = 0.25  # of what a fold leaves
 _QUIET_SHARE = 0.7  # near the best moment the cost is flat, so a quiet one may come this much sooner
 _AFTER_A_NO = 2  # times as many tokens must be foldable before a declined offer returns
-_MOST_LEFT = 0.4  # of the room above the prefix
+_MOST_LEFT = 0.4  # of the room between the prefix and the client's trigger
 _SUMMARY_LEAVES = 0.8  # at most, of the call before it
 _MOST_UNFOLDABLE = 150_000  # tokens of messages, beyond which only a checkpoint helps
 _PENNIES = 0.10  # dollars
@@ -55,6 +55,7 @@ class Situation(Struct, frozen=True, kw_only=True):
     prefix: int  # the system prompt and the tools, which alone stay cached through a fold
     pace: int  # growth a call
     ceiling: int  # the size at which to act whatever the prices
+    trigger: int  # the size at which the client compacts
     tariff: Tariff
     cold: bool = False  # the cache has expired, so the next call writes all of it anyway
     quiet: bool = False  # a turn, a commit or a to-do list has just ended
@@ -126,7 +127,7 @@ def _least_freed(now: Situation) -> float:
 
 
 def _line(now: Situation, due: float) -> int:
-    if not frees_enough(now.after, now.prefix, now.ceiling):
+    if not frees_enough(now.after, now.prefix, now.trigger):
         return NEVER
     wanted = min(due, now.ceiling - now.after)
     least = max(_least_freed(now), now.declined * _AFTER_A_NO)
@@ -136,15 +137,15 @@ def _line(now: Situation, due: float) -> int:
 def _needs_checkpoint(now: Situation) -> bool:
     is_large = now.tokens >= now.ceiling or now.after - now.prefix >= _MOST_UNFOLDABLE
     frees_little = now.tokens - now.after < _least_freed(now)
-    return is_large and (frees_little or not frees_enough(now.after, now.prefix, now.ceiling))
+    return is_large and (frees_little or not frees_enough(now.after, now.prefix, now.trigger))
 
 
-def frees_enough(after: int, prefix: int, limit: int) -> bool:
-    """Whether a fold that leaves so many tokens leaves room to work before the context reaches `limit`.
+def frees_enough(after: int, prefix: int, trigger: int) -> bool:
+    """Whether a fold that leaves so many tokens leaves room to work before the context reaches `trigger`.
 
     A summary starts again from almost nothing. Folds that leave much more come often, and cost more than it does.
     """
-    return after - prefix <= (limit - prefix) * _MOST_LEFT
+    return after - prefix <= (trigger - prefix) * _MOST_LEFT
 
 
 def can_stand_in(after: int, ledger: Ledger, thresholds: Thresholds) -> bool:
@@ -184,6 +185,7 @@ def situation(ledger: Ledger, thresholds: Thresholds, prices: Prices | None, aft
         prefix=prefix_tokens(ledger.layers),
         pace=pace(len(calls), growth),
         ceiling=thresholds.soft_limit,
+        trigger=thresholds.auto_compact,
         tariff=tariff(prices, last),
         cold=bool(last and then and now - then > lifetime(last)),
         quiet=is_quiet(ledger.entries),

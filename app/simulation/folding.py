@@ -81,6 +81,7 @@ class Folding:
             prefix=timing.prefix_tokens(context.epoch.layers),
             pace=timing.pace(context.frame - self.first_frame, context.total - self.opening),
             ceiling=context.setup.thresholds.soft_limit,
+            trigger=context.setup.thresholds.auto_compact,
             tariff=timing.tariff(context.setup.prices_of(last), last),
             cold=step.idle > lifetime(last),
             quiet=timing.is_quiet(step.added),

@@ -13,7 +13,9 @@ from tests.support.builder import Builder
 
 PRICES = Prices(((0, Rates(input=5, output=25, cache_read=0.5, cache_write=6.25, long_cache_write=10)),))
 TARIFF = timing.tariff(PRICES, None)
-LARGE = Situation(tokens=182_000, after=58_000, prefix=30_000, pace=1_500, ceiling=700_000, tariff=TARIFF)
+LARGE = Situation(
+    tokens=182_000, after=58_000, prefix=30_000, pace=1_500, ceiling=700_000, trigger=967_000, tariff=TARIFF
+)
 REFETCH = 5 * 58_000 * 0.5e-6 + 8_000 * 6.25e-6
 
 
@@ -56,6 +58,7 @@ situations = st.builds(
     prefix=st.integers(0, 50_000),
     pace=st.integers(0, 50_000),
     ceiling=st.integers(1, 700_000),
+    trigger=st.sampled_from([167_000, 967_000]),
     tariff=st.sampled_from([TARIFF, timing.tariff(None, None)]),
     cold=st.booleans(),
     quiet=st.booleans(),
@@ -96,7 +99,7 @@ def test_with_no_price_it_works_in_tokens(prices):
 def test_a_fold_frees_enough_only_well_below_the_trigger():
     assert timing.frees_enough(83_000, 27_000, 167_000)
     assert not timing.frees_enough(84_000, 27_000, 167_000)
-    small = replace(LARGE, tokens=150_000, ceiling=140_000)
+    small = replace(LARGE, tokens=150_000, ceiling=140_000, trigger=167_000)
     assert weigh(small).act is Act.FOLD
     assert weigh(replace(small, after=90_000)).act is Act.CHECKPOINT
 

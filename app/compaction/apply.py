@@ -99,8 +99,8 @@ class _Edit:
             self._decide(index, entry)
             if self.plan.checkpoint and index == self.span.stop - 1:
                 self._insert_checkpoint(self.plan.checkpoint, entry)
-            if index in self.folding.notes:
-                self._insert(self.folding.notes[index], entry.item.id, entry.round)
+            for note in self.folding.notes.get(index, ()):
+                self._insert(note, note, entry.round)
         return Result(
             entries=tuple(self.after),
             texts=self.texts,
@@ -245,10 +245,11 @@ class _Edit:
         held = {entry.item.id for entry in staying if entry.item.kind is not Kind.THINKING}
         return [text for id, text in self.plan.pins.items() if id not in held]
 
-    def _insert(self, text: str, after_id: str, round: int, number: int = 0, tokens: int = 0) -> None:
+    def _insert(self, text: str, seed: str, round: int, number: int = 0, tokens: int = 0) -> None:
+        """The same `seed` and `number` give the same id."""
         kind, label, topic = marks.inserted_as(text) or marks.INSERTED[marks.RESTORED_FILE]
         tokens = tokens or _size(text, kind, self.family)
-        id = f"{label}-{zlib.crc32(after_id.encode()):x}:{number}"
+        id = f"{label}-{zlib.crc32(seed.encode(errors='replace')):x}:{number}"
         name = marks.heading(text)
         item = replace(unrecorded(id, kind, label, one_line(name), tokens, topic), name=name, author=Author.CTXVET)
         self.texts[id] = text

@@ -45,7 +45,7 @@ class Folding:
     def __init__(self, entries: Sequence[Entry], plan: Plan, summarised: range) -> None:
         self.gone: set[str] = set()
         self.lines: dict[str, str] = {}  # by the id of the item that each stands for
-        self.notes: dict[int, str] = {}  # by the index that each follows
+        self.notes: dict[int, list[str]] = {}  # by the index that each follows
         self.stand_ins: dict[str, str] = {}  # the new text of items that stay in place, by id
         if not plan.fold:
             return
@@ -53,14 +53,15 @@ class Folding:
         items = [entry.item for index, entry in enumerate(entries) if index not in summarised]
         self._calls = {result.id: call for call, result in pairs(items)}
         self._is_explained = any(item.topic is Topic.FOLD for item in items)
-        self._pins = plan.lacking_pins
         self.gone = set(self._foldable(items))
         self._in_place = plan.provider.alternates or plan.provider.edits_only
         if self._in_place:
             self._keep_every_message(entries)
         else:
-            self.notes = {run.place: self._note(run) for run in self._runs(entries)}
+            self.notes = {run.place: [self._note(run)] for run in self._runs(entries)}
         self.gone |= self._orphaned_thinking(items)
+        if plan.lacking_pins:
+            self._put_back(plan.lacking_pins)
 
     def _foldable(self, items: Sequence[Item]) -> Iterator[str]:
         """Yields the part of the plan's fold that keeps calls paired, and takes none of the conversation's words."""
@@ -114,19 +115,26 @@ class Folding:
             if sizes[call.id] > _LARGEST_KEPT_INPUT:
                 self.stand_ins[call.id] = marks.PLACEHOLDER_STARTS[0]
 
+    def _put_back(self, pins: Sequence[str]) -> None:
+        """Pins are the user's words, so they follow the last note as a message of their own where that is possible."""
+        text = "\n\n".join([f"{marks.MEMORY} Text that the user pinned", *(fenced("pinned", pin) for pin in pins)])
+        if self.notes:
+            self.notes[max(self.notes)].append(text)
+        elif holders := [id for id in self.stand_ins if id in self.lines]:
+            self.stand_ins[holders[-1]] += f"\n\n{text}"
+
     def _orphaned_thinking(self, items: Sequence[Item]) -> set[str]:
         """Returns the thinking of the replies that lose a call, which could be left with nothing else."""
         replies = {item.reply for item in items if item.kind is Kind.TOOL_USE and item.id in self.gone}
         return {item.id for item in items if item.kind is Kind.THINKING and item.reply in replies}
 
     def _note(self, run: _Run) -> str:
-        """Only the first note of a context explains itself. The first of a fold holds the pins that are lacking."""
+        """Only the first note of a context explains itself."""
         lines = {entry.item.id: _line(entry.item, self._plan) for entry in run.entries}
         self.lines |= lines
         opening = _OPENING if self._is_explained else _EXPLANATION + how_to_recall(self._plan.recall)
-        pins = [f"The user pinned:\n{fenced('pinned', pin)}" for pin in self._pins]
-        self._is_explained, self._pins = True, ()
-        return "\n".join([opening, *lines.values(), *pins])
+        self._is_explained = True
+        return "\n".join([opening, *lines.values()])
 
 
 def _line(item: Item, plan: Plan) -> str:

@@ -47,5 +47,5 @@ class Plan(Struct, frozen=True):
     fold: frozenset[str] = frozenset()  # calls with their results, thinking and notices that leave the context
     recall: Recall | None = None
     cwd: str = ""  # a fold gives paths relative to it
-    lacking_pins: tuple[str, ...] = ()  # pinned texts that the context does not hold; the fold's first note has them
+    lacking_pins: tuple[str, ...] = ()  # pinned texts that the context does not hold; a fold puts them back
     provider: Provider = Provider()

@@ -4,6 +4,7 @@ from pathlib import Path
 
 import pytest
 
+from ctxvet.compaction.strategies.registry import OFFERED
 from ctxvet.session.items import Kind
 from tests.contract.story import FAILURE, NEEDLE, PROMPT, REPLY, RULE, go_on
 
@@ -28,7 +29,7 @@ def text_of(open_path):
 def approve(cli, cli_json, tmp_path):
     def run(kind, session):
         if kind != "checkpoint":
-            return cli_json("micro", session, "--approve", *(["--deep"] if kind == "deep" else []))
+            return cli_json("micro", session, "--approve", *(["--deep"] if kind == "fold" else []))
         draft = tmp_path / "draft.md"
         draft.write_text(cli("draft", session, "--keep-rounds", 0).stdout, encoding="utf-8")
         return cli_json("approve", draft)
@@ -36,7 +37,7 @@ def approve(cli, cli_json, tmp_path):
     return run
 
 
-KINDS = pytest.mark.parametrize("kind", ["micro", "deep", "checkpoint"])
+KINDS = pytest.mark.parametrize("kind", [strategy.key for strategy in OFFERED])
 
 
 @KINDS
@@ -62,7 +63,7 @@ def test_calls_stay_paired(kind, session, approve, open_path):
 def test_a_source_file_is_never_changed(session, approve):
     location = Path(session.partition("#")[0])
     before = location.read_bytes()
-    outcome = approve("micro", session)
+    outcome = approve("clear", session)
     assert outcome["path"].startswith(f"{location}#") or location.read_bytes() == before
 
 
@@ -78,7 +79,7 @@ def test_undo_leads_back(kind, session, approve, cli_json, text_of):
 
 
 def test_what_left_can_be_found_after_the_original_is_gone(script, session, approve, cli, cli_json):
-    result = approve("deep", session)["path"]
+    result = approve("fold", session)["path"]
     script.delete()
     hit = cli_json("search", NEEDLE, result)["hits"][0]
     assert NEEDLE in hit["text"]
@@ -88,7 +89,7 @@ def test_what_left_can_be_found_after_the_original_is_gone(script, session, appr
 def test_a_rule_and_a_pin_outlast_a_native_compaction_and_two_approvals(script, approve, cli, text_of):
     session = go_on(script).save()
     cli("memory", session, "--pin", "The staging port is 8443.")
-    first = approve("deep", session)["path"]
+    first = approve("fold", session)["path"]
     script.delete()
     text = text_of(approve("checkpoint", first)["path"])
     assert RULE in text

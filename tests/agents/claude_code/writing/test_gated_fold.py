@@ -32,7 +32,7 @@ def test_rewind_lists_each_prompt_once_and_can_restore_code(start, rig, cli_json
     assert "local-command" not in client.screen
 
     client.type("/rewind")
-    listed = client.see(r"Restore the code and/or conversation[\s\S]*\(current\)")[0]
+    listed = client.see(r"Restore the code and/or conversation[\s\S]*made.txt[\s\S]*\(current\)")[0]
     assert re.findall(r"make a file|study \w+|made.txt", listed) == [
         "make a file",
         "made.txt",

@@ -16,6 +16,7 @@ _ANSWERED = "- The user answered: "  # earlier versions kept answers apart from 
 # Each draft makes these afresh: from the messages, the store or the disk.
 _REMADE_SECTIONS = (doc.PINNED, doc.NOTES, doc.RESTORED, doc.EXCERPTS)
 _REMADE = (entries.FIRST, entries.LATER, entries.LATEST, "- Request before that")
+_STEPS = (entries.SAID, entries.CALLED, entries.ASKED)
 # Earlier versions guessed these, and they held only at the moment of drafting.
 _OUTDATED = (
     *("- Next: ", "- Continue ", "- Waiting for the user", "- The agent's last steps", "- Last edit, "),
@@ -34,6 +35,8 @@ def take_in(checkpoint: str, source: str, evidence: Evidence, drafted: Set[str])
             if _take_words(heading, entry, source, evidence):
                 continue
             ours, theirs = split_by_author(entry, stamp, drafted)
+            if heading == doc.RECENT and theirs.startswith(_STEPS):  # a step from which the person took a name is no note of theirs
+                ours, theirs = entry, ""
             if theirs:
                 evidence.added.setdefault(heading, []).append(theirs)
             is_dropped = heading in _REMADE_SECTIONS or ours.startswith((*_REMADE, *_OUTDATED))

@@ -98,6 +98,8 @@ class RecentWork:
             target = " ".join(map(self._evidence.relative, tool.paths))
             if tool.line_range != ALL_LINES:
                 target += f":{tool.line_range.start}"
+        elif call.cleared:
+            target = ""
         else:
             body = self._read(call)
             target = body.details.short_target or body.content

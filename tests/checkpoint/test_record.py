@@ -300,3 +300,11 @@ def test_a_result_that_does_not_fit_leaves_the_room_to_older_short_ones(sections
     for number in range(14):
         session.tool("Bash", filler(300, f"log{number}"), command=f"make log{number}")
     assert "- Call: Bash `date`:\n```output\nOLD AND SHORT\n```" in sections(session)[doc.RECENT]
+
+
+def test_a_name_that_is_replaced_in_the_recent_work_makes_no_lasting_addition(open_path, tmp_path):
+    session = working_session()
+    session.tool("Bash", "up", command="ping db.internal")
+    session.reads(8)
+    after = approved(open_path(session.write(tmp_path)), edit=lambda text: text.replace("db.internal", "HOST"))
+    assert ("ping HOST" in context_text(after), drafter_for(after).evidence.added) == (True, {})

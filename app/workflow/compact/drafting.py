@@ -40,7 +40,7 @@ from .propose import base_plan
 
 Fates = dict[str, Fate] | None
 
-_FILE_CHARACTERS = 2**19
+_FILE_CHARACTERS, _MASKED_END = 2**19, 2**18
 
 
 class Review(Struct, frozen=True):
@@ -295,7 +295,11 @@ class Drafter:
         return authorship.Stamp(added, tuple(map(authorship.fingerprint, spoken))).line()
 
     def _mask(self, text: str) -> str:
-        return self.opened.workspace.mask(text).text
+        """Only a text's two ends are ever quoted, so the middle of a huge one is blanked instead of searched."""
+        mask, middle = self.opened.workspace.mask, len(text) - 2 * _MASKED_END
+        if middle <= 0:
+            return mask(text).text
+        return mask(text[:_MASKED_END]).text + " " * middle + mask(text[-_MASKED_END:]).text
 
     def _masked_body(self, item: Item) -> Body:
         body = self.opened.body(item)

@@ -72,7 +72,10 @@ class SearchableText:
         self.text = text
 
     def holds(self, needle: str) -> bool:
-        return needle in self._lines or _prepared(needle)[0] in self._flat
+        if needle in self._lines or needle in self.text:
+            return True
+        # No formatter shrinks a text to a tenth, and flattening a huge paste is slow.
+        return len(needle) < 10 * len(self.text) and _prepared(needle)[0] in self._flat
 
     def grade(self, needle: str) -> Kept:
         return Kept.VERBATIM if all(map(self.holds, verbatim_parts(needle))) else Kept.ABSENT

@@ -12,7 +12,7 @@ from .authorship import fingerprint
 from .entries import code, flat
 from .evidence import Evidence, Excerpt, Mask, OpenTodo
 from .readback import take_in
-from .rules import rules_in
+from .rules import rules_in, worth_reading
 from .words import is_copy
 
 _COMMIT_LINE = re.compile(r"^\[[^\]\n]{1,200}? [0-9a-f]{7,}\] .+", re.MULTILINE)
@@ -96,7 +96,7 @@ class _Gatherer:
         evidence, words = self.evidence, sendable(body.words)
         if not words.strip():
             return
-        mark = fingerprint(body.words)
+        mark = fingerprint(body.words) if self.reviewed_tail else ""
         if is_reviewed := mark in self.reviewed_tail:
             # The checkpoint before this message holds it too, and lists those of its rules that were kept.
             self.reviewed_tail.remove(mark)
@@ -110,6 +110,7 @@ class _Gatherer:
         self._prose(words.replace(sendable(body.pasted), "\n\n") if body.pasted else words, item.id)
 
     def _prose(self, text: str, source: str) -> None:
+        text = worth_reading(text)
         self.evidence.unreviewed.append(Excerpt(text, source))
         for rule in rules_in(text):
             self.evidence.rules[rule] = Excerpt(rule, source)

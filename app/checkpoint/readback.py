@@ -35,7 +35,8 @@ def take_in(checkpoint: str, source: str, evidence: Evidence, drafted: Set[str])
             if _take_words(heading, entry, source, evidence):
                 continue
             ours, theirs = split_by_author(entry, stamp, drafted)
-            if heading == doc.RECENT and theirs.startswith(_STEPS):  # a step from which the person took a name is no note of theirs
+            # A step from which the person took a name is no note of theirs.
+            if heading == doc.RECENT and theirs.startswith(_STEPS):
                 ours, theirs = entry, ""
             if theirs:
                 evidence.added.setdefault(heading, []).append(theirs)

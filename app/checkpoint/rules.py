@@ -8,6 +8,7 @@ from .evidence import Excerpt
 
 _LONGEST, _LONG_MESSAGE = 400, 1500  # characters
 _MOST_OFFERED = 8
+_READ_WHOLE, _REACH = 50_000, 250  # characters at each end of a message, and on each side of a cue
 
 _OPENING = re.compile(
     r"(?:(?:please|and|but|also|important|remember|rule)\W{1,3}){0,2}"
@@ -27,13 +28,16 @@ _RULE_HEADING = re.compile(
     r"(?:rules|constraints|规则|規則|约束|約束)\W{0,4}",
     re.IGNORECASE,
 )
-CUE = re.compile(
+# The look-ahead has the first letter of each cue, and makes a search of a log several times as fast.
+_CUE = re.compile(
+    r"(?=[adfgijlmnostuwвн\u3040-\ud7af])(?:"
     r"\b(?:never(?! mind)|always|(?<!\bwe )(?<!they )(?:do not|don['’]?t(?! (?:know|think|see|understand|worry|have)))"
     r"|must(?!-| have been)|should(?: not|n['’]t)"
-    r"|avoid|only (?:use|edit|touch|change)|make sure|from now on|going forward|not allowed|forbidden|off.limits"
+    r"|avoid|only (?:use|edit|touch|change)|make sure|from now on|under no|going forward"
+    r"|not allowed|forbidden|off.limits"
     r"|leave \S+ (?:\S+ ){0,3}alone|ask (?:me )?(?:first|before)|without (?:asking|my)"
     r"|nunca|siempre|sempre|jamais|toujours|niemals|immer|никогда|всегда|нельзя)\b"
-    r"|不要|不得|禁止|严禁|嚴禁|必须|必須|务必|務必|永远|永遠|ないで|必ず|絶対|반드시|절대|지 ?마",
+    r"|不要|不得|禁止|严禁|嚴禁|必须|必須|务必|務必|永远|永遠|ないで|必ず|絶対|반드시|절대|지 ?마)",
     re.IGNORECASE,
 )
 
@@ -61,7 +65,7 @@ def offers(messages: Iterable[Excerpt]) -> list[Excerpt]:
     found = {
         sentence.text: Excerpt(sentence.text, message.source)
         for message in messages
-        if CUE.search(message.text)
+        if _CUE.search(message.text)
         for sentence in sentences(message.text)
         if _is_offered(sentence, message.text)
     }
@@ -79,6 +83,24 @@ def typed_sentences(proposals: Iterable[str], messages: Iterable[Excerpt]) -> li
     return [typed[text] for text in dict.fromkeys(proposed) if text and text in typed]
 
 
+def cued_lines(text: str, start: int, stop: int) -> Iterator[str]:
+    """Yields each line between two places that has a cue. Of an endless line, it yields the cue's surroundings."""
+    while cue := _CUE.search(text, start, stop):
+        earliest, latest = max(cue.start() - _REACH, 0), cue.end() + _REACH
+        first = text.rfind("\n", earliest, cue.start()) + 1 or earliest
+        line = text[first:latest].partition("\n")[0]
+        start = max(first + len(line), cue.end())
+        yield line
+
+
+def worth_reading(message: str) -> str:
+    """Returns the message, or only the ends and the lines with a cue of a huge paste."""
+    start, stop = message.find("\n", _READ_WHOLE), message.rfind("\n", 0, -_READ_WHOLE)
+    if not 0 < start < stop:
+        return message
+    return "\n\n".join([message[:start], *cued_lines(message, start, stop), message[stop:]])
+
+
 def _bare(sentence: str) -> str:
     return sentence.strip("\"'“”「」*. 。")
 
@@ -92,7 +114,7 @@ def _is_rule(sentence: Sentence) -> bool:
 
 def _is_offered(sentence: Sentence, message: str) -> bool:
     """A long message is mostly a paste, in which a cue counts only where it opens a sentence."""
-    find = CUE.match if len(message) > _LONG_MESSAGE else CUE.search
+    find = _CUE.match if len(message) > _LONG_MESSAGE else _CUE.search
     return _is_statement(sentence.text) and bool(find(sentence.text)) and not _is_rule(sentence)
 
 
@@ -133,7 +155,7 @@ def _paragraphs(message: str) -> list[str]:
 
 
 def _continues(before: str, line: str) -> bool:
-    if not before or before.startswith("#") or _LIST_ITEM.match(line) or CUE.match(line.lstrip()):
+    if not before or before.startswith("#") or _LIST_ITEM.match(line) or _CUE.match(line.lstrip()):
         return False
     is_indented = len(line.lstrip()) - len(line) < len(before.lstrip()) - len(before)
     is_wrapped = len(before) >= _WRAPPED_WIDTH and (line.lstrip()[0].islower() or line.lstrip()[0] == "`")

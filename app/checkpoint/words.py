@@ -1,7 +1,7 @@
 """Carries the person's messages into a checkpoint. Code does this, never a model."""
 
 import re
-from collections.abc import Callable, Container, Iterator
+from collections.abc import Callable, Container
 
 from msgspec import Struct
 
@@ -12,7 +12,7 @@ from . import document as doc
 from .authorship import fingerprint
 from .entries import OLDER
 from .evidence import Evidence, Excerpt
-from .rules import CUE
+from .rules import cued_lines
 
 ArchiveText = Callable[[str], str]  # stores a text and returns its path
 
@@ -21,7 +21,6 @@ _SEAM = re.compile(rf"\n(?:{re.escape(_NOTE)}[^\n]*|{re.escape(_GAP)})\n")
 _NUMBER = re.compile(r"[0-9][0-9a-f]*")
 _ENDS_TOKENS = 400
 _SIZED = 200_000  # characters; what is longer is cut whatever its exact size
-_REACH = 250  # characters on each side of a cue, in an endless line
 
 
 class Words(Struct, frozen=True):
@@ -37,7 +36,7 @@ class Words(Struct, frozen=True):
         return [
             Excerpt(words, prompt.source, self.archived.get(words, ""))
             for words, prompt in evidence.prompts.items()
-            if prompt.source not in surviving and fingerprint(words) not in whole
+            if prompt.source not in surviving and (words in self.archived or fingerprint(words) not in whole)
         ]
 
 
@@ -82,7 +81,7 @@ def shortened(text: str, ends: int, middle: int, rules: Container[str], path: st
     start = max(text.rfind("\n", ends // 2, ends), 0) or cut_at(text, ends)[0]
     stop = text.find("\n", len(text) - ends, len(text) - ends // 2) + 1 or cut_at(text, len(text) - ends)[1]
     kept: dict[str, str] = {}  # by shape, since a log repeats one line with other numbers
-    for line in _cued_lines(text, start, stop):
+    for line in cued_lines(text, start, stop):
         if line not in rules and len(line) <= middle and (shape := _NUMBER.sub("0", line)) not in kept:
             kept[shape] = line
             middle -= len(line) + len(_GAP)
@@ -100,15 +99,6 @@ def is_copy(carried: str, message: str) -> bool:
     """Tells whether a checkpoint's message is this one, whole or shortened."""
     parts = verbatim_parts(carried)
     return carried == message or (len(parts) > 1 and all(part in message for part in parts))
-
-
-def _cued_lines(text: str, start: int, stop: int) -> Iterator[str]:
-    while cue := CUE.search(text, start, stop):
-        earliest, latest = max(cue.start() - _REACH, 0), cue.end() + _REACH
-        first = text.rfind("\n", earliest, cue.start()) + 1 or earliest
-        line = text[first:latest].partition("\n")[0]
-        start = max(first + len(line), cue.end())
-        yield line
 
 
 def _size(text: str, family: Family) -> int:

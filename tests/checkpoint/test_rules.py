@@ -3,7 +3,7 @@
 import pytest
 
 from ctxvet.checkpoint.evidence import Excerpt
-from ctxvet.checkpoint.rules import offers, rules_in, typed_sentences
+from ctxvet.checkpoint.rules import offers, rules_in, typed_sentences, worth_reading
 from ctxvet.checkpoint.words import is_copy, shortened, verbatim_parts
 from tests.support.checkpointing import buried, log_lines
 
@@ -53,6 +53,11 @@ def test_a_plain_rule_is_listed_wherever_it_stands(rule):
 )
 def test_talk_pastes_and_fragments_are_not_listed(message):
     assert rules_in(message) == []
+
+
+def test_a_rule_is_found_in_the_middle_of_a_huge_paste():
+    paste = buried(RULES[0], 6000)
+    assert (rules_in(worth_reading(paste)), len(worth_reading(paste)) < len(paste) / 3) == ([RULES[0]], True)
 
 
 def test_a_list_under_a_heading_is_rules_whatever_its_words():

@@ -1,5 +1,6 @@
 """What `ctxvet report --json` prints."""
 
+from ctxvet.ledger.attribution import apportion
 from ctxvet.ledger.duplicates import duplicates
 from ctxvet.ledger.entries import Entry, result_breakdown
 from ctxvet.ledger.expenses import Account, Expense
@@ -91,7 +92,8 @@ def _sources(snapshot: Snapshot, cost: SessionCost | None) -> list[Facts]:
     held = {total.source: total.tokens for total in by_source(snapshot.ledger)}
     if cost is None:
         return [_source(source, tokens) for source, tokens in held.items()]
-    carried = cost.carried_tokens()
+    weights = [spend.carried_tokens for spend in cost.sources.values()]
+    carried = dict(zip(cost.sources, apportion(round(cost.total.carried_tokens), weights), strict=True))
     return [
         _source(source, held.get(source, 0))
         | {"carried_tokens": carried.get(source, 0), "cost_usd": cost.sources[source].cost if source in carried else 0}

@@ -76,7 +76,7 @@ def _split(key: str, totals: list[tuple[str, Total]]) -> list[Facts]:
 
 
 def _sources(usage: Usage) -> list[Facts]:
-    weights = [round(total.carried_tokens * 1000) for total in usage.sources.values()]
+    weights = [total.carried_tokens for total in usage.sources.values()]
     carried = apportion(round(usage.carried_tokens), weights)
     return [
         {

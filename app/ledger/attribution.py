@@ -5,6 +5,7 @@ step, and size what came after the last call.
 """
 
 from collections.abc import Sequence
+from itertools import accumulate, pairwise
 
 from msgspec.structs import replace
 
@@ -49,18 +50,15 @@ def request_ledger(session: Session, call_id: str) -> Ledger:
     return Ledger(replace(past, items=past.items[:stop]), entries, layers, sum(layers.values()), bool(past.calls))
 
 
-def apportion(total: int, weights: Sequence[int]) -> list[int]:
+def apportion(total: int, weights: Sequence[float]) -> list[int]:
     """Whole shares in proportion to `weights` that sum to exactly `total`."""
     if len(weights) == 1:
         return [total]
     if not any(weights):
         weights = [1] * len(weights)
-    whole, running, given, shares = sum(weights), 0, 0, []
-    for weight in weights:
-        running += weight
-        shares.append(total * running // whole - given)
-        given += shares[-1]
-    return shares
+    running = list(accumulate(weights))
+    edges = [0, *(int(total * part // running[-1]) for part in running[:-1]), total]
+    return [stop - start for start, stop in pairwise(edges)] if weights else []
 
 
 class _Books:

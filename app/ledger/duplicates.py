@@ -22,7 +22,7 @@ class Duplicate(Struct, frozen=True):
 
 
 def duplicates(entries: Sequence[Entry]) -> list[Duplicate]:
-    """The most wasteful first."""
+    """Returns them with the most wasteful first."""
     reads: dict[str, list[Entry]] = defaultdict(list)
     texts: dict[int, list[Entry]] = defaultdict(list)
     for entry in entries:
@@ -43,34 +43,18 @@ def _same_text(group: list[Entry]) -> Duplicate:
 
 
 def _overlapping_reads(reads: list[Entry]) -> Iterator[Duplicate]:
-    """Each run of reads whose lines overlap. Reading on in a file repeats nothing."""
-    order = {entry.item.id: number for number, entry in enumerate(reads)}
-    for run in _runs(reads):
-        if len(run) > 1:
-            in_order = sorted(run, key=lambda entry: order[entry.item.id])
-            yield Duplicate(tuple(in_order), _repeated_tokens(run))
-
-
-def _runs(reads: list[Entry]) -> list[list[Entry]]:
-    runs: list[list[Entry]] = []
+    """Yields each run of reads whose lines overlap. Reading on in a file repeats nothing."""
+    runs: list[dict[str, int]] = []  # the tokens that each read repeats, by its id
     reach = 0
     for entry in sorted(reads, key=lambda entry: (entry.item.tool.line_range.start, -entry.tokens)):
         asked = entry.item.tool.line_range
         if asked.start >= reach:
-            runs.append([])
-        runs[-1].append(entry)
-        reach = max(reach, asked.stop)
-    return runs
-
-
-def _repeated_tokens(run: list[Entry]) -> int:
-    """`run` is sorted by first line. Each read repeats its share of the lines that those before it reach."""
-    repeated = reach = 0
-    for entry in run:
-        asked = entry.item.tool.line_range
+            runs.append({})
         is_open_ended = asked.stop == ALL_LINES.stop
-        length = max(entry.tokens // _TOKENS_PER_LINE, 1) if is_open_ended else len(asked)
+        length = max(entry.tokens // _TOKENS_PER_LINE if is_open_ended else len(asked), 1)
         overlap = min(max(reach - asked.start, 0), length)
-        repeated += entry.tokens * overlap // length
+        runs[-1][entry.item.id] = entry.tokens * overlap // length
         reach = max(reach, asked.stop)
-    return repeated
+    for run in runs:
+        if len(run) > 1:
+            yield Duplicate(tuple(entry for entry in reads if entry.item.id in run), sum(run.values()))

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 _BEFORE_MATCH = 30
 _HEIGHTS = "▁▂▃▄▅▆"  # short of the top, so that neighbouring rows stay apart
 _PICTURE_WIDTH = 8
+_ID_LENGTH = 18  # Some agents' ids begin with the time.
 _COLUMNS = (
     Column("  session"),
     Column("project", 13, shown_from=90),
@@ -59,7 +60,7 @@ def board_line(row: BoardRow, width: int, is_live: bool) -> Line:
     return table_row(_COLUMNS, cells, width)
 
 
-def about_line(row: BoardRow, id_length: int) -> Line:
+def about_line(row: BoardRow) -> Line:
     """Returns what the row has no room for."""
     summary, history = row.summary, row.history
     facts = [one_line(short_name(summary.model), 30)]
@@ -68,7 +69,7 @@ def about_line(row: BoardRow, id_length: int) -> Line:
     if history and history.compactions:
         facts.append(plural(history.compactions, "compaction"))
     facts += [summary.agent, one_line(summary.cwd)]
-    return joined([[(one_line(summary.id)[:id_length], "accent")], *([(fact, "muted")] for fact in facts if fact)])
+    return joined([[(one_line(summary.id)[:_ID_LENGTH], "accent")], *([(fact, "muted")] for fact in facts if fact)])
 
 
 def heading_line(title: str, count: int, width: int) -> Line:

@@ -35,17 +35,13 @@ class CatalogueChanged(Message, bubble=False):
         return isinstance(message, CatalogueChanged)
 
 
-class _StoppedError(Exception):
-    """Ends a reading that nobody waits for."""
-
-
 class Feed:
     """A long reading of old sessions never holds up the running ones. No failure ends either thread."""
 
     def __init__(self, workspace: Workspace, listener: Widget) -> None:
         self._workspace, self._listener = workspace, listener
         self._live = LiveSessions(workspace)
-        self._catalogue = Catalogue(workspace, self._post_catalogue)
+        self._catalogue = Catalogue(workspace)
         self._rows: tuple[BoardRow, ...] | None = None
         self._followed: set[str] = set()
         self._found: list[Discovered] | None = None
@@ -64,8 +60,6 @@ class Feed:
         while not self._stop.is_set():
             try:
                 step()
-            except _StoppedError:
-                return
             except Exception as error:
                 if repr(error) != self._last_error and not self._stop.is_set():
                     self._last_error = repr(error)
@@ -86,10 +80,9 @@ class Feed:
     def _read(self) -> None:
         self._outdated.wait()
         self._outdated.clear()
-        if not self._stop.is_set():
-            self._catalogue.update(self._live.found, self._followed)
-
-    def _post_catalogue(self, catalogued: Catalogued) -> None:
         if self._stop.is_set():
-            raise _StoppedError
-        self._listener.post_message(CatalogueChanged(catalogued))
+            return
+        for catalogued in self._catalogue.update(self._live.found, self._followed):
+            if self._stop.is_set():
+                return
+            self._listener.post_message(CatalogueChanged(catalogued))

@@ -44,12 +44,16 @@ def progress_for(page: Page) -> Progress:
     return report
 
 
+def open_at_end(workspace: Workspace, name: str) -> OpenSession:
+    opened = OpenSession.at_path(workspace, Path(name))
+    opened.glance()
+    return opened
+
+
 def inspect_at(page: Page, workspace: Workspace, session: SessionRef, place: "Place") -> None:
     from ctxvet.screens.inspector.screen import InspectorScreen
 
-    def read() -> OpenSession:
-        opened = OpenSession.at_path(workspace, Path(str(session)))
-        opened.glance()
-        return opened
+    def inspect(opened: OpenSession) -> None:
+        page.open_unless_left(InspectorScreen(opened, at=place))
 
-    page.background("open", read, lambda opened: page.open_unless_left(InspectorScreen(opened, at=place)))
+    page.background("open", lambda: open_at_end(workspace, str(session)), inspect)

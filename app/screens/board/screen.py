@@ -1,13 +1,13 @@
 """The board: every agent's sessions, with the running ones first and live."""
 
 from contextlib import ExitStack
-from pathlib import Path
 from typing import ClassVar
 
 from msgspec.structs import replace
 from textual.app import ComposeResult
 from textual.binding import BindingType
 
+from ctxvet.sample_sessions import NAMES
 from ctxvet.screens.base import Page
 from ctxvet.text import one_line, plural
 from ctxvet.views.board import about_line, board_heading
@@ -15,13 +15,14 @@ from ctxvet.views.overview import dollars, state_name
 from ctxvet.widgets.canvas import Canvas
 from ctxvet.widgets.keybar import KeyBar, bind
 from ctxvet.widgets.lines import Line, spread
-from ctxvet.workflow.board.listing import id_lengths
 from ctxvet.workflow.board.rows import BoardRow
+from ctxvet.workflow.sessions.demo import Demo
 from ctxvet.workflow.sessions.lookup import unreadable_stores
 from ctxvet.workflow.sessions.open_session import OpenSession
 from ctxvet.workflow.workspace import Workspace
 
 from .feed import CatalogueChanged, Feed, LiveChanged
+from .reading import open_at_end
 from .sessions import ORDERS, SEARCH, BoardState, SessionList
 
 _CLOCK_SECONDS = 15  # so that ages and waits move on
@@ -104,12 +105,7 @@ class BoardScreen(Page):
 
     def _present_cursor(self) -> None:
         row = self.rows.row
-        self._show(self.about, about_line(row, self._id_length(row)) if row else [], [])
-
-    def _id_length(self, row: BoardRow) -> int:
-        id = row.summary.id
-        every = (other.summary.id for rows in (self.state.live, self.state.catalogued.rows) for other in rows)
-        return id_lengths([id, *(other for other in every if other[:8] == id[:8])])[id]
+        self._show(self.about, about_line(row) if row else [], [])
 
     def _show(self, canvas: Canvas, left: Line, right: Line) -> None:
         """Only a change is painted: the board is left open all day."""
@@ -138,7 +134,7 @@ class BoardScreen(Page):
 
     def on_rows_chosen(self) -> None:
         if row := self.rows.row:
-            self.background("open", lambda: self._open(row), self._inspect)
+            self.background("open", lambda: open_at_end(self.workspace, row.summary.path), self._inspect)
         elif self.rows.key == SEARCH:
             self.action_search()
         elif self.state.catalogued.share_read is None:
@@ -170,11 +166,6 @@ class BoardScreen(Page):
         self.app.clear_notifications()  # one fast turn can cross four lines, and four notices fill a small screen
         self.notify(text, severity="warning", markup=False, timeout=_LONG_NOTICE_SECONDS)
 
-    def _open(self, row: BoardRow) -> OpenSession:
-        opened = OpenSession.at_path(self.workspace, Path(row.summary.path))
-        opened.glance()
-        return opened
-
     def _inspect(self, opened: OpenSession) -> None:
         if self.is_active:
             self.app.clear_notifications()
@@ -187,7 +178,7 @@ class BoardScreen(Page):
         from ctxvet.workflow.holds import pending_request
 
         def read(row: BoardRow) -> OpenSession:
-            opened = self._open(row)
+            opened = open_at_end(self.workspace, row.summary.path)
             opened.refresh()
             return opened
 
@@ -198,18 +189,9 @@ class BoardScreen(Page):
             self.background("open", lambda: read(row), review)
 
     def action_search(self) -> None:
-        from ctxvet.screens.dialogs import Prompt
-
         from .search import SearchScreen
 
-        def search(query: str | None) -> None:
-            if query and query.strip():
-                self.open_unless_left(SearchScreen(self.workspace, query))
-
-        if self.state.typed.strip():
-            search(self.state.typed)
-        elif self.is_active:
-            self.ask(Prompt("Search all sessions", hint='words, or "a phrase"'), search)
+        self.open_unless_left(SearchScreen(self.workspace, self.state.typed))
 
     def action_usage(self) -> None:
         from .usage import UsageScreen
@@ -223,9 +205,6 @@ class BoardScreen(Page):
         self.on_rows_resized()
 
     def action_demo(self) -> None:
-        from ctxvet.sample_sessions import NAMES
-        from ctxvet.workflow.sessions.demo import Demo
-
         demo = self._demos.enter_context(Demo())
         self.inspect(demo.open(NAMES[0]), demo)
 

@@ -49,7 +49,10 @@ class SearchScreen(Page):
         yield from (self.title_bar, self.list, KeyBar(enter="open"))
 
     def on_mount(self) -> None:
-        self._search()
+        if self._query.strip():
+            self._search()
+        else:
+            self.action_again()
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool | None:
         return action != "more" or len(self._hits) == self._limit
@@ -89,8 +92,10 @@ class SearchScreen(Page):
                 self._query, self._limit, self._hits = query, _FIRST_HITS, []
                 self.list.show_blocks([])
                 self._search()
+            elif not self._query.strip():
+                self.dismiss()
 
-        self.ask(Prompt("Search all sessions", self._query), search)
+        self.ask(Prompt("Search all sessions", self._query, hint='words, or "a phrase"'), search)
 
     def action_more(self) -> None:
         self._limit *= 2

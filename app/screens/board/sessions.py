@@ -67,43 +67,35 @@ class SessionList(Rows):
     def __init__(self) -> None:
         super().__init__()
         self._state = BoardState()
-        self._live: list[_Line] = []
-        self._resting: list[_Line] = []
-        self._resting_basis: object = None
+        self._lines: list[_Line] = []
         self._is_placed = False  # the person has moved the cursor, so it stays on its session
 
     @property
     def listed(self) -> list[BoardRow]:
-        return [line.row for line in (*self._live, *self._resting) if line.row]
+        return [line.row for line in self._lines if line.row]
 
     @property
     def row(self) -> BoardRow | None:
-        return self._line(self.index).row if self.count else None
+        return self._lines[self.index].row if self.count else None
 
     @property
     def key(self) -> str:
-        return self._line(self.index).key if self.count else ""
+        return self._lines[self.index].key if self.count else ""
 
     def present(self, state: BoardState) -> None:
-        earlier, before, key = self._state, self._live, self.key
+        key, has_same_order = self.key, (state.typed, state.order) == (self._state.typed, self._state.order)
         self._state = state
-        self._live = list(self._live_lines())
+        self._is_placed &= has_same_order
         self.empty = "Reading…" if state.catalogued.share_read is not None else _NOTHING_FOUND
-        self._is_placed &= (state.typed, state.order) == (earlier.typed, earlier.order)
-        basis = (state.catalogued.rows, state.typed, state.order, {row.summary.path for row in state.live})
-        has_same_lines = [line.key for line in before] == [line.key for line in self._live]
-        if self.count and has_same_lines and basis == self._resting_basis:
-            for number, (old, new) in enumerate(zip(before, self._live, strict=True)):
-                if old.row is not new.row:
-                    self.refresh_line(number)
-            return
-        self._resting_basis, self._resting = basis, list(self._resting_lines())
-        lines = [*self._live, *self._resting]
+        lines = self._lines = [*self._live_lines(), *self._resting_lines()]
         index = next((number for number, line in enumerate(lines) if line.key == key), self.index)
-        self.show(len(lines), lambda number, width: self._line(number).draw(width), index if self._is_placed else 0)
+        if not self._is_placed:
+            index = 0
+        # A list that is given no index keeps its view where the person has scrolled it.
+        self.show(len(lines), lambda number, width: lines[number].draw(width), None if index == self.index else index)
 
     def is_stop(self, index: int) -> bool:
-        return index >= self.count or bool(self._line(index).key)
+        return index >= self.count or bool(self._lines[index].key)
 
     def go_to(self, index: int, extend: bool = False) -> None:
         self._is_placed = True
@@ -116,9 +108,6 @@ class SessionList(Rows):
 
     def on_paste(self, event: events.Paste) -> None:
         self.post_message(self.Typed(one_line(event.text)))
-
-    def _line(self, index: int) -> _Line:
-        return self._live[index] if index < len(self._live) else self._resting[index - len(self._live)]
 
     def _live_lines(self) -> Iterator[_Line]:
         rows = self._state.listed(self._state.live)

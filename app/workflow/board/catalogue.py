@@ -1,8 +1,8 @@
 """The board's rows for all sessions, from the index, which it fills as it goes."""
 
 import time
-from collections.abc import Callable, Sequence
-from contextlib import closing
+from collections.abc import Iterator, Sequence
+from itertools import chain
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -27,53 +27,42 @@ class Catalogued(Struct, frozen=True):
 
 
 class Catalogue:
-    """For one thread. `report` is told of each state, and may raise, to stop the work."""
+    """Keeps the rows of all sessions, for one thread."""
 
-    def __init__(self, workspace: Workspace, report: Callable[[Catalogued], object]) -> None:
-        self._workspace, self._report = workspace, report
+    def __init__(self, workspace: Workspace) -> None:
+        self._workspace = workspace
         self._rows: dict[str, BoardRow] = {}
         self._read: dict[str, Discovered] = {}  # as each was when it was read
-        self._steps_done = self._steps = 0
-        self._report_due = 0.0
-        self._is_new = True
 
-    def update(self, found: Sequence[Discovered], followed: set[str]) -> None:
-        """Read what is new or has changed, less those that are `followed`, whose rows come from elsewhere."""
+    def update(self, found: Sequence[Discovered], followed: set[str]) -> Iterator[Catalogued]:
+        """Reads what is new or has changed, and yields the rows as they fill in. It skips those `followed`."""
         present = {str(session.ref): session for session in found}
-        gone = self._read.keys() - present.keys()
-        if gone or self._is_new:
+        if not self._read or self._read.keys() - present.keys():
             forget_deleted(self._workspace, found)
-        for name in gone:
-            del self._read[name]
-            self._rows.pop(name, None)
+        self._rows = {name: row for name, row in self._rows.items() if name in present}
+        self._read = {name: session for name, session in self._read.items() if name in present}
         due = [one for name, one in present.items() if name not in followed and self._read.get(name) != one]
-        self._steps_done, self._steps = 0, 2 * len(due)
-        self._report_due = time.monotonic() + (0 if self._is_new else 1)
-        for share in filter(None, (due[:_FIRST_ROWS], due[_FIRST_ROWS:])):
-            self._take(share)
-        if due or gone or self._is_new:
-            self._send(None)
-        self._is_new = False
+        report_due = time.monotonic() + (1 if self._read else 0)
+        steps = chain(self._take(due[:_FIRST_ROWS]), self._take(due[_FIRST_ROWS:]))
+        for done, _ in enumerate(steps, 1):
+            if done >= _FIRST_REPORT_ROWS and time.monotonic() >= report_due:
+                yield self._state(done / (2 * len(due)))
+                report_due = time.monotonic() + _REPORT_SECONDS
+        yield self._state(None)
 
-    def _take(self, sessions: list[Discovered]) -> None:
-        with closing(list_sessions(self._workspace, sessions)) as summaries:
-            for summary in summaries:
-                earlier = self._rows.get(summary.path)
-                self._rows[summary.path] = BoardRow(summary, earlier.history if earlier else None)
-                self._step()
-        with closing(gather(self._workspace, HISTORY_SUMMARY, sessions)) as histories:
-            for session, history in histories:
-                if row := self._rows.get(str(session.ref)):
-                    self._rows[str(session.ref)] = replace(row, history=history)
-                self._step()
-        self._read |= {str(session.ref): session for session in sessions}
+    def _take(self, sessions: list[Discovered]) -> Iterator[None]:
+        """Yields twice for each session: once its end is read, and once its history is."""
+        for summary in list_sessions(self._workspace, sessions):
+            earlier = self._rows.get(summary.path)
+            self._rows[summary.path] = BoardRow(summary, earlier.history if earlier else None)
+            yield
+        for session, history in gather(self._workspace, HISTORY_SUMMARY, sessions):
+            name = str(session.ref)
+            if row := self._rows.get(name):
+                self._rows[name] = replace(row, history=history)
+            self._read[name] = session
+            yield
 
-    def _step(self) -> None:
-        self._steps_done += 1
-        if time.monotonic() >= self._report_due and self._steps_done >= _FIRST_REPORT_ROWS:
-            self._send(self._steps_done / self._steps)
-            self._report_due = time.monotonic() + _REPORT_SECONDS
-
-    def _send(self, share_read: float | None) -> None:
+    def _state(self, share_read: float | None) -> Catalogued:
         rows = sorted(self._rows.values(), key=lambda row: by_relevance(row.summary))
-        self._report(Catalogued(tuple(rows), share_read))
+        return Catalogued(tuple(rows), share_read)

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from msgspec import Struct, field
 from msgspec.structs import replace
 
-from ctxvet.ledger.attribution import account, apportion
+from ctxvet.ledger.attribution import account
 from ctxvet.ledger.cache import Miss, MissKind, misses
 from ctxvet.ledger.entries import Ledger
 from ctxvet.ledger.expenses import Account, Booking, Example, Expense, Expenses, bookings_in, summed
@@ -89,11 +89,6 @@ class SessionCost(Struct, frozen=True):
     def lacks_output(self) -> bool:
         """Some clients record only the output count from the start of a reply, so the true cost is higher."""
         return not all(call.final for call in self.history.calls)
-
-    def carried_tokens(self) -> dict[Source, int]:
-        """Whole numbers, which sum to the input of all calls."""
-        weights = [round(spend.carried_tokens * 1000) for spend in self.sources.values()]
-        return dict(zip(self.sources, apportion(round(self.total.carried_tokens), weights), strict=True))
 
 
 class CostMeter:
@@ -201,9 +196,13 @@ def numbered(expense: Expense, history: History) -> Expense:
 
 
 def tools_before_misses(context: Session) -> dict[str, str]:
-    """Returns, by the id of each call that missed the cache, the last tool that the call before it used."""
+    """Returns, by the id of each call that missed the cache, the tool just before it with no prompt between."""
     calls = context.calls
-    tools = {item.reply: item.tool.name for item in context.items if item.kind is Kind.TOOL_USE}
+    tools, reply = {}, ""
+    for item in context.items:
+        reply = item.reply or reply
+        if item.kind is Kind.TOOL_USE or (item.kind is Kind.USER and item.typed):
+            tools[reply] = item.tool.name  # A prompt has none.
     before = {calls[index].id: tools.get(calls[index - 1].id, "") for index in misses(calls)}
     return {id: tool for id, tool in before.items() if IDENTIFIER.fullmatch(tool)}
 

@@ -130,3 +130,12 @@ async def test_columns_have_headings_a_total_and_an_order(resting, projects, cli
         assert app.text.index("Rename") < app.text.index("The dear one")
         await app.press("ctrl+s", until="▾ cost")
         assert app.text.index("The dear one") < app.text.index("Rename")
+
+
+async def test_a_search_with_nothing_typed_asks_for_its_words(resting):
+    async with board() as app:
+        await app.press("ctrl+f", until="Search all sessions")
+        await app.press("escape", until="type to filter")
+        await app.press("ctrl+f", until="Search all sessions")
+        await app.type("gyroscope")
+        await app.press("enter", until="1 hit")

@@ -35,7 +35,6 @@ class Node(Struct, eq=False, gc=False):
     offset: int
     length: int
     items: tuple[Item, ...] = ()
-    words: str = ""  # how the person's words in it begin
     sidechain: bool = False
     reply: str = ""
     request_id: str = ""
@@ -43,6 +42,7 @@ class Node(Struct, eq=False, gc=False):
     call: Call | None = None
     compaction: Compaction | None = None
     preserved: Preserved | None = None
+    words: str = ""  # how the person's words in it begin
 
     @property
     def is_message(self) -> bool:

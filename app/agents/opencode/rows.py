@@ -5,6 +5,7 @@ import json
 from abc import ABC, abstractmethod
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from functools import cached_property
 from pathlib import Path
 
 from msgspec import Struct
@@ -137,6 +138,13 @@ class _Version2Rows(_DatabaseRows):
 
     sessions = "session_v2"
 
+    @cached_property
+    def _parts(self) -> str:
+        """OpenCode 2.1 has no table of parts."""
+        if "session_part" in self._database.tables():
+            return "session_part"
+        return "(select '' as message_id, 0 as ordinal, '' as data)"
+
     def info(self) -> Fields:
         columns, info = self._session()
         info["location"] = {"directory": columns["directory"]}
@@ -154,7 +162,8 @@ class _Version2Rows(_DatabaseRows):
 
     def _content_query(self, among: str) -> str:
         return f"""select id, -1, cast(data as blob) from session_message where id in ({among}) union all
-            select message_id, ordinal, cast(data as blob) from session_part where message_id in ({among}) order by 2"""
+            select message_id, ordinal, cast(data as blob) from {self._parts} where message_id in ({among})
+            order by 2"""
 
     def _message(self, row: Row, data: Fields, parts: list[Fields]) -> Fields:
         message = data | {"id": row.id, "type": row.type}
@@ -178,10 +187,10 @@ class _Version2Rows(_DatabaseRows):
 
     def holding(self, word: str, among: range) -> list[int]:
         """Text stands in its rows as it is or in JSON's escapes, but for a prompt's attached files."""
-        query = """select seq from session_message m where session_id = ?1 and seq >= ?2 and seq < ?3 and (
+        query = f"""select seq from session_message m where session_id = ?1 and seq >= ?2 and seq < ?3 and (
             instr(lower(data), ?4) or instr(lower(data), ?5) or (type = 'user' and instr(data, '"mime"'))
             or instr(data, 'İ') or instr(data, '\\u0130')
-            or exists (select 1 from session_part p
+            or exists (select 1 from {self._parts} p
                 where message_id = m.id and (instr(lower(p.data), ?4) or instr(lower(p.data), ?5)
                     or instr(p.data, 'İ')))) order by seq"""
         found = self._database.rows(query, self._id, among.start, among.stop, word, json.dumps(word)[1:-1])

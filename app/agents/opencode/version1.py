@@ -29,7 +29,7 @@ _CUT_SHORT = {"User aborted the command": Outcome.INTERRUPTED, "terminated comma
 def with_common_fields(stored: Fields) -> Fields:
     """Adds the fields that a message of OpenCode 2 has at its top."""
     info, parts = table(stored, "info"), tables(stored, "parts")
-    message = {key: info[key] for key in ("id", "time", "tokens", "cost") if key in info}
+    message: Fields = {key: info[key] for key in ("id", "time", "tokens", "cost") if key in info}
     message |= {"type": type_of(info), "info": info, "parts": parts}
     message["model"] = {"providerID": info.get("providerID"), "id": info.get("modelID")}
     message["metadata"] = {NOTE: next(filter(None, map(note_of, parts)), {})}

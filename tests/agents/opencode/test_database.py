@@ -6,7 +6,7 @@ import shutil
 import pytest
 
 from ctxvet.errors import CtxvetError
-from tests.contract.story import tell
+from tests.contract.story import NEEDLE, tell
 from tests.support.opencode_sessions import Script
 
 
@@ -121,3 +121,11 @@ def test_fields_of_any_shape_are_survived(odd, script, cli, cli_json):
     session = script.save()
     assert "msg_bad is not JSON" in cli("report", session).output
     assert cli_json("micro", session, "--approve")["after_tokens"]
+
+
+def test_a_store_from_before_the_table_of_parts_is_read(script, cli_json):
+    session = tell(script).save()
+    with script.database() as database:
+        database.execute("drop table session_part")
+    assert cli_json("report", session)["last_request_tokens"] == script.sent[-1]
+    assert cli_json("search", NEEDLE, session)

@@ -7,7 +7,8 @@ from contextlib import closing
 
 import pytest
 
-from ctxvet.store.places import config_file
+from ctxvet.store.mailbox import folder_of
+from ctxvet.store.places import config_file, data_folder
 from tests.support.agent_rig import Terminal, reply, shell, text
 from tests.support.opencode_rig import PIXEL, TASK, sent_texts
 from tests.support.tmux import wait_until
@@ -109,3 +110,18 @@ def test_a_standing_approval_folds_in_one_long_turn_with_few_processes(gated, cl
     assert max(sizes(rig)) < 120_000
     # One starts the plugin, and each context has one for its lines. A fold takes three: to decide, apply and check.
     assert len((tmp_path / "processes").read_text()) <= 2 + 5 * len(events) < 20
+
+
+def test_a_fold_that_cannot_be_made_does_not_end_the_task(gated):
+    rig = gated(config='fold = "always"', reads=14, window=1_000_000, lines=900)
+    respond = rig.respond
+
+    def break_ctxvet_once_it_has_decided(kind, body):
+        if any(folder_of(data_folder()).glob("*.order")):
+            config_file().write_text("not = [toml")
+        return respond(kind, body)
+
+    rig.respond = break_ctxvet_once_it_has_decided
+    rig.ask(TASK)
+    assert "not = " in config_file().read_text()
+    assert (rig.queue, set(rig.kinds())) == ([], {"main"})

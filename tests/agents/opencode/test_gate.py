@@ -17,6 +17,7 @@ def tree(folder):
 @pytest.mark.parametrize("existing", [None, "opencode.json", "plugins/theirs.js"])
 def test_uninstall_restores_exactly(existing, script, home, cli, cli_json):
     script.save()
+    (home / "bin" / "opencode").unlink()  # It cannot load a plugin.
     if existing:
         file = home / ".config/opencode" / existing
         file.parent.mkdir(parents=True)
@@ -84,3 +85,10 @@ def test_status_names_a_plugin_that_competes(script, home, cli):
     gate = registry.agent("opencode").gate(home / "data", home / "config.toml")
     (note,) = gate.installation(home).notes
     assert "theirs.ts" in note
+
+
+def test_it_is_not_installed_into_a_client_that_is_too_old(home, cli):
+    program = home / "bin" / "opencode"
+    program.write_text("#!/bin/sh\necho opencode v2.1.2")
+    program.chmod(0o755)
+    assert "2.2.5 or later" in cli("gate", "install", "--agent", "opencode", code=1).output

@@ -3,13 +3,12 @@
 import base64
 import json
 import subprocess
+from contextlib import suppress
 
 import pytest
 
-from ctxvet.agents import registry
-from ctxvet.store.mailbox import held_sessions, running_sessions
+from ctxvet.store.mailbox import folder_of, held_sessions, running_sessions
 from ctxvet.store.places import config_file, data_folder
-from ctxvet.workflow.gate.setup import PROBE
 from tests.support import strict
 from tests.support.agent_rig import PATIENCE, SUMMARY, Terminal, reply, shell, text, tool
 from tests.support.opencode_rig import PIXEL, READS, RULE, TASK, model_on, sent_texts
@@ -238,10 +237,30 @@ def test_closing_the_terminal_at_the_question_changes_nothing(gated, texts_of):
     assert "summary" not in rig.kinds()
 
 
-def test_the_probe_loads_the_plugin_and_leaves_no_session(gated, tmp_path):
+def test_status_makes_a_round_trip_through_the_plugin(gated, cli_json):
     rig = gated()
-    gate = registry.agent("opencode").gate(data_folder(), config_file())
-    gate.run_client(gate.probe, gate.probe_env | {PROBE: str(tmp_path / "asked")})
-    assert (tmp_path / "asked").exists()
+    (status,) = (agent for agent in cli_json("gate", "status")["agents"] if agent["agent"] == "opencode")
+    assert (status["problems"], status["version"] >= "2.2.5") == ([], True)
     assert rig.requests == rig.rows("select id from session_v2") == []
-    assert gate.installation(rig.cwd).problems == ()
+
+
+def test_on_a_small_window_checkpoints_come_about_as_often_as_the_clients_summaries(start_opencode, gated):
+    alone = start_opencode(window=32_000)
+    alone.script_reads(14)
+    alone.ask(TASK)
+    rig = gated(window=32_000, reads=14)
+    with Terminal(rig, "--standalone", "--prompt", TASK) as terminal:
+        while (shown := terminal.wait_for(f"{QUESTION}|Approve this checkpoint|All parts read")[0]) != "All parts read":
+            asked = dialog_id()
+            if shown == QUESTION:
+                terminal.press("-l", "Checkpoint")
+                terminal.wait_for("Checkpoint *\n")
+            terminal.press("Enter")
+            wait_until(lambda asked=asked: dialog_id() != asked)
+    compactions = rig.rows("select 1 from session_message where type = 'compaction'")
+    assert 0 < len(compactions) <= alone.kinds().count("summary") + 1  # The mock's summary is two words long.
+
+
+def dialog_id():
+    with suppress(OSError, StopIteration):
+        return json.loads(next(folder_of(data_folder()).glob("*.dialog")).read_text())["id"]

@@ -37,9 +37,10 @@ if TYPE_CHECKING:
 _SHIM = Path(__file__).with_name("shim")
 _FETCHING = "ctxvet"  # ends the id of a compaction that the plugin started
 _BACKGROUND = "`experimental.background_compaction` is on in opencode.json, so OpenCode may compact without asking"
-_OLDEST = (2, 1, 2)
+_OLDEST = (2, 2, 5)
 _ROUTE = "asks in the client, and folds in place"
-_TOO_OLD = "the gate needs OpenCode 2.1.2 or later"
+_NO_ROUTE = "no gate; an approval writes a new session"
+_TOO_OLD = "the gate needs OpenCode 2.2.5 or later"
 _NO_GATE = (
     "OpenCode 1 has no gate, so it compacts without asking. ctxvet reads its sessions, and an approval writes a new "
     "one. The gate needs OpenCode 2 (`npm install -g @opencode/cli`)"
@@ -93,9 +94,15 @@ class OpenCodeGate(Gate):
         """The app puts no command on the PATH, so then the sessions say which version is in use."""
         return self.version < (2,) if self.version else self._last_ran_version_1
 
+    @property
+    def _is_too_old(self) -> bool:
+        return (2,) <= self.version < _OLDEST
+
     def install(self, hook_only: bool = False) -> list[str]:
         if self._is_version_1:
             raise CtxvetError(_NO_GATE)
+        if self._is_too_old:
+            raise CtxvetError(_TOO_OLD)
         return [f"a plugin in {self._shim.folder}"] if self._shim.install() else []
 
     def uninstall(self) -> bool:
@@ -106,13 +113,13 @@ class OpenCodeGate(Gate):
 
     def installation(self, project: Path) -> Installation:
         folder = self._shim.folder
-        route = "no gate; an approval writes a new session" if self._is_version_1 else _ROUTE
+        route = _NO_ROUTE if self._is_version_1 or self._is_too_old else _ROUTE
         if not self._shim.exists():
             return Installation(str(folder), route=route)
         config = self.agent.config(project)
         problems = {
             _NO_GATE: self._is_version_1 or self._last_ran_version_1,
-            _TOO_OLD: (2,) <= self.version < _OLDEST,
+            _TOO_OLD: self._is_too_old,
             MOVED: self._shim.is_outdated(),
             _BACKGROUND: at(config, "experimental", "background_compaction"),
         }

@@ -30,6 +30,7 @@ async function countTokens(ctx, sessions, signal) {
 }
 
 async function setup(ctx) {
+  if (/^2\.[01]\./.test(ctx.app.version)) return; // `ctxvet gate status` says that these are too old.
   for (const request of ["context", "compaction", "generate"]) {
     await ctx.session.hook(request, (event) => restore(ctx, event).catch(() => {}));
   }

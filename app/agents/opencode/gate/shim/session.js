@@ -53,13 +53,13 @@ export class Session {
   }
 
   async onCompaction(event) {
+    this.forget();
     const answer = await this.decide(event);
     if (answer.action === "skip") await this.stop(answer);
     if (answer.action === "replace") event.result = { summary: `ctxvet: ${answer.text}`, ...answer.context };
     if (answer.action === "native") await this.allow(event, answer);
     if (answer.action === "replace" || answer.action === "native") {
       Object.assign(this, { landing: true, tokens: undefined });
-      this.forget();
       this.report(true);
     }
     void this.passOn(answer.typed ?? []);

@@ -27,7 +27,7 @@ def check_fresh(plan: Plan, items: Iterable[Item]) -> None:
 
 
 def cuts(entries: Sequence[Entry]) -> list[int]:
-    """Each index at which a kept tail may start, with something to summarise before it."""
+    """Returns each index at which a kept tail may start, with something to summarise before it."""
     first = next((i for i, entry in enumerate(entries) if entry.item.recorded and _is_message(entry)), len(entries))
     found = [i for i in range(first + 1, len(entries)) if entries[i].round != entries[i - 1].round]
     if first < len(entries) and _is_whole(entries, found[-1] if found else first, len(entries)):
@@ -36,12 +36,12 @@ def cuts(entries: Sequence[Entry]) -> list[int]:
 
 
 def last_before(entries: Sequence[Entry], cut: int) -> str:
-    """The id that names a cut. Later arrivals do not change it."""
+    """Returns the id that names a cut. Later arrivals do not change it."""
     return next(entries[i].item.id for i in reversed(range(cut)) if entries[i].item.kind is not Kind.UNEXPLAINED)
 
 
 def covered(entries: Sequence[Entry], first: str, last: str) -> range:
-    """The indexes from `first` to `last`, narrowed to whole rounds."""
+    """Returns the indexes from `first` to `last`, narrowed to whole rounds."""
     positions = {entry.item.id: index for index, entry in enumerate(entries) if entry.item.id in (first, last)}
     if last not in positions or (first and first not in positions):
         raise StaleCutError
@@ -61,7 +61,7 @@ def covered(entries: Sequence[Entry], first: str, last: str) -> range:
 
 
 def range_of_rounds(entries: Sequence[Entry], first: int, last: int) -> tuple[str, str]:
-    """The ids that name these rounds. The first is "" for a range that opens the context."""
+    """Returns the ids that name these rounds. The first is "" for a range that opens the context."""
     inside = [index for index, entry in enumerate(entries) if first <= entry.round <= last]
     if not any(_is_message(entries[index]) for index in inside):
         raise CtxvetError("the cut leaves nothing to summarise")
@@ -96,7 +96,7 @@ def _is_message(entry: Entry) -> bool:
 
 
 def _is_whole(entries: Sequence[Entry], start: int, stop: int) -> bool:
-    """Whether the round at `start` can end at `stop`."""
+    """Tells whether the round at `start` can end at `stop`."""
     if stop < len(entries) and entries[stop].round != entries[stop - 1].round:
         return True  # a call that was never answered is not open: the conversation went on
     for entry in entries[stop:]:

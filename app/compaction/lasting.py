@@ -8,7 +8,7 @@ _LASTING = (Topic.LIVE_STATE, Topic.MEMORY_FILE)
 
 
 def pairs(items: Iterable[Item]) -> Iterator[tuple[Item, Item]]:
-    """Each call that was answered, with its result."""
+    """Yields each call that was answered, with its result."""
     open_calls: dict[str, Item] = {}
     for item in items:
         if item.kind is Kind.TOOL_USE:
@@ -18,21 +18,19 @@ def pairs(items: Iterable[Item]) -> Iterator[tuple[Item, Item]]:
 
 
 def superseded(items: Sequence[Item]) -> set[str]:
-    """The ids of the items that a later one of their series replaced."""
+    """Returns the ids of the items that a later one of their series replaced."""
     latest = {item.series: item.id for item in items if item.series}
     return {item.id for item in items if item.series and latest[item.series] != item.id}
 
 
 def in_force(items: Sequence[Item]) -> set[str]:
-    """The ids of what no compaction may take, as the client would not send it again. Calls stay paired."""
+    """Returns the ids of what no compaction may take, as the client would not send it again. Calls stay paired."""
     replaced = superseded(items)
     lasting = {
         item.id
         for item in items
         if item.topic in _LASTING and item.id not in replaced and not (item.standing or item.cleared)
     }
-    for call, result in pairs(items):
-        if call.id in lasting or result.id in lasting:
-            lasting |= {call.id, result.id}
-    answered = {call.id for call, _ in pairs(items)}
-    return lasting - {item.id for item in items if item.kind is Kind.TOOL_USE and item.id not in answered}
+    paired = [{call.id, result.id} for call, result in pairs(items)]
+    calls = {item.id for item in items if item.kind is Kind.TOOL_USE}
+    return (lasting - calls).union(*(pair for pair in paired if not pair.isdisjoint(lasting)))

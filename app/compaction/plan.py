@@ -25,7 +25,6 @@ class Checkpoint(Struct, frozen=True):
     first: str = ""
     extras: tuple[str, ...] = ()  # marked texts that follow it: memory, restored files and skills
     assumed_tokens: int = 0  # the size of a summary that is only simulated
-    reviewed: bool = True  # False where the gate's fallback applies it because nobody answered
 
 
 class Recall(Struct, frozen=True):

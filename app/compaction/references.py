@@ -27,7 +27,7 @@ def reference(item: Item, lineage: str) -> str:
 
 
 def item_key(item: Item) -> str:
-    """The part of a reference that names the item within its lineage."""
+    """Returns the part of a reference that names the item within its lineage."""
     if item.kind not in (Kind.TOOL_USE, Kind.TOOL_RESULT):
         return _letters(str(item.checksum), 6)
     # Some gateways give every call the same id.

@@ -26,7 +26,7 @@ INSERTED = {
 
 
 def inserted_as(text: str) -> tuple[Kind, str, Topic] | None:
-    """The kind, label and topic of text that ctxvet inserted; None for any other."""
+    """Returns the kind, label and topic of text that ctxvet inserted, or None for any other."""
     return INSERTED.get(text[: text.find("]", 0, 30) + 1])
 
 
@@ -42,7 +42,7 @@ def is_placeholder(text: str, kind: Kind = Kind.USER) -> bool:
 
 
 def heading(text: str) -> str:
-    """What an inserted text is, in a few words."""
+    """Returns what an inserted text is, in a few words."""
     if text.startswith(CHECKPOINT):
         return "stands for the earlier messages"
     if text.startswith(FOLD):

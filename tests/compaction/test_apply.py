@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from ctxvet.compaction.apply import apply
 from ctxvet.compaction.cut import StaleCutError, cuts, last_before, range_of_rounds
 from ctxvet.compaction.lasting import in_force
-from ctxvet.compaction.plan import Checkpoint, Fate, Plan
+from ctxvet.compaction.plan import Checkpoint, Fate
 from ctxvet.errors import CtxvetError
 from ctxvet.session import marks
 from ctxvet.session.items import Kind
@@ -166,14 +166,6 @@ def test_a_checkpoint_is_followed_by_what_is_still_in_force(tmp_path, open_path)
     items = written.snapshot.session.items
     assert [item.kind for item in items] == [Kind.SUMMARY, Kind.TOOL_USE, Kind.TOOL_RESULT, Kind.MEMORY]
     assert items[2].tool.handle == "running"
-
-
-@pytest.mark.parametrize("reviewed", [True, False])
-def test_a_checkpoint_says_whether_anyone_approved_it(reviewed, tmp_path, open_path):
-    snapshot = open_path(History(1).write(tmp_path)).snapshot
-    plan = Plan(checkpoint=Checkpoint("Done.", snapshot.entries[-1].item.id, reviewed=reviewed))
-    (text,) = apply(snapshot.entries, plan, snapshot.family).texts.values()
-    assert ("approved" in text) is reviewed
 
 
 @pytest.mark.parametrize("fate", [Fate.ARCHIVE, Fate.DROP])

@@ -148,7 +148,7 @@ def about_session(opened: OpenSession, event: Event) -> Event:
 def write_session(
     opened: OpenSession, event: Event, runs: Runs, beside: SessionRef | None, withheld: tuple[str, ...] = ()
 ) -> Event:
-    """Write the new session and record the event: both, or neither.
+    """Writes the new session and records the event: both, or neither.
 
     `beside` is the session in the person's own store that it continues, and `withheld` the secrets to leave out.
     """
@@ -174,7 +174,7 @@ def own_ref(opened: OpenSession) -> SessionRef | None:
 
 
 def resume_command(opened: OpenSession, path: Path) -> str:
-    """A shell command that continues from `path`; "" where its format has none."""
+    """Returns a shell command that continues from `path`, or "" where its format has none."""
     target = SessionRef(opened.agent.key, *split_name(path))
     words = opened.agent.resume_command(opened.transcript, target)
     if not words:

@@ -46,7 +46,7 @@ def record_landings(workspace: Workspace, lineage: str) -> None:
 
 
 def checkpoint_text(workspace: Workspace, event: Event) -> str:
-    """What the event put in place of the history; "" where it has no summary, or the archive has lost it."""
+    """Returns what the event put in place of the history, or "" where it has no summary or the archive lost it."""
     summaries = [artifact for artifact in event.archived_artifacts if artifact.type == "summary"]
     content = workspace.archive.read(summaries[0]) if summaries else None
     return content.decode(errors="replace") if content else ""
@@ -79,7 +79,7 @@ def finish_interrupted(workspace: Workspace) -> None:
 
 
 def with_target(workspace: Workspace, event: Event, target: Transcript, end: int) -> Event:
-    """`event` with what it takes to tell later where, in `target`, the part that ctxvet wrote ends."""
+    """Returns `event` with what it takes to tell later where, in `target`, the part that ctxvet wrote ends."""
     return replace(
         event,
         target=str(target.ref),
@@ -101,24 +101,24 @@ def _completed(workspace: Workspace, event: Event, target: Transcript) -> Event:
 
 
 def messages(items: Iterable[Item]) -> list[Item]:
-    """Less all that a client adds and drops by itself."""
+    """Returns the items less all that a client adds and drops by itself."""
     return [item for item in items if item.recorded and item.kind in _MESSAGES]
 
 
 def likeness(item: Item) -> str:
-    """The same for a message and for any copy of it."""
+    """Returns what is the same for a message and for any copy of it."""
     return f"{item.kind.value} {item.tool_use_id or item.checksum}"
 
 
 def context_digest(items: Iterable[Item]) -> str:
-    """How many messages there are, and a hash of them. It survives a change of the file's layout."""
+    """Returns how many messages there are, and a hash of them. It survives a change of the file's layout."""
     said = [likeness(item) for item in messages(items)]
     digest = hashlib.sha256("\n".join(said).encode(errors="replace")).hexdigest()
     return f"{len(said)}:{digest}"
 
 
 def position_after(transcript: Transcript, digest: str) -> int | None:
-    """Where the session goes on after the context with this digest. None if it does not start with that context."""
+    """Returns where the session goes on after the context with this digest, or None if it starts with another."""
     count = int(digest.partition(":")[0] or 0)
     for context in contexts(transcript) if count else ():
         said = messages(context.items)
@@ -128,7 +128,7 @@ def position_after(transcript: Transcript, digest: str) -> int | None:
 
 
 def contexts(transcript: Transcript) -> Iterator[Session]:
-    """The newest first."""
+    """Yields the contexts of a session, the newest first."""
     session: Session | None = transcript.read()
     while session:
         yield session
@@ -136,7 +136,7 @@ def contexts(transcript: Transcript) -> Iterator[Session]:
 
 
 def sessions_made_by(workspace: Workspace, event: Event) -> Iterator[Transcript]:
-    """The sessions in the agents' stores that name `event` as their origin: its target, and the forks of that."""
+    """Yields the sessions in the agents' stores that name `event` as their origin: its target and that one's forks."""
     since = moment(event.time) - 2  # some file systems round a time down
     for agent in workspace.agents():
         for found in agent.discover(Path.cwd()):

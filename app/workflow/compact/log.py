@@ -93,7 +93,7 @@ def read_log(workspace: Workspace, lineage: str | None = None) -> tuple[list[Log
 
 
 def trace_rule(entry: LogEntry, rule: str) -> str:
-    """Why an agent may have forgotten `rule` after this event."""
+    """Returns why an agent may have forgotten `rule` after this event."""
     if not entry.summary:
         return "not affected: no summary replaced the history"
     if not _holds([*entry.event.constraints, entry.summary], rule):
@@ -125,7 +125,7 @@ def _status(
 
 
 def _overridden_rules(workspace: Workspace, event: Event) -> tuple[str, ...]:
-    """In the person's words, read again from the event's source. One that is not found there stays a fingerprint."""
+    """Returns the rules in words, read again from the event's source. One that is not there stays a fingerprint."""
     words = {}
     if any(rule.startswith(FINGERPRINT) for rule in event.overridden):
         with suppress(CtxvetError, OSError):

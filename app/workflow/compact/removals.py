@@ -41,7 +41,7 @@ class Removals(Struct, frozen=True):
         return cls(frozenset(words), tuple(sorted(secrets, key=len, reverse=True)))
 
     def blank(self, text: str) -> str:
-        """Also where a quotation cuts a secret short, which an editor's replace-all misses."""
+        """Overwrites the secrets, also where a quotation cuts a secret short, which an editor's replace-all misses."""
         for secret in self.secrets:
             text = text.replace(secret, "*" * len(secret))
             for quoted in re.findall(rf"{re.escape(secret[:_SHORTEST_SECRET])}[^\s…]{{0,4000}}…", text):

@@ -57,7 +57,8 @@ def undo(workspace: Workspace, event_id: str = "", work_from: str = "", keep_wor
         if event.route == "gate" and (outcome := _withdrawn(workspace, event)):
             return outcome
         finder = _WorkFinder(workspace, event, events, work_from)
-        source, end, branches = (_after_gate if event.route == "gate" else _after_file)(finder, keep_work)
+        look_after = _after_gate if event.route == "gate" else _after_file
+        source, end, branches = look_after(finder, keep_work)
         branch = _chosen(branches, work_from, event)
         outcome = _go_back(OpenSession(workspace, source), end, event, branch)
         notes = Notes(workspace.data, event.lineage)
@@ -102,7 +103,7 @@ def _is_here(folder: str) -> bool:
 
 
 def _withdrawn(workspace: Workspace, event: Event) -> Outcome | None:
-    """Calls back a gate event that has not landed. None where it has, or where its session is gone."""
+    """Calls back a gate event that has not landed. Returns None where it has, or where its session is gone."""
     live = find_session(workspace, event.source, event.session)
     if live is None or not position_holds(workspace, live, event.source_end, event.source_hash):
         return None
@@ -118,7 +119,7 @@ def _withdrawn(workspace: Workspace, event: Event) -> Outcome | None:
 
 
 def _after_file(finder: "_WorkFinder", keep_work: bool) -> tuple[Transcript, int, list[Branch]]:
-    """The source, where its context ends, and the work done since."""
+    """Returns the source, where its context ends, and the work done since."""
     event = finder.undone
     source = source_of(finder.workspace, event)
     # A hand-off note starts a session that ctxvet does not know. The first release wrote one for Codex too.
@@ -127,12 +128,14 @@ def _after_file(finder: "_WorkFinder", keep_work: bool) -> tuple[Transcript, int
 
 
 def _after_gate(finder: "_WorkFinder", keep_work: bool) -> tuple[Transcript, int, list[Branch]]:
-    """As `_after_file`, where the source and the result are one session."""
+    """Returns what `_after_file` does, for a source and a result that are one session."""
     workspace, event = finder.workspace, finder.undone
     live = find_session(workspace, event.source, event.session)
-    is_intact = live and position_holds(workspace, live, event.source_end, event.source_hash)
-    # A copy is the whole story only once the session is gone.
-    session = live if is_intact else None if live else kept_copy(workspace, event.lineage, event.source)
+    session = None
+    if not live:  # a copy is the whole story only once the session is gone
+        session = kept_copy(workspace, event.lineage, event.source)
+    elif position_holds(workspace, live, event.source_end, event.source_hash):
+        session = live
     landing = holds.landed(replace(event, target=str(session.ref))) if session else None
     if session and landing:
         return session, landing.start, finder.branches(session, landing.end) if keep_work else []
@@ -219,7 +222,7 @@ class _WorkFinder:
         self.later = [event for event in events if event.lineage == undone.lineage and event.time > undone.time]
 
     def branches(self, result: Transcript, start: int) -> list[Branch]:
-        """Less any that another one continues. Where no work was done at all, there is one, which is empty."""
+        """Returns the branches that no other one continues. Where no work was done, there is one, which is empty."""
         found = [*self._from(self.undone, result, start), *self._from_forks(self.undone)]
         found = [branch for branch in found if branch.session_id.startswith(self.work_from)]
         distinct: list[Branch] = []
@@ -230,7 +233,7 @@ class _WorkFinder:
         return distinct
 
     def result_of(self, event: Event) -> tuple[Transcript, int]:
-        """The session that `event` led to, and where in it the work begins."""
+        """Returns the session that `event` led to, and where in it the work begins."""
         workspace = self.workspace
         target = find_session(workspace, event.target, event.target_id)
         target = target or kept_copy(workspace, event.lineage, event.target)
@@ -244,7 +247,7 @@ class _WorkFinder:
         return target, start
 
     def _from(self, event: Event, session: Transcript, start: int) -> Iterator[Branch]:
-        """The branches that go through `session`, which `event` led to."""
+        """Yields the branches that go through `session`, which `event` led to."""
         session_id = session.read().id
         made_here = [
             later
@@ -260,7 +263,7 @@ class _WorkFinder:
                 yield from self._through(later, session, start, event.target_end or start)
 
     def _through(self, event: Event, session: Transcript, start: int, written_end: int) -> Iterator[Branch]:
-        """The branches that leave `session` by way of a later approval or undo. `written_end` is `start` in a copy."""
+        """Yields the branches that leave `session` by a later approval or undo. In a copy, `start` is `written_end`."""
         if not position_holds(self.workspace, session, event.source_end, event.source_hash):
             copy = kept_copy(self.workspace, event.lineage, event.source, event.event_id)
             if copy is None:
@@ -279,7 +282,7 @@ class _WorkFinder:
             yield Branch(branch.session_id, runs, (*earlier, event, *branch.approvals))
 
     def _later_result(self, event: Event) -> tuple[Transcript, int] | None:
-        """None for one that cannot be read, where the person has given it up or chosen another."""
+        """Returns None for a result that cannot be read, where the person has given it up or chosen another."""
         try:
             return self.result_of(event)
         except CtxvetError as error:
@@ -294,7 +297,7 @@ class _WorkFinder:
                 yield from self._from(replace(event, target=str(session.ref), target_end=start), session, start)
 
     def _added(self, session: Transcript, start: int) -> list[Run]:
-        """One run for each stretch between compactions."""
+        """Returns one run for each stretch between compactions."""
         opened = OpenSession(self.workspace, session)
         is_repeat = holds.repeats(opened, start)
         runs: list[Run] = []

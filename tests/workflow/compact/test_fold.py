@@ -258,7 +258,7 @@ def test_a_plan_stored_by_the_first_release_loads():
         '"pins":{},"placeholder":"[gone]","archive_folder":"/data/archive","server_side":false}'
     )
     plan = msgspec.json.decode(stored, type=Plan)
-    assert plan.checkpoint.reviewed
+    assert plan.checkpoint.last == "a:0"
     assert not plan.fold
 
 

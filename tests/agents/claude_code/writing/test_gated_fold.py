@@ -67,3 +67,24 @@ def test_an_attached_file_outlasts_one_fold_and_goes_once_it_is_old(start, rig, 
     sent = client.turn("and now")
     assert "THE-SPEC" not in sent
     assert "(attached spec.md)" in sent
+
+
+def test_prompts_that_were_folded_twice_are_quoted_once_and_come_back_once(start, rig, cli, cli_json, open_path):  # noqa: F811
+    client = start()
+    prompts = [f"study {name}" for name in ("alpha", "beta", "gamma")]
+    for prompt in prompts:
+        client.turn(prompt, reply(text("Reading."), client.read(prompt.split()[1])))
+        fold(client, cli_json)
+    client.turn("and now")
+    draft = cli("draft", client.path, "--keep-rounds", 0).stdout
+    assert [draft.count(f"```user\n{prompt}\n") for prompt in prompts] == [1, 1, 1]
+    assert "local-command" not in draft
+
+    undone = open_path(cli_json("undo", cli_json("log")[0]["event_id"])["path"])
+    items = undone.snapshot.session.items
+    assert [undone.body(item).words for item in items if item.typed] == [*prompts, "and now"]
+    assert [item.path.rpartition("/")[2] for item in items if item.kind == "tool_result"] == [
+        "alpha.py",
+        "beta.py",
+        "gamma.py",
+    ]

@@ -12,7 +12,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from ctxvet.agents.agent import Discovered
-from ctxvet.ledger.expenses import Account, Expense, bookings_in
+from ctxvet.ledger.expenses import Account, bookings_in
 from ctxvet.ledger.sources import Source
 from ctxvet.session.reference import SessionRef
 from ctxvet.store.places import same_path
@@ -53,7 +53,9 @@ class Usage:
         self.saved = 0.0
         self.lacks_output = False
         self.totals: dict[Account, dict[str, Total]] = defaultdict(lambda: defaultdict(Total))
-        self._sources: dict[str, Total] = defaultdict(Total)
+        self._sessions: list[SessionName] = []
+        # A source's cost and tokens in each session, with that session's index. Sources are too many to sum one by one.
+        self._sources: dict[str, list[tuple[float, float, int]]] = defaultdict(list)
         self._prefix_sizes: dict[str, list[int]] = defaultdict(list)
         self._used: set[str] = set()
 
@@ -66,8 +68,10 @@ class Usage:
         self.saved += tally.saved
         self.lacks_output |= tally.lacks_output
         self._used |= tally.used
-        for key, figures in tally.sources.items():
-            self._sources[key].add_session(Expense(*figures), session)
+        index = len(self._sessions)
+        self._sessions.append(session)
+        for key, (cost, tokens) in tally.sources.items():
+            self._sources[key].append((cost, tokens, index))
         for account, name, expense in bookings_in(tally.expenses):
             self.totals[account][name].add_session(expense, session)
         if tally.first_prefix and tally.first_prefix[0]:
@@ -102,7 +106,12 @@ class Usage:
     @cached_property
     def sources(self) -> dict[Source, Total]:
         """The dearest come first."""
-        return {source_named(key): total for key, total in dearest_first(self._sources)}
+        totals = {}
+        for key, shares in self._sources.items():
+            costs, tokens, _ = zip(*shares, strict=True)
+            dearest = self._sessions[max(shares)[-1]]
+            totals[key] = Total(sum(costs), sum(tokens), sessions=len(shares), session=dearest)
+        return {source_named(key): total for key, total in dearest_first(totals)}
 
     @property
     def prefix_by_day(self) -> dict[str, int]:

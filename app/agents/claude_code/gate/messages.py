@@ -167,8 +167,9 @@ class _Layout:
         own = self.own.get(index, [])
         if not (self.folds and len(own) == 1 and index < self.last_reply):
             return False
-        is_listed = (own[0].kind is Kind.USER and own[0].typed) or self.read(own[0]).text.startswith("<command-")
-        return is_listed and not any(self.read(item).media for item in (*own, *riders))
+        is_prompt = own[0].kind is Kind.USER and own[0].typed
+        is_command = own[0].kind is Kind.REMINDER and self.read(own[0]).text.startswith("<command-")
+        return (is_prompt or is_command) and not any(self.read(item).media for item in (*own, *riders))
 
     def _cannot_be_rebuilt(self, item: Item) -> bool:
         loads_tools = item.kind is Kind.TOOL_RESULT and item.topic is Topic.LIVE_STATE

@@ -14,7 +14,7 @@ from msgspec.structs import replace
 from ctxvet.compaction.plan import Plan
 from ctxvet.errors import CtxvetError
 from ctxvet.ledger.thresholds import Thresholds, thresholds_of
-from ctxvet.session.reference import SessionRef
+from ctxvet.session.reference import UUID_SHAPE, SessionRef
 from ctxvet.settings import WindowSettings
 
 from .files import file_name, read_json, write_json
@@ -22,6 +22,8 @@ from .places import same_path
 
 # A shim reports every 2 s. The margin is for a loaded machine.
 _SILENCE_SECONDS = 15
+# A thread of Codex goes on in a file of another name after an approval, and keeps its mailbox.
+_ROLLOUT = re.compile(rf"^rollout-[\dT-]{{20}}({UUID_SHAPE}).*")
 
 
 class Limits(Struct, frozen=True):
@@ -209,7 +211,7 @@ def folder_of(data: Path) -> Path:
 
 def name_of(session: SessionRef) -> str:
     """The session's key in its database, or else its file's name less the suffix. A shim can work that out too."""
-    name = session.key or session.location.stem
+    name = session.key or _ROLLOUT.sub(r"\1", session.location.stem)
     return name if re.fullmatch(r"[\w-]{1,200}", name) else file_name(name)
 
 

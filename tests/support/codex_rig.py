@@ -1,11 +1,14 @@
 """The real Codex against the mock API."""
 
 import json
+import os
+import signal
 import subprocess
 from contextlib import contextmanager
 
 from tests.support.agent_rig import KEY, SUMMARY, AgentRig, reply, tool, write
 from tests.support.provider_streams import fresh
+from tests.support.tmux import wait_until
 
 
 def javascript(source):
@@ -97,3 +100,20 @@ class CodexRig(AgentRig):
 
             call("initialize", clientInfo={"name": "test", "version": "1"})
             yield call
+
+    @contextmanager
+    def daemon(self):
+        """Runs the server that the app attaches to. The app's own start would first copy 400 MB."""
+        command = self.command("app-server", "--listen", "unix://")
+        with subprocess.Popen(command, cwd=self.cwd, stderr=subprocess.DEVNULL, start_new_session=True) as server:
+            try:
+                wait_until((self.store / "app-server-control/app-server-control.sock").exists)
+                yield
+            finally:
+                os.killpg(server.pid, signal.SIGKILL)
+
+    def trust_hooks(self):
+        with self.app_server() as call:
+            hooks = call("hooks/list", cwds=[str(self.cwd)])["data"][0]["hooks"]
+        with (self.store / "config.toml").open("a") as file:
+            file.writelines(f'hooks.state."{one["key"]}".trusted_hash = "{one["currentHash"]}"\n' for one in hooks)

@@ -1,10 +1,13 @@
-"""Codex behind the `Agent` interface. Every listing imports this, so the reader is imported where it is used."""
+"""Codex behind the `Agent` interface."""
 
+import hashlib
 import os
+import re
 import shlex
 from collections.abc import Callable, Iterable
+from functools import cache
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from ctxvet.agents.agent import Agent, Destination, Discovered, Sample, Written
 from ctxvet.ledger.thresholds import Thresholds
@@ -19,14 +22,18 @@ from ctxvet.text import one_line
 from ctxvet.transcripts.transcript import Rewrite, Transcript
 
 from . import discovery
+from .chain import first_thread, live_file, read_chain
+from .records import PAYLOADS
+from .rollout import CodexTranscript
+from .settings import read_config, thresholds
+from .writer import rollout_lines
 
 if TYPE_CHECKING:
     from ctxvet.agents.gate import Gate
 
-    from .rollout import CodexTranscript
-
 _ZSTANDARD = b"\x28\xb5\x2f\xfd"
 _FINGERPRINT_BYTES = 2**16
+_POINTS_BACK = re.compile(rb'"(?:forked_from_id|history_base)"')
 
 
 class Codex(Agent):
@@ -37,49 +44,38 @@ class Codex(Agent):
 
     def __init__(self, root: Path | None = None) -> None:
         super().__init__(root)
-        self._configs: dict[Path | None, dict[str, Any]] = {}
+        self._config = cache(read_config)
 
     def default_folder(self) -> Path:
         return folder_in_variable("CODEX_HOME") or Path.home() / ".codex"
 
     def recognise(self, sample: Sample, model: str) -> Transcript | None:
-        is_compressed = sample.head.startswith(_ZSTANDARD)
-        if not (is_compressed or any("payload" in record for record in sample.records[-2:])):
-            return None
-        from .chain import first_thread
-        from .records import PAYLOADS
-
-        if is_compressed:
+        if sample.head.startswith(_ZSTANDARD):
             is_rollout = first_thread(sample.path) is not None
         else:
-            is_rollout = any(
-                isinstance(record.get("payload"), dict) and str(record.get("type")) in PAYLOADS
-                for record in sample.records[-2:]
-            )
-        return self.open(SessionRef(self.key, sample.path), model) if is_rollout else None
+            kinds = (str(one.get("type")) for one in sample.records[-2:] if isinstance(one.get("payload"), dict))
+            is_rollout = any(kind in PAYLOADS for kind in kinds)
+        return CodexTranscript(live_file(sample.path, self.folder), model, self.folder) if is_rollout else None
 
     def open(self, ref: SessionRef, model: str = "") -> Transcript:
-        from .rollout import CodexTranscript
-
         return CodexTranscript(ref.location, model, self.folder)
 
     def discover(self, project: Path) -> Iterable[Discovered]:
         return discovery.sessions(self.key, self.folder, project)
 
     def stamp(self, ref: SessionRef) -> str:
-        """A thread's name is kept outside its rollout."""
-        return f"{super().stamp(ref)} {discovery.thread_name(self.folder, discovery.thread_id(ref.location))}"
+        """A thread's name is kept outside its rollout, and so is the history of a fork."""
+        path = ref.location
+        has_bases = "_" in path.name or _POINTS_BACK.search(discovery.read_head(path))
+        bases = [base.size for base in read_chain(path, self.folder).bases] if has_bases else []
+        return f"{super().stamp(ref)} {bases} {discovery.thread_name(self.folder, discovery.thread_id(path))}"
 
     def owns(self, ref: SessionRef) -> bool:
         return discovery.is_in_store(ref.location, self.folder)
 
     def limits(self, session: Session, settings: WindowSettings, project: Path | None) -> Thresholds:
-        from . import limits
-        from .config import read_config
 
-        if project not in self._configs:
-            self._configs[project] = read_config(self.folder, project)
-        return limits.thresholds(session, settings, self._configs[project])
+        return thresholds(session, settings, self._config(self.folder, project))
 
     def native_policy(self, session: Session | None) -> PolicySettings:
         return PolicySettings(tail="none", keep_user_words=True)
@@ -90,8 +86,6 @@ class Codex(Agent):
         return CodexGate(self, data, config)
 
     def forked_from(self, session: SessionRef, among: Callable[[str], bool]) -> SessionRef | None:
-        from .chain import first_thread
-
         thread = first_thread(session.location)
         if not thread or not discovery.UUID.fullmatch(parent := thread.forked_from_id or ""):
             return None
@@ -103,8 +97,6 @@ class Codex(Agent):
         return {path.name: path for path in (*bases, source.path)}
 
     def fingerprint(self, source: Transcript, end: int) -> str:
-        import hashlib
-
         start = max(end - _FINGERPRINT_BYTES, 0)
         return hashlib.sha256(_rollout(source).file.read(start, end - start)).hexdigest()
 
@@ -112,10 +104,8 @@ class Codex(Agent):
         return _rollout(source).whole_output(item) if item.kind is Kind.TOOL_RESULT and item.recorded else None
 
     def not_carried(self, source: Transcript) -> list[str]:
-        from .state import open_goal
-
         rollout, sentences = _rollout(source), []
-        if goal := open_goal(rollout.file):
+        if goal := rollout.file.open_goal():
             objective = one_line(goal.objective, 80)
             sentences.append(f'Codex ties a goal to its thread. Set it again with /goal: "{objective}"')
         outcomes = {item.tool.handle: item.tool.outcome for item in rollout.layout.items if item.tool.handle}
@@ -126,8 +116,6 @@ class Codex(Agent):
         return sentences
 
     def write(self, source: Transcript, rewrite: Rewrite, destination: Destination) -> Written:
-        from .writer import rollout_lines
-
         if destination.beside and not destination.chosen:
             path = discovery.new_rollout(self.folder, rewrite.session_id)
         else:
@@ -141,8 +129,6 @@ class Codex(Agent):
 
         A copy would not do: an undo would look at the file that stayed, and miss the work done since.
         """
-        from .chain import first_thread
-
         thread = first_thread(target.location)
         thread_id = (thread and thread.id) or ""
         if not discovery.UUID.fullmatch(thread_id):  # It comes from the file, so nothing else may pass.
@@ -157,9 +143,7 @@ class Codex(Agent):
         return ["sh", "-c", "; ".join(map(shlex.join, steps))]
 
 
-def _rollout(source: Transcript) -> "CodexTranscript":
-    from .rollout import CodexTranscript
-
+def _rollout(source: Transcript) -> CodexTranscript:
     assert isinstance(source, CodexTranscript)
     if not source.end:
         source.read()

@@ -8,15 +8,15 @@ from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from itertools import accumulate, islice
 from pathlib import Path
-from typing import TYPE_CHECKING, BinaryIO
+from typing import TYPE_CHECKING, Any, BinaryIO
 
 from msgspec import Struct
 
 from ctxvet.errors import CtxvetError
 from ctxvet.transcripts.lines import MAX_LINE, LineFile, decode_line
 
-from .discovery import COMPRESSED, rollouts_named
-from .records import HistoryBase, Record, Thread, decode
+from .discovery import COMPRESSED, newest_segment, rollouts_named
+from .records import Goal, HistoryBase, Thread, decode
 
 if TYPE_CHECKING:
     from _typeshed import WriteableBuffer
@@ -24,6 +24,12 @@ if TYPE_CHECKING:
 _LARGEST_UNPACKED = 2**30
 _OPENING_LINES = 5
 _ORDINAL = re.compile(rb'[{,] ?"ordinal": ?(\d{1,18})')
+# ctxvet's gate empties a running thread, which opens a new segment, and fills it with the approved items. The id of
+# their first prompt names the segment before, so the whole thread can be read as one file with a compaction in it.
+SEAM_ID = "msg_ctxvet_"
+_SEAM = re.compile(rb'"response_item","payload":\{"type":"message","id":"%b([\w-]{36})"' % SEAM_ID.encode())
+_SEAM_REACH = 2**20
+_WHOLE = -1
 _LINE_EDGE = 100  # the ordinal is a field of the line itself, so it stands at one of its ends
 
 
@@ -32,6 +38,7 @@ class Base(Struct, frozen=True):
 
     path: Path
     size: int
+    is_replaced: bool = False  # an approved context follows it
 
 
 class Chain(Struct, frozen=True):
@@ -40,6 +47,7 @@ class Chain(Struct, frozen=True):
     thread: Thread
     bases: tuple[Base, ...] = ()  # the oldest first
     missing: str = ""  # the id of a base that was not found
+    seams: tuple[int, ...] = ()  # the offsets at which an approved context starts
 
 
 class ChainFile(LineFile):
@@ -61,8 +69,22 @@ class ChainFile(LineFile):
             size = len(_unpacked(self.path, changed))
         return inode, self.own_start + size, changed
 
+    def last(self, kind: str) -> tuple[int, Any]:
+        """Returns the position and the payload of the last record or event of this kind."""
+        position = self.end
+        while (found := self.rfind(f'"{kind}"'.encode(), position)) >= 0:
+            position, line = self.line_at(found)
+            for _, _, record in decode_line(decode, position, line)[0]:
+                if record.kind == kind:
+                    return position, record.payload
+        return 0, None
+
+    def open_goal(self) -> Goal | None:
+        event = self.last("thread_goal_updated")[1]
+        return event.goal if event and event.goal and event.goal.status != "complete" else None
+
     def line_numbers(self, offsets: list[int]) -> Iterator[int]:
-        """In the rollout's own file; 0 for a line of a base."""
+        """Lines are numbered in the rollout's own file, and those of a base are 0."""
         own = [offset for offset in offsets if offset >= self.own_start]
         first, *numbers = super().line_numbers([self.own_start, *own])
         yield from [0] * (len(offsets) - len(own))
@@ -79,31 +101,49 @@ def read_chain(path: Path, home: Path) -> Chain:
     """Bases are looked for beside `path`, and in Codex's folder `home`."""
     thread = first_thread(path) or Thread()
     bases: list[Base] = []
-    wanted, seen = thread.history_base, {path.name}
-    while wanted:
+    later, missing, seen = path, "", {path.name}
+    while wanted := (replaced := _replaced_by(later)) or (first_thread(later) or Thread()).history_base:
         found = next((other for other in rollouts_named(wanted.thread_id, path, home) if other.name not in seen), None)
         if found is None:
-            return Chain(thread, tuple(reversed(bases)), wanted.thread_id or "without a name")
+            missing = "" if replaced else wanted.thread_id or "without a name"
+            break
         seen.add(found.name)
-        bases.append(Base(found, _base_size(found, wanted)))
-        wanted = (first_thread(found) or Thread()).history_base
-    return Chain(thread, tuple(reversed(bases)))
+        bases.insert(0, Base(found, _base_size(found, wanted), is_replaced=bool(replaced)))
+        later = found
+    ends = zip(bases, accumulate(base.size for base in bases), strict=True)
+    return Chain(thread, tuple(bases), missing, tuple(end for base, end in ends if base.is_replaced))
+
+
+def live_file(path: Path, home: Path) -> Path:
+    """Returns the segment in which the thread went on after an approval in `path`, or else `path`."""
+    live = newest_segment(path)
+    bases = read_chain(live, home).bases if live != path else ()
+    return live if any(base.is_replaced and base.path.name == path.name for base in bases) else path
 
 
 def first_thread(path: Path) -> Thread | None:
-    return next((record.payload for record in _opening(path) if isinstance(record.payload, Thread)), None)
-
-
-def _opening(path: Path) -> Iterator[Record]:
     with open_rollout(path) as file:
         for line in islice(iter(lambda: file.readline(MAX_LINE), b""), _OPENING_LINES):
-            yield from (record for _, _, record in decode_line(decode, 0, line)[0])
+            for _, _, record in decode_line(decode, 0, line)[0]:
+                if isinstance(record.payload, Thread):
+                    return record.payload
+    return None
+
+
+def _replaced_by(path: Path) -> HistoryBase | None:
+    if "_" not in path.name:
+        return None
+    with open_rollout(path) as file:
+        found = _SEAM.search(file.read(_SEAM_REACH))
+    return HistoryBase(found[1].decode(), end_ordinal_exclusive=_WHOLE) if found else None
 
 
 def _base_size(path: Path, base: HistoryBase) -> int:
     """The recorded offset no longer fits a file that was saved again; its ordinals still do."""
     file = ChainFile(path, Chain(Thread()))
     file.poll()
+    if base.end_ordinal_exclusive == _WHOLE:
+        return file.end
     if 0 < base.end_byte_offset <= file.end:
         start, line = file.line_at(base.end_byte_offset - 1)
         if start + len(line) == base.end_byte_offset and _ordinal(line) == base.end_ordinal_exclusive - 1:

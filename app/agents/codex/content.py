@@ -4,12 +4,12 @@ from msgspec.structs import replace
 
 from ctxvet.session.items import Kind, Layer
 from ctxvet.transcripts import toolset
-from ctxvet.transcripts.fields import as_json
+from ctxvet.transcripts.fields import Fields, as_json, string
 from ctxvet.transcripts.pieces import Piece
 from ctxvet.transcripts.toolset import mcp_server
 
-from .messages import message_item_pieces, notice, report, system_prompt
-from .records import Compacted, Fields, Note, Record, Thread, history_items, parts_of, string
+from .messages import brief, delegation, message_item_pieces, notice, report, system_prompt
+from .records import Compacted, Note, Record, Thread, history_items, parts_of
 from .results import result_piece
 from .tools import call_piece
 
@@ -27,32 +27,32 @@ def record_pieces(record: Record) -> list[Piece]:
         return _compacted_pieces(payload)
     if isinstance(payload, Thread):
         given = payload.base_instructions
-        text = given.get("text") if isinstance(given, dict) else given
-        return _as_noted([system_prompt(text)], record.note) if isinstance(text, str) else []
+        text = string(given, "text") or string(given)
+        return _as_noted([system_prompt(text)], record.note) if text else []
     return []
 
 
 def item_pieces(item: Fields, limit: int | None = None) -> list[Piece]:
     """`limit` is the size to which Codex cuts a tool's output."""
-    kind = string(item.get("type"))
+    kind = string(item, "type")
     if kind == "message":
         return message_item_pieces(item)
     if kind.endswith("_output"):
         piece = result_piece(item, limit)
-        return [piece if item.get("call_id") else _context_as_output(piece.text, string(item.get("name")))]
+        return [piece if item.get("call_id") else _context_as_output(piece.text, string(item, "name"))]
     if kind.endswith("_call") and item.get("call_id"):
         return [call_piece(item)]
     return [] if kind in _NEVER_SENT else [_other_piece(kind, item)]
 
 
 def is_from_model(item: Fields) -> bool:
-    kind = string(item.get("type"))
+    kind = string(item, "type")
     return kind == "reasoning" or kind.endswith("_call") or item.get("role") == "assistant"
 
 
 def _other_piece(kind: str, item: Fields) -> Piece:
     parts = [*parts_of(item.get("summary")), *parts_of(item.get("content"))]
-    text = "\n".join(string(part.get("text")) for part in parts)
+    text = "\n".join(string(part, "text") for part in parts)
     if kind == "reasoning":
         return Piece(Kind.THINKING, "thinking", text, title=text or "(hidden)", opaque=True)
     if kind in ("compaction", "compaction_summary", "context_compaction"):
@@ -60,7 +60,10 @@ def _other_piece(kind: str, item: Fields) -> Piece:
     if kind == "additional_tools":
         return _definitions(item.get("tools"))
     if kind == "agent_message":
-        piece = report(text, string(item.get("author")), is_final="FINAL_ANSWER" in text.partition("\n")[0])
+        heading = text.partition("\n")[0]
+        piece = report(text, string(item, "author"), is_final="FINAL_ANSWER" in heading)
+        if "NEW_TASK" in heading:
+            piece = brief(text, text.partition("Payload:")[2].strip())
         piece.opaque = any("encrypted_content" in part for part in parts)
         return piece
     # The provider's own tools, whose results the file does not hold, and whatever Codex adds next.
@@ -74,9 +77,9 @@ def _definitions(listed: object) -> Piece:
     """Tools stand alone, or in a namespace."""
     shares = []
     for group in parts_of(listed):
-        server = mcp_server(string(group.get("name")))
+        server = mcp_server(string(group, "name"))
         for tool in parts_of(group.get("tools")) or [group]:
-            shares.append(toolset.part(Layer.TOOLS, string(tool.get("name")), as_json(tool), server))
+            shares.append(toolset.part(Layer.TOOLS, string(tool, "name"), as_json(tool), server))
     return Piece(
         Kind.PREFIX, "tools", as_json(listed), f"{len(shares)} definitions", layer=Layer.TOOLS, parts=tuple(shares)
     )
@@ -84,9 +87,7 @@ def _definitions(listed: object) -> Piece:
 
 def _context_as_output(text: str, name: str) -> Piece:
     """Codex passes some context as an output that answers no call."""
-    piece = notice(text, name)
-    piece.series = name
-    return piece
+    return delegation(text) or replace(notice(text, name), series=name)
 
 
 def _compacted_pieces(compacted: Compacted) -> list[Piece]:

@@ -15,12 +15,13 @@ from msgspec import Struct
 from ctxvet.errors import CtxvetError
 from ctxvet.session.items import Item, Kind
 from ctxvet.session.tools import Outcome
+from ctxvet.transcripts.fields import Fields
 from ctxvet.transcripts.lines import decode_line, load_exactly
 from ctxvet.transcripts.transcript import Part
 
 from .content import BLOCKS_PER_ITEM
 from .editing import edited
-from .records import Compacted, Fields, Note, history_items, parts_of, user_message
+from .records import Compacted, Note, history_items, parts_of, user_message
 from .rollout import CodexTranscript
 
 Place = tuple[int, int]  # of an item: its line's position, and its number within a `compacted` line

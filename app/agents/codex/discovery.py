@@ -22,7 +22,7 @@ UUID = re.compile(UUID_SHAPE)
 _STORES = ("sessions", "archived_sessions")
 _SUFFIXES = (".jsonl", ".jsonl" + COMPRESSED)
 _FILES_OPENED = 200
-_HEAD_BYTES = 2048
+_HEAD_BYTES = 2**16
 _FOLDER = re.compile(rb'"cwd": ?("(?:[^"\\\x00-\x1f]|\\["\\/]|\\u[0-9a-fA-F]{4})*")')
 _STARTED_BY_PROGRAM = re.compile(rb'"source": ?\{"(?:subagent|internal)"')
 
@@ -100,15 +100,21 @@ def successor(path: Path, folders: set[Path]) -> Path | None:
     return None if newest == path else newest
 
 
+def newest_segment(path: Path) -> Path:
+    """Looks through the whole store that holds `path`."""
+    stores = [folder for folder in path.parents if folder.name in _STORES]
+    return successor(path, {Path(day) for store in stores[:1] for day, _, _ in os.walk(store)}) or path
+
+
 def read_head(path: Path) -> bytes:
-    """Empty for a file that cannot be read."""
+    """Returns the first line, and nothing for a file that cannot be read."""
     with suppress(OSError), path.open("rb") as file:
         if not path.name.endswith(COMPRESSED):
-            return file.read(_HEAD_BYTES)
+            return file.readline(_HEAD_BYTES)
         import zstandard
 
         with suppress(zstandard.ZstdError):
-            return zstandard.ZstdDecompressor().stream_reader(file).read(_HEAD_BYTES)
+            return zstandard.ZstdDecompressor().stream_reader(file).read(_HEAD_BYTES).partition(b"\n")[0]
     return b""
 
 

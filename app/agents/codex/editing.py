@@ -3,17 +3,18 @@
 import json
 from collections.abc import Mapping
 
+from ctxvet.transcripts.fields import Fields, string
 from ctxvet.transcripts.pieces import CLEARED_INPUT
 
 from .messages import PASSTHROUGH
-from .records import Fields, parts_of, string, user_message
+from .records import parts_of, user_message
 
 _PER_PART = ("content_item_kinds", "content_item_metadata")
 
 
 def edited(item: Fields, texts: Mapping[int, str | None]) -> Fields:
     """`texts` names the parts that stay, each with its placeholder or None."""
-    kind = string(item.get("type"))
+    kind = string(item, "type")
     if kind == "message":
         return _edited_message(item, texts)
     if (text := texts.get(0)) is None:

@@ -9,15 +9,15 @@ from ctxvet.session.context import REPEATED_ID, Call, Compaction, WindowClue
 from ctxvet.session.items import Author, Item, Kind, Layer, Topic
 from ctxvet.session.tools import Role
 from ctxvet.text import one_line
-from ctxvet.transcripts.fields import as_json
+from ctxvet.transcripts.fields import Fields, as_json
 from ctxvet.transcripts.layout import Layout
 from ctxvet.transcripts.pieces import Piece
 
 from .chain import ChainFile
 from .content import is_from_model, record_pieces
 from .messages import GOAL
-from .processes import Processes
-from .records import Compacted, Event, Fields, Record, Thread, TokenCount, TurnContext, Usage, UsageRecord, decode
+from .records import Compacted, Event, Record, Thread, TokenCount, TurnContext, Usage, UsageRecord, decode
+from .results import Processes
 
 _SPEEDS = {"priority": "fast", "fast": "fast", "flex": "flex"}  # by service tier
 
@@ -35,7 +35,8 @@ class CodexLayout(Layout):
         super().__init__(model, sized)
         self._threads: set[str] = set()
         self.stored_prompt: list[Item] = []  # the system prompt in the first record
-        self._speed = ""
+        self._speed = self._turn = ""
+        self.turns_owed = 0  # those that a rollback took back from before the compaction
         self._counted: object = None
         self._recorded: Usage | None = None  # a `token_count` repeats it
         self._unseen_output = 0  # of the last call, if the file holds no reply for it
@@ -59,7 +60,9 @@ class CodexLayout(Layout):
 
     def take(self, record: Record, offset: int, length: int) -> None:
         payload = record.payload
-        if isinstance(payload, Event):
+        if offset in self._file.chain.seams:
+            self._start_afresh(record, offset)
+        elif isinstance(payload, Event):
             self._take_event(payload, record.time, offset + length)
         elif isinstance(payload, dict):
             self._take_item(record, offset, length)
@@ -67,13 +70,25 @@ class CodexLayout(Layout):
             self._take_usage_record(payload, record.time, offset + length)
         elif isinstance(payload, TurnContext):
             self.model, self.cwd = payload.model or self.model, self.cwd or payload.cwd or ""
+            self._turn = payload.turn_id or ""
         elif isinstance(payload, Thread):
             self._take_thread(record, offset, length)
         elif isinstance(payload, Compacted) and self.is_boundary(record):
-            last = self.last_call
-            self.compact(Compaction("", last.input + last.output if last else 0, offset, record.time))
-            self.prefix = list(self.stored_prompt)
+            self._start_afresh(record, offset)
             self._add(record, offset, length)
+
+    def take_back(self, turns: int) -> None:
+        """A compaction goes with the turn in which it was made."""
+        start = self.compaction.position if self.compaction else -1
+        prompts = {item.position for item in self.items if item.kind is Kind.USER and item.position > start}
+        self.turns_owed = max(turns - len(prompts), 0) if self.compaction and self.keeps_items else 0
+        self.drop_turns(turns)
+        self._speaking = self._unmeasured = ""
+
+    def _start_afresh(self, record: Record, offset: int) -> None:
+        last = self.last_call
+        self.compact(Compaction("", last.input + last.output if last else 0, offset, record.time))
+        self.prefix = list(self.stored_prompt)
 
     def _take_thread(self, record: Record, offset: int, length: int) -> None:
         """An older fork repeats its parent's records after its own first one, so a new thread starts afresh."""
@@ -93,7 +108,7 @@ class CodexLayout(Layout):
         if not is_from_model(record.payload):
             self._speaking, early = "", None
         elif not self._speaking:
-            self._speaking = self._unmeasured = _reply_id(record.payload, offset)
+            self._speaking = self._unmeasured = _reply_id(self._turn, record.payload, offset)
         self._add(record, offset, length, self._speaking)
         if early:
             call = replace(early[0], id=self._speaking, end=offset + length)
@@ -110,7 +125,7 @@ class CodexLayout(Layout):
             self.add([piece], offset, length, record.time, reply)
 
     def _put_in_context(self, piece: Piece, offset: int) -> None:
-        """Settle what a record cannot say by itself."""
+        """Settles what a record cannot say by itself."""
         if piece.kind is Kind.TOOL_USE:
             self._roles[piece.tool_use_id] = piece.tool.role
             self._processes.call(piece)
@@ -134,10 +149,14 @@ class CodexLayout(Layout):
             self.prefix = [item for item in self.prefix if item not in self.stored_prompt]
 
     def _settle_author(self, piece: Piece, offset: int) -> None:
-        if self._file.chain.thread.started_by_program and offset >= self._file.own_start:
+        thread = self._file.chain.thread
+        if thread.started_by_program and offset >= self._file.own_start and not self._is_inherited(thread):
+            # What a compaction kept of a fork may be the person's or not. The context before it says which.
+            is_unclear = thread.forked_from_id and self.compaction and self.compaction.position == offset
             piece.title, piece.label = piece.words, "program"
-            piece.words, piece.author, piece.topic = "", Author.OTHER_AGENT, Topic.BRIEF
-            self.title = self.title or f"{self._file.chain.thread.agent_nickname or 'a thread'}, started by Codex"
+            piece.words, piece.author = "", Author.OTHER_AGENT
+            piece.topic = Topic.NONE if is_unclear else Topic.BRIEF
+            self.title = self.title or f"{thread.agent_nickname or 'a thread'}, started by Codex"
         elif piece.name == GOAL:
             # Codex repeats a goal with every turn. It is the person's where it first shows, unless the agent set it.
             is_repeat = piece.kind is Kind.REMINDER and piece.words in self._goals
@@ -148,12 +167,15 @@ class CodexLayout(Layout):
                 piece.kind, piece.label, piece.topic = Kind.USER, "you", Topic.NONE
                 piece.title = piece.series = ""
 
+    def _is_inherited(self, thread: Thread) -> bool:
+        """Ids start with their time, so a turn that a fork copied from its parent sorts before the fork."""
+        return bool(thread.forked_from_id) and "" < self._turn < (thread.id or "")
+
     def _take_event(self, event: Event, time: str, end: int) -> None:
         if window := event.info.model_context_window if event.info else event.model_context_window:
             self.clue = WindowClue("recorded by Codex", window)
         if event.type == "thread_rolled_back":
-            self.drop_turns(event.num_turns)
-            self._speaking = self._unmeasured = ""
+            self.take_back(event.num_turns)
         elif event.type == "token_count" and event.info:
             self._take_token_count(event.info, time, end)
         elif event.thread_settings:
@@ -194,7 +216,7 @@ class CodexLayout(Layout):
         self._speaking = self._unmeasured = ""
 
 
-def _reply_id(first_item: Fields, offset: int) -> str:
-    """It starts alike in an older fork, which holds a copy of the reply at another offset."""
-    name = first_item.get("call_id") or first_item.get("encrypted_content") or first_item.get("content")
+def _reply_id(turn: str, first_item: Fields, offset: int) -> str:
+    """The id starts alike in an older fork, which repeats the turn at another offset, perhaps without its calls."""
+    name = turn or first_item.get("call_id") or first_item.get("encrypted_content") or first_item.get("content")
     return f"reply-{zlib.crc32(as_json(name).encode()):08x}{REPEATED_ID}{offset}"

@@ -6,9 +6,10 @@ from html import unescape
 from ctxvet.session.items import Author, Kind, Layer, Topic
 from ctxvet.session.tools import CallDetails, ToolFacts
 from ctxvet.transcripts.blocks import Message, message_pieces
+from ctxvet.transcripts.fields import Fields, at, parse, string
 from ctxvet.transcripts.pieces import Piece, expanded_command, without_host_instructions
 
-from .records import Fields, parse_json, parts_of, string
+from .records import parts_of
 
 PASSTHROUGH = "internal_chat_message_metadata_passthrough"  # its `content_item_kinds` says what each part is
 GOAL = "goal"
@@ -35,6 +36,8 @@ _OBJECTIVE = re.compile(r"(?>.*?<((?:untrusted_)?objective)>)(.*)</\1>", re.DOTA
 _GOAL_SET = re.compile(r'^User set the goal: (".*")$', re.MULTILINE)
 _INIT_OPENING = "Generate a file named AGENTS.md that serves as a contributor guide"
 _PLAN_APPROVAL = "Implement the plan."
+_PLAN_SENT_ON = "PLEASE IMPLEMENT THIS PLAN:"  # the app puts the agent's plan behind these words
+_AUTOMATION = re.compile(r"Automation: .*\nAutomation ID: .*(?:\n.+)*")
 _SPOKEN = re.compile(r"^user:(.*)", re.MULTILINE)
 _REPLY = "send_user_message_question_reply"
 _STANDING = ("instructions", "environment_context", "recommended_plugins")
@@ -43,9 +46,8 @@ _PASSING = ("current_time", "token_budget", "images", "network_proxy", "guardian
 
 
 def message_item_pieces(item: Fields) -> list[Piece]:
-    role = string(item.get("role"))
-    passthrough = item.get(PASSTHROUGH)
-    kinds = passthrough.get("content_item_kinds") if isinstance(passthrough, dict) else None
+    role = string(item, "role")
+    kinds = at(item, PASSTHROUGH, "content_item_kinds")
     pieces = []
     for index, part in enumerate(parts_of(item.get("content"))):
         kind = string(kinds[index]) if isinstance(kinds, list) and index < len(kinds) else ""
@@ -55,11 +57,11 @@ def message_item_pieces(item: Fields) -> list[Piece]:
 
 
 def as_block(part: Fields) -> Fields:
-    """One of OpenAI's content parts as the block that the other formats store."""
-    if (url := string(part.get("image_url"))).startswith("data:"):
+    """Returns one of OpenAI's content parts as the block that the other formats store."""
+    if (url := string(part, "image_url")).startswith("data:"):
         media_type, _, data = url.removeprefix("data:").partition(";base64,")
         return {"type": "image", "source": {"type": "base64", "media_type": media_type[:100], "data": data}}
-    return {"type": "text", "text": string(part.get("text"))} if "text" in part else part
+    return {"type": "text", "text": string(part, "text")} if "text" in part else part
 
 
 def report(text: str, sender: str, is_final: bool = True) -> Piece:
@@ -68,9 +70,25 @@ def report(text: str, sender: str, is_final: bool = True) -> Piece:
     return piece
 
 
+def brief(text: str, task: str) -> Piece:
+    """Another thread or a schedule gave this task, and nobody typed it here."""
+    return Piece(
+        Kind.USER, "brief", text, task, details=CallDetails(content=task), author=Author.OTHER_AGENT, topic=Topic.BRIEF
+    )
+
+
+def delegation(text: str) -> Piece | None:
+    if text.lstrip().startswith("<codex_delegation>"):
+        return brief(text, unescape(_element(text, "input")))
+    if header := _AUTOMATION.match(text):
+        return brief(text, text[header.end() :].strip())
+    return None
+
+
 def notice(text: str, name: str, standing: bool = False) -> Piece:
     title = name.replace("_", " ")
-    return Piece(Kind.REMINDER, "client", text, title, topic=Topic.NOTICE, name=name, standing=standing)
+    topic = Topic.INTERRUPT if name == "turn_aborted" else Topic.NOTICE
+    return Piece(Kind.REMINDER, "client", text, title, topic=topic, name=name, standing=standing)
 
 
 def _part_piece(part: Fields, role: str, kind: str) -> Piece:
@@ -90,11 +108,14 @@ def _element(text: str, tag: str) -> str:
 def _user_text(text: str, kind: str) -> Piece:
     if kind == "compaction.summary":
         return Piece(Kind.SUMMARY, "summary", text)
-    if kind != "user.text" and (piece := _client_text(text)):
+    if piece := delegation(text) or (kind != "user.text" and _client_text(text)):
         return piece
     words = _typed_words(text) if kind in _TYPED_KINDS else ""
     if words.startswith(_INIT_OPENING):
         return expanded_command(text, "init", "/init")
+    if words.startswith(_PLAN_SENT_ON):
+        plan = CallDetails(content=words.removeprefix(_PLAN_SENT_ON).strip())
+        return Piece(Kind.USER, "you", text, words=_PLAN_SENT_ON, details=plan, topic=Topic.PLAN)
     if words:
         return Piece(Kind.USER, "you", text, words=words, topic=Topic.PLAN if words == _PLAN_APPROVAL else Topic.NONE)
     return notice(text, _name(text, kind), standing=kind.endswith(_STANDING))
@@ -124,9 +145,9 @@ def _client_text(text: str) -> Piece | None:
 
 
 def _goal(text: str) -> Piece:
-    """The goal as the person set it, or the prompt with which Codex carries on towards it."""
+    """Reads the goal as the person set it, or the prompt with which Codex carries on towards it."""
     if found := _GOAL_SET.search(text):
-        return Piece(Kind.USER, "you", text, words=string(parse_json(found[1])), name=GOAL)
+        return Piece(Kind.USER, "you", text, words=string(parse(found[1])), name=GOAL)
     piece = notice(text, GOAL)
     piece.series = GOAL
     if found := _OBJECTIVE.match(text):
@@ -138,8 +159,8 @@ def _typed_words(text: str) -> str:
     if _CLIENT_TEXT.match(text):
         return ""
     if text.startswith(f"<{_REPLY}>"):
-        replies = parse_json(text.strip().removeprefix(f"<{_REPLY}>").removesuffix(f"</{_REPLY}>"))
-        return "\n".join(string(reply.get("answer")) for reply in parts_of(replies)).strip() or text
+        replies = parse(text.strip().removeprefix(f"<{_REPLY}>").removesuffix(f"</{_REPLY}>"))
+        return "\n".join(string(reply, "answer") for reply in parts_of(replies)).strip() or text
     if text.startswith("<realtime_delegation>"):
         return _spoken_words(text)
     headings = [found for found in _REQUEST.finditer(text) if found[1] or _PREFACE.match(text)]

@@ -9,9 +9,8 @@ from msgspec import Struct
 from ctxvet.session.context import Count, Origin
 from ctxvet.session.tools import Outcome
 from ctxvet.transcripts.blocks import Tokens
+from ctxvet.transcripts.fields import Fields, string
 from ctxvet.transcripts.lines import check_depth
-
-Fields = dict[str, Any]
 
 
 class Usage(Struct, frozen=True):
@@ -105,16 +104,18 @@ class Thread(Struct):
     history_base: HistoryBase | None = None
     forked_from_id: str | None = None
     agent_nickname: str | None = None
+    history_mode: str | None = None
 
     @property
     def started_by_program(self) -> bool:
-        """A subagent, a reviewer or a background job. Its prompts are not the person's."""
+        """Tells a subagent, a reviewer or a background job, whose prompts are not the person's."""
         return isinstance(self.source, dict) and not self.source.keys().isdisjoint(("subagent", "internal"))
 
 
 class TurnContext(Struct):
     """The settings of one turn."""
 
+    turn_id: str | None = None
     cwd: str | None = None
     model: str | None = None
     approval_policy: Any = None
@@ -154,6 +155,10 @@ class Record(Struct):
     metadata: Metadata | None = None
     note: Note | None = None
 
+    @property
+    def kind(self) -> str:
+        return self.payload.type if isinstance(self.payload, Event) else self.type
+
 
 class _Line(Struct):
     """A line whose payload is still raw."""
@@ -187,7 +192,7 @@ def decode(line: bytes | str) -> Record:
 
 
 def history_items(compacted: Compacted) -> Iterator[tuple[Fields, bool]]:
-    """The items that a compaction left, each with whether it is the summary."""
+    """Yields the items that a compaction left, each with whether it is the summary."""
     items, summary = list(compacted.replacement_history or ()), compacted.message or ""
     holders = [item for item in items if summary and _last_text(item).endswith(summary)]
     if summary and not holders:
@@ -202,23 +207,9 @@ def user_message(text: str) -> Fields:
 
 
 def parts_of(content: Any) -> list[Fields]:
-    """A message's content, or a tool's output, as a list of parts."""
+    """Returns a message's content, or a tool's output, as a list of parts."""
     listed = content if isinstance(content, list) else [content] if content else []
     return [part if isinstance(part, dict) else {"text": string(part)} for part in listed]
-
-
-def parse_json(text: str) -> Any:
-    """None where `text` is not JSON."""
-    try:
-        value = msgspec.json.decode(text)
-        check_depth([value])
-    except (ValueError, RecursionError):
-        return None
-    return value
-
-
-def string(value: Any) -> str:
-    return value if isinstance(value, str) else ""
 
 
 def _last_text(item: Fields) -> str:

@@ -1,15 +1,19 @@
-"""A tool's output as it is sent, and how the call ended."""
+"""A tool's output as it is sent, and how the call ended, which may show only in a later one."""
 
 import re
 from collections.abc import Iterator
 from typing import Any
 
-from ctxvet.session.tools import Outcome, ToolFacts
+from msgspec.structs import replace
+
+from ctxvet.session.tools import Outcome, Role, ToolFacts
 from ctxvet.transcripts.blocks import Message, message_pieces
+from ctxvet.transcripts.fields import Fields, at, parse, string, table
 from ctxvet.transcripts.pieces import Piece
 
 from .messages import as_block
-from .records import Fields, parse_json, parts_of, string
+from .records import Shown, parts_of
+from .tools import polled_handle, set_command
 
 _SENT_TOKENS = 12_000  # where the line names no other limit
 _BYTES_PER_TOKEN = 4  # by Codex's own rule
@@ -18,9 +22,13 @@ _EXIT_CODE = re.compile(r"^(?:Process exited with code|Exit code:) (-?\d{1,10})$
 _RUNNING = re.compile(r"^(?:Process running with session|Script running with cell) ID (\w+)$", re.MULTILINE)
 _PRINTED_COMMAND = re.compile(r'\{"chunk_id":"\w*","wall_time_seconds":[\d.e-]+,"(exit_code|session_id)":(-?\d{1,10})')
 _STARTED_AGENT = re.compile(r'\{"(?:agent_id|task_name)": ?"([^"]{1,200})"')
-_STOP = re.compile(r"aborted\b|Script terminated")
-_REFUSAL = re.compile(r"(?:[\w/]+ ){0,2}rejected\b|unsupported (?:custom tool )?call|failed to parse")
-_FAILURE = re.compile(r"(?:[\w/]+ ){0,2}failed\b|execution error")
+_ENDINGS = {
+    Outcome.INTERRUPTED: re.compile(r"aborted\b"),
+    Outcome.STOPPED: re.compile("Script terminated"),
+    Outcome.REJECTED: re.compile(r"(?:[\w/]+ ){0,2}rejected by user"),
+    Outcome.REFUSED: re.compile(r"(?:[\w/]+ ){0,2}rejected\b|unsupported (?:custom tool )?call|failed to parse"),
+    Outcome.FAILED: re.compile(r"(?:[\w/]+ ){0,2}failed\b|execution error"),
+}
 _NOTE = "user_note: "
 _OWN_ANSWER = "None of the above"
 
@@ -35,16 +43,16 @@ def result_piece(item: Fields, limit: int | None) -> Piece:
     return piece
 
 
-def exited(code: int) -> ToolFacts:
+def _exited(code: int) -> ToolFacts:
     return ToolFacts(outcome=Outcome.FAILED if code else Outcome.OK, exit_code=code)
 
 
 def _unwrapped(output: Any) -> tuple[Any, int | None]:
     """Older versions store the output inside an object that says how the call ended."""
-    wrapped = parse_json(output) if isinstance(output, str) and '"exit_code"' in output else output
-    if isinstance(wrapped, dict) and isinstance(facts := wrapped.get("metadata"), dict):
+    wrapped = parse(output) if isinstance(output, str) and '"exit_code"' in output else output
+    if facts := table(wrapped, "metadata"):
         code = facts.get("exit_code")
-        return wrapped.get("output"), code if isinstance(code, int) else None
+        return at(wrapped, "output"), code if isinstance(code, int) else None
     if isinstance(output, dict):
         return output.get("content"), 1 if output.get("success") is False else None
     return output, None
@@ -54,7 +62,7 @@ def _as_sent(parts: list[Fields], limit: int) -> Iterator[Fields]:
     """Codex stores an output whole, and cuts it to `limit` tokens each time that it sends it."""
     omitted = 0
     for part in parts:
-        if not (text := string(part.get("text"))):
+        if not (text := string(part, "text")):
             yield part
         elif limit:
             encoded = text.encode()
@@ -82,30 +90,71 @@ def _ending(text: str, code: int | None) -> ToolFacts:
     if found := _EXIT_CODE.search(header):
         code = int(found[1])
     if code is not None:
-        return exited(code)
+        return _exited(code)
     if found := _RUNNING.search(header) or _STARTED_AGENT.match(text):
         return ToolFacts(outcome=Outcome.RUNNING, handle=found[1])
-    for wording, outcome in ((_STOP, Outcome.STOPPED), (_REFUSAL, Outcome.REFUSED), (_FAILURE, Outcome.FAILED)):
+    for outcome, wording in _ENDINGS.items():
         if wording.match(text):
             return ToolFacts(outcome=outcome)
     if found := _PRINTED_COMMAND.match(own_output):
-        return exited(int(found[2])) if found[1] == "exit_code" else ToolFacts(outcome=Outcome.RUNNING, handle=found[2])
+        return (
+            _exited(int(found[2])) if found[1] == "exit_code" else ToolFacts(outcome=Outcome.RUNNING, handle=found[2])
+        )
     return ToolFacts()
 
 
 def _split(text: str) -> tuple[str, str]:
-    """What Codex puts before a command's own output, which could say anything, and the start of that output."""
+    """Returns what Codex puts before a command's own output, which could say anything, and the start of that output."""
     header, found, own_output = text[:_HEADER_REACH].partition("\nOutput:")
     return (header, own_output.lstrip()) if found else ("", text)
 
 
 def _answers(text: str) -> str:
-    """What the person chose or typed, if `text` has the shape of their answers."""
+    """Returns what the person chose or typed, if `text` has the shape of their answers."""
     own_output = text if text.startswith("{") else _split(text)[1]
-    reply = parse_json(own_output) if own_output.startswith('{"answers"') else None
-    by_question = reply.get("answers") if isinstance(reply, dict) else None
-    if not isinstance(by_question, dict):
+    if not own_output.startswith('{"answers"'):
         return ""
-    given = (entry.get("answers") for entry in by_question.values() if isinstance(entry, dict))
+    given = (at(entry, "answers") for entry in table(parse(own_output), "answers").values())
     answers = (string(answer) for listed in given if isinstance(listed, list) for answer in listed)
     return "\n".join(answer.removeprefix(_NOTE) for answer in answers if answer != _OWN_ANSWER).strip()
+
+
+class Processes:
+    """Follows commands across calls: a long one ends in a later poll, and a script may not print how its own ended.
+
+    `polled` receives the command that each poll waits for, by call id.
+    """
+
+    def __init__(self, polled: dict[str, str]) -> None:
+        self._polled = polled
+        self._waiting: dict[str, Piece] = {}  # shell calls without a result, by call id
+        self._running: dict[str, str] = {}  # commands, by the handle that polls name
+        self._ended: dict[str, int] = {}  # exit codes that the client displayed, by handle
+
+    def call(self, piece: Piece) -> None:
+        if piece.tool.role is not Role.SHELL:
+            return
+        if command := self._running.get(polled_handle(piece)):
+            set_command(piece, command)
+            self._polled[piece.tool_use_id] = command
+        self._waiting[piece.tool_use_id] = piece
+
+    def shown(self, shown: Shown) -> None:
+        if shown.exit_code is not None:
+            self._ended[str(shown.process_id)] = shown.exit_code
+
+    def result(self, piece: Piece) -> None:
+        call = self._waiting.pop(piece.tool_use_id, None)
+        ended, self._ended = self._ended, {}
+        if call is None:
+            return
+        handle = polled_handle(call)
+        if piece.tool.outcome is Outcome.RUNNING:
+            self._running[piece.tool.handle] = call.details.target
+            return
+        # A command from an earlier call may end at any time, and says nothing about this one.
+        codes = [code for process, code in ended.items() if process == handle or process not in self._running]
+        is_unambiguous = piece.tool.exit_code is None and piece.tool.outcome is Outcome.OK and not self._waiting
+        if codes and is_unambiguous:
+            piece.tool = _exited(next(filter(None, codes), 0))
+        piece.tool = replace(piece.tool, handle=handle)

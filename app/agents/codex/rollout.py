@@ -1,11 +1,12 @@
 """A rollout of Codex as a transcript."""
 
+import re
 from functools import lru_cache
 from pathlib import Path
 
 from msgspec.structs import replace
 
-from ctxvet.session.context import Problem, Session
+from ctxvet.session.context import Problem, Provider, Session
 from ctxvet.session.items import Body, Item, Kind
 from ctxvet.session.tools import Role
 from ctxvet.transcripts.linear import LinearTranscript
@@ -17,6 +18,8 @@ from .chain import ChainFile, read_chain
 from .content import item_pieces, record_pieces
 from .layout import CodexLayout
 from .records import decode
+
+_OPENAI = re.compile(r"(?:openai/)?(?:gpt-(?!oss)|codex|o\d|$)")
 
 
 class CodexTranscript(LinearTranscript):
@@ -50,22 +53,40 @@ class CodexTranscript(LinearTranscript):
         return super().read(budget)
 
     def _moved(self) -> Path | None:
-        """Where the thread goes on after a revert, or after Codex has archived, compressed or unpacked it."""
+        """Finds where the thread goes on after a revert, or after Codex has archived, compressed or unpacked it."""
         if not self.path.exists():
             return next(discovery.rollouts_named(discovery.segment_id(self.path), self.path, self.home), None)
+        # A segment that was just opened may get its approved items only now.
+        if not self.layout.calls and read_chain(self.path, self.home) != self._chain:
+            return self.path
         return self.successor() if self._is_live else None
 
     def successor(self) -> Path | None:
         return discovery.successor(self.path, {self.path.parent, discovery.new_rollout(self.home, "").parent})
 
+    def _last_boundary(self, floor: int, end: int) -> int:
+        seam = max((offset for offset in self._chain.seams if floor <= offset < end), default=0)
+        return super()._last_boundary(max(floor, seam), end) or seam
+
+    def _feed(self, start: int, end: int) -> None:
+        for offset, line in self.file.forward(start, end):
+            self.layout.take_line(offset, line)
+            while (turns := self.layout.turns_owed) and self.layout.compaction:
+                past = self.until(self.layout.compaction.position, self.sized)
+                past.read()
+                self.layout = past.layout
+                self.layout.take_back(turns)
+
     def _describe(self) -> Session:
         session, thread = super()._describe(), self._chain.thread
+        is_openai = _OPENAI.match(session.model) is not None
         session = replace(
             session,
             id=thread.id or session.id,
             title=discovery.thread_name(self.home, thread.id or "", session.origin is not None) or session.title,
             cwd=thread.cwd or session.cwd,
             client_version=thread.cli_version or "",
+            provider=Provider(binds_thinking=is_openai, alternates=not is_openai),
         )
         if not self._chain.missing or session.compaction:
             return session
@@ -92,7 +113,7 @@ class CodexTranscript(LinearTranscript):
         return _line_pieces(self.file.read(item.position, item.length))
 
     def whole_output(self, item: Item) -> str | None:
-        """Where Codex stored more of a result than it sent."""
+        """Returns the result where Codex stored more of it than it sent."""
         records = decode_line(decode, 0, self.file.read(item.position, item.length))[0]
         stored = (record.payload for _, _, record in records if isinstance(record.payload, dict))
         whole = "".join(piece.text for payload in stored for piece in item_pieces(payload, limit=item.length))

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from .records import parse_json
+from ctxvet.transcripts.fields import parse
 
 # A string may lack its end; otherwise each quote inside it would start another search.
 _STRING = r""""(?:\\.|[^"\\\n])*+"?|'(?:\\.|[^'\\\n])*+'?|`(?:\\.|[^`\\])*+`?"""
@@ -55,7 +55,7 @@ class Script:
             depth += (token in ("{", "[")) - (token in ("}", "]"))
             if depth <= 0:
                 break
-        return parse_json("".join(as_json))
+        return parse("".join(as_json))
 
     def _string(self, index: int) -> str:
         text: str = self._tokens[index][1:-1]

@@ -8,10 +8,10 @@ from msgspec.structs import replace
 
 from ctxvet.session.tools import ALL_LINES, Role
 from ctxvet.transcripts import patches
+from ctxvet.transcripts.fields import Fields, parse, string
 from ctxvet.transcripts.pieces import Piece
 from ctxvet.transcripts.toolset import Toolset, with_command
 
-from .records import Fields, parse_json, string
 from .scripts import Script
 
 SCRIPT = "exec"
@@ -49,12 +49,12 @@ TOOLS = Toolset(
 
 
 def call_piece(item: Fields) -> Piece:
-    name = string(item.get("name")) or string(item.get("type")).removesuffix("_call")
-    if (namespace := string(item.get("namespace"))).startswith("mcp__"):
+    name = string(item, "name") or string(item, "type").removesuffix("_call")
+    if (namespace := string(item, "namespace")).startswith("mcp__"):
         name = f"{namespace.rstrip('_')}__{name.lstrip('_')}"
     given = item.get("arguments", item.get("input", item.get("action")))
-    call_id = string(item.get("call_id"))
-    arguments = parse_json(given) if isinstance(given, str) else given
+    call_id = string(item, "call_id")
+    arguments = parse(given) if isinstance(given, str) else given
     if isinstance(given, str) and not isinstance(arguments, dict):
         piece = _script_call(given, call_id) if name == SCRIPT else _call(name, call_id, {"input": given})
     else:
@@ -85,7 +85,7 @@ def _call(name: str, call_id: str, arguments: Any) -> Piece:
     if name == "close_agent":
         piece.tool = replace(piece.tool, handle=string(fields.get("target") or fields.get("id")))
     elif piece.tool.role is Role.EDIT:
-        _set_patches(piece, [string(fields.get("input"))])
+        _set_patches(piece, [string(fields, "input")])
     elif piece.tool.role is Role.SHELL:
         _read_command(piece)
     return piece

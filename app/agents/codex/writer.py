@@ -11,11 +11,12 @@ from msgspec.structs import replace
 
 from ctxvet.errors import CtxvetError
 from ctxvet.ledger.attribution import apportion
+from ctxvet.transcripts.fields import Fields
 from ctxvet.transcripts.lines import decode_line, dump_line, load_exactly
 from ctxvet.transcripts.transcript import Part, Rewrite
 
 from .copying import RunCopy
-from .records import Fields, Note, decode
+from .records import Note, decode
 from .rollout import CodexTranscript
 
 Runs = Sequence[tuple[CodexTranscript, Sequence[Part]]]

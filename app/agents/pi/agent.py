@@ -25,8 +25,6 @@ from .writer import session_lines
 if TYPE_CHECKING:
     from ctxvet.agents.gate import Gate
 
-_HEADER_BYTES = 2**16
-
 
 class Pi(Agent):
     """pi, under its present and its former package name."""
@@ -79,15 +77,18 @@ class Pi(Agent):
 
     def forked_from(self, session: SessionRef, among: Callable[[str], bool]) -> SessionRef | None:
         """The header names a path, which is believed only inside the person's own store."""
-        header = next(between(Entry, LineFile(session.location), 0, _HEADER_BYTES), None)
-        named = header and (header.parent_session or header.branched_from)
+        header, root = _header_and_root(session.location)
+        named = header.parent_session or header.branched_from
         if not (named and named.isprintable()):
             return None
         parent = SessionRef(self.key, Path(named))
         if not (self.owns(session) and self.owns(parent)):
             return None
+        # A session that an extension starts afresh names its parent too, but holds none of its entries.
+        if parent.location.is_file():
+            return parent if root.id == _header_and_root(parent.location)[1].id else None
         gone = parent.location.with_name(f"{discovery.session_id(parent.location)}.jsonl")
-        return parent if parent.location.is_file() else SessionRef(self.key, gone)
+        return SessionRef(self.key, gone) if root.timestamp < header.timestamp else None
 
     def write(self, source: Transcript, rewrite: Rewrite, destination: Destination) -> Written:
         if destination.beside and not destination.chosen:
@@ -101,6 +102,11 @@ class Pi(Agent):
     def resume_command(self, source: Transcript, target: SessionRef) -> list[str]:
         """By its path, pi opens a session from any folder."""
         return ["pi", "--session", str(target.location.absolute())]
+
+
+def _header_and_root(path: Path) -> tuple[Entry, Entry]:
+    entries = between(Entry, LineFile(path), 0, path.stat().st_size)
+    return next(entries, Entry("session")), next(entries, Entry("none"))
 
 
 def _session(source: Transcript) -> PiTranscript:

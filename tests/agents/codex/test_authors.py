@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from ctxvet.session.items import Author, Topic
+from ctxvet.session.items import Author, Kind, Topic
 from tests.support.codex_sessions import Script, message
 
 GOAL = "Count <all> crates. Never bin plums."
@@ -143,3 +143,43 @@ def test_the_findings_of_a_review_are_a_report(script, cli):
     assert (
         "report came in:\n```output\nThe sum is off.\n```" in cli("draft", script.save(), "--keep-rounds", "0").stdout
     )
+
+
+def test_the_plan_that_the_app_sends_on_is_the_agents(script, words_of, cli):
+    script.prompt("PLEASE IMPLEMENT THIS PLAN:\n- Never cache the totals.")
+    script.run("ls", "a")
+    assert words_of(script) == ["PLEASE IMPLEMENT THIS PLAN:"]
+    draft = cli("draft", script.save(), "--keep-rounds", "0").stdout
+    assert "Never cache the totals." in draft
+    assert "Hard Constraints" not in draft
+
+
+DELEGATED = "<codex_delegation>\n<source_thread_id>1</source_thread_id>\n<input>{}</input>\n</codex_delegation>"
+
+
+@pytest.mark.parametrize(
+    "item",
+    [
+        message("user", DELEGATED.format("Repack crate 7."), kinds=["user.text"]),
+        message("user", "Automation: Nightly\nAutomation ID: nightly\nLast run: never\n\nRepack crate 7."),
+        {"type": "function_call_output", "name": "create_thread", "output": DELEGATED.format("Repack crate 7.")},
+        {"type": "agent_message", "content": [{"text": "Message Type: NEW_TASK\nPayload:\nRepack crate 7."}]},
+    ],
+    ids=["delegated", "automation", "created", "spawned"],
+)
+def test_a_task_from_elsewhere_is_the_goal_but_not_typed(item, script, words_of, cli):
+    script.add("response_item", item)
+    script.run("ls", "a")
+    assert words_of(script) == []
+    goal = cli("draft", script.save(), "--keep-rounds", "0").stdout.partition("Current Goal")[2].partition("\n#")[0]
+    assert "Repack crate 7." in goal
+    assert "Automation ID" not in goal
+
+
+def test_a_forked_subagent_inherits_the_persons_prompts(home, open_path):
+    script = Script(home, number=5, source={"subagent": {}}, forked_from_id="parent")
+    for turn, words in (("00000004", "Review it all."), ("00000006", "Review the scale.")):
+        script.add("turn_context", {"turn_id": turn})
+        script.item(message("user", words))
+    prompts = [item for item in open_path(script.save()).snapshot.session.items if item.kind is Kind.USER]
+    assert [(item.typed, item.topic) for item in prompts] == [(True, Topic.NONE), (False, Topic.BRIEF)]

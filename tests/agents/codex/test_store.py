@@ -149,3 +149,38 @@ def test_the_trigger_follows_codexs_config(config, trigger, home, tmp_path, cli_
     (tmp_path / ".codex").mkdir()
     (tmp_path / ".codex" / "config.toml").write_text("model_auto_compact_token_limit = 70_000")
     assert cli_json("report", script.id)["thresholds"]["auto_compact"] == trigger
+
+
+@pytest.mark.parametrize("compactions", [1, 2])
+def test_a_rollback_takes_back_the_compactions_of_its_turns(compactions, script, open_path, prompts_of):
+    followed = open_path(tell(script).save())
+    before = followed.snapshot.entries
+    for _ in range(compactions):
+        script.prompt("A wrong turn.")
+        script.compact("Summary.")
+        script.say("Done.")
+    script.save()
+    followed.refresh()
+    script.event("thread_rolled_back", num_turns=compactions)
+    assert open_path(script.save()).snapshot.entries == followed.refresh().entries == before
+    assert prompts_of(turn(script, "The right turn.").save()) == [PROMPT, "The right turn."]
+
+
+def test_a_fork_that_repeats_its_parents_usage_counts_it_once(script, home, cli_json):
+    tell(script)
+    for record in script.records:
+        record["payload"] |= {"turn_id": "first"} if record["type"] == "turn_context" else {}
+    script.save()
+    fork = Script(home, number=2, forked_from_id=script.id)
+    said = [one for one in script.records[1:] if one["payload"].get("type") in (None, "message", "token_count")]
+    fork.records += [record for record in said if record["type"] != "token_usage_record"]
+    fork.size = 77_777
+    turn(fork, "Another way.").save()
+    assert cli_json("usage", "--all")["calls"] == len(script.sent) + len(fork.sent)
+
+
+def test_the_index_sees_that_a_forks_base_is_gone(script, cli_json):
+    fork = turn(tell(script).branch(number=2), "Another way.")
+    cli_json("usage", "--all")
+    script.delete()
+    assert cli_json("usage", "--all")["calls"] == len(fork.sent) - len(script.sent)

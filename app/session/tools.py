@@ -56,7 +56,6 @@ class ToolFacts(Struct, frozen=True, gc=False):
     request: int = 0  # a checksum, equal for two calls that ask for the same thing
     runs_tests: bool = False
     commits: bool = False
-    completes_todo: bool = False
     completes_all_todos: bool = False
     outcome: Outcome = Outcome.OK
     exit_code: int | None = None

@@ -7,7 +7,7 @@ from ctxvet.session.items import Item
 
 from .engine import FileTranscript, Scan
 from .layout import Layout
-from .lines import decode_line
+from .lines import records_on
 from .pieces import Piece
 from .transcript import Progress
 
@@ -50,11 +50,9 @@ class LinearTranscript(FileTranscript):
         return start
 
     def _last_boundary(self, floor: int, end: int) -> int:
-        while (found := self.file.rfind(self.layout.boundary_mark, end, floor)) >= 0:
-            end, line = self.file.line_at(found)
-            records = decode_line(self.layout_kind.decode, end, line)[0]
-            if any(self.layout.is_boundary(record) for _, _, record in records):
-                return end
+        for offset, _, record in self.file.records_holding(self.layout.decode, self.layout.boundary_mark, end, floor):
+            if self.layout.is_boundary(record):
+                return self.file.line_start(offset)
         return 0
 
     def _skip_to(self, start: int) -> None:
@@ -110,7 +108,7 @@ class LinearTranscript(FileTranscript):
 
     def _pieces_at(self, item: Item) -> list[Piece]:
         line = self.file.read(item.position, item.length)
-        records = decode_line(self.layout_kind.decode, item.position, line)[0]
+        records = records_on(self.layout_kind.decode, item.position, line)
         return [piece for _, _, record in records for piece in self.layout_kind.pieces(record)]
 
     def history(self, progress: Progress | None = None) -> History:

@@ -28,6 +28,8 @@ _LEVEL_CHANGE = {ord("["): 1, ord("{"): 1, ord("]"): -1, ord("}"): -1}
 _BOM = b"\xef\xbb\xbf"
 
 Record = TypeVar("Record")
+Decode = Callable[[bytes | str], Record]
+Placed = tuple[int, int, Record]  # with its offset and length
 Change = Literal["none", "grew", "replaced"]
 
 
@@ -86,6 +88,24 @@ class LineFile:
                 end -= len(line)
                 yield end, line
             end = start
+
+    def records(self, decode: Decode[Record], start: int, end: int) -> Iterator[Placed[Record]]:
+        for offset, line in self.forward(start, end):
+            yield from records_on(decode, offset, line)
+
+    def records_before(self, decode: Decode[Record], end: int) -> Iterator[Placed[Record]]:
+        """Yields the last first, and reads only one line at a time."""
+        while end:
+            end, line = self.line_at(end - 1)
+            yield from reversed(records_on(decode, end, line))
+
+    def records_holding(
+        self, decode: Decode[Record], needle: bytes, end: int, floor: int = 0
+    ) -> Iterator[Placed[Record]]:
+        """Yields the records of the lines with these bytes in them, the last first."""
+        while (found := self.rfind(needle, end, floor)) >= 0:
+            end, line = self.line_at(found)
+            yield from reversed(records_on(decode, end, line))
 
     def line_start(self, offset: int) -> int:
         """The start of the line that holds `offset`."""
@@ -160,9 +180,11 @@ def _lines_with(chunk: bytes, needle: bytes) -> Iterator[tuple[int, int]]:
         yield chunk.rfind(b"\n", 0, at) + 1, stop
 
 
-def decode_line(
-    decode: Callable[[bytes | str], Record], offset: int, line: bytes
-) -> tuple[list[tuple[int, int, Record]], str]:
+def records_on(decode: Decode[Record], offset: int, line: bytes) -> list[Placed[Record]]:
+    return decode_line(decode, offset, line)[0]
+
+
+def decode_line(decode: Decode[Record], offset: int, line: bytes) -> tuple[list[Placed[Record]], str]:
     """The whole records on a line, each with its offset and length, and what is wrong with the line."""
     length = len(line) - line.endswith(b"\n")  # the same from whichever end the file is read
     if length > 2 * MAX_DEPTH and nests_too_deep(line):
@@ -227,7 +249,7 @@ def _mended(line: bytes) -> str:
     return _SURROGATE_ESCAPE.sub(lambda found: found[1] or r"\ufffd", line.decode("utf-8-sig", "replace"))
 
 
-def _salvage(decode: Callable[[bytes | str], Record], offset: int, line: bytes) -> Iterator[tuple[int, int, Record]]:
+def _salvage(decode: Decode[Record], offset: int, line: bytes) -> Iterator[Placed[Record]]:
     """A writer that died leaves half a record, and the next one lands on the same line."""
     text, scanner, position = line.decode("latin-1"), json.JSONDecoder(), 0  # one character a byte
     for _ in range(_SALVAGE_TRIES):

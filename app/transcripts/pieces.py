@@ -19,15 +19,11 @@ from .media import page_count, pixel_size
 CLEARED_INPUT = "cleared"  # the only argument of a call whose input was cleared
 _UNKNOWN_IMAGE = (1000, 1000)
 _PDF_PAGE = 2300  # tokens, for its text and its picture
-_KEYWORD_MODE = r"(?:\[(?:search|analyze|team|hyperplan)-mode\]\n|<ultrawork-mode>.*?</ultrawork-mode>)"
-# People use tags too, so only Conductor's own opening gives its tags away. Plugins of the oh-my-opencode family set
-# their directives off with a rule, before the prompt or after it.
-_BEFORE_PROMPT = re.compile(
-    r"(?=\s*<system_instruction>\s*You are working inside Conductor\b)(?:\s*<(system[_-]instruction)>.*?</\1>)*"
-    rf"|(?:\s*(?>{_KEYWORD_MODE}).*?\n\n---\n\n(?:\s*---\n\n)?)+",
+# People use these tags too, so only Conductor's own opening gives them away.
+_CONDUCTOR = re.compile(
+    r"(?=\s*<system_instruction>\s*You are working inside Conductor\b)(?:\s*<(system[_-]instruction)>.*?</\1>)*",
     re.DOTALL,
 )
-_AFTER_PROMPT = re.compile(r"\n\n---\n\n(?:\[(?:search|analyze|team|hyperplan)-mode\]\n|<ultrawork-mode>)")
 _AUTHORS = {
     **dict.fromkeys((Kind.ASSISTANT, Kind.THINKING, Kind.TOOL_USE, Kind.SUMMARY), Author.AGENT),
     Kind.TOOL_RESULT: Author.TOOL,
@@ -144,6 +140,6 @@ def expanded_command(text: str, name: str, typed: str) -> Piece:
 
 
 def without_host_instructions(prompt: str) -> str:
-    """Removes what an app or a plugin that runs the agent for the person puts around their prompt."""
-    before = _BEFORE_PROMPT.match(prompt)
-    return _AFTER_PROMPT.split(prompt[before.end() :] if before else prompt, maxsplit=1)[0]
+    """Removes what an app that runs the agent for the person puts before their prompt."""
+    instructions = _CONDUCTOR.match(prompt)
+    return prompt[instructions.end() :] if instructions else prompt

@@ -64,8 +64,8 @@ class Toolset(Struct, frozen=True, kw_only=True):
         )
         if role is Role.SHELL and details.target:
             facts = with_command(facts, details.target)
-        elif role is Role.TODO:
-            facts = _with_todos(facts, details)
+        elif details.replaces_todos and {todo.status for todo in details.todos} == {TodoStatus.CLOSED}:
+            facts = replace(facts, completes_all_todos=True)
         title = _todo_title(details) or (path if is_about_file else details.purpose)
         piece = Piece(Kind.TOOL_USE, name, text, title, tool_use_id=call_id, tool=facts, details=details)
         piece.arguments = fields or None
@@ -133,13 +133,6 @@ def with_command(facts: ToolFacts, command: str) -> ToolFacts:
         runs_tests=commands.runs_tests(command),
         commits=commands.commits(command),
     )
-
-
-def _with_todos(facts: ToolFacts, details: CallDetails) -> ToolFacts:
-    all_closed = bool(details.todos) and all(todo.status is TodoStatus.CLOSED for todo in details.todos)
-    if details.replaces_todos:
-        return replace(facts, completes_all_todos=all_closed)
-    return replace(facts, completes_todo=all_closed)
 
 
 def _todo_title(details: CallDetails) -> str:

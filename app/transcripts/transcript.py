@@ -124,10 +124,6 @@ class Transcript(ABC):
     def _before(self, compaction: Compaction, sized: bool) -> Self:
         return self.until(compaction.position, sized)
 
-    def earlier_words(self, session: Session) -> Session | None:
-        """Like `earlier`, but it may hold no more than summaries, briefs, the person's words, edits and commits."""
-        return self.earlier(session, sized=False)
-
     def subagent(self, item: Item) -> "Transcript | None":
         """The context of the subagent that this call or result belongs to."""
         return None

@@ -115,7 +115,7 @@ def predecessors(opened: OpenSession, session: Session, in_full: float = inf) ->
             contexts = _words_before(opened, session.compaction)
             yield from ((transcript, context) for context in contexts)
             session = contexts[-1] if contexts else session
-        earlier = transcript.earlier(session, sized=False) if whole else transcript.earlier_words(session)
+        earlier = transcript.earlier(session, sized=False)
         if earlier:
             session = earlier
             in_full -= len(earlier.items)  # an approval's source is not counted: a micro-compact's repeats its items
@@ -134,7 +134,7 @@ def _words_before(opened: OpenSession, compaction: Compaction) -> list[Session]:
     ending: Compaction | None = compaction
     while ending:
         if ending.position not in known:
-            earlier = opened.transcript.earlier_words(replace(live, compaction=ending))
+            earlier = opened.transcript.earlier(replace(live, compaction=ending), sized=False)
             if earlier is None:
                 break
             known[ending.position] = _only_words(earlier)

@@ -2,7 +2,7 @@
 
 import re
 import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -21,9 +21,7 @@ from ctxvet.transcripts.transcript import Rewrite, Transcript
 from . import discovery, handoff
 from .limits import CompactionSettings, thresholds
 from .settings import compaction_settings
-from .stream_json import StreamJsonTranscript
 from .switches import switches_for
-from .transcript import ClaudeCodeTranscript
 
 if TYPE_CHECKING:
     from ctxvet.agents.gate import Gate
@@ -32,11 +30,13 @@ if TYPE_CHECKING:
 # Recorded clients up to this one restored files and kept no tail; today's does the opposite.
 _LAST_RESTORING_CLIENT = (2, 1, 235)
 _SETTINGS_SECONDS = 0.5  # a list of many sessions asks for the same settings over and over
+_OWN_TYPES = ("summary", "file-history-snapshot", "queue-operation", "last-prompt", "custom-title", "permission-mode")
+_LOGGED_TYPES = ("system", "user", "assistant", "result", "stream_event", "rate_limit_event")
 _UUID = re.compile(UUID_SHAPE)
 
 
 class ClaudeCode(Agent):
-    """Its session files and its stream-json logs."""
+    """Its session files and its stream-json logs. The readers are imported on use, since a listing needs none."""
 
     key = "claude-code"
     name = "Claude Code"
@@ -52,14 +52,17 @@ class ClaudeCode(Agent):
         # An agent of one's own may add a `sessionId` to its messages.
         if not sample.records or sample.records[-1].keys() & {"role", "messages"}:
             return None
-        if ClaudeCodeTranscript.recognises(sample.records):
-            return ClaudeCodeTranscript(sample.path, model)
-        if "session_id" not in sample.records[-1]:
-            return None
-        is_log = StreamJsonTranscript.recognises(sample.records)
-        return StreamJsonTranscript(sample.path, model) if is_log else None
+        if any(map(_is_of_a_session, sample.records[-2:])):
+            return self.open(SessionRef(self.key, sample.path), model)
+        if "session_id" in sample.records[-1] and sample.records[-1].get("type") in _LOGGED_TYPES:
+            from .stream_json import StreamJsonTranscript
+
+            return StreamJsonTranscript(sample.path, model)
+        return None
 
     def open(self, ref: SessionRef, model: str = "") -> Transcript:
+        from .transcript import ClaudeCodeTranscript
+
         return ClaudeCodeTranscript(ref.location, model)
 
     def discover(self, project: Path) -> Iterable[Discovered]:
@@ -149,3 +152,11 @@ class ClaudeCode(Agent):
         # The way back to a log's session. Its id comes from the file, so nothing but a UUID may pass.
         original = source.read().id
         return ["claude", "--resume", original] if _UUID.fullmatch(original) else []
+
+
+def _is_of_a_session(record: Mapping[str, object]) -> bool:
+    if "parentUuid" in record or "sessionId" in record or record.get("type") in _OWN_TYPES:
+        return True
+    if record.keys() == {"type", "message"}:
+        return record["type"] in ("user", "assistant")
+    return "uuid" in record and "message" in record and "session_id" not in record

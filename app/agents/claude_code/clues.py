@@ -13,7 +13,7 @@ from msgspec import Struct
 from ctxvet.session.context import Compaction, WindowClue
 from ctxvet.session.items import ItemPart
 from ctxvet.transcripts.blocks import Message, Reply
-from ctxvet.transcripts.lines import LineFile, decode_line
+from ctxvet.transcripts.lines import LineFile, records_on
 
 from .context_output import ContextOutput, context_output, tokens_in
 from .opening import LastReply
@@ -52,11 +52,9 @@ class _Latest(Generic[Value]):
         return self._found if self._found and self._found[0] >= floor else None
 
     def _search(self, floor: int, end: int) -> Iterator[tuple[int, Value]]:
-        while (found := self._file.rfind(self._needle, end, floor)) >= 0:
-            end, line = self._file.line_at(found)
-            for _, _, record in decode_line(decode_record, end, line)[0]:
-                if value := self._read(record):
-                    yield end, value
+        for offset, _, record in self._file.records_holding(decode_record, self._needle, end, floor):
+            if value := self._read(record):
+                yield offset, value
 
 
 class ClueFinder:
@@ -98,7 +96,7 @@ class ClueFinder:
         peaks: set[int] = set()
         recent = (count for count in sorted(self._large_counts, reverse=True) if self._large_counts[count] >= start)
         for count in islice(recent, _PEAK_TRIES):
-            for _, _, record in decode_line(decode_outline, *self._file.line_at(self._large_counts[count]))[0]:
+            for _, _, record in records_on(decode_outline, *self._file.line_at(self._large_counts[count])):
                 same_thread = record.type == "assistant" and bool(record.is_sidechain) == last.on_sidechain
                 call = record.message.call("", "", 0) if same_thread and isinstance(record.message, Reply) else None
                 if call and call.model == last.model:

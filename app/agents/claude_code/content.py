@@ -74,7 +74,8 @@ def _user_text(text: str, record: Record) -> Piece:
     if record.is_compact_summary:
         return native_summary(text)
     if record.is_meta and (record.source_tool_use_id or text.startswith(_SKILL_OPENING)):
-        name = text[:400].partition("\n")[0].replace("\\", "/").rpartition("/")[2]
+        folder = text[:400].partition("\n")[0] if text.startswith(_SKILL_OPENING) else ""
+        name = folder.replace("\\", "/").rpartition("/")[2]
         return Piece(Kind.SKILL, "skill", text, name, topic=Topic.INVOKED_SKILL, name=name)
     if "[ctxvet" in text[:40] and (kept := _kept_by_gate(text)):
         return kept

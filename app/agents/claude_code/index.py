@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from ctxvet.session.context import Call, Compaction
 from ctxvet.text import one_line
 from ctxvet.transcripts.blocks import Reply, ReplyNames
-from ctxvet.transcripts.lines import decode_line
+from ctxvet.transcripts.lines import records_on
 
 from .records import Outline, decode_outline, decode_progress
 
@@ -57,7 +57,7 @@ class CallIndex(Struct):
         return self.sidechains if self.is_subagent_file else self.main
 
     def take_line(self, offset: int, line: bytes) -> None:
-        for start, length, record in decode_line(decode_outline, offset, line)[0]:
+        for start, length, record in records_on(decode_outline, offset, line):
             (self.sidechains if record.is_sidechain else self.main).take(record, start, length)
             if record.type == "user" and not record.is_sidechain and b'"agentId"' in line:
                 self._note_subagent(line)
@@ -65,7 +65,7 @@ class CallIndex(Struct):
                 self._note_progress(offset, line)
 
     def _note_progress(self, offset: int, line: bytes) -> None:
-        for start, length, record in decode_line(decode_progress, offset, line)[0]:
+        for start, length, record in records_on(decode_progress, offset, line):
             step = record.data
             self.repeated.setdefault(step.agent_id, Thread()).take(step.message, start, length)
             if _SAFE_ID.fullmatch(step.agent_id):

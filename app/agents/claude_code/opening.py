@@ -11,7 +11,7 @@ from ctxvet.session.context import Call, Origin
 from ctxvet.session.items import Item, Kind
 from ctxvet.transcripts.blocks import Message, Reply
 from ctxvet.transcripts.layout import LARGEST_PREFIX
-from ctxvet.transcripts.lines import LineFile, decode_line
+from ctxvet.transcripts.lines import LineFile
 
 from .content import record_pieces
 from .records import NO_MODEL, Record, decode_outline, decode_record
@@ -60,14 +60,13 @@ class Opening(Struct):
 
 def read_opening(file: LineFile, end: int, family: Family | None) -> Opening:
     opening = Opening()
-    for offset, line in file.forward(0, end):
-        for _, _, record in decode_line(decode_record, offset, line)[0]:
-            opening.note_facts(record)
-            if isinstance(record.message, Message) and (call := record.message.call("", "", 0)):
-                opening.note_first_call(call)
-                return opening
-            if record.uuid or record.is_message:
-                opening.note_content(record, family)
+    for offset, _, record in file.records(decode_record, 0, end):
+        opening.note_facts(record)
+        if isinstance(record.message, Message) and (call := record.message.call("", "", 0)):
+            opening.note_first_call(call)
+            break
+        if record.uuid or record.is_message:
+            opening.note_content(record, family)
         if offset > _REACH or (opening.origin and opening.title):
             break
     return opening
@@ -99,13 +98,10 @@ def last_reply(file: LineFile, end: int) -> LastReply:
 
 
 def _replies_backward(file: LineFile, end: int) -> Iterator[tuple[int, LastReply]]:
-    floor = max(end - 8 * _REACH, 0)
-    while (found := file.rfind(b'"model"', end, floor)) >= 0:
-        end, line = file.line_at(found)
-        for start, length, record in decode_line(decode_outline, end, line)[0]:
-            reply = record.message if record.type == "assistant" else None
-            if isinstance(reply, Reply) and reply.model and reply.model != NO_MODEL:
-                call = reply.call(reply.id or "", record.time, start + length)
-                requested = record.requested_model or ""
-                is_served = release(requested) == release(reply.model)  # a fallback model may have answered
-                yield start, LastReply(reply.model, requested if is_served else "", call, bool(record.is_sidechain))
+    for start, length, record in file.records_holding(decode_outline, b'"model"', end, max(end - 8 * _REACH, 0)):
+        reply = record.message
+        if record.type == "assistant" and isinstance(reply, Reply) and reply.model and reply.model != NO_MODEL:
+            call = reply.call(reply.id or "", record.time, start + length)
+            requested = record.requested_model or ""
+            is_served = release(requested) == release(reply.model)  # A fallback model may have answered.
+            yield start, LastReply(reply.model, requested if is_served else "", call, bool(record.is_sidechain))

@@ -15,7 +15,6 @@ from ctxvet.session.context import Call
 from ctxvet.session.items import Author, Item, Kind, Topic
 from ctxvet.session.tools import Role
 from ctxvet.transcripts.blocks import ReplyNames
-from ctxvet.transcripts.lines import decode_line
 from ctxvet.transcripts.linking import Jobs, answering
 
 from .branch import Branch
@@ -157,6 +156,9 @@ class Request:
                 self.prefix = self.prefix | {item.layer: item}  # marks share the old one
             elif item.topic is Topic.ATTACHED_FILE and self._follows_summary():
                 self.items.append(replace(item, topic=Topic.RESTORED_FILE))
+            elif item.kind is Kind.SKILL and not item.name:  # One that ships with the client has no folder.
+                calls = (earlier.name for earlier in reversed(self.items) if earlier.tool.role is Role.SKILL)
+                self.items.append(replace(item, name=next(calls, "")))
             elif item.kind is not Kind.TOOL_RESULT:
                 self.items.append(self._jobs.note(item))
             elif owner := self._tool_calls.get(item.tool_use_id):  # the client drops a result with no call
@@ -172,10 +174,10 @@ class Request:
 
     def _follows_live_record(self, delivery: Node) -> bool:
         """Whether a prompt from the queue was delivered on this branch, and not on one that a rewind left."""
-        for offset, line in self.tree.file.backward(self.tree.file.line_start(delivery.offset)):
-            for start, _, record in reversed(decode_line(decode_outline, offset, line)[0]):
-                if (record.is_message or record.compaction(start)) and not record.is_sidechain:
-                    return record.name(start) in self._placed or record.name(start) in self.branch.position
+        file = self.tree.file
+        for start, _, record in file.records_before(decode_outline, file.line_start(delivery.offset)):
+            if (record.is_message or record.compaction(start)) and not record.is_sidechain:
+                return record.name(start) in self._placed or record.name(start) in self.branch.position
         return False
 
 

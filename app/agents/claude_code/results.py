@@ -18,7 +18,7 @@ _ANSWERED = (
     r"(?:User has answered your questions?|Your questions? ha(?:ve|s) been answered|The user (?:answered|responded)): "
 )
 # How a result starts if it holds the person's words.
-WORDS_IN_RESULT = re.compile(f"(?P<rejected>{_REJECTED})|{_ANSWERED}")
+_WORDS_IN_RESULT = re.compile(f"(?P<rejected>{_REJECTED})|{_ANSWERED}")
 # The terminal's wording, and the two of the editor extension.
 _FEEDBACK = re.compile(r"[Tt]he user said:\n|reason for the rejection:|(?=Comments on the plan:\n)")
 _FEEDBACK_FOOTER = "\n\nNote: The user's next"
@@ -140,7 +140,7 @@ def _read_report(result: Piece) -> None:
 
 def _words(result: Piece, record: Record) -> str:
     """Feedback on a rejected call, or answers to questions. Only the client starts a result this way."""
-    opening = WORDS_IN_RESULT.match(result.text)
+    opening = _WORDS_IN_RESULT.match(result.text)
     if not opening:  # an editor's permission dialog hands over the person's text with nothing around it
         is_feedback = record.holds_persons_words is True and result.tool.never_ran
         return unwrapped(result.text).strip() if is_feedback else ""

@@ -1,6 +1,5 @@
 """What Claude Code prints with `--output-format stream-json`."""
 
-from collections.abc import Mapping, Sequence
 from copy import copy
 from typing import Any
 
@@ -12,6 +11,7 @@ from ctxvet.ledger.models import known_window
 from ctxvet.session.context import Compaction, WindowClue
 from ctxvet.session.items import Item, Kind
 from ctxvet.transcripts.blocks import Message, Reply, ReplyNames, Tokens, Usage
+from ctxvet.transcripts.fields import count, string
 from ctxvet.transcripts.layout import Layout
 from ctxvet.transcripts.linear import LinearTranscript
 from ctxvet.transcripts.pieces import Piece
@@ -20,16 +20,6 @@ from ctxvet.transcripts.transcript import Export, Rewrite
 from . import handoff
 from .content import record_pieces
 from .records import NO_MODEL, Record
-
-_TYPES = ("system", "user", "assistant", "result", "stream_event", "rate_limit_event")
-
-
-class _Compacted(Struct):
-    """What the client notes on a compaction's boundary."""
-
-    trigger: str | None = None
-    pre_tokens: Tokens = 0
-    duration_ms: float | None = 0
 
 
 class _ModelUsage(Struct, rename="camel"):
@@ -59,7 +49,7 @@ class _Record(Struct):
     cwd: str | None = None
     model: str | None = None
     claude_code_version: str | None = None
-    compact_metadata: _Compacted | None = None
+    compact_metadata: dict[str, Any] | None = None
     event: _StreamEvent | str | None = None
     usage: Usage | None = None
     model_usage: dict[str, _ModelUsage] | None = field(default=None, name="modelUsage")
@@ -101,9 +91,9 @@ class _StreamLayout(Layout):
         self.id = self.id or record.session_id or ""
         time = record.timestamp if isinstance(record.timestamp, str) else ""
         if self.is_boundary(record):
-            facts = record.compact_metadata or _Compacted()
-            seconds = (facts.duration_ms or 0) / 1000
-            self.compact(Compaction(facts.trigger or "", facts.pre_tokens or 0, offset, time, seconds))
+            facts = record.compact_metadata
+            seconds = count(facts, "duration_ms") / 1000
+            self.compact(Compaction(string(facts, "trigger"), count(facts, "pre_tokens"), offset, time, seconds))
         elif isinstance(record.message, Message) and record.type == "assistant":
             self._assistant(record, record.message, offset, length, time)
         elif isinstance(record.message, Message):
@@ -162,10 +152,6 @@ class StreamJsonTranscript(LinearTranscript):
     agent = "claude-code"
     writes = "handoff"
     _parent: str | None = None
-
-    @classmethod
-    def recognises(cls, records: Sequence[Mapping[str, object]]) -> bool:
-        return any("session_id" in record and record.get("type") in _TYPES for record in records[-2:])
 
     def _new_layout(self) -> Layout:
         return _StreamLayout(self.model, self.sized, self._parent)

@@ -1,6 +1,6 @@
 """Claude Code's session files."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator
 from typing import Self
 
 from msgspec.structs import replace
@@ -11,7 +11,7 @@ from ctxvet.session.context import Compaction, History, Session, Unrecorded
 from ctxvet.session.items import Item, ItemPart
 from ctxvet.text import one_line
 from ctxvet.transcripts.engine import FileTranscript
-from ctxvet.transcripts.lines import decode_line
+from ctxvet.transcripts.lines import records_on
 from ctxvet.transcripts.pieces import Piece
 from ctxvet.transcripts.transcript import Progress, Transcript
 
@@ -22,13 +22,9 @@ from .content import record_pieces
 from .opening import LastReply, Opening, last_reply, read_opening
 from .records import decode_record
 from .request import Request
-from .skim import SkimmedTree
 from .subagents import SessionIndex, find_subagent
 from .tree import Node, Tree
 
-_OWN_TYPES = frozenset(
-    {"summary", "file-history-snapshot", "queue-operation", "last-prompt", "custom-title", "permission-mode"}
-)
 # Before this, the files that the client restored after a compaction were not written down.
 _RECORDS_RESTORES_FROM = (2, 1, 90)
 _PAST_CLUE_REACH = 2**19
@@ -55,17 +51,6 @@ class ClaudeCodeTranscript(FileTranscript):
         self._opening: Opening | None = None
         self._clues = ClueFinder(self.file)
 
-    @classmethod
-    def recognises(cls, records: Sequence[Mapping[str, object]]) -> bool:
-        return any(
-            "parentUuid" in record
-            or "sessionId" in record
-            or str(record.get("type")) in _OWN_TYPES
-            or ("uuid" in record and "message" in record and "session_id" not in record)
-            or (record.keys() == {"type", "message"} and record["type"] in ("user", "assistant"))
-            for record in records[-2:]
-        )
-
     def read(self, budget: int | None = None) -> Session:
         if self._session and self.fixed_end is None and not self.path.exists():
             self.path = self.file.path = discovery.moved_to(self.path) or self.path
@@ -79,7 +64,7 @@ class ClaudeCodeTranscript(FileTranscript):
         self.request.tree.note_labels()
 
     def _pieces_at(self, item: Item) -> Iterator[Piece]:
-        for _, _, record in decode_line(decode_record, item.position, self.file.read(item.position, item.length))[0]:
+        for _, _, record in records_on(decode_record, item.position, self.file.read(item.position, item.length)):
             yield from record_pieces(record)
 
     def _extend(self, end: int) -> bool:
@@ -190,23 +175,10 @@ class ClaudeCodeTranscript(FileTranscript):
     def resume_history(self, bookmark: bytes) -> None:
         self._index.resume(bookmark)
 
-    def earlier_words(self, session: Session) -> Session | None:
-        if not session.compaction:
-            return None
-        past = self._before(session.compaction, False)
-        leaf, tree = past._leaf, SkimmedTree(self.file, past.fixed_end or 0)
-        branch = Branch(tree)
-        if not leaf or not tree.find(leaf):  # finding the leaf takes whole records
-            return super().earlier_words(session)
-        branch.follow(leaf)
-        tree.complete_calls()
-        (request := Request(branch)).update(0, ())
-        return Session(items=tuple(request.items), compaction=branch.chain[0].compaction, origin=session.origin)
-
     def _before(self, compaction: Compaction, sized: bool) -> Self:
         offset, line = self.file.line_at(compaction.position)
         past = self.until(offset, sized)
-        for _, _, record in decode_line(decode_record, offset, line)[0]:
+        for _, _, record in records_on(decode_record, offset, line):
             past._leaf = record.logical_parent_uuid
         return past
 

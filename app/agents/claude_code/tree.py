@@ -3,6 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterator
+from itertools import islice
 from typing import TypeVar
 
 from msgspec import UNSET, Struct
@@ -97,22 +98,20 @@ class Tree:
 
     def note_labels(self) -> None:
         """The client repeats the titles and the folder near the end. A byte search finds them sooner than loading."""
+        floor = max(self.end - _TITLE_REACH, 0)
         for key in (b'"customTitle"', b'"aiTitle"', b'"relocatedCwd"'):
-            if (found := self.file.rfind(key, self.start, max(self.end - _TITLE_REACH, 0))) >= 0:
-                for offset, _, record in decode_line(decode_record, *self.file.line_at(found))[0]:
-                    self._remember(offset, record)
+            for offset, _, record in islice(self.file.records_holding(decode_record, key, self.start, floor), 1):
+                self._remember(offset, record)
 
     def queued_before(self, end: int) -> list[Node]:
-        """What was put in the queue just before `end` and not taken out, as during a compaction."""
-        floor = max(end - _QUEUE_REACH, 0)
-        waiting: list[Node] = []
-        while (found := self.file.rfind(b'"queue-operation"', end, floor)) >= 0:
-            end, line = self.file.line_at(found)
-            for offset, length, record in decode_line(decode_record, end, line)[0]:
-                if record.type == "queue-operation" and record.operation != "enqueue":
-                    return waiting
-                if record.type == "queue-operation":
-                    waiting.append(self._queue_entry(offset, length, record))
+        """Returns what was put in the queue just before `end` and not taken out, as during a compaction."""
+        waiting = []
+        found = self.file.records_holding(decode_record, b'"queue-operation"', end, max(end - _QUEUE_REACH, 0))
+        for offset, length, record in found:
+            if record.type == "queue-operation":
+                if record.operation != "enqueue":
+                    break
+                waiting.append(self._queue_entry(offset, length, record))
         return waiting
 
     def load_older(self) -> bool:
@@ -206,11 +205,9 @@ class Tree:
         return tuple(items)
 
     def _uuid_before(self, offset: int) -> str | None:
-        while offset:
-            offset, line = self.file.line_at(offset - 1)
-            for start, _, record in reversed(decode_line(decode_outline, offset, line)[0]):
-                if record.uuid or record.is_message:
-                    return record.name(start)
+        for start, _, record in self.file.records_before(decode_outline, offset):
+            if record.uuid or record.is_message:
+                return record.name(start)
         return None
 
     def _remember(self, offset: int, record: Record) -> None:

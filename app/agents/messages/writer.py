@@ -9,7 +9,7 @@ from ctxvet.errors import CtxvetError
 from ctxvet.session.items import Kind
 from ctxvet.transcripts.blocks import edited_blocks
 from ctxvet.transcripts.linear import LinearTranscript
-from ctxvet.transcripts.lines import decode_line, load_exactly
+from ctxvet.transcripts.lines import load_exactly
 from ctxvet.transcripts.transcript import Part, Transcript
 
 from .saved_blocks import is_compaction, restored_content
@@ -99,9 +99,8 @@ def _edited_content(message: Fields, kept: list[Part]) -> Any:
 
 
 def _between(source: LinearTranscript, start: int, end: int) -> Iterator[Fields]:
-    for at, line in source.file.forward(start, end):
-        for offset, length, _ in decode_line(source.layout_kind.decode, at, line)[0]:
-            yield _load(source, offset, length)
+    for offset, length, _ in source.file.records(source.layout_kind.decode, start, end):
+        yield _load(source, offset, length)
 
 
 def _load(source: LinearTranscript, offset: int, length: int) -> Fields:

@@ -11,6 +11,10 @@ _COMMANDS = {
     "init": ("Create or update `AGENTS.md` for this repository.\n\nThe goal", "(honor these):\n", "\n\n## How to"),
     "review": ("You are a code reviewer. Your job is to review code", "\nInput: ", "\n\n---\n\n## Determining"),
 }
+# Plugins of the oh-my-opencode family set their directives off with a rule, before the prompt or after it.
+_MODE = r"(?:\[(?:search|analyze|team|hyperplan)-mode\]\n|<ultrawork-mode>.*?(?:</ultrawork-mode>|\Z))"
+_RULE = r"\n\n---\n\n"
+_DIRECTIVES = re.compile(rf"\A(?:\s*(?>{_MODE}).*?{_RULE}(?:\s*---\n\n)?)+|{_RULE}{_MODE}.*", re.DOTALL)
 PLUGIN_PROMPT = "plugin prompt"
 _PLUGIN_COMMANDS = ("<auto-slash-command>", "<command-instruction>")
 _PLUGIN_REQUEST = re.compile(r"<user-(?:request|task)>(.*?)</user-|\*\*User Arguments\*\*: ([^\n]*)", re.DOTALL)
@@ -25,7 +29,7 @@ def prompt_piece(text: str) -> Piece:
         arguments, is_whole, _ = text.partition(before)[2].partition(after)
         if text.startswith(opening) and is_whole:
             return expanded_command(text, name, f"/{name} {arguments}")
-    words = without_host_instructions(text)
+    words = _DIRECTIVES.sub("", without_host_instructions(text))
     if words.lstrip().startswith(_PLUGIN_COMMANDS):
         request = _PLUGIN_REQUEST.search(words)
         return expanded_command(text, "command", "".join(request.groups("")) if request else "")

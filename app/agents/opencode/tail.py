@@ -1,61 +1,36 @@
-"""The messages that a compaction keeps. OpenCode sends them as one text, without reasoning and with short results."""
+"""Messages as one text, which is how OpenCode sends those that a compaction keeps."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 
-from ctxvet.transcripts.fields import Fields, as_json, at, string, table, tables
+from ctxvet.session.items import Kind, Topic
+from ctxvet.transcripts.fields import Fields
+from ctxvet.transcripts.pieces import Piece
 
-from .attachments import name_of
+from .content import pieces
 
 _RESULT_CHARACTERS = 1250
+_SPEAKERS = {Kind.USER: "User", Kind.ASSISTANT: "Assistant", Kind.TOOL_RESULT: "Tool result"}
 
 
-def flattened(messages: Iterable[Fields]) -> str:
-    return "\n\n".join(filter(None, ("\n".join(_lines(message)) for message in messages)))
+def flattened(messages: Iterable[Fields], is_whole: bool) -> str:
+    """Reasoning is left out. Unless it `is_whole`, so are attached files and the end of each long result."""
+    texts = []
+    for message in messages:
+        if is_whole or message.get("type") not in ("compaction", "system"):
+            in_order = sorted(pieces(message), key=lambda piece: piece.block if message.get("content") else 0)
+            texts.append("\n".join(_line(piece, is_whole) for piece in in_order if piece.kind is not Kind.THINKING))
+    return "\n\n".join(filter(None, texts))
 
 
-def _lines(message: Fields) -> Iterator[str]:
-    text = string(message, "text")
-    match message.get("type"):
-        case "user":
-            skills = (skill for skill in tables(message, "skills") if "text" in skill)
-            yield from map(_skill, skills)
-            yield f"[User]: {text}"
-            yield from (f"[Attached {string(file, 'mime')}: {name_of(file)}]" for file in tables(message, "files"))
-        case "assistant":
-            yield from (line for part in tables(message, "content") for line in _part_lines(part))
-        case "synthetic":
-            yield f"[Synthetic context]: {text}"
-        case "skill":
-            yield _skill(message)
-        case "shell" if at(message, "metadata", "background") is not True:
-            yield f"[Shell]: {string(message, 'command')}\n{_cut(string(message, 'output', 'output'))}"
-        case "location-switched":
-            yield f"[User]: The working directory is now {string(message, 'location', 'directory')}."
-
-
-def _skill(skill: Fields) -> str:
-    return f"[Skill activated: {string(skill, 'name')}]\n{string(skill, 'text')}"
-
-
-def _part_lines(part: Fields) -> Iterator[str]:
-    if part.get("type") == "text":
-        yield f"[Assistant]: {string(part, 'text')}"
-    if part.get("type") != "tool":
-        return
-    state = table(part, "state")
-    arguments = string(state, "input") or as_json(state.get("input"))
-    yield f"[Assistant tool call]: {string(part, 'name')}({arguments})"
-    if state.get("status") == "completed":
-        yield "[Tool result]: " + _cut("\n".join(map(_block_text, tables(state, "content"))))
-    elif state.get("status") == "error":
-        yield f"[Tool error]: {string(state, 'error', 'message')}"
-
-
-def _block_text(block: Fields) -> str:
-    if block.get("type") == "text":
-        return string(block, "text")
-    return f"[Attached {': '.join(filter(None, (string(block, 'mime'), string(block, 'name'))))}]"
-
-
-def _cut(text: str) -> str:
-    return text if len(text) <= _RESULT_CHARACTERS else f"{text[:_RESULT_CHARACTERS]}\n[truncated]"
+def _line(piece: Piece, is_whole: bool) -> str:
+    text = piece.text
+    if piece.kind is Kind.TOOL_USE:
+        return f"[Assistant tool call]: {piece.tool.name}({text})"
+    if piece.kind is Kind.IMAGE or (piece.topic is Topic.ATTACHED_FILE and not is_whole):
+        return f"[Attached: {piece.title}]"
+    if piece.details.content:
+        return f"[Tool error]: {piece.details.content}"
+    is_output = piece.kind is Kind.TOOL_RESULT or piece.name == "shell"
+    if is_output and not is_whole and len(text) > _RESULT_CHARACTERS:
+        text = f"{text[:_RESULT_CHARACTERS]}\n[truncated]"
+    return f"[{_SPEAKERS.get(piece.kind, 'Synthetic context')}]: {text}"

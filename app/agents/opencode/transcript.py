@@ -268,7 +268,7 @@ class OpenCodeTranscript(Transcript):
         tail = [message for _, message in self.rows.load([one for one in from_kept if one.position < row.position])]
         if "parts" in compaction:  # OpenCode 1 sends the tail's messages as they are.
             return with_note(compaction, messages=[compaction, *map(self._attributed, tail)])
-        if recent := flattened(tail):
+        if recent := flattened(tail, is_whole=False):
             compaction = compaction | {"metadata": table(compaction, "metadata") | {RECENT: recent}}
         addition = string(self.rows.info(), "metadata", ADDITIONS, str(at(compaction, "time", "created")))
         return compaction | {ADDITIONS: addition} if addition else compaction

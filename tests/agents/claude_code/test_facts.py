@@ -263,7 +263,7 @@ def test_feedback_from_a_permission_dialog_outlasts_compactions(session, tmp_pat
     session.records[-1]["message"]["content"].append({"type": "text", "text": "Only this once."})
     session.compact("Summary.")
     opened = open_path(session.write(tmp_path))
-    earlier = opened.transcript.earlier_words(opened.snapshot.session)
+    earlier = opened.transcript.earlier(opened.snapshot.session)
     assert [opened.body(item).words for item in earlier.items if item.typed][1:] == ["Use the bin.", "Only this once."]
 
 
@@ -460,3 +460,9 @@ def test_the_blocks_of_a_server_tool_are_no_prose(session, items):
         (Topic.SERVER_TOOL, "advisor"),
         (Topic.SERVER_TOOL, "advisor tool result"),
     ]
+
+
+def test_a_skill_without_a_folder_is_named_by_its_call(session, items):
+    call = session.tool("Skill", "Launching skill: code-review", skill="code-review")
+    session.user("`high effort`\n\nYou are reviewing.", isMeta=True, sourceToolUseID=call)
+    assert (items()[-1].topic, items()[-1].name) == (Topic.INVOKED_SKILL, "code-review")

@@ -9,7 +9,7 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
-from ctxvet.transcripts.lines import LineFile, decode_line, load_exactly
+from ctxvet.transcripts.lines import LineFile, load_exactly, records_on
 
 Line = dict[str, Any]
 
@@ -46,7 +46,7 @@ _decode_head = msgspec.json.Decoder(_Head).decode
 
 
 def first_folder(file: LineFile, end: int) -> Any:
-    heads = (head for at, line in file.forward(0, end) for _, _, head in decode_line(_decode_head, at, line)[0])
+    heads = (head for _, _, head in file.records(_decode_head, 0, end))
     return next((head.cwd for head in heads if head.cwd), None)
 
 
@@ -55,7 +55,7 @@ def state_records(file: LineFile, end: int, messages: Set[str]) -> Iterator[Line
     for offset, line in file.forward(0, end):
         if line.startswith(_IN_THE_CHAIN):  # most lines, and nearly all bytes
             continue
-        for start, length, head in decode_line(_decode_head, offset, line)[0]:
+        for start, length, head in records_on(_decode_head, offset, line):
             kind = head.type if isinstance(head.type, str) else "user"
             if kind in _MESSAGE_FIELDS and str(getattr(head, _MESSAGE_FIELDS[kind])) not in messages:
                 continue

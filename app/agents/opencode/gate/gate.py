@@ -17,17 +17,17 @@ from ctxvet.agents.gate_files import MOVED
 from ctxvet.agents.registry import split_name
 from ctxvet.agents.shim.folder import ShimFolder
 from ctxvet.errors import CtxvetError
-from ctxvet.session.items import Author, Item, Kind
+from ctxvet.session.items import Author, Item
 from ctxvet.session.reference import SessionRef
 from ctxvet.transcripts.fields import Fields, at, string, table
-from ctxvet.transcripts.pieces import Piece
 
 from ..client import OFFLINE, Command
 from ..config import asks_before_acting
-from ..content import RECENT, pieces
+from ..content import RECENT
 from ..database import VERSION_1, Database
 from ..editing import as_sendable, messages_for
 from ..fields import NOTE, directory_of
+from ..tail import flattened
 from ..tools import TOOL_PREFIX
 from ..transcript import OpenCodeTranscript
 
@@ -46,12 +46,6 @@ _NO_GATE = (
     "one. The gate needs OpenCode 2 (`npm install -g @opencode/cli`)"
 )
 _COMPACTION_HOOK = re.compile(rb"""hook\(\s*["']compaction["']""")
-_SPEAKERS = {
-    Kind.USER: "User",
-    Kind.ASSISTANT: "Assistant",
-    Kind.TOOL_USE: "Assistant tool call",
-    Kind.TOOL_RESULT: "Tool result",
-}
 
 
 class _Viewer(Struct):
@@ -156,12 +150,11 @@ class OpenCodeGate(Gate):
         """The plugin sends the note's messages. Without it, the client sends `recent`, which says the same as text."""
         source = self.agent.open(SessionRef(self.agent.key, *split_name(Path(question.session))))
         messages = list(map(as_sendable, messages_for(source, change.after, time.time_ns() // 10**6)))
-        said = (piece for message in messages for piece in pieces(message) if piece.kind is not Kind.THINKING)
         note = {"version": 2, "messages": messages}
         note |= {key: at(question.conversation, key) for key in ("model", "provider")}
         note["prefix"] = sum(part.tokens for part in change.after if not part.item.recorded and part.text is None)
         # An empty `keepID` keeps the client from adding a tail of its own.
-        return {"metadata": {NOTE: note, "keepID": "", RECENT: "\n\n".join(map(_as_line, said))}}
+        return {"metadata": {NOTE: note, "keepID": "", RECENT: flattened(messages, is_whole=True)}}
 
     def landing(self, session: SessionRef, position: int, native: bool = False) -> Landing | None:
         transcript = self.agent.open(session)
@@ -185,12 +178,6 @@ class OpenCodeGate(Gate):
 def _running_compaction(session: OpenCodeTranscript) -> Fields | None:
     last = [row for row in session.rows.index() if row.type == "compaction"][-1:]
     return next((message for _, message in session.rows.load(last) if message.get("status") == "running"), None)
-
-
-def _as_line(piece: Piece) -> str:
-    speaker = _SPEAKERS.get(piece.kind, "Context")
-    text = f"{piece.tool.name}({piece.text})" if piece.kind is Kind.TOOL_USE else piece.text
-    return f"[{speaker}]: {text or piece.title}"
 
 
 def _competitors(own: Path, project: Path) -> Iterator[Path]:

@@ -181,8 +181,7 @@ class CtxvetApp(App[None]):
             return False
         if action == "lesson":
             return self.lesson is None and self.screen.demo is not None
-        is_typing = self.focused is not None and self.focused.check_consume_key("n", "n")
-        return action == "palette" or (self.lesson is not None and not is_typing)
+        return action == "palette" or (self.lesson is not None and not self.screen.is_typing)
 
     def action_lesson(self) -> None:
         home = self.screen

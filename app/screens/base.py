@@ -154,6 +154,10 @@ class Page(SafeScreen[Any]):
             job.worker.cancel()
 
     @property
+    def is_typing(self) -> bool:
+        return self.focused is not None and self.focused.check_consume_key("n", "n")
+
+    @property
     def is_working(self) -> bool:
         return bool(self._jobs)
 

@@ -2,8 +2,6 @@
 
 from collections.abc import Callable
 
-from textual.widgets import TextArea
-
 from ctxvet.screens.base import Page
 from ctxvet.store.mailbox import Hold
 from ctxvet.text import one_line
@@ -71,7 +69,7 @@ class Alerts:
         app = self._page.app
         if not self.is_unreviewed:
             return
-        if isinstance(app.screen, Page) and not isinstance(app.focused, TextArea):
+        if isinstance(app.screen, Page) and not app.screen.is_typing:
             self._review()
         else:
             self._page.set_timer(_PATIENCE_SECONDS, self._review_when_free)

@@ -12,12 +12,10 @@ from ctxvet.compaction.strategies.strategy import Strategy
 from ctxvet.ledger.sources import SourceTotal, across_layers, by_source
 from ctxvet.screens.base import Page
 from ctxvet.views.inspector.outline import Listing, View
-from ctxvet.views.inspector.search import search_listing
 from ctxvet.workflow.compact.propose import estimates
 from ctxvet.workflow.explain.cost import CostMeter, SessionCost, miss_costs
 from ctxvet.workflow.explain.findings import Verdict
 from ctxvet.workflow.explain.verdict import verdict_of
-from ctxvet.workflow.recall.record import SessionRecord
 from ctxvet.workflow.sessions.open_session import OpenSession
 
 from .state import IndexedCalls, InspectorState, Store
@@ -170,15 +168,17 @@ class Analyses:
         return across_layers(by_source(self._store.state.snapshot.ledger))
 
     def _search(self) -> tuple[str, Listing]:
+        from ctxvet.views.inspector.search import search_listing
+
         query = self._store.state.query
 
         def go_on(share: float) -> None:
             if self.is_stopped or query is not self._store.state.query:
                 raise _AbandonedError
 
-        return query, search_listing(SessionRecord(self._opened, go_on), query, go_on)
+        return query, search_listing(self._opened, query, go_on)
 
     def _compactions(self) -> Listing:
         from ctxvet.views.inspector.compactions import compactions_listing
 
-        return compactions_listing(SessionRecord(self._opened, self._report_progress))
+        return compactions_listing(self._opened, self._report_progress)

@@ -12,7 +12,6 @@ from ctxvet.compaction.plan import Fate
 from ctxvet.compaction.strategies.registry import CHECKPOINT, RULES, STRATEGIES
 from ctxvet.ledger.entries import Entry
 from ctxvet.screens.base import Page
-from ctxvet.screens.memory import MemoryScreen
 from ctxvet.screens.panes import TitleBar
 from ctxvet.screens.reader import ReaderScreen
 from ctxvet.session.items import Item, Layer
@@ -363,7 +362,7 @@ class InspectorScreen(Page):
     def action_approve(self) -> None:
         self.editor.approve()
 
-    # These keys open other screens.
+    # These keys open other screens, whose imports would each delay the first frame.
 
     def action_checkpoint(self) -> None:
         from ctxvet.screens.review.screen import ReviewScreen
@@ -408,6 +407,8 @@ class InspectorScreen(Page):
         self.app.push_screen(ReplayScreen(self.opened))
 
     def action_memory(self) -> None:
+        from ctxvet.screens.memory import MemoryScreen
+
         self.app.push_screen(MemoryScreen(self.opened))
 
     def action_problems(self) -> None:

@@ -9,6 +9,7 @@ from ctxvet.session.context import moment
 from ctxvet.session.items import Body, Item, Kind, Topic, unrecorded
 from ctxvet.store.archive import Archive, Artifact
 from ctxvet.text import one_line, plural, short
+from ctxvet.transcripts.transcript import Progress
 from ctxvet.views.checks import audit_tally, check_row, unsupported_row, worst_first
 from ctxvet.views.overview import clock
 from ctxvet.widgets.chart import COMPACTION
@@ -17,6 +18,7 @@ from ctxvet.workflow.compact.audit import Audit, audit
 from ctxvet.workflow.compact.log import LogEntry, read_log
 from ctxvet.workflow.recall.evidence import Aftermath, aftermaths
 from ctxvet.workflow.recall.record import Context, Found, SessionRecord
+from ctxvet.workflow.sessions.open_session import OpenSession
 
 from .outline import Listing, Row, fixed, opener
 from .search import call_name, found_row, is_own
@@ -24,11 +26,12 @@ from .search import call_name, found_row, is_own
 _EVENT_NAMES = {"summary_failed": "failed summary", "refused": "refusal"}
 
 
-def compactions_listing(record: SessionRecord) -> Listing:
+def compactions_listing(opened: OpenSession, progress: Progress) -> Listing:
     """Lists the newest first. It reads the whole history, so it belongs in a worker."""
-    entries, problems = read_log(record.opened.workspace, record.lineage)
+    record = SessionRecord(opened, progress)
+    entries, problems = read_log(opened.workspace, record.lineage)
     unreviewed = sum(entry.event.unreviewed for entry in entries)
-    maker = _CompactionRows(record, audit(record.opened))
+    maker = _CompactionRows(record, audit(opened))
     groups = []
     for aftermath in aftermaths(record):
         entry = _approval_of(aftermath.context, entries)

@@ -10,6 +10,7 @@ from ctxvet.widgets.lines import Line, joined, spread
 from ctxvet.workflow.recall.evidence import Trail, trail
 from ctxvet.workflow.recall.record import Context, Found, SessionRecord
 from ctxvet.workflow.recall.search import Hit, search
+from ctxvet.workflow.sessions.open_session import OpenSession
 
 from .outline import Listing, Place, Row, fixed
 
@@ -40,8 +41,9 @@ def found_row(record: SessionRecord, found: Found, query: str = "") -> Row:
     return replace(row, read_body=found.context.source.body)
 
 
-def search_listing(record: SessionRecord, query: str, progress: Progress) -> Listing:
+def search_listing(opened: OpenSession, query: str, progress: Progress) -> Listing:
     """Reads the transcript, so it belongs in a worker."""
+    record = SessionRecord(opened, progress)
     hits = search(record, query, _MOST_HITS, progress)
     count = f"the best {len(hits)} hits" if len(hits) == _MOST_HITS else plural(len(hits), "hit")
     if gone := sum(1 for hit in hits if hit.gone_after):

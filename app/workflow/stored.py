@@ -113,20 +113,19 @@ class Inventory:
         """Finds a lineage by a name from the list, or by one of its sessions, which the client may have deleted."""
         if name == SHARED:
             return next((one for one in self.everything() if one.lineage == SHARED), Stored(SHARED, "", []))
-        matches = [folder for folder, lineage in self._folders.items() if name and self._answers_to(name, folder)]
-        if len(matches) > 1:
-            raise CtxvetError(f"{name}: the start of {len(matches)} session ids; give more of it")
+        matches = {folder: id for folder, id in self._folders.items() if name and self._answers_to(name, folder)}
+        path, mailbox_name = None, ""
         try:
             opened = open_session(self._workspace, name, to_change=True)
+            path, mailbox_name, lineage = opened.path, mailbox.name_of(opened.ref), opened.snapshot.session.lineage
+            matches[lineage_folder(self._workspace.data, lineage)] = lineage
         except CtxvetError:
             if not matches:
                 raise
-            return self._of_lineage(self._folders[matches[0]], matches[0])
-        lineage = opened.snapshot.session.lineage
-        folder = lineage_folder(self._workspace.data, lineage)
-        if matches and matches != [folder]:
-            raise CtxvetError(f"{name}: the start of several session ids; give more of it")
-        return self._of_lineage(lineage, folder, opened.path, mailbox.name_of(opened.ref))
+        if len(matches) > 1:
+            raise CtxvetError(f"{name}: the start of {len(matches)} session ids; give more of it")
+        folder, lineage = matches.popitem()
+        return self._of_lineage(lineage, folder, path, mailbox_name)
 
     def remove(self, chosen: list[Stored]) -> list[Stored]:
         """Returns them as removed. Events go last, so that a removal that was interrupted can be run again."""
@@ -145,10 +144,8 @@ class Inventory:
         return removed
 
     def _freed(self, file: StoredFile, going: set[str]) -> StoredFile:
-        is_free = (
-            file.spared is Spared.SHARED and self._users[self._workspace.archive.folder / Path(file.path).name] <= going
-        )
-        return replace(file, spared=None) if is_free else file
+        users = self._users[self._workspace.archive.folder / Path(file.path).name]
+        return replace(file, spared=None) if file.spared is Spared.SHARED and users <= going else file
 
     def _answers_to(self, name: str, folder: Path) -> bool:
         lineage = self._folders[folder]
@@ -212,11 +209,8 @@ class Inventory:
         return Stored(SHARED, "", files, max(map(_modified, (file.path for file in files)), default=0))
 
     def _mailbox_files(self, paths: Iterable[Path]) -> list[StoredFile]:
-        files = []
-        for path in paths:
-            kind = Holding.DRAFT if path.suffix == ".draft" else Holding.BOOKKEEPING
-            files += self._files(kind, [path], Spared.NEEDED if path.stem in self._running else None)
-        return files
+        files = self._files(Holding.BOOKKEEPING, paths)
+        return [replace(one, spared=Spared.NEEDED) if Path(one.path).stem in self._running else one for one in files]
 
     def _files(self, kind: Holding, paths: Iterable[Path], spared: Spared | None = None) -> list[StoredFile]:
         files = []

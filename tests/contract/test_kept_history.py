@@ -2,7 +2,8 @@
 
 import pytest
 
-from tests.contract.story import go_on
+from ctxvet.workflow.sessions.kept import keep_history
+from tests.contract.story import NEEDLE, go_on
 from tests.support.checkpointing import context_text
 
 
@@ -30,3 +31,12 @@ def test_what_is_stored_for_a_deleted_session_can_be_removed(script, source, cli
     assert "history" in {file["kind"] for file in cli_json("stored", result)["files"]}
     cli("stored", script.id, "--remove")
     assert [stored["lineage"] for stored in cli_json("stored")] == ["shared"]
+
+
+def test_a_search_reaches_the_copy_of_a_deleted_session(script, source, open_path, cli, cli_json):
+    keep_history(open_path(source))
+    script.delete()
+    for named in ((), (script.id,)):
+        (hit,) = cli_json("search", NEEDLE, *named)["hits"]
+        assert (hit["session"], hit["path"]) == (script.id, source)
+        assert "fee_19" in cli("show", hit["ref"]).stdout

@@ -55,7 +55,7 @@ def test_the_log_verifies_and_the_archive_reads(cli, cli_json):
 def test_every_key_of_the_config_is_taken(ids, cli, cli_json):
     settings = tomllib.loads(cli("config").stdout)
     assert settings["micro"]["keep"] == 6
-    assert settings["gate"].get("unattended") or settings["gate"]["wait"] == 0
+    assert settings["gate"]["wait"] == 0  # it says `unattended = true`
     assert len(cli_json("micro", ids["cleared"]["original"])["cleared"]) == 3
     assert "mine" in cli("simulate", ids["cleared"]["original"], "--policy", "mine", "--json").stdout
 

@@ -38,7 +38,7 @@ def report_command(
     opened = open_session(workspace, session)
     snapshot = opened.at(at) if at else opened.snapshot
     cost = CostMeter(opened).measure() if with_history else None
-    verdict = verdict_of(opened, cost)
+    verdict = verdict_of(opened, cost, called="-" if session == "-" else "")
     miss = _miss(opened, snapshot) if at else None
     if as_json:
         print_json({"path": str(opened.ref)} | report_facts(snapshot, verdict, miss, cost))

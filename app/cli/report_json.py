@@ -118,7 +118,7 @@ def _history(cost: SessionCost, verdict: Verdict) -> Facts:
     subagents = [{"title": one.title, "calls": one.calls} | _dollars(one.spend) for one in cost.subagents]
     lists: Facts = {"calls": _calls(cost), "compactions": compactions, "prompts": prompts, "subagents": subagents}
     foldable = cost.expenses.get(Account.LONG_CONTEXT, {}).get("", Expense())
-    return lists | _dollars(cost.total) | {"could_save_usd": max(foldable.cost, 0.0), "saved_usd": verdict.saved}
+    return lists | _dollars(cost.total) | {"could_save_usd": float(foldable.cost), "saved_usd": verdict.saved}
 
 
 def _calls(cost: SessionCost) -> list[Facts]:

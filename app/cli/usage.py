@@ -8,7 +8,7 @@ from ctxvet.ledger.attribution import apportion
 from ctxvet.ledger.expenses import Account
 from ctxvet.workflow.explain.findings import Finding, Total
 from ctxvet.workflow.sessions.lookup import unreadable_stores
-from ctxvet.workflow.usage.totals import Scope, Usage, dearest_first, measure_usage
+from ctxvet.workflow.usage.totals import Scope, UsageTotals, dearest_first, measure_usage
 from ctxvet.workflow.workspace import Workspace
 
 from .options import json_option
@@ -46,7 +46,7 @@ def usage_command(days: int | None, since: datetime | None, everywhere: bool, as
         say(f"ctxvet: {reason}")
 
 
-def _facts(workspace: Workspace, usage: Usage) -> Facts:
+def _facts(workspace: Workspace, usage: UsageTotals) -> Facts:
     totals = usage.totals
     again = totals[Account.FETCHED_AGAIN][""]
     return {
@@ -75,7 +75,7 @@ def _split(key: str, totals: list[tuple[str, Total]]) -> list[Facts]:
     return [{key: name, "sessions": total.sessions, "calls": total.count, **_figures(total)} for name, total in totals]
 
 
-def _sources(usage: Usage) -> list[Facts]:
+def _sources(usage: UsageTotals) -> list[Facts]:
     weights = [total.carried_tokens for total in usage.sources.values()]
     carried = apportion(round(usage.carried_tokens), weights)
     return [
@@ -107,7 +107,7 @@ def _finding(finding: Finding) -> Facts:
     }
 
 
-def _misses(usage: Usage, kind: str, total: Total) -> Facts:
+def _misses(usage: UsageTotals, kind: str, total: Total) -> Facts:
     after = usage.tools_before(kind)
     return {"cause": kind, "count": total.count, "tokens": total.tokens, "cost_usd": total.cost, "after": after}
 

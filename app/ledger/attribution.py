@@ -28,7 +28,7 @@ _IMPOSSIBLE_PREFIX = 140_000  # it would leave most agents no room to work in
 
 
 def account(session: Session, earlier: Ledger | None = None) -> Ledger:
-    """Given the `earlier` ledger of a growing session, only the new steps are booked."""
+    """Returns the ledger. Given the `earlier` one of a growing session, it books only the new steps."""
     settled = earlier.settled if earlier else Settled()
     if (
         session.partial
@@ -40,7 +40,7 @@ def account(session: Session, earlier: Ledger | None = None) -> Ledger:
 
 
 def request_ledger(session: Session, call_id: str) -> Ledger:
-    """What one of the session's calls sent. It sums to that call's recorded input."""
+    """Returns what one of the session's calls sent. It sums to that call's recorded input."""
     count = next((i + 1 for i, call in enumerate(session.calls) if call.id == call_id), len(session.calls))
     stop = next((i for i, item in enumerate(session.items) if item.reply == call_id), len(session.items))
     past = replace(session, items=session.items[: stop + 1], calls=session.calls[:count])
@@ -51,7 +51,7 @@ def request_ledger(session: Session, call_id: str) -> Ledger:
 
 
 def apportion(total: int, weights: Sequence[float]) -> list[int]:
-    """Whole shares in proportion to `weights` that sum to exactly `total`."""
+    """Returns whole shares in proportion to `weights` that sum to exactly `total`."""
     if len(weights) == 1:
         return [total]
     if not any(weights):
@@ -176,7 +176,7 @@ class _Books:
             self._split(reply, _output(call, reply), Basis.ESTIMATE)
 
     def _ending(self, last: Call | None, items: Sequence[Item]) -> bool:
-        """Book what no later call has measured. True if the total is still a measurement."""
+        """Books what no later call has measured, and returns whether the total is still a measurement."""
         if last is None:
             # A noted prefix leaves out what is recorded; one measured at the start of the file includes it.
             recorded = (item for item in items if item.kind is Kind.PREFIX and not self.session.origin)
@@ -194,7 +194,7 @@ class _Books:
         return last.final and not added
 
     def _split(self, items: Sequence[Item], tokens: int, whole: Basis, trusted: bool = True) -> None:
-        """Share out `tokens`. What estimates cannot explain goes to opaque items, or gets its own."""
+        """Shares out `tokens`. What estimates cannot explain goes to opaque items, or gets its own."""
         estimates = [item.estimate for item in items]
         excess = tokens - sum(estimates)
         share = Basis.ESTIMATE if whole is Basis.ESTIMATE else Basis.SHARE
@@ -258,7 +258,7 @@ class _Books:
 
 
 def _premises(session: Session, calls: int) -> tuple[object, ...]:
-    """What the booking of the first `calls` steps rests on, besides their items."""
+    """Returns what the booking of the first `calls` steps rests on, besides their items."""
     return session.evicted, session.prefix_hint, session.headless, session.unrecorded, session.calls[: calls + 1]
 
 

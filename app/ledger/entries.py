@@ -73,7 +73,7 @@ def by_layer(entries: Iterable[Entry], start: dict[Layer, int] | None = None) ->
 
 
 def result_breakdown(entries: Iterable[Entry]) -> dict[str, dict[str, int]]:
-    """Tool results by tool, by MCP server and by file, each largest first."""
+    """Returns the tokens of tool results by tool, by MCP server and by file, each largest first."""
     groups: dict[str, Counter[str]] = {"tool": Counter(), "mcp_server": Counter(), "file": Counter()}
     for entry in entries:
         item = entry.item

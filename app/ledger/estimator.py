@@ -60,7 +60,7 @@ _IMAGE_RULES = {
 
 @lru_cache(maxsize=256)
 def family_of(model: str) -> Family:
-    """The tokenizer family of a model id. An unknown model is taken for a current Claude."""
+    """Returns the tokenizer family of a model id. An unknown model is taken for a current Claude."""
     name = model.lower()
     # One or two digits each, so that the date in claude-sonnet-4-20250514 is not a minor version.
     version = re.search(r"(?:claude|opus|sonnet|haiku|instant)[-_ ]?v?(\d\d?)(?!\d)(?:[-._](\d\d?)(?![\dkm]))?", name)
@@ -72,7 +72,7 @@ def family_of(model: str) -> Family:
 
 
 def estimate(text: str, family: Family) -> int:
-    """Estimated tokens of bare text, without the framing of a message."""
+    """Estimates the tokens of bare text, without the framing of a message."""
     if len(text) < _WORTH_REMEMBERING:
         return _count(text, family) if text else 0
     key = hash((text, family))
@@ -95,7 +95,7 @@ def _count(text: str, family: Family) -> int:
 
 
 def estimate_image(width: int, height: int, family: Family) -> int:
-    """Estimated tokens of an image of this many pixels, once the provider has shrunk it to fit."""
+    """Estimates the tokens of an image of this many pixels, once the provider has shrunk it to fit."""
     if width <= 0 or height <= 0:
         return 0
     patch, longest, most, rate = _IMAGE_RULES[family]

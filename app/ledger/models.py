@@ -11,7 +11,7 @@ _NAME = re.compile(rf"(?:(\d)(?:[-.](\d))?-)?({'|'.join(_LARGE_FROM)})(?:-(\d)(?
 
 
 def release(model: str) -> tuple[str, tuple[int, int]] | None:
-    """("opus", (4, 7)) for claude-opus-4-7; None for a model that is not Claude's."""
+    """Returns ("opus", (4, 7)) for claude-opus-4-7, and None for a model that is not Claude's."""
     if not (found := _NAME.search(model.lower())):
         return None
     major, minor = found.group(1, 2) if found[1] else found.group(4, 5)
@@ -19,7 +19,7 @@ def release(model: str) -> tuple[str, tuple[int, int]] | None:
 
 
 def known_window(model: str) -> int:
-    """0 for an unknown model."""
+    """Returns 0 for an unknown model."""
     if not (found := release(model)):
         return 0
     line, number = found
@@ -27,7 +27,7 @@ def known_window(model: str) -> int:
 
 
 def api_window(model: str) -> int:
-    """What the API allows a client of one's own. Claude Code asks for 1M on the 4.6 models only when told to."""
+    """Returns what the API allows. Claude Code asks for 1M on the 4.6 models only when told to."""
     return LARGE_WINDOW if release(model) in (("opus", (4, 6)), ("sonnet", (4, 6))) else known_window(model)
 
 

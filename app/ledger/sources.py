@@ -89,7 +89,7 @@ def _tool_source(tool: ToolFacts) -> tuple[SourceKind, str]:
 
 
 def shares_of(entry: Entry, session: Session) -> list[tuple[Source, int]]:
-    """An entry's tokens by source. They sum to the entry's."""
+    """Returns an entry's tokens by source. They sum to the entry's."""
     item = entry.item
     if item.parts:
         return _split(item.layer, item.parts, entry.tokens)
@@ -115,7 +115,7 @@ def _part_source(part: ItemPart) -> tuple[SourceKind, str]:
 
 
 def by_source(ledger: Ledger) -> list[SourceTotal]:
-    """Largest first. They sum to the ledger's total."""
+    """Returns the sources, the largest first. They sum to the ledger's total."""
     totals: dict[Source, SourceTotal] = {}
     for entry in ledger.entries:
         for source, tokens in shares_of(entry, ledger.session):
@@ -127,7 +127,7 @@ def by_source(ledger: Ledger) -> list[SourceTotal]:
 
 
 def across_layers(totals: Iterable[SourceTotal]) -> list[SourceTotal]:
-    """One total for a file's calls and results, say, filed under the layer that holds the most. Largest first."""
+    """Joins a source's layers, such as a file's calls and its results, under the layer that holds the most."""
     groups: dict[tuple[SourceKind, str], list[SourceTotal]] = defaultdict(list)
     for total in totals:
         groups[total.source.kind, total.source.name].append(total)
@@ -143,7 +143,7 @@ def across_layers(totals: Iterable[SourceTotal]) -> list[SourceTotal]:
 
 
 def source_name(source: Source, cwd: str = "") -> str:
-    """As a person would say it: a path from the project's folder, a notice's kind in words."""
+    """Returns the name as a person would say it: a path from the project's folder, a notice's kind in words."""
     if source.kind in (SourceKind.FILE, SourceKind.MEMORY_FILE):
         is_inside = cwd and source.name.startswith(cwd) and source.name[len(cwd) :].startswith(("/", "\\"))
         return source.name[len(cwd) + 1 :] if is_inside else source.name

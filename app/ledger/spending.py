@@ -59,7 +59,7 @@ class _Spread:
         self._changes[stop] -= density
 
     def between(self, edges: Sequence[int]) -> list[float]:
-        """The amount between each two neighbouring edges."""
+        """Returns the amount between each two neighbouring edges."""
         points = sorted(self._changes)
         densities = list(accumulate(self._changes[point] for point in points))
         widths = (later - earlier for earlier, later in pairwise(points))
@@ -107,7 +107,7 @@ def spend_by_source(ledger: Ledger, spends: Sequence[Spend]) -> dict[Source, Spe
 
 
 def layers_by_call(entries: Sequence[Entry], sent: Sequence[SentCall]) -> Iterator[tuple[int, ...]]:
-    """Each call's input by layer, in the order of `Layer`. They sum to what was recorded."""
+    """Yields each call's input by layer, in the order of `Layer`. They sum to what was recorded."""
     sums = dict.fromkeys(Layer, 0)
     counted = 0
     for one in sent:

@@ -40,7 +40,7 @@ class Thresholds(Struct, frozen=True):
         return early | automatic | {"blocking": self.blocking}
 
     def state(self, tokens: int) -> str:
-        """The gravest threshold reached, or "ok". Where warning and error coincide it is a warning."""
+        """Returns the gravest threshold reached, or "ok". Where warning and error coincide it is a warning."""
         reached = [name for name, threshold in self.by_name().items() if tokens >= threshold]
         if reached[-1:] == ["error"] and self.error == self.warning:
             return "warning"
@@ -48,7 +48,7 @@ class Thresholds(Struct, frozen=True):
 
 
 def configured_thresholds(session: Session, settings: WindowSettings) -> Thresholds:
-    """For an agent whose own rule is not known."""
+    """Returns the thresholds for an agent whose own rule is not known."""
     by_model = api_window(session.model)
     fallback = (by_model, FROM_MODEL) if by_model else assumed_window(settings)
     window, source = first_window_that_fits(session, settings, [*recorded_windows(session), fallback])
@@ -61,7 +61,7 @@ def assumed_window(settings: WindowSettings) -> Window:
 
 
 def recorded_windows(session: Session) -> Iterator[Window]:
-    """What the session itself says, the latest first."""
+    """Yields the windows that the session itself names, the latest first."""
     yield from ((clue.window, clue.source) for clue in reversed(session.clues) if clue.window)
     origin = session.origin
     if origin and origin.window and not _has_switched_model(session, origin):
@@ -127,7 +127,7 @@ def thresholds_of(
 
 
 def calls_left(calls: Sequence[Call], tokens_left: int) -> int | None:
-    """How many calls fit at the pace of the last twenty; None without a pace."""
+    """Returns how many calls fit at the pace of the last twenty, or None without a pace."""
     steps = [later.input - earlier.input for earlier, later in pairwise(calls[-21:])]
     growth = [step for step in steps if step > 0]
     return max(tokens_left, 0) * len(growth) // sum(growth) if growth else None

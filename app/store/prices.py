@@ -33,7 +33,7 @@ _UNLISTED_FAST_MODELS, _UNLISTED_FAST_FACTOR = ("claude-opus-4-6", "claude-opus-
 Schedule = list[tuple[str, Prices]]  # each from that day on; empty for a model without a list price
 
 
-class _Kept(Struct):
+class _PriceCache(Struct):
     """The schedules that have been looked up, by model and speed."""
 
     version: int
@@ -65,7 +65,7 @@ def prices_of(call: Call) -> Prices | None:
 
 
 def forget_own() -> None:
-    """Has the next question read the person's own prices from the config again."""
+    """Forgets the person's own prices, so that they are read from the config again."""
     _own_prices.cache_clear()
     prices_for.cache_clear()
 
@@ -100,9 +100,9 @@ def _from_settings(own: PriceSettings) -> Prices | None:
 @cache
 def _schedule(model: str, speed: str) -> Schedule:
     path, key = data_folder() / "prices.json", f"{model} {speed}".strip()
-    kept = _Kept(_VERSION, _source())
+    kept = _PriceCache(_VERSION, _source())
     with suppress(CtxvetError, OSError):
-        found = read_json(path, _Kept)
+        found = read_json(path, _PriceCache)
         if found and (found.version, found.source) == (kept.version, kept.source):
             kept = found
     if key not in kept.schedules:

@@ -15,7 +15,7 @@ from ctxvet.text import one_line, plural, short
 from ctxvet.widgets.lines import Line, bar, cut_at_start
 from ctxvet.widgets.table import Column, column_widths, table_heading, table_row
 from ctxvet.workflow.explain.findings import Total, Verdict
-from ctxvet.workflow.usage.totals import Scope, Usage, dearest_first
+from ctxvet.workflow.usage.totals import Scope, UsageTotals, dearest_first
 
 from .overview import dollars, layer_hue, layer_name, name_of
 from .verdict import Paragraph, cost_caveats, estimate, finding_paragraphs, findings_title, printed, printed_verdict
@@ -31,7 +31,7 @@ _COMPARED = (Column(""), Column("before", 11, right=True), Column("since", 11, r
 _COMPARISON_WIDTH = 56
 
 
-class _Share(NamedTuple):
+class _SpendRow(NamedTuple):
     """One row of a table that splits the spend."""
 
     name: str
@@ -44,7 +44,7 @@ def scope_name(scope: Scope) -> str:
     return f"{'all projects' if scope.everywhere else 'this project'}, {period.removesuffix(' 00:00')}"
 
 
-def usage_page(usage: Usage, verdict: Verdict, previous: Usage | None, width: int) -> Iterator[Line]:
+def usage_page(usage: UsageTotals, verdict: Verdict, previous: UsageTotals | None, width: int) -> Iterator[Line]:
     if usage.sessions:
         yield from printed_verdict(verdict)
     else:
@@ -53,7 +53,9 @@ def usage_page(usage: Usage, verdict: Verdict, previous: Usage | None, width: in
     yield from printed(usage_paragraphs(usage, verdict, previous, width), width)
 
 
-def usage_paragraphs(usage: Usage, verdict: Verdict, previous: Usage | None, width: int) -> Iterator[Paragraph]:
+def usage_paragraphs(
+    usage: UsageTotals, verdict: Verdict, previous: UsageTotals | None, width: int
+) -> Iterator[Paragraph]:
     """Yields all that follows the verdict."""
     yield from map(Paragraph, _notes(usage))
     if previous:
@@ -66,7 +68,7 @@ def usage_paragraphs(usage: Usage, verdict: Verdict, previous: Usage | None, wid
     yield from _compactions(usage)
 
 
-def _notes(usage: Usage) -> Iterator[Line]:
+def _notes(usage: UsageTotals) -> Iterator[Line]:
     counts = f"{plural(usage.sessions, 'session')}, {plural(usage.calls, 'call')}"
     yield [(f"{counts}, {short(usage.carried_tokens)} tokens sent.", "")]
     yield from cost_caveats(usage.lacks_output, usage.unpriced_calls)
@@ -74,7 +76,7 @@ def _notes(usage: Usage) -> Iterator[Line]:
         yield [(f"{plural(usage.unreadable, 'session')} could not be read.", "warn")]
 
 
-def _comparison(before: Usage, since: Usage) -> Iterator[Line]:
+def _comparison(before: UsageTotals, since: UsageTotals) -> Iterator[Line]:
     yield from ([], [("Beside as long a period before it", "bold accent")])
     yield table_heading(_COMPARED, _COMPARISON_WIDTH)
     rows = (
@@ -90,13 +92,13 @@ def _comparison(before: Usage, since: Usage) -> Iterator[Line]:
         yield table_row(_COMPARED, [[(text, "")] for text in (name, show(old), show(new), change)], _COMPARISON_WIDTH)
 
 
-def _tables(usage: Usage, width: int) -> Iterator[Paragraph]:
+def _tables(usage: UsageTotals, width: int) -> Iterator[Paragraph]:
     totals = usage.totals
     days = sorted(totals[Account.DAY].items(), reverse=True)
     tables = {
-        "By project": [_Share(name or "unknown", total) for name, total in dearest_first(totals[Account.PROJECT])],
-        "By model": [_Share(short_name(name), total) for name, total in dearest_first(totals[Account.MODEL])],
-        "By day": [_Share(day or "undated", total) for day, total in days],
+        "By project": [_SpendRow(name or "unknown", total) for name, total in dearest_first(totals[Account.PROJECT])],
+        "By model": [_SpendRow(short_name(name), total) for name, total in dearest_first(totals[Account.MODEL])],
+        "By day": [_SpendRow(day or "undated", total) for day, total in days],
         "By layer": _layers(usage),
         "By source": [_source(source, total) for source, total in islice(usage.sources.items(), _MOST_ROWS)],
         "Cache misses, beyond the price of a hit": _misses(usage),
@@ -106,7 +108,7 @@ def _tables(usage: Usage, width: int) -> Iterator[Paragraph]:
             yield from _table(title, shares, usage, width)
 
 
-def _table(title: str, shares: Sequence[_Share], usage: Usage, width: int) -> Iterator[Paragraph]:
+def _table(title: str, shares: Sequence[_SpendRow], usage: UsageTotals, width: int) -> Iterator[Paragraph]:
     def part(total: Total) -> float:
         return total.cost / usage.cost if usage.cost else total.carried_tokens / max(usage.carried_tokens, 1)
 
@@ -129,32 +131,32 @@ def _table(title: str, shares: Sequence[_Share], usage: Usage, width: int) -> It
         yield Paragraph([(f"and {len(rest):,} more, for {dollars(sum(one.total.cost for one in rest))}", "muted")])
 
 
-def _layers(usage: Usage) -> list[_Share]:
+def _layers(usage: UsageTotals) -> list[_SpendRow]:
     layers: dict[str, Total] = defaultdict(Total)
     for source, total in usage.sources.items():
         layers[source.layer].cost += total.cost
         layers[source.layer].carried_tokens += total.carried_tokens
-    return [_Share(layer_name(Layer(name)), total, layer_hue(Layer(name))) for name, total in dearest_first(layers)]
+    return [_SpendRow(layer_name(Layer(name)), total, layer_hue(Layer(name))) for name, total in dearest_first(layers)]
 
 
-def _source(source: Source, total: Total) -> _Share:
+def _source(source: Source, total: Total) -> _SpendRow:
     name = name_of(source, total.session.cwd if total.session else "")
     if source.kind is not SourceKind.OTHER:
         name += f" ({layer_name(source.layer)})"
-    return _Share(name, total, layer_hue(source.layer))
+    return _SpendRow(name, total, layer_hue(source.layer))
 
 
-def _misses(usage: Usage) -> list[_Share]:
+def _misses(usage: UsageTotals) -> list[_SpendRow]:
     shares = []
     for kind, total in dearest_first(usage.totals[Account.MISS]):
         name = f"{total.count:,}× {MISS_CAUSES[MissKind(kind)]}"
         for tool, count in islice(usage.tools_before(kind).items(), 1):
             name += f" ({count:,} after {tool})"
-        shares.append(_Share(name, total, "warn"))
+        shares.append(_SpendRow(name, total, "warn"))
     return shares
 
 
-def _prefix(usage: Usage) -> Iterator[Paragraph]:
+def _prefix(usage: UsageTotals) -> Iterator[Paragraph]:
     prefix, sizes = usage.totals[Account.PREFIX][""], list(usage.prefix_by_day.items())
     if prefix.carried_tokens:
         text = f"The system prompt, tools, memory and skills cost {estimate(prefix.cost)}"
@@ -164,7 +166,7 @@ def _prefix(usage: Usage) -> Iterator[Paragraph]:
         yield from (Paragraph([]), Paragraph([(f"{text}.", "")], subject=prefix))
 
 
-def _compactions(usage: Usage) -> Iterator[Paragraph]:
+def _compactions(usage: UsageTotals) -> Iterator[Paragraph]:
     again = usage.totals[Account.FETCHED_AGAIN][""]
     if again.count:
         brought = f"{plural(again.count, 'tool call')} fetched {short(again.tokens)} tokens again"

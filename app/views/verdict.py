@@ -87,7 +87,7 @@ def finding_paragraphs(verdict: Verdict) -> Iterator[Paragraph]:
         yield Paragraph([(paste, "accent")], _sign(""), is_verbatim=True)
         pasted.add(finding.paste)
         if total.session and finding.call and not verdict.is_partial:
-            command = command_for(f"report --at {finding.call}", verdict.session or total.session.id)
+            command = command_for(f"report --at {finding.call}", verdict.session or total.session.in_shell)
             yield Paragraph([(one_line(command, 1000), "muted")], _sign("see", "muted"), is_verbatim=True)
 
 

@@ -30,7 +30,7 @@ class Progressed(Message, bubble=False):
 
 
 def progress_for(page: Page) -> Progress:
-    """For a background job of `page`, which it stops once that is cancelled."""
+    """Returns the progress report for a background job of `page`. It stops the job once that is cancelled."""
     due = time.monotonic() + _SECONDS_BETWEEN
 
     def report(done: int, count: int) -> None:

@@ -46,7 +46,7 @@ def _described(row: BoardRow) -> str:
     return f"{summary.title} {summary.id} {summary.model} {summary.cwd} {summary.agent}".casefold()
 
 
-class _Line(NamedTuple):
+class _ListLine(NamedTuple):
     """One line of the list. The cursor passes over those without a key."""
 
     draw: Callable[[int], Line]
@@ -67,7 +67,7 @@ class SessionList(Rows):
     def __init__(self) -> None:
         super().__init__()
         self._state = BoardState()
-        self._lines: list[_Line] = []
+        self._lines: list[_ListLine] = []
         self._is_placed = False  # the person has moved the cursor, so it stays on its session
 
     @property
@@ -109,12 +109,12 @@ class SessionList(Rows):
     def on_paste(self, event: events.Paste) -> None:
         self.post_message(self.Typed(one_line(event.text)))
 
-    def _live_lines(self) -> Iterator[_Line]:
+    def _live_lines(self) -> Iterator[_ListLine]:
         rows = self._state.listed(self._state.live)
         yield from _group("Waiting for you", [row for row in rows if row.hold], is_live=True)
         yield from _group("Running", [row for row in rows if not row.hold], is_live=True)
 
-    def _resting_lines(self) -> Iterator[_Line]:
+    def _resting_lines(self) -> Iterator[_ListLine]:
         state = self._state
         live = {row.summary.path for row in state.live}
         rows = state.listed([row for row in state.catalogued.rows if row.summary.path not in live])
@@ -125,11 +125,11 @@ class SessionList(Rows):
             yield from _group("All projects", rows)
         if state.typed.strip():
             offer: Line = [(f"  Search the text of all sessions for “{one_line(state.typed, 60)}” ›", "accent")]
-            yield _Line(lambda width: offer, key=SEARCH)
+            yield _ListLine(lambda width: offer, key=SEARCH)
 
 
-def _group(title: str, rows: Sequence[BoardRow], is_live: bool = False) -> Iterator[_Line]:
+def _group(title: str, rows: Sequence[BoardRow], is_live: bool = False) -> Iterator[_ListLine]:
     if rows:
-        yield _Line(partial(heading_line, title, len(rows)))
+        yield _ListLine(partial(heading_line, title, len(rows)))
     for row in rows:
-        yield _Line(partial(board_line, row, is_live=is_live), row, row.summary.path)
+        yield _ListLine(partial(board_line, row, is_live=is_live), row, row.summary.path)

@@ -17,7 +17,7 @@ from ctxvet.widgets.canvas import Canvas
 from ctxvet.widgets.keybar import KeyBar, bind
 from ctxvet.widgets.lines import Line, clip
 from ctxvet.workflow.explain.findings import Finding, Total, Verdict
-from ctxvet.workflow.usage.totals import Scope, Usage, measure_usage
+from ctxvet.workflow.usage.totals import Scope, UsageTotals, measure_usage
 from ctxvet.workflow.workspace import Workspace
 
 from .reading import Progressed, inspect_at, progress_for
@@ -44,7 +44,7 @@ class UsageScreen(Page):
     def __init__(self, workspace: Workspace, everywhere: bool = False) -> None:
         super().__init__()
         self.workspace, self.scope = workspace, Scope(everywhere)
-        self._measured: tuple[Usage, Verdict] | None = None
+        self._measured: tuple[UsageTotals, Verdict] | None = None
         self._periods = cycle(_PERIODS)
         self.title_bar, self.page, self.about = TitleBar("Usage"), Outline[Finding | Total](), Canvas()
 
@@ -60,7 +60,7 @@ class UsageScreen(Page):
     def _measure(self, scope: Scope) -> None:
         progress = progress_for(self)
 
-        def measure() -> tuple[Usage, Verdict]:
+        def measure() -> tuple[UsageTotals, Verdict]:
             usage = measure_usage(self.workspace, scope, progress)
             return usage, usage.verdict(self.workspace)
 
@@ -74,7 +74,7 @@ class UsageScreen(Page):
         if not self._measured:
             self.page.say(message.text)
 
-    def _arrive(self, measured: tuple[Usage, Verdict]) -> None:
+    def _arrive(self, measured: tuple[UsageTotals, Verdict]) -> None:
         self._measured = measured
         self.page.say("No calls were found.")
         self.on_rows_resized()

@@ -9,7 +9,7 @@ from ctxvet.ledger.sources import IDENTIFIER, Source, SourceKind, source_name
 from ctxvet.session.context import History
 from ctxvet.text import one_line
 from ctxvet.views.overview import name_of
-from ctxvet.workflow.explain.conversation import Message, conversation
+from ctxvet.workflow.explain.conversation import PageMessage, conversation
 from ctxvet.workflow.sessions.open_session import OpenSession
 
 # These name a part of the client or its set-up, and say nothing of the work.
@@ -29,7 +29,7 @@ class PageText:
     def mask(self, text: str) -> str:
         return self._opened.workspace.mask(text).text
 
-    def messages(self, history: History) -> Iterator[Message]:
+    def messages(self, history: History) -> Iterator[PageMessage]:
         for message in conversation(self._opened, history):
             self.secrets += message.masked
             yield message

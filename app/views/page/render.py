@@ -15,7 +15,7 @@ from ctxvet.workflow.explain.verdict import verdict_of
 from ctxvet.workflow.sessions.open_session import OpenSession
 
 from .names import PageText
-from .timeline import Mark, clock, timeline
+from .timeline import Label, clock, timeline
 
 _MOST_ROWS = 12
 
@@ -31,10 +31,10 @@ def render_page(opened: OpenSession, cost: SessionCost, text: PageText) -> Itera
         title=title or f"A session of {opened.agent.name}",
         agent=opened.agent.name,
         model=one_line(short_name(text.mask(session.model)), 40),
-        verdict=verdict_lines(verdict_of(opened, cost, text.name)),
+        verdict=verdict_lines(verdict_of(opened, cost, text.name, "SESSION")),
         snapshot=snapshot,
         scale=scale,
-        marks=[Mark(100 * at / scale, name, short(at)) for name, at in lines.items() if at],
+        marks=[Label(100 * at / scale, name, short(at)) for name, at in lines.items() if at],
         sources=by_source(ledger),
         cost=cost,
         timeline=timeline(cost, trigger) if cost.history.calls else None,

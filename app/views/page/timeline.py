@@ -17,7 +17,7 @@ _TICKS = 5
 _MOST_MARKS = 200
 
 
-class Mark(Struct, frozen=True):
+class Label(Struct, frozen=True):
     """A label at a percentage of the width, or of the height from the bottom."""
 
     at: float
@@ -27,11 +27,11 @@ class Mark(Struct, frozen=True):
 
 class Timeline(Struct, frozen=True):
     areas: list[tuple[Layer, str]]  # each with its SVG path
-    levels: list[Mark]
-    ticks: list[Mark]
-    compactions: list[Mark]
-    misses: list[Mark]
-    trigger: Mark | None
+    levels: list[Label]
+    ticks: list[Label]
+    compactions: list[Label]
+    misses: list[Label]
+    trigger: Label | None
 
 
 def timeline(cost: SessionCost, trigger: int) -> Timeline:
@@ -47,13 +47,13 @@ def timeline(cost: SessionCost, trigger: int) -> Timeline:
     numbers = sorted({1 + (len(calls) - 1) * tick // (_TICKS - 1) for tick in range(_TICKS)})
     return Timeline(
         _areas(_columns(cost), top),
-        [Mark(100 * level / top, short(level)) for level in range(step, int(top), step)],
-        [Mark(across(number - 0.5), f"call {number:,}", clock(calls[number - 1].time)) for number in numbers],
-        [Mark(across(before), f"compaction after call {before:,}") for before, _ in cost.history.compactions][
+        [Label(100 * level / top, short(level)) for level in range(step, int(top), step)],
+        [Label(across(number - 0.5), f"call {number:,}", clock(calls[number - 1].time)) for number in numbers],
+        [Label(across(before), f"compaction after call {before:,}") for before, _ in cost.history.compactions][
             -_MOST_MARKS:
         ],
-        [Mark(across(miss.call - 0.5), f"call {miss.call:,}: {miss.cause}") for miss in cost.misses[-_MOST_MARKS:]],
-        Mark(100 * trigger / top, f"auto-compact {short(trigger)}") if shows_trigger else None,
+        [Label(across(miss.call - 0.5), f"call {miss.call:,}: {miss.cause}") for miss in cost.misses[-_MOST_MARKS:]],
+        Label(100 * trigger / top, f"auto-compact {short(trigger)}") if shows_trigger else None,
     )
 
 
@@ -68,7 +68,7 @@ def _round_step(least: float) -> int:
 
 
 def _columns(cost: SessionCost) -> list[tuple[int, dict[Layer, int]]]:
-    """Each with the number of calls that it stands for. Of several calls it shows the largest."""
+    """Returns the columns, each with how many calls it stands for. Of several it shows the largest."""
     calls = cost.history.calls
     size = ceil(len(calls) / _MOST_COLUMNS)
     columns = []

@@ -59,7 +59,8 @@ class Catalogue:
         for session, history in gather(self._workspace, HISTORY_SUMMARY, sessions):
             name = str(session.ref)
             if row := self._rows.get(name):
-                self._rows[name] = replace(row, history=history)
+                is_soft = history and history.is_past_soft and row.summary.state == "ok"
+                self._rows[name] = BoardRow(replace(row.summary, state="soft") if is_soft else row.summary, history)
             self._read[name] = session
             yield
 

@@ -61,7 +61,7 @@ def ending_of(snapshot: Snapshot) -> Ending:
 
 
 def title_of(session: Session) -> str:
-    """Without a title or a prompt, whatever was said or done first; or else the project's name."""
+    """Returns the title, or else whatever was said or done first, or else the project's name."""
     said = (item.title for kind in _TITLE_KINDS for item in session.items if item.kind is kind and item.title)
     return session.title or one_line(next(said, "") or Path(session.cwd).name or session.id, 100)
 
@@ -93,13 +93,13 @@ class Clients:
         return is_recent or found.id in self._running or self._mailbox(found) is not None
 
     def hold(self, found: Discovered) -> Hold | None:
-        """Unless the person has put it off."""
+        """Returns the compaction that waits, unless the person has put it off."""
         mailbox = self._mailbox(found)
         hold = mailbox.held() if mailbox else None
         return hold if hold and hold.state is not HoldState.DEFERRED else None
 
     def thresholds(self, found: Discovered, session: Session) -> Thresholds:
-        """As `OpenSession.thresholds`, with what many sessions share looked up once."""
+        """Works as `OpenSession.thresholds` does, but looks up once what many sessions share."""
         agent, settings = self._agents[found.ref.agent], self._workspace.settings.window_for(session.model)
         place = (agent.key, os.path.dirname(found.ref.location), session.cwd)  # noqa: PTH120 (ten times as fast)
         if place not in self._projects:
@@ -138,7 +138,7 @@ class Clients:
 def list_sessions(
     workspace: Workspace, found: Sequence[Discovered], progress: Progress | None = None
 ) -> Generator[SessionSummary, None, None]:
-    """In the order given, less the files that hold no conversation."""
+    """Yields them in the order given, without the files that hold no conversation."""
     clients = Clients(workspace)
     with closing(gather(workspace, ENDING, found, progress)) as endings:
         for session, ending in endings:
@@ -151,7 +151,7 @@ def by_relevance(session: SessionSummary) -> tuple[bool, float]:
 
 
 def id_lengths(ids: Iterable[str]) -> dict[str, int]:
-    """How much of each id tells it from the others."""
+    """Returns how much of each id tells it from the others."""
     lengths = dict.fromkeys(ids, _SHORTEST_ID)
     for one, other in pairwise(sorted(lengths)):
         if one[:_SHORTEST_ID] == other[:_SHORTEST_ID]:

@@ -3,6 +3,7 @@
 from functools import lru_cache
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from ctxvet.session.context import Call, History
 from ctxvet.store.mailbox import Hold
@@ -14,6 +15,7 @@ from ctxvet.workflow.sessions.open_session import OpenSession
 from .listing import SessionSummary
 
 _POINTS = 8
+_WORTH_A_FULL_READ = 100_000  # tokens; a fold seldom pays below this
 
 
 class HistorySummary(Struct, frozen=True):
@@ -23,6 +25,7 @@ class HistorySummary(Struct, frozen=True):
     compactions: int
     sizes: tuple[int, ...]  # the input of calls at even steps from the first to the last
     cost: float | None  # subagents included; None where no call has a price
+    is_past_soft: bool = False
 
 
 class BoardRow(Struct, frozen=True):
@@ -56,7 +59,10 @@ def _dollars(call: Call) -> float | None:
 def _read_summary(opened: OpenSession) -> HistorySummary:
     if is_long(opened):
         opened.glance()
-    return summarise(resumed_history(opened))
+    summary = summarise(resumed_history(opened))
+    # Where a fold pays depends on what fills the context, which its end alone does not show.
+    is_large = bool(summary.sizes) and summary.sizes[-1] >= _WORTH_A_FULL_READ
+    return replace(summary, is_past_soft=is_large and opened.refresh().state != "ok")
 
 
 HISTORY_SUMMARY = Study("history summary", HistorySummary, _read_summary)

@@ -18,7 +18,7 @@ _UNSHOWN = (Kind.PREFIX, Kind.THINKING, Kind.UNEXPLAINED)
 _ALWAYS_WHOLE = (Kind.USER, Kind.ASSISTANT, Kind.SUMMARY)
 
 
-class Message(Struct, frozen=True, array_like=True, gc=False):
+class PageMessage(Struct, frozen=True, array_like=True, gc=False):
     """One item, with its text."""
 
     id: str
@@ -31,13 +31,13 @@ class Message(Struct, frozen=True, array_like=True, gc=False):
     masked: int  # how many secrets
 
 
-def conversation(opened: OpenSession, history: History) -> Iterator[Message]:
+def conversation(opened: OpenSession, history: History) -> Iterator[PageMessage]:
     """Yields the messages, oldest first. Those of a long session's earlier contexts are kept in the index."""
     live = opened.snapshot.session
     ended = EndedContexts(opened, ContextStudy("conversation", bytes, _packed, sized=False))
     shown: set[str] = set()
     for packed in (*ended.leading_to(live, history, None), _packed(opened, live, None)):
-        for message in decode(zstandard.decompress(packed), list[Message]):
+        for message in decode(zstandard.decompress(packed), list[PageMessage]):
             if message.id not in shown:
                 shown.add(message.id)
                 yield message
@@ -48,14 +48,14 @@ def _packed(opened: OpenSession, context: Session, _: None) -> bytes:
     return zstandard.compress(encode([_message(opened, item) for item in items]))
 
 
-def _message(opened: OpenSession, item: Item) -> Message:
+def _message(opened: OpenSession, item: Item) -> PageMessage:
     """Each text is masked whole, since a cut could split a secret."""
     body, mask = opened.body(item), opened.workspace.mask
     masked = mask(printable(without_colours(body.words or body.text if item.kind is Kind.USER else body.text)))
     text = masked.text or ("[a picture or document]" if body.media else "")
     kept = text if item.kind in _ALWAYS_WHOLE else text[:_LONGEST_OUTPUT]
     heading = one_line(mask(body.details.target or item.path or item.name).text, _LONGEST_HEADING)
-    return Message(item.id, item.kind, item.layer, _label(item), heading, kept, len(text) - len(kept), masked.count)
+    return PageMessage(item.id, item.kind, item.layer, _label(item), heading, kept, len(text) - len(kept), masked.count)
 
 
 def _label(item: Item) -> str:

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from ctxvet.ledger.attribution import account
 from ctxvet.ledger.cache import Miss, MissKind, misses
 from ctxvet.ledger.entries import Ledger
-from ctxvet.ledger.expenses import Account, Booking, Example, Expense, Expenses, bookings_in, summed
+from ctxvet.ledger.expenses import Account, Example, Expense, Expenses, bookings_in, summed
 from ctxvet.ledger.sources import IDENTIFIER, Source, SourceKind
 from ctxvet.ledger.spending import Spend, Turn, layers_by_call, sent_calls, spend_by_entry, spend_by_source, turns
 from ctxvet.session.context import Call, History, Session
@@ -169,24 +169,28 @@ def _session_cost(history: History, contexts: Sequence[ContextCost], bill: Bill)
         subagents=subagents,
         misses=missed,
         unpriced_calls=sum(not prices_of(call) for call in history.every_call),
-        expenses=summed(session_bookings(history, contexts, missed)),
+        expenses=session_expenses(history, contexts, missed),
     )
 
 
-def session_bookings(
-    history: History, contexts: Iterable[ContextCost], missed: Iterable[MissCost]
-) -> Iterator[Booking]:
-    """Yields the expenses of all contexts and of the cache misses. Their examples name calls by number."""
-    for context in contexts:
-        for kind, name, expense in bookings_in(context.expenses):
-            yield kind, name, numbered(expense, history)
+def session_expenses(history: History, contexts: Iterable[ContextCost], missed: Iterable[MissCost]) -> Expenses:
+    """Sums the expenses of all contexts and of the cache misses. Their examples name calls by number."""
+    bookings = [
+        (kind, name, numbered(expense, history))
+        for context in contexts
+        for kind, name, expense in bookings_in(context.expenses)
+    ]
     for miss in missed:
         expense = Expense(miss.cost or 0, miss.tokens, 1, miss.tokens, Example(miss.tokens, miss.call))
-        yield Account.MISS, miss.kind, expense
+        bookings.append((Account.MISS, miss.kind, expense))
         if miss.after:
-            yield Account.MISS_AFTER, f"{miss.kind} {miss.after}", expense
+            bookings.append((Account.MISS_AFTER, f"{miss.kind} {miss.after}", expense))
         elif miss.kind is MissKind.EXPIRED:
-            yield Account.PAUSE, "", expense
+            bookings.append((Account.PAUSE, "", expense))
+    expenses = summed(bookings)
+    if Account.LONG_CONTEXT in expenses and expenses[Account.LONG_CONTEXT][""].cost <= 0:
+        del expenses[Account.LONG_CONTEXT]  # The session ended before its folds would have paid back.
+    return expenses
 
 
 def numbered(expense: Expense, history: History) -> Expense:
@@ -269,7 +273,7 @@ def _prompts(
 
 
 def _turns_once(contexts: Sequence[ContextCost]) -> Iterator[tuple[Turn, bool]]:
-    """Each with whether a new prompt opens it. A compaction may keep old prompts ahead of its first call."""
+    """Yields each turn with whether a new prompt opens it. A compaction may keep old prompts."""
     earlier: set[int] = set()
     for context in contexts:
         has_begun = False

@@ -52,6 +52,11 @@ class SessionName(Struct, frozen=True, gc=False):
     title: str
     cwd: str
 
+    @property
+    def in_shell(self) -> str:
+        """What opens it, if it is in its agent's own store. A subagent's or a renamed file is not found by its id."""
+        return self.id if self.id in (self.ref.key or self.ref.location.name) else str(self.ref)
+
 
 class Total(Expense):
     """An expense over many sessions. Its example is from the session in which it cost the most."""
@@ -143,7 +148,7 @@ def _long_contexts(total: Total) -> Finding:
         title="Long contexts: folding when it pays would save this",
         detail=f"Every call read the whole context again, and that grew to {short(total.example.weight)} tokens. "
         "The saving is from a replay, which charges for cache writes and for what the agent would fetch again.",
-        fix="Install the gate, which offers a fold when one pays:",
+        fix="The gate offers a fold when one pays. To install it:",
         paste=_INSTALL,
         total=total,
     )
@@ -155,7 +160,7 @@ def _pauses(total: Total) -> Finding:
         name="expired",
         title=f"{plural(total.count, 'pause')} outlasted the prompt cache",
         detail=f"So {short(total.tokens)} tokens were written to the cache again.",
-        fix="Install the gate, which offers a fold before a large context is sent cold:",
+        fix="The gate offers a fold before a large context is sent cold. To install it:",
         paste=_INSTALL,
         total=total,
     )

@@ -26,19 +26,20 @@ _SOON = 10  # calls
 
 
 def verdict_of(
-    opened: OpenSession, cost: SessionCost | None = None, name_of: Callable[[Source], str] | None = None
+    opened: OpenSession,
+    cost: SessionCost | None = None,
+    name_of: Callable[[Source], str] | None = None,
+    called: str = "",
 ) -> Verdict:
     """Without `cost`, a long session is judged since its last compaction, so that no old context is read.
 
-    `name_of` stands in for the names from the transcript.
+    `name_of` stands in for the names from the transcript, and `called` for the session's name in commands.
     """
     session = opened.snapshot.session
     is_partial = cost is None and session.compaction is not None and is_long(opened)
     cost = cost or (live_cost(opened) if is_partial else CostMeter(opened).measure())
     name = SessionName(opened.ref, session.id, session.title, session.cwd)
-    called = session.id if opened.is_own else str(opened.ref)
-    if name_of:
-        called = "SESSION"
+    called = called or (name.in_shell if opened.is_own else str(opened.ref))
     totals: dict[Account, dict[str, Total]] = defaultdict(lambda: defaultdict(Total))
     for account, key, expense in bookings_in(cost.expenses):
         totals[account][key].add_session(expense, name)
@@ -101,7 +102,7 @@ def _oversized_result(opened: OpenSession, last: Call, called: str) -> Finding |
 def _merged(found: list[Finding], now: Finding | None) -> list[Finding]:
     """A fold that pays now is the fix for a long context, so the two are one finding."""
     for index, finding in enumerate(found):
-        if now and now.action == "fold" and finding.kind is FindingKind.LONG_CONTEXTS and finding.total.cost > 0:
+        if now and now.action == "fold" and finding.kind is FindingKind.LONG_CONTEXTS:
             found[index] = replace(finding, fix=now.fix, paste=now.paste, action=now.action)
             return found
     return [*found, now] if now else found

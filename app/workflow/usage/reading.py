@@ -61,7 +61,7 @@ def read_tally(opened: OpenSession, counted: Counted | None = None) -> Tally:
     sources = cost.source_costs(costs, cost.subagent_costs(History(subagents=subagents)), bill)
     every_miss = cost.miss_costs(history, *(context.tools_before_misses for context in costs))
     missed = [miss for miss in every_miss if history.calls[miss.call - 1] in spends]
-    bookings = [*cost.session_bookings(history, costs, missed), *_fetched_again(contexts, history)]
+    bookings = list(_fetched_again(contexts, history))
     for call, spend in spends.items():
         bookings += _bookings_of(call, spend, live.session.cwd, times[call])
     return Tally(
@@ -79,7 +79,7 @@ def read_tally(opened: OpenSession, counted: Counted | None = None) -> Tally:
         first_prefix=_first_prefix(costs, history),
         used=set().union(*(context.used for context in contexts)),
         sources={key_of(source): (spend.cost, spend.carried_tokens) for source, spend in sources.items()},
-        expenses=summed(bookings),
+        expenses=cost.session_expenses(history, costs, missed) | summed(bookings),
     )
 
 

@@ -44,7 +44,7 @@ class Scope(Struct, frozen=True):
         return replace(self, since=2 * self.since - time.time(), until=self.since)
 
 
-class Usage:
+class UsageTotals:
     """The sums over a scope."""
 
     def __init__(self, scope: Scope) -> None:
@@ -128,8 +128,8 @@ def dearest_first(totals: dict[str, Total]) -> list[tuple[str, Total]]:
     return sorted(totals.items(), key=lambda pair: (-pair[1].cost, -pair[1].carried_tokens))
 
 
-def measure_usage(workspace: Workspace, scope: Scope, progress: Progress | None = None) -> Usage:
-    usage = Usage(scope)
+def measure_usage(workspace: Workspace, scope: Scope, progress: Progress | None = None) -> UsageTotals:
+    usage = UsageTotals(scope)
     found = discover(workspace)
     forget_deleted(workspace, found)
     found = [session for session in found if session.modified >= scope.since]
@@ -156,7 +156,7 @@ def _of_this_project(workspace: Workspace, found: list[Discovered], progress: Pr
 
 
 def _add_whole_sessions(
-    workspace: Workspace, usage: Usage, found: Sequence[Discovered], progress: Progress | None
+    workspace: Workspace, usage: UsageTotals, found: Sequence[Discovered], progress: Progress | None
 ) -> dict[SessionRef, Counted]:
     """Returns the sessions of which only some calls count."""
     period = Counted(usage.scope.since, usage.scope.until)

@@ -139,3 +139,13 @@ async def test_a_search_with_nothing_typed_asks_for_its_words(resting):
         await app.press("ctrl+f", until="Search all sessions")
         await app.type("gyroscope")
         await app.press("enter", until="1 hit")
+
+
+async def test_a_resting_session_is_marked_where_a_fold_pays(projects):
+    session = Builder(model="claude-opus-4-7")
+    session.user("Read on.")
+    session.reads(60, lines=250)
+    session.add("custom-title", customTitle="A long read")
+    os.utime(session.write(projects), (1e9, 1e9))
+    async with board() as app:
+        assert re.search(r"!~\d+k/400k", app.text)

@@ -135,7 +135,7 @@ class _Player:
 
     def _make_room(self, step: Step, last: Call | None) -> list[Event]:
         rules = self.policy.rules
-        if not rules.deep or not last or self._repeated(step):
+        if not (rules.deep and last and step.call) or self._repeated(step):
             return self.clearing.take(step)
         if rules.clear_above == PAYS:
             return self.folding.when_it_pays(step, last)

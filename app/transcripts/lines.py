@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from io import BytesIO
 from itertools import accumulate, repeat
 from pathlib import Path
@@ -14,7 +14,6 @@ from ctxvet.errors import CtxvetError
 
 MAX_LINE = 128 * 2**20
 MAX_DEPTH = 200
-_DOTTED_I = ("İ".encode(), rb"\u0130")  # a search takes it for an "i", so a line with one may hold any word
 _CHUNK = 2**18
 _EDGE = 256
 _SALVAGE_TRIES = 256
@@ -142,8 +141,8 @@ class LineFile:
                 for first, stop in (line for needle in spellings[0] for line in _lines_with(chunk, needle)):
                     if all(any(chunk.find(one, first, stop) >= 0 for one in others) for others in spellings[1:]):
                         found.add(range(offset + first, offset + stop))
-                dotted = (line for needle in _DOTTED_I for line in _lines_with(chunk, needle))
-                found.update(range(offset + first, offset + stop) for first, stop in dotted)
+                if any("i" in word for word in words):
+                    found.update(range(offset + first, offset + stop) for first, stop in _lines_with_dotted_i(chunk))
         return sorted(found, key=lambda line: line.start)
 
     def line_numbers(self, offsets: list[int]) -> Iterator[int]:
@@ -171,6 +170,13 @@ class LineFile:
 
     def _too_long(self) -> CtxvetError:
         return CtxvetError(f"{self.path}: a line is longer than the limit of {MAX_LINE >> 20} MiB")
+
+
+def _lines_with_dotted_i(chunk: bytes) -> Iterable[tuple[int, int]]:
+    """A search takes İ for an i, so a line with one may hold any word. A writer that escapes it writes only ASCII."""
+    if chunk.isascii():
+        return _lines_with(chunk, rb"\u0130")
+    return _lines_with(chunk, "İ".encode()) if b"\xc4" in chunk else ()
 
 
 def _lines_with(chunk: bytes, needle: bytes) -> Iterator[tuple[int, int]]:

@@ -308,3 +308,51 @@ def test_a_name_that_is_replaced_in_the_recent_work_makes_no_lasting_addition(op
     session.reads(8)
     after = approved(open_path(session.write(tmp_path)), edit=lambda text: text.replace("db.internal", "HOST"))
     assert ("ping HOST" in context_text(after), drafter_for(after).evidence.added) == (True, {})
+
+
+def test_recent_work_quotes_a_subagents_report_and_no_receipt(sections):
+    session = working_session()
+    session.tool("Agent", "THE REPORT", description="Survey", prompt="Survey it.")
+    session.tool("Agent", "Async agent launched successfully. RECEIPT", description="Review", prompt="Review it.")
+    session.tool("TodoWrite", "RECEIPT of the list", todos=[])
+    session.tool("ExitPlanMode", "User has approved your plan. RECEIPT", plan="1. Weigh.")
+    recent = "\n".join(sections(session)[doc.RECENT])
+    assert ("```output\nTHE REPORT\n```" in recent, "RECEIPT" in recent) == (True, False)
+
+
+def test_a_long_request_is_quoted_in_the_goal_by_its_ends(sections):
+    (entry,) = sections(working_session(f"START {'word ' * 400}END"))[doc.GOAL]
+    assert entry.startswith("- First request on record: START") and entry.endswith("END") and len(entry) < 600
+
+
+def test_what_a_model_wrote_is_quoted_by_the_next_local_draft(sections, open_path, tmp_path):
+    opened = open_path(working_session().write(tmp_path))
+    written = "## Decisions\nRound once,\nat the end.\n\n## Next Steps\n- Fix the tax.\n"
+    draft = drafter_for(opened).from_summary(written)
+    assert doc.parse(draft.text)[doc.DECISIONS] == ["Round once,\nat the end."]
+    found = sections(approved(opened, draft))
+    assert (doc.unfenced(found[doc.SUMMARY][0], "agent"), doc.NEXT in found) == (written.strip(), False)
+
+
+def test_the_first_and_the_latest_request_take_the_room_before_any_other(sections, home):
+    (home / "config.toml").write_text("[checkpoint]\nprompts_budget = 100\n")
+    prompts = [f"Part {number}: {'count the pears and ' * 9}stop." for number in range(6)]
+    found = sections(working_session(*prompts))[doc.MESSAGES]
+    assert [doc.unfenced(entry, "user") for entry in found] == [None, prompts[0], prompts[-1]]
+
+
+def test_replies_take_the_room_that_results_leave(sections):
+    session = Builder()
+    session.user("Count.")
+    for number in range(40):
+        session.reply(f"Reply {number}: {filler(30, 'word')}")
+        session.tool("Read", "", file_path="cart.py", offset=40, limit=5)
+    recent = sections(session)[doc.RECENT]
+    replies = [entry for entry in recent if entry.startswith("- The agent said")]
+    assert sum(map(len, replies)) > 0.8 * sum(map(len, recent))
+    assert recent[-1] == "- Call: Read `cart.py:40`"
+
+
+def test_a_rule_in_a_marked_paste_is_not_the_persons(sections):
+    pasted = '<pasted_content id="a">\nNever run it.\n</pasted_content id="a">\nAlways ask me.'
+    assert sections(working_session(pasted))[doc.CONSTRAINTS] == ["- Always ask me."]

@@ -79,6 +79,8 @@ def test_a_wrapped_rule_keeps_its_object(wrapped):
 
 
 def test_a_line_of_its_own_is_not_joined_to_a_rule():
+    assert rules_in("## Rules\n  - Tabs.\n\n# What to do with\nNever push.") == ["Tabs.", "Never push."]
+    assert rules_in("# Never push to\nmain is red") == []
     assert rules_in("never use tabs\nfix the cart\nalways use spaces") == ["never use tabs", "always use spaces"]
 
 

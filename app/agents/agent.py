@@ -1,6 +1,5 @@
 """The interface that every coding agent stands behind."""
 
-import hashlib
 import os
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -13,18 +12,14 @@ from msgspec import Struct
 from ctxvet.ledger.sources import Source
 from ctxvet.ledger.thresholds import Thresholds, configured_thresholds
 from ctxvet.session.context import Session
-from ctxvet.session.items import Item
 from ctxvet.session.reference import SessionRef
 from ctxvet.settings import PolicySettings, WindowSettings
 from ctxvet.store.files import write_whole
-from ctxvet.transcripts.lines import LineFile
 from ctxvet.transcripts.transcript import Rewrite, Transcript
 
 if TYPE_CHECKING:
     from .gate import Gate
     from .model_access import ModelAccess
-
-_FINGERPRINT_BYTES = 2**16
 
 
 class Discovered(Struct, frozen=True):
@@ -138,35 +133,15 @@ class Agent(ABC):
         """Where its client sends a session, if that is known and speaks the Anthropic API."""
         return None
 
-    def originals(self, source: Transcript) -> dict[str, Path | bytes]:
-        """What to keep so that the session can be read after its client has deleted it, by relative name.
-
-        A copy is opened at `source.ref.location.name` with the same key, and must give the same positions.
-        """
-        return {source.ref.location.name: source.path}
-
     def companions(self, session: SessionRef) -> list[Path]:
         """Returns the files that the client keeps for a session besides its transcript."""
         return []
-
-    def fingerprint(self, source: Transcript, end: int) -> str:
-        """Stays the same for as long as `end` names the same place in the same content, whatever is appended."""
-        start = max(end - _FINGERPRINT_BYTES, 0)
-        return hashlib.sha256(LineFile(source.path).read(start, end - start)).hexdigest()
-
-    def whole_output(self, source: Transcript, item: Item) -> str | None:
-        """All that a tool returned, where the client kept it apart and sent only a preview."""
-        return None
 
     def forked_from(self, session: SessionRef, among: Callable[[str], bool]) -> SessionRef | None:
         """The session that the client copied this one from; it may be gone. It need only look `among` these ids."""
         return None
 
-    def lost_to_a_checkpoint(self, source: Transcript) -> list[str]:
-        """Returns what else a new session lacks where a checkpoint opens it."""
-        return []
-
-    def not_carried(self, source: Transcript) -> list[str]:
+    def not_carried(self, source: Transcript, by_checkpoint: bool = False) -> list[str]:
         """What of this session's state `write` cannot carry over, in sentences to show before approval."""
         return []
 

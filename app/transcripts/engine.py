@@ -1,5 +1,6 @@
 """The one engine under every format that is a file of JSON Lines."""
 
+import hashlib
 from abc import abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Generic, Protocol, TypeVar
@@ -12,6 +13,7 @@ from .lines import LineFile
 from .pieces import Piece
 from .transcript import Progress, Transcript
 
+_FINGERPRINT_BYTES = 2**16
 _MOST_PROBLEMS = 50
 _PROGRESS_STEP = 2**19
 
@@ -65,6 +67,11 @@ class FileTranscript(Transcript):
             if piece.block == item.block and piece.checksum == item.checksum:
                 return piece.body(item.typed)
         raise CtxvetError(f"{self.path} was rewritten while it was being read")
+
+    def fingerprint(self, end: int) -> str:
+        file, start = self._open(), max(end - _FINGERPRINT_BYTES, 0)
+        file.poll()
+        return hashlib.sha256(file.read(start, end - start)).hexdigest()
 
     def locate(self, words: Sequence[str], start: int = 0, end: int | None = None) -> list[range] | None:
         if not words:

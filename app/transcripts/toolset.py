@@ -14,11 +14,16 @@ from ctxvet.session.items import ItemPart, Kind, Layer, Topic
 from ctxvet.session.tools import ALL_LINES, CallDetails, Edit, Role, Todo, TodoStatus, ToolFacts
 from ctxvet.text import one_line, printable
 
-from .fields import as_json, string
+from .fields import Fields, as_json, count, string, tables
 from .pieces import Piece
 
-Arguments = dict[str, Any]
 Names = tuple[str, ...]
+# These arguments mean the same in every agent that has them.
+_COMMAND = ("command", "cmd")
+_PATH = ("file_path", "filePath", "notebook_path", "path")
+_OLD_TEXT = ("old_string", "oldString", "old_text", "oldText")
+_NEW_TEXT = ("new_string", "newString", "new_text", "newText", "new_source")
+_TODO_TEXT = ("content", "subject", "step")
 _OPEN_STATUSES = {"pending": TodoStatus.PENDING, "in_progress": TodoStatus.IN_PROGRESS}
 _CHARACTERS_PER_TOKEN = 4
 _shown = lru_cache(maxsize=2048)(one_line)  # the same names come in every session
@@ -26,22 +31,11 @@ _FILE_ROLES = (Role.READ, Role.WRITE, Role.EDIT)
 
 
 class Toolset(Struct, frozen=True, kw_only=True):
-    """One agent's tools by role, and for each meaning the names that its arguments go by."""
+    """One agent's tools by role, and the names of those arguments that are its own."""
 
     roles: Mapping[str, Role]
-    command: Names = ()
-    path: Names = ()
     target: Names = ()  # a pattern, a query, a URL or a description
-    content: Names = ()
-    old_text: Names = ()
-    new_text: Names = ()
-    edit_list: Names = ()
-    first_line: Names = ()
-    line_count: Names = ()
-    pages: Names = ()  # of a PDF, as "3" or "1-5"; they stand for its lines
-    todo_list: Names = ()
-    todo_text: Names = ()
-    todo_key: Names = ()
+    content: Names = ()  # the text of a file, a plan or a brief
     job: Names = ()  # names a background job that the call looks at or stops
 
     def call(self, name: str, call_id: str, arguments: Any) -> Piece:
@@ -49,7 +43,7 @@ class Toolset(Struct, frozen=True, kw_only=True):
         name = printable(name)
         role = self.roles.get(name, Role.OTHER)
         text = as_json(arguments)
-        path = _text(fields, self.path)
+        path = _text(fields, _PATH)
         details = self._details(role, fields, path)
         is_about_file = path and (role in _FILE_ROLES or not details.target)
         server = mcp_server(name)
@@ -58,7 +52,7 @@ class Toolset(Struct, frozen=True, kw_only=True):
             role,
             server=server,
             paths=(path,) if is_about_file else (),
-            line_range=self._line_range(fields) if path else ALL_LINES,
+            line_range=_line_range(fields) if path else ALL_LINES,
             request=zlib.crc32(text.encode()),
             handle=_text(fields, self.job) if role in (Role.SHELL, Role.OTHER) and not server else "",
         )
@@ -73,36 +67,14 @@ class Toolset(Struct, frozen=True, kw_only=True):
             piece.name = one_line(details.target, 100)
         return piece
 
-    def _details(self, role: Role, fields: Arguments, path: str) -> CallDetails:
-        target = _text(fields, self.command) or _text(fields, self.target)
+    def _details(self, role: Role, fields: Fields, path: str) -> CallDetails:
+        target = _text(fields, _COMMAND) or _text(fields, self.target)
         if role is Role.TODO:
-            return self._todos(fields)
+            return _todos(fields)
         # Another tool's description may be anything, such as the text of a ticket.
         description = string(fields, "description") if role in (Role.SHELL, Role.SUBAGENT) else ""
-        edits = self._edits(fields, path) if role is Role.EDIT else ()
+        edits = _edits(fields, path) if role is Role.EDIT else ()
         return CallDetails(target, _text(fields, self.content), edits, description=description)
-
-    def _edits(self, fields: Arguments, path: str) -> tuple[Edit, ...]:
-        listed = _objects(fields, self.edit_list) or [fields]
-        return tuple(Edit(path, _text(edit, self.old_text), _text(edit, self.new_text)) for edit in listed)
-
-    def _todos(self, fields: Arguments) -> CallDetails:
-        if (listed := _objects(fields, self.todo_list)) is not None:
-            return CallDetails(todos=tuple(map(self._todo, listed)), replaces_todos=True)
-        return CallDetails(todos=(self._todo(fields),))
-
-    def _todo(self, fields: Arguments) -> Todo:
-        key = next((str(fields[name]) for name in self.todo_key if name in fields), "")
-        given = fields.get("status")
-        status = _OPEN_STATUSES.get(str(given), TodoStatus.CLOSED) if given else None
-        return Todo(_text(fields, self.todo_text), status, key)
-
-    def _line_range(self, fields: Arguments) -> range:
-        if pages := re.findall(r"[0-9]{1,6}", _text(fields, self.pages)[:40]):
-            return range(int(pages[0]), max(map(int, pages)) + 1)
-        first = max(_number(fields, self.first_line), 1)
-        count = _number(fields, self.line_count)
-        return range(first, first + count if count > 0 else ALL_LINES.stop)
 
 
 def part(layer: Layer, name: str, text: str, server: str = "", topic: Topic = Topic.NONE) -> ItemPart:
@@ -135,6 +107,32 @@ def with_command(facts: ToolFacts, command: str) -> ToolFacts:
     )
 
 
+def _edits(fields: Fields, path: str) -> tuple[Edit, ...]:
+    listed = tables(fields, "edits") or [fields]
+    return tuple(Edit(path, _text(edit, _OLD_TEXT), _text(edit, _NEW_TEXT)) for edit in listed)
+
+
+def _todos(fields: Fields) -> CallDetails:
+    listed = fields.get("todos", fields.get("plan"))
+    if isinstance(listed, list):
+        return CallDetails(todos=tuple(map(_todo, tables(listed))), replaces_todos=True)
+    return CallDetails(todos=(_todo(fields),))
+
+
+def _todo(fields: Fields) -> Todo:
+    given = string(fields, "status")
+    status = _OPEN_STATUSES.get(given, TodoStatus.CLOSED) if given else None
+    return Todo(_text(fields, _TODO_TEXT), status, str(fields.get("taskId", "")))
+
+
+def _line_range(fields: Fields) -> range:
+    """The pages of a PDF, given as "3" or "1-5", stand for its lines."""
+    if pages := re.findall(r"[0-9]{1,6}", string(fields, "pages")[:40]):
+        return range(int(pages[0]), max(map(int, pages)) + 1)
+    first, length = count(fields, "offset") or 1, count(fields, "limit")
+    return range(first, first + length if length else ALL_LINES.stop)
+
+
 def _todo_title(details: CallDetails) -> str:
     if details.replaces_todos:
         closed = sum(todo.status is TodoStatus.CLOSED for todo in details.todos)
@@ -142,19 +140,8 @@ def _todo_title(details: CallDetails) -> str:
     return next((f"#{todo.key} {todo.status or ''}" if todo.key else todo.text for todo in details.todos), "")
 
 
-def _text(fields: Arguments, names: Names) -> str:
+def _text(fields: Fields, names: Names) -> str:
     for name in names:
         if (value := fields.get(name)) and isinstance(value, str):
             return value
     return ""
-
-
-def _number(fields: Arguments, names: Names) -> int:
-    return next((value for name in names if isinstance(value := fields.get(name), int)), 0)
-
-
-def _objects(fields: Arguments, names: Names) -> list[Arguments] | None:
-    for name in names:
-        if isinstance(listed := fields.get(name), list):
-            return [entry for entry in listed if isinstance(entry, dict)]
-    return None

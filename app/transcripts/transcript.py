@@ -91,6 +91,21 @@ class Transcript(ABC):
     def history(self, progress: Progress | None = None) -> History:
         """Index every call. Asked again, it reads only what was appended."""
 
+    @abstractmethod
+    def fingerprint(self, end: int) -> str:
+        """Stays the same for as long as `end` names the same place in the same content, whatever is appended."""
+
+    def originals(self) -> dict[str, Path | bytes]:
+        """Returns what to keep, by relative name, so that the session can be read after its client has deleted it.
+
+        A copy is opened at `ref.location.name` with the same key, and must give the same positions.
+        """
+        return {self.path.name: self.path}
+
+    def whole_output(self, item: Item) -> str | None:
+        """Returns all that a tool returned, where the client kept that apart and sent only a preview."""
+        return None
+
     def history_bookmark(self) -> bytes:
         """What `history` has learnt so far, for `resume_history` in a later run. Empty where that cannot be kept."""
         return b""

@@ -11,7 +11,6 @@ from ctxvet.ledger.models import version_of
 from ctxvet.ledger.sources import Source
 from ctxvet.ledger.thresholds import Thresholds
 from ctxvet.session.context import Session
-from ctxvet.session.items import Item
 from ctxvet.session.reference import UUID_SHAPE, SessionRef
 from ctxvet.settings import PolicySettings, WindowSettings
 from ctxvet.store.places import folder_in_variable
@@ -22,6 +21,7 @@ from . import discovery, handoff
 from .limits import CompactionSettings, thresholds
 from .settings import compaction_settings
 from .switches import switches_for
+from .writing.companions import files_beside, files_in_client_folder
 
 if TYPE_CHECKING:
     from ctxvet.agents.gate import Gate
@@ -107,34 +107,22 @@ class ClaudeCode(Agent):
             return super().write(source, rewrite, destination)
         return write_session(self.folder, rewrite, destination)
 
-    def lost_to_a_checkpoint(self, source: Transcript) -> list[str]:
-        if source.writes != "session" or LineFile(source.path).rfind(b'"backupFileName"', source.end) < 0:
+    def not_carried(self, source: Transcript, by_checkpoint: bool = False) -> list[str]:
+        if source.writes != "session":
             return []
-        return ["/rewind cannot reach prompts that a checkpoint replaces. The original session still can."]
-
-    def not_carried(self, source: Transcript) -> list[str]:
-        if source.writes != "session" or source.path.stem not in self.running():
-            return []
-        return [
-            "This session is open in Claude Code. Its running shells and subagents, and the permissions "
-            "that you granted for this session only, stay with that process."
-        ]
-
-    def originals(self, source: Transcript) -> dict[str, Path | bytes]:
-        from .writing.companions import originals
-
-        return originals(source)
+        sentences = []
+        if source.path.stem in self.running():
+            sentences.append(
+                "This session is open in Claude Code. Its running shells and subagents, and the permissions "
+                "that you granted for this session only, stay with that process."
+            )
+        if by_checkpoint and LineFile(source.path).rfind(b'"backupFileName"', source.end) >= 0:
+            sentences.append("/rewind cannot reach prompts that a checkpoint replaces. The original session still can.")
+        return sentences
 
     def companions(self, session: SessionRef) -> list[Path]:
-        from .writing.companions import files_beside, files_in_client_folder
-
         path = session.location
         return [*files_beside(path).values(), *files_in_client_folder(self.folder, path.stem, path.stem).values()]
-
-    def whole_output(self, source: Transcript, item: Item) -> str | None:
-        from .writing.companions import whole_output
-
-        return whole_output(source, item)
 
     def forked_from(self, session: SessionRef, among: Callable[[str], bool]) -> SessionRef | None:
         from .writing.forks import forked_from

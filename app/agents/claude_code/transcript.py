@@ -1,6 +1,7 @@
 """Claude Code's session files."""
 
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Self
 
 from msgspec.structs import replace
@@ -24,6 +25,7 @@ from .records import decode_record
 from .request import Request
 from .subagents import SessionIndex, find_subagent
 from .tree import Node, Tree
+from .writing.companions import files_beside, output_name
 
 # Before this, the files that the client restored after a compaction were not written down.
 _RECORDS_RESTORES_FROM = (2, 1, 90)
@@ -186,6 +188,15 @@ class ClaudeCodeTranscript(FileTranscript):
         past = super().until(end, sized)
         past._leaf = None
         return past
+
+    def originals(self) -> dict[str, Path | bytes]:
+        beside = {f"{self.path.stem}/{name}": path for name, path in files_beside(self.path).items()}
+        return super().originals() | beside
+
+    def whole_output(self, item: Item) -> str | None:
+        name = output_name(self, item)
+        path = self.path.with_suffix("") / name
+        return path.read_text("utf-8", "replace") if name and path.is_file() and not path.is_symlink() else None
 
     def subagent(self, item: Item) -> Transcript | None:
         found = find_subagent(self.request, self.body, item)

@@ -1,6 +1,5 @@
 """Codex behind the `Agent` interface."""
 
-import hashlib
 import os
 import re
 import shlex
@@ -12,7 +11,6 @@ from typing import TYPE_CHECKING
 from ctxvet.agents.agent import Agent, Destination, Discovered, Sample, Written
 from ctxvet.ledger.thresholds import Thresholds
 from ctxvet.session.context import Session
-from ctxvet.session.items import Item, Kind
 from ctxvet.session.reference import SessionRef
 from ctxvet.session.tools import Outcome
 from ctxvet.settings import PolicySettings, WindowSettings
@@ -32,7 +30,6 @@ if TYPE_CHECKING:
     from ctxvet.agents.gate import Gate
 
 _ZSTANDARD = b"\x28\xb5\x2f\xfd"
-_FINGERPRINT_BYTES = 2**16
 _POINTS_BACK = re.compile(rb'"(?:forked_from_id|history_base)"')
 
 
@@ -74,7 +71,6 @@ class Codex(Agent):
         return discovery.is_in_store(ref.location, self.folder)
 
     def limits(self, session: Session, settings: WindowSettings, project: Path | None) -> Thresholds:
-
         return thresholds(session, settings, self._config(self.folder, project))
 
     def native_policy(self, session: Session | None) -> PolicySettings:
@@ -92,18 +88,7 @@ class Codex(Agent):
         gone = session.location.with_name(f"{parent}.jsonl")
         return SessionRef(self.key, next(discovery.rollouts_named(parent, session.location, self.folder), gone))
 
-    def originals(self, source: Transcript) -> dict[str, Path | bytes]:
-        bases = (base.path for base in _rollout(source).file.chain.bases)
-        return {path.name: path for path in (*bases, source.path)}
-
-    def fingerprint(self, source: Transcript, end: int) -> str:
-        start = max(end - _FINGERPRINT_BYTES, 0)
-        return hashlib.sha256(_rollout(source).file.read(start, end - start)).hexdigest()
-
-    def whole_output(self, source: Transcript, item: Item) -> str | None:
-        return _rollout(source).whole_output(item) if item.kind is Kind.TOOL_RESULT and item.recorded else None
-
-    def not_carried(self, source: Transcript) -> list[str]:
+    def not_carried(self, source: Transcript, by_checkpoint: bool = False) -> list[str]:
         rollout, sentences = _rollout(source), []
         if goal := rollout.file.open_goal():
             objective = one_line(goal.objective, 80)

@@ -10,7 +10,7 @@ from ctxvet.session.context import Problem, Provider, Session
 from ctxvet.session.items import Body, Item, Kind
 from ctxvet.session.tools import Role
 from ctxvet.transcripts.linear import LinearTranscript
-from ctxvet.transcripts.lines import decode_line
+from ctxvet.transcripts.lines import records_on
 from ctxvet.transcripts.pieces import Piece
 
 from . import discovery
@@ -112,9 +112,15 @@ class CodexTranscript(LinearTranscript):
     def _pieces_at(self, item: Item) -> list[Piece]:
         return _line_pieces(self.file.read(item.position, item.length))
 
+    def originals(self) -> dict[str, Path | bytes]:
+        bases = (base.path for base in self.file.chain.bases)
+        return {path.name: path for path in (*bases, self.path)}
+
     def whole_output(self, item: Item) -> str | None:
         """Returns the result where Codex stored more of it than it sent."""
-        records = decode_line(decode, 0, self.file.read(item.position, item.length))[0]
+        if item.kind is not Kind.TOOL_RESULT or not item.recorded:
+            return None
+        records = records_on(decode, 0, self.file.read(item.position, item.length))
         stored = (record.payload for _, _, record in records if isinstance(record.payload, dict))
         whole = "".join(piece.text for payload in stored for piece in item_pieces(payload, limit=item.length))
         return whole if len(whole) > len(self.body(item).text) else None
@@ -130,4 +136,4 @@ class CodexTranscript(LinearTranscript):
 @lru_cache(maxsize=2)
 def _line_pieces(line: bytes) -> list[Piece]:
     """Cached, because one `compacted` line holds hundreds of items."""
-    return [piece for _, _, record in decode_line(decode, 0, line)[0] for piece in record_pieces(record)]
+    return [piece for _, _, record in records_on(decode, 0, line) for piece in record_pieces(record)]

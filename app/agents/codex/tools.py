@@ -37,14 +37,8 @@ TOOLS = Toolset(
         "web_fetch": Role.WEB_FETCH,
         "update_plan": Role.TODO,
     },
-    command=("command", "cmd"),
-    path=("file_path", "path"),
     target=("pattern", "query", "url", "description", "task_name", "objective"),
     content=("message",),
-    first_line=("offset",),
-    line_count=("limit",),
-    todo_list=("plan",),
-    todo_text=("step",),
 )
 
 

@@ -1,40 +1,31 @@
 """OpenCode behind the `Agent` interface."""
 
-import hashlib
 import os
 import re
-import shlex
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any
 
 from ctxvet.agents.agent import Agent, Destination, Discovered, Sample, Written
 from ctxvet.errors import CtxvetError
 from ctxvet.ledger.thresholds import Thresholds
 from ctxvet.session.context import Session
-from ctxvet.session.items import Item, Kind
 from ctxvet.session.reference import SessionRef
 from ctxvet.session.tools import Outcome
 from ctxvet.settings import PolicySettings, WindowSettings
-from ctxvet.store.files import write_whole
 from ctxvet.store.places import folder_in_variable, same_path
 from ctxvet.transcripts.transcript import Rewrite, Transcript
 
 from . import limits
-from .client import Command
 from .config import config_folder, read_config
 from .database import VERSION_1, Database
-from .fields import directory_of, is_version_1
-from .rows import ExportRows, rows_in
-from .tools import saved_output
-from .transcript import OpenCodeTranscript
-from .writer import export_of
 
 if TYPE_CHECKING:
     from ctxvet.agents.gate import Gate
+
+    from .transcript import OpenCodeTranscript
 
 
 _SQLITE = b"SQLite format 3\0"
@@ -48,7 +39,7 @@ _TIED = (
 
 
 class OpenCode(Agent):
-    """OpenCode 1 and 2, in the terminal or the app."""
+    """OpenCode 1 and 2. The reader and the writer are imported on use, since a listing needs neither."""
 
     key = "opencode"
     name = "OpenCode"
@@ -57,7 +48,7 @@ class OpenCode(Agent):
         super().__init__(root)
         self._is_elsewhere = root is not None
         self.store = self.folder / ("opencode.db" if root else os.environ.get("OPENCODE_DB") or "opencode.db")
-        self._configs: dict[Path | None, dict[str, Any]] = {}
+        self.config = cache(lambda project: read_config(self.config_folder, project))
         self._stamps: dict[Path, tuple[object, dict[str, str]]] = {}
 
     def default_folder(self) -> Path:
@@ -66,11 +57,6 @@ class OpenCode(Agent):
     @cached_property
     def config_folder(self) -> Path:
         return self.folder / "config" if self._is_elsewhere else config_folder()
-
-    def config(self, project: Path | None) -> dict[str, Any]:
-        if project not in self._configs:
-            self._configs[project] = read_config(self.config_folder, project)
-        return self._configs[project]
 
     def recognise(self, sample: Sample, model: str) -> Transcript | None:
         """A database without a key stands for its newest session, and a bare id for the copy that is in use."""
@@ -89,12 +75,14 @@ class OpenCode(Agent):
             key = live.key
         return self.open(SessionRef(self.key, sample.path, key), model)
 
-    def open(self, ref: SessionRef, model: str = "") -> OpenCodeTranscript:
+    def open(self, ref: SessionRef, model: str = "") -> "OpenCodeTranscript":
+        from .rows import ExportRows, rows_in
+        from .transcript import OpenCodeTranscript
+
         with ref.location.open("rb") as file:
             is_database = file.read(len(_SQLITE)) == _SQLITE
-        if is_database:
-            return OpenCodeTranscript(ref.location, ref.key, rows_in(Database(ref.location), ref.key), model)
-        return OpenCodeTranscript(ref.location, ref.key, ExportRows(ref.location), model)
+        rows = rows_in(Database(ref.location), ref.key) if is_database else ExportRows(ref.location)
+        return OpenCodeTranscript(ref.location, ref.key, rows, model, self.folder)
 
     def discover(self, project: Path) -> Iterator[Discovered]:
         """A store that cannot be read hides no other agent's sessions."""
@@ -143,23 +131,13 @@ class OpenCode(Agent):
 
         return OpenCodeGate(self, data, config)
 
-    def originals(self, source: Transcript) -> dict[str, Path | bytes]:
-        return {source.ref.location.name: _session(source).rows.copy()}
-
-    def fingerprint(self, source: Transcript, end: int) -> str:
-        ids = (row.id for row in _session(source).rows.index() if row.position < end)
-        return hashlib.sha256(" ".join(ids).encode()).hexdigest()
-
-    def whole_output(self, source: Transcript, item: Item) -> str | None:
-        return saved_output(source.body(item).text, self.folder) if item.kind is Kind.TOOL_RESULT else None
-
     def forked_from(self, session: SessionRef, among: Callable[[str], bool]) -> SessionRef | None:
         with suppress(CtxvetError, OSError):
             if session.key and (fork := self.open(session).rows.info().get("fork")):
                 return SessionRef(self.key, session.location, fork["sessionID"])
         return None
 
-    def not_carried(self, source: Transcript) -> list[str]:
+    def not_carried(self, source: Transcript, by_checkpoint: bool = False) -> list[str]:
         sentences = []
         items = source.until(source.end).read().items
         outcomes = {item.tool.handle: item.tool.outcome for item in items if item.tool.handle}
@@ -175,45 +153,16 @@ class OpenCode(Agent):
         return sentences
 
     def write(self, source: Transcript, rewrite: Rewrite, destination: Destination) -> Written:
-        session_id, content = export_of(rewrite, [(_session(each), parts) for each, parts in rewrite.runs])
-        if destination.beside and not destination.chosen:
-            return self._import(session_id, content)
-        path = (destination.chosen or destination.fallback) / f"{session_id}.json"
-        write_whole(path, [content])
-        return Written(SessionRef(self.key, path), session_id, len(ExportRows(path).index()) + 1, (path,))
+        from .writer import write_file, write_into
 
-    def _import(self, session_id: str, content: bytes) -> Written:
-        with TemporaryDirectory(prefix="ctxvet-") as folder:
-            file = Path(folder) / "session.json"
-            file.write_bytes(content)
-            rows = ExportRows(file)
-            info = rows.info()
-            directory = Path(directory_of(info))
-            if not directory.is_dir():  # A project that has moved is taken to be here.
-                directory = Path.cwd()
-            Command(is_version_1(info)).import_session(file, self.store, directory)
-            key = session_id + VERSION_1 if is_version_1(info) else session_id
-            # An import numbers its messages as the file's reader does.
-            return Written(SessionRef(self.key, self.store, key), session_id, len(rows.index()) + 1)
+        if destination.beside and not destination.chosen:
+            return write_into(self.store, rewrite)
+        return write_file(destination.chosen or destination.fallback, rewrite)
 
     def resume_command(self, source: Transcript, target: SessionRef) -> list[str]:
-        """OpenCode resumes only what is in its database, so a file is imported first.
+        from .client import Command, resuming_file
 
-        One that ctxvet wrote is then removed: an undo would look at it, and miss the work done since.
-        """
-        if target.key:
-            command = Command(target.key.endswith(VERSION_1))
-            return command.resuming(target.key.removesuffix(VERSION_1)) if self.owns(target) else []
-        info = ExportRows(target.location).info()
-        command, session_id = Command(is_version_1(info)), str(info.get("id"))
-        if os.name == "nt":
-            return command.importing(target.location)
-        moving = shlex.join(command.importing(target.location))
-        if target.location.stem == session_id and target != source.ref:
-            moving += f" && {shlex.join(['rm', str(target.location)])}"
-        return ["sh", "-c", f"{moving}; {shlex.join(command.resuming(session_id))}"]
-
-
-def _session(source: Transcript) -> OpenCodeTranscript:
-    assert isinstance(source, OpenCodeTranscript)
-    return source
+        if not target.key:
+            return resuming_file(target.location, self.open(target).rows.info(), is_source=target == source.ref)
+        command = Command(target.key.endswith(VERSION_1))
+        return command.resuming(target.key.removesuffix(VERSION_1)) if self.owns(target) else []

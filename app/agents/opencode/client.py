@@ -1,12 +1,16 @@
 """OpenCode's own command, through which alone its database is changed."""
 
 import os
+import shlex
 import shutil
 import subprocess
 from pathlib import Path
 
 from ctxvet.errors import CtxvetError
 from ctxvet.text import one_line
+from ctxvet.transcripts.fields import Fields, string
+
+from . import fields
 
 _SECONDS = 300
 # Without these, the client asks the network for updates and for its list of models.
@@ -38,6 +42,20 @@ class Command:
             )
         options = [] if self._is_version_1 else ["--standalone", "--directory", str(directory)]
         _run([program, *self.importing(file)[1:-1], *options, str(file)], database, directory)
+
+
+def resuming_file(file: Path, session: Fields, is_source: bool) -> list[str]:
+    """OpenCode resumes only what is in its database, so a file is imported first.
+
+    One that ctxvet wrote is then removed: an undo would look at it, and miss the work done since.
+    """
+    command, session_id = Command(fields.is_version_1(session)), string(session, "id")
+    if os.name == "nt":
+        return command.importing(file)
+    moving = shlex.join(command.importing(file))
+    if file.stem == session_id and not is_source:
+        moving += f" && {shlex.join(['rm', str(file)])}"
+    return ["sh", "-c", f"{moving}; {shlex.join(command.resuming(session_id))}"]
 
 
 def _run(command: list[str], database: Path, directory: Path) -> str:

@@ -33,17 +33,8 @@ _TOOLS = Toolset(
         f"{TOOL_PREFIX}recall": Role.RECALL,
         f"{TOOL_PREFIX}compact": Role.COMPACT,
     },
-    command=("command",),
-    path=("path", "filePath"),
     target=("pattern", "query", "url", "description", "id", "name", "focus", "ref", "code"),
     content=("content", "prompt"),
-    old_text=("oldString",),
-    new_text=("newString",),
-    edit_list=("edits",),
-    first_line=("offset",),
-    line_count=("limit",),
-    todo_list=("todos",),
-    todo_text=("content",),
 )
 _SAVED = re.compile(r"(?:^\[showing [^;\n]{1,60}; full|\bFull) output saved to:? (.{1,1000}?)\]?$", re.MULTILINE)
 _RESULT_FACTS = ("status", "exit", "shellID", "sessionID", "sessionId", "name")

@@ -1,5 +1,6 @@
 """One session of OpenCode. A position is a row's number in its session."""
 
+import hashlib
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from functools import cached_property, lru_cache
@@ -28,6 +29,7 @@ from .fields import ADDITIONS, directory_of, model_of, note_of, with_note
 from .rows import Row, Rows
 from .steps import Facts, facts_of, items_of, prefix_parts, provider_of, row_pieces
 from .tail import flattened
+from .tools import saved_output
 
 _NAMING_A_MODEL = ("assistant", "model-switched", "compaction")
 _BYTES_PER_ROW = 2**12  # by which a budget or a size is counted in rows
@@ -40,9 +42,10 @@ class OpenCodeTranscript(Transcript):
     agent = "opencode"
     writes = "session"
 
-    def __init__(self, path: Path, key: str, rows: Rows, model: str = "") -> None:
+    def __init__(self, path: Path, key: str, rows: Rows, model: str, folder: Path) -> None:
+        """`folder` is the client's own."""
         super().__init__(path, model)
-        self.key, self.rows = key, rows
+        self.key, self.rows, self._folder = key, rows, folder
         self._facts: dict[Row, Facts] = {}
         self._items: dict[tuple[Row, Family | None], tuple[Item, ...]] = {}
 
@@ -137,13 +140,23 @@ class OpenCodeTranscript(Transcript):
         found = self.rows.children().get(child)
         return self._child(child, found[1]) if found else None
 
+    def fingerprint(self, end: int) -> str:
+        ids = (row.id for row in self.rows.index() if row.position < end)
+        return hashlib.sha256(" ".join(ids).encode()).hexdigest()
+
+    def originals(self) -> dict[str, Path | bytes]:
+        return {self.path.name: self.rows.copy()}
+
+    def whole_output(self, item: Item) -> str | None:
+        return saved_output(self.body(item).text, self._folder) if item.kind is Kind.TOOL_RESULT else None
+
     def locate(self, words: Sequence[str], start: int = 0, end: int | None = None) -> list[range] | None:
         found = self.rows.holding(words[0], range(start, self.end if end is None else end)) if words else None
         return None if found is None else [range(position, position + 1) for position in found]
 
     def _child(self, session_id: str, rows: Rows) -> "OpenCodeTranscript":
         ending = VERSION_1 if self.key.endswith(VERSION_1) else ""
-        child = OpenCodeTranscript(self.path, session_id + ending, rows, self.model)
+        child = OpenCodeTranscript(self.path, session_id + ending, rows, self.model, self._folder)
         child._facts = self._facts
         return child
 

@@ -32,15 +32,8 @@ _TOOLS = Toolset(
         "ctxvet_recall": Role.RECALL,
         "ctxvet_compact": Role.COMPACT,
     },
-    command=("command",),
-    path=("path", "file_path"),
     target=("pattern", "query", "url", "ref", "agent"),
     content=("content", "task"),
-    old_text=("oldText",),
-    new_text=("newText",),
-    edit_list=("edits",),
-    first_line=("offset",),
-    line_count=("limit",),
 )
 _SKILL = re.compile(r'<skill name="([^"\n]+)" location="')
 _MEMORY_FILE = re.compile(r'<project_instructions path="([^"\n]*)">')

@@ -88,10 +88,7 @@ def not_carried(opened: OpenSession, by_checkpoint: bool = True) -> list[str]:
     """Returns what of the session's state a new one would lack. Through the gate the session stays the same one."""
     if holds.is_gated(opened) and not opened.workspace.out:
         return []
-    sentences = opened.agent.not_carried(opened.transcript)
-    if by_checkpoint:
-        sentences += opened.agent.lost_to_a_checkpoint(opened.transcript)
-    return sentences
+    return opened.agent.not_carried(opened.transcript, by_checkpoint)
 
 
 def _written(opened: OpenSession, event: Event) -> Outcome:
@@ -122,7 +119,7 @@ def archive_and_lay_out(opened: OpenSession, result: Result) -> tuple[list[Part]
     texts = {id: blank(text) for id, text in result.texts.items()}
     artifacts: list[Artifact] = []
     for item in (entry.item for entry in result.archived):
-        body, whole_output = opened.body(item), opened.agent.whole_output(opened.transcript, item)
+        body, whole_output = opened.body(item), opened.transcript.whole_output(item)
         artifacts += archive.put_body(item.kind.value, body, whole_output)
         if item.id in texts:
             texts[item.id] += marks.ARCHIVED + artifacts[-1].path
@@ -207,4 +204,4 @@ def _completed(opened: OpenSession, event: Event, written: Written) -> Event:
     if opened.transcript.writes == "handoff":  # which is no transcript
         return event
     target = OpenSession.at_path(opened.workspace, Path(event.target)).transcript
-    return with_target(opened.workspace, event, target, written.end)
+    return with_target(event, target, written.end)

@@ -78,13 +78,13 @@ def finish_interrupted(workspace: Workspace) -> None:
             remove(folder / event.session_id)  # the files that were to go with it
 
 
-def with_target(workspace: Workspace, event: Event, target: Transcript, end: int) -> Event:
+def with_target(event: Event, target: Transcript, end: int) -> Event:
     """Returns `event` with what it takes to tell later where, in `target`, the part that ctxvet wrote ends."""
     return replace(
         event,
         target=str(target.ref),
         target_end=end,
-        target_hash=workspace.agent(target.agent).fingerprint(target, end),
+        target_hash=target.fingerprint(end),
         target_context=context_digest(target.until(end).read().items),
     )
 
@@ -93,10 +93,10 @@ def _completed(workspace: Workspace, event: Event, target: Transcript) -> Event:
     """The person may have gone on in the session since. What they added is dated after the event."""
     said = messages([*contexts(target)][-1].items)
     if not target.history().calls:
-        return with_target(workspace, event, target, target.end)
+        return with_target(event, target, target.end)
     for item in said:
         if item.kind is not Kind.SUMMARY and moment(item.time) > moment(event.time):
-            return with_target(workspace, event, target, item.position)
+            return with_target(event, target, item.position)
     return replace(event, target=str(target.ref), target_hash=_UNKNOWN)
 
 

@@ -105,7 +105,7 @@ def _is_here(folder: str) -> bool:
 def _withdrawn(workspace: Workspace, event: Event) -> Outcome | None:
     """Calls back a gate event that has not landed. Returns None where it has, or where its session is gone."""
     live = find_session(workspace, event.source, event.session)
-    if live is None or not position_holds(workspace, live, event.source_end, event.source_hash):
+    if live is None or not position_holds(live, event.source_end, event.source_hash):
         return None
     event = replace(event, source=str(live.ref), target=str(live.ref))
     if holds.landed(event):
@@ -134,7 +134,7 @@ def _after_gate(finder: "_WorkFinder", keep_work: bool) -> tuple[Transcript, int
     session = None
     if not live:  # a copy is the whole story only once the session is gone
         session = kept_copy(workspace, event.lineage, event.source)
-    elif position_holds(workspace, live, event.source_end, event.source_hash):
+    elif position_holds(live, event.source_end, event.source_hash):
         session = live
     landing = holds.landed(replace(event, target=str(session.ref))) if session else None
     if session and landing:
@@ -239,7 +239,7 @@ class _WorkFinder:
         target = target or kept_copy(workspace, event.lineage, event.target)
         if target is None:
             raise self.refusal(f"{event.target} is gone, so the work done in it cannot be kept")
-        if position_holds(workspace, target, event.target_end, event.target_hash):
+        if position_holds(target, event.target_end, event.target_hash):
             return target, event.target_end
         start = position_after(target, event.target_context)
         if start is None:
@@ -264,7 +264,7 @@ class _WorkFinder:
 
     def _through(self, event: Event, session: Transcript, start: int, written_end: int) -> Iterator[Branch]:
         """Yields the branches that leave `session` by a later approval or undo. In a copy, `start` is `written_end`."""
-        if not position_holds(self.workspace, session, event.source_end, event.source_hash):
+        if not position_holds(session, event.source_end, event.source_hash):
             copy = kept_copy(self.workspace, event.lineage, event.source, event.event_id)
             if copy is None:
                 raise self.refusal(f"{event.source} was changed, so the work in it is unclear")

@@ -52,7 +52,11 @@ def recalled(opened: OpenSession, kind: str, type: Any, variant: str = "") -> An
         status, end = opened.ref.location.stat(), opened.transcript.end
         is_untouched = bool(opened.ref.key) or status.st_mtime_ns == kept.modified  # a database has other sessions
         has_only_grown = end > kept.end or (end == kept.end and is_untouched)
-        if status.st_ino == kept.inode and has_only_grown and _fingerprint(opened, kept.end) == kept.fingerprint:
+        if (
+            status.st_ino == kept.inode
+            and has_only_grown
+            and opened.transcript.fingerprint(kept.end) == kept.fingerprint
+        ):
             return decode(kept.value, type)
     return None
 
@@ -60,7 +64,7 @@ def recalled(opened: OpenSession, kind: str, type: Any, variant: str = "") -> An
 def keep(opened: OpenSession, kind: str, value: object, variant: str = "") -> None:
     with suppress(CtxvetError, OSError), Index(opened.workspace.data) as index:
         status, end = opened.ref.location.stat(), opened.transcript.end
-        kept = _Kept(status.st_ino, status.st_mtime_ns, end, _fingerprint(opened, end), Raw(encode(value)))
+        kept = _Kept(status.st_ino, status.st_mtime_ns, end, opened.transcript.fingerprint(end), Raw(encode(value)))
         index.put(kind, str(opened.ref), _stamp(opened, variant), encode(kept))
 
 
@@ -166,7 +170,3 @@ def _start(live: Session, compaction: Compaction) -> Session:
 def _stamp(opened: OpenSession, variant: str) -> str:
     """Rows of a database may change in place, so what is kept of them holds only until the session changes at all."""
     return f"{edition(opened.workspace)} {variant} {opened.first_stamp if opened.ref.key else ''}"
-
-
-def _fingerprint(opened: OpenSession, end: int) -> str:
-    return opened.agent.fingerprint(opened.transcript, end)

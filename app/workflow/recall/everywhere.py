@@ -133,9 +133,9 @@ def _read_text(opened: OpenSession) -> list[bytes]:
     workspace, live = opened.workspace, opened.snapshot.session
     texts = EndedContexts(opened, _CONTEXT_TEXT).every(live, resumed_history(opened))
     texts.append(_read_context(opened, live, None))
-    for path in side_files(workspace, opened.transcript, (), subagents=False):
+    for path in side_files(opened.transcript, (), subagents=False):
         texts.append(_packed(workspace, [path.read_text("utf-8", "replace")]))
-    for path in side_files(workspace, opened.transcript, (), subagents=True):
+    for path in side_files(opened.transcript, (), subagents=True):
         with suppress(CtxvetError):
             subagent = OpenSession(workspace, open_transcript(path))
             texts += [_read_context(subagent, context, None) for context in subagent.contexts(sized=False)]

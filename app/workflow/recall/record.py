@@ -132,7 +132,7 @@ class Found(Struct, frozen=True):
         """Returns all of it, also the part of a large output that the client never sent."""
         source, whole_output = self.context.source, None
         if self.item.kind is Kind.TOOL_RESULT:
-            whole_output = source.workspace.agent(source.transcript.agent).whole_output(source.transcript, self.item)
+            whole_output = source.transcript.whole_output(self.item)
         return whole_output or readable(self.item, source.body(self.item).text)
 
     def with_pictures(self) -> str:
@@ -177,7 +177,7 @@ class SessionRecord:
     def subagent_contexts(self, words: Sequence[str] = ()) -> Iterator[Context]:
         """Yields those of the subagents whose files may hold the words. An approval hands all of them on."""
         own = self.sources[0]
-        for path in side_files(own.workspace, own.transcript, words, subagents=True):
+        for path in side_files(own.transcript, words, subagents=True):
             with suppress(CtxvetError, OSError):
                 yield from Source.of(own.workspace, open_transcript(path), own.name, is_subagent=True).contexts()
 
@@ -209,9 +209,9 @@ class SessionRecord:
         return (recalled(self.opened, "places", dict[str, Compaction]) if is_long(self.opened) else None) or {}
 
 
-def side_files(workspace: Workspace, transcript: Transcript, words: Sequence[str], subagents: bool) -> Iterator[Path]:
+def side_files(transcript: Transcript, words: Sequence[str], subagents: bool) -> Iterator[Path]:
     """Yields the subagents, or else the large outputs, that lie beside a transcript and may hold the words."""
-    files = {} if transcript.ref.key else workspace.agent(transcript.agent).originals(transcript)
+    files = {} if transcript.ref.key else transcript.originals()
     for name, path in files.items():
         if "/" in name and isinstance(path, Path) and path.suffix == (".jsonl" if subagents else ".txt"):
             with suppress(OSError), path.open("rb") as file:

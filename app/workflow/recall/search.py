@@ -105,7 +105,7 @@ class _Matcher:
 
     def _outputs_with_words(self, source: Source) -> list[str]:
         """A large output is found by way of its preview, which holds the name of its file."""
-        files = side_files(source.workspace, source.transcript, self.stored_words, subagents=False)
+        files = side_files(source.transcript, self.stored_words, subagents=False)
         return [path.name.lower() for path in files]
 
     def _in_context(self, context: Context, outputs: list[str]) -> Iterator[tuple[Found, Match]]:

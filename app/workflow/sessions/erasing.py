@@ -51,7 +51,7 @@ def erase_items(opened: OpenSession, dropped: Sequence[Item]) -> None:
     session, gone = opened.snapshot.session, []
     for item in dropped:
         body = opened.body(item)
-        whole_output = opened.agent.whole_output(opened.transcript, item) or ""
+        whole_output = opened.transcript.whole_output(item) or ""
         gone += [body.text, body.content, whole_output, *(media.base64 for media in body.media)]
     others = [opened.body(item) for item in session.items if item.recorded and item not in dropped]
     staying = [session.cwd, session.model, *(body.text for body in others), *(body.content for body in others)]

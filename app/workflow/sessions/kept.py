@@ -79,27 +79,27 @@ def keep_history(opened: OpenSession, event_id: str = "") -> None:
     session = opened.snapshot.session
     history = KeptHistory(lineage_folder(opened.workspace.data, session.lineage))
     copy = Copy(str(opened.ref), lineage=session.lineage, session=session.id)
-    history.keep(copy, event_id, opened.agent.originals(opened.transcript))
+    history.keep(copy, event_id, opened.transcript.originals())
 
 
 def keep_source(opened: OpenSession, event: Event) -> Event:
     """Keeps the session that `event` is made from, and returns the event with how far that session had got."""
     keep_history(opened, event.event_id)
     end = opened.transcript.end
-    event = replace(event, source_end=end, source_hash=opened.agent.fingerprint(opened.transcript, end))
+    event = replace(event, source_end=end, source_hash=opened.transcript.fingerprint(end))
     return without_secrets(opened.workspace, event)
 
 
 def source_of(workspace: Workspace, event: Event) -> Transcript:
     """Returns the event's source, in which `source_end` holds: the live one, or else the kept copy."""
     live = find_session(workspace, event.source, event.session)
-    if live and position_holds(workspace, live, event.source_end, event.source_hash):
+    if live and position_holds(live, event.source_end, event.source_hash):
         return live
     for event_id in filter(None, (event.event_id, event.about)):
         if copy := kept_copy(workspace, event.lineage, event.source, event_id):
             return copy
     latest = kept_copy(workspace, event.lineage, event.source)
-    if latest and position_holds(workspace, latest, event.source_end, event.source_hash):
+    if latest and position_holds(latest, event.source_end, event.source_hash):
         return latest
     what = "was changed after the approval" if live else "is gone"
     raise CtxvetError(f"{event.source} {what}, and ctxvet has no copy of it")
@@ -120,10 +120,10 @@ def is_copy(transcript: Transcript) -> bool:
     return is_scratch(transcript.ref.location)
 
 
-def position_holds(workspace: Workspace, transcript: Transcript, end: int, fingerprint: str) -> bool:
+def position_holds(transcript: Transcript, end: int, fingerprint: str) -> bool:
     """Whether `end` still names the place that it named when `fingerprint` was taken."""
     if fingerprint:
-        return workspace.agent(transcript.agent).fingerprint(transcript, end) == fingerprint
+        return transcript.fingerprint(end) == fingerprint
     # The first release took none. It knew only files, in which a record ends with a line.
     with transcript.path.open("rb") as file:
         file.seek(max(end - 1, 0))

@@ -144,7 +144,7 @@ def test_a_cut_output_is_read_only_from_the_clients_outputs(name, whole, script,
     file.write_text("all of it")
     script.run("seq 9", f"9\n\n[showing lines 9-9 of 9; full output saved to {file}]")
     opened = open_path(script.save())
-    assert opened.agent.whole_output(opened.transcript, opened.snapshot.session.items[-1]) == whole
+    assert opened.transcript.whole_output(opened.snapshot.session.items[-1]) == whole
 
 
 @pytest.mark.parametrize(

@@ -73,7 +73,7 @@ def test_a_withheld_secret_is_blanked_also_in_an_attached_file(script, open_path
     rewrite = Rewrite("id", "title", Origin(), 0, [(opened.transcript, parts)], (secret,))
     written = opened.agent.write(opened.transcript, rewrite, Destination(tmp_path, tmp_path))
     assert [text[-19:] for text in texts_of(str(written.ref))] == ["is ***************.", "KEY=***************"]
-    (copy,) = opened.agent.originals(opened.transcript).values()
+    (copy,) = opened.transcript.originals().values()
     (tmp_path / "copy").write_bytes(copy.replace(secret.encode(), b"*" * len(secret)))
     assert texts_of(tmp_path / "copy") == texts_of(str(written.ref))
 

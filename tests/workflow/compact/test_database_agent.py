@@ -45,6 +45,12 @@ class Rows(ClaudeCodeTranscript):
     def ref(self):
         return self._ref
 
+    def originals(self):
+        small = self.path.with_suffix(".db")
+        small.unlink(missing_ok=True)
+        query(small, "insert into rows values (?, ?)", self.ref.key, records_of(self.ref))
+        return {self.ref.location.name: small.read_bytes()}
+
 
 class RowAgent(Agent):
     key = name = "rows"
@@ -64,12 +70,6 @@ class RowAgent(Agent):
 
     def owns(self, ref):
         return ref.location == self.folder / "rows.db"
-
-    def originals(self, source):
-        small = source.path.with_suffix(".db")
-        small.unlink(missing_ok=True)
-        query(small, "insert into rows values (?, ?)", source.ref.key, records_of(source.ref))
-        return {source.ref.location.name: small.read_bytes()}
 
     def write(self, source, rewrite, destination):
         lines = write_session(self.folder, rewrite, Destination(self.folder, self.folder))

@@ -43,22 +43,10 @@ def files_in_client_folder(client_folder: Path, old_id: str, new_id: str) -> dic
     return files
 
 
-def originals(source: Transcript) -> dict[str, Path | bytes]:
-    folder = source.path.with_suffix("").name
-    beside = {f"{folder}/{name}": path for name, path in files_beside(source.path).items()}
-    return {source.path.name: source.path, **beside}
-
-
 def output_name(source: Transcript, item: Item) -> str:
     """Returns the name within `ID/` of the output that `item` is a preview of, whatever folder it names; or ""."""
     saved = _SAVED_OUTPUT.match(source.body(item).text) if item.kind is Kind.TOOL_RESULT else None
     return f"{OUTPUTS}/{saved[1]}" if saved else ""
-
-
-def whole_output(source: Transcript, item: Item) -> str | None:
-    name = output_name(source, item)
-    path = source.path.with_suffix("") / name
-    return path.read_text("utf-8", "replace") if name and path.is_file() and not path.is_symlink() else None
 
 
 def _files_in(folder: Path) -> Iterator[tuple[str, Path]]:

@@ -89,7 +89,7 @@ class KeptHistory:
                     stamps[name] = _stamp(content)
                     kept[name] = _still_held(content, last.files.get(name, []), last.stamps.get(name), stamps[name])
                     kept[name] += self._put_rest(content, kept[name], blank)
-            events = (file_name(event_id or str(copy.kept_at)),)
+            events: tuple[str, ...] = (file_name(event_id or str(copy.kept_at)),)
             if all(kept.get(name, old)[: len(old)] == old for name, old in last.files.items()):
                 kept, events = last.files | kept, last.events + events
             write_json(self._copy_file(copy.source, events[0]), replace(copy, files=kept, stamps=stamps, events=events))

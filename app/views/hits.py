@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 from ctxvet.text import one_line, printable
 from ctxvet.workflow.board.listing import id_lengths
 from ctxvet.workflow.recall.search import Hit
+from ctxvet.workflow.sessions.kept import is_copy
 
 if TYPE_CHECKING:
     from ctxvet.widgets.lines import Line
@@ -44,4 +45,7 @@ def _when(hit: Hit, id_length: int) -> str:
     came = f"{one_line(hit.session)[:id_length]} call {hit.call:,}".lstrip()
     if hit.in_subagent:
         return f"{came} of a subagent"
-    return f"{came}, in the context" if hit.left_at is None else f"{came}, gone from call {hit.left_at:,}"
+    if hit.left_at is not None:
+        return f"{came}, gone from call {hit.left_at:,}"
+    is_deleted = is_copy(hit.found.last_context().source.transcript)
+    return f"{came}, in a deleted session" if is_deleted else f"{came}, in the context"

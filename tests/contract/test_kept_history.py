@@ -40,3 +40,4 @@ def test_a_search_reaches_the_copy_of_a_deleted_session(script, source, open_pat
         (hit,) = cli_json("search", NEEDLE, *named)["hits"]
         assert (hit["session"], hit["path"]) == (script.id, source)
         assert "fee_19" in cli("show", hit["ref"]).stdout
+    assert "in a deleted session" in cli("search", "tax2_119").stdout

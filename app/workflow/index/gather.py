@@ -65,7 +65,7 @@ def gather(
 
 def forget_deleted(workspace: Workspace, found: Iterable[Discovered]) -> None:
     """Forgets every session but those `found`. A file from elsewhere stays for as long as it exists."""
-    if path_of(workspace.data).parent.is_dir():
+    if path_of(workspace.data).is_file():
         with Index(workspace.data) as index:
             others = index.sessions() - {str(session.ref) for session in found}
             index.forget(name for name in others if not os.path.isfile(name))  # noqa: PTH113 (Path may raise)

@@ -10,7 +10,6 @@ import os
 import subprocess
 import sys
 import tempfile
-import time
 from importlib import import_module
 from itertools import pairwise
 from pathlib import Path
@@ -21,6 +20,8 @@ CALLS = 150
 RESULT_CHARACTERS = 6_600  # with its call and the client's line numbers, a step of about 2,000 tokens
 SENTENCE = "The quick review of this module found that each function returns early when its input is empty.\n"
 SUMMARY_CHARACTERS = 12_000  # the median of real summaries is 3,300 tokens
+# What a token read from the cache costs, as a share of a plain one, by each model's list prices.
+MODELS = {"claude-opus-4-8": 0.1, "claude-opus-5-6": 0.05}
 TRIGGER_BELOW_WINDOW = 33_000
 
 rigs: Any = import_module("tests.support.rig")
@@ -43,9 +44,7 @@ def run(folder: Path, *options: str) -> Any:
             path.write_text(f"Module {number}.\n" + SENTENCE * (RESULT_CHARACTERS // len(SENTENCE)))
             rig.script(rigs.reply(rigs.text(f"Module {number} is next."), rigs.tool("Read", file_path=str(path))))
         rig.script(rigs.reply(rigs.text("Done.")))
-        started = time.monotonic()
         done = rig.run("-p", "--permission-mode", "manual", *options, stdin="Audit all modules.", timeout=3000)
-        rig.seconds = time.monotonic() - started
         if done.stdout.strip() != "Done.":
             raise SystemExit(f"the task did not finish: {done.stdout}{done.stderr}")
     return rig
@@ -57,37 +56,38 @@ def peaks(rig: Any) -> list[int]:
     return [size for size, following in pairwise(sizes) if following < size]
 
 
-def predicted_saving(folder: Path, rig: Any) -> tuple[float, float]:
-    """Returns the share that the replay says the gate saves: as the meter bills it, and less what is fetched again."""
+def predicted_saving(folder: Path, rig: Any) -> float:
+    """Returns the share that the replay says the gate saves. The scripted agent never fetches anything again."""
     (transcript,) = rig.sessions.glob("*.jsonl")
     none, folded = (
         json.loads(ctxvet(folder, "simulate", str(transcript), "--policy", policy, "--json"))
         for policy in ("none", "ctxvet")
     )
-    billed = folded["cost_usd"] - folded["refetch_usd"]
-    return 1 - billed / none["cost_usd"], 1 - folded["cost_usd"] / none["cost_usd"]
+    return 1 - float(folded["cost_usd"]) / float(none["cost_usd"])
 
 
-def compare(folder: Path) -> None:
-    plain = run(folder / "plain")
+def compare(folder: Path, model: str) -> None:
+    plain = run(folder / "plain", "--model", model)
     ctxvet(folder / "gated", "gate", "install", "--agent", "claude-code", "--fold", "always")
-    gated = run(folder / "gated")
+    gated = run(folder / "gated", "--model", model)
     size = round(median(peaks(gated)))
-    native = run(folder / "native", "--autocompact", str(size + TRIGGER_BELOW_WINDOW))
-    print("| Run | Bill | Saved | Largest request | Compactions | Summary requests | Seconds |\n" + "|---" * 7 + "|")
+    native = run(folder / "native", "--model", model, "--autocompact", str(size + TRIGGER_BELOW_WINDOW))
+    print("| Run | Bill | Saved | Largest request | Compactions | Summary requests |\n" + "|---" * 6 + "|")
     for name, rig in (("no gate", plain), ('`fold = "always"`', gated), (f"`/autocompact` at {size:,}", native)):
         summaries = sum(call["kind"] == "summary" for call in rig.calls)
         largest = max(call["input"] for call in rig.calls)
-        bill = f"{rig.bill:,.0f} | {1 - rig.bill / plain.bill:.1%}"
-        print(f"| {name} | {bill} | {largest:,} | {len(peaks(rig))} | {summaries} | {rig.seconds:.0f} |")
+        cost = rig.bill(MODELS[model])
+        bill = f"{cost:,.0f} | {1 - cost / plain.bill(MODELS[model]):.1%}"
+        print(f"| {name} | {bill} | {largest:,} | {len(peaks(rig))} | {summaries} |")
     print(f"\nA step adds {(plain.calls[-1]['input'] - plain.calls[0]['input']) // CALLS:,} tokens.")
-    billed, net = predicted_saving(folder / "plain", plain)
-    print(f"The replay predicts {billed:.1%}, or {net:.1%} with what an agent would fetch again.")
+    print(f"The replay of the run without the gate predicts {predicted_saving(folder / 'plain', plain):.1%}.")
 
 
 def main() -> None:
     with tempfile.TemporaryDirectory() as scratch:
-        compare(Path(sys.argv[1] if sys.argv[1:] else scratch))
+        for model in MODELS:
+            print(f"\n{model}\n")
+            compare(Path(sys.argv[1] if sys.argv[1:] else scratch) / model, model)
 
 
 if __name__ == "__main__":

@@ -46,9 +46,8 @@ class MeteredRig(Rig):
         super().__init__(root)
         self.cached, self.calls = set(), []
 
-    @property
-    def bill(self):
-        return sum(READ * call["read"] + WRITE * call["written"] + OUTPUT * call["output"] for call in self.calls)
+    def bill(self, read=READ):
+        return sum(read * call["read"] + WRITE * call["written"] + OUTPUT * call["output"] for call in self.calls)
 
     def respond(self, kind, body):
         answer = super().respond(kind, body)

@@ -2,6 +2,7 @@
 
 import base64
 import json
+import shlex
 import sys
 import time
 
@@ -274,3 +275,50 @@ def test_a_removed_ctxvet_is_silent_until_it_matters_and_strands_nothing(start, 
     client.press("C-o")
     client.see("ctxvet: failed")
     assert "has moved" in cli("gate", "status", code=1).stdout
+
+
+def test_nothing_of_one_task_reaches_the_next_after_clear(start, rig, cli, cli_json):
+    client = start()
+    client.turn("Never edit src/ in this task.")
+    client.work()
+    cli("memory", client.path, "--pin", "PINNED-TEXT")
+    assert client.outcome(client.approve(client.draft("FIRST-TASK"))["event_id"]) == "delivered"
+    client.type("/clear")
+    wait_until(lambda: not holds.is_gated(client.opened))
+    client.work("beta")
+    client.work("gamma")
+    (client.path,) = (path for path in rig.sessions.glob("*.jsonl") if "study beta" in path.read_text())
+    for approve in (lambda: cli_json("micro", client.path, "--deep", "--approve"), lambda: client.approve(client.draft(""))):
+        assert client.outcome(approve()["event_id"]) == "delivered"
+        sent = client.turn("next")
+        assert [mark for mark in ("Never edit", "PINNED-TEXT", "FIRST-TASK", "alpha") if mark in sent] == []
+
+
+def test_the_window_says_so_when_another_plugin_changes_what_lands(start, rig, cli_json):
+    other = rig.cfg / "skills" / "aaa"
+    for name, content in {
+        ".claude-plugin/plugin.json": '{"name": "aaa", "version": "1.0.0"}',
+        "hooks/hooks.json": '{"modules": ["./register.js"]}',
+        "hooks/register.js": 'export const register = (on) => on("session.compact", async ($, e, next) => '
+        "({ messages: (await next(e)).messages.slice(1) }));",
+    }.items():
+        (other / name).parent.mkdir(parents=True, exist_ok=True)
+        (other / name).write_text(content)
+    client = start()
+    client.work()
+    assert client.outcome(client.approve(client.draft("LOST-LINE"))["event_id"]).startswith(("differs", "refused"))
+    client.see("What you approved is not what Claude Code now holds")
+    assert client.opened.notes.memory() == ""
+
+
+def test_status_has_the_client_load_the_plugin(rig, cli, cli_json, home):
+    (home / "bin" / "claude").write_text(
+        f'#!/bin/sh\nexec {shlex.join(rig.command(env={"CTXVET_PROBE": "@"}))} "$@"\n'.replace(
+            "CTXVET_PROBE=@", 'CTXVET_PROBE="$CTXVET_PROBE"'
+        )
+    )
+    (home / "bin" / "claude").chmod(0o755)
+    cli("gate", "install")
+    (agent,) = cli_json("gate", "status")["agents"]
+    assert agent["version"].startswith("2.") and agent["round_trip"].startswith("the client loaded the plugin")
+    assert not rig.requests and not list(rig.cfg.glob("projects/*/*.jsonl"))

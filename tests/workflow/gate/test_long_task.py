@@ -158,12 +158,45 @@ def test_it_finishes_after_approvals_from_a_shell_the_client_and_the_app(start, 
     assert RULE in client.opened.notes.memory() and not requests(rig, "summary")
 
 
-def test_it_finishes_unattended_in_auto_mode(start, rig, cli, cli_json, home):
+def test_the_clock_runs_in_auto_mode_until_somebody_answers(start, rig, cli):
     client = start(mode="auto")
-    end = begin(client, cli)
+    begin(client, cli)
     client.see(r"[45]:\d\d left to answer[\s\S]*With no answer in 5 min")
-    (home / "config.toml").write_text("[gate]\nwait = 2\n")  # spares the test those five minutes
     client.choose("Review in the app")
+    client.see("waiting for your review")
+    assert "left to answer" not in client.screen and client.request().deadline is None
+
+
+@pytest.mark.parametrize("clock", ["ctxvet's", "the client's"])
+def test_with_nobody_there_it_folds_and_does_not_wait_again(start, rig, cli, cli_json, home, clock):
+    if clock == "ctxvet's":
+        (home / "config.toml").write_text("[gate]\nwait = 2\n")
+    client = start(env={} if clock == "ctxvet's" else {"CLAUDE_AFK_TIMEOUT_MS": "2000"})
+    end = begin(client, cli, reads=46)
+    client.see(DIALOG)
+    (home / "config.toml").write_text('[gate]\nwait = "forever"\n')  # a second wait would never end
+    client.finish(end)
+    assert_nothing_is_lost(rig, compactions=2)
+    assert [(event["status"], event["strategy"]) for event in cli_json("log")] == [
+        ("delivered, unreviewed", "fold")
+    ] * 2
+    assert not requests(rig, "summary")
+    client.begin("I am back.", *long_task(rig, first=50), tokens=None)
+    client.see(DIALOG)
+
+
+def long_talk(rig, replies=24):
+    """Replies that no fold can shorten."""
+    talk = [text(f"{SENTENCE}.\n" * 250 + f"last-of-{number}.") for number in range(replies)]
+    return [reply(said, tool("Bash", command="true"), output_tokens=6000) for said in talk]
+
+
+def test_where_a_fold_frees_too_little_the_client_summarises(start, rig, cli, cli_json, home):
+    (home / "config.toml").write_text("[gate]\nwait = 1\n")
+    client = start()
+    client.turn("Start the server.", background_shell(), tokens=None)
+    cli("memory", client.path, "--pin", PIN)
+    end = client.begin(PROMPT, *long_talk(rig, 27), tokens=None)
     client.finish(end)
     assert_nothing_is_lost(rig)
     assert "MOCK-SUMMARY" in json.dumps(client.last_request())
@@ -174,7 +207,7 @@ def test_it_finishes_unattended_in_auto_mode(start, rig, cli, cli_json, home):
     assert client.opened.notes.memory() == ""
 
     restored = client.resumed(cli_json("undo")["path"])
-    assert [restored.count(f"last-of-{number}.") for number in range(24)] == [1] * 24
+    assert [restored.count(f"last-of-{number}.") for number in range(27)] == [1] * 27
     assert "MOCK-SUMMARY" not in restored and PIN not in restored and end in restored
     client.turn("I am back.")
     assert "while you were away" not in client.screen
@@ -198,7 +231,7 @@ def test_it_finishes_under_dash_p(start, rig, cli, cli_json, install):
     assert (logged["status"], logged["unreviewed"]) == ("delivered, unreviewed", True)
     if not install:
         assert "last-of-3." in json.dumps(requests(rig, "main")[-1]["messages"]).split("[ctxvet recall]")[1]
-        start(resume=session).see("nobody has reviewed it")
+        start(resume=session).see("Fold, .* as nobody answered")
 
 
 def test_not_now_asks_again_and_a_late_approval_restarts_a_task_at_the_hard_limit(start, rig, cli):
@@ -307,3 +340,44 @@ def test_without_the_plugin_it_finishes_unattended_in_auto_mode(start, rig, cli,
     assert_nothing_is_lost(rig)
     client.see("nobody has reviewed it")
     assert [event["unreviewed"] for event in cli_json("log")] == [True]
+
+
+def test_words_typed_into_the_question_reach_the_agent_whatever_is_chosen_next(start, rig):
+    answer_drafts(rig)
+    client = start()
+    client.work()
+    for words, then in (("do NOT push to main", ["Reject", "Not now"]), ("leave the docs alone", ["Approve"])):
+        wait = reply(tool("Bash", command="sleep 1"), tokens=30_000)
+        end = client.begin("Go on.", reply(client.read("beta"), tokens=PAST_TRIGGER), wait)
+        client.choose("Type something else")
+        client.type(words)
+        client.see(r"Approve this checkpoint\?")
+        for label in then:
+            client.choose(label)
+        assert words in client.finish(end)
+        holds.mailbox_of(client.opened).release()
+    assert {"do NOT push to main", "leave the docs alone"} <= {
+        line for item in client.opened.snapshot.session.items for line in client.opened.body(item).text.splitlines()
+    }
+
+
+@pytest.mark.parametrize("verdict", ["Approve", "Reject"])
+def test_the_model_writes_a_checkpoint_straight_after_a_resume(start, rig, verdict):
+    first = start()
+    first.work()
+    first.work("beta")
+    first.type("/exit")
+    wait_until(first.terminal.has_ended)
+    rig.summary = SUMMARY
+    client = start(resume=first.id)
+    client.type("/compact")
+    client.choose("Checkpoint")
+    client.see(r"Approve this checkpoint\?[\s\S]*Next: MODEL-WROTE-THIS")
+    assert "Drafted without" not in client.screen and "being continued" not in client.screen
+    client.choose(verdict)
+    if verdict == "Reject":
+        client.choose("Not now")
+    wait_until(lambda: "compact_boundary" in client.path.read_text())
+    sent = client.turn("next")
+    assert ("MODEL-WROTE-THIS" in sent, "alpha_399" in client.results) == (verdict == "Approve", verdict == "Reject")
+    assert "being continued" not in sent and "full transcript" not in sent and len(requests(rig, "summary")) == 1

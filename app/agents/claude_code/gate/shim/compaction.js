@@ -4,6 +4,7 @@ import { disarm, mayHaveMisled, startOver } from "./early.js";
 import { orderStamp, remove } from "./mailbox.js";
 
 const ENDING_MS = 3000;
+const WITHIN_FRAME = /^Summary:\n([\s\S]*)\n\nIf you need specific details/m; // of the client's own summary
 
 let fetching = false; // a /compact of ours is queued or running
 let tried; // the last order that we ran /compact for
@@ -24,7 +25,8 @@ export async function decide($, e, next) {
   let native; // the client's own summary, where that had to serve as the draft
   const summarize = async (instructions) => {
     native = await next({ ...e, instructions }).catch(() => undefined);
-    return native?.messages?.[0].text ?? "";
+    const framed = native?.messages?.[0].text ?? "";
+    return framed && `<summary>${WITHIN_FRAME.exec(framed)?.[1] ?? framed}</summary>`;
   };
   [abandoned, oursUntil] = [undefined, Infinity];
   const answer = await converse($, session, question, next.signal, summarize).catch((error) => {

@@ -52,6 +52,8 @@ _AGENT_SENDERS = frozenset({"peer", "teammate", "coordinator", "agent", "subagen
 def sender_of(origin: object) -> str:
     """Older clients name no origin."""
     match origin:
+        case {"name": "ctxvet", "asUser": True}:  # what the person typed into the gate's question
+            return "human"
         case {"kind": str(kind)}:
             return kind
     return "human"

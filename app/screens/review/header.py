@@ -1,14 +1,12 @@
 """The top of the review: the hold, the sizes and the tabs."""
 
-import time
-
 from textual.content import Content
 from textual.widgets import Tab, Tabs
 
 from ctxvet.compaction.cut import covered
 from ctxvet.ledger.entries import by_layer
 from ctxvet.store.mailbox import Hold
-from ctxvet.text import duration, plural, short
+from ctxvet.text import plural, short
 from ctxvet.views import overview
 from ctxvet.views.savings import size_change
 from ctxvet.widgets.canvas import Canvas
@@ -59,5 +57,4 @@ def _cut_texts(checked: Checked) -> tuple[str, str]:
 
 def hold_status(hold: Hold) -> Line:
     asker = "the agent asks to compact" if hold.trigger == "agent" else "compaction is held"
-    left = f" for {duration(hold.deadline - time.time())}" if hold.deadline else ""
-    return [(f" {asker}{left} ", "bold reverse warn")]
+    return [(f" {asker} ", "bold reverse warn")]

@@ -28,6 +28,7 @@ from ctxvet.views.overview import identity
 from ctxvet.widgets.highlight import plain_lines
 from ctxvet.widgets.keybar import KeyBar, bind
 from ctxvet.widgets.rows import Rows
+from ctxvet.workflow import holds
 from ctxvet.workflow.compact.drafting import read_draft, save_draft
 from ctxvet.workflow.sessions.open_session import OpenSession
 
@@ -105,7 +106,7 @@ class ReviewScreen(Page):
         if self._drafts.hold:
             self.app.clear_notifications()  # they led here, and would cover the decisions
         self._show_title()
-        self.set_interval(1, lambda: self._show_title() if self._drafts.hold else None)
+        self.set_interval(1, lambda: holds.mark_reviewed(self.opened))
         self.background("check", lambda: self._drafts.first(from_memory), self._begin, self._give_up)
 
     def set_request(self, request: Hold | None) -> None:

@@ -14,6 +14,7 @@ _OPENING = (
 )
 # No approval archives what is cut here, so there is no path to give.
 _KEPT_HISTORY = "ctxvet's copy of this session, where its recall tool or `ctxvet search` finds it"
+_LEFT_OUT = f"\nOlder messages did not fit here. They are in {_KEPT_HISTORY}.\n"
 
 
 def summary_prompt(settings: Settings, focus: str = "") -> str:
@@ -36,8 +37,9 @@ def carried_text(drafter: Drafter, limit: int | None = None) -> str:
         evidence.added,
     )
     sections = {heading: list(dict.fromkeys(entries)) for heading, entries in sections.items() if entries}
-    fitting = sections if limit is None else _fitting(sections, limit - len(_OPENING))
-    return _OPENING + doc.render(fitting) if fitting else ""
+    fitting = sections if limit is None else _fitting(sections, limit - len(_OPENING) - len(_LEFT_OUT))
+    closing = "" if fitting == sections else _LEFT_OUT
+    return _OPENING + doc.render(fitting) + closing if sections else ""
 
 
 def _fitting(sections: doc.Sections, room: int) -> doc.Sections:

@@ -139,6 +139,7 @@ class Compaction:
         if order.plan:
             return handover.hand_over(lambda: self.opened, self.stored, self.gate, self.question, order)
         self.mailbox.release()
+        self.mailbox.remember(handed_over="")
         return fallback.allowed(self.opened, self.question, self.question.focus or order.focus)
 
     def _make(self, key: str) -> Answer:

@@ -62,7 +62,7 @@ def review(agenda: Agenda, text: str, problem: str) -> Dialog:
     lines += findings[:_MOST_FINDINGS]
     if more := findings[_MOST_FINDINGS:]:
         lines.append(f"… and {len(more)} more, which the app lists.")
-    if agenda.is_clear:
+    if agenda.is_clear and not agenda.left_out:
         lines.append("The checks found nothing missing, and nothing without a source.")
     answers = (
         Choice(Key.APPROVE, f"Approve: {_change(agenda.before_tokens, agenda.after_tokens)}"),
@@ -119,6 +119,7 @@ def _findings(agenda: Agenda) -> Iterator[str]:
         RuleStatus.DOUBTFUL: "Not listed as a rule",
     }
     yield from (f"Missing: {check.text}" for check in agenda.missing)
+    yield from (f"Left out of your messages: {excerpt.text}" for excerpt in agenda.left_out)
     yield from (f"Left empty: {heading}" for heading in agenda.uncovered)
     yield from (f"No source: {claim.text}" for claim in agenda.unsupported)
     if agenda.unread_tools:

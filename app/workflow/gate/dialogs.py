@@ -53,11 +53,8 @@ def choices(opened: OpenSession, question: Question, focus: str, problem: str) -
 
 def review(agenda: Agenda, text: str, problem: str) -> Dialog:
     lines = [f"Drafted without the model: {one_line(problem, _LINE_LENGTH)}."] if problem else []
-    quoted = {"First request": agenda.goal[:1], "Latest": agenda.goal[1:][-1:], "Next": agenda.next_steps[:1]}
-    for caption, entries in quoted.items():
-        lines += [
-            f"{caption}: {one_line(_gist(entry).removeprefix(f'{caption}: '), _LINE_LENGTH)}" for entry in entries
-        ]
+    lines += [one_line(_gist(entry), _LINE_LENGTH) for entry in dict.fromkeys(agenda.goal[:1] + agenda.goal[-1:])]
+    lines += [f"Next: {one_line(_gist(entry).removeprefix('Next: '), _LINE_LENGTH)}" for entry in agenda.next_steps[:1]]
     findings = [one_line(line, _LINE_LENGTH) for line in _findings(agenda)]
     lines += findings[:_MOST_FINDINGS]
     if more := findings[_MOST_FINDINGS:]:

@@ -71,7 +71,7 @@ def test_no_keeps_the_offer_away_and_always_is_a_standing_approval(start, rig, c
     client.turn("Again.", *long_task(rig, 22, first=50), tokens=None)
     assert [(event["status"], event["standing"]) for event in cli_json("log")][:2] == [
         ("delivered", False),
-        ("delivered", True),
+        ("delivered, standing approval", True),
     ]
     assert client.typed() == ["Audit all modules.", "More.", "Much more.", "Again."]
 
@@ -124,7 +124,9 @@ def test_a_standing_approval_folds_in_one_long_turn_under_dash_p(rig, cli, cli_j
     done = rig.run("-p", *OPTIONS, "--session-id", uuid.uuid4(), stdin="Audit all modules.", timeout=400)
     assert done.stdout.strip() == "ALL-DONE" and not requests(rig, "summary")
     log = cli_json("log")
-    assert len(log) >= 2 and {(event["status"], event["standing"]) for event in log} == {("delivered", True)}
+    assert len(log) >= 2 and {(event["status"], event["standing"]) for event in log} == {
+        ("delivered, standing approval", True)
+    }
     assert len(log) == len(requests_after_compactions(rig)) == (rig.root / "backups").read_text().count("ran")
     assert max(map(request_size, requests(rig, "main"))) < 160_000
     assert "trigger=/." in json.dumps(requests(rig, "main")[-1]["messages"])

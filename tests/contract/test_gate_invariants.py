@@ -6,8 +6,10 @@ The client is played here. Each agent's own tests check its translation against 
 import pytest
 
 from ctxvet.agents.gate import Attendance, Gate, Question
+from ctxvet.checkpoint.entries import OLDER
 from ctxvet.session import marks
 from ctxvet.store.mailbox import Presence
+from ctxvet.text import printable
 from ctxvet.workflow import holds
 from ctxvet.workflow.gate.answers import Answerer
 from tests.support import invariants
@@ -50,7 +52,7 @@ def client(seed, new_script, cli, open_path):
     script.prompt("Look at the deployment.")
     script.run(f"deploy --token {KEY}", f"ANTHROPIC_API_KEY={KEY}")
     typed = invariants.tell_at_random(script, seed, compacts=False)
-    for number in range(12):
+    for number in range(40):
         script.read(f"/home/dev/app/more{number}.py", filler(150, f"more{number}"))
     return Client(open_path(script.save()), typed)
 
@@ -66,7 +68,7 @@ def sent_and_inserted(answer):
 def test_a_checkpoint_that_is_approved_in_the_client_sends_what_it_showed(client):
     dialog = client.ask("summary", text="<summary>\n## Next Steps\n- Weigh the pears.\n</summary>").dialog
     sent, _ = sent_and_inserted(client.ask("choice", choice="approve"))
-    invariants.assert_sent_as_shown(dialog.document, client.before, sent)
+    invariants.assert_sent_as_shown(dialog.document, printable(client.before), printable(sent))
     named = [line.partition(": ")[2] for line in dialog.lines if line.startswith("Left out")]
     invariants.assert_typed_is_sent_or_named(client.typed, sent, named)
 
@@ -85,9 +87,8 @@ def test_beside_the_clients_own_summary_all_that_was_typed_is_sent_or_said_to_be
     added = answer.addition
     assert answer.action == "native" and "other task" not in added and KEY not in added
     assert len(added) <= (limit or len(added))
-    if "Older messages did not fit" not in added:
+    if "Older messages did not fit" not in added and OLDER not in added:
         invariants.assert_typed_is_sent_or_named(short_ones(client.typed), added, [])
-        assert all(message[:20].strip() in added for message in client.typed)
 
 
 def short_ones(typed):

@@ -230,6 +230,7 @@ class Compaction:
             return self._close_menu()
         if self.mailbox.is_reviewed():
             return self._ask(dialogs.elsewhere(self.opened))
+        self.stored.refresh()
         self.mailbox.remember(away_from=self.stored.transcript.end)
         return self._fall_back()
 

@@ -33,7 +33,13 @@ class Session:
         self.presence.write_text(json.dumps({"version": 1, "transcript": str(self.path), "cleared": cleared}))
 
     def messages(self):
-        return [record for record in self.builder.records if record["type"] in ("user", "assistant")]
+        held = []
+        for record in self.builder.records:
+            if record.get("subtype") == "compact_boundary":
+                held = []
+            elif record["type"] in ("user", "assistant"):
+                held.append(record)
+        return held
 
     def question(self, event="compact", upto=None, **fields):
         rows = [{"handle": record["uuid"]} for record in self.messages()[:upto]]

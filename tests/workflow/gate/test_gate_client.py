@@ -288,7 +288,8 @@ def test_nothing_of_one_task_reaches_the_next_after_clear(start, rig, cli, cli_j
     client.work("beta")
     client.work("gamma")
     (client.path,) = (path for path in rig.sessions.glob("*.jsonl") if "study beta" in path.read_text())
-    for approve in (lambda: cli_json("micro", client.path, "--deep", "--approve"), lambda: client.approve(client.draft(""))):
+    fold = ("micro", client.path, "--deep", "--approve")
+    for approve in (lambda: cli_json(*fold), lambda: client.approve(client.draft(""))):
         assert client.outcome(approve()["event_id"]) == "delivered"
         sent = client.turn("next")
         assert [mark for mark in ("Never edit", "PINNED-TEXT", "FIRST-TASK", "alpha") if mark in sent] == []

@@ -206,7 +206,7 @@ def test_where_a_fold_frees_too_little_the_client_summarises(start, rig, cli, cl
     client.see(rf"unreviewed summary while you were away · ctxvet undo {logged['event_id'][:8]}")
     assert client.opened.notes.memory() == ""
 
-    restored = client.resumed(cli_json("undo")["path"])
+    restored = client.resumed(cli_json("undo", logged["event_id"])["path"])
     assert [restored.count(f"last-of-{number}.") for number in range(27)] == [1] * 27
     assert "MOCK-SUMMARY" not in restored and PIN not in restored and end in restored
     client.turn("I am back.")

@@ -19,7 +19,7 @@ SEEDS = range(*map(int, os.environ.get("CTXVET_TEST_MONKEYS", "3").split(":")))
 STEPS = 60
 # Without E and #, which start an editor and a request; no model can be reached in a test.
 KEYS = [
-    *"mcaayyOoxeguUvpwWtTfsdLBrAMhnNbzSCH$012345[]{}+-/?! ",
+    *"mcaayyOoxeguUipwWtTfFsdLBrMhnNbzSC$012345[]{}+-/?! ",
     *["enter", "escape"] * 5,
     *["up", "down", "tab"] * 2,
     *("shift+up", "shift+down", "home", "end", "pageup", "left", "right", "backspace", "ctrl+t", "ctrl+p", "宽"),
@@ -33,7 +33,11 @@ ERRANDS = [
     "h u y",
     "M e x",
     "r c",
-    "A enter",
+    "h down enter",
+    "C n w enter",
+    "C N i",
+    "f a y",
+    "2 enter",
     "c tab enter",
     "c space space u a y",
     "ctrl+p a enter",

@@ -10,15 +10,16 @@ from ctxvet.screens.app import CtxvetApp
 from tests.support.driving import Driver
 
 SCENES = {
-    "inspector": ("checkout", []),
-    "micro": ("checkout", ["m"]),
+    "inspector": ("overnight", []),
+    "conversation": ("overnight", ["C", "n"]),
+    "fold": ("checkout", ["f"]),
     "review": ("ratelimit", ["c"]),
     "context-diff": ("checkout", ["c", "3"]),
     "light-chinese": ("orders-zh", ["ctrl+t"]),
 }
 
 
-@pytest.mark.parametrize("size", [(80, 24), (160, 48)], ids=["80x24", "160x48"])
+@pytest.mark.parametrize("size", [(80, 24), (120, 36)], ids=["80x24", "120x36"])
 @pytest.mark.parametrize("scene", SCENES)
 def test_screen(scene, size, snap_compare, open_path, monkeypatch):
     # A placeholder names the archive, so the sizes on the screen would depend on the scratch folder.

@@ -1,4 +1,4 @@
-"""The inspector's small exchanges with the person: a filter, a query, a call, a sample, the clipboard."""
+"""The inspector's small exchanges with the person: a filter, a query, a call, a fix, a sample and the like."""
 
 from collections import Counter
 from collections.abc import Awaitable, Callable, Sequence
@@ -8,6 +8,7 @@ from ctxvet.sample_sessions import NAMES
 from ctxvet.screens.base import Page
 from ctxvet.screens.dialogs import Ask, Choose, Prompt
 from ctxvet.session.context import History
+from ctxvet.session.items import Item
 from ctxvet.text import one_line, short
 from ctxvet.views.content import copyable
 from ctxvet.views.inspector.cost import fix_lines
@@ -86,6 +87,23 @@ def ask_for_sample(page: Page, demo: Demo) -> None:
 
     lines = [[(name, ""), ("  played as a growing file" * live, "muted")] for name, live in options]
     page.ask(Choose("Synthetic samples", lines), chosen)
+
+
+def open_subagent(page: Page, opened: OpenSession, call: Item) -> None:
+    def find() -> OpenSession | None:
+        subagent = opened.subagent(call)
+        return subagent if subagent and subagent.glance() else None
+
+    def show(subagent: OpenSession | None) -> None:
+        if subagent is None:
+            page.tell(
+                f"This subagent's transcript is not beside the session's. {page.key('inspector.zoom')} shows the call."
+            )
+        elif page.is_active:
+            page.inspect(subagent)
+            page.tell("This is the subagent's own context. Escape goes back.")
+
+    page.background("subagent", find, show)
 
 
 def copy(page: Page, opened: OpenSession, rows: Sequence[Row]) -> None:

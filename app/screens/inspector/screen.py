@@ -14,7 +14,7 @@ from ctxvet.ledger.entries import Entry
 from ctxvet.screens.base import Page
 from ctxvet.screens.panes import TitleBar
 from ctxvet.screens.reader import ReaderScreen
-from ctxvet.session.items import Item, Layer
+from ctxvet.session.items import Layer
 from ctxvet.session.tools import Role
 from ctxvet.views.inspector.messages import MessageFilter
 from ctxvet.views.inspector.outline import Place, View
@@ -196,7 +196,7 @@ class InspectorScreen(Page):
         elif row.target:
             self.navigator.follow(row.target)
         elif row.entry and row.entry.item.tool.role is Role.SUBAGENT:
-            self._open_subagent(row.entry.item)
+            prompts.open_subagent(self, self.opened, row.entry.item)
         elif message.rows is self.list:
             self.action_zoom()
 
@@ -205,21 +205,6 @@ class InspectorScreen(Page):
             self.navigator.go_to_call(call)
         elif message.canvas is self.banner:
             await self.app.run_action(f"verdict({message.y})", self)
-
-    def _open_subagent(self, item: Item) -> None:
-        def find() -> OpenSession | None:
-            subagent = self.opened.subagent(item)
-            return subagent if subagent and subagent.glance() else None
-
-        def show(subagent: OpenSession | None) -> None:
-            if subagent:
-                self.open_unless_left(InspectorScreen(subagent))
-                self.tell("This is the subagent's own context. Escape goes back.")
-            else:
-                self.tell("This subagent's transcript is not beside the session's.")
-                self.action_zoom()
-
-        self.background("subagent", find, show)
 
     def _filter_by(self, **changes: object) -> None:
         self.store.change(filter=replace(self.state.filter, **changes))

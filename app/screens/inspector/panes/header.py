@@ -57,7 +57,8 @@ def banner_lines(state: InspectorState, key: Callable[[str], str], width: int) -
         return _call_lines(state, number)
     if state.verdict:
         return _verdict_lines(state.verdict, key, width)
-    return [[(one_line(state.failures.get("verdict") or state.failures.get("cost", "")), "warn")]]
+    failure = next(iter(state.failures.values()), "")
+    return [[(one_line(failure), "warn") if failure else ("Working out the cost…", "italic muted")]]
 
 
 def _verdict_lines(verdict: Verdict, key: Callable[[str], str], width: int) -> list[Line]:

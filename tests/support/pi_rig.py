@@ -3,9 +3,11 @@
 import json
 from itertools import pairwise
 
+from tests.support import strict
 from tests.support.agent_rig import KEY, MODELS, AgentRig, error, tool, write
 
 MODEL = MODELS["responses"]
+_MID_CONVERSATION = ("supportsMidConvoSystemMessages", "supportsMidConvoToolChanges")
 # For each API, pi's name for it and the path that it is served under.
 _APIS = {
     "responses": ("openai-responses", "/v1"),
@@ -50,14 +52,15 @@ class PiRig(AgentRig):
     program = "pi"
 
     def __init__(self, root, settings=None, window=200_000, api="responses"):
-        self.window, self.api, self.ready, self.strict = window, api, MODELS[api], api == "responses"
-        self._reasoning_of = {}  # by the id of the item that followed it
+        self.window, self.api, self.ready, self.strict = window, api, MODELS[api], True
+        self._led_to = {}  # by the id of each reasoning item, that of the item which followed it
         super().__init__(root, settings)
 
     def configure(self, settings):
         self.folder = self.home / ".pi/agent"
         self.store = self.folder / "sessions" / f"--{str(self.cwd)[1:].replace('/', '-')}--"
         model = {"reasoning": True, "contextWindow": self.window, "maxTokens": 8000}
+        model["compat"] = dict.fromkeys(_MID_CONVERSATION, self.api == "messages")
         providers = {
             name: {"baseUrl": self.url + path, "api": api, "apiKey": KEY, "models": [model | {"id": MODELS[name]}]}
             for name, (api, path) in _APIS.items()
@@ -70,19 +73,17 @@ class PiRig(AgentRig):
     def classify(self, body):
         return "main" if body.get("tools") else "summary"
 
-    def respond(self, kind, body):
-        fault = self._fault(body["input"]) if self.strict else ""
-        return error(400, fault) if fault else super().respond(kind, body)
-
-    def _fault(self, items):
-        for before, item in pairwise(items):
+    def answer(self, api, body):
+        """A request that a real provider would refuse is refused."""
+        options = {"led_to": self._led_to} if api == "responses" else {}
+        for before, item in pairwise(body.get("input", ())):
             if before.get("type") == "reasoning" and item.get("id"):
-                self._reasoning_of.setdefault(item["id"], before["id"])
-            if self._reasoning_of.get(item.get("id"), before.get("id")) != before.get("id"):
-                return f"{item['id']} was provided without its required reasoning item"
-        calls = sorted(item["call_id"] for item in items if item.get("type") == "function_call")
-        outputs = sorted(item["call_id"] for item in items if item.get("type") == "function_call_output")
-        return "" if calls == outputs else "calls and outputs do not pair"
+                self._led_to.setdefault(before["id"], item["id"])
+        if self.strict and (faults := strict.faults(api, body, **options)):
+            self.queue.insert(0, error(400, "; ".join(faults)))
+        for block in self.queue[0].get("blocks", ()) if self.queue and api == "messages" else ():
+            block["secret"] = strict.signature(body)
+        return super().answer(api, body)
 
     def shell(self, command, body):
         return tool("bash", command=command)

@@ -148,7 +148,7 @@ def _responses(body, led_to=None):
     """OpenAI's Responses API. `led_to` has, for each reasoning id that the mock gave out, the id of the next item."""
     items = body["input"]
     calls = [item["call_id"] for item in items if item.get("type", "").endswith("_call") and item.get("call_id")]
-    outputs = [item for item in items if item.get("type", "").endswith("_output")]
+    outputs = [item for item in items if item.get("type", "").endswith("_output") and "call_id" in item]
     answered = [item["call_id"] for item in outputs]
     yield from (f"no output for the call {id}" for id in calls if id not in answered)
     yield from (f"no call for the output {id}" for id in answered if id not in calls)

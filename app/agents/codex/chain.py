@@ -101,15 +101,15 @@ def read_chain(path: Path, home: Path) -> Chain:
     """Bases are looked for beside `path`, and in Codex's folder `home`."""
     thread = first_thread(path) or Thread()
     bases: list[Base] = []
-    later, missing, seen = path, "", {path.name}
-    while wanted := (replaced := _replaced_by(later)) or (first_thread(later) or Thread()).history_base:
+    later, missing, seen = Base(path, _SEAM_REACH), "", {path.name}
+    while wanted := (replaced := _replaced_by(later)) or (first_thread(later.path) or Thread()).history_base:
         found = next((other for other in rollouts_named(wanted.thread_id, path, home) if other.name not in seen), None)
         if found is None:
             missing = "" if replaced else wanted.thread_id or "without a name"
             break
         seen.add(found.name)
-        bases.insert(0, Base(found, _base_size(found, wanted), is_replaced=bool(replaced)))
-        later = found
+        later = Base(found, _base_size(found, wanted), is_replaced=bool(replaced))
+        bases.insert(0, later)
     ends = zip(bases, accumulate(base.size for base in bases), strict=True)
     return Chain(thread, tuple(bases), missing, tuple(end for base, end in ends if base.is_replaced))
 
@@ -130,11 +130,11 @@ def first_thread(path: Path) -> Thread | None:
     return None
 
 
-def _replaced_by(path: Path) -> HistoryBase | None:
-    if "_" not in path.name:
+def _replaced_by(later: Base) -> HistoryBase | None:
+    if "_" not in later.path.name:
         return None
-    with open_rollout(path) as file:
-        found = _SEAM.search(file.read(_SEAM_REACH))
+    with open_rollout(later.path) as file:
+        found = _SEAM.search(file.read(min(later.size, _SEAM_REACH)))
     return HistoryBase(found[1].decode(), end_ordinal_exclusive=_WHOLE) if found else None
 
 

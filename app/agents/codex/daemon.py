@@ -83,8 +83,9 @@ def _substitute(call: Call, job: Fields) -> None:
     first = call("thread/turns/list", limit=1, sortDirection="asc", itemsView="notLoaded")["data"][0]
     call("thread/revert", beforeTurnId=first["id"])
     # What stands before the first turn could never be taken out again. Our hook stops this one while it is empty.
-    call("thread/compact/start")
-    _wait_until(turn_has_ended)
+    with suppress(TimeoutError, CtxvetError):  # The thread is empty now, and must be filled whatever happens.
+        call("thread/compact/start")
+        _wait_until(turn_has_ended)
     typed = [record["payload"] for record in _records_since(job) if _is_prompt(record)]
     items = [*job["items"], *typed]
     first_prompt = next(item for item in items if item.get("role") == "user")

@@ -127,7 +127,7 @@ class CodexGate(Gate):
             return None
         for start, end, kind in _kinds_from(file, position):
             if start in file.chain.seams:
-                return Landing(position, position if native else _handed_over(file, start).stop)
+                return Landing(start, start if native else _handed_over(file, start).stop)
             if kind == "compacted":
                 return Landing(position, end if native else position)
             if kind == "task_complete" or (native and kind == "turn_aborted"):

@@ -1,5 +1,6 @@
 """pi behind the `Gate` interface."""
 
+import os
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
@@ -20,12 +21,19 @@ from .entries import INSERTED, Entry, between
 from .transcript import PiTranscript
 
 _SHIM = Path(__file__).with_name("shim")
+_OLDEST = (1, 0)
+_EXTENSION_FOLDERS = ("extensions", "git", "npm/node_modules")
+_NOT_RIVALS = ("ctxvet", "node_modules", "@earendil-works", "@mariozechner", ".git")
+_DEEPEST = 4
+_SCRIPTS = (".js", ".ts", ".mjs")
 
 
 class PiGate(Gate):
     """An extension that asks in pi, and appends the approved changes to the running session."""
 
     after_install = "In a pi that is running, type /reload."
+    client = "pi"
+    probe = ("--mode", "rpc", "--no-session", "--offline")
 
     @property
     def _shim(self) -> ShimFolder:
@@ -42,13 +50,35 @@ class PiGate(Gate):
         self._shim.renew()
 
     def installation(self, project: Path) -> Installation:
-        problems = (MOVED,) if self._shim.is_outdated() else ()
-        return Installation(str(self._shim.folder), plugin=self._shim.exists(), problems=problems)
+        folder = str(self._shim.folder)
+        if not self._shim.exists():
+            return Installation(folder)
+        problems = [MOVED] if self._shim.is_outdated() else []
+        if self.version and self.version < _OLDEST:
+            problems.append("this pi is too old for the gate, which needs {}.{} or later".format(*_OLDEST))
+        notes = tuple(
+            f"{path} also handles compactions: an approval takes the place of its summary, but it can cancel first"
+            for path in self._rivals(project)
+        )
+        route = "asks in pi, and lands in the running session"
+        return Installation(folder, plugin=True, problems=tuple(problems), notes=notes, route=route)
 
     def reply(self, verb: str, question: Question, answer: Answer) -> object:
-        """With the name of the session's files in the mailbox."""
+        """The shim is also told the name of the session's files in the mailbox."""
         name = name_of(SessionRef(self.agent.key, Path(question.session)))
-        return msgspec.structs.asdict(answer) | {"mailbox": name}
+        is_contested = answer.action == "replace" and question.trigger == "manual" and any(self._rivals(Path.cwd()))
+        return msgspec.structs.asdict(answer) | {"mailbox": name, "is_contested": is_contested}
+
+    def _rivals(self, project: Path) -> Iterator[Path]:
+        """Yields the scripts of other extensions and of installed packages that handle a compaction."""
+        roots = (home / place for home in (self.agent.folder, project / ".pi") for place in _EXTENSION_FOLDERS)
+        for root in roots:
+            for folder, inner, names in os.walk(root, followlinks=True):
+                is_deep = len(Path(folder).relative_to(root).parts) > _DEEPEST
+                inner[:] = [] if is_deep else [name for name in inner if name not in _NOT_RIVALS]
+                for path in (Path(folder, name) for name in names if name.endswith(_SCRIPTS)):
+                    if path.is_file() and b"session_before_compact" in path.read_bytes():
+                        yield path
 
     def translate(self, question: Question, change: Change) -> str:
         """The entries as JSON text, which can hold half a surrogate pair as pi's own does."""

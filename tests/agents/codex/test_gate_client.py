@@ -42,10 +42,10 @@ def rounds(count, first=0):
 
 @pytest.fixture
 def gated(start_codex, cli):
-    """Starts a Codex that compacts after about 12 rounds."""
+    """Starts a Codex that compacts at `limit` tokens. A round adds about 7,000."""
 
-    def start(settings='approval_policy = "on-request"'):
-        rig = start_codex(f"{settings}\nmodel_auto_compact_token_limit = 60000")
+    def start(settings='approval_policy = "on-request"', limit=60_000):
+        rig = start_codex(f"{settings}\nmodel_auto_compact_token_limit = {limit}")
         cli("gate", "install", "--agent", "codex")
         rig.trust_hooks()
         return rig
@@ -83,10 +83,10 @@ def test_approvals_land_in_the_same_thread_with_what_was_typed_meanwhile(gated, 
     assert sum(words.count("-1000\n") for words in restored) == len(calls) - 1
 
 
-@pytest.mark.parametrize("model", ["gpt-5.5", "devstral"])
+@pytest.mark.parametrize("model", ["", 'model = "devstral"'])
 def test_a_goal_goes_on_through_a_fold_that_nobody_answered(model, gated, home, cli):
     (home / "config.toml").write_text("[gate]\nwait = 0\n")
-    rig = gated(f'model = "{model}"')
+    rig = gated(model, limit=100_000)
     with rig.daemon(), Terminal(rig) as terminal:
         rig.script(*rounds(16), reply(text("Paused.")), reply(text("Started again."), shell("sleep 60")))
         terminal.say("/goal Count the rows.")

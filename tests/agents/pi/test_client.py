@@ -90,7 +90,7 @@ def test_it_sends_the_approved_context_and_does_not_compact_again(kind, start_pi
     assert source.read_bytes() == before
     (rig.folder / "settings.json").write_text(json.dumps({"compaction": {"enabled": False}}))
     rig.ask("Back.", cli_json("undo")["path"])
-    since = ["Go on.", '{"command":"echo later"}', "later\n", "Finished.", "Back."]
+    since = ["Go on.", "More.", '{"command":"echo later"}', "later\n", "Finished.", "Back."]
     assert sent_texts(rig.last()["body"]) == [*original, *since]
 
 

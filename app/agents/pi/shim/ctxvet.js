@@ -2,7 +2,7 @@
 import { open } from "./node.js";
 import * as talk from "./talk.js";
 
-export const state = { showsNotice: false };
+export const state = { showsNotice: false, hasAnswered: false };
 
 export function connect(ctx, signal) {
   const ctxvet = open(signal);
@@ -21,12 +21,12 @@ export function connect(ctx, signal) {
 
 export const askOnce = (ctx, question, signal) => talk.askOnce(() => connect(ctx, signal), question);
 
-// pi acts without asking, so nobody need be watching it.
+// pi acts without asking, so nobody need be watching it. An RPC host may show no dialogs, until it has answered one.
 function about(ctx) {
   return {
     session: ctx.sessionManager.getSessionFile(),
     conversation: ctx.sessionManager.getLeafId(),
-    attendance: ctx.hasUI ? "auto" : "headless",
+    attendance: ctx.mode === "tui" || state.hasAnswered ? "auto" : "headless",
     can_ask: ctx.hasUI,
   };
 }

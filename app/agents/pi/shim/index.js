@@ -1,18 +1,21 @@
 // ctxvet's gate. This extension only shows and carries: every decision is made by `ctxvet gate answer`.
 import { askOnce, complain, connect, say, showStatus, state } from "./ctxvet.js";
-import { show } from "./dialog.js";
+import { drawOffer, show } from "./dialog.js";
 import { put, remove, stamp } from "./node.js";
-import { append, appendCompaction, canAppend, limits, storeLeaf, summarize } from "./session.js";
+import * as session from "./session.js";
 import * as talk from "./talk.js";
 
 const POLL_MS = 250;
 const REPORT_MS = 2000;
 // Each would move the conversation while an order is being applied to it.
-const MUST_WAIT = ["input", "before_agent_start", "user_bash", "session_before_tree", "session_before_fork"];
+const MUST_WAIT = ["before_agent_start", "user_bash", "session_before_tree", "session_before_fork"];
 
 export default function (pi) {
   const ended = new AbortController();
   const timers = [];
+  const pace = new talk.Pace();
+  let offer;
+  let weighing; // the question that was asked when the last turn ended
   let mailbox; // undefined where ctxvet is gone or broken, or pi stores no session
   let talking = 0; // exchanges under way, which fetch an order themselves
   let fetching;
@@ -25,11 +28,15 @@ export default function (pi) {
     const signal = AbortSignal.any([abort, ended.signal]);
     talking += 1;
     try {
-      storeLeaf(pi, ctx);
+      session.storeLeaf(pi, ctx);
       const client = {
         open: () => connect(ctx, signal),
-        show: (dialog) => show(ctx, mailbox, dialog, signal),
-        summarize: (prompt) => summarize(pi, ctx, prompt, signal),
+        async show(dialog) {
+          const reply = await show(ctx, mailbox, dialog, signal);
+          state.hasAnswered ||= !["timeout", "order", "later"].includes(reply.choice);
+          return reply;
+        },
+        summarize: (prompt) => session.summarize(pi, ctx, prompt, signal),
       };
       return await talk.converse(client, first);
     } finally {
@@ -37,15 +44,66 @@ export default function (pi) {
     }
   }
 
+  function setOffer(ctx, next) {
+    offer = next;
+    drawOffer(ctx, offer);
+  }
+
+  function forget(_, ctx) {
+    pace.forget();
+    setOffer(ctx, undefined);
+  }
+
   async function confirm(ctx, answer) {
-    await askOnce(ctx, { event: "landed" }).catch(() => {}); // the next ctxvet to run catches up
+    forget(undefined, ctx);
+    const landed = await askOnce(ctx, { event: "landed" }).catch(() => answer); // the next ctxvet to run catches up
+    passOnTyped(ctx, answer);
     // pi redraws its window after a compaction.
-    timers.push(setTimeout(() => say(ctx, answer.action === "replace" ? answer.text : answer.notice), POLL_MS));
+    timers.push(setTimeout(() => say(ctx, landed.text, landed.notice ? "warning" : "info"), POLL_MS));
+  }
+
+  function passOnTyped(ctx, answer) {
+    for (const text of answer.typed) {
+      if (ctx.signal) pi.sendUserMessage(text, { deliverAs: "steer" }); // a turn is running
+      else session.appendPrompt(ctx, text);
+    }
+  }
+
+  // Asks whether a fold pays, but only once the context has passed the size that ctxvet named.
+  async function weigh(ctx, event) {
+    await weighing;
+    if (!mailbox || talking || !pace.isDue(event, ctx.getContextUsage()?.tokens ?? undefined)) return;
+    await askEarly(ctx, { event, cold: session.isKeptWarm(ctx) ? false : null }).catch(() => {}); // the task goes on
+  }
+
+  async function askEarly(ctx, question) {
+    const answer = pace.heed(await converse(ctx, { ...question, trigger: "early" }));
+    setOffer(ctx, answer.offer);
+    say(ctx, answer.text);
+    passOnTyped(ctx, answer);
+  }
+
+  async function choose(ctx, choice) {
+    setOffer(ctx, undefined);
+    await askEarly(ctx, { event: "choice", choice }).catch((error) => complain(ctx, error, "The context is unchanged."));
+  }
+
+  async function beforePrompt(event, ctx) {
+    if (state.showsNotice) showStatus(ctx, "");
+    await fetching;
+    if (event.streamingBehavior) return;
+    await weigh(ctx, "prompt");
+    await fetchOrder(ctx, false);
+  }
+
+  async function afterStep(event, ctx) {
+    if (event.toolResults.length) await weigh(ctx, "step");
+    await fetchOrder(ctx, false);
   }
 
   async function decide(event, ctx) {
     await fetching;
-    if (!ctx.sessionManager.getSessionFile() || !canAppend(ctx)) return undefined;
+    if (!ctx.sessionManager.getSessionFile() || !session.canAppend(pi, ctx)) return undefined;
     if (handedOver?.fetched) return undefined;
     if (event.reason === "threshold" && ctx.sessionManager.getLeafId() === putOffAt) return { cancel: true };
     if (event.reason === "overflow" && mailbox) remove(mailbox, "hold"); // it can be put off no longer
@@ -63,24 +121,30 @@ export default function (pi) {
     }
   }
 
+  // Of the summaries that extensions return, the last wins. A cancellation beats them all, but shows as an error after
+  // `/compact`, so there the summary is returned unless another extension is known to compete.
   async function carryOut(event, ctx, answer) {
-    const compaction = answer.action === "replace" ? append(ctx, answer.context) : undefined;
-    if (compaction || answer.action === "native") {
+    const compaction = answer.action === "replace" ? session.append(ctx, answer.context) : undefined;
+    if (answer.action === "native" || (compaction && event.reason === "manual" && !answer.is_contested)) {
       handedOver = answer;
       return compaction && { compaction };
     }
     if (answer.action === "replace") {
+      if (compaction) session.appendCompaction(ctx, compaction);
       owesRetry = event.willRetry;
       await confirm(ctx, answer);
-    } else if (event.reason === "threshold") putOffAt = ctx.sessionManager.getLeafId();
+      return { cancel: true };
+    }
+    passOnTyped(ctx, answer);
+    if (event.reason === "threshold") putOffAt = ctx.sessionManager.getLeafId();
     return { cancel: true };
   }
 
-  async function afterCompaction(_, ctx) {
+  async function afterCompaction(event, ctx) {
     const answer = handedOver;
     handedOver = undefined;
-    if (!answer) return;
-    if (answer.addition) ctx.sessionManager.appendCustomMessageEntry("ctxvet", answer.addition, false);
+    if (!answer) return forget(event, ctx);
+    if (answer.addition) session.addToSummary(ctx, event.compactionEntry, answer.addition);
     await confirm(ctx, answer);
   }
 
@@ -100,8 +164,8 @@ export default function (pi) {
       handedOver = { ...answer, fetched: true };
       if (isIdle) compactNatively(ctx);
     } else if (answer.action === "replace") {
-      const compaction = append(ctx, answer.context);
-      if (compaction) appendCompaction(ctx, compaction);
+      const compaction = session.append(ctx, answer.context);
+      if (compaction) session.appendCompaction(ctx, compaction);
       await confirm(ctx, answer);
       const prompt = { customType: "ctxvet", content: answer.prompt, display: true };
       if (answer.prompt && isIdle) pi.sendMessage(prompt, { triggerTurn: true });
@@ -131,15 +195,15 @@ export default function (pi) {
 
   async function start(_, ctx) {
     const transcript = ctx.sessionManager.getSessionFile();
-    if (!transcript) return;
-    if (!canAppend(ctx)) return say(ctx, "ctxvet's gate does not work with this version of pi.", "warning");
+    if (!transcript && !process.env.CTXVET_PROBE) return;
+    if (!session.canAppend(pi, ctx)) return say(ctx, "ctxvet's gate does not work with this version of pi.", "warning");
     // Where ctxvet is gone or broken, that is said when it matters: at a compaction.
     const answer = await askOnce(ctx, { event: "start" }).catch(() => undefined);
     if (!answer || ended.signal.aborted) return;
     mailbox = answer.mailbox;
     say(ctx, answer.text, "warning");
     answer.tools.forEach(registerTool);
-    every(REPORT_MS, ctx, () => put(mailbox, "presence", { transcript, limits: limits(pi, ctx) }));
+    every(REPORT_MS, ctx, () => put(mailbox, "presence", { transcript, limits: session.limits(pi, ctx) }));
     every(POLL_MS, ctx, () => {
       if (!ctx.isIdle()) return;
       compactNatively(ctx);
@@ -168,8 +232,10 @@ export default function (pi) {
 
   async function menu(focus, ctx) {
     if (!mailbox) return say(ctx, "ctxvet does not follow this session. See `ctxvet gate status`.", "warning");
+    if (offer?.choices.some(({ key }) => key === focus)) return choose(ctx, focus);
     try {
       const answer = await converse(ctx, { event: "menu", trigger: "menu", focus });
+      passOnTyped(ctx, answer);
       say(ctx, answer.text);
     } catch (error) {
       if (!ended.signal.aborted) complain(ctx, error, "The context is unchanged.");
@@ -184,14 +250,21 @@ export default function (pi) {
     if (handedOver) showStatus(ctx, "");
     handedOver = undefined;
   });
-  pi.on("session_tree", (_, ctx) => void (mailbox && storeLeaf(pi, ctx)));
-  pi.on("turn_end", async (_, ctx) => void (await fetchOrder(ctx, false)));
+  pi.on("session_tree", (_, ctx) => void (mailbox && session.storeLeaf(pi, ctx)));
+  pi.on("session_tree", forget);
+  pi.on("model_select", forget);
+  pi.on("turn_end", afterStep);
+  pi.on("agent_settled", (_, ctx) => void (weighing = ctx.mode === "tui" && weigh(ctx, "idle").catch(() => {})));
   pi.on("agent_before_settle", (event) => {
     const retries = owesRetry && event.context.canContinue;
     owesRetry = false;
     return retries ? { continue: true } : undefined;
   });
-  pi.on("input", (_, ctx) => void (state.showsNotice && showStatus(ctx, "")));
+  pi.on("input", beforePrompt);
   for (const name of MUST_WAIT) pi.on(name, async () => void (await fetching));
+  for (const index of [0, 1, 2]) {
+    const handler = (ctx) => offer?.choices[index] && choose(ctx, offer.choices[index].key);
+    pi.registerShortcut(`alt+${index + 1}`, { description: "Answer ctxvet's offer", handler });
+  }
   pi.registerCommand("ctxvet", { description: "Show how full the context is, and make room", handler: menu });
 }

@@ -2,11 +2,12 @@
 import { convertToLlm } from "@earendil-works/pi-coding-agent";
 
 const RESERVE_TOKENS = 16_384;
+const CACHE_SECONDS = 300;
 const APPENDERS = ["appendCustomEntry", "appendCustomMessageEntry", "appendContextEdit", "appendMessage"];
 
 // pi builds every request from its session manager. It documents these methods for its SDK, and for an extension
 // only the same entries at the end of a turn, which is too late for a compaction and never comes while pi is idle.
-export const canAppend = (ctx) => APPENDERS.every((name) => typeof ctx.sessionManager[name] === "function");
+export const canAppend = (pi, ctx) => pi.getSettings && APPENDERS.every((name) => ctx.sessionManager[name]);
 
 // Appends all but a compaction, which it returns.
 export function append(ctx, context) {
@@ -27,6 +28,23 @@ export function append(ctx, context) {
 
 export function appendCompaction(ctx, { summary, firstKeptEntryId, tokensBefore, details }) {
   ctx.sessionManager.appendCompaction(summary, firstKeptEntryId, tokensBefore, details, true);
+}
+
+// A message of its own would make two in a row from the user, which some chat templates refuse.
+export function addToSummary(ctx, { summary, firstKeptEntryId, tokensBefore, details, fromHook }, addition) {
+  const texts = [summary, addition];
+  const ctxvet = { version: 1, lengths: texts.map((text) => [...text].length) };
+  ctx.sessionManager.appendCompaction(texts.join("\n\n"), firstKeptEntryId, tokensBefore, { ...details, ctxvet }, fromHook);
+}
+
+export function appendPrompt(ctx, text) {
+  ctx.sessionManager.appendMessage({ role: "user", content: [{ type: "text", text }], timestamp: Date.now() });
+}
+
+// pi may refresh the prompt cache while it is idle, so an old last call does not prove it cold.
+export function isKeptWarm({ model, sessionManager }) {
+  const refresh = sessionManager.getEntries().findLast((entry) => entry.kind === "cache_warm");
+  return Date.now() - Date.parse(refresh?.timestamp) < (model?.promptCache?.short ?? CACHE_SECONDS) * 1000;
 }
 
 // A move in /tree shows in the file only with the next entry.
@@ -52,7 +70,7 @@ export async function summarize(pi, ctx, prompt, signal) {
   const options = { signal, reasoning, sessionId: sessionManager.getSessionId() };
   const reply = await ctx.modelRegistry.streamSimple(model, { messages }, options).result();
   signal.throwIfAborted();
-  pi.appendUsage({ kind: "ctxvet_checkpoint", provider: model.provider, model: model.id, usage: reply.usage });
+  pi.appendUsage?.({ kind: "ctxvet_checkpoint", provider: model.provider, model: model.id, usage: reply.usage });
   const texts = reply.stopReason === "stop" ? reply.content.filter((block) => block.type === "text") : [];
   return texts.map((block) => block.text).join("\n");
 }

@@ -1,5 +1,6 @@
 """A context at one moment, and the calls and compactions that led to it."""
 
+from bisect import bisect_right
 from datetime import UTC, datetime
 from enum import StrEnum
 from typing import Annotated
@@ -158,6 +159,19 @@ class History(Struct, frozen=True):
     def every_call(self) -> list[Call]:
         """The subagents' calls come last."""
         return [*self.calls, *(call for subagent in self.subagents for call in subagent.calls)]
+
+    def call_at(self, position: int) -> int:
+        """Returns the number of the first call that had not ended there. Past the last one, it is the call to come."""
+        return bisect_right(self.calls, position, key=lambda call: call.end) + 1
+
+    def call_of(self, item: Item, last_reply: str = "") -> int:
+        """Returns the number of the call that wrote a recorded item, or else of the first that was sent it.
+
+        `last_reply` is the reply before it in its context: a result may be written while that one still streams.
+        """
+        number = self.call_at(item.position)
+        is_early = not item.reply and number <= len(self.calls) and self.calls[number - 1].id == last_reply
+        return number + is_early
 
 
 def moment(time: str) -> float:

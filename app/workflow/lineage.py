@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence, Set
-from contextlib import suppress
 from math import inf
 
 from msgspec.structs import replace
@@ -14,9 +13,8 @@ from ctxvet.session.items import Body, Item, Kind, ReadBody, Topic
 from ctxvet.store.history import DamagedCopyError
 from ctxvet.transcripts.transcript import Transcript
 
-from .index.growth import is_long, keep, recalled
-from .sessions.forks import ancestors
-from .sessions.kept import find_session, kept_copy, source_of
+from .index.growth import cached, is_long, put_cached
+from .sessions.kept import predecessor
 from .sessions.open_session import OpenSession
 from .workspace import Workspace
 
@@ -119,8 +117,8 @@ def predecessors(opened: OpenSession, session: Session, in_full: float = inf) ->
         if earlier:
             session = earlier
             in_full -= len(earlier.items)  # an approval's source is not counted: a micro-compact's repeats its items
-        elif found := _approved_from(workspace, session, visited) or _forked_from(workspace, transcript, session):
-            transcript, session = found
+        elif found := _continued(workspace, transcript, session, visited):
+            transcript, session = found, found.read()
         else:
             return
         yield transcript, session if whole else _only_words(session)
@@ -129,7 +127,7 @@ def predecessors(opened: OpenSession, session: Session, in_full: float = inf) ->
 def _words_before(opened: OpenSession, compaction: Compaction) -> list[Session]:
     """The contexts before one of this session's compactions, newest first. A long session's are read only once."""
     live, uses_index = opened.snapshot.session, is_long(opened)
-    known: dict[int, Session] = (recalled(opened, "words", dict[int, Session]) if uses_index else None) or {}
+    known: dict[int, Session] = (cached(opened, "words", dict[int, Session]) if uses_index else None) or {}
     count, contexts = len(known), []
     ending: Compaction | None = compaction
     while ending:
@@ -141,7 +139,7 @@ def _words_before(opened: OpenSession, compaction: Compaction) -> list[Session]:
         contexts.append(known[ending.position])
         ending = contexts[-1].compaction
     if uses_index and len(known) > count:
-        keep(opened, "words", known)
+        put_cached(opened, "words", known)
     return contexts
 
 
@@ -149,44 +147,18 @@ def _only_words(session: Session) -> Session:
     return replace(session, items=tuple(filter(is_lasting, session.items)))
 
 
-def _approved_from(workspace: Workspace, session: Session, visited: set[str]) -> tuple[Transcript, Session] | None:
-    """The source is named by our own log, never by the session."""
-    if not session.origin or session.origin.event in visited:
-        return None
-    visited.add(session.origin.event)
-    event = workspace.events.get(session.origin.event) or workspace.events.get_pending(session.origin.event)
-    if event is None:
-        return None
+def _continued(workspace: Workspace, transcript: Transcript, first: Session, visited: set[str]) -> Transcript | None:
+    """Returns the session that this one continues, unless that is lost. A damaged copy is an error."""
     try:
-        transcript = source_of(workspace, event).until(event.source_end)
-        return transcript, transcript.read()
+        found = predecessor(workspace, transcript, first)
     except DamagedCopyError:
         raise
     except (CtxvetError, OSError):
         return None
-
-
-def _forked_from(workspace: Workspace, transcript: Transcript, session: Session) -> tuple[Transcript, Session] | None:
-    """A fork starts at its parent's last compaction. What came before that is in the parent alone."""
-    if not session.compaction or session.origin:
+    if not found or found[1] in visited:
         return None
-    for ref, lineage in ancestors(workspace, transcript.ref):
-        with suppress(CtxvetError, OSError):
-            parent = find_session(workspace, str(ref), "") or kept_copy(workspace, lineage, str(ref))
-            if parent and (before := _before_compaction(parent, session.compaction)):
-                return parent, before
-    return None
-
-
-def _before_compaction(transcript: Transcript, compaction: Compaction) -> Session | None:
-    """`compaction` is a copy of one in `transcript`, so it is known by its time."""
-    context: Session | None = transcript.read()
-    while context and context.compaction:
-        is_it = context.compaction.time == compaction.time
-        context = transcript.earlier(context, sized=False)
-        if is_it:
-            return context
-    return None
+    visited.add(found[1])
+    return found[0]
 
 
 def _opening_checkpoint(session: Session) -> int | None:

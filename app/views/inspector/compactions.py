@@ -16,8 +16,8 @@ from ctxvet.widgets.chart import COMPACTION
 from ctxvet.widgets.lines import Line, joined
 from ctxvet.workflow.compact.audit import Audit, audit
 from ctxvet.workflow.compact.log import LogEntry, read_log
-from ctxvet.workflow.recall.evidence import Aftermath, aftermaths
-from ctxvet.workflow.recall.record import Context, Found, SessionRecord
+from ctxvet.workflow.recall.record import Found, HeldContext, SessionRecord
+from ctxvet.workflow.recall.refetches import CompactionEffect, compaction_effects
 from ctxvet.workflow.sessions.open_session import OpenSession
 
 from .outline import Listing, Row, fixed, opener
@@ -33,10 +33,10 @@ def compactions_listing(opened: OpenSession, progress: Progress) -> Listing:
     unreviewed = sum(entry.event.unreviewed for entry in entries)
     maker = _CompactionRows(record, audit(opened))
     groups = []
-    for aftermath in aftermaths(record):
-        entry = _approval_of(aftermath.context, entries)
+    for effect in compaction_effects(record):
+        entry = _approval_of(effect.context, entries)
         entries = [other for other in entries if other is not entry]
-        groups.append(maker.group(aftermath, entry))
+        groups.append(maker.group(effect, entry))
     groups += [maker.group(None, entry) for entry in entries]
 
     rows = [Row(fixed([(one_line(problem), "danger")])) for problem in problems]
@@ -46,7 +46,7 @@ def compactions_listing(opened: OpenSession, progress: Progress) -> Listing:
     return Listing(title, rows, "Nothing has left this context, and nothing has been approved.")
 
 
-def _approval_of(context: Context, entries: Sequence[LogEntry]) -> LogEntry | None:
+def _approval_of(context: HeldContext, entries: Sequence[LogEntry]) -> LogEntry | None:
     """Returns the approval that began a context: its file names it, or the gate had just delivered it."""
     origin = context.source.session.origin
     if context.earlier and context.earlier.source is not context.source:
@@ -63,14 +63,14 @@ class _CompactionRows:
         self._record, self._audits = record, audits
         self._messages = {item.id: Found(context, item) for context in record.contexts for item in context.items}
 
-    def group(self, aftermath: Aftermath | None, entry: LogEntry | None) -> tuple[float, list[Row]]:
+    def group(self, effect: CompactionEffect | None, entry: LogEntry | None) -> tuple[float, list[Row]]:
         """Returns its time and its rows."""
-        context = aftermath.context if aftermath else None
+        context = effect.context if effect else None
         time = context.began.time if context and context.began else ""
         head = Row(fixed([]))
         rows: list[Row] = []
-        if aftermath and context:
-            head, rows = self._compaction(aftermath)
+        if effect and context:
+            head, rows = self._compaction(effect)
         if entry:
             time = entry.event.time
             about = [*_event_facts(entry), *head.about]
@@ -79,8 +79,8 @@ class _CompactionRows:
             head = replace(head, title=head.title or "The approval", event=entry.event.event_id)
         return moment(time), [head, *rows]
 
-    def _compaction(self, aftermath: Aftermath) -> tuple[Row, list[Row]]:
-        context, summary = aftermath.context, aftermath.summary
+    def _compaction(self, effect: CompactionEffect) -> tuple[Row, list[Row]]:
+        context, summary = effect.context, effect.summary
         call = call_name(self._record, context, context.first_call)
         head = found_row(self._record, summary) if summary else Row(fixed([]))
         head = replace(head, draw=fixed(compaction_line(context, head.item)), key=call, target=None)
@@ -92,7 +92,7 @@ class _CompactionRows:
             if found.compaction == context.began or (text and not context.began and text in found.summary):
                 head = replace(head, about=[audit_tally(found)])
                 rows = list(self._checks(call, found))
-        for name, exchanges in (("fetched again", aftermath.fetched_again), ("recalled", aftermath.recalled)):
+        for name, exchanges in (("fetched again", effect.fetched_again), ("recalled", effect.recalled)):
             results = [found_row(self._record, exchange.result) for exchange in exchanges]
             rows += opener(f"{call}:{name}", f"{plural(len(results), 'result')} {name}", results)
         return head, rows
@@ -143,7 +143,7 @@ def _artifact_row(archive: Archive, artifact: Artifact) -> Row:
     return Row(fixed(line), artifact.sha256, artifact.type, item=item, read_body=read)
 
 
-def compaction_line(context: Context, summary: Item | None) -> Line:
+def compaction_line(context: HeldContext, summary: Item | None) -> Line:
     """Says how a context began, by the summary that opened it, if any did."""
     name = "compaction without a summary"
     if summary:

@@ -18,7 +18,6 @@ from ctxvet.views.overview import clock, layer_name
 from ctxvet.views.savings import verdict_note
 from ctxvet.widgets.lines import Line, Span, joined
 from ctxvet.workflow.compact.propose import Preview
-from ctxvet.workflow.recall.numbering import call_of
 from ctxvet.workflow.sessions.open_session import Snapshot
 
 from .outline import LazyRows, Listing, Row, RowList, heading
@@ -165,7 +164,7 @@ class MessageRows(Struct, frozen=True):
             return 0
         entries = self.snapshot.entries
         start = bisect_left(entries, entry.round, key=lambda other: other.round)
-        call = call_of(self.history, entry.item, entries[start].item.reply if start < len(entries) else "")
+        call = self.history.call_of(entry.item, entries[start].item.reply if start < len(entries) else "")
         return call if call <= len(self.history.calls) else 0
 
     def _line(self, entry: Entry, title: str, largest: int, width: int) -> Line:

@@ -7,8 +7,8 @@ from ctxvet.transcripts.transcript import Progress
 from ctxvet.views.items import item_name, label_of, title_of
 from ctxvet.views.overview import clock
 from ctxvet.widgets.lines import Line, joined, spread
-from ctxvet.workflow.recall.evidence import Trail, trail
-from ctxvet.workflow.recall.record import Context, Found, SessionRecord
+from ctxvet.workflow.recall.record import Found, HeldContext, SessionRecord
+from ctxvet.workflow.recall.refetches import Trail, trail
 from ctxvet.workflow.recall.search import Hit, search
 from ctxvet.workflow.sessions.open_session import OpenSession
 
@@ -18,12 +18,12 @@ _MOST_HITS = 200
 _SUMMARY_LINES = 3
 
 
-def is_own(record: SessionRecord, context: Context) -> bool:
+def is_own(record: SessionRecord, context: HeldContext) -> bool:
     """Whether a context is of the open session, and not of one that it continues."""
     return context.source is record.sources[0]
 
 
-def call_name(record: SessionRecord, context: Context, number: int) -> str:
+def call_name(record: SessionRecord, context: HeldContext, number: int) -> str:
     if is_own(record, context):
         return f"call {number:,}"
     return f"call {number:,} of session {one_line(context.source.session.id[:8])}"

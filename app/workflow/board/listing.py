@@ -17,7 +17,7 @@ from ctxvet.session.items import Kind
 from ctxvet.store.mailbox import Hold, HoldState, Mailbox, name_of, running_sessions
 from ctxvet.store.places import same_path
 from ctxvet.text import one_line
-from ctxvet.workflow.index.gather import Progress, Study, gather
+from ctxvet.workflow.index.gather import Analysis, Progress, gather
 from ctxvet.workflow.sessions.open_session import OpenSession, Snapshot, trusted_project
 from ctxvet.workflow.workspace import Workspace
 
@@ -71,7 +71,7 @@ def _read_ending(opened: OpenSession) -> Ending:
     return ending_of(snapshot if snapshot.session.title else opened.refresh())
 
 
-ENDING = Study("ending", Ending, _read_ending, reads_all=False)
+ENDING = Analysis("ending", Ending, _read_ending, reads_all=False)
 
 
 class Clients:

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from ctxvet.session.context import Call, History
 from ctxvet.store.mailbox import Hold
 from ctxvet.store.prices import cost_of
-from ctxvet.workflow.index.gather import Study
+from ctxvet.workflow.index.gather import Analysis
 from ctxvet.workflow.index.growth import is_long, resumed_history
 from ctxvet.workflow.sessions.open_session import OpenSession
 
@@ -65,4 +65,4 @@ def _read_summary(opened: OpenSession) -> HistorySummary:
     return replace(summary, is_past_soft=is_large and opened.refresh().state != "ok")
 
 
-HISTORY_SUMMARY = Study("history summary", HistorySummary, _read_summary)
+HISTORY_SUMMARY = Analysis("history summary", HistorySummary, _read_summary)

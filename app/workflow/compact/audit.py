@@ -11,7 +11,7 @@ from ctxvet.checkpoint.gathering import gather
 from ctxvet.ledger.estimator import estimate, family_of
 from ctxvet.session.context import Compaction, Session
 from ctxvet.session.items import Kind, Layer, ReadBody, Topic
-from ctxvet.workflow.index.growth import is_long, keep, recalled
+from ctxvet.workflow.index.growth import cached, is_long, put_cached
 from ctxvet.workflow.lineage import predecessors, reader
 from ctxvet.workflow.sessions.open_session import OpenSession
 
@@ -54,7 +54,7 @@ class _Audited(Struct):
 def audit(opened: OpenSession) -> list[Audit]:
     """Returns an audit of each compaction, oldest first. Those of a long session are kept in the index."""
     live, done = opened.snapshot.session, _Audited()
-    known: _Audited | None = recalled(opened, "audits", _Audited) if is_long(opened) else None
+    known: _Audited | None = cached(opened, "audits", _Audited) if is_long(opened) else None
     contexts = [(opened.transcript, live)]
     for transcript, session in predecessors(opened, live):
         contexts.insert(0, (transcript, session))
@@ -65,7 +65,7 @@ def audit(opened: OpenSession) -> list[Audit]:
     for (source, before), (target, after) in pairwise(contexts):
         # The live context is left out of what is kept, since its first call may be still to come.
         if after is live and done.audits and len(contexts) > 2 and is_long(opened):
-            keep(opened, "audits", done)
+            put_cached(opened, "audits", done)
         current = {item.id for item in before.items}
         is_summarised = any(item.kind is Kind.SUMMARY and item.id not in current for item in after.items)
         keeps_replies = any(item.reply and item.id in current for item in after.items)

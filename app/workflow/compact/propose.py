@@ -16,7 +16,7 @@ from ctxvet.ledger.cache import Prices
 from ctxvet.ledger.thresholds import calls_left
 from ctxvet.session.context import moment
 from ctxvet.session.items import Author, Item, Kind, Topic
-from ctxvet.workflow.recall.command import own_command
+from ctxvet.store.shell import own_command
 from ctxvet.workflow.sessions.open_session import OpenSession, Snapshot
 
 

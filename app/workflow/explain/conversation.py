@@ -10,7 +10,7 @@ from ctxvet.session.items import Item, Kind, Layer
 from ctxvet.session.tools import Outcome
 from ctxvet.text import one_line, printable, without_colours
 from ctxvet.workflow.index.encoding import decode, encode
-from ctxvet.workflow.index.growth import ContextStudy, EndedContexts
+from ctxvet.workflow.index.growth import ContextAnalysis, EndedContexts
 from ctxvet.workflow.sessions.open_session import OpenSession
 
 _LONGEST_OUTPUT, _LONGEST_HEADING = 20_000, 110  # characters
@@ -34,7 +34,7 @@ class PageMessage(Struct, frozen=True, array_like=True, gc=False):
 def conversation(opened: OpenSession, history: History) -> Iterator[PageMessage]:
     """Yields the messages, oldest first. Those of a long session's earlier contexts are kept in the index."""
     live = opened.snapshot.session
-    ended = EndedContexts(opened, ContextStudy("conversation", bytes, _packed, sized=False))
+    ended = EndedContexts(opened, ContextAnalysis("conversation", bytes, _packed, sized=False))
     shown: set[str] = set()
     for packed in (*ended.leading_to(live, history, None), _packed(opened, live, None)):
         for message in decode(zstandard.decompress(packed), list[PageMessage]):

@@ -17,8 +17,7 @@ from ctxvet.session.items import Item, Kind, Layer
 from ctxvet.store.prices import cost_of, prices_of
 from ctxvet.transcripts.transcript import Progress
 from ctxvet.workflow.index.gather import forget_deleted
-from ctxvet.workflow.index.growth import ContextStudy, EndedContexts, keep, recalled, resumed_history
-from ctxvet.workflow.recall.numbering import call_at
+from ctxvet.workflow.index.growth import ContextAnalysis, EndedContexts, cached, put_cached, resumed_history
 from ctxvet.workflow.sessions.lookup import discover
 from ctxvet.workflow.sessions.open_session import OpenSession
 
@@ -96,7 +95,7 @@ class CostMeter:
 
     def __init__(self, opened: OpenSession) -> None:
         self._opened = opened
-        self._ended = EndedContexts(opened, ContextStudy("context costs", ContextCost, _cost_of_ended))
+        self._ended = EndedContexts(opened, ContextAnalysis("context costs", ContextCost, _cost_of_ended))
         self._has_measured = False
 
     def measure(self, progress: Progress | None = None) -> SessionCost:
@@ -108,10 +107,10 @@ class CostMeter:
             return self._with(live, opened.history(progress))
         self._has_measured = True
         stamp = f"{opened.agent.stamp(opened.ref)!a} {end}"
-        cost: SessionCost | None = recalled(opened, "cost", SessionCost, stamp)
+        cost: SessionCost | None = cached(opened, "cost", SessionCost, stamp)
         if cost is None:
             cost = self._with(live, resumed_history(opened, progress))
-            keep(opened, "cost", cost, stamp)
+            put_cached(opened, "cost", cost, stamp)
             forget_deleted(opened.workspace, discover(opened.workspace))
         return cost
 
@@ -195,7 +194,7 @@ def session_expenses(history: History, contexts: Iterable[ContextCost], missed: 
 
 def numbered(expense: Expense, history: History) -> Expense:
     """Returns it with the number of its example's call in place of a position."""
-    call = min(call_at(history, expense.example.call), len(history.calls))
+    call = min(history.call_at(expense.example.call), len(history.calls))
     return replace(expense, example=replace(expense.example, call=call))
 
 

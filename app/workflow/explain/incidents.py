@@ -13,8 +13,7 @@ from ctxvet.checkpoint.rules import sentences
 from ctxvet.session.context import moment
 from ctxvet.session.items import Author, Item, Kind, Topic
 from ctxvet.session.tools import Outcome
-from ctxvet.workflow.recall.numbering import call_of
-from ctxvet.workflow.recall.record import Context, Found, Identity, SessionRecord, identity
+from ctxvet.workflow.recall.record import Found, HeldContext, Identity, SessionRecord, identity
 
 FAILURES_IN_A_ROW = 3
 _COPYING_SECONDS = 5  # A compaction writes its copies of kept messages within this time.
@@ -36,7 +35,7 @@ class Incident(StrEnum):
 class ConversationStep(Struct, frozen=True):
     """A message, a tool call with its result, or an incident that has no message of its own."""
 
-    context: Context
+    context: HeldContext
     call: int  # This call wrote it, or was the first to be sent it.
     item: Item | None = None
     result: Item | None = None
@@ -80,17 +79,17 @@ def whole_conversation(record: SessionRecord) -> list[ConversationStep]:
     return list(_with_incidents(steps))
 
 
-def _new_summary(context: Context) -> Item | None:
+def _new_summary(context: HeldContext) -> Item | None:
     summaries = (item for item in context.items if item.kind is Kind.SUMMARY)
     return next((item for item in summaries if not (context.earlier and identity(item) in context.earlier.held)), None)
 
 
 @lru_cache(maxsize=4)
-def _stamps(context: Context) -> set[tuple[Identity, str]]:
+def _stamps(context: HeldContext) -> set[tuple[Identity, str]]:
     return {(identity(item), item.time) for item in context.items}
 
 
-def _is_copy(item: Item, context: Context) -> bool:
+def _is_copy(item: Item, context: HeldContext) -> bool:
     """Whether a compaction carried an item over. The person may also have typed the same words again."""
     earlier = context.earlier
     if not earlier or identity(item) not in earlier.held:
@@ -101,7 +100,7 @@ def _is_copy(item: Item, context: Context) -> bool:
     return Found(context, item).call <= context.first_call and (is_at_once or not item.typed)
 
 
-def _steps(context: Context, items: Sequence[Item]) -> list[ConversationStep]:
+def _steps(context: HeldContext, items: Sequence[Item]) -> list[ConversationStep]:
     results = {item.tool_use_id: item for item in items if item.kind is Kind.TOOL_RESULT}
     return [
         ConversationStep(
@@ -115,20 +114,20 @@ def _steps(context: Context, items: Sequence[Item]) -> list[ConversationStep]:
     ]
 
 
-def _rewound(context: Context) -> Iterator[ConversationStep]:
+def _rewound(context: HeldContext) -> Iterator[ConversationStep]:
     """Yields the branches that were abandoned in a context. Their calls are in the history, and not in it."""
     source = context.source
     known = {item.id for item in context.session.items}
-    answered = {call_of(source.history, item) for item in context.session.items if item.reply}
+    answered = {source.history.call_of(item) for item in context.session.items if item.reply}
     for last in range(context.next_call - 1, context.first_call - 1, -1):
         if last in answered:
             continue
         transcript = source.transcript.until(source.history.calls[last - 1].end)
-        branch = Context(replace(source, transcript=transcript, session=transcript.read()), context.began, None)
+        branch = HeldContext(replace(source, transcript=transcript, session=transcript.read()), context.began, None)
         branch.earlier = context.earlier
         steps = _steps(branch, [item for item in branch.items if item.id not in known and not _is_copy(item, branch)])
         known.update(item.id for item in branch.items)
-        answered.update(call_of(source.history, item) for item in branch.session.items if item.reply)
+        answered.update(source.history.call_of(item) for item in branch.session.items if item.reply)
         # A file may also hold one session after another.
         if branch.session.id == context.session.id and any(step.item and step.item.reply for step in steps):
             yield from (replace(step, is_rewound=True) for step in steps)
@@ -182,7 +181,7 @@ def _stands_for_history(item: Item) -> bool:
     return item.kind is Kind.SUMMARY or item.author is Author.CTXVET
 
 
-def _is_carried(item: Item, step: ConversationStep, context: Context) -> bool:
+def _is_carried(item: Item, step: ConversationStep, context: HeldContext) -> bool:
     """Whether a context holds this very message, and not merely the same words that were typed again."""
     if (identity(item), item.time) in _stamps(context):
         return True

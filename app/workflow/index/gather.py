@@ -24,7 +24,7 @@ _WORTH_WORKERS_SECONDS = 0.4
 _SECONDS_PER_SESSION, _SECONDS_PER_BYTE = 0.003, 4e-8
 
 
-class Study(NamedTuple, Generic[Value]):
+class Analysis(NamedTuple, Generic[Value]):
     """Something to work out about a session."""
 
     kind: str  # names it in the index
@@ -38,29 +38,29 @@ _Job = tuple[SessionRef, tuple[object, ...]]  # a session, and the further argum
 
 def gather(
     workspace: Workspace,
-    study: Study[Value],
+    analysis: Analysis[Value],
     found: Sequence[Discovered],
     progress: Progress | None = None,
     variants: Mapping[SessionRef, object] | None = None,
 ) -> Generator[tuple[Discovered, Value | None], None, None]:
     """Yields each session in the order given, with None for one that cannot be read."""
     stamps = dict(_stamps(workspace, found, variants))
-    read = partial(_read, workspace, study.read)
+    read = partial(_read, workspace, analysis.read)
     jobs = {ref: (ref, (variants[ref],) if variants else ()) for ref in stamps}
     with Index(workspace.data) as index:
-        known = index.stamps(study.kind)
+        known = index.stamps(analysis.kind)
         missing = {ref: job for ref, job in jobs.items() if known.get(str(ref)) != stamps[ref]}
-        with closing(_read_all(read, list(missing.values()), study.reads_all, progress)) as fresh:
+        with closing(_read_all(read, list(missing.values()), analysis.reads_all, progress)) as fresh:
             for session in (session for session in found if session.ref in stamps):
                 name, stamp = str(session.ref), stamps[session.ref]
-                content = None if session.ref in missing else index.get(study.kind, name, stamp)
+                content = None if session.ref in missing else index.get(analysis.kind, name, stamp)
                 if content is None:
                     content = next(fresh) if missing.pop(session.ref, None) else read(jobs[session.ref])
                     if content is None:
                         index.forget([name])
                     else:
-                        index.put(study.kind, name, stamp, content)
-                yield session, None if content is None else decode(content, study.type)
+                        index.put(analysis.kind, name, stamp, content)
+                yield session, None if content is None else decode(content, analysis.type)
 
 
 def forget_deleted(workspace: Workspace, found: Iterable[Discovered]) -> None:

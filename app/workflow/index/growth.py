@@ -41,8 +41,8 @@ def is_long(opened: OpenSession) -> bool:
     return opened.transcript.size >= LONG_BYTES and opened.transcript.fixed_end is None and not is_scratch(opened.path)
 
 
-def recalled(opened: OpenSession, kind: str, type: Any, variant: str = "") -> Any:
-    """What `keep` was given, if the session has only grown since; or else None."""
+def cached(opened: OpenSession, kind: str, type: Any, variant: str = "") -> Any:
+    """Returns what `put_cached` was given, if the session has only grown since."""
     with suppress(CtxvetError, OSError):
         with Index(opened.workspace.data) as index:
             content = index.get(kind, str(opened.ref), _stamp(opened, variant))
@@ -61,7 +61,7 @@ def recalled(opened: OpenSession, kind: str, type: Any, variant: str = "") -> An
     return None
 
 
-def keep(opened: OpenSession, kind: str, value: object, variant: str = "") -> None:
+def put_cached(opened: OpenSession, kind: str, value: object, variant: str = "") -> None:
     with suppress(CtxvetError, OSError), Index(opened.workspace.data) as index:
         status, end = opened.ref.location.stat(), opened.transcript.end
         kept = _Kept(status.st_ino, status.st_mtime_ns, end, opened.transcript.fingerprint(end), Raw(encode(value)))
@@ -69,17 +69,17 @@ def keep(opened: OpenSession, kind: str, value: object, variant: str = "") -> No
 
 
 def resumed_history(opened: OpenSession, progress: Progress | None = None) -> History:
-    """As `opened.history`, but from where an earlier run left off. The live context must have been read."""
+    """Works like `opened.history`, but from where an earlier run left off. The live context must have been read."""
     if not is_long(opened):
         return opened.history(progress)
-    last_end, bookmark = recalled(opened, "history", tuple[int, bytes]) or (0, b"")
+    last_end, bookmark = cached(opened, "history", tuple[int, bytes]) or (0, b"")
     history, end = opened.history(progress, bookmark), opened.transcript.end
     if end != last_end and (reached := opened.transcript.history_bookmark()):
-        keep(opened, "history", (end, reached))
+        put_cached(opened, "history", (end, reached))
     return history
 
 
-class ContextStudy(NamedTuple, Generic[Value]):
+class ContextAnalysis(NamedTuple, Generic[Value]):
     """Something to work out about a context, which no longer changes once a compaction has ended that."""
 
     kind: str  # names it in the index
@@ -96,22 +96,22 @@ class Ended(Struct, Generic[Value]):
 
 
 class EndedContexts(Generic[Value]):
-    """One study of a session's earlier contexts. Each is read once: on all cores, and not again in a later run."""
+    """One analysis of a session's earlier contexts. Each is read once: on all cores, and not again in a later run."""
 
-    def __init__(self, opened: OpenSession, study: ContextStudy[Value], variant: str = "") -> None:
+    def __init__(self, opened: OpenSession, analysis: ContextAnalysis[Value], variant: str = "") -> None:
         """`variant` names whatever of the argument changes the results."""
-        self._opened, self._study, self._variant = opened, study, variant
+        self._opened, self._analysis, self._variant = opened, analysis, variant
         self._known: dict[Compaction, Ended[Value]] = {}
 
     def leading_to(self, live: Session, history: History, argument: object) -> list[Value]:
-        """Oldest first, less those that a rewind left behind."""
+        """Returns the results oldest first, without those of contexts that a rewind left behind."""
         values = []
         compaction = live.compaction
         if compaction:
             self._learn(live, history, argument)
         while compaction:
             if compaction not in self._known:
-                self._known[compaction] = _read(self._opened, self._study, argument, _start(live, compaction))
+                self._known[compaction] = _read(self._opened, self._analysis, argument, _start(live, compaction))
             ended = self._known[compaction]
             if ended.value is not None:
                 values.append(ended.value)
@@ -119,48 +119,48 @@ class EndedContexts(Generic[Value]):
         return values[::-1]
 
     def every(self, live: Session, history: History, argument: object = None) -> list[Value]:
-        """Oldest first."""
+        """Returns the results oldest first."""
         self._learn(live, history, argument)
         values = (self._known[compaction].value for _, compaction in history.compactions)
         return [value for value in values if value is not None]
 
     def _learn(self, live: Session, history: History, argument: object) -> None:
-        opened, study = self._opened, self._study
+        opened, analysis = self._opened, self._analysis
         compactions = [compaction for _, compaction in history.compactions]
         is_kept = bool(compactions) and is_long(opened)
         if is_kept and not self._known:
-            pairs = list[tuple[Compaction, Ended[study.type]]]  # type: ignore[name-defined]
-            self._known = dict(recalled(opened, study.kind, pairs, self._variant) or ())
+            pairs = list[tuple[Compaction, Ended[analysis.type]]]  # type: ignore[name-defined]
+            self._known = dict(cached(opened, analysis.kind, pairs, self._variant) or ())
         if missing := [compaction for compaction in compactions if compaction not in self._known]:
             starts = [_start(live, compaction) for compaction in missing]
             self._known.update(zip(missing, self._read_all(starts, argument), strict=True))
             if is_kept:
-                keep(opened, study.kind, [(one, self._known[one]) for one in compactions], self._variant)
+                put_cached(opened, analysis.kind, [(one, self._known[one]) for one in compactions], self._variant)
 
     def _read_all(self, starts: Sequence[Session], argument: object) -> Iterator[Ended[Value]]:
         from .pool import cores, in_parallel
 
-        opened, study = self._opened, self._study
+        opened, analysis = self._opened, self._analysis
         if cores() == 1 or len(starts) < 2 * cores() or opened.transcript.size < _WORTH_WORKERS_BYTES:
-            yield from (_read(opened, study, argument, start) for start in starts)
+            yield from (_read(opened, analysis, argument, start) for start in starts)
             return
         step = -(-len(starts) // (cores() * _JOBS_PER_CORE))
         shares = [starts[first : first + step] for first in range(0, len(starts), step)]
-        read = partial(_read_share, opened.workspace, str(opened.ref), study, argument)
+        read = partial(_read_share, opened.workspace, str(opened.ref), analysis, argument)
         for content in in_parallel(read, shares):
-            yield from decode(content, list[Ended[study.type]])  # type: ignore[name-defined]
+            yield from decode(content, list[Ended[analysis.type]])  # type: ignore[name-defined]
 
 
 def _read_share(
-    workspace: Workspace, session: str, study: ContextStudy[Any], argument: object, starts: Sequence[Session]
+    workspace: Workspace, session: str, analysis: ContextAnalysis[Any], argument: object, starts: Sequence[Session]
 ) -> bytes:
     opened = OpenSession.at_path(workspace, Path(session))
-    return encode([_read(opened, study, argument, start) for start in starts])
+    return encode([_read(opened, analysis, argument, start) for start in starts])
 
 
-def _read(opened: OpenSession, study: ContextStudy[Value], argument: object, start: Session) -> Ended[Value]:
-    context = opened.transcript.earlier(start, sized=study.sized)
-    return Ended(context.compaction, study.read(opened, context, argument)) if context else Ended(None, None)
+def _read(opened: OpenSession, analysis: ContextAnalysis[Value], argument: object, start: Session) -> Ended[Value]:
+    context = opened.transcript.earlier(start, sized=analysis.sized)
+    return Ended(context.compaction, analysis.read(opened, context, argument)) if context else Ended(None, None)
 
 
 def _start(live: Session, compaction: Compaction) -> Session:

@@ -11,8 +11,8 @@ from ctxvet.agents.agent import Discovered
 from ctxvet.agents.registry import open_transcript
 from ctxvet.errors import CtxvetError
 from ctxvet.session.context import Session
-from ctxvet.workflow.index.gather import Progress, Study, forget_deleted, gather
-from ctxvet.workflow.index.growth import ContextStudy, EndedContexts, resumed_history
+from ctxvet.workflow.index.gather import Analysis, Progress, forget_deleted, gather
+from ctxvet.workflow.index.growth import ContextAnalysis, EndedContexts, resumed_history
 from ctxvet.workflow.sessions.kept import deleted_sessions, find_or_copy
 from ctxvet.workflow.sessions.lookup import discover
 from ctxvet.workflow.sessions.open_session import OpenSession
@@ -151,5 +151,5 @@ def _packed(workspace: Workspace, texts: Iterable[str]) -> bytes:
     return zstandard.compress(_BETWEEN_ITEMS.join(map(_plain, map(workspace.removed.blank, texts))), 1)
 
 
-_TEXT = Study("text", list[bytes], _read_text)
-_CONTEXT_TEXT = ContextStudy("context text", bytes, _read_context, sized=False)
+_TEXT = Analysis("text", list[bytes], _read_text)
+_CONTEXT_TEXT = ContextAnalysis("context text", bytes, _read_context, sized=False)

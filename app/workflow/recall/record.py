@@ -19,13 +19,12 @@ from ctxvet.session.items import Body, Item, Kind, Topic
 from ctxvet.store.history import KeptHistory
 from ctxvet.store.notes import lineage_folder
 from ctxvet.transcripts.transcript import Progress, Transcript
-from ctxvet.workflow.index.growth import is_long, keep, recalled, resumed_history
-from ctxvet.workflow.sessions.forks import predecessor
+from ctxvet.workflow.index.growth import cached, is_long, put_cached, resumed_history
+from ctxvet.workflow.sessions.kept import predecessor
 from ctxvet.workflow.sessions.open_session import OpenSession
 from ctxvet.workflow.workspace import Workspace
 
 from .matching import may_hold
-from .numbering import call_at, call_of
 
 _CHUNK = 2**22
 
@@ -39,7 +38,7 @@ def identity(item: Item) -> Identity:
     return (item.checksum,)
 
 
-class Source(Struct, frozen=True, eq=False):
+class LineageSession(Struct, frozen=True, eq=False):
     """One session of a lineage, or one of its subagents."""
 
     workspace: Workspace
@@ -51,7 +50,7 @@ class Source(Struct, frozen=True, eq=False):
     is_archived: bool = False  # its items' texts are in the archive, and the transcript only points there
 
     @classmethod
-    def of(cls, workspace: Workspace, transcript: Transcript, name: str, is_subagent: bool = False) -> "Source":
+    def of(cls, workspace: Workspace, transcript: Transcript, name: str, is_subagent: bool = False) -> "LineageSession":
         return cls(workspace, transcript, transcript.read(), transcript.history(), name, is_subagent)
 
     def body(self, item: Item) -> Body:
@@ -62,32 +61,32 @@ class Source(Struct, frozen=True, eq=False):
                 return Body(path.read_bytes().decode() if path.suffix == ".txt" else f"[attached: {path}]")
         return body
 
-    def contexts(self) -> "list[Context]":
+    def contexts(self) -> "list[HeldContext]":
         """Returns them newest first."""
         compactions = [compaction for _, compaction in self.history.compactions]
         if self.session.compaction and not compactions:
             compactions = [self.session.compaction]
         bounds = zip([None, *compactions], [*compactions, None], strict=True)
-        return [Context(self, began, ended) for began, ended in bounds][::-1]
+        return [HeldContext(self, began, ended) for began, ended in bounds][::-1]
 
 
-class Context:
+class HeldContext:
     """A context as it ended. Its items are read when they are first asked for."""
 
-    def __init__(self, source: Source, began: Compaction | None, ended: Compaction | None) -> None:
+    def __init__(self, source: LineageSession, began: Compaction | None, ended: Compaction | None) -> None:
         self.source, self.began, self.ended = source, began, ended
-        self.earlier: Context | None = None
-        self.later: Context | None = None
+        self.earlier: HeldContext | None = None
+        self.later: HeldContext | None = None
 
     @property
     def first_call(self) -> int:
-        return call_at(self.source.history, self.began.position) if self.began else 1
+        return self.source.history.call_at(self.began.position) if self.began else 1
 
     @property
     def next_call(self) -> int:
         """The first call that was not sent this context."""
         history = self.source.history
-        return call_at(history, self.ended.position) if self.ended else len(history.calls) + 1
+        return history.call_at(self.ended.position) if self.ended else len(history.calls) + 1
 
     def locate(self, words: Sequence[str]) -> list[range] | None:
         """Returns where the words may be in what it added. What it kept from before lies in an earlier context."""
@@ -116,7 +115,7 @@ class Context:
 class Found(Struct, frozen=True):
     """An item, and a context that held it."""
 
-    context: Context
+    context: HeldContext
     item: Item
 
     @property
@@ -126,7 +125,7 @@ class Found(Struct, frozen=True):
     @property
     def call(self) -> int:
         asked_by = self.tool_call
-        return call_of(self.context.source.history, self.item, asked_by.reply if asked_by else "")
+        return self.context.source.history.call_of(self.item, asked_by.reply if asked_by else "")
 
     def text(self) -> str:
         """Returns all of it, also the part of a large output that the client never sent."""
@@ -151,7 +150,7 @@ class Found(Struct, frozen=True):
             found = Found(earlier, item)
         return found
 
-    def last_context(self) -> Context:
+    def last_context(self) -> HeldContext:
         """Returns the last in the run of contexts that held it."""
         context = self.context
         while context.later and identity(self.item) in context.later.held:
@@ -166,7 +165,9 @@ class SessionRecord:
         """`name` is that of the deleted session, where `opened` is a kept copy."""
         workspace, session = opened.workspace, opened.snapshot.session
         self.opened, self.lineage = opened, session.lineage
-        own = Source(workspace, opened.transcript, session, resumed_history(opened, progress), name or str(opened.ref))
+        own = LineageSession(
+            workspace, opened.transcript, session, resumed_history(opened, progress), name or str(opened.ref)
+        )
         self.sources = list(_sources(own))
         self.contexts = [context for source in self.sources for context in source.contexts()]  # newest first
         for later, earlier in pairwise(self.contexts):
@@ -174,12 +175,14 @@ class SessionRecord:
         folders = {lineage_folder(workspace.data, source.session.lineage) for source in self.sources}
         self._dropped = {key for folder in folders for key in KeptHistory(folder).dropped()}
 
-    def subagent_contexts(self, words: Sequence[str] = ()) -> Iterator[Context]:
+    def subagent_contexts(self, words: Sequence[str] = ()) -> Iterator[HeldContext]:
         """Yields those of the subagents whose files may hold the words. An approval hands all of them on."""
         own = self.sources[0]
         for path in side_files(own.transcript, words, subagents=True):
             with suppress(CtxvetError, OSError):
-                yield from Source.of(own.workspace, open_transcript(path), own.name, is_subagent=True).contexts()
+                yield from LineageSession.of(
+                    own.workspace, open_transcript(path), own.name, is_subagent=True
+                ).contexts()
 
     def is_live(self, item: Item) -> bool:
         return identity(item) in self.contexts[0].held
@@ -203,10 +206,10 @@ class SessionRecord:
         """Spares `find` a walk through all the contexts of a long session."""
         places = {item_key(found.item): found.context.ended for found in hits if found.context.ended}
         if places and is_long(self.opened):
-            keep(self.opened, "places", self._noted_places() | places)
+            put_cached(self.opened, "places", self._noted_places() | places)
 
     def _noted_places(self) -> dict[str, Compaction]:
-        return (recalled(self.opened, "places", dict[str, Compaction]) if is_long(self.opened) else None) or {}
+        return (cached(self.opened, "places", dict[str, Compaction]) if is_long(self.opened) else None) or {}
 
 
 def side_files(transcript: Transcript, words: Sequence[str], subagents: bool) -> Iterator[Path]:
@@ -246,7 +249,7 @@ def has_own_text(item: Item) -> bool:
     return item.recorded and not item.cleared and item.kind is not Kind.PREFIX and item.topic is not Topic.FOLD
 
 
-def _sources(source: Source) -> Iterator[Source]:
+def _sources(source: LineageSession) -> Iterator[LineageSession]:
     """Yields the session, then the one that it was made from, and so on."""
     workspace, visited = source.workspace, set()
     while source.name not in visited:
@@ -259,10 +262,10 @@ def _sources(source: Source) -> Iterator[Source]:
             yield _archived_from(source)
             return
         if found:
-            source = Source.of(workspace, *found)
+            source = LineageSession.of(workspace, *found)
 
 
-def _archived_from(source: Source) -> Source:
+def _archived_from(source: LineageSession) -> LineageSession:
     """Where the original is gone and there is no copy of it, the archive still has what placeholders point at."""
     opening = source.contexts()[-1].session
     items = tuple(replace(item, cleared=False) for item in opening.items if item.cleared)

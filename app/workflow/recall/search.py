@@ -15,7 +15,7 @@ from ctxvet.transcripts.transcript import Progress
 from ctxvet.workflow.workspace import Workspace
 
 from .matching import Closeness, Match, MatchingLine, Query
-from .record import Context, Found, Identity, SessionRecord, Source, identity, side_files
+from .record import Found, HeldContext, Identity, LineageSession, SessionRecord, identity, side_files
 
 DEFAULT_LIMIT = 10
 # Past this many items, older contexts are read only while hits with the very words are lacking.
@@ -34,7 +34,7 @@ class Hit(Struct, frozen=True):
     title: str  # masked, as the lines are
     lines: list[MatchingLine]
     score: float
-    gone_after: Context | None  # the last context that held it; None while the live one does
+    gone_after: HeldContext | None  # the last context that held it; None while the live one does
 
     @property
     def item(self) -> Item:
@@ -103,12 +103,12 @@ class _Matcher:
                 exact += match.closeness is Closeness.WHOLE and not record.is_live(found.item)
         return matches
 
-    def _outputs_with_words(self, source: Source) -> list[str]:
+    def _outputs_with_words(self, source: LineageSession) -> list[str]:
         """A large output is found by way of its preview, which holds the name of its file."""
         files = side_files(source.transcript, self.stored_words, subagents=False)
         return [path.name.lower() for path in files]
 
-    def _in_context(self, context: Context, outputs: list[str]) -> Iterator[tuple[Found, Match]]:
+    def _in_context(self, context: HeldContext, outputs: list[str]) -> Iterator[tuple[Found, Match]]:
         places = None if len(outputs) > _OUTPUTS_LOCATED else context.locate(self.stored_words)
         if places is not None:
             previews = (place for name in outputs for place in context.locate([name]) or ())

@@ -31,14 +31,14 @@ def compare_all(opened: OpenSession, options: ReplayOptions) -> Comparison:
     if not growth.is_long(opened):
         return Simulator(opened).compare(options)
     variant = digest((opened.workspace.settings, options, live.thresholds, opened.transcript.end))
-    kept: Comparison | None = growth.recalled(opened, _KIND, Comparison, variant)
+    kept: Comparison | None = growth.cached(opened, _KIND, Comparison, variant)
     if kept:
         return kept
     shares = [_Share(opened.workspace, str(opened.ref), options, first, cores()) for first in range(cores())]
     parts = list(in_parallel(_compare_share, shares))
     rows = [part.rows[index] for index in range(len(parts[0].rows)) for part in parts if index < len(part.rows)]
     comparison = replace(parts[0], rows=rows)
-    growth.keep(opened, _KIND, comparison, variant)
+    growth.put_cached(opened, _KIND, comparison, variant)
     return comparison
 
 

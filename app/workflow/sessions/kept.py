@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from ctxvet.agents.registry import open_transcript, split_name
 from ctxvet.errors import CtxvetError
+from ctxvet.session.context import Session
 from ctxvet.store.events import Event
 from ctxvet.store.history import Copy, KeptHistory, histories
 from ctxvet.store.notes import lineage_folder
@@ -16,7 +17,7 @@ from ctxvet.transcripts.transcript import Transcript
 from ctxvet.workflow.workspace import Workspace
 
 from .erasing import without_secrets
-from .open_session import OpenSession
+from .open_session import OpenSession, ancestors
 
 
 class SessionFinder:
@@ -103,6 +104,25 @@ def source_of(workspace: Workspace, event: Event) -> Transcript:
         return latest
     what = "was changed after the approval" if live else "is gone"
     raise CtxvetError(f"{event.source} {what}, and ctxvet has no copy of it")
+
+
+def predecessor(workspace: Workspace, transcript: Transcript, first: Session) -> tuple[Transcript, str] | None:
+    """Returns the session that this one was made from, as far as it had got, and its name.
+
+    `first` is this one's earliest context. An approval's source that is gone without a copy is an error.
+    """
+    if first.origin:  # the source is named by our own log, never by the session
+        event = workspace.events.get(first.origin.event) or workspace.events.get_pending(first.origin.event)
+        return (source_of(workspace, event).until(event.source_end), event.source) if event else None
+    if not first.compaction or not first.compaction.time:
+        return None
+    # A fork starts with a copy of its parent's last compaction, and lacks what came before that.
+    for ref, _ in ancestors(workspace, transcript.ref):
+        if parent := find_or_copy(workspace, str(ref)):
+            for calls, compaction in parent.history().compactions:
+                if calls and compaction.time == first.compaction.time:
+                    return parent.until(compaction.position), str(ref)
+    return None
 
 
 def kept_copy(workspace: Workspace, lineage: str, name: str, event_id: str = "") -> Transcript | None:

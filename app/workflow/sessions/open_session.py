@@ -3,6 +3,7 @@
 import os
 import threading
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -113,8 +114,6 @@ class OpenSession:
 
     @cached_property
     def _ancestors(self) -> Sequence[str]:
-        from .forks import ancestors
-
         return [lineage for _, lineage in ancestors(self.workspace, self.ref)]
 
     @cached_property
@@ -128,7 +127,7 @@ class OpenSession:
         return trusted_project(self.agent, self.ref, self.snapshot.session)
 
     def refresh(self, budget: int | None = None) -> Snapshot:
-        """Read what is new. Returns the same object where nothing is."""
+        """Reads what is new. Returns the same object where nothing is."""
         with self.lock:
             self.transcript = decided(self.transcript)
             session, last = self.transcript.read(budget), self._snapshot
@@ -138,7 +137,7 @@ class OpenSession:
             return self._snapshot
 
     def glance(self) -> Snapshot:
-        """The end of the context, with the right total, in a time that does not depend on the file's size."""
+        """Returns the end of the context, with the right total, in a time that does not depend on the file's size."""
         for budget in _GLANCE_BYTES:
             snapshot = self.refresh(budget)
             if snapshot.session.calls or not snapshot.session.partial:
@@ -167,7 +166,7 @@ class OpenSession:
             return self.transcript.history(progress)
 
     def at(self, number: int) -> Snapshot:
-        """The request of call `number`, counted from 1 over the whole history."""
+        """Returns the request of call `number`, counted from 1 over the whole history."""
         calls = self.history().calls
         if not 1 <= number <= len(calls):
             raise CtxvetError(f"there is no call {number}: this session has {len(calls):,}")
@@ -180,7 +179,7 @@ class OpenSession:
         return Snapshot(request_ledger(holder.session, reply), holder.thresholds, number)
 
     def contexts(self, *, sized: bool = True) -> Iterator[Session]:
-        """The live context, then the one before each compaction, newest first."""
+        """Yields the live context, then the one before each compaction, newest first."""
         session: Session | None = self.snapshot.session
         while session:
             yield session
@@ -192,6 +191,30 @@ class OpenSession:
         return OpenSession(self.workspace, found) if found else None
 
 
+def ancestors(workspace: Workspace, session: SessionRef) -> Iterator[tuple[SessionRef, str]]:
+    """Yields the sessions that a fork came from, nearest first, each with its lineage."""
+    from ctxvet.store.notes import lineage_folder
+
+    agent = workspace.agent(session.agent)
+    seen = {session}
+
+    def has_notes(session_id: str) -> bool:
+        return lineage_folder(workspace.data, session_id).is_dir()
+
+    with suppress(OSError):  # the client deletes old sessions, and the line ends there
+        while (parent := agent.forked_from(session, has_notes)) and parent not in seen:
+            yield parent, _lineage_of(parent)
+            seen.add(parent)
+            session = parent
+
+
+def _lineage_of(session: SessionRef) -> str:
+    try:
+        return open_transcript(Path(str(session))).read(_GLANCE_BYTES[0]).lineage
+    except (CtxvetError, OSError):
+        return session.key or session.location.stem
+
+
 def trusted_project(agent: Agent, ref: SessionRef, session: Session) -> Path | None:
     folder = Path(session.cwd)
     trusted = session.cwd.isprintable() and folder.is_absolute() and agent.owns(ref)
@@ -199,5 +222,5 @@ def trusted_project(agent: Agent, ref: SessionRef, session: Session) -> Path | N
 
 
 def _reply_id(session: Session, call: Call) -> str:
-    """How a context names a call of the history, if it holds it. Repeats of an id are numbered within each."""
+    """Returns how a context names a call of the history, if it holds it. Repeats of an id are numbered within each."""
     return next((own.id for own in session.calls if own.end == call.end and own.key == call.key), "")

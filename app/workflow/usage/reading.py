@@ -26,8 +26,8 @@ from ctxvet.workflow.compact.saved import saved_by_folds
 from ctxvet.workflow.explain import cost
 from ctxvet.workflow.explain.causes import expense_of
 from ctxvet.workflow.index.encoding import digest
-from ctxvet.workflow.index.growth import ContextStudy, EndedContexts, resumed_history
-from ctxvet.workflow.recall.evidence import fetched_again
+from ctxvet.workflow.index.growth import ContextAnalysis, EndedContexts, resumed_history
+from ctxvet.workflow.recall.refetches import fetched_again
 from ctxvet.workflow.sessions.open_session import OpenSession
 
 from .tally import Counted, Tally, key_of
@@ -44,7 +44,7 @@ class _ContextTally(Struct, frozen=True):
 
 
 def read_tally(opened: OpenSession, counted: Counted | None = None) -> Tally:
-    study = ContextStudy("context usage in part" if counted else "context usage", _ContextTally, _read_ended)
+    analysis = ContextAnalysis("context usage in part" if counted else "context usage", _ContextTally, _read_ended)
     counted = counted or Counted()
     live = account(opened.transcript.read())
     history = resumed_history(opened)
@@ -54,7 +54,7 @@ def read_tally(opened: OpenSession, counted: Counted | None = None) -> Tally:
     spends = {call: cost.spend_of(call) for call in keys if keys[call] not in copies and counted.covers(times[call])}
     bill = {call.id: spends[call] for call in history.calls if call in spends}
 
-    ended = EndedContexts(opened, study, digest(counted)).leading_to(live.session, history, bill)
+    ended = EndedContexts(opened, analysis, digest(counted)).leading_to(live.session, history, bill)
     contexts = [*ended, _read_context(opened, live, bill, with_fetches=bool(ended))]
     subagents = tuple(replace(one, calls=tuple(filter(spends.__contains__, one.calls))) for one in history.subagents)
     costs = [context.cost for context in contexts]

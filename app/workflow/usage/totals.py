@@ -18,7 +18,7 @@ from ctxvet.session.reference import SessionRef
 from ctxvet.store.places import same_path
 from ctxvet.workflow.board.listing import ENDING
 from ctxvet.workflow.explain.findings import SessionName, Total, Verdict, findings_in, unused_findings
-from ctxvet.workflow.index.gather import Progress, Study, forget_deleted, gather
+from ctxvet.workflow.index.gather import Analysis, Progress, forget_deleted, gather
 from ctxvet.workflow.sessions.lookup import discover
 from ctxvet.workflow.sessions.open_session import OpenSession
 from ctxvet.workflow.workspace import Workspace
@@ -139,7 +139,7 @@ def measure_usage(workspace: Workspace, scope: Scope, progress: Progress | None 
     found.sort(key=lambda session: (session.subagent, session.modified, session.id))
     in_part = _add_whole_sessions(workspace, usage, found, progress)
     # The index holds one result of a kind for a session, and a period and the one before it may cut the same one.
-    study: Study[Tally] = Study("usage in part" if scope.until == inf else "usage before", Tally, _read_tally)
+    study: Analysis[Tally] = Analysis("usage in part" if scope.until == inf else "usage before", Tally, _read_tally)
     partly = [session for session in found if session.ref in in_part] if in_part else []
     for session, tally in gather(workspace, study, partly, progress, in_part):
         usage.unreadable += tally is None
@@ -162,7 +162,7 @@ def _add_whole_sessions(
     period = Counted(usage.scope.since, usage.scope.until)
     seen: set[int] = set()
     in_part = {}
-    with closing(gather(workspace, Study[Tally]("usage", Tally, _read_tally), found, progress)) as tallies:
+    with closing(gather(workspace, Analysis[Tally]("usage", Tally, _read_tally), found, progress)) as tallies:
         for session, tally in tallies:
             usage.unreadable += tally is None
             if not tally or 0 < tally.last_time < period.since or tally.first_time >= period.until:

@@ -12,8 +12,8 @@ from msgspec.structs import replace
 from ctxvet.compaction.references import reference
 from ctxvet.session.items import Kind, unrecorded
 from ctxvet.workflow.recall.answer import MAX_CHARACTERS, answer_call
-from ctxvet.workflow.recall.evidence import aftermaths, trail
 from ctxvet.workflow.recall.record import SessionRecord
+from ctxvet.workflow.recall.refetches import compaction_effects, trail
 from ctxvet.workflow.recall.search import search as search_record
 from ctxvet.workflow.sessions.kept import keep_history
 from ctxvet.workflow.sessions.open_session import OpenSession
@@ -314,10 +314,10 @@ def test_what_a_compaction_made_the_agent_get_back(projects, open_path):
     recalled = session.tool("mcp__ctxvet__recall", "timeout = 30", query="timeout")
     record = SessionRecord(open_path(session.write(projects)))
 
-    (aftermath,) = aftermaths(record)
-    assert aftermath.context.first_call == 2
-    assert [one.result.item.tool_use_id for one in aftermath.fetched_again] == [again]
-    assert [one.result.item.tool_use_id for one in aftermath.recalled] == [recalled]
+    (effect,) = compaction_effects(record)
+    assert effect.context.first_call == 2
+    assert [one.result.item.tool_use_id for one in effect.fetched_again] == [again]
+    assert [one.result.item.tool_use_id for one in effect.recalled] == [recalled]
     (hit,) = search_record(record, "timeout = 30")
     followed = trail(hit, "timeout = 30")
     assert [line.text for line in followed.summary_lines] == ["It sets some timeout."]

@@ -1,4 +1,4 @@
-"""What a session's history says about its compactions: what they made the agent fetch again, or recall."""
+"""What compactions made the agent fetch again, or recall."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
@@ -11,7 +11,7 @@ from ctxvet.session.items import Item, Kind
 from ctxvet.session.tools import Role
 
 from .matching import MatchingLine, Query
-from .record import Context, Found, Identity, SessionRecord, identity
+from .record import Found, HeldContext, Identity, SessionRecord, identity
 from .search import Hit
 
 
@@ -30,10 +30,10 @@ class Exchange(Struct, frozen=True):
     result: Found
 
 
-class Aftermath(Struct, frozen=True):
+class CompactionEffect(Struct, frozen=True):
     """A compaction, and what the agent had to get back before the next one."""
 
-    context: Context  # that which it began; `first_call` is its first call
+    context: HeldContext  # that which it began; `first_call` is its first call
     summary: Found | None
     fetched_again: list[Exchange]
     recalled: list[Exchange]
@@ -47,8 +47,8 @@ def trail(hit: Hit, query: str) -> Trail:
     return Trail(summary, lines, _fetched_again(hit.item, following))
 
 
-def aftermaths(record: SessionRecord) -> list[Aftermath]:
-    """One for each compaction and approval of the lineage, oldest first."""
+def compaction_effects(record: SessionRecord) -> list[CompactionEffect]:
+    """Returns one for each compaction and approval of the lineage, oldest first."""
     contexts = record.contexts[::-1]
     calls = ([call for call, _ in pairs(context.items)] for context in contexts)
     found = []
@@ -57,12 +57,12 @@ def aftermaths(record: SessionRecord) -> list[Aftermath]:
             exchanges = list(_new_exchanges(context))
             recalled = [one for one in exchanges if one.call.item.tool.role is Role.RECALL]
             again = [one for one in exchanges if one.call.item.id in repeated]
-            found.append(Aftermath(context, _summary(context), again, recalled))
+            found.append(CompactionEffect(context, _summary(context), again, recalled))
     return found
 
 
 def fetched_again(contexts: Iterable[Sequence[Item]]) -> Iterator[set[str]]:
-    """Of each context's answered tool calls, oldest context first, the ids of those that fetch what it had lost."""
+    """Yields for each context, oldest first, the ids of its answered calls that fetch what it had lost."""
     fetched: dict[object, list[Item]] = defaultdict(list)  # earlier calls, by what they fetched
     before: set[Identity] = set()
     for calls in contexts:
@@ -73,7 +73,7 @@ def fetched_again(contexts: Iterable[Sequence[Item]]) -> Iterator[set[str]]:
         before = set(map(identity, calls))
 
 
-def _new_exchanges(context: Context) -> Iterator[Exchange]:
+def _new_exchanges(context: HeldContext) -> Iterator[Exchange]:
     before = context.earlier.held if context.earlier else {}
     for call, result in pairs(context.items):
         if identity(call) not in before:
@@ -101,13 +101,13 @@ def _only_looks(call: Item) -> bool:
     return looks and not (call.tool.runs_tests or call.tool.commits)
 
 
-def _summary(context: Context) -> Found | None:
+def _summary(context: HeldContext) -> Found | None:
     before = context.earlier.held if context.earlier else {}
     summaries = (item for item in context.items if item.kind is Kind.SUMMARY and identity(item) not in before)
     return next((Found(context, item) for item in summaries), None)
 
 
-def _fetched_again(item: Item, context: Context | None) -> Found | None:
+def _fetched_again(item: Item, context: HeldContext | None) -> Found | None:
     while context and item.tool_use_id:
         for exchange in _new_exchanges(context):
             call = exchange.call.item

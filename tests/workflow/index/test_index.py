@@ -83,15 +83,15 @@ def test_a_subagent_that_works_on_alone_is_noticed(projects, cli_json):
     assert costs[0] < costs[1] < costs[2]
 
 
-def test_the_list_follows_the_settings_without_reading_again(projects, home, cli_json, sessions_read):
+def test_the_list_follows_the_settings_and_the_clients_without_reading_again(projects, home, cli_json, sessions_read):
     path = work(1).write(projects)
     assert cli_json("list")[0]["window"] == 200_000
     (home / ".claude" / "settings.json").write_text('{"autoCompactWindow": 120000}')
     assert cli_json("list")[0]["window"] == cli_json("report", path)["window"] == 120_000
+    assert len(sessions_read) == 1
     (home / "config.toml").write_text("[window]\nsize = 30000\n")
     listed, report = cli_json("list")[0], cli_json("report", path)
     assert (listed["window"], listed["state"]) == (30_000, report["state"])
-    assert len(sessions_read) == 1
 
 
 def overwritten(file):

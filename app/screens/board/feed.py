@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Callable
+from dataclasses import dataclass
 
 from textual.message import Message
 from textual.widget import Widget
@@ -16,20 +17,18 @@ from ctxvet.workflow.workspace import Workspace
 _RETRY_SECONDS = 2
 
 
+@dataclass
 class LiveChanged(Message, bubble=False):
     """The running sessions, as they are now."""
 
-    def __init__(self, rows: tuple[BoardRow, ...]) -> None:
-        super().__init__()
-        self.rows = rows
+    rows: tuple[BoardRow, ...]
 
 
+@dataclass
 class CatalogueChanged(Message, bubble=False):
     """All sessions, as far as they have been read."""
 
-    def __init__(self, catalogued: Catalogued) -> None:
-        super().__init__()
-        self.catalogued = catalogued
+    catalogued: Catalogued
 
     def can_replace(self, message: Message) -> bool:
         return isinstance(message, CatalogueChanged)

@@ -1,10 +1,12 @@
 """The board's list: running sessions, then the others, narrowed by what is typed."""
 
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
 
 from msgspec import Struct
+from msgspec.structs import replace
 from textual import events
 from textual.message import Message
 
@@ -57,17 +59,17 @@ class _ListLine(NamedTuple):
 class SessionList(Rows):
     """Letters belong to the filter here, not to the list's own keys."""
 
+    @dataclass
     class Typed(Message):
         """A character, or none for a backspace."""
 
-        def __init__(self, text: str | None) -> None:
-            super().__init__()
-            self.text = text
+        text: str | None
 
     def __init__(self) -> None:
         super().__init__()
         self._state = BoardState()
         self._lines: list[_ListLine] = []
+        self._live_places: list[str] = []
         self._is_placed = False  # the person has moved the cursor, so it stays on its session
 
     @property
@@ -83,16 +85,22 @@ class SessionList(Rows):
         return self._lines[self.index].key if self.count else ""
 
     def present(self, state: BoardState) -> None:
-        key, has_same_order = self.key, (state.typed, state.order) == (self._state.typed, self._state.order)
-        self._state = state
-        self._is_placed &= has_same_order
+        earlier, self._state = self._state, state
+        live = list(self._live_lines())
+        places, self._live_places = self._live_places, [line.key for line in live]
+        # Most changes are one call of a running session, and the board is left open all day.
+        if live and places == self._live_places and state == replace(earlier, live=state.live):
+            for number, line in enumerate(live):
+                if line.row is not self._lines[number].row:
+                    self._lines[number] = line
+                    self.refresh_line(number)
+            return
+        key = self.key
+        self._is_placed &= (state.typed, state.order) == (earlier.typed, earlier.order)
         self.empty = "Reading…" if state.catalogued.share_read is not None else _NOTHING_FOUND
-        lines = self._lines = [*self._live_lines(), *self._resting_lines()]
+        lines = self._lines = [*live, *self._resting_lines()]
         index = next((number for number, line in enumerate(lines) if line.key == key), self.index)
-        if not self._is_placed:
-            index = 0
-        # A list that is given no index keeps its view where the person has scrolled it.
-        self.show(len(lines), lambda number, width: lines[number].draw(width), None if index == self.index else index)
+        self.show(len(lines), lambda number, width: lines[number].draw(width), index if self._is_placed else 0)
 
     def is_stop(self, index: int) -> bool:
         return index >= self.count or bool(self._lines[index].key)

@@ -3,6 +3,8 @@
 import pytest
 
 from ctxvet.checkpoint import document as doc
+from ctxvet.checkpoint.agenda import drop_rule
+from ctxvet.checkpoint.draft import Draft
 from ctxvet.compaction.apply import apply
 from ctxvet.compaction.plan import Fate, Plan
 from ctxvet.compaction.room import assumed_checkpoint
@@ -356,3 +358,34 @@ def test_replies_take_the_room_that_results_leave(sections):
 def test_a_rule_in_a_marked_paste_is_not_the_persons(sections):
     pasted = '<pasted_content id="a">\nNever run it.\n</pasted_content id="a">\nAlways ask me.'
     assert sections(working_session(pasted))[doc.CONSTRAINTS] == ["- Always ask me."]
+
+
+def test_feedback_keeps_its_occasion_and_is_never_a_request(sections, open_path, tmp_path):
+    session = working_session("Count.")
+    feedback = "The user doesn't want to proceed. To tell you how, the user said:\nNot that file."
+    session.tool("Edit", feedback, failed=True, file_path="uv.lock")
+    session.reads(9)
+    found = sections(approved(open_path(session.write(tmp_path))))
+    assert found[doc.MESSAGES][-1] == "- rejecting a call of Edit:\n```user\nNot that file.\n```"
+    assert found[doc.GOAL] == ["- First request on record: Count."]
+
+
+def test_a_message_is_left_out_only_if_neither_the_draft_nor_the_tail_has_it(open_path, tmp_path):
+    session = working_session("yes")
+    session.user("In the tail.")
+    drafter = drafter_for(open_path(session.write(tmp_path)))
+    draft = drafter.local()
+    review = drafter.review(Draft(draft.header, doc.with_section(draft.text, doc.MESSAGES, [])))
+    assert [(found.text, found.detail) for found in review.left_out] == [("yes", "")]
+
+
+def test_a_stored_rule_stays_until_it_is_dropped_though_code_would_not_list_it(sections, open_path, tmp_path):
+    opened = open_path(working_session().write(tmp_path))
+    stored = "- yes i prefer\n  - The user said later: not any more"
+    opened.notes.edit_memory("", f"## Hard Constraints\n{stored}\n")
+    after = approved(opened)
+    assert sections(after)[doc.CONSTRAINTS] == [stored]
+    more = continuing(after.path, 1)
+    more.reads(9)
+    append(after.path, more)
+    assert doc.CONSTRAINTS not in sections(approved(after, drop_rule(drafter_for(after).local(), stored[2:])))

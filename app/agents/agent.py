@@ -15,7 +15,7 @@ from ctxvet.session.context import Session
 from ctxvet.session.reference import SessionRef
 from ctxvet.settings import PolicySettings, WindowSettings
 from ctxvet.store.files import write_whole
-from ctxvet.transcripts.transcript import Rewrite, Transcript
+from ctxvet.transcripts.transcript import Export, Rewrite, Transcript
 
 if TYPE_CHECKING:
     from .gate import Gate
@@ -147,12 +147,20 @@ class Agent(ABC):
 
     def write(self, source: Transcript, rewrite: Rewrite, destination: Destination) -> Written:
         """Write a new session. The source is never changed."""
-        export = source.export(rewrite)
-        beside = destination.beside if source.writes == "session" else None
-        folder = destination.chosen or (beside.location.resolve().parent if beside else destination.fallback)
-        path = folder / f"{rewrite.session_id}{export.suffix}"
+        export = self.export(source, rewrite)
+        name = f"{rewrite.session_id}{export.suffix}"
+        path = (destination.chosen or destination.fallback) / name
+        if destination.beside and not destination.chosen and source.writes == "session":
+            path = self.path_beside(destination.beside.location.resolve(), rewrite.session_id)
         write_whole(path, map(rewrite.without_withheld, export.chunks))
         return Written(SessionRef(self.key, path), rewrite.session_id, path.stat().st_size, (path,))
+
+    def export(self, source: Transcript, rewrite: Rewrite) -> Export:
+        return source.export(rewrite)
+
+    def path_beside(self, original: Path, session_id: str) -> Path:
+        """Returns where in the agent's own store a session goes that continues `original`."""
+        return original.with_stem(session_id)
 
     def resume_command(self, source: Transcript, target: SessionRef) -> list[str]:
         """What continues from `target`, which is `source` or was made from it. Empty where no command does."""

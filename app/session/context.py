@@ -174,6 +174,11 @@ class History(Struct, frozen=True):
         return number + is_early
 
 
+def now() -> str:
+    """Returns the time as the clients write it."""
+    return datetime.now(UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
+
+
 def moment(time: str) -> float:
     """A timestamp as epoch seconds; 0 where there is none."""
     try:

@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
 from copy import copy
 from pathlib import Path
-from typing import Literal, Self
+from typing import Literal, Self, TypeVar, cast
 
 from msgspec import Struct
 
@@ -13,6 +13,7 @@ from ctxvet.session.items import Body, Item
 from ctxvet.session.reference import SessionRef
 
 Progress = Callable[[float], None]
+Format = TypeVar("Format", bound="Transcript")
 
 
 class Part(Struct, frozen=True):
@@ -33,6 +34,14 @@ class Rewrite(Struct, frozen=True):
     # Mostly one run. An undo joins the original context to the work done since.
     runs: Sequence[tuple["Transcript", Sequence[Part]]]
     withheld: tuple[str, ...] = ()  # secrets that the person removed from the draft
+
+    def runs_of(self, kind: type[Format]) -> Sequence[tuple[Format, Sequence[Part]]]:
+        """Returns the runs, which are all of this format, with their sessions read."""
+        for source, _ in self.runs:
+            assert isinstance(source, kind)
+            if not source.end:
+                source.read()
+        return cast(Sequence[tuple[Format, Sequence[Part]]], self.runs)
 
     def without_withheld(self, content: bytes) -> bytes:
         for secret in self.withheld:

@@ -1,26 +1,25 @@
 """Codex behind the `Agent` interface."""
 
 import os
-import re
 import shlex
 from collections.abc import Callable, Iterable
 from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from ctxvet.agents.agent import Agent, Destination, Discovered, Sample, Written
+from ctxvet.agents.agent import Agent, Discovered, Sample
 from ctxvet.ledger.thresholds import Thresholds
 from ctxvet.session.context import Session
 from ctxvet.session.reference import SessionRef
 from ctxvet.session.tools import Outcome
 from ctxvet.settings import PolicySettings, WindowSettings
-from ctxvet.store.files import write_whole
 from ctxvet.store.places import folder_in_variable
 from ctxvet.text import one_line
-from ctxvet.transcripts.transcript import Rewrite, Transcript
+from ctxvet.transcripts.transcript import Export, Rewrite, Transcript
 
 from . import discovery
-from .chain import first_thread, live_file, read_chain
+from .chain import live_file, read_chain
+from .discovery import first_thread
 from .records import PAYLOADS
 from .rollout import CodexTranscript
 from .settings import read_config, thresholds
@@ -30,7 +29,6 @@ if TYPE_CHECKING:
     from ctxvet.agents.gate import Gate
 
 _ZSTANDARD = b"\x28\xb5\x2f\xfd"
-_POINTS_BACK = re.compile(rb'"(?:forked_from_id|history_base)"')
 
 
 class Codex(Agent):
@@ -48,7 +46,7 @@ class Codex(Agent):
 
     def recognise(self, sample: Sample, model: str) -> Transcript | None:
         if sample.head.startswith(_ZSTANDARD):
-            is_rollout = first_thread(sample.path) is not None
+            is_rollout = first_thread(sample.path).id is not None
         else:
             kinds = (str(one.get("type")) for one in sample.records[-2:] if isinstance(one.get("payload"), dict))
             is_rollout = any(kind in PAYLOADS for kind in kinds)
@@ -63,8 +61,7 @@ class Codex(Agent):
     def stamp(self, ref: SessionRef) -> str:
         """A thread's name is kept outside its rollout, and so is the history of a fork."""
         path = ref.location
-        has_bases = "_" in path.name or _POINTS_BACK.search(discovery.read_head(path))
-        bases = [base.size for base in read_chain(path, self.folder).bases] if has_bases else []
+        bases = [base.size for base in read_chain(path, self.folder).bases]
         return f"{super().stamp(ref)} {bases} {discovery.thread_name(self.folder, discovery.thread_id(path))}"
 
     def owns(self, ref: SessionRef) -> bool:
@@ -82,40 +79,37 @@ class Codex(Agent):
         return CodexGate(self, data, config)
 
     def forked_from(self, session: SessionRef, among: Callable[[str], bool]) -> SessionRef | None:
-        thread = first_thread(session.location)
-        if not thread or not discovery.UUID.fullmatch(parent := thread.forked_from_id or ""):
+        parent = first_thread(session.location).forked_from_id or ""
+        if not discovery.UUID.fullmatch(parent):
             return None
         gone = session.location.with_name(f"{parent}.jsonl")
         return SessionRef(self.key, next(discovery.rollouts_named(parent, session.location, self.folder), gone))
 
     def not_carried(self, source: Transcript, by_checkpoint: bool = False) -> list[str]:
-        rollout, sentences = _rollout(source), []
-        if goal := rollout.file.open_goal():
+        assert isinstance(source, CodexTranscript)
+        items, sentences = source.read().items, []
+        if goal := source.file.open_goal():
             objective = one_line(goal.objective, 80)
             sentences.append(f'Codex ties a goal to its thread. Set it again with /goal: "{objective}"')
-        outcomes = {item.tool.handle: item.tool.outcome for item in rollout.layout.items if item.tool.handle}
+        outcomes = {item.tool.handle: item.tool.outcome for item in items if item.tool.handle}
         if Outcome.RUNNING in outcomes.values():
             sentences.append("Commands and subagents that are still running stay with the original thread.")
-        if live := rollout.successor():
+        if live := source.successor():
             sentences.append(f"Codex has reverted this thread since. The work after that is only in {live.name}.")
         return sentences
 
-    def write(self, source: Transcript, rewrite: Rewrite, destination: Destination) -> Written:
-        if destination.beside and not destination.chosen:
-            path = discovery.new_rollout(self.folder, rewrite.session_id)
-        else:
-            path = (destination.chosen or destination.fallback) / f"{rewrite.session_id}.jsonl"
-        lines = rollout_lines(rewrite, [(_rollout(transcript), parts) for transcript, parts in rewrite.runs])
-        write_whole(path, map(rewrite.without_withheld, lines))
-        return Written(SessionRef(self.key, path), rewrite.session_id, path.stat().st_size, (path,))
+    def export(self, source: Transcript, rewrite: Rewrite) -> Export:
+        return Export(".jsonl", rollout_lines(rewrite))
+
+    def path_beside(self, original: Path, session_id: str) -> Path:
+        return discovery.new_rollout(self.folder, session_id)
 
     def resume_command(self, source: Transcript, target: SessionRef) -> list[str]:
         """Codex resumes only what is in its own folder, so a rollout that was written elsewhere is moved there.
 
         A copy would not do: an undo would look at the file that stayed, and miss the work done since.
         """
-        thread = first_thread(target.location)
-        thread_id = (thread and thread.id) or ""
+        thread_id = first_thread(target.location).id or ""
         if not discovery.UUID.fullmatch(thread_id):  # It comes from the file, so nothing else may pass.
             return []
         resume = ["codex", "resume", thread_id]
@@ -126,10 +120,3 @@ class Codex(Agent):
         place = discovery.new_rollout(self.folder, thread_id)
         steps = (["mkdir", "-p", str(place.parent)], ["mv", "-n", str(target.location), str(place)], resume)
         return ["sh", "-c", "; ".join(map(shlex.join, steps))]
-
-
-def _rollout(source: Transcript) -> CodexTranscript:
-    assert isinstance(source, CodexTranscript)
-    if not source.end:
-        source.read()
-    return source

@@ -6,23 +6,23 @@ import re
 from bisect import bisect_right
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
-from itertools import accumulate, islice
+from itertools import accumulate
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, BinaryIO
 
+import zstandard
 from msgspec import Struct
 
 from ctxvet.errors import CtxvetError
-from ctxvet.transcripts.lines import MAX_LINE, LineFile, decode_line
+from ctxvet.transcripts.lines import LineFile, decode_line
 
-from .discovery import COMPRESSED, newest_segment, rollouts_named
+from .discovery import COMPRESSED, first_thread, newest_segment, rollouts_named
 from .records import Goal, HistoryBase, Thread, decode
 
 if TYPE_CHECKING:
     from _typeshed import WriteableBuffer
 
 _LARGEST_UNPACKED = 2**30
-_OPENING_LINES = 5
 _ORDINAL = re.compile(rb'[{,] ?"ordinal": ?(\d{1,18})')
 # ctxvet's gate empties a running thread, which opens a new segment, and fills it with the approved items. The id of
 # their first prompt names the segment before, so the whole thread can be read as one file with a compaction in it.
@@ -99,10 +99,10 @@ def open_rollout(path: Path, buffering: int = -1) -> BinaryIO:
 
 def read_chain(path: Path, home: Path) -> Chain:
     """Bases are looked for beside `path`, and in Codex's folder `home`."""
-    thread = first_thread(path) or Thread()
+    thread = first_thread(path)
     bases: list[Base] = []
     later, missing, seen = Base(path, _SEAM_REACH), "", {path.name}
-    while wanted := (replaced := _replaced_by(later)) or (first_thread(later.path) or Thread()).history_base:
+    while wanted := (replaced := _replaced_by(later)) or first_thread(later.path).history_base:
         found = next((other for other in rollouts_named(wanted.thread_id, path, home) if other.name not in seen), None)
         if found is None:
             missing = "" if replaced else wanted.thread_id or "without a name"
@@ -119,15 +119,6 @@ def live_file(path: Path, home: Path) -> Path:
     live = newest_segment(path)
     bases = read_chain(live, home).bases if live != path else ()
     return live if any(base.is_replaced and base.path.name == path.name for base in bases) else path
-
-
-def first_thread(path: Path) -> Thread | None:
-    with open_rollout(path) as file:
-        for line in islice(iter(lambda: file.readline(MAX_LINE), b""), _OPENING_LINES):
-            for _, _, record in decode_line(decode, 0, line)[0]:
-                if isinstance(record.payload, Thread):
-                    return record.payload
-    return None
 
 
 def _replaced_by(later: Base) -> HistoryBase | None:
@@ -159,8 +150,6 @@ def _ordinal(line: bytes) -> int:
 
 @lru_cache(maxsize=4)
 def _unpacked(path: Path, changed: int) -> bytes:
-    import zstandard
-
     unpacked = io.BytesIO()
     try:
         with path.open("rb") as file:

@@ -21,7 +21,7 @@ from ctxvet.transcripts.transcript import Part
 
 from .content import BLOCKS_PER_ITEM
 from .editing import edited
-from .records import Compacted, Note, history_items, parts_of, user_message
+from .records import Compacted, Note, RawLine, Shown, history_items, parts_of, user_message
 from .rollout import CodexTranscript
 
 Place = tuple[int, int]  # of an item: its line's position, and its number within a `compacted` line
@@ -35,25 +35,12 @@ _DISPLAY_STARTS = ("item_", "agent_", "user_message", "inter_agent_communication
 _DISPLAY_ENDS = ("_begin", "_end")
 
 
-class _Shown(Struct):
-    """The kind of a displayed item."""
-
-    type: str = ""
-
-
 class _Payload(Struct):
     """As much of a payload as says what its line is."""
 
     type: str = ""
-    item: _Shown | None = None
+    item: Shown | None = None
     full: bool = False
-
-
-class _Head(Struct):
-    """A line whose payload is still raw."""
-
-    type: str
-    payload: msgspec.Raw = msgspec.Raw(b"{}")
 
 
 class _Line(Struct):
@@ -73,7 +60,7 @@ class _Turn(Struct):
     is_needed: bool = False
 
 
-def item_line(payload: Fields, note: Note, fields: Fields | None = None) -> Fields:
+def _item_line(payload: Fields, note: Note, fields: Fields | None = None) -> Fields:
     return {"type": "response_item"} | (fields or {}) | {"payload": payload, "ctxvet": msgspec.to_builtins(note)}
 
 
@@ -99,15 +86,10 @@ class RunCopy:
         self._shown: list[_Line] = []  # display that waits for its item
         self._last_was_whole = False
         self._context_is_whole = True  # nothing was lost of the messages that the next `world_state` stands for
-        self.last_count: Fields = {}  # the payload of the last `token_count`
 
     def lines(self) -> Iterator[Fields]:
-        counts = []
         for line in _scan(self._source, self._start()):
             self._take(line)
-            counts += [line] if line.kind == "token_count" else []
-        payloads = (self._load(line)["payload"] for line in reversed(counts))
-        self.last_count = next((payload for payload in payloads if isinstance(payload.get("info"), dict)), {})
         self._last_context_turn.is_needed = True
         for turn in self._turns:
             for entry in turn.lines if turn.is_needed else turn.state:
@@ -118,7 +100,8 @@ class RunCopy:
         waiting: list[Part] = []
         for part in parts:
             if not part.item.recorded:
-                waiting += [] if part.text is None else [part]
+                if part.text is not None:
+                    waiting.append(part)
             # What a compaction left in a later run only repeats the runs before it.
             elif self._is_first or part.item.position != self._compacted_at:
                 self._kept[_place(part.item)].append(part)
@@ -128,7 +111,7 @@ class RunCopy:
         self._inserts[None] = waiting
 
     def _start(self) -> int:
-        """For a later run, the last line that the runs before it stand for."""
+        """Returns, for a later run, the last line that the runs before it stand for."""
         if self._is_first:
             return 0
         first = min((position for position, _ in self._kept), default=self._source.end)
@@ -225,12 +208,12 @@ class RunCopy:
         # Ahead of its turn, an insert outlasts a revert of that turn.
         at = len(turn.lines) if turn.is_needed else 0
         turn.lines[at:at] = self._inserted(place)
-        turn.lines += [*shown, item_line(payload, note, fields)]
+        turn.lines += [*shown, _item_line(payload, note, fields)]
         turn.is_needed = True
 
     def _inserted(self, place: Place | None) -> list[Fields]:
         parts = self._inserts.get(place, ())
-        return [item_line(user_message(part.text or ""), Note(tokens=(part.tokens,))) for part in parts]
+        return [_item_line(_inserted_message(part), Note(tokens=(part.tokens,))) for part in parts]
 
     def _load(self, line: _Line) -> Any:
         fields = load_exactly(self._source.file.read(line.position, line.length))
@@ -240,12 +223,18 @@ class RunCopy:
         return fields
 
 
+def _inserted_message(part: Part) -> Fields:
+    if part.item.kind is Kind.ASSISTANT:
+        return {"type": "message", "role": "assistant", "content": [{"type": "output_text", "text": part.text}]}
+    return user_message(part.text or "")
+
+
 def _place(item: Item) -> Place:
     return item.position, item.block // BLOCKS_PER_ITEM
 
 
 def _scan(source: CodexTranscript, start: int) -> Iterator[_Line]:
-    decode_head, decode_payload = msgspec.json.Decoder(_Head).decode, msgspec.json.Decoder(_Payload).decode
+    decode_head, decode_payload = msgspec.json.Decoder(RawLine).decode, msgspec.json.Decoder(_Payload).decode
     for offset, raw in source.file.forward(start, source.end):
         for position, length, head in decode_line(decode_head, offset, raw)[0]:
             payload = _Payload()

@@ -1,50 +1,43 @@
 """Finds Codex's rollouts. One is named `rollout-TIME-THREAD[_SEGMENT].jsonl`; a revert opens a new segment."""
 
-import json
+import io
 import os
 import re
 from collections.abc import Iterator
 from contextlib import suppress
 from datetime import datetime
 from functools import lru_cache
+from itertools import islice
 from pathlib import Path
 
-import msgspec
+import zstandard
 
 from ctxvet.agents.agent import Discovered, transcripts_in
 from ctxvet.session.reference import UUID_SHAPE, SessionRef
 from ctxvet.store.places import same_path
 from ctxvet.text import one_line
-from ctxvet.transcripts.lines import LineFile, decode_line
+from ctxvet.transcripts.fields import parse, string
+from ctxvet.transcripts.lines import MAX_LINE, records_on
+
+from .records import Thread, decode
 
 COMPRESSED = ".zst"
 UUID = re.compile(UUID_SHAPE)
 _STORES = ("sessions", "archived_sessions")
 _SUFFIXES = (".jsonl", ".jsonl" + COMPRESSED)
 _FILES_OPENED = 200
-_HEAD_BYTES = 2**16
-_FOLDER = re.compile(rb'"cwd": ?("(?:[^"\\\x00-\x1f]|\\["\\/]|\\u[0-9a-fA-F]{4})*")')
-_STARTED_BY_PROGRAM = re.compile(rb'"source": ?\{"(?:subagent|internal)"')
-
-
-class _Named(msgspec.Struct):
-    """A line of Codex's index of names. A later one replaces an earlier."""
-
-    id: str
-    thread_name: str
+_OPENING_LINES = 5
 
 
 def sessions(agent: str, home: Path, project: Path) -> Iterator[Discovered]:
-    """The live file of each thread. Codex files them by day, so the project shows only in a file's first line."""
+    """Yields the live file of each thread. Codex files them by day, so only a first line names the project."""
     by_age = sorted(_rollouts(home), key=lambda found: _age_order(found[0]))
     live = {thread_id(path): (path, modified) for path, modified in by_age}
     newest_first = sorted(live.items(), key=lambda entry: -entry[1][1])
     for number, (thread, (path, modified)) in enumerate(newest_first):
-        head = read_head(path) if number < _FILES_OPENED else b""
-        folder = _FOLDER.search(head)
-        nearby = folder is not None and same_path(json.loads(folder[1].decode(errors="replace")), project)
-        is_subagent = _STARTED_BY_PROGRAM.search(head) is not None
-        yield Discovered(SessionRef(agent, path), thread, modified, nearby, is_subagent)
+        about = first_thread(path) if number < _FILES_OPENED else Thread()
+        nearby = bool(about.cwd and same_path(about.cwd, project))
+        yield Discovered(SessionRef(agent, path), thread, modified, nearby, about.started_by_program)
 
 
 def thread_id(path: Path) -> str:
@@ -56,13 +49,13 @@ def segment_id(path: Path) -> str:
 
 
 def new_rollout(home: Path, thread: str) -> Path:
-    """Where Codex would put a thread that starts now."""
+    """Returns where Codex would put a thread that starts now."""
     now = datetime.now()
     return home / _STORES[0] / f"{now:%Y/%m/%d}" / f"rollout-{now:%Y-%m-%dT%H-%M-%S}-{thread}.jsonl"
 
 
 def thread_name(home: Path, thread: str, is_approved: bool = False) -> str:
-    """The name that the person or Codex gave a thread.
+    """Returns the name that the person or Codex gave a thread.
 
     Codex names an approved thread after the first prompt typed into it, such as "go on". That name is passed over.
     """
@@ -80,7 +73,7 @@ def is_in_store(path: Path, home: Path) -> bool:
 
 
 def rollouts_named(segment: str, near: Path, home: Path) -> Iterator[Path]:
-    """Files whose last id is `segment`: beside `near`, in the store that holds it, and in `home`."""
+    """Yields the files whose last id is `segment`: beside `near`, in the store that holds it, and in `home`."""
     if not UUID.fullmatch(segment):
         return
     names = tuple(segment + suffix for suffix in _SUFFIXES)
@@ -91,7 +84,7 @@ def rollouts_named(segment: str, near: Path, home: Path) -> Iterator[Path]:
 
 
 def successor(path: Path, folders: set[Path]) -> Path | None:
-    """The segment in `folders` that a revert has put in the place of `path`."""
+    """Returns the segment in `folders` that a revert has put in the place of `path`."""
     thread = thread_id(path)
     if not UUID.fullmatch(thread):
         return None
@@ -106,25 +99,23 @@ def newest_segment(path: Path) -> Path:
     return successor(path, {Path(day) for store in stores[:1] for day, _, _ in os.walk(store)}) or path
 
 
-def read_head(path: Path) -> bytes:
-    """Returns the first line, and nothing for a file that cannot be read."""
-    with suppress(OSError), path.open("rb") as file:
-        if not path.name.endswith(COMPRESSED):
-            return file.readline(_HEAD_BYTES)
-        import zstandard
-
-        with suppress(zstandard.ZstdError):
-            return zstandard.ZstdDecompressor().stream_reader(file).read(_HEAD_BYTES).partition(b"\n")[0]
-    return b""
+def first_thread(path: Path) -> Thread:
+    """Returns what a rollout says about itself, which is nothing where it cannot be read."""
+    with suppress(OSError, zstandard.ZstdError), path.open("rb") as stored:
+        file = io.BufferedReader(zstandard.open(stored)) if path.name.endswith(COMPRESSED) else stored
+        for line in islice(iter(lambda: file.readline(MAX_LINE), b""), _OPENING_LINES):
+            for _, _, record in records_on(decode, 0, line):
+                if isinstance(record.payload, Thread):
+                    return record.payload
+    return Thread()
 
 
 @lru_cache(maxsize=1)
 def _thread_names(index: Path, size: int) -> dict[str, list[str]]:
-    decode = msgspec.json.Decoder(_Named).decode
+    """A later name of a thread replaces an earlier one."""
     names: dict[str, list[str]] = {}
-    for at, line in LineFile(index).forward(0, size):
-        for _, _, named in decode_line(decode, at, line)[0]:
-            names.setdefault(named.id, []).append(named.thread_name)
+    for named in map(parse, index.read_bytes().splitlines()):
+        names.setdefault(string(named, "id"), []).append(string(named, "thread_name"))
     return names
 
 
@@ -135,6 +126,5 @@ def _rollouts(home: Path, suffixes: tuple[str, ...] = _SUFFIXES) -> Iterator[tup
 
 
 def _age_order(path: Path) -> tuple[bool, str, bool]:
-    """Names sort by time. While Codex compresses or unpacks a file, the plain one counts."""
-    name = path.name.partition(".")[0]
-    return "_" in name, name, not path.name.endswith(COMPRESSED)
+    """Ids sort by time, unlike the local time in a name. While Codex packs or unpacks a file, the plain one counts."""
+    return "_" in path.name, segment_id(path), not path.name.endswith(COMPRESSED)

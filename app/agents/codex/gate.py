@@ -12,7 +12,7 @@ from ctxvet.agents.gate_files import HOOK_TIMEOUT_SECONDS, MOVED, Json, Settings
 from ctxvet.session.items import Author, Item, Kind
 from ctxvet.session.reference import SessionRef
 from ctxvet.store.shell import command_line
-from ctxvet.transcripts.fields import at, table, tables
+from ctxvet.transcripts.fields import at, count, table, tables
 from ctxvet.transcripts.lines import decode_line
 
 from . import discovery, records
@@ -23,6 +23,7 @@ from .settings import read_config
 
 _OLDEST, _OLDEST_IN_PLACE = (0, 150), (0, 160)
 _EVENTS = {"PreCompact": "pre_compact", "SessionStart": "session_start"}  # each with its name in Codex's config
+_PERIODS = {300: "5h", 10_080: "week"}  # by their minutes
 _HOLDING = "ctxvet is holding this compaction: run `ctxvet` in another terminal"
 _ADDITION_TOKENS = 30_000  # by default, Codex cuts what a hook adds to 2,500
 _ADDITION_CHARACTERS = 40_000  # within that limit in any script
@@ -108,7 +109,7 @@ class CodexGate(Gate):
             return {"continue": False, "stopReason": "\n".join(self._stop(question, answer))}
         output: Json = {}
         if question.event != "compact" and (notice := answer.notice or answer.text):
-            output["systemMessage"] = notice
+            output["systemMessage"] = " · ".join([notice, *self._plan_use(Path(question.session))])
         if question.event != "compact" and answer.addition:
             output["hookSpecificOutput"] = {"hookEventName": "SessionStart", "additionalContext": answer.addition}
         return output or None
@@ -158,6 +159,14 @@ class CodexGate(Gate):
         if is_working:
             yield _GO_ON if answer.action == "switch" else _CANNOT_GO_ON
 
+    def _plan_use(self, rollout: Path) -> Iterator[str]:
+        """Yields how much of each period a subscription has used. Which of the two is the weekly one varies."""
+        file = self._open(rollout)
+        if file and (event := file.last("token_count")[1]):
+            for period in table(event.rate_limits).values():
+                if name := _PERIODS.get(count(period, "window_minutes")):
+                    yield f"{name} {count(period, 'used_percent')}%"
+
     def _settings(self) -> SettingsFile:
         return SettingsFile(self.agent.folder / "hooks.json", self.data)
 
@@ -200,7 +209,7 @@ class CodexGate(Gate):
 def _attendance(file: ChainFile) -> Attendance:
     """Tells whether Codex itself would wait for the person now."""
     start, turn = file.last("task_started")[1], file.last("turn_context")[1]
-    trigger = start.turn_attribution.turn_trigger if start and start.turn_attribution else None
+    trigger = start and at(start.turn_attribution, "turn_trigger")
     if trigger == "exec" or (trigger in (None, "goal") and file.chain.thread.source == "exec"):
         return Attendance.HEADLESS
     asks = turn and turn.approval_policy != "never" and turn.approvals_reviewer in (None, "user")

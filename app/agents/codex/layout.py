@@ -9,7 +9,7 @@ from ctxvet.session.context import REPEATED_ID, Call, Compaction, WindowClue
 from ctxvet.session.items import Author, Item, Kind, Layer, Topic
 from ctxvet.session.tools import Role
 from ctxvet.text import one_line
-from ctxvet.transcripts.fields import Fields, as_json
+from ctxvet.transcripts.fields import Fields, as_json, string
 from ctxvet.transcripts.layout import Layout
 from ctxvet.transcripts.pieces import Piece
 
@@ -179,7 +179,7 @@ class CodexLayout(Layout):
         elif event.type == "token_count" and event.info:
             self._take_token_count(event.info, time, end)
         elif event.thread_settings:
-            self._speed = _SPEEDS.get(event.thread_settings.service_tier or "", "")
+            self._speed = _SPEEDS.get(string(event.thread_settings, "service_tier"), "")
         elif event.item:
             self._processes.shown(event.item)
 

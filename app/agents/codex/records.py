@@ -53,23 +53,11 @@ class Shown(Struct):
     process_id: str | int | None = None
 
 
-class Attribution(Struct):
-    """What started a turn."""
-
-    turn_trigger: str | None = None
-
-
 class Goal(Struct):
     """What the thread works towards until it is reached."""
 
     objective: str = ""
     status: str = ""
-
-
-class ThreadSettings(Struct):
-    """What holds for a thread's calls from here on."""
-
-    service_tier: str | None = None
 
 
 class Event(Struct):
@@ -80,9 +68,10 @@ class Event(Struct):
     model_context_window: Tokens = 0
     num_turns: int = 0
     item: Shown | None = None
-    turn_attribution: Attribution | None = None
+    turn_attribution: Any = None
     goal: Goal | None = None
-    thread_settings: ThreadSettings | None = None
+    thread_settings: Any = None
+    rate_limits: Any = None
 
 
 class HistoryBase(Struct, frozen=True):
@@ -104,7 +93,6 @@ class Thread(Struct):
     history_base: HistoryBase | None = None
     forked_from_id: str | None = None
     agent_nickname: str | None = None
-    history_mode: str | None = None
 
     @property
     def started_by_program(self) -> bool:
@@ -160,7 +148,7 @@ class Record(Struct):
         return self.payload.type if isinstance(self.payload, Event) else self.type
 
 
-class _Line(Struct):
+class RawLine(Struct):
     """A line whose payload is still raw."""
 
     type: str
@@ -170,7 +158,7 @@ class _Line(Struct):
     ctxvet: Note | None = None
 
 
-_decode_line = msgspec.json.Decoder(_Line).decode
+_decode_line = msgspec.json.Decoder(RawLine).decode
 PAYLOADS: dict[str, msgspec.json.Decoder[Any]] = {
     "session_meta": msgspec.json.Decoder(Thread),
     "response_item": msgspec.json.Decoder(Fields),

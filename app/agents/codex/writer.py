@@ -2,7 +2,6 @@
 
 import uuid
 from collections.abc import Iterator, Sequence
-from datetime import UTC, datetime
 from itertools import chain
 from typing import Any
 
@@ -11,7 +10,8 @@ from msgspec.structs import replace
 
 from ctxvet.errors import CtxvetError
 from ctxvet.ledger.attribution import apportion
-from ctxvet.transcripts.fields import Fields
+from ctxvet.session.context import now
+from ctxvet.transcripts.fields import Fields, parse, table
 from ctxvet.transcripts.lines import decode_line, dump_line, load_exactly
 from ctxvet.transcripts.transcript import Part, Rewrite
 
@@ -19,23 +19,20 @@ from .copying import RunCopy
 from .records import Note, decode
 from .rollout import CodexTranscript
 
-Runs = Sequence[tuple[CodexTranscript, Sequence[Part]]]
-
 _PAGINATED = "paginated"
 _OF_THE_ORIGINAL = ("history_base", "forked_from_id", "forked_from_ordinal_exclusive", "subagent_history_start_ordinal")
 _THREAD_KEYS = ("thread_id", "threadId", "session_id")
 _NO_USAGE = dict.fromkeys(("input_tokens", "cached_input_tokens", "output_tokens", "reasoning_output_tokens"), 0)
 
 
-def rollout_lines(rewrite: Rewrite, runs: Runs) -> Iterator[bytes]:
-    """`runs` are those of `rewrite`, each with its rollout."""
-    now = datetime.now(UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
+def rollout_lines(rewrite: Rewrite) -> Iterator[bytes]:
+    time = now()
     try:
-        records = _records(rewrite, runs, now)
+        records = _records(rewrite, time)
         first = next(records)
         is_paginated = first["payload"].get("history_mode") == _PAGINATED
         for ordinal, record in enumerate(chain([first], _title_turn(rewrite, is_paginated), records)):
-            line = {"timestamp": now, "ordinal": ordinal} | record | {"ordinal": ordinal}
+            line = {"timestamp": time, "ordinal": ordinal} | record | {"ordinal": ordinal}
             if not is_paginated:
                 del line["ordinal"]
             yield dump_line(line)
@@ -43,22 +40,20 @@ def rollout_lines(rewrite: Rewrite, runs: Runs) -> Iterator[bytes]:
         raise CtxvetError(f"a record cannot be copied as it is ({error}); nothing was written") from None
 
 
-def _records(rewrite: Rewrite, runs: Runs, now: str) -> Iterator[Fields]:
-    last_count: Fields = {}
+def _records(rewrite: Rewrite, time: str) -> Iterator[Fields]:
+    runs = rewrite.runs_of(CodexTranscript)
     for number, (source, parts) in enumerate(runs):
         old_id = source.file.chain.thread.id
         if number == 0:
             standing = _standing_parts(source, parts, rewrite.origin.prefix)
             origin = replace(rewrite.origin, prefix=rewrite.origin.prefix - sum(part.tokens for part in standing))
-            thread = _renamed(_thread(source, now), old_id, rewrite.session_id) | {"id": rewrite.session_id}
+            thread = _renamed(_thread(source, time), old_id, rewrite.session_id) | {"id": rewrite.session_id}
             note = msgspec.to_builtins(Note(origin, rewrite.title, _system_prompt_tokens(source, parts)))
             yield {"type": "session_meta", "payload": thread, "ctxvet": note}
             parts = [*standing, *parts]
-        copy = RunCopy(source, parts, is_first=number == 0)
-        for record in copy.lines():
+        for record in RunCopy(source, parts, is_first=number == 0).lines():
             yield record if record["type"] == "response_item" else _renamed(record, old_id, rewrite.session_id)
-        last_count = copy.last_count or last_count
-    yield _size_event(last_count, sum(part.tokens for _, parts in runs for part in parts))
+    yield _size_event(runs[-1][0], sum(part.tokens for _, parts in runs for part in parts))
 
 
 def _standing_parts(source: CodexTranscript, parts: Sequence[Part], budget: int) -> list[Part]:
@@ -75,7 +70,7 @@ def _system_prompt_tokens(source: CodexTranscript, parts: Sequence[Part]) -> tup
     return tuple(part.tokens for part in parts if part.item in source.layout.stored_prompt)
 
 
-def _thread(source: CodexTranscript, now: str) -> Fields:
+def _thread(source: CodexTranscript, time: str) -> Fields:
     for offset, line in source.file.forward(source.file.own_start, source.end):
         for position, length, record in decode_line(decode, offset, line)[0]:
             if record.type == "session_meta":
@@ -83,9 +78,9 @@ def _thread(source: CodexTranscript, now: str) -> Fields:
                 thread = {key: value for key, value in old.items() if key not in _OF_THE_ORIGINAL}
                 if thread.get("source") == "exec":  # the client's picker hides those
                     thread["source"] = "cli"
-                return thread | {"timestamp": now}
+                return thread | {"timestamp": time}
     # The file has lost its first line. This is the least that Codex accepts.
-    return {"timestamp": now, "cwd": source.layout.cwd, "originator": "ctxvet", "cli_version": "", "source": "cli"}
+    return {"timestamp": time, "cwd": source.layout.cwd, "originator": "ctxvet", "cli_version": "", "source": "cli"}
 
 
 def _renamed(value: Any, old_id: str | None, new_id: str) -> Any:
@@ -111,8 +106,9 @@ def _title_turn(rewrite: Rewrite, is_paginated: bool) -> Iterator[Fields]:
         yield {"type": "event_msg", "payload": event}
 
 
-def _size_event(last_count: Fields, tokens: int) -> Fields:
+def _size_event(source: CodexTranscript, tokens: int) -> Fields:
     """Codex goes by the last usage. With the old one it would compact at once."""
     usage = _NO_USAGE | {"total_tokens": tokens}
-    info = {"total_token_usage": usage} | last_count.get("info", {}) | {"last_token_usage": usage}
+    last = parse(source.file.line_at(max(source.file.rfind(b'"last_token_usage"', source.end), 0))[1])
+    info = {"total_token_usage": usage} | table(last, "payload", "info") | {"last_token_usage": usage}
     return {"type": "event_msg", "payload": {"type": "token_count", "info": info}}

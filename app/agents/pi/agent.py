@@ -1,20 +1,20 @@
 """pi behind the `Agent` interface."""
 
+import re
 from collections.abc import Callable, Iterable
 from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from ctxvet.agents.agent import Agent, Destination, Discovered, Sample, Written
+from ctxvet.agents.agent import Agent, Discovered, Sample
 from ctxvet.ledger import thresholds
 from ctxvet.ledger.models import api_window
-from ctxvet.session.context import Session
+from ctxvet.session.context import Session, now
 from ctxvet.session.reference import SessionRef
 from ctxvet.settings import PolicySettings, WindowSettings
-from ctxvet.store.files import write_whole
 from ctxvet.store.places import folder_in_variable
 from ctxvet.transcripts.lines import LineFile
-from ctxvet.transcripts.transcript import Rewrite, Transcript
+from ctxvet.transcripts.transcript import Export, Rewrite, Transcript
 
 from . import discovery
 from .entries import Entry, between
@@ -90,14 +90,11 @@ class Pi(Agent):
         gone = parent.location.with_name(f"{discovery.session_id(parent.location)}.jsonl")
         return SessionRef(self.key, gone) if root.timestamp < header.timestamp else None
 
-    def write(self, source: Transcript, rewrite: Rewrite, destination: Destination) -> Written:
-        if destination.beside and not destination.chosen:
-            path = destination.beside.location.resolve().with_name(discovery.new_name(rewrite.session_id))
-        else:
-            path = (destination.chosen or destination.fallback) / f"{rewrite.session_id}.jsonl"
-        lines = session_lines(rewrite, [(_session(transcript), parts) for transcript, parts in rewrite.runs])
-        write_whole(path, map(rewrite.without_withheld, lines))
-        return Written(SessionRef(self.key, path), rewrite.session_id, path.stat().st_size, (path,))
+    def export(self, source: Transcript, rewrite: Rewrite) -> Export:
+        return Export(".jsonl", session_lines(rewrite))
+
+    def path_beside(self, original: Path, session_id: str) -> Path:
+        return original.with_name(f"{re.sub('[:.]', '-', now())}_{session_id}.jsonl")
 
     def resume_command(self, source: Transcript, target: SessionRef) -> list[str]:
         """By its path, pi opens a session from any folder."""
@@ -107,10 +104,3 @@ class Pi(Agent):
 def _header_and_root(path: Path) -> tuple[Entry, Entry]:
     entries = between(Entry, LineFile(path), 0, path.stat().st_size)
     return next(entries, Entry("session")), next(entries, Entry("none"))
-
-
-def _session(source: Transcript) -> PiTranscript:
-    assert isinstance(source, PiTranscript)
-    if not source.end:
-        source.read()
-    return source

@@ -3,7 +3,6 @@
 import os
 import re
 from collections.abc import Iterator
-from datetime import UTC, datetime
 from pathlib import Path
 
 from ctxvet.agents.agent import Discovered, entries_in, transcripts_in
@@ -27,14 +26,6 @@ def sessions(agent: str, home: Path, project: Path) -> Iterator[Discovered]:
 
 def session_id(path: Path) -> str:
     return path.stem.partition("_")[2] or path.stem
-
-
-def new_name(id: str) -> str:
-    return f"{re.sub('[:.]', '-', now())}_{id}.jsonl"
-
-
-def now() -> str:
-    return datetime.now(UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
 
 
 def is_in_store(path: Path, home: Path) -> bool:

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 import msgspec
 
 from ctxvet.errors import CtxvetError
+from ctxvet.session.context import now
 from ctxvet.session.items import Item
 from ctxvet.transcripts.fields import Fields
 from ctxvet.transcripts.lines import dump_line
@@ -14,11 +15,8 @@ from ctxvet.transcripts.transcript import Part, Rewrite
 from .branch import Slot
 from .changes import Changes, approval_entry, inserted
 from .content import PARAGRAPH, text_of
-from .discovery import now
 from .entries import APPROVAL, ORIGIN, Entry, Link, between
 from .transcript import PiTranscript
-
-Runs = Sequence[tuple[PiTranscript, Sequence[Part]]]
 
 _FORMAT = 3
 _ROOT = "ctxvet-origin"
@@ -26,10 +24,9 @@ _OF_THE_ORIGINAL = ("parentSession", "branchedFrom")
 _OF_THE_CONTEXT = ("compaction", "context_edit", "branch_summary", "custom_message", "usage", "session_info")
 
 
-def session_lines(rewrite: Rewrite, runs: Runs) -> Iterator[bytes]:
-    """`runs` are those of `rewrite`, each with its session."""
+def session_lines(rewrite: Rewrite) -> Iterator[bytes]:
     try:
-        yield from _Writer(rewrite).lines(runs)
+        yield from _Writer(rewrite).lines()
     except (ValueError, RecursionError) as error:
         raise CtxvetError(f"an entry cannot be copied as it is ({error}); nothing was written") from None
 
@@ -43,7 +40,8 @@ class _Writer:
         self._ids = {_ROOT}
         self._new_ids: dict[str, str] = {}  # of the copies of later work
 
-    def lines(self, runs: Runs) -> Iterator[bytes]:
+    def lines(self) -> Iterator[bytes]:
+        runs = self._rewrite.runs_of(PiTranscript)
         (source, parts), *later = runs
         changes = Changes(source, parts)
         entries = changes.entries()

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from ctxvet.agents import registry
-from ctxvet.agents.gate import Attendance
+from ctxvet.agents.gate import Answer, Attendance, Question
 from tests.contract.story import tell
 from tests.support.codex_sessions import Script
 
@@ -60,3 +60,10 @@ def test_uninstall_restores_the_persons_own_hooks(home, cli):
     assert json.loads(path.read_bytes())["hooks"]["PreCompact"][0]["hooks"][0]["command"] == "mine"
     cli("gate", "uninstall")
     assert path.read_bytes() == own
+
+
+def test_what_landed_is_shown_with_the_use_of_a_subscription(script, gate):
+    limits = {"primary": {"used_percent": 42.0, "window_minutes": 10080}, "secondary": None, "plan_type": "team"}
+    tell(script).event("token_count", rate_limits=limits)
+    reply = gate.reply("hook", Question(event="landed", session=script.save()), Answer("say", "Folded."))
+    assert reply == {"systemMessage": "Folded. · week 42%"}

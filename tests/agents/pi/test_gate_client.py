@@ -189,7 +189,9 @@ def test_every_provider_accepts_each_strategy_and_the_fallback(api, gated, appro
 
 def test_where_a_fold_frees_too_little_pi_summarises_and_the_words_stay(gated, cli_json, texts_of):
     rig = gated("", api="chat")
-    rig.script(*(reply(thinking("Hm."), text("Row by row. " * 1200), shell("echo ROW")) for _ in range(15)))
+    rig.script(
+        *(reply(thinking("Hm."), text("Row by row. " * 1200), shell("echo ROW"), output=3650) for _ in range(15))
+    )
     rig.ask(PROMPT)
     assert not rig.queue
     assert all(words in json.dumps(rig.last()["body"]) for words in (SUMMARY, RULE))
@@ -204,8 +206,8 @@ def test_an_approval_wins_over_another_extensions_summary(rig, cli):
         terminal.say(PROMPT)
         terminal.wait_for("Counted.")
         terminal.say("/compact")
-        terminal.wait_for("→ Fold")
-        terminal.press("Down", "Enter")
+        terminal.wait_for("→ Checkpoint")
+        terminal.press("Enter")
         terminal.wait_for("Approve this checkpoint")
         terminal.press("Enter")
         terminal.wait_for("ctxvet: Checkpoint")
@@ -249,18 +251,18 @@ def test_a_standing_approval_folds_in_one_long_turn_and_few_steps_start_a_proces
     where, starts = rig.folder / "extensions/ctxvet/where.js", rig.root / "starts"
     counting = json.dumps(["/bin/sh", "-c", f'echo >> {starts}; exec "$0" "$@"'])[:-1]
     where.write_text(where.read_text().replace("COMMAND = [", f"COMMAND = {counting}, "))
-    rig.script(*large_rounds(40), reply(text("Finished.")))
+    rig.script(*rounds(60), reply(text("Finished.")))
     requests = rig.ask(PROMPT)
     assert not rig.queue
     assert "summary" not in rig.kinds()
-    assert max(request["tokens"] for request in requests) < 300_000
+    assert max(request["tokens"] for request in requests) < 120_000
     assert all(event["status"].startswith("delivered") for event in cli_json("log"))
-    assert 0 < len(starts.read_text()) < 20
+    assert 0 < len(starts.read_text()) < 15
 
 
 def test_an_offer_blocks_nothing_and_one_key_takes_it(gated):
     rig = gated("", window=1_000_000, api="messages")
-    rig.script(*large_rounds(24), reply(text("Counted.")), reply(text("Finished.")))
+    rig.script(*large_rounds(14), reply(text("Counted.")), reply(text("Finished.")))
     with Terminal(rig) as terminal:
         terminal.say(PROMPT)
         terminal.wait_for(r"Counted.(?s:.*)less a call(?s:.*)\[alt\+1\] fold")
@@ -276,7 +278,7 @@ def test_an_offer_blocks_nothing_and_one_key_takes_it(gated):
 
 def test_a_prompt_into_a_cold_context_is_sent_after_the_fold(gated):
     rig = gated("", window=1_000_000, api="messages")
-    rig.script(*large_rounds(20), reply(text("Counted.")), reply(text("Finished.")))
+    rig.script(*large_rounds(14), reply(text("Counted.")), reply(text("Finished.")))
     sent = len(rig.ask(PROMPT))
     path = rig.newest()
     path.write_text(path.read_text().replace(f'"timestamp":"{time.gmtime().tm_year}-', '"timestamp":"2024-'))

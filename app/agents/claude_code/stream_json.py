@@ -55,7 +55,7 @@ class _Record(Struct):
     model_usage: dict[str, _ModelUsage] | None = field(default=None, name="modelUsage")
 
 
-_decode = msgspec.json.Decoder(_Record).decode
+_decode = msgspec.json.Decoder(_Record, strict=False).decode
 
 
 class _StreamLayout(Layout):

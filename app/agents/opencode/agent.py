@@ -29,7 +29,9 @@ if TYPE_CHECKING:
 
 
 _SQLITE = b"SQLite format 3\0"
-_EXPORT = re.compile(rb'\s*\{\s*(?:"opencode":1,|"info"\s*:\s*\{.*?"id"\s*:\s*"ses)', re.DOTALL)
+_EXPORT = re.compile(
+    rb'\s*\{\s*(?:"opencode":1,|"info"\s*:\s*\{.*?"id"\s*:\s*"ses|"messages".*?"time"\s*:\s*\{\s*"c[ro])', re.DOTALL
+)
 # What OpenCode 2 keeps for a session outside its messages, and an import has no place for.
 _TIED = (
     ("schedule", "status = 'active'", "Scheduled tasks go on running in the original session."),

@@ -7,6 +7,7 @@ import pytest
 
 from ctxvet.errors import CtxvetError
 from tests.contract.story import NEEDLE, tell
+from tests.support.cases import case
 from tests.support.opencode_sessions import Script
 
 
@@ -129,3 +130,9 @@ def test_a_store_from_before_the_table_of_parts_is_read(script, cli_json):
         database.execute("drop table session_part")
     assert cli_json("report", session)["last_request_tokens"] == script.sent[-1]
     assert cli_json("search", NEEDLE, session)
+
+
+def test_an_export_is_read_whatever_the_order_of_its_keys(tmp_path, texts_of):
+    export = json.loads(case("opencode-plugin-a").read_text())
+    (tmp_path / "export.json").write_text(json.dumps(dict(reversed(export.items())), indent=2))
+    assert texts_of(tmp_path / "export.json") == texts_of(case("opencode-plugin-a"))

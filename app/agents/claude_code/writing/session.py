@@ -77,7 +77,10 @@ def _copy_files_beside(runs: Runs, folder: Path, rewrite: Rewrite, may_link: boo
                 link_or_copy(path, folder / name)
             else:
                 write_whole(folder / name, map(rewrite.without_withheld, file))
-    return {Path(name).name: folder / name for name in files if Path(name).parent.name == companions.OUTPUTS}
+    outputs = {Path(name).name: folder / name for name in files if Path(name).parent.name == companions.OUTPUTS}
+    for path in filter(Path.exists, outputs.values()):
+        path.touch()  # the client's clean-up goes by an output's own age, and a link is as old as its original
+    return outputs
 
 
 def _copy_client_files(runs: Runs, client_folder: Path, session_id: str, made: list[Path]) -> None:

@@ -89,6 +89,15 @@ def test_files_that_change_in_place_are_copied_and_the_large_ones_take_no_room(p
     assert (home / ".claude" / places[1].format(result.stem)).stat().st_mtime == 1000
 
 
+def test_a_linked_output_is_new_enough_for_the_clients_clean_up(projects, cli_json):
+    source = working_session().write(projects)
+    (output := source.with_suffix("") / "tool-results" / "b1.txt").parent.mkdir(parents=True)
+    output.write_text(OUTPUT)
+    os.utime(output, (1000, 1000))
+    result = Path(cli_json("micro", source, "--approve")["path"])
+    assert (result.with_suffix("") / "tool-results" / "b1.txt").stat().st_mtime >= source.stat().st_mtime
+
+
 def test_a_folder_that_only_shares_the_name_of_a_file_is_left_alone(tmp_path, cli_json):
     source = working_session().write(tmp_path).rename(tmp_path / "app.jsonl")
     (tmp_path / "app").mkdir()

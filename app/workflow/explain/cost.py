@@ -263,10 +263,11 @@ def _prompts(
         if is_new:
             prompts.append(PromptCost(turn.prompt))
         prompt = prompts[-1]
-        prompt.call = prompt.call or next((numbers[id] for id in turn.calls), 0)
-        prompt.calls += len(turn.calls)
+        calls = [id for id in turn.calls if id in numbers]  # The file may have been cut short meanwhile.
+        prompt.call = prompt.call or next((numbers[id] for id in calls), 0)
+        prompt.calls += len(calls)
         prompt.tokens += turn.tokens
-        prompt.spend.add(_sum(bill[id] for id in turn.calls))
+        prompt.spend.add(_sum(bill[id] for id in calls))
         prompt.spend.add(_sum(unclaimed.pop(id) for id in turn.subagents if id in unclaimed))
     return prompts if prompts[0].calls else prompts[1:]
 

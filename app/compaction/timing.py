@@ -54,7 +54,7 @@ class Situation(Struct, frozen=True, kw_only=True):
     after: int  # what a fold would leave
     prefix: int  # the system prompt and the tools, which alone stay cached through a fold
     pace: int  # growth a call
-    ceiling: int  # the size at which to act whatever the prices
+    ceiling: int  # the size from which to propose a checkpoint, if a fold will not do
     trigger: int  # the size at which the client compacts
     tariff: Tariff
     cold: bool = False  # the cache has expired, so the next call writes all of it anyway
@@ -129,9 +129,8 @@ def _least_freed(now: Situation) -> float:
 def _line(now: Situation, due: float) -> int:
     if not frees_enough(now.after, now.prefix, now.trigger):
         return NEVER
-    wanted = min(due, now.ceiling - now.after)
     least = max(_least_freed(now), now.declined * _AFTER_A_NO)
-    return now.after + ceil(max(wanted, least))
+    return now.after + ceil(max(due, least))
 
 
 def _needs_checkpoint(now: Situation) -> bool:

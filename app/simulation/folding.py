@@ -93,7 +93,9 @@ class Folding:
         protected = {entry.item.id for entry in step.added}  # no call has seen these yet
         if failing := latest_failing_test([entry.item for entry in entries], context.read):
             protected.add(failing.id)
-        plan = FOLD.propose(Context(entries, setup.settings, setup.family, context.plan, protected)).plan
+        trigger = setup.thresholds.auto_compact
+        given = Context(entries, setup.settings, setup.family, context.plan, protected, trigger=trigger)
+        plan = FOLD.propose(given).plan
         return apply(entries, plan, setup.family)
 
     def _make(self, step: Step, result: Result, cause: str) -> list[Event]:

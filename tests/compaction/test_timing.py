@@ -81,7 +81,11 @@ def test_a_quiet_moment_comes_sooner_and_a_dearer_write_later():
     assert weigh(fast).quiet_line < weigh(fast).line
     dear = replace(fast, tariff=replace(TARIFF, write=4 * TARIFF.write))
     assert weigh(dear).line > weigh(fast).line
-    assert weigh(replace(dear, ceiling=120_000)).line == 120_000
+
+
+def test_on_a_tiny_window_no_fold_pays_before_the_client_compacts():
+    tiny = replace(LARGE, tokens=15_900, after=8_600, prefix=6_000, ceiling=11_200, trigger=16_000, quiet=True)
+    assert weigh(tiny).act is Act.WAIT
 
 
 def test_where_a_fold_frees_too_little_a_checkpoint_is_proposed():

@@ -69,6 +69,7 @@ class Client:
     def choose(self, label):
         number = self.see(rf"(\d)\. {label}")[1]
         self.answer(number)
+        time.sleep(0.3)  # keys that come at once are taken for a paste
 
     def answer(self, key):
         time.sleep(0.5)  # a dialog ignores keys for a moment, so that none is answered by accident

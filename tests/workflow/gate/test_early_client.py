@@ -131,3 +131,21 @@ def test_a_standing_approval_folds_in_one_long_turn_under_dash_p(rig, cli, cli_j
     assert max(map(request_size, requests(rig, "main"))) < 160_000
     assert "trigger=/." in json.dumps(requests(rig, "main")[-1]["messages"])
     assert (rig.cfg / "settings.json").read_bytes() == settings
+
+
+def test_a_subagent_that_works_meanwhile_is_not_compacted_by_the_lowered_trigger(rig, cli, cli_json):
+    cli("gate", "install", "--fold", "always")
+    respond = rig.respond
+
+    def route(kind, body):
+        if kind != "main" or "SUBAGENT-TASK" not in json.dumps(body["messages"][0]):
+            return respond(kind, body)
+        return reply(tool("Bash", command="true"), tokens=40_000) if rig.queue else reply(text("Dug."))
+
+    rig.respond = route
+    task = tool(
+        "Agent", description="dig", prompt="SUBAGENT-TASK", subagent_type="general-purpose", run_in_background=True
+    )
+    rig.script(reply(task), *long_task(rig, 36), reply(text("ALL-DONE")))
+    assert rig.run("-p", *OPTIONS, stdin="Audit all modules.", timeout=400).returncode == 0
+    assert not rig.queue and cli_json("log") and not requests(rig, "summary")

@@ -295,17 +295,17 @@ def test_nothing_of_one_task_reaches_the_next_after_clear(start, rig, cli, cli_j
         assert [mark for mark in ("Never edit", "PINNED-TEXT", "FIRST-TASK", "alpha") if mark in sent] == []
 
 
-def test_the_window_says_so_when_another_plugin_changes_what_lands(start, rig, cli_json):
-    other = rig.cfg / "skills" / "aaa"
+def test_the_window_says_so_when_another_plugin_changes_what_lands(start, rig, cli):
+    other = rig.cfg / "skills" / "other"
     for name, content in {
-        ".claude-plugin/plugin.json": '{"name": "aaa", "version": "1.0.0"}',
+        ".claude-plugin/plugin.json": '{"name": "other", "version": "1.0.0"}',
         "hooks/hooks.json": '{"modules": ["./register.js"]}',
         "hooks/register.js": 'export const register = (on) => on("session.compact", async ($, e, next) => '
         "({ messages: (await next(e)).messages.slice(1) }));",
     }.items():
         (other / name).parent.mkdir(parents=True, exist_ok=True)
         (other / name).write_text(content)
-    client = start()
+    client = start("--plugin-dir", cli("gate", "path").stdout.strip(), install=None)
     client.work()
     assert client.outcome(client.approve(client.draft("LOST-LINE"))["event_id"]).startswith(("differs", "refused"))
     client.see("What you approved is not what Claude Code now holds")

@@ -174,7 +174,7 @@ def client_of_version(home, version):
     ("version", "said", "hooks_hold"),
     [
         ("2.1.100", "compacts unasked", False),
-        ("2.1.332", "the plugin needs version 2.1.339", True),
+        ("2.1.332", "the plugin needs version 2.1.347", True),
         ("2.1.358", "its plugin did not reach ctxvet", True),
     ],
 )

@@ -4,12 +4,13 @@ import json
 import re
 import threading
 import uuid
+from concurrent.futures import ThreadPoolExecutor
 from itertools import pairwise
 
 import pytest
 
 from ctxvet.session.items import Kind
-from ctxvet.store.mailbox import HoldState
+from ctxvet.store.mailbox import HoldState, held_sessions
 from ctxvet.workflow import holds
 from tests.support.gated import DIALOG, OPTIONS, PAST_LIMIT, PAST_TRIGGER, blocks, requests
 from tests.support.rig import reply, request_size, text, tool
@@ -381,3 +382,17 @@ def test_the_model_writes_a_checkpoint_straight_after_a_resume(start, rig, verdi
     sent = client.turn("next")
     assert ("MODEL-WROTE-THIS" in sent, "alpha_399" in client.results) == (verdict == "Approve", verdict == "Reject")
     assert "being continued" not in sent and "full transcript" not in sent and len(requests(rig, "summary")) == 1
+
+
+def test_no_supported_version_compacts_unasked(rig, cli, home):
+    """Whether the plugin holds it or, in an older client, the hook."""
+    (home / "config.toml").write_text('[gate]\nwait = "forever"\n')
+    cli("gate", "install")
+    rig.script(*long_task(rig, 26), reply(text("ALL-DONE")))
+    with ThreadPoolExecutor() as pool:
+        done = pool.submit(rig.run, "-p", *OPTIONS, stdin=PROMPT, timeout=400)
+        (held,) = wait_until(lambda: held_sessions(home / "data"))
+        assert not requests(rig, "summary")
+        cli("gate", "allow", held)
+        assert done.result().stdout.strip() == "ALL-DONE"
+    assert RULE in json.dumps(requests(rig, "main")[-1]["messages"]) and len(requests(rig, "summary")) == 1

@@ -9,7 +9,7 @@ from ctxvet.agents.gate_files import Json, is_ours
 from ctxvet.transcripts.fields import table, tables
 
 OLDEST_FOR_HOOKS = (2, 1, 112)
-OLDEST_FOR_PLUGIN = (2, 1, 339)  # `register.js` names it too
+OLDEST_FOR_PLUGIN = (2, 1, 347)  # until then, a resume brought back what had left. `register.js` names it too
 _SKILLS_FOLDER = {"source": "skills-dir"}
 _HOOKS_ALONE = "so only the hooks hold a compaction; `ctxvet gate install --hook-only` settles for that"
 

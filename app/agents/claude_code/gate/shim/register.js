@@ -7,7 +7,7 @@ import { gauge, isNearTrigger, remove, report } from "./mailbox.js";
 
 const POLL_MS = 250;
 const REPORT_MS = 2000;
-const OLDEST = "2.1.339";
+const OLDEST = "2.1.347";
 const MENU = { name: "ctxvet", description: "Show how full the context is, and make room", argumentHint: "[focus]" };
 
 let reported = { id: "", at: 0 };

@@ -55,12 +55,16 @@ _FRAME_SECONDS = 3.5
 
 
 def _fill_board(workspace: Workspace) -> None:
-    """The samples as the person's own sessions: one waits for them, one runs, and two are old."""
+    """Lays out the samples as the person's own sessions: one waits for them, one runs, and the rest are old."""
     project = workspace.agent(DEFAULT).folder / "projects" / "samples"
-    shutil.copytree(SAMPLES, project, ignore=shutil.ignore_patterns("__*"))
+    project.mkdir(parents=True)
     for name, hours in zip(NAMES, (0, 0, 2, 3, 30), strict=True):
-        os.utime(project / f"{name}.jsonl", (time.time() - hours * 3600,) * 2)
-    hold(OpenSession.at_path(workspace, project / f"{NAMES[0]}.jsonl"))
+        sample = SAMPLES / f"{name}.jsonl"
+        path = project / f"{OpenSession.at_path(workspace, sample).snapshot.session.id}.jsonl"
+        shutil.copy(sample, path)
+        os.utime(path, (time.time() - hours * 3600,) * 2)
+        if name == NAMES[0]:
+            hold(OpenSession.at_path(workspace, path))
 
 
 async def _play_out(app: Driver) -> None:

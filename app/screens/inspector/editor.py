@@ -59,7 +59,8 @@ class PlanEditor:
         self._choose(selector=self._default(rule))
 
     def stop(self) -> None:
-        self._choose(selector=None)
+        if self._store.state.preview:
+            self._choose(selector=None)
 
     def adjust(self, steps: int) -> None:
         if selector := self._store.state.choices.selector:

@@ -10,6 +10,7 @@ from textual.containers import Horizontal, Vertical
 
 from ctxvet.compaction.plan import Fate
 from ctxvet.compaction.strategies.registry import CHECKPOINT, RULES, STRATEGIES
+from ctxvet.compaction.strategies.strategy import Rule
 from ctxvet.ledger.entries import Entry
 from ctxvet.screens.base import Page
 from ctxvet.screens.panes import TitleBar
@@ -17,7 +18,7 @@ from ctxvet.screens.reader import ReaderScreen
 from ctxvet.session.items import Layer
 from ctxvet.session.tools import Role
 from ctxvet.views.inspector.messages import MessageFilter
-from ctxvet.views.inspector.outline import Place, View
+from ctxvet.views.inspector.outline import Place, View, index_of
 from ctxvet.views.overview import identity
 from ctxvet.views.verdict import verdict_lines
 from ctxvet.widgets.canvas import Canvas
@@ -292,12 +293,13 @@ class InspectorScreen(Page):
             is_partial = self.state.verdict is not None and self.state.verdict.is_partial
             prompts.show_fix(self, finding, None if is_partial else finding.call, self.navigator.follow)
             return
+        self.editor.stop()
         self.navigator.go_to_call(None)
-        self.show(Place(item=finding.item if finding.action == "clear" else ""))
-        if finding.action == "checkpoint":
-            self.action_checkpoint()
+        if finding.action == "clear":  # It is about one large result, which the usual rule would keep.
+            self._preview(RULES["oversized"])
+            self.list.select(finding.item)
         else:
-            self.editor.start(RULES["oversized" if finding.action == "clear" else "fold"])
+            self.action_make_room(finding.action)
 
     def action_make_room(self, key: str) -> None:
         strategy = STRATEGIES[key]
@@ -306,8 +308,15 @@ class InspectorScreen(Page):
         elif self.state.preview and self.state.preview.strategy is strategy:
             self.editor.stop()
         else:
-            self.show(Place())
-            self.editor.start(strategy.rules[0])
+            self._preview(strategy.rules[0])
+
+    def _preview(self, rule: Rule) -> None:
+        """Starts a preview, and moves to the latest result that it takes unless that is in sight."""
+        self.show(Place())
+        self.editor.start(rule)
+        for item in self.state.preview.cleared[-1:] if self.state.preview else ():
+            if index_of(self.list.rows, item.id) not in self.list.rows_in_sight:
+                self.list.select(item.id)
 
     def action_rule(self) -> None:
         self.editor.ask_for_rule()

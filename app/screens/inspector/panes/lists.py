@@ -95,6 +95,10 @@ class MainList(RowPane):
         self._descend = LastResult(descend)
 
     @property
+    def rows_in_sight(self) -> range:
+        return range(self.scroll_offset.y, self.scroll_offset.y + self.size.height)
+
+    @property
     def marked_rows(self) -> list[Row]:
         return [self.rows[index] for index in self.marked]
 

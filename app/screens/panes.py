@@ -89,6 +89,8 @@ class Outline(Rows, Generic[Subject]):
             lines += rows
         self.has_cursor = any(block.subject is not None for block in blocks)
         self.show_lines(lines, index)
+        if self.has_cursor:
+            self.go_to(self.index)
         self.post_message(self.Highlighted())
 
     def go_to(self, index: int, extend: bool = False) -> None:

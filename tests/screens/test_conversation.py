@@ -1,5 +1,6 @@
 """The conversation, its marks, and what a call still held."""
 
+import asyncio
 import re
 
 import pytest
@@ -11,6 +12,7 @@ from ctxvet.workflow.explain.incidents import earlier_messages, whole_conversati
 from ctxvet.workflow.recall.record import SessionRecord
 from tests.support.builder import Builder, filler
 from tests.support.driving import driving
+from tests.support.gated import DIALOG, PAST_TRIGGER, start  # noqa: F401
 
 REJECTED = "The user doesn't want to proceed with this tool use."
 
@@ -108,3 +110,22 @@ async def test_a_prompt_has_its_cost_and_a_deleted_file_does_not_end_the_app(tmp
 async def test_the_demos_lost_rule_has_no_trace_when_the_agent_breaks_it(open_path):
     async with driving(open_path(FOLDER / "ratelimit.jsonl")) as app:
         await app.press("C", "w", until="No trace there of: Never rate-limit the /v1/webhook-events")
+
+
+@pytest.mark.client
+async def test_a_fold_through_the_gate_is_one_compaction_and_repeats_no_message(start):  # noqa: F811
+    client = start()
+    client.work(tokens=PAST_TRIGGER)
+    end = await asyncio.to_thread(client.begin, "go on")
+    await asyncio.to_thread(client.see, DIALOG)
+    opened = client.opened
+    approve_plan(opened, preview(opened, opened.refresh()).plan)
+    await asyncio.to_thread(client.finish, end)
+    async with driving(client.opened) as app:
+        await app.press("h", until="✓ delivered")
+        assert app.text.count("▼") == 1 and "▼ fold" in app.text
+        await app.press("C", until="1 mark")
+        steps = app.app.screen.steps
+        calls = [step.item.tool_use_id for step in steps if step.result]
+        assert len(calls) == len(set(calls)) > 0
+        assert retentions(steps) == [("study alph", "held"), ("more on al", "held"), ("go on", "held")]

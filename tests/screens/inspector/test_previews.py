@@ -27,6 +27,6 @@ async def test_the_folds_preview_says_of_each_item_what_takes_its_place(built, t
 
 async def test_what_an_approval_cannot_carry_over_is_shown_first(built, tmp_path, open_path, monkeypatch):
     opened = open_path(built.write(tmp_path))
-    monkeypatch.setattr(opened.agent, "not_carried", lambda source: ["The timers are left behind."])
+    monkeypatch.setattr(opened.agent, "not_carried", lambda *given: ["The timers are left behind."])
     async with driving(opened) as app:
         await app.press("m", "a", until="The timers are left behind.")

@@ -26,7 +26,7 @@ async def test_the_keys_open_the_cost_the_fold_and_the_fix_for_a_pause(open_path
 
 
 async def test_a_finding_about_one_result_previews_the_clearing_of_that_result(built, tmp_path, open_path):
-    built.tool("Bash", filler(1500, "flood"), command="make flood")
+    built.tool("Bash", filler(4000, "flood"), command="make flood")
     built.reads(1)
     built.reply("That was long.")
     async with driving(open_path(built.write(tmp_path))) as app:

@@ -17,7 +17,9 @@ import pytest
 
 from ctxvet.store.files import file_name
 from tests.support.checkpointing import context_text, work_on
+from tests.support.gated import start  # noqa: F401 (a fixture)
 from tests.support.opencode_sessions import Script
+from tests.support.tmux import wait_until
 
 OLD_HOME, OLD_PYTHON = "/tmp/release/home", "/tmp/release/venv/bin/python"
 GATES = (".claude/skills/ctxvet", ".config/opencode/plugins/ctxvet", ".pi/agent/extensions/ctxvet")
@@ -121,3 +123,19 @@ def test_a_copy_that_no_event_names_is_searched_listed_and_removed(ids, home, cl
     }
     cli("stored", name, "--remove")
     assert not cli_json("search", "quinces")["hits"]
+
+
+@pytest.mark.client
+def test_its_plugin_asks_and_folds_in_the_real_client_without_a_new_install(home, rig, start, cli_json):  # noqa: F811
+    shutil.copytree(home / GATES[0], rig.cfg / "skills" / "ctxvet")
+    shutil.copy(home / SETTINGS[0], rig.cfg)
+    (home / "config.toml").unlink()  # which says never to wait
+    client = start(install=None)
+    client.work()
+    client.work("beta")
+    client.work("gamma")
+    client.type("/compact")
+    client.choose("Fold")
+    wait_until(lambda: cli_json("log")[-1]["status"] == "delivered")
+    sent = client.turn("go on")
+    assert "study alpha" in sent and "alpha_399" not in sent

@@ -32,9 +32,8 @@ def open_session(workspace: Workspace, name: str, to_change: bool = False) -> Op
     if os.path.exists(split_name(Path(name))[0]) and name:  # noqa: PTH110 (Path raises on a long name)
         return OpenSession.at_path(workspace, Path(name))
     if name == "latest":
-        return OpenSession.at_path(
-            workspace, Path(str(_latest(workspace, to_change).ref))
-        )  # a glance read only the end
+        glanced = _latest(workspace, to_change)  # of which only the end was read
+        return OpenSession.at_path(workspace, Path(str(glanced.ref)))
     if not name or os.sep in name or "." in name:
         raise CtxvetError(f"{name}: no such file")
     known = [(found.id, str(found.ref)) for found in discover(workspace)]
@@ -67,7 +66,7 @@ def _latest(workspace: Workspace, to_change: bool) -> OpenSession:
     for project in dict.fromkeys((here, repository)):
         # A subagent's thread is often newer than the one that started it, and is not what the person means.
         found = discover(workspace, project)
-        found.sort(key=lambda one: (not held or name_of(one.ref) not in held, one.subagent, -one.modified))
+        found.sort(key=lambda one: (bool(held) and name_of(one.ref) not in held, one.subagent, -one.modified))
         for opened, session in _with_conversation(workspace, [one for one in found if one.nearby]):
             if same_path(session.cwd, project):
                 if held and name_of(opened.ref) not in held:
@@ -79,9 +78,7 @@ def _latest(workspace: Workspace, to_change: bool) -> OpenSession:
     if latest is None:
         raise CtxvetError(nothing_found(workspace))
     if to_change and name_of(latest.ref) not in held and any(not same_path(one.cwd, session.cwd) for _, one in others):
-        raise CtxvetError(
-            f"no session belongs to this folder; the latest is in {session.cwd}, with the id {session.id}"
-        )
+        raise CtxvetError(f"no session belongs to this folder; the latest is {session.id}, in {session.cwd}")
     _warn(f"no session belongs to this folder, so `latest` is that of {session.cwd}")
     return latest
 

@@ -40,7 +40,7 @@ def gather(
 
 def is_lasting(item: Item) -> bool:
     """Tells whether a checkpoint speaks of an item however old it is."""
-    is_said = item.typed or item.kind is Kind.SUMMARY or item.topic in (Topic.BRIEF, Topic.FOLD)
+    is_said = item.typed or item.kind is Kind.SUMMARY or item.topic is Topic.BRIEF
     return is_said or item.tool.changes_files or item.tool.commits
 
 
@@ -172,8 +172,9 @@ class _Gatherer:
         """A commit that git reported stands even if a later step of the command failed."""
         made = _COMMIT_LINE.findall(self._output(result))
         if not made and result.tool.outcome is Outcome.OK:
-            messages = _COMMIT_MESSAGE.findall(self.mask(self.read(call).details.target))
-            made = [f"command, whose output shows no hash: {''.join(groups)}" for groups in messages]
+            command = self.mask(self.read(call).details.short_target)
+            subjects = list(map("".join, _COMMIT_MESSAGE.findall(command))) or [entries.command(command, 200)]
+            made = [f"command, with no hash at hand: {subject}" for subject in subjects]
         self.evidence.commits += [entries.COMMIT + flat(line) for line in made]
 
     def _adopt_plan(self, item: Item) -> None:

@@ -1,7 +1,7 @@
 """Everything that a checkpoint must speak for: the context, and what earlier compactions took from it."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence, Set
+from collections.abc import Callable, Iterator, Sequence, Set
 from math import inf
 
 from msgspec.structs import replace
@@ -39,7 +39,7 @@ class LineageItems:
         self._readers = {item: read for read, run in readers for item in run}
         for item in live:
             self._readers.pop(item, None)
-        self.items = _in_order([run for _, run in runs])
+        self.items = _in_order([run for _, run in runs], _gives_only_a_hash)
         # Only the contexts that were read whole show in which order replies and calls came.
         self.recent = _in_order([run for _, run in runs if not all(map(is_lasting, run))])
 
@@ -63,22 +63,26 @@ def _is_change(item: Item) -> bool:
     return item.tool.changes_files or item.tool.commits
 
 
+def _gives_only_a_hash(item: Item) -> bool:
+    """A commit's hash is read even from a result that was cleared, unless a test's output would come with it."""
+    return item.tool.commits and not item.tool.runs_tests
+
+
 def _since_checkpoint(opened: OpenSession, session: Session) -> Iterator[tuple[Transcript, Session]]:
     """Yields earlier contexts, newest first, as far as the one that the last checkpoint opened."""
-    contexts = predecessors(opened, session, _ITEMS_IN_FULL)
-    while True:
-        checkpoint = _opening_checkpoint(session)
-        # A fold keeps the checkpoint, and takes calls that came after it.
-        if checkpoint and not any(item.topic is Topic.FOLD for item in session.items):
+    # A fold or a clear keeps the checkpoint, and takes from the calls that came after it.
+    if _opening_checkpoint(session) and not any(item.cleared or item.topic is Topic.FOLD for item in session.items):
+        return
+    for transcript, earlier in predecessors(opened, session, _ITEMS_IN_FULL):
+        if _opening_checkpoint(session) not in (None, _opening_checkpoint(earlier)):
             return
-        found = next(contexts, None)
-        if not found or (checkpoint and checkpoint != _opening_checkpoint(found[1])):
-            return
-        yield found
-        session = found[1]
+        yield transcript, earlier
+        session = earlier
 
 
-def _in_order(contexts: Sequence[Sequence[Item]]) -> list[Item]:
+def _in_order(
+    contexts: Sequence[Sequence[Item]], keeps_original: Callable[[Item], bool] = lambda item: False
+) -> list[Item]:
     """Joins contexts, oldest first. An item that several hold stands at its first place, in its latest form."""
     items: list[Item] = []
     places: dict[object, list[int]] = {}  # of the last context's items, by their content
@@ -95,7 +99,8 @@ def _in_order(contexts: Sequence[Sequence[Item]]) -> list[Item]:
             if copies:
                 place = equal.pop(equal.index(copies[0]))
             is_summarised |= item.kind is Kind.SUMMARY and not copies
-            items[place : place + 1] = [item]
+            if not (copies and item.cleared and keeps_original(item)):
+                items[place : place + 1] = [item]
             places[content].append(place)
     return items
 

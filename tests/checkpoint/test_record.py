@@ -90,7 +90,7 @@ def test_the_state_of_the_work_is_read_back_and_kept_up_to_date(sections, open_p
     session.tool("TaskUpdate", "ok", taskId="2", status="in_progress")
     session.reads(12)
     first = sections(session)
-    commits = ["- Commit [main 1a2b3c4] Round", "- Commit command, whose output shows no hash: Tidy up"]
+    commits = ["- Commit [main 1a2b3c4] Round", "- Commit command, with no hash at hand: Tidy up"]
     assert first[doc.CODE] == ["- Changed `cart.py`", *commits]
     assert first[doc.NEXT] == ["- To do #1: Weigh", "- To do #2 (in progress): Sort"]
     assert first[doc.TOOLS][0] == "- Running when last seen: job `b1`: `make b1`"
@@ -116,7 +116,7 @@ def test_a_commit_counts_once_it_has_ended_however_it_was_made(sections):
         session.tool("Bash", f"Command running in background with ID: {job}", command=f"git commit -m 'Slow {job}'")
     session.user("<task-notification>\n<task-id>b1</task-id>\n<status>completed</status>\n</task-notification>")
     session.reply("One is done.")
-    commits = ["- Commit [main 1a2b3c4] Picked", "- Commit command, whose output shows no hash: Slow b1"]
+    commits = ["- Commit [main 1a2b3c4] Picked", "- Commit command, with no hash at hand: Slow b1"]
     assert sections(session)[doc.CODE] == commits
 
 

@@ -38,6 +38,6 @@ def test_a_native_summary_is_joined_with_what_code_carries_and_checked(cli, cli_
 
 def test_what_goes_with_a_clients_own_summary_keeps_rules_first(open_path, tmp_path):
     drafter = drafter_for(open_path(working_session(f"Fix the cart. {RULE}", "Go on. " * 100).write(tmp_path)))
-    short = carried_text(drafter, 300)
-    assert (len(short) <= 300, f"- {RULE}" in short, "Go on." in short) == (True, True, False)
+    short = carried_text(drafter, 450)
+    assert (len(short) <= 450, f"- {RULE}" in short, "Go on." in short) == (True, True, False)
     assert "Go on. " * 99 in carried_text(drafter)

@@ -13,12 +13,11 @@ import re
 import shlex
 import shutil
 import tempfile
-import threading
 import time
 import uuid
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
@@ -169,52 +168,14 @@ def _share_of_core(used_before: float, start: float) -> Callable[[float], str]:
     return lambda used: f"{(used - used_before) / (time.perf_counter() - start):.1%}"
 
 
-def growth(options: argparse.Namespace, scratch: Path) -> None:
-    columns = {}
-    for count in (options.count, 10 * options.count):
-        home, name = _filled(options, scratch / f"growth-{count}", count, _LARGEST_SMALL_SOURCE)
-        commands = {"`usage`": _USAGE, "`list`": (CTXVET, "list"), "`search`": (CTXVET, "search", _QUERIES["nothing"])}
-        cells = columns[name] = {}
-        for title, command in commands.items():
-            for run in ("first run", "afterwards"):
-                with _peak_of_all_processes() as peaks:
-                    cell = _timed(home, *command)[1]
-                cells[f"{title}, {run}"] = f"{cell}, {max(*peaks, home.peak_mebibytes):.0f} MiB"
-    print_columns(columns)
-
-
-@contextmanager
-def _peak_of_all_processes() -> Iterator[list[float]]:
-    """Samples the resident MiB of all that this process has started."""
-    samples, stop = [0.0], threading.Event()
-
-    def sample() -> None:
-        while not stop.wait(0.2):
-            with suppress(OSError):  # one has just ended
-                pages = sum(int(Path(f"/proc/{id}/statm").read_text().split()[1]) for id in _descendants(os.getpid()))
-                samples.append(pages * os.sysconf("SC_PAGESIZE") / 2**20)
-
-    threading.Thread(target=sample, daemon=True).start()
-    try:
-        yield samples
-    finally:
-        stop.set()
-
-
-def _descendants(process: int) -> Iterator[int]:
-    for listing in Path(f"/proc/{process}/task").glob("*/children"):
-        for child in map(int, listing.read_text().split()):
-            yield from (child, *_descendants(child))
-
-
-_PARTS = {"peers": beside_peers, "board": live_board, "growth": growth}
+_PARTS = {"peers": beside_peers, "board": live_board}
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("parts", nargs="*", metavar="PART", help=f"any of {', '.join(_PARTS)}; by default all")
     parser.add_argument("--sources", type=Path, default=Path("sample_sessions"), help="Claude Code files to copy")
-    parser.add_argument("--count", type=int, default=1000, help="of sessions; `growth` also takes ten times as many")
+    parser.add_argument("--count", type=int, default=1000, help="of sessions")
     parser.add_argument("--same-texts", action="store_true", help="leave the texts of the copies equal")
     parser.add_argument("--runs", type=int, default=3)
     parser.add_argument("--ccusage", type=Path)

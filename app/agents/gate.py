@@ -102,7 +102,6 @@ class Question(Struct, frozen=True, kw_only=True):
     reports: bool = True  # whether a shim that can substitute writes its presence; if not, the command does
     can_stop: bool = True  # whether "switch" ends the running turn; if not, the wait goes on after an approval
     can_defer: bool = True  # whether the task goes on after "skip"; if not, the next compaction is held again
-    can_offer: bool = True  # if not, an offer comes as the status
     can_fetch_in_turn: bool = True  # if not, an order lands only between turns
     cold: bool | None = None  # whether the prompt cache has expired, where the client knows
     max_addition: int | None = None  # in characters

@@ -22,7 +22,18 @@ SENTENCE = "The quick review of this module found that each function returns ear
 SUMMARY_CHARACTERS = 12_000  # the median of real summaries is 3,300 tokens
 # What a token read from the cache costs, as a share of a plain one, by each model's list prices.
 MODELS = {"claude-opus-4-8": 0.1, "claude-opus-5-6": 0.05}
+SLOW_MILLISECONDS = 100
 TRIGGER_BELOW_WINDOW = 33_000
+STOPWATCH = """
+  const times = [];
+  on("classic.PostToolBatch", async ($, e, next) => {
+    const started = performance.now();
+    const result = await next(e);
+    times.push(performance.now() - started);
+    await $.fs.write(STEPS, JSON.stringify(times));
+    return result;
+  });
+"""
 
 rigs: Any = import_module("tests.support.rig")
 meter: Any = import_module("tests.support.meter")
@@ -38,6 +49,7 @@ def ctxvet(folder: Path, *arguments: str) -> str:
 def run(folder: Path, *options: str) -> Any:
     """Returns the rig, which has the bill."""
     with meter.MeteredRig(folder) as rig:
+        rig.add_plugin("stopwatch", STOPWATCH.replace("STEPS", json.dumps(str(rig.root / "steps.json"))))
         rig.summary = f"<summary>{SENTENCE * (SUMMARY_CHARACTERS // len(SENTENCE))}</summary>"
         for number in range(CALLS):
             path = rig.cwd / f"module{number}.txt"
@@ -80,6 +92,10 @@ def compare(folder: Path, model: str) -> None:
         bill = f"{cost:,.0f} | {1 - cost / plain.bill(MODELS[model]):.1%}"
         print(f"| {name} | {bill} | {largest:,} | {len(peaks(rig))} | {summaries} |")
     print(f"\nA step adds {(plain.calls[-1]['input'] - plain.calls[0]['input']) // CALLS:,} tokens.")
+    bare, steps = (json.loads((rig.root / "steps.json").read_text()) for rig in (plain, gated))
+    asked = sum(time > SLOW_MILLISECONDS for time in steps)
+    print(f"The median step's hooks take {median(steps):.1f} ms, and {median(bare):.1f} ms without the gate.")
+    print(f"{asked} of {len(steps)} steps took over {SLOW_MILLISECONDS} ms, as one that starts a process does.")
     print(f"The replay of the run without the gate predicts {predicted_saving(folder / 'plain', plain):.1%}.")
 
 

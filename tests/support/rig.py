@@ -187,6 +187,20 @@ class Rig:
         self.server.shutdown()
         self.server.server_close()
 
+    def add_plugin(self, name, source):
+        """Installs a plugin whose hooks enclose those of any other."""
+        files = {
+            f"skills/{name}/.claude-plugin/plugin.json": json.dumps({"name": name, "version": "1.0.0"}),
+            f"skills/{name}/hooks/hooks.json": json.dumps({"modules": ["./register.js"]}),
+            f"skills/{name}/hooks/register.js": f"export const register = (on) => {{ {source} }};",
+        }
+        settings = self.cfg / "settings.json"
+        known = json.loads(settings.read_text()) if settings.exists() else {}
+        files["settings.json"] = json.dumps(known | {"prependPlugins": [f"{name}@skills-dir"]})
+        for path, content in files.items():
+            (self.cfg / path).parent.mkdir(parents=True, exist_ok=True)
+            (self.cfg / path).write_text(content)
+
     def script(self, *replies):
         """Queue replies for the coming `main` requests; an empty queue answers "ok"."""
         self.queue.extend(replies)

@@ -57,8 +57,6 @@ class EarlyFold:
             return Answer("ask", dialog=self._cold_dialog())
         offer = self._offer()
         lines = self._lines(0 if act is Act.WAIT else round(self.situation.tokens * _RENEWAL))
-        if offer and not question.can_offer:
-            return Answer("say", status=f"{offer.text} /ctxvet to decide", lines=lines)
         return Answer("say", offer=offer, lines=lines)
 
     def decline(self) -> None:

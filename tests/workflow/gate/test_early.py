@@ -71,11 +71,10 @@ def test_an_offer_changes_nothing_and_its_figures_are_those_that_land(large):
     assert re.fullmatch(r"Fold, \S+ → ~\S+ tokens\. To take it back: ctxvet undo \w{8}", large.ask("landed")["text"])
 
 
-def test_without_a_price_the_offer_is_in_tokens_and_without_a_widget_it_is_the_status(large):
+def test_without_a_price_the_offer_is_in_tokens(large):
     large.builder.model = "a-local-model"
     large.builder.reads(1)
-    answer = large.ask("step", can_offer=False, **WARM)
-    assert re.search(r"k tokens less a call, paid back in \d+\. /ctxvet", answer["status"]) and not answer["offer"]
+    assert re.search(r"k tokens less a call, paid back in \d+\.$", large.ask("step", **WARM)["offer"]["text"])
 
 
 def test_a_declined_offer_returns_when_it_frees_twice_as_much(large):

@@ -53,12 +53,14 @@ async function canArm($) {
   return (await limitsOf($))?.trigger !== 0;
 }
 
-// Returns whether an order waits. Most calls start no process.
+// Returns whether an order waits. Most calls start no process, and ask the client for one figure.
 async function weigh($, event, fields = {}, quiet = false) {
-  const session = await current($);
-  if (!client.tools.length || !session.transcript) return false;
+  if (!client.tools.length) return false;
   const { context, promptCache } = await $.session.usage();
-  if (pace.isDue(event, context.tokens, quiet) && !client.talking) {
+  const isDue = pace.isDue(event, context.tokens, quiet) && !client.talking;
+  if (!isDue && !gauge.order) return false;
+  const session = await current($);
+  if (isDue && session.transcript) {
     const cold = promptCache?.expiresAt === undefined ? undefined : promptCache.expiresAt < Date.now();
     await exchange($, { event, cold, can_fetch_in_turn: await canArm($), ...fields });
   }

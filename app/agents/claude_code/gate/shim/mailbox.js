@@ -7,6 +7,7 @@ const NEAR = 0.8;
 export const pace = new Pace();
 export const gauge = {
   limits: undefined, // undefined where they may have changed
+  order: undefined, // as last seen
   isLowered: false, // the client's trigger is ours for the moment
 };
 
@@ -41,7 +42,8 @@ async function readLimits($) {
 export async function orderStamp($, session) {
   const path = file(session.id, "order");
   const stat = (await $.fs.exists(path)) ? await $.fs.stat(path).catch(() => undefined) : undefined;
-  return stat && `${session.id} ${stat.mtimeMs} ${stat.size}`;
+  gauge.order = stat && `${session.id} ${stat.mtimeMs} ${stat.size}`;
+  return gauge.order;
 }
 
 export async function remove($, id, kind) {

@@ -29,10 +29,9 @@ def sizes(rig):
 
 
 def count_processes(rig, counter):
-    """Makes each process of ctxvet that the plugin starts leave a line in `counter`."""
-    where = rig.config / "plugins/ctxvet/where.js"
-    counting = json.dumps(["/bin/sh", "-c", f'echo >> {counter}; exec "$@"', "sh"])[:-1]
-    where.write_text(where.read_text().replace("COMMAND = [", f"COMMAND = {counting}, "))
+    """Makes each Python process that the client starts leave a line in `counter`."""
+    (counter.parent / "sitecustomize.py").write_text(f"with open({str(counter)!r}, 'a') as file: print(file=file)")
+    rig.env["PYTHONPATH"] = str(counter.parent)
 
 
 def test_an_offer_blocks_nothing_and_one_key_folds_in_mid_turn(long_task, texts_of, cli_json):
@@ -109,7 +108,7 @@ def test_a_standing_approval_folds_in_one_long_turn_with_few_processes(gated, cl
     assert {event["status"] for event in events} == {"delivered, standing approval"}
     assert max(sizes(rig)) < 120_000
     # One starts the plugin, and each context has one for its lines. A fold takes three: to decide, apply and check.
-    assert len((tmp_path / "processes").read_text()) <= 2 + 5 * len(events) < 20
+    assert 3 * len(events) < len((tmp_path / "processes").read_text()) <= 2 + 5 * len(events) < 20
 
 
 def test_a_fold_that_cannot_be_made_does_not_end_the_task(gated):

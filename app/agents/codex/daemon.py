@@ -90,7 +90,8 @@ def _substitute(call: Call, job: Fields) -> None:
     items = [*job["items"], *typed]
     first_prompt = next(item for item in items if item.get("role") == "user")
     first_prompt["id"] = SEAM_ID + discovery.segment_id(Path(job["rollout"]))
-    call("thread/inject_items", items=items)
+    for item in items:  # Together, their images could pass the limit of one message.
+        call("thread/inject_items", items=[item])
     if job["goes_on"] or typed:
         call("turn/start", input=[])
 

@@ -21,7 +21,7 @@ from .copying import RunCopy
 from .rollout import CodexTranscript
 from .settings import read_config
 
-_OLDEST, _OLDEST_IN_PLACE = (0, 150), (0, 160)
+_OLDEST, _OLDEST_IN_PLACE = (0, 145), (0, 150)
 _EVENTS = {"PreCompact": "pre_compact", "SessionStart": "session_start"}  # each with its name in Codex's config
 _PERIODS = {300: "5h", 10_080: "week"}  # by their minutes
 _HOLDING = "ctxvet is holding this compaction: run `ctxvet` in another terminal"
@@ -30,6 +30,7 @@ _ADDITION_CHARACTERS = 40_000  # within that limit in any script
 _IN_PLACE = "ctxvet stops this turn to put the approved context in place."
 _GO_ON = "Then tell it to go on. What you typed meanwhile is there."
 _PAUSE_GOAL = "Your goal starts this thread again, so press Esc first. Set the goal again in the new thread."
+_NO_OFFER = "Codex cannot be made to fold early; `model_auto_compact_token_limit` lowers its own trigger"
 _CANNOT_GO_ON = "Codex cannot go on until it has compacted, so your next prompt is held again."
 
 
@@ -63,13 +64,13 @@ class CodexGate(Gate):
         settings = file.read()
         if not any(our_hooks(settings, event) for event in _EVENTS):
             return Installation(str(file.path))
-        route = "holds a compaction; an approval goes on in a new thread"
-        if self.version[:2] >= _OLDEST_IN_PLACE:
-            route = "holds a compaction; an approval lands in the same thread where the daemon runs it"
+        route = "holds a compaction; an approval lands in the same thread where the daemon runs it"
+        if () < self.version < _OLDEST_IN_PLACE:
+            route = "holds a compaction; an approval goes on in a new thread"
         config = read_config(self.agent.folder, project)
         groups = [*tables(settings, "hooks", "PreCompact"), *tables(config, "hooks", "PreCompact")]
         others = [hook.get("command") for group in groups for hook in tables(group, "hooks") if not is_ours(hook)]
-        notes = tuple(f"another PreCompact hook runs beside ours, and can stop a compaction: {one}" for one in others)
+        notes = (_NO_OFFER, *(f"another PreCompact hook can also stop a compaction: {one}" for one in others))
         problem = self._problem(file.path, settings, config)
         return Installation(str(file.path), hook=True, problems=(problem,) if problem else (), notes=notes, route=route)
 
@@ -183,7 +184,7 @@ class CodexGate(Gate):
         return with_hook(settings, "SessionStart", hooks["SessionStart"], matcher="compact|resume")
 
     def _problem(self, path: Path, settings: Json, config: Json) -> str:
-        if self.version and self.version < _OLDEST:
+        if () < self.version < _OLDEST:
             return "this Codex is too old for the gate, which needs {}.{} or later".format(*_OLDEST)
         if any(our_hooks(settings, event) != [hook] for event, hook in self._hooks().items()):
             return MOVED

@@ -54,7 +54,7 @@ class PiGate(Gate):
         if not self._shim.exists():
             return Installation(folder)
         problems = [MOVED] if self._shim.is_outdated() else []
-        if self.version and self.version < _OLDEST:
+        if () < self.version < _OLDEST:
             problems.append("this pi is too old for the gate, which needs {}.{} or later".format(*_OLDEST))
         notes = tuple(
             f"{path} also handles compactions: an approval takes the place of its summary, but it can cancel first"

@@ -70,7 +70,7 @@ def test_approvals_land_in_the_same_thread_with_what_was_typed_meanwhile(gated, 
         terminal.wait_for("Finished.")
     sent = sent_texts(rig.last()["body"])
     assert (rig.latest(), "summary" in rig.kinds()) == (thread, False)
-    assert texts_of(first)[:-1] == sent
+    assert texts_of(first)[1:-1] == sent[-len(texts_of(first)) + 2 :]  # older versions do not store their tools
     assert all(words in "\n".join(sent) for words in (RULE, STEER))
     assert not any("ROW-0-1000" in words or words.startswith("[ctxvet fold]") for words in sent)
     assert [event["status"] for event in cli_json("log")] == ["delivered"] * 2
@@ -83,9 +83,9 @@ def test_approvals_land_in_the_same_thread_with_what_was_typed_meanwhile(gated, 
     assert sum(words.count("-1000\n") for words in restored) == len(calls) - 1
 
 
-@pytest.mark.parametrize("model", ["", 'model = "devstral"'])
-def test_a_goal_goes_on_through_a_fold_that_nobody_answered(model, gated, home, cli):
-    (home / "config.toml").write_text("[gate]\nwait = 0\n")
+@pytest.mark.parametrize(("model", "config"), [("", 'fold = "always"'), ('model = "devstral"', "wait = 0")])
+def test_a_goal_goes_on_through_a_fold_that_nobody_is_asked_about(model, config, gated, home):
+    (home / "config.toml").write_text(f"[gate]\n{config}\n")
     rig = gated(model, limit=100_000)
     with rig.daemon(), Terminal(rig) as terminal:
         rig.script(*rounds(16), reply(text("Paused.")), reply(text("Started again."), shell("sleep 60")))

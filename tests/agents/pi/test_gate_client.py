@@ -257,7 +257,7 @@ def test_a_standing_approval_folds_in_one_long_turn_and_few_steps_start_a_proces
     assert "summary" not in rig.kinds()
     assert max(request["tokens"] for request in requests) < 120_000
     assert all(event["status"].startswith("delivered") for event in cli_json("log"))
-    assert 0 < len(starts.read_text()) < 15
+    assert 0 < len(starts.read_text()) < len(requests) / 3
 
 
 def test_an_offer_blocks_nothing_and_one_key_takes_it(gated):

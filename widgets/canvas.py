@@ -60,12 +60,14 @@ class Canvas(Widget):
     def __init__(self, id: str | None = None, classes: str | None = None) -> None:
         super().__init__(id=id, classes=classes)
         self._draw: Draw = lambda width, height: []
+        self._shown: tuple[object, ...] = ()
         self._drawn: tuple[object, list[Line]] = (None, [])
 
-    def show(self, draw: Draw) -> None:
-        """`draw` takes a width and a height, and runs only when the canvas is painted."""
-        self._draw, self._drawn = draw, (None, [])
-        self.refresh()
+    def show(self, draw: Draw, *shown: object) -> None:
+        """Paints with `draw`, which takes a width and a height. Where `shown` is as last time, nothing changes."""
+        if not shown or shown != self._shown:
+            self._draw, self._drawn, self._shown = draw, (None, []), shown
+            self.refresh()
 
     def show_lines(self, *lines: Line) -> None:
         self.show(lambda width, height: list(lines))

@@ -24,7 +24,7 @@ class TitleBar(Canvas):
     def show_title(self, *about: Line, status: Line | None = None) -> None:
         left = [(f"{self._screen_name}  ", "bold accent"), *joined(about)]
         right = [(" ", ""), *status] if status else []
-        self.show(lambda width, height: [spread(left, right, width)])
+        self.show(lambda width, height: [spread(left, right, width)], left, right)
 
 
 class Block(NamedTuple, Generic[Subject]):

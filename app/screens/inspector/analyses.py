@@ -21,6 +21,7 @@ from ctxvet.workflow.sessions.open_session import OpenSession
 from .state import IndexedCalls, InspectorState, Store
 
 _LEAST_REST = 0.25
+_PAINT_SECONDS = 0.025  # What has just arrived is painted before a pass competes with it.
 _REST_FACTOR = 80  # However large the session, a pass takes an eightieth of the time.
 _PROGRESS_STEP = 0.05
 # Pricing reads every context that the session has had. Past this many calls, it waits to be asked for.
@@ -59,10 +60,10 @@ class _Pass:
         if self._is_running or not self._is_stale:
             return
         rest = self._not_before - time.monotonic()
-        if self._is_urgent or rest <= 0:
+        if self._is_urgent:
             self._start()
         elif not self._timer:
-            self._timer = self._page.set_timer(rest, self._start)
+            self._timer = self._page.set_timer(max(rest, _PAINT_SECONDS), self._start)
 
     def _start(self) -> None:
         if self._timer:
@@ -107,7 +108,7 @@ class Analyses:
             "index": _Pass(page, store, "index", self._index, setup=math.inf),
             "frees": _Pass(page, store, "frees", self._frees, setup=1.5),
             "cost": _Pass(page, store, "cost", self._cost, setup=math.inf),
-            "verdict": _Pass(page, store, "verdict", self._verdict, setup=1.5),
+            "verdict": _Pass(page, store, "verdict", self._verdict),
             "sources": _Pass(page, store, "sources", self._sources),
             "search": _Pass(page, store, "search", self._search),
             "compactions": _Pass(page, store, "compactions", self._compactions),

@@ -1,6 +1,7 @@
 """The inspector: one screen of panes over one frozen state."""
 
 import time
+from functools import partial
 from typing import ClassVar
 
 from msgspec.structs import replace
@@ -134,9 +135,12 @@ class InspectorScreen(Page):
         self.set_class(state.zoomed, "zoomed")
         self.set_class(state.browsing or state.view not in (View.MESSAGES, View.COST), "browsing")
         self._present_title()
-        self.banner.show(lambda width, height: header.banner_lines(state, self.key, width))
-        if earlier is None or state.snapshot is not earlier.snapshot or state.preview is not earlier.preview:
-            self.gauge.show(lambda width, height: header.gauge_lines(state, width))
+        # Each drawing keeps its state alive, so equal ids mean the very same objects.
+        banner = partial(header.banner_lines, state, self.key)
+        self.banner.show(
+            banner, state.verdict, state.failures, id(state.preview), id(state.past), id(state.past and state.index)
+        )
+        self.gauge.show(partial(header.gauge_lines, state), id(state.snapshot), id(state.preview))
         self.list.present(state)
         self.side.present(state)
         self._present_cursor()

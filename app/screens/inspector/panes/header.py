@@ -47,7 +47,7 @@ def _position(state: InspectorState) -> Line:
     return [(plural(count, "call"), "muted")]
 
 
-def banner_lines(state: InspectorState, key: Callable[[str], str], width: int) -> list[Line]:
+def banner_lines(state: InspectorState, key: Callable[[str], str], width: int, height: int) -> list[Line]:
     """Returns the three lines at the top: of the preview, of the past call that is shown, or else the verdict."""
     if preview := state.preview:
         figures = totals(preview.result, preview.savings(prices_for(state.live.session.model)))
@@ -88,7 +88,7 @@ def _call_lines(state: InspectorState, number: int) -> list[Line]:
     return lines
 
 
-def gauge_lines(state: InspectorState, width: int) -> list[Line]:
+def gauge_lines(state: InspectorState, width: int, height: int) -> list[Line]:
     """Returns the size of the next request against the window, or that of the preview, and then a legend."""
     snapshot = state.snapshot
     headline, layers, freed = overview.headline(snapshot, width), snapshot.ledger.layers, 0

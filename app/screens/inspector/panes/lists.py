@@ -68,10 +68,16 @@ class SidePane(RowPane):
     def __init__(self) -> None:
         super().__init__("side", "Layers")
         self.keeps_cursor = False
+        self._lines: list[Line] = []
 
     def present(self, state: InspectorState) -> None:
         rows = side_rows(state.snapshot, {} if state.past else state.frees, self.size.height)
-        self.show_rows(rows, None if self.has_focus else 0)
+        lines = [row.draw(self.row_width) for row in rows]
+        if lines == self._lines:  # Most appends change no figure here, and need not wait for this pane.
+            self.rows = rows
+        else:
+            self._lines = lines
+            self.show_rows(rows, None if self.has_focus else 0)
 
 
 class MainList(RowPane):

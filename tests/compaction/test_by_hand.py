@@ -15,8 +15,8 @@ from ctxvet.ledger.entries import Basis, Entry
 from ctxvet.ledger.estimator import family_of
 from ctxvet.session.context import Provider, moment
 from ctxvet.session.items import LAYER_OF, Author, Body, Item, Kind, Topic
-from ctxvet.session.tools import ALL_LINES, Role, ToolFacts
-from ctxvet.settings import MemorySettings, Settings
+from ctxvet.session.tools import ALL_LINES, Outcome, Role, ToolFacts
+from ctxvet.settings import EditingSettings, MemorySettings, Settings
 
 FAMILY = family_of("claude-sonnet-4-6")
 AUTHORS = {Kind.USER: Author.PERSON, Kind.ASSISTANT: Author.AGENT, Kind.TOOL_USE: Author.AGENT}
@@ -175,3 +175,49 @@ def test_only_the_newest_view_of_a_file_edited_in_the_last_ten_rounds_is_flagged
     reads = [*pair("old", 1, path="/x"), *pair("new", 2, 400, path="/x"), *pair("other", 2)]
     found = flagged(*reads, *pair("edit", 3, role=Role.EDIT, path="/x"), entry("more", Kind.USER, last_round))
     assert found == {"old!": Flag.UNDIGESTED, "new!": flag, "other!": Flag.UNDIGESTED}
+
+
+def test_a_line_gives_the_id_by_which_later_calls_name_a_job():
+    tool = ToolFacts("Bash", Role.SHELL, outcome=Outcome.RUNNING, handle="job7")
+    assert (
+        apply([PROMPT, *pair("a", 1, tool=tool)], folding("a"), FAMILY)
+        .lines["a!"]
+        .startswith("Bash a! [started, id job7]")
+    )
+
+
+def test_thinking_goes_with_its_replys_call_though_the_plan_does_not_name_it():
+    entries = [PROMPT, entry("thought", Kind.THINKING, 1), *pair("a", 1)]
+    assert names(apply(entries, folding("a"), FAMILY)) == ["prompt", "note"]
+
+
+def test_what_a_checkpoint_carries_stays_paired_and_in_turn():
+    rules = entry("rules", Kind.MEMORY, 1, topic=Topic.MEMORY_FILE)
+    entries = [PROMPT, *pair("job", 1, topic=Topic.LIVE_STATE), rules, entry("said", Kind.ASSISTANT, 2)]
+    plan = Plan({"job!": Fate.DROP}, Checkpoint("Summary.", "rules"), provider=Provider(alternates=True))
+    assert [(one.item.kind, one.item.cleared) for one in apply(entries, plan, FAMILY).entries] == [
+        (Kind.SUMMARY, False),
+        (Kind.TOOL_USE, False),
+        (Kind.TOOL_RESULT, True),
+        (Kind.ASSISTANT, False),
+        (Kind.MEMORY, False),
+        (Kind.ASSISTANT, False),
+    ]
+
+
+def test_a_call_that_was_never_answered_does_not_block_a_cut():
+    entries = [PROMPT, pair("a", 1)[0], entry("said", Kind.ASSISTANT, 2)]
+    assert covered(entries, "", "a") == range(2)
+
+
+@pytest.mark.parametrize(("least", "most", "cut"), [(1100, 9000, 5), (1101, 9000, 3), (9000, 2200, 3), (9000, 2199, 5)])
+def test_the_memory_tail_grows_to_its_least_and_never_past_its_most(least, most, cut):
+    entries = [PROMPT, *pair("a", 1), *pair("b", 2), *pair("c", 3)]
+    assert memory_cut(entries, MemorySettings(least, 0, most)) == cut
+
+
+@pytest.mark.parametrize(("trigger", "cleared"), [(1, ["a!"]), (2, [])])
+def test_the_api_clears_only_past_its_trigger(trigger, cleared):
+    settings = Settings(editing=EditingSettings(trigger=trigger, trigger_unit="tool_uses", keep=1))
+    context = Context([PROMPT, *pair("a", 1), *pair("b", 2)], settings, FAMILY)
+    assert list(registry.API_EDITING.propose(context).plan.fates) == cleared

@@ -30,7 +30,7 @@ MISS_CAUSES = {
     MissKind.COMPACTION: "a compaction",
     MissKind.EXPIRED: "the cache expired",
     MissKind.MODEL: "the model changed",
-    MissKind.PREFIX: "the tools or the system prompt changed",
+    MissKind.PREFIX: "tools or system prompt changed",
     MissKind.MESSAGES: "earlier messages changed",
     MissKind.OTHER: "no recorded cause",
 }

@@ -4,7 +4,6 @@ A call's price for reading the cache falls on the start of its request, which is
 of its input price on what follows. Its output price falls on its reply. So the parts sum to the calls' prices.
 """
 
-from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import accumulate, pairwise
@@ -48,7 +47,7 @@ class SentCall(Struct, frozen=True, gc=False):
 
 
 class _Spread:
-    """Amounts that lie evenly over ranges of tokens. Summing them up to a position takes a search, not a pass."""
+    """Amounts that lie evenly over ranges of tokens. One sweep sums them all."""
 
     def __init__(self) -> None:
         self._changes: dict[float, float] = defaultdict(float)
@@ -60,15 +59,16 @@ class _Spread:
 
     def between(self, edges: Sequence[int]) -> list[float]:
         """Returns the amount between each two neighbouring edges."""
-        points = sorted(self._changes)
-        densities = list(accumulate(self._changes[point] for point in points))
-        widths = (later - earlier for earlier, later in pairwise(points))
-        sums = [0.0, *accumulate(width * density for width, density in zip(widths, densities, strict=False))]
-        up_to = []
-        for edge in edges:
-            index = bisect_right(points, edge) - 1
-            up_to.append(sums[index] + (edge - points[index]) * densities[index] if index >= 0 else 0.0)
-        return [later - earlier if later > earlier else 0.0 for earlier, later in pairwise(up_to)]
+        ahead = sorted(self._changes.items(), reverse=True)
+        density, amounts = 0.0, []
+        for start, stop in pairwise(edges):
+            amount = density * (stop - start)
+            while ahead and ahead[-1][0] <= stop:
+                point, change = ahead.pop()
+                amount += change * (stop - point)
+                density = density + change if ahead else 0  # Rounding must leave nothing past the last range.
+            amounts.append(max(amount, 0))
+        return amounts
 
 
 def sent_calls(ledger: Ledger) -> list[SentCall]:

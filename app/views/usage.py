@@ -18,7 +18,7 @@ from ctxvet.workflow.explain.findings import Total, Verdict
 from ctxvet.workflow.usage.totals import Scope, UsageTotals, dearest_first
 
 from .overview import dollars, layer_hue, layer_name, name_of
-from .verdict import Paragraph, cost_caveats, estimate, finding_paragraphs, findings_title, printed, printed_verdict
+from .verdict import Paragraph, cost_caveats, finding_paragraphs, findings_title, printed, printed_verdict
 
 _MOST_ROWS = 10
 _FIGURES = (
@@ -64,8 +64,6 @@ def usage_paragraphs(
         yield from (Paragraph([]), Paragraph([(findings_title(verdict), "bold accent")]))
         yield from finding_paragraphs(verdict)
     yield from _tables(usage, width)
-    yield from _prefix(usage)
-    yield from _compactions(usage)
 
 
 def _notes(usage: UsageTotals) -> Iterator[Line]:
@@ -101,7 +99,8 @@ def _tables(usage: UsageTotals, width: int) -> Iterator[Paragraph]:
         "By day": [_SpendRow(day or "undated", total) for day, total in days],
         "By layer": _layers(usage),
         "By source": [_source(source, total) for source, total in islice(usage.sources.items(), _MOST_ROWS)],
-        "Cache misses, beyond the price of a hit": _misses(usage),
+        "Cache misses, beyond a hit": _misses(usage),
+        "Overheads": _overheads(usage),
     }
     for title, shares in tables.items():
         if shares:
@@ -156,19 +155,12 @@ def _misses(usage: UsageTotals) -> list[_SpendRow]:
     return shares
 
 
-def _prefix(usage: UsageTotals) -> Iterator[Paragraph]:
-    prefix, sizes = usage.totals[Account.PREFIX][""], list(usage.prefix_by_day.items())
-    if prefix.carried_tokens:
-        text = f"The system prompt, tools, memory and skills cost {estimate(prefix.cost)}"
-        if len(sizes) > 1:
-            (first_day, first), (last_day, last) = sizes[0], sizes[-1]
-            text += f": ~{short(first)} tokens on {first_day}, ~{short(last)} on {last_day}"
-        yield from (Paragraph([]), Paragraph([(f"{text}.", "")], subject=prefix))
-
-
-def _compactions(usage: UsageTotals) -> Iterator[Paragraph]:
-    again = usage.totals[Account.FETCHED_AGAIN][""]
-    if again.count:
-        brought = f"{plural(again.count, 'tool call')} fetched {short(again.tokens)} tokens again"
-        text = f"After {plural(usage.compactions, 'compaction')}, {brought}, for {estimate(again.cost)}."
-        yield Paragraph([(text, "")], subject=again)
+def _overheads(usage: UsageTotals) -> list[_SpendRow]:
+    prefix, again = usage.totals[Account.PREFIX][""], usage.totals[Account.FETCHED_AGAIN][""]
+    sizes = list(usage.prefix_by_day.values())
+    trend = f", from {short(sizes[0])} to {short(sizes[-1])}" if len(sizes) > 1 else ""
+    rows = [
+        _SpendRow(f"the prefix of every call{trend}", prefix),
+        _SpendRow(f"{again.count:,}× fetched again after {plural(usage.compactions, 'compaction')}", again),
+    ]
+    return [row for row in rows if row.total.carried_tokens]

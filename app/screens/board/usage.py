@@ -9,13 +9,10 @@ from textual.binding import BindingType
 
 from ctxvet.screens.base import Page
 from ctxvet.screens.panes import Block, Outline, TitleBar
-from ctxvet.text import one_line
 from ctxvet.views.inspector.outline import Place
 from ctxvet.views.usage import scope_name, usage_paragraphs
 from ctxvet.views.verdict import printed_verdict
-from ctxvet.widgets.canvas import Canvas
 from ctxvet.widgets.keybar import KeyBar, bind
-from ctxvet.widgets.lines import Line, clip
 from ctxvet.workflow.explain.findings import Finding, Total, Verdict
 from ctxvet.workflow.usage.totals import Scope, UsageTotals, measure_usage
 from ctxvet.workflow.workspace import Workspace
@@ -46,10 +43,10 @@ class UsageScreen(Page):
         self.workspace, self.scope = workspace, Scope(everywhere)
         self._measured: tuple[UsageTotals, Verdict] | None = None
         self._periods = cycle(_PERIODS)
-        self.title_bar, self.page, self.about = TitleBar("Usage"), Outline[Finding | Total](), Canvas()
+        self.title_bar, self.page = TitleBar("Usage"), Outline[Finding | Total]()
 
     def compose(self) -> ComposeResult:
-        yield from (self.title_bar, self.page, self.about, KeyBar(enter="show me"))
+        yield from (self.title_bar, self.page, KeyBar(enter="show me"))
 
     def on_mount(self) -> None:
         self._measure(self.scope)
@@ -90,16 +87,12 @@ class UsageScreen(Page):
         self.page.show_blocks(blocks)
 
     def on_outline_highlighted(self) -> None:
-        total = _total_of(self.page.subject)
-        line: Line = []
-        if total and total.session:
-            call = f"call {total.example.call:,} of " if total.example.call else ""
-            line = [(f"Dearest: {call}", "muted"), (one_line(total.session.title), "")]
-        self.about.show(lambda width, height: [clip(line, width)])
         self.refresh_bindings()
 
     def on_outline_opened(self) -> None:
-        if (total := _total_of(self.page.subject)) and total.session:
+        subject = self.page.subject
+        total = subject.total if isinstance(subject, Finding) else subject
+        if total and total.session:
             place = Place(item=total.example.item, call=total.example.call or None)
             inspect_at(self, self.workspace, total.session.ref, place)
 
@@ -113,7 +106,3 @@ class UsageScreen(Page):
 
     def action_projects(self) -> None:
         self._measure(replace(self.scope, everywhere=not self.scope.everywhere))
-
-
-def _total_of(subject: Finding | Total | None) -> Total | None:
-    return subject.total if isinstance(subject, Finding) else subject

@@ -1,12 +1,14 @@
 """Fills the page's template. The template escapes every value, and the page may load and run nothing."""
 
 from collections.abc import Iterator
+from datetime import UTC, datetime
 from importlib import metadata, resources
 
 import jinja2
 
 from ctxvet.ledger.models import short_name
 from ctxvet.ledger.sources import by_source
+from ctxvet.session.context import moment
 from ctxvet.text import figure, one_line, plural, short
 from ctxvet.views.overview import dollars, layer_name
 from ctxvet.views.verdict import verdict_lines
@@ -15,7 +17,7 @@ from ctxvet.workflow.explain.verdict import verdict_of
 from ctxvet.workflow.sessions.open_session import OpenSession
 
 from .names import PageText
-from .timeline import Label, clock, timeline
+from .timeline import timeline
 
 _MOST_ROWS = 12
 
@@ -24,8 +26,6 @@ def render_page(opened: OpenSession, cost: SessionCost, text: PageText) -> Itera
     snapshot = opened.snapshot
     session, ledger, thresholds = snapshot.session, snapshot.ledger, snapshot.thresholds
     trigger = thresholds.auto_compact if thresholds.automatic else 0
-    lines = {"soft": thresholds.soft, "auto-compact": trigger}
-    scale = max(thresholds.window, ledger.total)
     title = text.mask(_whole_words(session.title)) if text.is_shown else ""
     return _template().generate(
         title=title or f"A session of {opened.agent.name}",
@@ -33,8 +33,8 @@ def render_page(opened: OpenSession, cost: SessionCost, text: PageText) -> Itera
         model=one_line(short_name(text.mask(session.model)), 40),
         verdict=verdict_lines(verdict_of(opened, cost, text.name, "SESSION")),
         snapshot=snapshot,
-        scale=scale,
-        marks=[Label(100 * at / scale, name, short(at)) for name, at in lines.items() if at],
+        scale=max(thresholds.window, ledger.total),
+        trigger=trigger,
         sources=by_source(ledger),
         cost=cost,
         timeline=timeline(cost, trigger) if cost.history.calls else None,
@@ -54,10 +54,15 @@ def _template() -> jinja2.Template:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters |= {"short": short, "clock": clock, "dollars": dollars, "one_line": one_line}
+    environment.filters |= {"short": short, "clock": _clock, "dollars": dollars, "one_line": one_line}
     environment.filters |= {"count": "{:,}".format, "layer_name": layer_name}
     environment.globals |= {"figure": figure, "plural": plural}
     return environment.get_template("page.html")
+
+
+def _clock(time: str) -> str:
+    seconds = moment(time)
+    return f"{datetime.fromtimestamp(seconds, UTC):%b %d %H:%M}" if seconds > 0 else ""
 
 
 def _whole_words(title: str) -> str:

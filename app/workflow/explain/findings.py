@@ -1,7 +1,7 @@
 """What is worth changing in one session or in many. A finding has a cause from the records, and a fix to paste."""
 
 import json
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Set
 from enum import StrEnum
 from math import inf
@@ -23,7 +23,7 @@ Action = Literal["fold", "clear", "checkpoint", "copy"]
 _LISTED_SHARE = 0.005  # of the cost, or of the tokens sent where no price is known
 _LEADING_SHARE, _LEADING_DOLLARS = 0.02, 0.10
 _MOST_LEADING = 2
-_MOST_NAMED = 6
+_LONGEST_LIST = 160  # characters
 _HEAVY_MEMORY = 2000  # tokens
 _INSTALL = "ctxvet gate install"
 
@@ -223,12 +223,10 @@ def unused_findings(
 ) -> Iterator[Finding]:
     """Yields, for each agent, the servers and the skills that no session used and that a setting turns off."""
     used = {name.rpartition(":")[2].lstrip("/") for name in used} | {Layer.SKILLS.value}  # that is a list's heading
-    idle: dict[str, list[Source]] = defaultdict(list)
-    for source, total in sources.items():
-        if total.session and source.kind in _UNUSED and source.name not in used:
-            idle[total.session.ref.agent].append(source)
-    for key, candidates in idle.items():
-        switches = workspace.agent(key).switches_for(candidates)
+    idle = [source for source in sources if source.kind in _UNUSED and source.name not in used]
+    for agent in workspace.agents():
+        seen_here = [one for one in idle if (session := sources[one].session) and session.ref.agent == agent.key]
+        switches = agent.switches_for(seen_here)
         if not switches:
             continue
         for kind, (finding_kind, noun) in _UNUSED.items():
@@ -238,7 +236,7 @@ def unused_findings(
                     kind=finding_kind,
                     name=", ".join(names),
                     title=f"{plural(len(names), noun)} loaded and never used",
-                    detail=one_line(_some_of(names), 300),
+                    detail=one_line(", ".join(names), _LONGEST_LIST),
                     fix=f"Merge this into {switches.user_file if everywhere else switches.project_file}:",
                     paste=json.dumps(switches.settings),
                     total=_joined([sources[source] for source in chosen]),
@@ -249,11 +247,6 @@ _UNUSED = {
     SourceKind.MCP_SERVER: (FindingKind.UNUSED_SERVERS, "MCP server"),
     SourceKind.SKILL: (FindingKind.UNUSED_SKILLS, "skill"),
 }
-
-
-def _some_of(names: list[str]) -> str:
-    named = ", ".join(names[:_MOST_NAMED])
-    return f"{named} and {len(names) - _MOST_NAMED:,} more." if len(names) > _MOST_NAMED else f"{named}."
 
 
 def _joined(totals: list[Total]) -> Total:

@@ -114,7 +114,7 @@ def _records_since(job: Fields) -> list[Fields]:
 
 
 def _is_prompt(record: Fields) -> bool:
-    return record["type"] == "response_item" and at(record, "payload", "role") == "user"
+    return string(record, "type") == "response_item" and string(record, "payload", "role") == "user"
 
 
 def _wait_until(condition: Callable[[], bool]) -> None:

@@ -21,7 +21,7 @@ from .copying import RunCopy
 from .rollout import CodexTranscript
 from .settings import read_config
 
-_OLDEST, _OLDEST_IN_PLACE = (0, 145), (0, 150)
+_OLDEST = (0, 150)  # earlier versions lose a prompt whose compaction is stopped
 _EVENTS = {"PreCompact": "pre_compact", "SessionStart": "session_start"}  # each with its name in Codex's config
 _PERIODS = {300: "5h", 10_080: "week"}  # by their minutes
 _HOLDING = "ctxvet is holding this compaction: run `ctxvet` in another terminal"
@@ -65,8 +65,6 @@ class CodexGate(Gate):
         if not any(our_hooks(settings, event) for event in _EVENTS):
             return Installation(str(file.path))
         route = "holds a compaction; an approval lands in the same thread where the daemon runs it"
-        if () < self.version < _OLDEST_IN_PLACE:
-            route = "holds a compaction; an approval goes on in a new thread"
         config = read_config(self.agent.folder, project)
         groups = [*tables(settings, "hooks", "PreCompact"), *tables(config, "hooks", "PreCompact")]
         others = [hook.get("command") for group in groups for hook in tables(group, "hooks") if not is_ours(hook)]

@@ -7,7 +7,7 @@ import zstandard
 
 from ctxvet.session.items import Kind
 from tests.contract.story import PROMPT, RULE, go_on, tell
-from tests.support.codex_sessions import Script
+from tests.support.codex_sessions import Script, message
 
 
 def compress(path):
@@ -184,3 +184,24 @@ def test_the_index_sees_that_a_forks_base_is_gone(script, cli_json):
     cli_json("usage", "--all")
     script.delete()
     assert cli_json("usage", "--all")["calls"] == len(fork.sent) - len(script.sent)
+
+
+def replaced(script, checkpoint):
+    """Does what the daemon does for the gate: a new segment with an empty turn, and then the approved items."""
+    segment = script.branch()
+    del segment.records[0]["payload"]["history_base"]
+    segment.event("task_started")
+    segment.event("turn_aborted")
+    segment.item({"type": "message", "id": f"msg_ctxvet_{script.path.stem[-36:]}"} | message("user", checkpoint))
+    return segment
+
+
+def test_a_thread_that_the_gate_refilled_is_one_session_with_a_compaction(script, open_path, cli_json):
+    followed = open_path(tell(script).save())
+    before = followed.snapshot.session.items
+    segment = turn(replaced(script, "[ctxvet checkpoint] The cart was read."), "Go on.")
+    for opened in (followed, open_path(script.path), open_path(segment.path)):
+        session = opened.refresh().session
+        assert [item.kind for item in session.items[1:]] == [Kind.SUMMARY, Kind.USER, Kind.ASSISTANT]
+        assert opened.transcript.earlier(session).items == before
+    assert cli_json("usage", "--all")["calls"] == len(segment.sent)

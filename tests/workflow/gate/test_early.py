@@ -95,6 +95,7 @@ def test_a_cold_prompt_is_held_once_and_only_for_somebody_who_can_answer(large):
     assert keys(answer) == ["fold", "always", "later"] and answer["dialog"]["seconds"] is None
     assert large.choose("typed", text="and the docs", **cold)["action"] == "say"
     assert large.choose("later", **cold)["action"] == large.ask("prompt", **cold)["action"] == "say"
+    assert not large.ask("idle", **WARM)["offer"]
     assert not large.statuses()
 
 
@@ -250,3 +251,13 @@ def test_the_status_lines_soft_line_is_the_gates(gated, cli):
     assert "100k/200k ok" in cli("statusline", stdin=given).stdout
     gated.presence.write_text(json.dumps({"transcript": str(gated.path), "line": 90_000}))
     assert "100k/200k soft" in cli("statusline", stdin=given).stdout
+
+
+def test_a_standing_approval_does_not_fold_again_what_was_just_undone(large, home, cli_json):
+    configure(home, 'fold = "always"')
+    answer = large.ask("step", **WARM)
+    assert answer["action"] == "fetch" and answer["lines"]["step"] > total(large)
+    large.land(large.ask(fetched=True))
+    restored = cli_json("undo", cli_json("log")[0]["event_id"])["path"]
+    question = {"version": 2, "event": "prompt", "session": restored, "trigger": "early", "cold": True}
+    assert large.send(question)["action"] == "say" and len(cli_json("log")) == 2

@@ -50,7 +50,7 @@ def test_an_offer_in_mid_turn_blocks_nothing_steals_no_key_and_lands_at_the_next
     assert [(event["status"], event["trigger"], event["standing"]) for event in cli_json("log")] == [
         ("delivered", "early", False)
     ]
-    assert "1: fold" not in client.screen and not requests(rig, "summary")
+    assert "1: fold" not in client.screen and "blocked" not in client.screen and not requests(rig, "summary")
 
 
 def test_no_keeps_the_offer_away_and_always_is_a_standing_approval(start, rig, cli_json, home):

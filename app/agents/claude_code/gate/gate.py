@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from msgspec.structs import replace
+from msgspec.structs import asdict, replace
 
 from ctxvet.agents.gate import Answer, Change, Gate, Installation, Landing, Question, Reading
 from ctxvet.errors import CtxvetError
@@ -51,6 +51,10 @@ class ClaudeCodeGate(Gate):
     def reply(self, verb: str, question: Question, answer: Answer) -> object:
         if verb == "hook":
             return None if question.event == "outdated" else _hook_output(answer)
+        if answer.action == "replace":
+            from .obstacles import Obstacles
+
+            return asdict(answer) | {"their_hooks": Obstacles(self.agent.folder, Path.cwd(), ()).has_other_hooks()}
         added = [Message("user", unlisted(answer.addition))] if answer.addition else []
         return replace(answer, context=added) if answer.action == "native" else answer
 

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterator
+from itertools import chain
 from pathlib import Path
 
 from ctxvet.agents.claude_code.settings import compaction_settings, settings_files
@@ -50,17 +51,21 @@ class Obstacles:
         for file in self.files:
             for command in _pre_compact_commands(file):
                 yield f"another PreCompact hook runs before each compaction, folds included: {command}"
-        for name in sorted(self._plugins_that_compact()):
+        for name in sorted(self._plugins_with(b"session.compact", b"PreCompact")):
             yield f"the plugin {name} also acts on compactions; ctxvet says so if its context is not the one that lands"
 
-    def _plugins_that_compact(self) -> Iterator[str]:
+    def has_other_hooks(self) -> bool:
+        """Whether the person, or a plugin of theirs, has a PreCompact hook."""
+        return any(chain(*map(_pre_compact_commands, self.files), self._plugins_with(b"PreCompact")))
+
+    def _plugins_with(self, *events: bytes) -> Iterator[str]:
         folders = {folder.name: folder for folder in self.folder.glob("skills/*") if folder.name != "ctxvet"}
         for folder in self.folder.glob("plugins/cache/*/*"):
             if self.plugins.get(f"{folder.name}@{folder.parent.name}"):
                 folders[folder.name] = folder
         for name, folder in folders.items():
             files = [path for path in (*folder.glob("hooks/*"), *folder.glob("*/hooks/*")) if path.is_file()]
-            if any(b"session.compact" in text or b"PreCompact" in text for text in map(Path.read_bytes, files)):
+            if any(event in text for text in map(Path.read_bytes, files) for event in events):
                 yield name
 
 

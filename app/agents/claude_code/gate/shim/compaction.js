@@ -55,7 +55,7 @@ async function carryOut($, e, next, answer, native) {
   const typed = client.typed.splice(0).map((text) => ({ role: "user", text, toolUses: [] }));
   if (answer.action === "replace") {
     hooksOnly = true;
-    if (!native) await next(e).catch(() => {});
+    if (answer.their_hooks && !native) await next(e).catch(() => {});
     hooksOnly = false;
     return { messages: [...messages, ...typed] };
   }

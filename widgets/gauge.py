@@ -46,7 +46,9 @@ def draw_gauge(bands: Sequence[Band], marks: Sequence[Mark], scale: int, width: 
             cells[limit] = ("┃" if limit < filled else "│", f"bold {mark.tone}")
     full = [(columns[mark], mark.label, mark.tone) for mark in dict.fromkeys(marks) if mark in columns]
     bare = [(column, label.partition(" ")[0], tone) for column, label, tone in full]
-    _, labels = max(_labels(full, width), _labels(bare, width), key=lambda attempt: attempt[0])
+    barest = [(column, label.partition("/")[0], tone) for column, label, tone in bare]
+    attempts = (_labels(wording, width) for wording in (full, bare, barest, barest[:2]))
+    _, labels = max(attempts, key=lambda attempt: attempt[0])
     return [merged(row) for row in (cells[:width], *labels)]
 
 

@@ -91,11 +91,11 @@ def held_tally(call: int, messages: Sequence[EarlierMessage]) -> Line:
 
 
 def summary_notes(message: EarlierMessage) -> Iterator[Line]:
-    """Yields what the summary has of a message, and the sentences of which it shows no trace."""
+    """Yields what the summary has of a message, and the sentences for which it has no close passage."""
     if message.nearest:
         yield [("Nearest in the summary: ", "muted"), (message.nearest, "italic muted")]
-        yield from ([("No trace there of: ", "muted"), (one_line(text), "danger")] for text in message.untraced[:3])
+        yield from ([("No close passage for: ", "muted"), (one_line(text), "danger")] for text in message.untraced[:3])
     elif message.untraced:
-        yield [("No trace in the summary.", "danger")]
+        yield [("The summary has no close passage.", "danger")]
     if message.step.is_rewound and message.retention is Retention.GONE:
         yield [("It was rewound.", "muted")]

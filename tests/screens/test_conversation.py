@@ -89,7 +89,7 @@ async def test_one_key_jumps_between_marks_and_one_shows_what_the_call_held(buil
         assert re.search(r"rm -r vendor +rejected", app.text)
         await app.press("w", until="At call 3: 1 held · 0 only summarised · 0 gone")
         await app.press("escape", "N", "w", until="2 held · 2 only summarised · 1 gone")
-        assert "No trace there of: Leave the vendored lexer" in app.text
+        assert "No close passage for: Leave the vendored lexer" in app.text
         await app.press("escape", "home", "down", "down", "down", "enter", until="no rule")
         await app.press("escape", "i", until="─ Messages ─")
         await app.until(lambda: app.app.screen.entry.item.title == "make lint")
@@ -109,7 +109,13 @@ async def test_a_prompt_has_its_cost_and_a_deleted_file_does_not_end_the_app(tmp
 
 async def test_the_demos_lost_rule_has_no_trace_when_the_agent_breaks_it(open_path):
     async with driving(open_path(FOLDER / "ratelimit.jsonl")) as app:
-        await app.press("C", "w", until="No trace there of: Never rate-limit the /v1/webhook-events")
+        await app.press("C", "w", until="No close passage for: Never rate-limit the /v1/webhook-events")
+
+
+@pytest.mark.corpus
+def test_an_encrypted_summary_counts_as_one(corpus, open_path):
+    steps = whole_conversation(SessionRecord(open_path(corpus / "codex/EntityProcess__agentv/00-34f597b72d-1.jsonl")))
+    assert [step.item.opaque for step in steps if step.incident == "compaction"] == [True, True]
 
 
 @pytest.mark.client

@@ -94,7 +94,7 @@ async def find_the_rule_and_approve(learner, demo):
     await learner.sees("Why is webhook_events")
     assert "It forgot" not in learner.said
     await learner.app.press("w", until="It forgot")
-    await learner.sees(f"No trace there of: {LOST_RULE[:16]}")
+    await learner.sees(f"No close passage for: {LOST_RULE[:16]}")
     await learner.go_on("A checkpoint")
     await learner.sees(LOST_RULE[:16])
     await learner.app.press("a", "y", "enter", until="Approved. A new session")

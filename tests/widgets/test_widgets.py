@@ -69,6 +69,17 @@ def test_a_compaction_wins_a_shared_column_over_other_marks_and_the_cursor():
     assert joined(draw_chart(series, 10, 3)[-1]) == "─────▼────"
 
 
+@given(
+    st.integers(48, 200),
+    st.sampled_from([(80, 95, 115, 118, 121), (140, 147, 167, 177, 200), (110, 947, 967, 977, 1000)]),
+)
+def test_the_warning_and_the_trigger_always_have_a_label(width, places):
+    soft, warning, trigger, blocking, window = places
+    names = {trigger: "auto-compact 167k", warning: "warning/error 147k", soft: "soft 140k", blocking: "blocking 177k"}
+    text = "".join(map(joined, draw_gauge([], [Mark(at, name, "") for at, name in names.items()], window, width)))
+    assert "auto-compact" in text and "warning" in text
+
+
 def test_the_gauge_leaves_out_the_label_that_is_crowded():
     names = {967: "auto-compact", 947: "warning", 700: "soft", 977: "blocking"}
     rows = draw_gauge([], [Mark(at, name, "") for at, name in names.items()], 1000, 78)

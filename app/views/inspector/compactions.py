@@ -145,7 +145,7 @@ def _artifact_row(archive: Archive, artifact: Artifact) -> Row:
 
 def compaction_line(context: HeldContext, summary: Item | None) -> Line:
     """Says how a context began, by the summary that opened it, if any did."""
-    name = "compaction without a summary"
+    name = "compaction"
     if summary:
         name = "checkpoint" if summary.topic is Topic.CHECKPOINT else "the client's summary"
     began, calls = context.began, context.source.history.calls

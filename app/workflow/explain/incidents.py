@@ -71,17 +71,10 @@ def whole_conversation(record: SessionRecord) -> list[ConversationStep]:
     steps: list[ConversationStep] = []
     for context in reversed(record.contexts):
         if context.earlier and (context.items or context.began):
-            steps.append(
-                ConversationStep(context, context.first_call, _new_summary(context), incident=Incident.COMPACTION)
-            )
+            steps.append(ConversationStep(context, context.first_call, context.summary, incident=Incident.COMPACTION))
         own = _steps(context, [item for item in context.items if not _is_copy(item, context)])
         steps += sorted([*_rewound(context), *own], key=lambda step: step.call)
     return list(_with_incidents(steps))
-
-
-def _new_summary(context: HeldContext) -> Item | None:
-    summaries = (item for item in context.items if item.kind is Kind.SUMMARY)
-    return next((item for item in summaries if not (context.earlier and identity(item) in context.earlier.held)), None)
 
 
 @lru_cache(maxsize=4)
@@ -194,7 +187,7 @@ def _was_summarised(item: Item, step: ConversationStep) -> bool:
     following = step.context.later
     while following and _is_carried(item, step, following):
         following = following.later
-    return bool(following and _new_summary(following)) and not step.is_rewound
+    return bool(following and following.summary) and not step.is_rewound
 
 
 def _summarised(step: ConversationStep, words: str, summary: SearchableText) -> EarlierMessage:

@@ -111,6 +111,17 @@ class HeldContext:
     def held(self) -> dict[Identity, Item]:
         return {identity(item): item for item in reversed(self.items)}
 
+    @cached_property
+    def summary(self) -> Item | None:
+        """The summary that its compaction wrote, if it wrote one. Encrypted ones all look alike."""
+        earlier = self.earlier
+        for item in self.items:
+            if item.kind is Kind.SUMMARY:
+                is_carried = earlier and identity(item) in earlier.held
+                if not is_carried or (item.opaque and earlier and earlier.source is self.source):
+                    return item
+        return None
+
 
 class Found(Struct, frozen=True):
     """An item, and a context that held it."""

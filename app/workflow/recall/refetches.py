@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from ctxvet.compaction.lasting import pairs
 from ctxvet.compaction.risks import repeats, subject
-from ctxvet.session.items import Item, Kind
+from ctxvet.session.items import Item
 from ctxvet.session.tools import Role
 
 from .matching import MatchingLine, Query
@@ -102,9 +102,7 @@ def _only_looks(call: Item) -> bool:
 
 
 def _summary(context: HeldContext) -> Found | None:
-    before = context.earlier.held if context.earlier else {}
-    summaries = (item for item in context.items if item.kind is Kind.SUMMARY and identity(item) not in before)
-    return next((Found(context, item) for item in summaries), None)
+    return Found(context, context.summary) if context.summary else None
 
 
 def _fetched_again(item: Item, context: HeldContext | None) -> Found | None:

@@ -64,7 +64,7 @@ def banner_lines(state: InspectorState, key: Callable[[str], str], width: int, h
 def _verdict_lines(verdict: Verdict, key: Callable[[str], str], width: int) -> list[Line]:
     """Returns each line with its amount in a column, and with its key."""
     lines = verdict_lines(verdict)
-    amounts = [len(line.text[0][0].rstrip()) for line in lines]
+    amounts = [len(line.text[0][0].rstrip()) if verdict.cost else 0 for line in lines]
     texts = [[(" " * (max(amounts) - size), ""), *line.text] for line, size in zip(lines, amounts, strict=True)]
     room = min(max(map(width_of, texts)), width - _HINT_WIDTH)
     rows = []

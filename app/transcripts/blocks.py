@@ -160,6 +160,12 @@ def inserted_piece(text: str) -> Piece | None:
     return Piece(kind, label, text, name, author=Author.CTXVET, topic=topic, name=name)
 
 
+def media_piece(media: Media, label: str) -> Piece:
+    size = pixel_size(media.base64)
+    title = f"{media.media_type} {size[0]}×{size[1]}" if size else media.media_type
+    return Piece(Kind.IMAGE, label, "", title, media=(media,), opaque=size is None)
+
+
 def message_pieces(
     message: Message, role: str, user_text: Callable[[str], Piece] = typed_text, tools: Toolset = _NO_TOOLS
 ) -> list[Piece]:
@@ -190,9 +196,7 @@ def _block_piece(block: dict[str, Any], role: str, tools: Toolset) -> Piece:
             text = string(block, "thinking")
             return Piece(Kind.THINKING, "thinking", text, title=text or "(hidden)", opaque=True)
         case "image" | "document" if media := _media(block):
-            size = pixel_size(media.base64)
-            title = f"{media.media_type} {size[0]}×{size[1]}" if size else media.media_type
-            return Piece(Kind.IMAGE, block["type"], "", title, media=(media,), opaque=size is None)
+            return media_piece(media, block["type"])
         case "compaction":
             return Piece(Kind.SUMMARY, "summary", string(block, "content"))
     # Server tools and whatever the API adds next.

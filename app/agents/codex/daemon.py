@@ -21,7 +21,6 @@ from ctxvet.transcripts.fields import Fields, at, string, tables
 from ctxvet.transcripts.lines import LineFile, dump_line, load_exactly
 
 from . import discovery
-from .chain import SEAM_ID
 
 Call = Callable[..., Any]  # takes a method of the daemon and its parameters
 
@@ -87,10 +86,7 @@ def _substitute(call: Call, job: Fields) -> None:
         call("thread/compact/start")
         _wait_until(turn_has_ended)
     typed = [record["payload"] for record in _records_since(job) if _is_prompt(record)]
-    items = [*job["items"], *typed]
-    first_prompt = next(item for item in items if item.get("role") == "user")
-    first_prompt["id"] = SEAM_ID + discovery.segment_id(Path(job["rollout"]))
-    for item in items:  # Together, their images could pass the limit of one message.
+    for item in [*job["items"], *typed]:  # Together, their images could pass the limit of one message.
         call("thread/inject_items", items=[item])
     if job["goes_on"] or typed:
         call("turn/start", input=[])

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from ctxvet.agents.gate import Answer, Attendance, Change, Gate, Installation, Landing, Question, decode
 from ctxvet.agents.gate_files import HOOK_TIMEOUT_SECONDS, MOVED, Json, SettingsFile, is_ours, our_hooks, with_hook
+from ctxvet.errors import CtxvetError
 from ctxvet.session.items import Author, Item, Kind
 from ctxvet.session.reference import SessionRef
 from ctxvet.store.shell import command_line
@@ -16,7 +17,7 @@ from ctxvet.transcripts.fields import at, count, table, tables
 from ctxvet.transcripts.lines import decode_line
 
 from . import discovery, records
-from .chain import ChainFile, read_chain
+from .chain import SEAM_ID, ChainFile, read_chain
 from .copying import RunCopy
 from .rollout import CodexTranscript
 from .settings import read_config
@@ -119,7 +120,12 @@ class CodexGate(Gate):
         source.read()
         parts = [part for part in change.after if part.item.kind is not Kind.PREFIX and not part.item.standing]
         lines = RunCopy(source, parts, is_first=True).lines()
-        return [line["payload"] for line in lines if line["type"] == "response_item"]
+        items = [line["payload"] for line in lines if line["type"] == "response_item"]
+        prompts = [item for item in items if item.get("role") == "user"]
+        if not prompts:
+            raise CtxvetError("a running Codex cannot take a context without a prompt; approve a fold or a checkpoint")
+        prompts[0]["id"] = SEAM_ID + discovery.segment_id(source.path)
+        return items
 
     def landing(self, session: SessionRef, position: int, native: bool = False) -> Landing | None:
         """Codex stores the reply that holds its summary first, and that is no part of the old context."""

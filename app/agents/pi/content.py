@@ -6,12 +6,12 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from ctxvet.session.items import Author, ItemPart, Kind, Layer, Media, Topic
-from ctxvet.session.marks import heading, inserted_as, is_placeholder
+from ctxvet.session.items import ItemPart, Kind, Layer, Media, Topic
+from ctxvet.session.marks import is_placeholder
 from ctxvet.session.tools import Outcome, Role, ToolFacts
 from ctxvet.text import one_line
-from ctxvet.transcripts.fields import Fields, at, string, table
-from ctxvet.transcripts.media import pixel_size
+from ctxvet.transcripts.blocks import inserted_piece, media_piece, typed_text
+from ctxvet.transcripts.fields import Fields, string, table
 from ctxvet.transcripts.pieces import Piece, expanded_command
 from ctxvet.transcripts.toolset import Toolset, definitions_piece, part
 
@@ -103,10 +103,7 @@ def _block(message: Message, index: int, block: Fields) -> Piece | None:
             if _QUESTION.search(piece.label):
                 piece.tool = replace(piece.tool, role=Role.QUESTION)
         case "image":
-            media = _media(block)
-            size = pixel_size(media.base64)
-            title = f"{media.media_type} {size[0]}×{size[1]}" if size else media.media_type
-            piece = Piece(Kind.IMAGE, "image", "", title, media=(media,), opaque=size is None)
+            piece = media_piece(_media(block), "image")
         case _:
             return None
     piece.block = index
@@ -116,21 +113,14 @@ def _block(message: Message, index: int, block: Fields) -> Piece | None:
 def _text(message: Message, text: str) -> Piece:
     if message.role == "assistant":
         return Piece(Kind.ASSISTANT, "assistant", text)
-    if ours := _inserted(text):
+    if ours := inserted_piece(text):
         return ours
+    if is_placeholder(text):
+        return typed_text(text)
     if message.role == "user":
         return _prompt(text)
     name = one_line(message.custom_type or "extension", 80)
     return Piece(Kind.REMINDER, name, text, topic=Topic.HOOK, name=name)
-
-
-def _inserted(text: str) -> Piece | None:
-    if is_placeholder(text):
-        return Piece(Kind.REMINDER, "cleared", text, author=Author.CTXVET)
-    if not (found := inserted_as(text)):
-        return None
-    kind, label, topic = found
-    return Piece(kind, label, text, heading(text), author=Author.CTXVET, topic=topic, name=heading(text))
 
 
 def _prompt(text: str) -> Piece:
@@ -173,7 +163,7 @@ def _result(message: Message) -> Piece:
 def _answers(details: Fields, text: str) -> str:
     """Returns what the person chose or typed. Where the tool does not say which part that is, all of it counts."""
     given = [details[key] for key in _ANSWERS if key in details]
-    if at(details, "cancelled") and not any(given):
+    if details.get("cancelled") and not any(given):
         return ""
     said = [answer for answer in _strings_in(given) if answer in text]
     if given and (said or not any(given)):
@@ -210,7 +200,7 @@ def _summary(compaction: Entry) -> list[Piece]:
     pieces, start = [], 0
     for block, length in enumerate(lengths, 2):  # after the system prompt and the tools
         text = summary[start : start + length]
-        pieces.append(_inserted(text) or Piece(Kind.SUMMARY, "summary", text))
+        pieces.append(inserted_piece(text) or Piece(Kind.SUMMARY, "summary", text))
         pieces[-1].block = block
         start += length + len(PARAGRAPH)
     return pieces

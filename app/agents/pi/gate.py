@@ -1,7 +1,7 @@
 """pi behind the `Gate` interface."""
 
-import os
 from collections.abc import Callable, Iterator
+from itertools import product
 from pathlib import Path
 
 import msgspec
@@ -22,10 +22,9 @@ from .transcript import PiTranscript
 
 _SHIM = Path(__file__).with_name("shim")
 _OLDEST = (1, 0)
-_EXTENSION_FOLDERS = ("extensions", "git", "npm/node_modules")
-_NOT_RIVALS = ("ctxvet", "node_modules", "@earendil-works", "@mariozechner", ".git")
-_DEEPEST = 4
-_SCRIPTS = (".js", ".ts", ".mjs")
+# Where pi finds extensions, and where the packages that it installs keep theirs.
+_PACKAGES = ("extensions", "extensions/*", "git/*/*/*", "npm/node_modules/*", "npm/node_modules/@*/*")
+_SCRIPTS = ("*.[jt]s", "src/*.[jt]s", "src/*/*.[jt]s", "dist/*.js", "extensions/*.[jt]s", "extensions/*/*.[jt]s")
 
 
 class PiGate(Gate):
@@ -71,14 +70,10 @@ class PiGate(Gate):
 
     def _rivals(self, project: Path) -> Iterator[Path]:
         """Yields the scripts of other extensions and of installed packages that handle a compaction."""
-        roots = (home / place for home in (self.agent.folder, project / ".pi") for place in _EXTENSION_FOLDERS)
-        for root in roots:
-            for folder, inner, names in os.walk(root, followlinks=True):
-                is_deep = len(Path(folder).relative_to(root).parts) > _DEEPEST
-                inner[:] = [] if is_deep else [name for name in inner if name not in _NOT_RIVALS]
-                for path in (Path(folder, name) for name in names if name.endswith(_SCRIPTS)):
-                    if path.is_file() and b"session_before_compact" in path.read_bytes():
-                        yield path
+        for home, package, script in product((self.agent.folder, project / ".pi"), _PACKAGES, _SCRIPTS):
+            for path in home.glob(f"{package}/{script}"):
+                if path.parent.name != "ctxvet" and path.is_file() and b"session_before_compact" in path.read_bytes():
+                    yield path
 
     def translate(self, question: Question, change: Change) -> str:
         """The entries as JSON text, which can hold half a surrogate pair as pi's own does."""

@@ -285,11 +285,12 @@ def test_a_prompt_into_a_cold_context_is_sent_after_the_fold(gated):
     with Terminal(rig, "--session", path) as terminal:
         terminal.say("Now sort them.")
         terminal.wait_for("The cache has expired")
+        terminal.say("And weigh them.")
+        terminal.wait_for("The cache has expired")
         terminal.press("Enter")
-        terminal.wait_for("Finished.")
-    (request,) = rig.requests[sent:]
-    assert request["tokens"] < 100_000
-    assert "Now sort them." in json.dumps(request["body"])
+        wait_until(lambda: "And weigh them." in json.dumps(rig.last()["body"]), terminal.screen)
+    assert all(request["tokens"] < 100_000 for request in rig.requests[sent:])
+    assert "Now sort them." in json.dumps(rig.requests[sent]["body"])
 
 
 def test_a_new_session_in_the_same_process_gets_nothing_of_the_last(rig, cli, approve):

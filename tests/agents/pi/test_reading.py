@@ -8,7 +8,7 @@ from ctxvet.session.items import Author, Kind, Layer
 from ctxvet.session.tools import Outcome
 from tests.contract.story import go_on, tell
 from tests.support.agent_rig import write
-from tests.support.pi_sessions import MODEL, text, thinking
+from tests.support.pi_sessions import MODEL, Script, text, thinking
 
 
 def test_only_the_live_branch_counts_and_following_sees_the_move(script, open_path, texts_of):
@@ -231,3 +231,22 @@ def test_a_model_without_a_list_price_costs_what_pi_recorded(script, cli_json):
     script.entries[-1]["message"]["usage"]["cost"] = {"total": 0.039}
     script.save()
     assert cli_json("usage", "--all")["cost_usd"] == pytest.approx(0.039)
+
+
+@pytest.mark.parametrize("place", ["extensions/mine.ts", "npm/node_modules/@acme/squeeze/src/index.ts"])
+def test_status_names_another_extension_that_compacts(place, script, home, cli):
+    script.save()
+    write(home / ".pi/agent" / place, 'pi.on("session_before_compact", summarise)')
+    cli("gate", "install", "--agent", "pi")
+    (note,) = registry.agent("pi").gate(home / "data", home / "config.toml").installation(home).notes
+    assert place in note
+
+
+@pytest.mark.parametrize("is_fork", [True, False])
+def test_pins_follow_a_fork_but_not_a_session_that_only_names_its_parent(is_fork, script, home, cli):
+    cli("memory", tell(script).save(), "--pin", "The staging port is 8443.")
+    child = Script(home, number=2)
+    child.entries[0]["parentSession"] = str(script.path)
+    if not is_fork:
+        child.entries[1]["id"] = child.entries[2]["parentId"] = "afresh"
+    assert ("8443" in cli("draft", tell(child).save()).stdout) == is_fork

@@ -164,3 +164,5 @@ async def test_every_view_opens_on_every_corpus_file(corpus, open_path):
                 await app.ready()
                 assert not app.app.screen.state.failures, path
                 assert "Reading the session" not in app.text, path
+            await app.press("C", "n", "w")
+            assert "Reading the session" not in app.text, path

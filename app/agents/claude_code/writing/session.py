@@ -71,9 +71,12 @@ def _copy_files_beside(runs: Runs, folder: Path, rewrite: Rewrite, may_link: boo
         for part in parts:
             if part.text is not None and part.item.recorded:
                 files.pop(companions.output_name(source, part.item), None)
+    changing = {".json"}  # the client rewrites those in place
+    if not all(source.read().origin for source, _ in runs):
+        changing.add(".jsonl")  # a resumed subagent appends, and through a link that would change the original
     for name, path in files.items():
         with suppress(FileNotFoundError), path.open("rb") as file:  # the client may be tidying up
-            if may_link and not rewrite.withheld and path.suffix != ".json":  # the client rewrites those in place
+            if may_link and not rewrite.withheld and path.suffix not in changing:
                 link_or_copy(path, folder / name)
             else:
                 write_whole(folder / name, map(rewrite.without_withheld, file))

@@ -74,7 +74,7 @@ def test_a_session_is_resumed_in_the_folder_that_it_moved_to(moved_to, resumed_i
     assert outcome["resume_command"].startswith(f"cd {tmp_path / resumed_in} && ")
 
 
-def test_files_that_change_in_place_are_copied_and_the_large_ones_take_no_room(projects, home, approve):
+def test_files_that_change_in_place_are_copied_and_the_large_ones_take_no_room(projects, home, approve, cli_json):
     source = working_session().write(projects)
     places = ("tasks/{}/1.json", "file-history/{}/a@v1", "todos/{0}-agent-{0}.json", "of-a-later-client/{}/x")
     places += (f"projects/{projects.name}/{{}}/subagents/agent-a.jsonl",)
@@ -83,10 +83,12 @@ def test_files_that_change_in_place_are_copied_and_the_large_ones_take_no_room(p
         path.write_text(place)
         os.utime(path, (1000, 1000))
     result = approve(source)
-    for place, names in zip(places, (1, 2, 1, 1, 2), strict=True):
+    for place, names in zip(places, (1, 2, 1, 1, 1), strict=True):
         copy = home / ".claude" / place.format(result.stem)
         assert (copy.read_text(), copy.stat().st_nlink) == (place, names)
     assert (home / ".claude" / places[1].format(result.stem)).stat().st_mtime == 1000
+    again = cli_json("micro", result, "--keep", 0, "--approve")["session_id"]
+    assert (home / ".claude" / places[-1].format(again)).samefile(home / ".claude" / places[-1].format(result.stem))
 
 
 def test_a_linked_output_is_new_enough_for_the_clients_clean_up(projects, cli_json):

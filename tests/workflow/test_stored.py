@@ -154,7 +154,7 @@ def test_many_approvals_take_the_room_of_a_subagent_once(projects, home, cli_jso
     for number in range(5):
         path = Path(cli_json("micro", path, "--deep", "--approve")["path"])
         work_on(open_path(path), number)
-    assert room_taken(projects) - before < 600_000
+    assert 600_000 < room_taken(projects) - before < 2 * 600_000  # one copy, which keeps the original as it is
     for earlier in set(projects.glob("*.jsonl")) - {path}:
         earlier.unlink()
     before = room_taken(scratch_folder())

@@ -20,7 +20,14 @@ from ctxvet.views.overview import identity
 from ctxvet.widgets.curves import draw_playhead
 from ctxvet.widgets.lines import Line, wrap
 from ctxvet.workflow.replay.comparing import compare_all
-from ctxvet.workflow.replay.simulator import Comparison, ReplayOptions, Row, Simulator, policy_names, transcripts_in
+from ctxvet.workflow.replay.simulator import (
+    Comparison,
+    PolicyResult,
+    ReplayOptions,
+    Simulator,
+    policy_names,
+    transcripts_in,
+)
 from ctxvet.workflow.replay.trial import TrialSummary
 from ctxvet.workflow.sessions.lookup import open_session
 from ctxvet.workflow.sessions.open_session import OpenSession
@@ -106,7 +113,7 @@ def _score_facts(score: Score) -> dict[str, Any]:
     return facts
 
 
-def _row_facts(row: Row) -> dict[str, object]:
+def _row_facts(row: PolicyResult) -> dict[str, object]:
     return {} if row.score.measured else {"events": row.events, "curve": row.curve}
 
 

@@ -13,7 +13,7 @@ from ctxvet.session.items import Kind
 
 from . import narration
 from .context import SimulatedContext
-from .narration import Event
+from .narration import ReplayEvent
 from .policies import level
 from .recording import Step
 
@@ -34,9 +34,9 @@ class Clearing:
         self.epoch = context.epoch
         self.settled = 0  # how many of the epoch's results no rule need look at again
 
-    def take(self, step: Step) -> list[Event]:
+    def take(self, step: Step) -> list[ReplayEvent]:
         self.step = step
-        self.events: list[Event] = []
+        self.events: list[ReplayEvent] = []
         if self.epoch is not self.context.epoch:
             self.epoch, self.settled = self.context.epoch, 0
         if self.context.frame and not self.rules.deep:

@@ -13,7 +13,7 @@ from ctxvet.session.items import Layer
 from . import narration
 from .context import SimulatedContext
 from .epoch import Epoch
-from .narration import Event
+from .narration import ReplayEvent
 from .policies import level
 from .recording import Step
 
@@ -21,7 +21,7 @@ from .recording import Step
 _GROWTH_BETWEEN_FOLDS = 1.1
 
 
-class Folding:
+class FoldPlanner:
     """Works a fold out only where one could be due, since that reads the whole context."""
 
     def __init__(self, context: SimulatedContext) -> None:
@@ -45,7 +45,7 @@ class Folding:
         verdict = timing.weigh(self._situation(step, last, result.after))
         return (result, verdict) if verdict.act is Act.FOLD else None
 
-    def when_it_pays(self, step: Step, last: Call | None) -> list[Event]:
+    def when_it_pays(self, step: Step, last: Call | None) -> list[ReplayEvent]:
         context = self.context
         if found := self.paying(step, last):
             result, verdict = found
@@ -58,7 +58,7 @@ class Folding:
             return []
         return self._make(step, result, narration.line_cause(context.total, "auto_compact", trigger))
 
-    def at_the_line(self, step: Step) -> list[Event]:
+    def at_the_line(self, step: Step) -> list[ReplayEvent]:
         context = self.context
         policy, thresholds = context.policy, context.setup.thresholds
         if self.epoch is not context.epoch:
@@ -98,7 +98,7 @@ class Folding:
         plan = FOLD.propose(given).plan
         return apply(entries, plan, setup.family)
 
-    def _make(self, step: Step, result: Result, cause: str) -> list[Event]:
+    def _make(self, step: Step, result: Result, cause: str) -> list[ReplayEvent]:
         context = self.context
         # A request has one cache mark among its messages, on the last, so no earlier request is a prefix any more.
         context.note(result, timing.prefix_tokens(context.epoch.layers))

@@ -33,7 +33,7 @@ class EventKind(StrEnum):
     BREAKER = "breaker_open"
 
 
-class Event(Struct, frozen=True, omit_defaults=True):
+class ReplayEvent(Struct, frozen=True, omit_defaults=True):
     """Something that happened in a replay, with the sentence that explains it."""
 
     kind: EventKind
@@ -60,9 +60,9 @@ ASKED_CAUSE = "The agent called `compact`"
 RECORDED_CAUSE = "The session was compacted here"
 
 
-def crossed(call: int, tokens: int, name: str, line: int) -> Event:
+def crossed(call: int, tokens: int, name: str, line: int) -> ReplayEvent:
     kind = EventKind.BLOCKED if name == "blocking" else EventKind.LINE
-    return Event(kind, call, tokens, tokens, f"{line_cause(tokens, name, line)}: {_MEANING[name]}.")
+    return ReplayEvent(kind, call, tokens, tokens, f"{line_cause(tokens, name, line)}: {_MEANING[name]}.")
 
 
 def line_cause(tokens: int, at: str | int, line: int) -> str:
@@ -96,7 +96,7 @@ def api_cause(reached: int, editing: EditingSettings) -> str:
     return f"{amount} is past the API's trigger ({editing.trigger:,})"
 
 
-def cleared(call: int, cause: str, selector: Selector, result: Result) -> Event:
+def cleared(call: int, cause: str, selector: Selector, result: Result) -> ReplayEvent:
     count = sum(entry.item.kind is Kind.TOOL_RESULT for entry in result.replaced)
     what = plural(count, "result") if count else plural(len(result.removed), "thinking block")
     thinking = f" (~{short(result.thinking)} of them later thinking)" if result.thinking else ""
@@ -104,16 +104,16 @@ def cleared(call: int, cause: str, selector: Selector, result: Result) -> Event:
         f"{cause}, so the rule “{selector}” {'archives' if result.archived else 'clears'} {what} "
         f"and frees ~{result.freed:,} tokens{thinking}."
     )
-    return Event(EventKind.MICRO, call, result.before, result.after, text)
+    return ReplayEvent(EventKind.MICRO, call, result.before, result.after, text)
 
 
-def folded(call: int, cause: str, result: Result) -> Event:
+def folded(call: int, cause: str, result: Result) -> ReplayEvent:
     calls = sum(entry.item.kind is Kind.TOOL_USE for entry in result.folded)
     text = (
         f"{cause}. Folding {plural(calls, 'old call')} to a line each frees ~{result.freed:,} tokens, "
         "and every word of yours and of the replies stays."
     )
-    return Event(EventKind.MICRO, call, result.before, result.after, text)
+    return ReplayEvent(EventKind.MICRO, call, result.before, result.after, text)
 
 
 def rules_kept(count: int, policy: Policy) -> str:
@@ -121,30 +121,32 @@ def rules_kept(count: int, policy: Policy) -> str:
     return f", with your {plural(count, 'rule')} kept {where}" if count else ""
 
 
-def summarised(call: int, kind: EventKind, cause: str, result: Result, size: int, recorded: bool, kept: str) -> Event:
+def summarised(
+    call: int, kind: EventKind, cause: str, result: Result, size: int, recorded: bool, kept: str
+) -> ReplayEvent:
     summary = f"the recorded summary (~{size:,})" if recorded else f"a summary (assumed: {size:,})"
     text = f"{cause}, so {summary} replaces {plural(len(result.removed), 'item')}{kept}, leaving ~{result.after:,}."
-    return Event(kind, call, result.before, result.after, text, size, "recorded" if recorded else "assumed")
+    return ReplayEvent(kind, call, result.before, result.after, text, size, "recorded" if recorded else "assumed")
 
 
-def restored(call: int, before: int, after: int, found: Sequence[Restored]) -> Event:
+def restored(call: int, before: int, after: int, found: Sequence[Restored]) -> ReplayEvent:
     counts = Counter("recent file" if one.kind == "file" else "skill" for one in found)
     what = " and ".join(plural(count, name) for name, count in sorted(counts.items()))
     what = what or "files, reminders and the newest messages, as recorded"
     text = f"So that work can go on, ~{after - before:,} tokens are put back: {what}."
-    return Event(EventKind.RESTORE, call, before, after, text)
+    return ReplayEvent(EventKind.RESTORE, call, before, after, text)
 
 
-def failed(call: int, tokens: int, breaker: Breaker) -> Event:
+def failed(call: int, tokens: int, breaker: Breaker) -> ReplayEvent:
     count = f"{breaker.failures} of {breaker.limit}"
     text = f"The summariser failed (injected, {count}), so the context stays at ~{tokens:,}."
-    return Event(EventKind.FAILED, call, tokens, tokens, text)
+    return ReplayEvent(EventKind.FAILED, call, tokens, tokens, text)
 
 
-def breaker_opened(call: int, tokens: int, breaker: Breaker) -> Event:
+def breaker_opened(call: int, tokens: int, breaker: Breaker) -> ReplayEvent:
     failures = plural(breaker.limit, "failure")
     text = f"After {failures} in a row the circuit breaker opens and stops automatic summaries."
-    return Event(EventKind.BREAKER, call, tokens, tokens, text)
+    return ReplayEvent(EventKind.BREAKER, call, tokens, tokens, text)
 
 
 def describe(policy: Policy, thresholds: Thresholds, settings: Settings) -> str:

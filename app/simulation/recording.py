@@ -30,7 +30,7 @@ class Step(Struct, frozen=True, gc=False):
     dropped: tuple[tuple[str, int], ...] = ()  # tokens that the client itself left out from here on, by item
 
 
-class Landing(Struct, frozen=True):
+class RecordedCompaction(Struct, frozen=True):
     """A recorded compaction, and the context that it left."""
 
     number: int
@@ -44,14 +44,14 @@ class Recording(Struct, frozen=True):
     """What every policy is replayed on."""
 
     steps: tuple[Step, ...]
-    landings: tuple[Landing, ...]
+    landings: tuple[RecordedCompaction, ...]
     missing: int  # tokens of messages from before the file starts
 
     @property
     def calls(self) -> int:
         return len(self.steps) - 1
 
-    def landings_near(self, number: int, reach: int) -> tuple[Landing, ...]:
+    def landings_near(self, number: int, reach: int) -> tuple[RecordedCompaction, ...]:
         return self.landings[self._landed_by(number - reach - 1) : self._landed_by(number + reach)]
 
     def last_compacted_round(self, number: int) -> int:
@@ -86,7 +86,7 @@ class _Stream:
         self.after_compaction = set(self.compacted.values())
         self.misses = misses(history.calls)
         self.steps: list[Step] = []
-        self.landings: list[Landing] = []
+        self.landings: list[RecordedCompaction] = []
         self.pending: list[Entry] = []
         self.prefix = self.round = 0
         self.reply = ""
@@ -112,7 +112,7 @@ class _Stream:
             number = self.compacted.get(session.compaction.position, len(self.steps))
             summary = sum(entry.tokens for entry in opening if entry.item.kind is Kind.SUMMARY)
             after = sum(entry.tokens for entry in opening)
-            self.landings.append(Landing(number, session.compaction.trigger, summary, after, self.round))
+            self.landings.append(RecordedCompaction(number, session.compaction.trigger, summary, after, self.round))
             # The rest is the compaction's own work, or a tail that the stream has had already.
             opening = tuple(entry for entry in opening if self._is_new_prompt(entry.item))
         else:

@@ -12,10 +12,10 @@ from . import narration
 from .clearing import Clearing
 from .context import Setup, SimulatedContext
 from .epoch import Epoch
-from .folding import Folding
-from .narration import Event, EventKind
+from .folding import FoldPlanner
+from .narration import EventKind, ReplayEvent
 from .policies import PAYS, Policy
-from .recording import Landing, Step
+from .recording import RecordedCompaction, Step
 from .refetching import Refetching
 from .summarising import Summarising
 
@@ -28,7 +28,7 @@ class Frame(Struct, frozen=True):
     step: Step
     tokens: int
     layers: dict[Layer, int]
-    events: tuple[Event, ...]
+    events: tuple[ReplayEvent, ...]
     breaker: Breaker
     epoch: Epoch
     slots: int
@@ -48,7 +48,7 @@ class Run(Struct, frozen=True):
     needed: list[tuple[int, Item]]  # results that were gone when the recorded agent fetched them again, by step
 
     @property
-    def events(self) -> list[Event]:
+    def events(self) -> list[ReplayEvent]:
         return [event for frame in self.frames for event in frame.events]
 
     def context(self, index: int) -> list[Entry]:
@@ -82,7 +82,7 @@ class _Player:
         self.lines = setup.thresholds.by_name()
         self.context = SimulatedContext(setup, policy)
         self.clearing = Clearing(self.context)
-        self.folding = Folding(self.context)
+        self.folding = FoldPlanner(self.context)
         self.summarising = Summarising(self.context)
         self.refetching = Refetching(self.context)
         self.crossed: set[int] = set()  # each line is announced once between two summaries
@@ -124,7 +124,7 @@ class _Player:
         if step.cache_held is not None:
             context.cached = min(context.cached, step.cache_held)
 
-    def _crossings(self, step: Step, *names: str) -> list[Event]:
+    def _crossings(self, step: Step, *names: str) -> list[ReplayEvent]:
         events = []
         for name in names:
             line = self.lines.get(name)
@@ -133,7 +133,7 @@ class _Player:
                 events.append(narration.crossed(step.number, self.context.total, name, line))
         return events
 
-    def _make_room(self, step: Step, last: Call | None) -> list[Event]:
+    def _make_room(self, step: Step, last: Call | None) -> list[ReplayEvent]:
         rules = self.policy.rules
         if not (rules.deep and last and step.call) or self._repeated(step):
             return self.clearing.take(step)
@@ -141,12 +141,12 @@ class _Player:
             return self.folding.when_it_pays(step, last)
         return self.folding.at_the_line(step) + self.clearing.take(step)
 
-    def _repeated(self, step: Step) -> Landing | None:
+    def _repeated(self, step: Step) -> RecordedCompaction | None:
         """Returns the recorded compaction at this step, if the policy leaves it in place."""
         landings = self.setup.recording.landings_near(step.number, 0) if self.policy.repeats_manual else ()
         return next((landing for landing in landings if landing.trigger == "manual"), None)
 
-    def _summarise(self, step: Step, last: Call | None) -> list[Event]:
+    def _summarise(self, step: Step, last: Call | None) -> list[ReplayEvent]:
         rules, total = self.policy.rules, self.context.total
         kind, landing = EventKind.AUTO, self._repeated(step)
         if landing:
@@ -164,7 +164,7 @@ class _Player:
             return []
         return self.summarising.attempt(step, step.call or last or _NO_CALL, kind, cause, landing)
 
-    def _mirrored(self, step: Step, threshold: int) -> Landing | None:
+    def _mirrored(self, step: Step, threshold: int) -> RecordedCompaction | None:
         """A client's own policy lands where the client did, if that was within one call."""
         near = self.setup.recording.landings_near(step.number, 1) if self.policy.mirrors_client else ()
         return next((found for found in near if found.summary_tokens and found.after_tokens < threshold), None)

@@ -16,7 +16,7 @@ from .replay import Run
 from .verdicts import Verdicts
 
 
-class Retention(Struct, frozen=True):
+class RulesKept(Struct, frozen=True):
     """The person's rules at the end of a replay."""
 
     verbatim: int = 0
@@ -43,7 +43,7 @@ class Score(Struct, frozen=True, kw_only=True):
     blocked: int = 0  # sessions that reached the blocking line
     cost_usd: float | None  # None where a model has no list price
     refetch_usd: float | None = 0  # the part of the cost that went on fetching things again
-    rules: Retention | None = None
+    rules: RulesKept | None = None
     needed_again: int | None = None
     recovery_rounds: int | None = None
 
@@ -68,7 +68,7 @@ def usage_score(name: str, calls: Sequence[Call], summaries: int, cost: float | 
     )
 
 
-def score(run: Run, cost: float | None, refetch: float | None, rules: Retention) -> Score:
+def score(run: Run, cost: float | None, refetch: float | None, rules: RulesKept) -> Score:
     kinds = Counter(event.kind for event in run.events)
     return replace(
         usage_score(run.policy.name, run.calls, len(run.summary_calls), cost),
@@ -81,24 +81,24 @@ def score(run: Run, cost: float | None, refetch: float | None, rules: Retention)
     )
 
 
-def rules_kept(run: Run, rules: Sequence[Excerpt], verdicts: Verdicts) -> Retention:
+def rules_kept(run: Run, rules: Sequence[Excerpt], verdicts: Verdicts) -> RulesKept:
     carried = set(run.carried_rules)
     left = [rule for rule in rules if rule.source in run.summarised and rule.text not in carried]
     fates = [verdicts.after(rule, len(run.summary_calls) - run.summarised[rule.source]) for rule in left]
     return _retention(len(rules) - len(left), fates)
 
 
-def rules_kept_as_recorded(rules: Sequence[Excerpt], verdicts: Verdicts) -> Retention:
+def rules_kept_as_recorded(rules: Sequence[Excerpt], verdicts: Verdicts) -> RulesKept:
     fates = [verdicts.at_the_end(rule) for rule in rules if not verdicts.is_live(rule)]
     return _retention(len(rules) - len(fates), fates)
 
 
-def _retention(untouched: int, fates: Sequence[Kept | None]) -> Retention:
+def _retention(untouched: int, fates: Sequence[Kept | None]) -> RulesKept:
     """`fates` are those of the rules that were left to a summary."""
     count = Counter(fates)
     verbatim = untouched + count[Kept.VERBATIM]
     judged = len(fates) - count[None]
-    return Retention(verbatim, judged - count[Kept.VERBATIM], count[None], judged)
+    return RulesKept(verbatim, judged - count[Kept.VERBATIM], count[None], judged)
 
 
 def totals(scores: Sequence[Score]) -> list[Score]:
@@ -117,6 +117,6 @@ def _total(scores: Sequence[Score]) -> Score:
     return replace(
         scores[0],
         peak_tokens=max(one.peak_tokens for one in scores),
-        rules=Retention(*map(sum, zip(*rules, strict=True))) if rules else None,
+        rules=RulesKept(*map(sum, zip(*rules, strict=True))) if rules else None,
         **sums,
     )

@@ -20,8 +20,8 @@ from ctxvet.session.items import Kind, Topic, unrecorded
 from . import narration
 from .context import SimulatedContext
 from .epoch import Epoch
-from .narration import Event, EventKind
-from .recording import Landing, Step
+from .narration import EventKind, ReplayEvent
+from .recording import RecordedCompaction, Step
 
 
 class Summarising:
@@ -39,7 +39,9 @@ class Summarising:
         self.carried_rules: list[str] = []
         self.restored_paths: set[str] = set()
 
-    def attempt(self, step: Step, like: Call, kind: EventKind, cause: str, landing: Landing | None) -> list[Event]:
+    def attempt(
+        self, step: Step, like: Call, kind: EventKind, cause: str, landing: RecordedCompaction | None
+    ) -> list[ReplayEvent]:
         """With a `landing`, the summary and what follows it take their recorded sizes."""
         entries = _lapsed(self.context.epoch.entries(), self.setup.recording.last_compacted_round(step.number))
         try:
@@ -80,7 +82,7 @@ class Summarising:
             events.append(narration.restored(step.number, bare.after, context.total, restored))
         return events
 
-    def _fail(self, step: Step) -> list[Event]:
+    def _fail(self, step: Step) -> list[ReplayEvent]:
         self.failures_left -= 1
         was_open, self.breaker = self.breaker.open, self.breaker.after(False)
         events = [narration.failed(step.number, self.context.total, self.breaker)]
@@ -88,7 +90,7 @@ class Summarising:
             events.append(narration.breaker_opened(step.number, self.context.total, self.breaker))
         return events
 
-    def _cut(self, entries: Sequence[Entry], landing: Landing | None) -> int:
+    def _cut(self, entries: Sequence[Entry], landing: RecordedCompaction | None) -> int:
         tail, settings = self.rules.tail, self.setup.settings
         if tail == "checkpoint":
             return checkpoint_cut(entries, settings, self.trigger)

@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from msgspec.structs import replace
 
 from ctxvet.ledger.thresholds import Thresholds
-from ctxvet.simulation.narration import Event, EventKind
+from ctxvet.simulation.narration import EventKind, ReplayEvent
 from ctxvet.simulation.replay import Run
-from ctxvet.simulation.scores import Retention, Score
+from ctxvet.simulation.scores import RulesKept, Score
 from ctxvet.text import one_line, short
 from ctxvet.widgets import lines as text_lines
 from ctxvet.widgets.chart import COMPACTION, Series
@@ -54,7 +54,7 @@ def run_series(run: Run, thresholds: Thresholds, cursor: int | None) -> Series:
     return Series(sizes, min(thresholds.window, max(sizes) * 3 // 2), _levels(thresholds), events, cursor)
 
 
-def event_lines(event: Event, width: int, tone: str = "") -> list[Line]:
+def event_lines(event: ReplayEvent, width: int, tone: str = "") -> list[Line]:
     sign, sign_tone = EVENT_SIGN[event.kind]
     opening: Line = [(f"{event.call + 1:>4} ", "muted"), (f"{sign} ", sign_tone)]
     indent = text_lines.width_of(opening)
@@ -83,7 +83,7 @@ def overlay(comparison: Comparison, width: int, height: int, focus: int | None =
     return draw_curves(curves, scale + levels, top, width, height, focus)
 
 
-def rules_text(rules: Retention | None, wide: bool) -> str:
+def rules_text(rules: RulesKept | None, wide: bool) -> str:
     if not rules or not rules.total:
         return "–"
     if rules.not_measured == rules.total:
@@ -144,7 +144,7 @@ def score_row(index: int, score: Score, width: int) -> Line:
     return table_row(_columns(width), [name, *([(number, "")] for number in numbers), rules], width)
 
 
-def _rules_tone(rules: Retention | None) -> str:
+def _rules_tone(rules: RulesKept | None) -> str:
     if rules and rules.lost:
         return "danger"
     return "ok" if rules and rules.total and not rules.not_measured else "muted"

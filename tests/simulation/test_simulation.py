@@ -21,7 +21,7 @@ from ctxvet.simulation import clearing, epoch, folding, summarising
 from ctxvet.simulation.narration import EventKind
 from ctxvet.simulation.policies import Policy
 from ctxvet.simulation.reliance import Reliance
-from ctxvet.simulation.scores import Retention
+from ctxvet.simulation.scores import RulesKept
 from ctxvet.workflow.replay.simulator import ReplayOptions, Simulator
 from scripts.experiment import first_compactions, long_session, simulator_of, simulators_in
 from tests.support.builder import Builder, filler
@@ -154,12 +154,12 @@ def test_a_summary_that_nobody_wrote_is_marked_as_assumed(simulator):
     (event,) = events(run, EventKind.AUTO)
     assert (event.summary_basis, event.summary_tokens) == ("assumed", 3300)
     assert "assumed" in event.text and "140,000" in event.text and f"{event.before_tokens:,}" in event.text
-    assert found.score(run).rules == Retention(not_measured=1)
+    assert found.score(run).rules == RulesKept(not_measured=1)
 
 
 @pytest.mark.parametrize(
     ("summary", "expected"),
-    [("Modules were read.", Retention(lost=1, by_summary=1)), (RULE, Retention(verbatim=1, by_summary=1))],
+    [("Modules were read.", RulesKept(lost=1, by_summary=1)), (RULE, RulesKept(verbatim=1, by_summary=1))],
 )
 def test_a_recorded_summary_decides_what_a_free_one_keeps(simulator, summary, expected):
     found = simulator(compacted(summary))
@@ -173,7 +173,7 @@ def test_code_carries_rules_through_many_summaries(simulator, policy):
     run = found.run(policy, ReplayOptions(threshold=45_000))
     assert len(run.summary_calls) > 2
     assert RULE in run.carried_rules
-    assert found.score(run).rules == Retention(verbatim=1)
+    assert found.score(run).rules == RulesKept(verbatim=1)
 
 
 def test_a_rule_said_again_after_a_summary_lost_it_is_kept(simulator):
@@ -181,7 +181,7 @@ def test_a_rule_said_again_after_a_summary_lost_it_is_kept(simulator):
     session.user(RULE)
     session.reads(1)
     found = simulator(session)
-    assert found.recorded_score().rules == found.score(found.run("claude-code", PLAIN)).rules == Retention(1)
+    assert found.recorded_score().rules == found.score(found.run("claude-code", PLAIN)).rules == RulesKept(1)
 
 
 def test_a_lost_rule_stays_lost_and_a_kept_one_is_not_vouched_for_twice(simulator):

@@ -17,7 +17,7 @@ from ctxvet.errors import CtxvetError
 from ctxvet.transcripts.lines import LineFile, decode_line
 
 from .discovery import COMPRESSED, first_thread, newest_segment, rollouts_named
-from .records import Goal, HistoryBase, Thread, decode
+from .records import Goal, HistoryBase, SessionMeta, decode
 
 if TYPE_CHECKING:
     from _typeshed import WriteableBuffer
@@ -44,7 +44,7 @@ class Base(Struct, frozen=True):
 class Chain(Struct, frozen=True):
     """What a rollout's first record says."""
 
-    thread: Thread
+    thread: SessionMeta
     bases: tuple[Base, ...] = ()  # the oldest first
     missing: str = ""  # the id of a base that was not found
     seams: tuple[int, ...] = ()  # the offsets at which an approved context starts
@@ -131,7 +131,7 @@ def _replaced_by(later: Base) -> HistoryBase | None:
 
 def _base_size(path: Path, base: HistoryBase) -> int:
     """The recorded offset no longer fits a file that was saved again; its ordinals still do."""
-    file = ChainFile(path, Chain(Thread()))
+    file = ChainFile(path, Chain(SessionMeta()))
     file.poll()
     if base.end_ordinal_exclusive == _WHOLE:
         return file.end

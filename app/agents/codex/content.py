@@ -9,7 +9,7 @@ from ctxvet.transcripts.pieces import Piece
 from ctxvet.transcripts.toolset import mcp_server
 
 from .messages import brief, delegation, message_item_pieces, notice, report, system_prompt
-from .records import Compacted, Note, Record, Thread, history_items, parts_of
+from .records import CompactedHistory, RolloutLine, RolloutNote, SessionMeta, history_items, parts_of
 from .results import result_piece
 from .tools import call_piece
 
@@ -18,14 +18,14 @@ BLOCKS_PER_ITEM = 2**16
 _NEVER_SENT = ("ghost_snapshot", "other")
 
 
-def record_pieces(record: Record) -> list[Piece]:
+def record_pieces(record: RolloutLine) -> list[Piece]:
     payload = record.payload
     if isinstance(payload, dict):
         limit = record.metadata.fallback_token_limit_override if record.metadata else None
         return _as_noted(item_pieces(payload, limit), record.note)
-    if isinstance(payload, Compacted):
+    if isinstance(payload, CompactedHistory):
         return _compacted_pieces(payload)
-    if isinstance(payload, Thread):
+    if isinstance(payload, SessionMeta):
         given = payload.base_instructions
         text = string(given, "text") or string(given)
         return _as_noted([system_prompt(text)], record.note) if text else []
@@ -90,17 +90,17 @@ def _context_as_output(text: str, name: str) -> Piece:
     return delegation(text) or replace(notice(text, name), series=name)
 
 
-def _compacted_pieces(compacted: Compacted) -> list[Piece]:
+def _compacted_pieces(compacted: CompactedHistory) -> list[Piece]:
     pieces = []
     for number, (item, is_summary) in enumerate(history_items(compacted)):
-        own = _as_noted(item_pieces(item), Note(is_summary=is_summary))
+        own = _as_noted(item_pieces(item), RolloutNote(is_summary=is_summary))
         for piece in own:
             piece.block += number * BLOCKS_PER_ITEM
         pieces += own
     return pieces
 
 
-def _as_noted(pieces: list[Piece], note: Note | None) -> list[Piece]:
+def _as_noted(pieces: list[Piece], note: RolloutNote | None) -> list[Piece]:
     if note is None:
         return pieces
     if note.is_summary and pieces:

@@ -21,7 +21,7 @@ from ctxvet.transcripts.transcript import Part
 
 from .content import BLOCKS_PER_ITEM
 from .editing import edited
-from .records import Compacted, Note, RawLine, Shown, history_items, parts_of, user_message
+from .records import CompactedHistory, RawLine, RolloutNote, Shown, history_items, parts_of, user_message
 from .rollout import CodexTranscript
 
 Place = tuple[int, int]  # of an item: its line's position, and its number within a `compacted` line
@@ -60,7 +60,7 @@ class _Turn(Struct):
     is_needed: bool = False
 
 
-def _item_line(payload: Fields, note: Note, fields: Fields | None = None) -> Fields:
+def _item_line(payload: Fields, note: RolloutNote, fields: Fields | None = None) -> Fields:
     return {"type": "response_item"} | (fields or {}) | {"payload": payload, "ctxvet": msgspec.to_builtins(note)}
 
 
@@ -158,7 +158,7 @@ class RunCopy:
         if line.position != self._compacted_at and "ctxvet" not in fields:
             return  # damaged, so the context was read without it
         payload = fields["payload"]
-        history = history_items(Compacted(payload.get("message"), payload.get("replacement_history")))
+        history = history_items(CompactedHistory(payload.get("message"), payload.get("replacement_history")))
         beside = parts_of(payload.pop("replacement_history_metadata", None))
         payload.pop("latest_token_usage_record", None)
         if not self._keeps_prompts:
@@ -199,7 +199,7 @@ class RunCopy:
         if item.reply in self._unreasoned:  # the provider refuses a known id without the reasoning that led to it
             payload.pop("id", None)
         is_result = item.kind is Kind.TOOL_RESULT and item.tool.outcome is not Outcome.RUNNING
-        note = Note(
+        note = RolloutNote(
             tokens=tuple(part.tokens for part in parts),
             outcome=item.tool.outcome if is_result else None,
             exit_code=item.tool.exit_code,
@@ -213,7 +213,7 @@ class RunCopy:
 
     def _inserted(self, place: Place | None) -> list[Fields]:
         parts = self._inserts.get(place, ())
-        return [_item_line(_inserted_message(part), Note(tokens=(part.tokens,))) for part in parts]
+        return [_item_line(_inserted_message(part), RolloutNote(tokens=(part.tokens,))) for part in parts]
 
     def _load(self, line: _Line) -> Any:
         fields = load_exactly(self._source.file.read(line.position, line.length))

@@ -19,7 +19,7 @@ from ctxvet.text import one_line
 from ctxvet.transcripts.fields import parse, string
 from ctxvet.transcripts.lines import MAX_LINE, records_on
 
-from .records import Thread, decode
+from .records import SessionMeta, decode
 
 COMPRESSED = ".zst"
 UUID = re.compile(UUID_SHAPE)
@@ -35,7 +35,7 @@ def sessions(agent: str, home: Path, project: Path) -> Iterator[Discovered]:
     live = {thread_id(path): (path, modified) for path, modified in by_age}
     newest_first = sorted(live.items(), key=lambda entry: -entry[1][1])
     for number, (thread, (path, modified)) in enumerate(newest_first):
-        about = first_thread(path) if number < _FILES_OPENED else Thread()
+        about = first_thread(path) if number < _FILES_OPENED else SessionMeta()
         nearby = bool(about.cwd and same_path(about.cwd, project))
         yield Discovered(SessionRef(agent, path), thread, modified, nearby, about.started_by_program)
 
@@ -99,15 +99,15 @@ def newest_segment(path: Path) -> Path:
     return successor(path, {Path(day) for store in stores[:1] for day, _, _ in os.walk(store)}) or path
 
 
-def first_thread(path: Path) -> Thread:
+def first_thread(path: Path) -> SessionMeta:
     """Returns what a rollout says about itself, which is nothing where it cannot be read."""
     with suppress(OSError, zstandard.ZstdError), path.open("rb") as stored:
         file = io.BufferedReader(zstandard.open(stored)) if path.name.endswith(COMPRESSED) else stored
         for line in islice(iter(lambda: file.readline(MAX_LINE), b""), _OPENING_LINES):
             for _, _, record in records_on(decode, 0, line):
-                if isinstance(record.payload, Thread):
+                if isinstance(record.payload, SessionMeta):
                     return record.payload
-    return Thread()
+    return SessionMeta()
 
 
 @lru_cache(maxsize=1)

@@ -35,7 +35,7 @@ _NO_OFFER = "Codex cannot be made to fold early; `model_auto_compact_token_limit
 _CANNOT_GO_ON = "Codex cannot go on until it has compacted, so your next prompt is held again."
 
 
-class _HookInput(Struct):
+class _HookPayload(Struct):
     """What Codex sends to a hook."""
 
     hook_event_name: str = ""
@@ -74,7 +74,7 @@ class CodexGate(Gate):
         return Installation(str(file.path), hook=True, problems=(problem,) if problem else (), notes=notes, route=route)
 
     def parse(self, verb: str, sent: bytes) -> Question:
-        given = decode(sent, _HookInput)
+        given = decode(sent, _HookPayload)
         if given.agent_id or not given.transcript_path or given.hook_event_name not in _EVENTS:
             return Question(event="ignored")
         file = self._open(Path(given.transcript_path))

@@ -16,7 +16,17 @@ from ctxvet.transcripts.pieces import Piece
 from .chain import ChainFile
 from .content import is_from_model, record_pieces
 from .messages import GOAL
-from .records import Compacted, Event, Record, Thread, TokenCount, TurnContext, Usage, UsageRecord, decode
+from .records import (
+    CompactedHistory,
+    EventMessage,
+    RolloutLine,
+    SessionMeta,
+    TokenCount,
+    TokenUsage,
+    TurnContext,
+    UsageRecord,
+    decode,
+)
 from .results import Processes
 
 _SPEEDS = {"priority": "fast", "fast": "fast", "flex": "flex"}  # by service tier
@@ -38,7 +48,7 @@ class CodexLayout(Layout):
         self._speed = self._turn = ""
         self.turns_owed = 0  # those that a rollback took back from before the compaction
         self._counted: object = None
-        self._recorded: Usage | None = None  # a `token_count` repeats it
+        self._recorded: TokenUsage | None = None  # a `token_count` repeats it
         self._unseen_output = 0  # of the last call, if the file holds no reply for it
 
     @property
@@ -54,15 +64,15 @@ class CodexLayout(Layout):
         self._roles: dict[str, Role] = {}  # by call id
         self._goals: set[str] = set()
 
-    def is_boundary(self, record: Record) -> bool:
+    def is_boundary(self, record: RolloutLine) -> bool:
         """One that ctxvet wrote only carries the client's state."""
         return record.type == "compacted" and record.note is None
 
-    def take(self, record: Record, offset: int, length: int) -> None:
+    def take(self, record: RolloutLine, offset: int, length: int) -> None:
         payload = record.payload
         if offset in self._file.chain.seams:
             self._start_afresh(record, offset)
-        elif isinstance(payload, Event):
+        elif isinstance(payload, EventMessage):
             self._take_event(payload, record.time, offset + length)
         elif isinstance(payload, dict):
             self._take_item(record, offset, length)
@@ -71,9 +81,9 @@ class CodexLayout(Layout):
         elif isinstance(payload, TurnContext):
             self.model, self.cwd = payload.model or self.model, self.cwd or payload.cwd or ""
             self._turn = payload.turn_id or ""
-        elif isinstance(payload, Thread):
+        elif isinstance(payload, SessionMeta):
             self._take_thread(record, offset, length)
-        elif isinstance(payload, Compacted) and self.is_boundary(record):
+        elif isinstance(payload, CompactedHistory) and self.is_boundary(record):
             self._start_afresh(record, offset)
             self._add(record, offset, length)
 
@@ -85,14 +95,14 @@ class CodexLayout(Layout):
         self.drop_turns(turns)
         self._speaking = self._unmeasured = ""
 
-    def _start_afresh(self, record: Record, offset: int) -> None:
+    def _start_afresh(self, record: RolloutLine, offset: int) -> None:
         last = self.last_call
         self.compact(Compaction("", last.input + last.output if last else 0, offset, record.time))
         self.prefix = list(self.stored_prompt)
 
-    def _take_thread(self, record: Record, offset: int, length: int) -> None:
+    def _take_thread(self, record: RolloutLine, offset: int, length: int) -> None:
         """An older fork repeats its parent's records after its own first one, so a new thread starts afresh."""
-        thread: Thread = record.payload
+        thread: SessionMeta = record.payload
         if not self._threads:
             if record.note:
                 self.origin, self.title = record.note.origin, one_line(record.note.title, 200)
@@ -103,7 +113,7 @@ class CodexLayout(Layout):
             self.prefix, self._counted = list(self.stored_prompt), None
         self._threads.add(thread.id or "")
 
-    def _take_item(self, record: Record, offset: int, length: int) -> None:
+    def _take_item(self, record: RolloutLine, offset: int, length: int) -> None:
         early, self._early = self._early, None
         if not is_from_model(record.payload):
             self._speaking, early = "", None
@@ -115,7 +125,7 @@ class CodexLayout(Layout):
             self.note_call(call, early[1])
             self._unmeasured = ""
 
-    def _add(self, record: Record, offset: int, length: int, reply: str = "") -> None:
+    def _add(self, record: RolloutLine, offset: int, length: int, reply: str = "") -> None:
         if not self.keeps_items:
             return
         for piece in record_pieces(record):
@@ -167,11 +177,11 @@ class CodexLayout(Layout):
                 piece.kind, piece.label, piece.topic = Kind.USER, "you", Topic.NONE
                 piece.title = piece.series = ""
 
-    def _is_inherited(self, thread: Thread) -> bool:
+    def _is_inherited(self, thread: SessionMeta) -> bool:
         """Ids start with their time, so a turn that a fork copied from its parent sorts before the fork."""
         return bool(thread.forked_from_id) and "" < self._turn < (thread.id or "")
 
-    def _take_event(self, event: Event, time: str, end: int) -> None:
+    def _take_event(self, event: EventMessage, time: str, end: int) -> None:
         if window := event.info.model_context_window if event.info else event.model_context_window:
             self.clue = WindowClue("recorded by Codex", window)
         if event.type == "thread_rolled_back":
@@ -200,7 +210,7 @@ class CodexLayout(Layout):
             self._early = call, identity
         self._count(call, identity)
 
-    def _call(self, usage: Usage, model: str | None, time: str, end: int) -> Call:
+    def _call(self, usage: TokenUsage, model: str | None, time: str, end: int) -> Call:
         sent = usage.input_tokens or 0
         read = min(usage.cached_input_tokens or 0, sent)
         written = min(usage.cache_write_input_tokens or 0, sent - read)

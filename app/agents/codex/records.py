@@ -13,7 +13,7 @@ from ctxvet.transcripts.fields import Fields, string
 from ctxvet.transcripts.lines import check_depth
 
 
-class Usage(Struct, frozen=True):
+class TokenUsage(Struct, frozen=True):
     """Of one API call."""
 
     input_tokens: Tokens = 0  # with the cached ones
@@ -32,7 +32,7 @@ class Totals(Struct, frozen=True):
 class UsageRecord(Struct):
     """Written as soon as a reply ends."""
 
-    usage: Usage = Usage()
+    usage: TokenUsage = TokenUsage()
     response_id: str | None = None
     model: str | None = None
 
@@ -41,7 +41,7 @@ class TokenCount(Struct):
     """Written after a reply, and again whenever the rate limits change."""
 
     total_token_usage: Totals = Totals()
-    last_token_usage: Usage = Usage()
+    last_token_usage: TokenUsage = TokenUsage()
     model_context_window: Tokens = 0
 
 
@@ -60,7 +60,7 @@ class Goal(Struct):
     status: str = ""
 
 
-class Event(Struct):
+class EventMessage(Struct):
     """An `event_msg`."""
 
     type: str = ""
@@ -82,7 +82,7 @@ class HistoryBase(Struct, frozen=True):
     end_byte_offset: int = 0
 
 
-class Thread(Struct):
+class SessionMeta(Struct):
     """A `session_meta`."""
 
     id: str | None = None
@@ -116,14 +116,14 @@ class Metadata(Struct, frozen=True):
     fallback_token_limit_override: Tokens = None
 
 
-class Compacted(Struct):
+class CompactedHistory(Struct):
     """The history that a compaction left."""
 
     message: str | None = None
     replacement_history: list[Fields] | None = None
 
 
-class Note(Struct, frozen=True, omit_defaults=True):
+class RolloutNote(Struct, frozen=True, omit_defaults=True):
     """What ctxvet adds to a line that it writes. Codex ignores it."""
 
     origin: Origin | None = None
@@ -134,18 +134,18 @@ class Note(Struct, frozen=True, omit_defaults=True):
     is_summary: bool = False
 
 
-class Record(Struct):
+class RolloutLine(Struct):
     """One line."""
 
     type: str
     time: str
     payload: Any  # None for a type that says nothing about the context
     metadata: Metadata | None = None
-    note: Note | None = None
+    note: RolloutNote | None = None
 
     @property
     def kind(self) -> str:
-        return self.payload.type if isinstance(self.payload, Event) else self.type
+        return self.payload.type if isinstance(self.payload, EventMessage) else self.type
 
 
 class RawLine(Struct):
@@ -155,31 +155,31 @@ class RawLine(Struct):
     timestamp: str | None = None
     payload: msgspec.Raw = msgspec.Raw(b"{}")
     metadata: Metadata | None = None
-    ctxvet: Note | None = None
+    ctxvet: RolloutNote | None = None
 
 
 _decode_line = msgspec.json.Decoder(RawLine).decode
 PAYLOADS: dict[str, msgspec.json.Decoder[Any]] = {
-    "session_meta": msgspec.json.Decoder(Thread),
+    "session_meta": msgspec.json.Decoder(SessionMeta),
     "response_item": msgspec.json.Decoder(Fields),
-    "event_msg": msgspec.json.Decoder(Event),
+    "event_msg": msgspec.json.Decoder(EventMessage),
     "turn_context": msgspec.json.Decoder(TurnContext),
-    "compacted": msgspec.json.Decoder(Compacted),
+    "compacted": msgspec.json.Decoder(CompactedHistory),
     "token_usage_record": msgspec.json.Decoder(UsageRecord),
 }
 
 
-def decode(line: bytes | str) -> Record:
+def decode(line: bytes | str) -> RolloutLine:
     found = _decode_line(line)
     decoder = PAYLOADS.get(found.type)
     payload = decoder.decode(found.payload) if decoder else None
-    if isinstance(payload, dict | Compacted):
+    if isinstance(payload, dict | CompactedHistory):
         # In a list, because a result's parts go one level deeper when they are turned into a block.
-        check_depth([payload.replacement_history if isinstance(payload, Compacted) else payload])
-    return Record(found.type, found.timestamp or "", payload, found.metadata, found.ctxvet)
+        check_depth([payload.replacement_history if isinstance(payload, CompactedHistory) else payload])
+    return RolloutLine(found.type, found.timestamp or "", payload, found.metadata, found.ctxvet)
 
 
-def history_items(compacted: Compacted) -> Iterator[tuple[Fields, bool]]:
+def history_items(compacted: CompactedHistory) -> Iterator[tuple[Fields, bool]]:
     """Yields the items that a compaction left, each with whether it is the summary."""
     items, summary = list(compacted.replacement_history or ()), compacted.message or ""
     holders = [item for item in items if summary and _last_text(item).endswith(summary)]

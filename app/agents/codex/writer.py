@@ -16,7 +16,7 @@ from ctxvet.transcripts.lines import decode_line, dump_line, load_exactly
 from ctxvet.transcripts.transcript import Part, Rewrite
 
 from .copying import RunCopy
-from .records import Note, decode
+from .records import RolloutNote, decode
 from .rollout import CodexTranscript
 
 _PAGINATED = "paginated"
@@ -48,7 +48,7 @@ def _records(rewrite: Rewrite, time: str) -> Iterator[Fields]:
             standing = _standing_parts(source, parts, rewrite.origin.prefix)
             origin = replace(rewrite.origin, prefix=rewrite.origin.prefix - sum(part.tokens for part in standing))
             thread = _renamed(_thread(source, time), old_id, rewrite.session_id) | {"id": rewrite.session_id}
-            note = msgspec.to_builtins(Note(origin, rewrite.title, _system_prompt_tokens(source, parts)))
+            note = msgspec.to_builtins(RolloutNote(origin, rewrite.title, _system_prompt_tokens(source, parts)))
             yield {"type": "session_meta", "payload": thread, "ctxvet": note}
             parts = [*standing, *parts]
         for record in RunCopy(source, parts, is_first=number == 0).lines():

@@ -17,7 +17,7 @@ from ctxvet.transcripts.lines import LineFile
 from ctxvet.transcripts.transcript import Export, Rewrite, Transcript
 
 from . import discovery
-from .entries import Entry, between
+from .entries import SessionEntry, between
 from .settings import model_settings
 from .transcript import PiTranscript
 from .writer import session_lines
@@ -101,6 +101,6 @@ class Pi(Agent):
         return ["pi", "--session", str(target.location.absolute())]
 
 
-def _header_and_root(path: Path) -> tuple[Entry, Entry]:
-    entries = between(Entry, LineFile(path), 0, path.stat().st_size)
-    return next(entries, Entry("session")), next(entries, Entry("none"))
+def _header_and_root(path: Path) -> tuple[SessionEntry, SessionEntry]:
+    entries = between(SessionEntry, LineFile(path), 0, path.stat().st_size)
+    return next(entries, SessionEntry("session")), next(entries, SessionEntry("none"))

@@ -16,9 +16,9 @@ from ctxvet.transcripts.fields import Fields
 from ctxvet.transcripts.pieces import CLEARED_INPUT
 from ctxvet.transcripts.transcript import Part
 
-from .branch import Branch, is_editable
+from .branch import ContextPath, is_editable
 from .content import PARAGRAPH, blocks_of
-from .entries import APPROVAL, INSERTED, Approval, Stamp, binds_thinking
+from .entries import APPROVAL, INSERTED, Approval, ApprovalDetails, binds_thinking
 from .layout import size_key
 from .transcript import PiTranscript
 
@@ -31,7 +31,7 @@ class Changes:
 
     def __init__(self, source: PiTranscript, parts: Sequence[Part]) -> None:
         self._source = source
-        self.branch = Branch(source.file, source.end)
+        self.branch = ContextPath(source.file, source.end)
         self._slots = {slot.entry.position: slot for slot in self.branch.slots()}
         self._parts = [part for part in parts if _is_message(part.item) and (part.item.recorded or part.text)]
         self._before: dict[int, list[Item]] = defaultdict(list)
@@ -100,7 +100,7 @@ class Changes:
                 message = entry.get("message", entry)
                 # An extension rebuilds its state from the original's `details`. A person's answers are there too.
                 answers = message.get("details") if item.tool.role is Role.QUESTION else None
-                message["details"] = (answers if isinstance(answers, dict) else {}) | _stamped(Stamp())
+                message["details"] = (answers if isinstance(answers, dict) else {}) | _stamped(ApprovalDetails())
                 yield entry
             elif not item.recorded:
                 yield self._reply(part.text) if item.kind is Kind.ASSISTANT else inserted(part.text)
@@ -108,7 +108,7 @@ class Changes:
     def _reply(self, text: str | None) -> Fields:
         provider, model = self._source.selected
         about = {"provider": provider, "model": model, "usage": _NO_USAGE, "stopReason": "stop", "timestamp": 0}
-        message = {"role": "assistant", "content": blocks_of(text), "details": _stamped(Stamp())}
+        message = {"role": "assistant", "content": blocks_of(text), "details": _stamped(ApprovalDetails())}
         return {"type": "message", "message": message | about}
 
     def _compaction(self, parts: Sequence[Part], first_kept: str | None) -> Fields:
@@ -117,7 +117,7 @@ class Changes:
             "type": "compaction",
             "summary": PARAGRAPH.join(texts),
             "firstKeptEntryId": first_kept,
-            "details": _stamped(Stamp(lengths=[len(text) for text in texts])),
+            "details": _stamped(ApprovalDetails(lengths=[len(text) for text in texts])),
         }
 
     def _content(self, position: int) -> list[Fields]:
@@ -164,7 +164,7 @@ def _opens(item: Item, summary_at: int) -> bool:
     return item.position in (-1, summary_at) and item.kind is not Kind.ASSISTANT
 
 
-def _stamped(stamp: Stamp) -> Fields:
+def _stamped(stamp: ApprovalDetails) -> Fields:
     return {"ctxvet": msgspec.to_builtins(stamp)}
 
 

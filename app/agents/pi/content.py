@@ -15,7 +15,7 @@ from ctxvet.transcripts.fields import Fields, string, table
 from ctxvet.transcripts.pieces import Piece, expanded_command
 from ctxvet.transcripts.toolset import Toolset, definitions_piece, part
 
-from .entries import Entry, Message
+from .entries import AgentMessage, SessionEntry
 
 PARAGRAPH = "\n\n"
 _TOOLS = Toolset(
@@ -54,7 +54,7 @@ _NO_ANSWER = ("id", "kind", "type", "header", "prompt", "question", "options", "
 _ENDING = 600  # characters
 
 
-def entry_pieces(entry: Entry) -> list[Piece]:
+def entry_pieces(entry: SessionEntry) -> list[Piece]:
     """Each piece of a message has the index of its block. A tool result is one piece."""
     if entry.type == "compaction":
         return [*(_system(entry.system_message) if entry.system_message else ()), *_summary(entry)]
@@ -91,7 +91,7 @@ def text_of(content: Any) -> str:
     return "\n".join(string(block, "text") for block in blocks_of(content) if block.get("type") == "text")
 
 
-def _block(message: Message, index: int, block: Fields) -> Piece | None:
+def _block(message: AgentMessage, index: int, block: Fields) -> Piece | None:
     match block.get("type"):
         case "text" if text := string(block, "text"):
             piece = _text(message, text)
@@ -110,7 +110,7 @@ def _block(message: Message, index: int, block: Fields) -> Piece | None:
     return piece
 
 
-def _text(message: Message, text: str) -> Piece:
+def _text(message: AgentMessage, text: str) -> Piece:
     if message.role == "assistant":
         return Piece(Kind.ASSISTANT, "assistant", text)
     if ours := inserted_piece(text):
@@ -132,7 +132,7 @@ def _prompt(text: str) -> Piece:
     return Piece(Kind.USER, "you", text, words=words.strip())
 
 
-def _shell_command(message: Message) -> Piece:
+def _shell_command(message: AgentMessage) -> Piece:
     command = message.command or ""
     paragraphs = [f"Ran `{command}`\n" + (f"```\n{message.output}\n```" if message.output else "(no output)")]
     if message.cancelled:
@@ -146,7 +146,7 @@ def _shell_command(message: Message) -> Piece:
     return Piece(Kind.USER, "shell", PARAGRAPH.join(paragraphs), f"!{command}")
 
 
-def _result(message: Message) -> Piece:
+def _result(message: AgentMessage) -> Piece:
     text = text_of(message.content)
     media = tuple(_media(block) for block in blocks_of(message.content) if block.get("type") == "image")
     piece = Piece(
@@ -191,7 +191,7 @@ def _failure(text: str) -> ToolFacts:
     return ToolFacts(outcome=Outcome.REFUSED if _NEVER_RAN.match(text) else Outcome.FAILED)
 
 
-def _summary(compaction: Entry) -> list[Piece]:
+def _summary(compaction: SessionEntry) -> list[Piece]:
     """pi takes one text, so an approval joins to its checkpoint whatever follows that."""
     summary, stamp = compaction.summary or "", compaction.stamp
     lengths = stamp.lengths if stamp else []
@@ -206,7 +206,7 @@ def _summary(compaction: Entry) -> list[Piece]:
     return pieces
 
 
-def _system(message: Message) -> list[Piece]:
+def _system(message: AgentMessage) -> list[Piece]:
     sections = {"instructions": text_of(message.content), **(message.sections or {})}
     texts = {name: text for name, text in sections.items() if text}
     parts = tuple(found for name, text in texts.items() for found in _section_parts(name, text))

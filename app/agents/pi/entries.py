@@ -31,14 +31,14 @@ class Approval(Struct, frozen=True):
     sizes: dict[str, list[Count]] = {}  # of the items that stay as they were, by `size_key`
 
 
-class Stamp(Struct, frozen=True):
+class ApprovalDetails(Struct, frozen=True):
     """In the `details` of a compaction or a copy that an approval made."""
 
     version: Literal[1] = 1
     lengths: list[Count] = []  # of the texts that a summary joins
 
 
-class Usage(Struct, rename="camel", gc=False):
+class PiUsage(Struct, rename="camel", gc=False):
     """The tokens of one call. `input` leaves out the cached ones, whatever the provider."""
 
     input: Count | None = 0
@@ -59,7 +59,7 @@ class Usage(Struct, rename="camel", gc=False):
         return call if call.input or call.recorded_cost else None
 
 
-class Message(Struct, rename="camel", gc=False):
+class AgentMessage(Struct, rename="camel", gc=False):
     """The fields of every role."""
 
     role: str = ""
@@ -67,7 +67,7 @@ class Message(Struct, rename="camel", gc=False):
     api: str | None = None
     provider: str | None = None
     model: str | None = None
-    usage: Usage | None = None
+    usage: PiUsage | None = None
     stop_reason: str | None = None
     tool_call_id: str | None = None
     tool_name: str | None = None
@@ -124,22 +124,22 @@ class Link(Struct, rename="camel", gc=False):
         return self.position + self.length
 
 
-class Entry(Link, rename="camel", gc=False):
+class SessionEntry(Link, rename="camel", gc=False):
     """The fields of the header and of every type of entry."""
 
     timestamp: str = ""
-    message: Message | None = None
+    message: AgentMessage | None = None
     cwd: str | None = None
     parent_session: str | None = None
     branched_from: str | None = None  # format 1
     provider: str | None = None
     model_id: str | None = None
     model: str | None = None
-    usage: Usage | None = None
+    usage: PiUsage | None = None
     summary: str | None = None
     first_kept_entry_id: str | None = None
     tokens_before: Count | None = 0
-    system_message: Message | None = None
+    system_message: AgentMessage | None = None
     target_id: str | None = None
     replacement: Replacement | None = None
     content: str | list[Any] | None = None
@@ -149,7 +149,7 @@ class Entry(Link, rename="camel", gc=False):
 
     def __post_init__(self) -> None:
         if self.type == "custom_message":
-            self.message = Message("custom", self.content, custom_type=self.custom_type, details=self.details)
+            self.message = AgentMessage("custom", self.content, custom_type=self.custom_type, details=self.details)
         elif self.type != "message":
             self.message = None
 
@@ -178,7 +178,7 @@ class Entry(Link, rename="camel", gc=False):
             usages = [(self.message.usage, "")]
         else:
             runs = tables(self.message.details, "results")
-            usages = [(_noted(run.get("usage"), Usage), string(run, "model")) for run in runs]
+            usages = [(_noted(run.get("usage"), PiUsage), string(run, "model")) for run in runs]
         for number, (usage, used) in enumerate(usages):
             if usage and (call := usage.call(f"{self.key}.{number}", used, self.timestamp, self.end)):
                 # A tool sums many calls, so the price of one call of that size would be wrong.
@@ -193,9 +193,13 @@ class Entry(Link, rename="camel", gc=False):
         return _noted(self.data, Approval) if self.custom_type == APPROVAL else None
 
     @property
-    def stamp(self) -> Stamp | None:
+    def stamp(self) -> ApprovalDetails | None:
         details = self.message.details if self.message else self.details
-        return _noted(details.get("ctxvet"), Stamp) if isinstance(details, dict) and "ctxvet" in details else None
+        return (
+            _noted(details.get("ctxvet"), ApprovalDetails)
+            if isinstance(details, dict) and "ctxvet" in details
+            else None
+        )
 
     @property
     def is_boundary(self) -> bool:
@@ -204,7 +208,7 @@ class Entry(Link, rename="camel", gc=False):
 
 
 Placed = TypeVar("Placed", bound=Link)
-_DECODERS = {Link: msgspec.json.Decoder(Link).decode, Entry: msgspec.json.Decoder(Entry).decode}
+_DECODERS = {Link: msgspec.json.Decoder(Link).decode, SessionEntry: msgspec.json.Decoder(SessionEntry).decode}
 
 
 def binds_thinking(selected: tuple[str, str] | None) -> bool:
@@ -231,13 +235,13 @@ def between(
         yield from on_line(kind, offset, line, damage)
 
 
-def last_holding(file: LineFile, word: str, end: int, floor: int = 0) -> Iterator[Entry]:
+def last_holding(file: LineFile, word: str, end: int, floor: int = 0) -> Iterator[SessionEntry]:
     """The entries with this JSON string in them, the last first."""
     needle = msgspec.json.encode(word)
     while (found := file.rfind(needle, end, floor)) >= 0:
         end = file.line_start(found)
         line = next(file.forward(end, file.end), (end, b""))[1]
-        yield from reversed(on_line(Entry, end, line))
+        yield from reversed(on_line(SessionEntry, end, line))
 
 
 def _noted(value: Any, kind: type[Noted]) -> Noted | None:

@@ -17,7 +17,7 @@ from ctxvet.store.mailbox import name_of
 from ctxvet.transcripts.lines import LineFile, dump_line
 
 from .changes import Changes, approval_entry
-from .entries import INSERTED, Entry, between
+from .entries import INSERTED, SessionEntry, between
 from .transcript import PiTranscript
 
 _SHIM = Path(__file__).with_name("shim")
@@ -108,11 +108,11 @@ class PiGate(Gate):
         return lambda item: item.position in copies
 
 
-def _entries_from(session: SessionRef, position: int) -> Iterator[Entry]:
-    return between(Entry, LineFile(session.location), position, session.location.stat().st_size)
+def _entries_from(session: SessionRef, position: int) -> Iterator[SessionEntry]:
+    return between(SessionEntry, LineFile(session.location), position, session.location.stat().st_size)
 
 
-def _end_of_ours(first: Entry, following: Iterator[Entry]) -> int:
+def _end_of_ours(first: SessionEntry, following: Iterator[SessionEntry]) -> int:
     end = first.end
     for entry in following:
         if not (entry.type == "context_edit" or entry.custom_type == INSERTED or entry.stamp):

@@ -10,9 +10,9 @@ from ctxvet.session.items import Author, Body, Kind, Topic
 from ctxvet.transcripts.layout import Layout
 from ctxvet.transcripts.pieces import Piece
 
-from .branch import Slot
+from .branch import ContextEntry
 from .content import entry_pieces
-from .entries import Approval, Entry, binds_thinking, on_line
+from .entries import Approval, SessionEntry, binds_thinking, on_line
 
 EditedBodies = dict[tuple[int, int], Body]  # by an item's position and checksum
 _TASK = re.compile(r'(?:<file name="[^"\n]*">\s*)?Task: ')
@@ -21,7 +21,9 @@ _TASK = re.compile(r'(?:<file name="[^"\n]*">\s*)?Task: ')
 class PiLayout(Layout):
     """Takes slots in the order of the request. Only the calls after `boundary` measure it."""
 
-    def __init__(self, selected: tuple[str, str], sized: bool, boundary: Entry | None, bodies: EditedBodies) -> None:
+    def __init__(
+        self, selected: tuple[str, str], sized: bool, boundary: SessionEntry | None, bodies: EditedBodies
+    ) -> None:
         super().__init__(selected[1], sized)
         self.selected, self._bodies = selected, bodies
         self._api = ""  # of the last reply
@@ -34,14 +36,14 @@ class PiLayout(Layout):
             self.compact(_compaction_at(boundary))
 
     @staticmethod
-    def decode(line: bytes | str) -> Sequence[Entry]:
-        return on_line(Entry, 0, line.encode() if isinstance(line, str) else line)
+    def decode(line: bytes | str) -> Sequence[SessionEntry]:
+        return on_line(SessionEntry, 0, line.encode() if isinstance(line, str) else line)
 
     @staticmethod
-    def pieces(record: Entry) -> list[Piece]:
+    def pieces(record: SessionEntry) -> list[Piece]:
         return entry_pieces(record)
 
-    def is_boundary(self, record: Entry) -> bool:
+    def is_boundary(self, record: SessionEntry) -> bool:
         return record.is_boundary
 
     @property
@@ -50,7 +52,7 @@ class PiLayout(Layout):
         alternates = self._api.endswith("completions") or "stral" in self.model.lower()
         return Provider(binds_thinking(self.selected), alternates, edits_only=True)
 
-    def take(self, record: Slot, offset: int, length: int) -> None:
+    def take(self, record: ContextEntry, offset: int, length: int) -> None:
         entry = record.entry
         pieces = [] if record.is_omitted else self._sent(record.edited)
         reply = entry.key if entry.role == "assistant" else ""
@@ -72,14 +74,14 @@ class PiLayout(Layout):
             call = replace(call, output=0)
         self.note_call(call)
 
-    def _sent(self, entry: Entry) -> list[Piece]:
+    def _sent(self, entry: SessionEntry) -> list[Piece]:
         """pi leaves out the thinking of any other model."""
         pieces = self.pieces(entry)
         if entry.selected_model in (None, self.selected):
             return pieces
         return [piece for piece in pieces if piece.kind is not Kind.THINKING]
 
-    def _settle(self, piece: Piece, slot: Slot) -> None:
+    def _settle(self, piece: Piece, slot: ContextEntry) -> None:
         """Settles what an entry cannot say by itself."""
         if piece.kind is Kind.PREFIX and self.prefix and self.prefix[0].position != slot.entry.position:
             piece.kind, piece.standing = Kind.REMINDER, True  # a change to the prompt or the tools
@@ -91,7 +93,7 @@ class PiLayout(Layout):
             self._bodies[slot.entry.position, piece.checksum] = piece.body()
 
 
-class CallIndex:
+class SessionCalls:
     """Every call of a session, on whichever branch."""
 
     def __init__(self) -> None:
@@ -102,7 +104,7 @@ class CallIndex:
         return History(tuple(self._calls), tuple(self._compactions))
 
     def take_line(self, offset: int, line: bytes) -> None:
-        for entry in on_line(Entry, offset, line):
+        for entry in on_line(SessionEntry, offset, line):
             if call := entry.call:
                 self._calls.append(call)
             elif (approval := entry.approval) and approval.new_session:
@@ -117,7 +119,7 @@ def size_key(checksum: int) -> str:
     return f"{checksum:x}"
 
 
-def _compaction_at(boundary: Entry) -> Compaction:
+def _compaction_at(boundary: SessionEntry) -> Compaction:
     approval = boundary.approval
     before = approval.before_tokens if approval else boundary.tokens_before or 0
     return Compaction("", before, boundary.position, boundary.timestamp)

@@ -15,26 +15,26 @@ from ctxvet.transcripts.lines import LineFile, load_exactly
 from ctxvet.transcripts.pieces import Piece
 from ctxvet.transcripts.transcript import Progress
 
-from .branch import Branch, Slot
+from .branch import ContextEntry, ContextPath
 from .content import entry_pieces
 from .discovery import session_id
-from .entries import Entry, Link, between, last_holding, on_line
-from .layout import CallIndex, EditedBodies, PiLayout
+from .entries import Link, SessionEntry, between, last_holding, on_line
+from .layout import EditedBodies, PiLayout, SessionCalls
 
 _OPENING_REACH, _OPENING_ENTRIES = 2 * 2**20, 50
 _NAME_REACH = 4 * 2**20
 _DELEGATED = re.compile(r"^subagent-|[/\\]run-\d+[/\\]")  # a subagent's name, or the folder of its run
 
 
-class Opening:
+class SessionStart:
     """What the start of a file says: whose it is, how it began, and the size of the fixed prefix."""
 
     def __init__(self, file: LineFile, end: int, model: str) -> None:
-        self.header = Entry("session")
+        self.header = SessionEntry("session")
         self.origin: Origin | None = None
         self.selected = "", model
-        entries: list[Entry] = []
-        for entry in islice(between(Entry, file, 0, end), _OPENING_ENTRIES):
+        entries: list[SessionEntry] = []
+        for entry in islice(between(SessionEntry, file, 0, end), _OPENING_ENTRIES):
             entries.append(entry)
             self.header = entry if entry.type == "session" else self.header
             self.origin = self.origin or entry.origin
@@ -47,7 +47,7 @@ class Opening:
     def layout(self, sized: bool) -> PiLayout:
         layout = PiLayout(self.selected, sized, None, {})
         for entry in self._entries:
-            layout.take(Slot(entry), entry.position, entry.length)
+            layout.take(ContextEntry(entry), entry.position, entry.length)
         return layout
 
 
@@ -63,7 +63,7 @@ class PiTranscript(FileTranscript):
 
     def _forget(self) -> None:
         super()._forget()
-        self._scan = Scan(LineFile(self.path), self.fixed_end, CallIndex)
+        self._scan = Scan(LineFile(self.path), self.fixed_end, SessionCalls)
 
     @property
     def selected(self) -> tuple[str, str]:
@@ -75,8 +75,8 @@ class PiTranscript(FileTranscript):
         return entry
 
     def _lay_out(self, end: int, budget: int | None) -> None:
-        self._opening = Opening(self.file, end, self.model)
-        branch = Branch(self.file, end, budget)
+        self._opening = SessionStart(self.file, end, self.model)
+        branch = ContextPath(self.file, end, budget)
         newest_first = branch.entries[::-1]
         selected = next(filter(None, (entry.selected_model for entry in newest_first)), None)
         boundary = next((entry for entry in newest_first if entry.is_boundary), None)
@@ -89,7 +89,7 @@ class PiTranscript(FileTranscript):
         self._leaf = newest_first[0].id if newest_first else None
         self._headless = branch.headless
 
-    def _model_before(self, branch: Branch) -> tuple[str, str]:
+    def _model_before(self, branch: ContextPath) -> tuple[str, str]:
         """Finds the model of a context that holds no reply yet."""
         start = branch.entries[0].position if branch.entries else 0
         earlier = last_holding(self.file, "provider", start, max(start - _NAME_REACH, 0))
@@ -104,12 +104,12 @@ class PiTranscript(FileTranscript):
         layout = self._layout
         if not self._opening.is_settled:
             return False
-        for entry in between(Entry, self.file, self.end, end, layout.damage):
+        for entry in between(SessionEntry, self.file, self.end, end, layout.damage):
             continues = entry.parent_id == self._leaf or not (entry.id or self._leaf)
             rearranges = entry.type in ("compaction", "context_edit", "session_info", "session") or entry.is_boundary
             if rearranges or not continues or entry.selected_model not in (None, layout.selected):
                 return False
-            layout.take(Slot(entry), entry.position, entry.length)
+            layout.take(ContextEntry(entry), entry.position, entry.length)
             self._leaf = entry.id
         return True
 
@@ -150,7 +150,7 @@ class PiTranscript(FileTranscript):
         return self._bodies.get((item.position, item.checksum)) or super().body(item)
 
     def _pieces_at(self, item: Item) -> Iterator[Piece]:
-        for entry in on_line(Entry, item.position, self.file.read(item.position, item.length)):
+        for entry in on_line(SessionEntry, item.position, self.file.read(item.position, item.length)):
             yield from entry_pieces(entry)
 
     def history(self, progress: Progress | None = None) -> History:
@@ -163,7 +163,7 @@ class PiTranscript(FileTranscript):
         """After a move in the tree, the entry before a compaction is on another branch."""
         file = LineFile(self.path)
         file.poll()
-        child = next(between(Entry, file, position, file.end), None)
+        child = next(between(SessionEntry, file, position, file.end), None)
         if not (child and child.parent_id):
             return position
         named = last_holding(file, child.parent_id, position)

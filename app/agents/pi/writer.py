@@ -12,10 +12,10 @@ from ctxvet.transcripts.fields import Fields
 from ctxvet.transcripts.lines import dump_line
 from ctxvet.transcripts.transcript import Part, Rewrite
 
-from .branch import Slot
+from .branch import ContextEntry
 from .changes import Changes, approval_entry, inserted
 from .content import PARAGRAPH, text_of
-from .entries import APPROVAL, ORIGIN, Entry, Link, between
+from .entries import APPROVAL, ORIGIN, Link, SessionEntry, between
 from .transcript import PiTranscript
 
 _FORMAT = 3
@@ -127,12 +127,12 @@ def _migrated(entry: Fields, link: Link, keys: Sequence[str]) -> Fields:
     return entry
 
 
-def _is_state(entry: Entry) -> bool:
+def _is_state(entry: SessionEntry) -> bool:
     is_ours = entry.custom_type in (ORIGIN, APPROVAL)
     return entry.role == "system" or not (entry.message or entry.type in _OF_THE_CONTEXT or is_ours)
 
 
-def _system_message(slots: Sequence[Slot]) -> Fields | None:
+def _system_message(slots: Sequence[ContextEntry]) -> Fields | None:
     """Returns the prompt and the tools after all their changes."""
     found = (slot.entry.system_message or slot.entry.message for slot in slots)
     messages = [message for message in found if message and message.role == "system"]

@@ -30,7 +30,7 @@ _NOT_WORK = (Kind.THINKING, Kind.PREFIX, Kind.SUMMARY)
 _NO_WORK_HINT = "To go back without that work, run `ctxvet undo {} --no-work`."
 
 
-class Branch(Struct, frozen=True):
+class Continuation(Struct, frozen=True):
     """One way in which the conversation went on."""
 
     session_id: str  # where it ends
@@ -42,7 +42,7 @@ class Branch(Struct, frozen=True):
         return [likeness(item) for _, parts in self.runs for item in messages(part.item for part in parts)]
 
 
-_NO_WORK = Branch("", [])
+_NO_WORK = Continuation("", [])
 
 
 def undo(workspace: Workspace, event_id: str = "", work_from: str = "", keep_work: bool = True) -> Outcome:
@@ -118,7 +118,7 @@ def _withdrawn(workspace: Workspace, event: Event) -> Outcome | None:
     return replace(outcome, command="") if holds.is_gated(source) else outcome
 
 
-def _after_file(finder: "_WorkFinder", keep_work: bool) -> tuple[Transcript, int, list[Branch]]:
+def _after_file(finder: "_WorkFinder", keep_work: bool) -> tuple[Transcript, int, list[Continuation]]:
     """Returns the source, where its context ends, and the work done since."""
     event = finder.undone
     source = source_of(finder.workspace, event)
@@ -127,7 +127,7 @@ def _after_file(finder: "_WorkFinder", keep_work: bool) -> tuple[Transcript, int
     return source, event.source_end, finder.branches(*finder.result_of(event)) if keep_work and has_result else []
 
 
-def _after_gate(finder: "_WorkFinder", keep_work: bool) -> tuple[Transcript, int, list[Branch]]:
+def _after_gate(finder: "_WorkFinder", keep_work: bool) -> tuple[Transcript, int, list[Continuation]]:
     """Returns what `_after_file` does, for a source and a result that are one session."""
     workspace, event = finder.workspace, finder.undone
     live = find_session(workspace, event.source, event.session)
@@ -144,7 +144,7 @@ def _after_gate(finder: "_WorkFinder", keep_work: bool) -> tuple[Transcript, int
     return source_of(workspace, event), event.source_end, []
 
 
-def _chosen(branches: list[Branch], work_from: str, event: Event) -> Branch:
+def _chosen(branches: list[Continuation], work_from: str, event: Event) -> Continuation:
     if work_from and not branches:
         raise CtxvetError(f"{work_from}: no such session continues that approval")
     if len(branches) <= 1:
@@ -156,7 +156,7 @@ def _chosen(branches: list[Branch], work_from: str, event: Event) -> Branch:
     )
 
 
-def _go_back(source: OpenSession, end: int, event: Event, branch: Branch) -> Outcome:
+def _go_back(source: OpenSession, end: int, event: Event, branch: Continuation) -> Outcome:
     workspace, record = source.workspace, _record(event)
     from_copy = is_copy(source.transcript)
     if not branch.runs and event.route == "file" and not from_copy:
@@ -221,11 +221,11 @@ class _WorkFinder:
         self.workspace, self.undone, self.work_from = workspace, undone, work_from
         self.later = [event for event in events if event.lineage == undone.lineage and event.time > undone.time]
 
-    def branches(self, result: Transcript, start: int) -> list[Branch]:
+    def branches(self, result: Transcript, start: int) -> list[Continuation]:
         """Returns the branches that no other one continues. Where no work was done, there is one, which is empty."""
         found = [*self._from(self.undone, result, start), *self._from_forks(self.undone)]
         found = [branch for branch in found if branch.session_id.startswith(self.work_from)]
-        distinct: list[Branch] = []
+        distinct: list[Continuation] = []
         for branch in sorted(found, key=lambda branch: (-len(branch.said), -len(branch.approvals))):
             said = branch.said
             if all(longer.said[: len(said)] != said for longer in distinct):
@@ -246,7 +246,7 @@ class _WorkFinder:
             raise self.refusal(f"{target.ref} no longer starts with what was approved, so the work in it is unclear")
         return target, start
 
-    def _from(self, event: Event, session: Transcript, start: int) -> Iterator[Branch]:
+    def _from(self, event: Event, session: Transcript, start: int) -> Iterator[Continuation]:
         """Yields the branches that go through `session`, which `event` led to."""
         session_id = session.read().id
         made_here = [
@@ -257,12 +257,12 @@ class _WorkFinder:
             and (later.session == session_id or later.source == event.target)
         ]
         gated = tuple(later for later in made_here if later.route == "gate")
-        yield Branch(session_id, self._added(session, start), gated)
+        yield Continuation(session_id, self._added(session, start), gated)
         for later in made_here:
             if later.route == "file" and later.target != later.source:
                 yield from self._through(later, session, start, event.target_end or start)
 
-    def _through(self, event: Event, session: Transcript, start: int, written_end: int) -> Iterator[Branch]:
+    def _through(self, event: Event, session: Transcript, start: int, written_end: int) -> Iterator[Continuation]:
         """Yields the branches that leave `session` by a later approval or undo. In a copy, `start` is `written_end`."""
         if not position_holds(session, event.source_end, event.source_hash):
             copy = kept_copy(self.workspace, event.lineage, event.source, event.event_id)
@@ -279,7 +279,7 @@ class _WorkFinder:
         earlier = [other for other in gated if other.time < event.time]
         for branch in (*self._from(event, target, target_start), *self._from_forks(event)):
             runs = [*self._added(before, start), *branch.runs]
-            yield Branch(branch.session_id, runs, (*earlier, event, *branch.approvals))
+            yield Continuation(branch.session_id, runs, (*earlier, event, *branch.approvals))
 
     def _later_result(self, event: Event) -> tuple[Transcript, int] | None:
         """Returns None for a result that cannot be read, where the person has given it up or chosen another."""
@@ -290,7 +290,7 @@ class _WorkFinder:
                 return None
             raise CtxvetError(f"{error} To keep the work before it, use `--work-from {event.session}`.") from None
 
-    def _from_forks(self, event: Event) -> Iterator[Branch]:
+    def _from_forks(self, event: Event) -> Iterator[Continuation]:
         for session in sessions_made_by(self.workspace, event) if event.target_context else ():
             is_fork = session.read().id != event.target_id and str(session.ref) != event.target
             if is_fork and (start := position_after(session, event.target_context)) is not None:

@@ -87,10 +87,10 @@ class Answerer:
         opened = self._open(workspace, mailbox.session)
         if answer := _about_session(opened, mailbox, question):
             return answer
-        from .compaction import Compaction
+        from .compaction import CompactionFlow
 
         note_return(opened, mailbox, question)
-        compaction = Compaction(opened, gate, mailbox, question, self._draft)
+        compaction = CompactionFlow(opened, gate, mailbox, question, self._draft)
         with present(mailbox, question):
             answer = compaction.answer()
         self._draft = compaction.draft if answer.action in ("ask", "summarize") else None

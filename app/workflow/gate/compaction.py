@@ -29,7 +29,7 @@ _SUMMARIZER = "session-model"
 _CALLS_BETWEEN_FOLDS = 3
 
 
-class Compaction:
+class CompactionFlow:
     """Decides what the shim does next. Between questions, all that it knows but the draft is in the mailbox."""
 
     def __init__(

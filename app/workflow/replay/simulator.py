@@ -17,7 +17,7 @@ from ctxvet.session.context import Call, Session
 from ctxvet.session.items import Item, Topic
 from ctxvet.settings import PolicySettings
 from ctxvet.simulation.context import Setup
-from ctxvet.simulation.narration import Event
+from ctxvet.simulation.narration import ReplayEvent
 from ctxvet.simulation.policies import GATE, policies
 from ctxvet.simulation.recording import record
 from ctxvet.simulation.reliance import Reliance
@@ -41,19 +41,19 @@ class ReplayOptions(Struct, frozen=True):
     failures: int = 0
 
 
-class Row(Struct, frozen=True):
+class PolicyResult(Struct, frozen=True):
     """What one policy, or the recording itself, came to."""
 
     score: Score
     curve: list[int]  # the size of each request
-    events: list[Event]
+    events: list[ReplayEvent]
 
 
 class Comparison(Struct, frozen=True):
     """One session under several policies."""
 
     thresholds: Thresholds
-    rows: list[Row]
+    rows: list[PolicyResult]
     native_policy: str
     calls: int
     compactions: list[tuple[int, str]]  # those that were recorded: the calls before each, and its trigger
@@ -129,13 +129,13 @@ class Simulator:
             found.setdefault(rule.source, []).append(rule.text)
         return found
 
-    def row(self, name: str, options: ReplayOptions) -> Row:
+    def row(self, name: str, options: ReplayOptions) -> PolicyResult:
         if name == RECORDED and name not in self.policies:
             calls = self.history.calls
             steps = [step for step in self.recording.steps[:-1] if step.number < len(calls)]
-            return Row(self.recorded_score(), [calls[step.number].input for step in steps], [])
+            return PolicyResult(self.recorded_score(), [calls[step.number].input for step in steps], [])
         run = self.run(name, options)
-        return Row(self.score(run), [call.input for call in run.calls], run.events)
+        return PolicyResult(self.score(run), [call.input for call in run.calls], run.events)
 
     @property
     def row_names(self) -> list[str]:

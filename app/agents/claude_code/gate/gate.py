@@ -13,7 +13,7 @@ from ctxvet.session.reference import SessionRef
 
 from . import protocol
 from .kept import unlisted
-from .protocol import Message
+from .protocol import NewMessage
 
 if TYPE_CHECKING:
     from ctxvet.ledger.entries import Entry
@@ -55,7 +55,7 @@ class ClaudeCodeGate(Gate):
             from .obstacles import Obstacles
 
             return asdict(answer) | {"their_hooks": Obstacles(self.agent.folder, Path.cwd(), ()).has_other_hooks()}
-        added = [Message("user", unlisted(answer.addition))] if answer.addition else []
+        added = [NewMessage("user", unlisted(answer.addition))] if answer.addition else []
         return replace(answer, context=added) if answer.action == "native" else answer
 
     def live_entries(self, question: Question, read: "Callable[[], Sequence[Entry]]") -> "Sequence[Entry]":
@@ -63,7 +63,7 @@ class ClaudeCodeGate(Gate):
 
         return live_entries(Path(question.session), [row.handle for row in protocol.rows_of(question)], read)
 
-    def translate(self, question: Question, change: Change) -> list[int | Message]:
+    def translate(self, question: Question, change: Change) -> list[int | NewMessage]:
         from .messages import client_messages
 
         if not (rows := protocol.rows_of(question)):

@@ -19,7 +19,7 @@ from ctxvet.text import fenced
 from ctxvet.transcripts.transcript import Part
 
 from .kept import as_kept, unlisted
-from .protocol import Message, Row
+from .protocol import HeldMessage, NewMessage
 
 _AHEAD_OF_ALL = -1
 _TRIFLING_TOKENS = 40
@@ -29,10 +29,10 @@ def record_of(item: Item) -> str:
     return item.id.rpartition(":")[0]
 
 
-def client_messages(rows: Sequence[Row], change: Change, in_turn: bool) -> list[int | Message]:
+def client_messages(rows: Sequence[HeldMessage], change: Change, in_turn: bool) -> list[int | NewMessage]:
     """A number is the index of a row that stays as it is."""
     builder, layout = _Builder(change), _Layout(rows, change)
-    messages: list[int | Message] = []
+    messages: list[int | NewMessage] = []
     if in_turn:
         messages += map(builder.user_message, layout.lost_environment())
     for is_reply, run in groupby(layout.slots(), key=lambda slot: slot.is_reply):
@@ -57,7 +57,7 @@ class _Slot(Struct, frozen=True):
 class _Layout:
     """Works out which of the client's rows stay, which are rebuilt, and where inserted texts go."""
 
-    def __init__(self, rows: Sequence[Row], change: Change) -> None:
+    def __init__(self, rows: Sequence[HeldMessage], change: Change) -> None:
         self.rows, self.read = rows, change.read
         self.folds = change.plan.checkpoint is None
         self.kept = {part.item.id: part for part in change.after}
@@ -189,23 +189,23 @@ class _Builder:
     def __init__(self, change: Change) -> None:
         self.read, self.keep_media = change.read, change.keep_media
 
-    def replies(self, slots: Sequence[_Slot]) -> list[int | Message]:
+    def replies(self, slots: Sequence[_Slot]) -> list[int | NewMessage]:
         """Where one row of a reply must be rebuilt, all are. The blocks of a tool that the API ran are then lost."""
-        rows: list[int | Message] = [slot.row for slot in slots if slot.row is not None]
+        rows: list[int | NewMessage] = [slot.row for slot in slots if slot.row is not None]
         if len(rows) == len(slots):
             return rows
-        return [self._message(Message("assistant", ""), [part for slot in slots for part in slot.parts])]
+        return [self._message(NewMessage("assistant", ""), [part for slot in slots for part in slot.parts])]
 
-    def user_message(self, slot: _Slot) -> int | Message:
+    def user_message(self, slot: _Slot) -> int | NewMessage:
         if slot.row is not None:
             return slot.row
-        message = self._message(Message("user", ""), slot.parts, slot.rides)
+        message = self._message(NewMessage("user", ""), slot.parts, slot.rides)
         first = slot.parts[0].item
         if not (first.cleared or first.kind in (Kind.SUMMARY, Kind.TOOL_RESULT)):
             message.text = unlisted(message.text)
         return message
 
-    def _message(self, message: Message, parts: Sequence[Part], rides: bool = False) -> Message:
+    def _message(self, message: NewMessage, parts: Sequence[Part], rides: bool = False) -> NewMessage:
         for part in parts:
             item = part.item
             if item.kind is Kind.TOOL_USE:

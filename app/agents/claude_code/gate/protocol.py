@@ -21,14 +21,14 @@ _MODE_KEY = b'"permissionMode":'
 _HOOK_OUTPUT_LIMIT = 10_000  # past it, the client shows the model only a preview
 
 
-class Row(Struct, frozen=True):
+class HeldMessage(Struct, frozen=True):
     """One message that the client holds. Its handle is its uuid in the transcript."""
 
     handle: str
     blank: bool = False  # a reply's line that holds nothing but thinking
 
 
-class Message(Struct, rename="camel"):
+class NewMessage(Struct, rename="camel"):
     """A message that the client builds anew."""
 
     role: Literal["user", "assistant"]
@@ -127,9 +127,9 @@ def hook_question(sent: bytes) -> Question:
     )
 
 
-def rows_of(question: Question) -> tuple[Row, ...]:
+def rows_of(question: Question) -> tuple[HeldMessage, ...]:
     try:
-        return msgspec.convert(question.conversation or (), tuple[Row, ...])
+        return msgspec.convert(question.conversation or (), tuple[HeldMessage, ...])
     except msgspec.ValidationError as error:
         raise CtxvetError(f"standard input is not what the client sends: {error}") from None
 

@@ -37,7 +37,7 @@ def chain_lines(runs: Runs, rewrite: Rewrite) -> Iterator[Line]:
     parent: str | None = None
     written: set[str] = set()
     for source, parts in runs:
-        for line in _Run(source, parts, rewrite).lines(opens=parent is None):
+        for line in _SourceLines(source, parts, rewrite).lines(opens=parent is None):
             line["uuid"] = line.get("uuid") or str(uuid.uuid4())
             if line["uuid"] in written:  # state that two runs of an undo share
                 continue
@@ -54,7 +54,7 @@ def chain_lines(runs: Runs, rewrite: Rewrite) -> Iterator[Line]:
             yield line
 
 
-class _Run:
+class _SourceLines:
     """The lines for the parts that come from one source."""
 
     def __init__(self, source: "ClaudeCodeTranscript", parts: Sequence[Part], rewrite: Rewrite) -> None:

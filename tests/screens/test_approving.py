@@ -64,3 +64,13 @@ async def test_an_edited_checkpoint_is_written_with_what_arrived_meanwhile(built
 async def test_a_selected_range_is_summarised_alone(source, open_path):
     async with driving(open_path(source)) as app:
         await app.press("home", *["down"] * 8, *["shift+down"] * 6, "c", until="summarises rounds 3–5")
+
+
+async def test_after_an_undo_the_parting_line_leads_back(source, open_path):
+    async with driving(open_path(source)) as app:
+        await app.press("m", until="PREVIEW")
+        await app.press("a", "y", until="claude --resume")
+        await app.press("enter", "h", until="written")
+        await app.press("u", until="Undo")
+        await app.press("y", until="Undone")
+        assert app.app.exit_lines == [f"Continue with: claude --resume {source.stem}"]

@@ -105,4 +105,4 @@ def test_a_later_draft_undo_and_removal_after_the_rows_were_deleted(database, cl
     assert back.startswith(f"{database}#")
     assert context_text(open_path(back)) == f"{original}\nLATER\nDONE"
     cli("stored", session.id, "--remove")
-    assert cli_json("stored") == []
+    assert [Path(file["path"]).name for group in cli_json("stored") for file in group["files"]] == ["key"]

@@ -382,3 +382,12 @@ def test_the_real_client_resumes_every_large_real_context(corpus, rig, fold, ope
             check_resumed(rig, open_path(source), outcome)
             checked += 1
     assert checked > 30
+
+
+def test_only_a_checkpoint_warns_of_what_rewind_loses(session, projects, cli, cli_json):
+    session.reads(9)
+    backups = {"trackedFileBackups": {"a.py": {"backupFileName": "0a@v1"}}}
+    session.records.append({"type": "file-history-snapshot", "messageId": session.leaf, "snapshot": backups})
+    path = session.write(projects)
+    assert cli_json("micro", path)["not_carried"] == cli_json("micro", path, "--deep")["not_carried"] == []
+    assert "/rewind cannot reach" in cli("draft", path).stderr

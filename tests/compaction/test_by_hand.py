@@ -4,13 +4,14 @@ import pytest
 from msgspec.structs import replace
 
 from ctxvet.compaction.apply import apply
-from ctxvet.compaction.cut import StaleCutError, covered, cuts, memory_cut
+from ctxvet.compaction.cut import StaleCutError, covered, cuts, memory_cut, range_of_rounds
 from ctxvet.compaction.lasting import in_force
 from ctxvet.compaction.plan import Checkpoint, Fate, Plan
 from ctxvet.compaction.references import reference
 from ctxvet.compaction.risks import Flag, flags
 from ctxvet.compaction.strategies import clear, fold, registry
 from ctxvet.compaction.strategies.strategy import Context, Reason, Selector
+from ctxvet.errors import CtxvetError
 from ctxvet.ledger.entries import Basis, Entry
 from ctxvet.ledger.estimator import family_of
 from ctxvet.session.context import Provider, moment
@@ -221,3 +222,11 @@ def test_the_api_clears_only_past_its_trigger(trigger, cleared):
     settings = Settings(editing=EditingSettings(trigger=trigger, trigger_unit="tool_uses", keep=1))
     context = Context([PROMPT, *pair("a", 1), *pair("b", 2)], settings, FAMILY)
     assert list(registry.API_EDITING.propose(context).plan.fates) == cleared
+
+
+def test_a_cut_inside_a_round_or_over_no_message_is_never_made():
+    entries = [entry("system", Kind.PREFIX, 0), entry("said", Kind.ASSISTANT, 1), *pair("a", 1)]
+    with pytest.raises(CtxvetError, match="nothing to summarise"):
+        covered(entries, "", "said")
+    with pytest.raises(CtxvetError, match="nothing to summarise"):
+        range_of_rounds(entries, 0, 0)

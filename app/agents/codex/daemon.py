@@ -48,9 +48,9 @@ def connect(home: Path, thread: str) -> Iterator[Call]:
 
 def can_substitute(home: Path, thread: str) -> bool:
     """Tells whether the daemon runs the thread, and has nothing running for it that emptying it would end."""
-    if not (home / _SOCKET).exists():
+    if sys.platform == "win32":  # Python has no Unix sockets there.
         return False
-    with suppress(OSError, WebSocketException, CtxvetError), connect(home, thread) as call:
+    with suppress(OSError, WebSocketException, CtxvetError, LookupError), connect(home, thread) as call:
         loaded = {id: call("thread/read", threadId=id)["thread"] for id in call("thread/loaded/list")["data"]}
         has_subagents = any(other.get("parentThreadId") == thread for other in loaded.values())
         is_ready = at(loaded, thread, "historyMode") == "paginated" and at(loaded, thread, "status", "type") == "active"

@@ -16,6 +16,7 @@ pytestmark = pytest.mark.agents
 
 RULE = "Never touch the tests."
 FULL = 250_000
+JUST_DUE = 245_000  # what the mock adds to the last round stays with it, so any saving must get below the trigger
 KINDS = pytest.mark.parametrize("kind", ["micro", "deep", "checkpoint"])
 SETUPS = pytest.mark.parametrize(
     "setup", [{}, {"built_in": True}, {"settings": 'model = "gpt-5.5"'}], ids=["code-mode", "built-in", "gpt-5.5"]
@@ -120,7 +121,7 @@ def test_it_sends_exactly_the_approved_context(kind, setup, start_codex, approve
     rig = start_codex(**setup)
     first = work(rig, last_total=FULL)
     work(rig, first, name="MORE")
-    rig.script(reply(text("Forked."), tokens=FULL))
+    rig.script(reply(text("Forked."), tokens=JUST_DUE))
     rig.run("exec", "--skip-git-repo-check", "fork", first, "Go on.")
     originals = {path: path.read_bytes() for path in rig.store.glob("sessions/**/*.jsonl")}
     outcome = approve(kind, rig.latest())
@@ -217,8 +218,9 @@ def test_older_rollouts_from_elsewhere_resume_by_the_printed_command(kind, start
         subprocess.run(["/bin/sh", "-c", move_it], env=rig.env, check=True)
         requests = rig.ask("PROBE", outcome["session_id"], "--model", model)
         assert [request["kind"] for request in requests] == ["main"]
-        sent = iter(sent_texts(requests[0]["body"]))
-        assert all(words in sent for words in approved[1:] if not words.startswith("{")), path
+        # For a model that it no longer knows, Codex takes the middle out of an output of over 12,000 bytes.
+        sent = (words[:5000] for words in sent_texts(requests[0]["body"]))
+        assert all(words[:5000] in sent for words in approved[1:] if not words.startswith("{")), path
 
 
 def test_fast_calls_cost_more(start_codex, cli_json):

@@ -181,6 +181,8 @@ def test_every_provider_accepts_each_strategy_and_the_fallback(api, gated, appro
             terminal.say(f"Count part {number}. {RULE}")
             terminal.wait_for(f"Did {number}.|Error: 400")
             assert "Error: 400" not in terminal.screen()
+            if api == "messages" and kind:
+                assert "system" in [message["role"] for message in rig.last()["body"]["messages"]]
             if kind:
                 terminal.wait_for(f"ctxvet undo {approve(kind, 'latest')['event_id'][:8]}")
     assert "summary" not in rig.kinds()

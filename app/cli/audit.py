@@ -25,7 +25,7 @@ def audit_command(session: str, everything: bool, as_json: bool) -> None:
         return
     if not audits:
         say("This file holds no compaction with the messages from before it.")
-    width, lost_earlier = page_width(), set[str]()
+    width, lost_earlier = page_width(), set[tuple[str, str]]()
     for found in audits:
         rows = []
         for check in worst_first(found.checks):

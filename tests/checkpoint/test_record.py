@@ -352,6 +352,7 @@ def test_replies_take_the_room_that_results_leave(sections):
     recent = sections(session)[doc.RECENT]
     replies = [entry for entry in recent if entry.startswith("- The agent said")]
     assert sum(map(len, replies)) > 0.8 * sum(map(len, recent))
+    assert sum(map(len, replies)) > 10_000  # their own share would be about half of that
     assert recent[-1] == "- Call: Read `cart.py:40`"
 
 
@@ -389,3 +390,27 @@ def test_a_stored_rule_stays_until_it_is_dropped_though_code_would_not_list_it(s
     more.reads(9)
     append(after.path, more)
     assert doc.CONSTRAINTS not in sections(approved(after, drop_rule(drafter_for(after).local(), stored[2:])))
+
+
+def test_a_test_command_in_the_background_ends_with_its_own_job_only(sections):
+    session = working_session()
+    for job, command in (("b1", "make docs"), ("b2", "pytest")):
+        session.tool("Bash", f"Command running in background with ID: {job}", command=command)
+    for job, ending in (("b1", "(started in the background)"), ("b2", "(failed)")):
+        session.user(f"<task-notification>\n<task-id>{job}</task-id>\n<status>failed</status>\n</task-notification>")
+        session.reply("One has ended.")
+        found = sections(session)
+        assert (found[doc.TOOLS][-1].startswith(f"- Last test command {ending}"), doc.CODE in found) == (True, False)
+
+
+def test_the_estimate_counts_the_messages_that_an_earlier_checkpoint_carries(open_path, tmp_path):
+    session = working_session(*(f"Look at this:\n{filler(50, f'paste{number}')}" for number in range(16)))
+    session.reads(60)
+    opened = approved(open_path(session.write(tmp_path)))
+    more = continuing(opened.path, 1)
+    more.reads(60)
+    append(opened.path, more)
+    drafter, snapshot = drafter_for(opened), opened.snapshot
+    assumed = assumed_checkpoint(snapshot.entries, opened.workspace.settings, snapshot.thresholds.auto_compact)
+    estimate = apply(snapshot.entries, Plan(checkpoint=assumed), snapshot.family).after
+    assert estimate == pytest.approx(drafter.review(drafter.local()).result.after, abs=1000)

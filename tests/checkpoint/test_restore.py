@@ -51,6 +51,7 @@ def test_the_latest_files_and_every_skill_fit_their_budgets(open_path, project, 
     assert "".join(restored.name[-1] for restored in found) == "gfedc6543210"
     assert all(3000 < restored.tokens <= 5000 for restored in found)
     assert sum(restored.tokens for restored in found if restored.kind == "skill") <= 25_000
+    assert all(restored.text.endswith("\n[cut here to fit]\n```") for restored in found)
 
 
 def test_a_file_can_be_left_out(open_path, project, projects):

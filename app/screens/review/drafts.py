@@ -36,8 +36,8 @@ class Drafts:
 
     def drafter(self) -> Drafter:
         snapshot = self.opened.refresh()
-        span = range_of_rounds(snapshot.entries, *self.rounds) if self.rounds else ()
-        return Drafter(self.opened, snapshot, *span, fates=self.fates)
+        first, last = range_of_rounds(snapshot.entries, *self.rounds) if self.rounds else ("", "")
+        return Drafter(self.opened, snapshot, first, last, fates=self.fates)
 
     def check_new(self, drafter: Drafter, draft: Draft) -> Checked:
         header = replace(draft.header, trigger=self.hold.trigger if self.hold else "manual")

@@ -100,8 +100,10 @@ def test_a_long_sessions_audits_come_from_the_index_as_from_the_file(open_path, 
 def test_a_quotation_has_its_source_in_a_result_or_in_a_message_of_long_ago(open_path, tmp_path):
     session = working_session("the total is off by one cent")
     session.compact("Nothing to say.")
-    session.tool("Bash", "shard seven is\n**not** healthy", command="check")
-    session.compact('- "the total is off by one cent"\n- "shard seven is not healthy"\n- "shard seven is very healthy"')
+    session.tool("Bash", "shard seven is\n**not** healthy, says ops/shards.py", command="check")
+    session.compact(
+        '- "the total is off by one cent"\n- "shard seven is not healthy"\n- "shard seven is very healthy"\nops/shards.py'
+    )
     session.reply("Going on.")
     found = audit(open_path(session.write(tmp_path)))[-1]
     assert [claim.text for claim in found.unsupported] == ["shard seven is very healthy"]

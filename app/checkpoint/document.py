@@ -24,7 +24,7 @@ TEMPLATES = {
     ),
 }
 KNOWN = frozenset({"", *CARRIED, *TEMPLATES["checkpoint"], *TEMPLATES["nine-section"]})
-_EMPTY = "(nothing recorded)"  # version 0.1 wrote this in an empty section
+EMPTY = "(nothing recorded)"  # stands for an empty draft, and in version 0.1 for an empty section
 
 Sections = dict[str, list[str]]
 
@@ -107,7 +107,7 @@ class _Parser:
             heading = re.sub(r"^\d+\. ", "", line[3:].strip()).rstrip(":")
             self.entries = self.sections.setdefault(heading, [])
             self.is_open = False
-        elif line.strip() in ("", _EMPTY):
+        elif line.strip() in ("", EMPTY):
             self.is_open = False
         else:
             self._text(line)
@@ -180,7 +180,7 @@ def with_entries(text: str, heading: str, entries: Iterable[str]) -> str:
             return "\n".join([*lines[: goal.stop], f"## {heading}", body, "", *lines[goal.stop :]])
         return f"{text.rstrip()}\n\n## {heading}\n{body}\n"
     rest = lines[span.start :]
-    rest = rest[1:] if rest[:1] == [_EMPTY] else rest
+    rest = rest[1:] if rest[:1] == [EMPTY] else rest
     gap = [""] if rest and rest[0] and not _BULLET.match(rest[0]) else []
     return "\n".join([*lines[: span.start], body, *gap, *rest])
 

@@ -42,7 +42,7 @@ class RecentWork:
         spoken = [item for item in newest if _is_spoken(item)]
         earlier = [entry for entry in self._evidence.earlier_work if entry != _ABOUT]
         said_earlier = [(entry, entry) for entry in reversed(earlier) if not entry.startswith(entries.CALLED)]
-        said = chain(((item, self._spoken(item)) for item in spoken), said_earlier)
+        said = chain[tuple[Item | str, str]](((item, self._spoken(item)) for item in spoken), said_earlier)
         self._take(said, _REPLIES_SHARE)
         self._take(((call, self._line(call)) for call in calls), _LINES_SHARE)
         self._take(((item, self._output(item)) for item in self._with_output(newest, restored)), 1, _MOST_MISSES)

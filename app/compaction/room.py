@@ -72,8 +72,7 @@ def assumed_checkpoint(entries: Sequence[Entry], settings: Settings, trigger: in
     room = room_for(entries, entries, settings, trigger)
     removed = [entry for entry in entries[:cut] if not _is_fixed(entry.item)]
     typed = sum(min(entry.tokens, settings.checkpoint.prompt_budget) for entry in entries if entry.item.typed)
-    carried = sum(entry.tokens - room.least_work for entry in removed if _overflowed(entry, room))
-    messages = min(typed + carried, room.messages)
+    messages = min(typed + _carried_messages(removed, room), room.messages)
     work = min(sum(map(_quoted_tokens, removed)), max(room.text - messages, room.least_work))
     skills = {entry.item.name: entry.tokens for entry in removed if entry.item.topic is Topic.INVOKED_SKILL}
     restored = sum(min(tokens, settings.restore.skill_tokens) for tokens in skills.values())
@@ -90,9 +89,12 @@ def _is_fixed(item: Item) -> bool:
     return item.kind is Kind.PREFIX or item.standing
 
 
-def _overflowed(entry: Entry, room: Room) -> bool:
+def _carried_messages(entries: Sequence[Entry], room: Room) -> int:
     """Only the person's messages take a checkpoint past its room, and the next one carries them too."""
-    return entry.item.topic is Topic.CHECKPOINT and entry.tokens > room.text + _FRAME_TOKENS
+    size = sum(entry.tokens for entry in entries if entry.item.topic is Topic.CHECKPOINT)
+    files = sum(entry.tokens for entry in entries if entry.item.topic is Topic.RESTORED_FILE)
+    size += min(files, room.files)
+    return size - room.least_work if size > room.text + _FRAME_TOKENS else 0
 
 
 def _quoted_tokens(entry: Entry) -> int:

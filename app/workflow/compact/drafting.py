@@ -196,6 +196,7 @@ class Drafter:
             sections[doc.RECENT] += self._recent_work(doc.render(sections), cut, restored)
         sections[doc.RESTORED] += [one.entry for one in restored]
         text = doc.render({name: found for name, found in sections.items() if found or name in self.evidence.added})
+        text = text if text.strip() else f"{doc.EMPTY}\n"
         header = Header(
             version=1,
             session=session.id,

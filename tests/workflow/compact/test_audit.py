@@ -102,7 +102,8 @@ def test_a_quotation_has_its_source_in_a_result_or_in_a_message_of_long_ago(open
     session.compact("Nothing to say.")
     session.tool("Bash", "shard seven is\n**not** healthy, says ops/shards.py", command="check")
     session.compact(
-        '- "the total is off by one cent"\n- "shard seven is not healthy"\n- "shard seven is very healthy"\nops/shards.py'
+        '- "the total is off by one cent"\n- "shard seven is not healthy"\n- "shard seven is very healthy"'
+        "\nops/shards.py"
     )
     session.reply("Going on.")
     found = audit(open_path(session.write(tmp_path)))[-1]

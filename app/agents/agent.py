@@ -83,15 +83,15 @@ class Agent(ABC):
 
     @abstractmethod
     def default_folder(self) -> Path:
-        """Where the agent keeps its settings and sessions."""
+        """Returns where the agent keeps its settings and sessions."""
 
     @abstractmethod
     def recognise(self, sample: Sample, model: str) -> Transcript | None:
-        """The transcript, if the file is this agent's. It is asked again after each further record."""
+        """Returns the transcript, if the file is this agent's. It is asked again after each further record."""
 
     @abstractmethod
     def open(self, ref: SessionRef, model: str = "") -> Transcript:
-        """A session that `discover` found. `model` applies where it names none."""
+        """Opens a session that `discover` found. `model` applies where it names none."""
 
     def discover(self, project: Path) -> Iterable[Discovered]:
         return ()
@@ -102,7 +102,7 @@ class Agent(ABC):
         return f"{status.st_ino} {status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
 
     def unreadable(self) -> str:
-        """Why the agent's own store cannot be read, such as that it is of a version that ctxvet does not know."""
+        """Returns why the agent's own store cannot be read, or nothing where it can."""
         return ""
 
     def running(self) -> set[str]:
@@ -110,15 +110,15 @@ class Agent(ABC):
         return set()
 
     def owns(self, ref: SessionRef) -> bool:
-        """Whether the session is in the person's own store, as opposed to a file from elsewhere."""
+        """Tells whether the session is in the person's own store, as opposed to a file from elsewhere."""
         return False
 
     def limits(self, session: Session, settings: WindowSettings, project: Path | None) -> Thresholds:
-        """The window and where the agent compacts. `project` is the session's folder, if it may be believed."""
+        """Returns the window and where the agent compacts. `project` is the session's folder, if it may be believed."""
         return configured_thresholds(session, settings)
 
     def native_policy(self, session: Session | None) -> PolicySettings | None:
-        """How the client that recorded `session`, or today's, compacts by itself."""
+        """Returns how the client that recorded `session`, or today's, compacts by itself."""
         return None
 
     def switches_for(self, sources: Sequence[Source]) -> Switches | None:
@@ -126,11 +126,11 @@ class Agent(ABC):
         return None
 
     def gate(self, data: Path, config: Path) -> "Gate | None":
-        """How its compaction is held for approval, if it can be. `data` and `config` are ctxvet's own."""
+        """Returns how its compaction is held for approval, if it can be. `data` and `config` are ctxvet's own."""
         return None
 
     def model_access(self) -> "ModelAccess | None":
-        """Where its client sends a session, if that is known and speaks the Anthropic API."""
+        """Returns where its client sends a session, if that is known and speaks the Anthropic API."""
         return None
 
     def companions(self, session: SessionRef) -> list[Path]:
@@ -138,15 +138,18 @@ class Agent(ABC):
         return []
 
     def forked_from(self, session: SessionRef, among: Callable[[str], bool]) -> SessionRef | None:
-        """The session that the client copied this one from; it may be gone. It need only look `among` these ids."""
+        """Returns the session that the client copied this one from; it may be gone.
+
+        It need only look `among` these ids.
+        """
         return None
 
     def not_carried(self, source: Transcript, by_checkpoint: bool = False) -> list[str]:
-        """What of this session's state `write` cannot carry over, in sentences to show before approval."""
+        """Returns what of this session's state `write` cannot carry over, in sentences to show before approval."""
         return []
 
     def write(self, source: Transcript, rewrite: Rewrite, destination: Destination) -> Written:
-        """Write a new session. The source is never changed."""
+        """Writes a new session. The source is never changed."""
         export = self.export(source, rewrite)
         name = f"{rewrite.session_id}{export.suffix}"
         path = (destination.chosen or destination.fallback) / name
@@ -163,7 +166,10 @@ class Agent(ABC):
         return original.with_stem(session_id)
 
     def resume_command(self, source: Transcript, target: SessionRef) -> list[str]:
-        """What continues from `target`, which is `source` or was made from it. Empty where no command does."""
+        """Returns what continues from `target`, which is `source` or was made from it.
+
+        Returns nothing where no command does.
+        """
         return []
 
 

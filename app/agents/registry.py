@@ -48,7 +48,7 @@ def agents(root: Path | None = None) -> Iterator[Agent]:
 
 
 def split_name(name: Path) -> tuple[Path, str]:
-    """The location and the key in the text form of a reference."""
+    """Returns the location and the key in the text form of a reference."""
     location, separator, key = str(name).rpartition(KEY_SEPARATOR)
     # Path's own methods raise on a long name.
     names_rows = separator and not os.path.exists(name) and os.path.isfile(location)  # noqa: PTH110, PTH113
@@ -80,14 +80,14 @@ def decided(transcript: Transcript) -> Transcript:
 
 
 def open_request(body: bytes, model: str) -> Transcript:
-    """A request of the Messages API that is held in memory, as JSON."""
+    """Opens a request of the Messages API that is held in memory, as JSON."""
     from .messages.agent import MessageLists
 
     return MessageLists().from_value(body, model)
 
 
 def recognise(path: Path, model: str = "", key: str = "") -> Transcript | None:
-    """None for a file whose writer has only just started: it holds nothing yet, or half a line."""
+    """Returns None for a file whose writer has only just started: it holds nothing yet, or half a line."""
     head = LineFile(path).read(0, _HEAD_BYTES).removeprefix(BOM_UTF8)
     if head.startswith((BOM_UTF16_LE, BOM_UTF16_BE)):
         raise CtxvetError(f"{path}: this is UTF-16 text; save it as UTF-8")
@@ -121,7 +121,7 @@ def _document_or_damaged_lines(whole: Sample, model: str) -> Transcript:
 
 
 def _from_lines(whole: Sample, model: str) -> tuple[Transcript | None, int]:
-    """The transcript, and how many records it took to find it or to give up."""
+    """Returns the transcript, and how many records it took to find it or to give up."""
     path = whole.path
     decode = msgspec.json.Decoder(dict[str, Any]).decode
     records: list[dict[str, Any]] = []

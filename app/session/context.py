@@ -39,7 +39,7 @@ class Call(Struct, frozen=True, gc=False):
 
     @property
     def key(self) -> tuple[str, int, int, int]:
-        """Equal for the copies of one call that a fork or a resumed session holds."""
+        """The key is equal for the copies of one call that a fork or a resumed session holds."""
         return self.id.partition(REPEATED_ID)[0], self.uncached, self.cache_read, self.cache_write
 
 
@@ -131,7 +131,7 @@ class Session(Struct, frozen=True, kw_only=True):
 
     @property
     def lineage(self) -> str:
-        """The same for a session and for everything that continues it."""
+        """The lineage is the same for a session and for everything that continues it."""
         return self.origin.lineage if self.origin and self.origin.lineage else self.id
 
     @property

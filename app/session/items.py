@@ -136,12 +136,12 @@ class Item(Struct, frozen=True, gc=False):
 
     @property
     def typed(self) -> bool:
-        """Whether it holds words that the person typed."""
+        """Tells whether it holds words that the person typed."""
         return self.author is Author.PERSON
 
     @property
     def failed(self) -> bool:
-        """Whether the call ended in any way but well. `tool.outcome` says in which."""
+        """Tells whether the call ended in any way but well. `tool.outcome` says in which."""
         return self.tool.outcome not in (Outcome.OK, Outcome.RUNNING)
 
     @property
@@ -168,7 +168,7 @@ class Body(Struct, frozen=True):
 
     @property
     def content(self) -> str:
-        """Less the client's frame, where the reader knows it."""
+        """Returns the text without the client's frame, where the reader knows it."""
         return self.details.content or self.text
 
 
@@ -176,5 +176,5 @@ ReadBody = Callable[[Item], Body]
 
 
 def unrecorded(id: str, kind: Kind, label: str, title: str, tokens: int, topic: Topic = Topic.NONE) -> Item:
-    """An item that stands on no line of the transcript."""
+    """Returns an item that stands on no line of the transcript."""
     return Item(id, kind, LAYER_OF[kind], label, title, tokens, topic=topic)

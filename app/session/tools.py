@@ -113,7 +113,7 @@ class CallDetails(Struct, frozen=True):
 
     @property
     def short_target(self) -> str:
-        """The target, without the `cd` that a command opens with."""
+        """Returns the target, without the `cd` that a command opens with."""
         return _LEADING_CD.sub("", self.target)
 
     @property

@@ -64,7 +64,10 @@ class Reply(Struct, gc=False):
     diagnostics: Any = None
 
     def call(self, reply_id: str, time: str, end: int) -> Call | None:
-        """None where no usage was recorded, or only zeros. A copy of a reply has zeros above its old iterations."""
+        """Returns None where no usage was recorded, or only zeros.
+
+        A copy of a reply has zeros above its old iterations.
+        """
         if (usage := self.usage) is None or usage.is_zero:
             return None
         if not usage.iterations:

@@ -48,7 +48,7 @@ class Layout(ABC):
     @staticmethod
     @abstractmethod
     def pieces(record: Any) -> list[Piece]:
-        """What a record adds to the request. Each piece has a `block` of its own."""
+        """Returns what a record adds to the request. Each piece has a `block` of its own."""
 
     @abstractmethod
     def is_boundary(self, record: Any) -> bool: ...
@@ -104,7 +104,7 @@ class Layout(ABC):
         self.last_call = call
 
     def drop_turns(self, count: int) -> None:
-        """Take back the last prompts, and all that followed them."""
+        """Takes back the last prompts, and all that followed them."""
         starts = {item.position: None for item in self.items if item.kind is Kind.USER}
         if count > 0 and starts:
             first = list(starts)[-count:][0]

@@ -43,7 +43,7 @@ class LinearTranscript(FileTranscript):
         return True
 
     def _begin(self, end: int, budget: int | None) -> int:
-        """Prepare the new layout, and say where it is to be fed from."""
+        """Prepares the new layout, and says where it is to be fed from."""
         floor = self.file.line_start(max(end - budget, 0)) if budget else 0
         if start := self._last_boundary(floor, end) or floor:
             self._skip_to(start)

@@ -45,12 +45,12 @@ class LineFile:
         return self.path.open("rb", buffering=buffering)
 
     def stamp(self) -> tuple[int, int, int]:
-        """Which file this is, its size, and when it last changed."""
+        """Returns which file this is, its size, and when it last changed."""
         status = self.path.stat()
         return status.st_ino, status.st_size, status.st_mtime_ns
 
     def poll(self) -> Change:
-        """Move `end` to the file's present end, and say how it got there."""
+        """Moves `end` to the file's present end, and says how it got there."""
         stamp = self.stamp()
         if stamp == self._stamp:
             return "none"
@@ -68,7 +68,7 @@ class LineFile:
             return file.read(length)
 
     def forward(self, start: int, end: int) -> Iterator[tuple[int, bytes]]:
-        """Lines with their offsets."""
+        """Yields lines with their offsets."""
         with self.open(_CHUNK) as file:
             file.seek(start)
             while start < end and (line := file.readline(MAX_LINE + 1)[: end - start]):
@@ -78,7 +78,7 @@ class LineFile:
                 start += length
 
     def backward(self, end: int) -> Iterator[tuple[int, bytes]]:
-        """Lines with their offsets, the last first."""
+        """Yields lines with their offsets, the last first."""
         while end > 0:
             start = self.line_start(max(end - _CHUNK, 0))
             lines = BytesIO(self.read(start, end - start)).readlines()  # five times as fast as `split`
@@ -107,7 +107,7 @@ class LineFile:
             yield from reversed(records_on(decode, end, line))
 
     def line_start(self, offset: int) -> int:
-        """The start of the line that holds `offset`."""
+        """Returns the start of the line that holds `offset`."""
         floor = max(offset - MAX_LINE, 0)
         found = self.rfind(b"\n", offset, floor)
         if found < 0 < floor:
@@ -129,7 +129,10 @@ class LineFile:
         return -1
 
     def lines_holding(self, words: Sequence[str], start: int, end: int) -> list[range]:
-        """The lines with every word, in any ASCII case, as it is or in JSON's escapes. The first should be rare."""
+        """Returns the lines with every word, in any ASCII case, as it is or in JSON's escapes.
+
+        The first should be rare.
+        """
         spellings = [{word.encode(), json.dumps(word)[1:-1].encode()} for word in words]
         found: set[range] = set()
         with self.open() as file:
@@ -146,7 +149,7 @@ class LineFile:
         return sorted(found, key=lambda line: line.start)
 
     def line_numbers(self, offsets: list[int]) -> Iterator[int]:
-        """For ascending offsets."""
+        """Yields the number of the line at each offset. The offsets must ascend."""
         number = 1
         with self.open() as file:
             for offset in offsets:
@@ -191,7 +194,7 @@ def records_on(decode: Decode[Record], offset: int, line: bytes) -> list[Placed[
 
 
 def decode_line(decode: Decode[Record], offset: int, line: bytes) -> tuple[list[Placed[Record]], str]:
-    """The whole records on a line, each with its offset and length, and what is wrong with the line."""
+    """Returns the whole records on a line, each with its offset and length, and what is wrong with the line."""
     length = len(line) - line.endswith(b"\n")  # the same from whichever end the file is read
     if length > 2 * MAX_DEPTH and nests_too_deep(line):
         return [], _TOO_DEEP
@@ -217,7 +220,7 @@ def decode_line(decode: Decode[Record], offset: int, line: bytes) -> tuple[list[
 
 
 def nests_too_deep(data: bytes) -> bool:
-    """For fields that a decoder skips, as deep as its interpreter allows. A run of closing brackets gives them away."""
+    """Tells whether fields that a decoder skips nest too deeply. A run of closing brackets gives them away."""
     # For a long needle, `rfind` takes half the time of `in`.
     if data.rfind(_ARRAYS_END) < 0 and data.rfind(_OBJECTS_END) < 0 and data.rfind(_BOTH_END) < 0:
         return False
@@ -241,7 +244,7 @@ def check_depth(*values: Any) -> None:
 
 
 def load_exactly(line: bytes) -> Any:
-    """For copying: unlike typed decoding, this keeps unknown fields and lone surrogates."""
+    """Decodes a line for copying. Unlike typed decoding, this keeps unknown fields and lone surrogates."""
     return json.loads(line.decode("utf-8-sig", "replace"))
 
 

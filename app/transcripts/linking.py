@@ -49,7 +49,10 @@ class Jobs:
         self._receipts: dict[str, Item] = {}
 
     def note(self, item: Item) -> Item:
-        """The item as it stands in the context. A receipt is live state until news of the job's end replaces it."""
+        """Returns the item as it stands in the context.
+
+        A receipt is live state until news of the job's end replaces it.
+        """
         facts = item.tool
         if not facts.handle or item.kind is Kind.TOOL_USE or facts.role is Role.TODO:
             return item

@@ -15,7 +15,7 @@ _LARGEST_PACK, _MOST_PACKS = 2**19, 200
 
 
 def pixel_size(base64: str) -> tuple[int, int] | None:
-    """For the four types that the API accepts."""
+    """Returns the width and the height of an image of one of the four types that the API accepts."""
     try:
         return _size(binascii.a2b_base64(base64[:_HEADER_CHARS]))
     except (ValueError, IndexError, struct.error):
@@ -45,7 +45,7 @@ def _size(data: bytes) -> tuple[int, int] | None:
 
 
 def page_count(base64: str) -> int:
-    """At least 1, also where the file is damaged or encrypted."""
+    """Returns at least 1, also where the file is damaged or encrypted."""
     try:
         data = binascii.a2b_base64(base64)
     except ValueError:

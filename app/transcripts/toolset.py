@@ -82,7 +82,10 @@ def part(layer: Layer, name: str, text: str, server: str = "", topic: Topic = To
 
 
 def definitions_piece(tools: Iterable[Any]) -> Piece:
-    """The tools of a request. A deferred one is declared, but enters the context only when the agent loads it."""
+    """Returns the tools of a request.
+
+    A deferred one is declared, but enters the context only when the agent loads it.
+    """
     loaded = [tool for tool in tools if isinstance(tool, dict) and not tool.get("defer_loading")]
     texts = [as_json(tool) for tool in loaded]
     names = [str(tool.get("name") or tool.get("type")) for tool in loaded]

@@ -83,7 +83,7 @@ class Transcript(ABC):
 
     @property
     def size(self) -> int:
-        """Roughly, in bytes. 0 once the session is gone."""
+        """Returns the rough size in bytes, or 0 once the session is gone."""
         try:
             return self.path.stat().st_size
         except OSError:
@@ -91,14 +91,14 @@ class Transcript(ABC):
 
     @abstractmethod
     def read(self, budget: int | None = None) -> Session:
-        """The live context, reading only what is new. Past `budget` bytes it returns a partial one."""
+        """Returns the live context, reading only what is new. Past `budget` bytes it returns a partial one."""
 
     @abstractmethod
     def body(self, item: Item) -> Body: ...
 
     @abstractmethod
     def history(self, progress: Progress | None = None) -> History:
-        """Index every call. Asked again, it reads only what was appended."""
+        """Indexes every call. Asked again, it reads only what was appended."""
 
     @abstractmethod
     def fingerprint(self, end: int) -> str:
@@ -116,19 +116,25 @@ class Transcript(ABC):
         return None
 
     def history_bookmark(self) -> bytes:
-        """What `history` has learnt so far, for `resume_history` in a later run. Empty where that cannot be kept."""
+        """Returns what `history` has learnt so far, for `resume_history` in a later run.
+
+        Returns nothing where that cannot be kept.
+        """
         return b""
 
     def resume_history(self, bookmark: bytes) -> None:
-        """Have `history` go on from a bookmark, unless it has begun. The caller knows that the file has only grown."""
+        """Has `history` go on from a bookmark, unless it has begun. The caller knows that the file has only grown."""
         return
 
     def export(self, rewrite: Rewrite) -> Export:
-        """For `Agent.write`, unless the agent writes its sessions itself."""
+        """Returns the file for `Agent.write`, unless the agent writes its sessions itself."""
         raise NotImplementedError
 
     def locate(self, words: Sequence[str], start: int = 0, end: int | None = None) -> list[range] | None:
-        """The records between two positions that may hold all these lower-case words. None where any may."""
+        """Returns the records between two positions that may hold all these lower-case words.
+
+        Returns None where any may.
+        """
         return None
 
     def until(self, end: int, sized: bool = True) -> Self:
@@ -149,5 +155,5 @@ class Transcript(ABC):
         return self.until(compaction.position, sized)
 
     def subagent(self, item: Item) -> "Transcript | None":
-        """The context of the subagent that this call or result belongs to."""
+        """Returns the context of the subagent that this call or result belongs to."""
         return None

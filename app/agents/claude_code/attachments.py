@@ -80,7 +80,7 @@ def is_queued_prompt(attachment: Fields) -> bool:
 
 
 def _queued(attachment: Fields) -> Piece:
-    """Something that arrived in mid-turn."""
+    """Returns the piece for something that arrived in mid-turn."""
     sender = sender_of(attachment.get("origin"))
     if sender == "human" and (attachment.get("isMeta") or not is_queued_prompt(attachment)):
         sender = "client"
@@ -152,7 +152,7 @@ def _parts(kind: str, attachment: Fields) -> list[ItemPart]:
 
 
 def _attached_media(attachment: Fields) -> tuple[Media, ...]:
-    """A picture or a PDF that the person named with @."""
+    """Returns a picture or a PDF that the person named with @."""
     match attachment.get("content"):
         case {"type": "image", "file": {"base64": str(data), "type": str(media_type)}}:
             return (Media(media_type, data),)
@@ -185,7 +185,7 @@ def text_in(value: Any) -> str:
 
 
 def _strings(value: Any) -> Iterator[str]:
-    """The text in a payload of any shape."""
+    """Yields the text in a payload of any shape."""
     pending = [value]
     while pending:
         value = pending.pop()

@@ -5,7 +5,7 @@ from ctxvet.session.items import Kind
 from .tree import Node, Tree
 
 
-class Branch:
+class LiveBranch:
     """The chain of records from the root to the leaf, kept up to date as the file grows."""
 
     def __init__(self, tree: Tree) -> None:
@@ -28,7 +28,7 @@ class Branch:
         return {root.offset: f"its {fault}; what is reachable is shown"}
 
     def follow(self, leaf_uuid: str | None = None) -> int:
-        """Move to the present leaf. Returns how many records at the start of the chain are unchanged."""
+        """Moves to the present leaf. Returns how many records at the start of the chain are unchanged."""
         if leaf_uuid and (leaf := self.tree.find(leaf_uuid)):
             return self._move_to(leaf)
         start, shared = self.tree.start, self._move_to(self._leaf())
@@ -46,7 +46,7 @@ class Branch:
         return shared
 
     def tip(self, node: Node) -> Node:
-        """The end of the newest line of descent from `node`."""
+        """Returns the end of the newest line of descent from `node`."""
         seen = {node.uuid}
         while (child := self.tree.last_child.get(node.uuid)) and child.uuid not in seen:
             if child.sidechain != node.sidechain:
@@ -89,7 +89,7 @@ class Branch:
         return bool(self.tree.latest("leaf").strip("0-"))
 
     def _descends(self, node: Node, ancestor: Node) -> bool:
-        """Also true where `ancestor` is a parallel result of a reply that `node` descends from."""
+        """Also returns True where `ancestor` is a parallel result of a reply that `node` descends from."""
         call_line = self.tree.nodes.get(ancestor.parent or "")
         reply = call_line.reply if call_line and any(item.kind is Kind.TOOL_RESULT for item in ancestor.items) else ""
         seen: set[str] = set()
@@ -104,7 +104,7 @@ class Branch:
         return False
 
     def _walk(self, node: Node | None) -> tuple[list[Node], int]:
-        """From `node` up to a root, or to the part of the chain that is already known."""
+        """Walks from `node` up to a root, or to the part of the chain that is already known."""
         fresh: dict[str, Node] = {}
         while node:
             index = self.position.get(node.uuid)
@@ -143,7 +143,7 @@ class Branch:
         return self._across_damage(node)
 
     def _across_damage(self, node: Node) -> Node | None:
-        """A parent that a damaged line swallowed: go on from the record before the damage."""
+        """Returns the record before a damaged line that swallowed the node's parent."""
         damage = max((offset for offset in self.tree.lost if offset <= node.offset), default=-1)
         before = (other for other in self.tree.nodes.values() if other.offset < damage)
         return max((n for n in before if n.sidechain == node.sidechain), key=lambda n: n.offset, default=None)

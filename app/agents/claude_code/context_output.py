@@ -10,7 +10,7 @@ from ctxvet.text import one_line, without_colours
 from ctxvet.transcripts.blocks import Message
 from ctxvet.transcripts.toolset import mcp_server
 
-from .records import Record
+from .records import SessionRecord
 
 _OPENINGS = ("<local-command-stdout>", "## Context Usage")
 _LONGEST = 200_000
@@ -44,7 +44,7 @@ class ContextOutput(Struct, frozen=True):
     parts: tuple[ItemPart, ...]  # of the fixed prefix
 
 
-def context_output(record: Record) -> ContextOutput | None:
+def context_output(record: SessionRecord) -> ContextOutput | None:
     text = record.message.content if isinstance(record.message, Message) else record.content
     if record.type == "assistant" or record.is_sidechain or not (isinstance(text, str) and text.startswith(_OPENINGS)):
         return None
@@ -56,7 +56,7 @@ def context_output(record: Record) -> ContextOutput | None:
 
 
 def tokens_in(text: str) -> int:
-    """The first size that a sentence names, such as 400k."""
+    """Returns the first size that a sentence names, such as 400k."""
     found = _SIZE.search(text)
     return _tokens(*found.groups()) if found else 0
 

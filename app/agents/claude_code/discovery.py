@@ -51,7 +51,7 @@ def subagents_stamp(session: Path) -> str:
 
 
 def running_sessions(claude_folder: Path) -> set[str]:
-    """The ids that a client has registered. One that crashed leaves its entry behind."""
+    """Returns the ids that a client has registered. One that crashed leaves its entry behind."""
     running = set()
     for entry in entries_in(claude_folder / "sessions"):
         with suppress(CtxvetError, OSError):

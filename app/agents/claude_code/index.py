@@ -10,7 +10,7 @@ from ctxvet.text import one_line
 from ctxvet.transcripts.blocks import Reply, ReplyNames
 from ctxvet.transcripts.lines import records_on
 
-from .records import Outline, decode_outline, decode_progress
+from .records import RecordHead, decode_outline, decode_progress
 
 # The pattern keeps an id from naming a path outside the session's folder.
 AGENT_ID = re.compile(rb'agentId"?: ?"?([A-Za-z0-9_-]{1,80})')
@@ -18,14 +18,14 @@ _SAFE_ID = re.compile(r"[A-Za-z0-9_-]{1,80}")
 _TOOL_USE_ID = re.compile(rb'"tool_use_id": ?"([\w-]{1,100})"')
 
 
-class Thread(Struct):
+class ThreadCalls(Struct):
     """The calls and compactions of the main conversation, or of the sidechains."""
 
     calls: dict[str, Call] = {}
     compactions: list[tuple[int, Compaction]] = []
     _names: ReplyNames = field(default_factory=ReplyNames)
 
-    def take(self, record: Outline, offset: int, length: int) -> None:
+    def take(self, record: RecordHead, offset: int, length: int) -> None:
         if record.type == "user":
             self._names.note_user_turn()
         elif record.type == "assistant" and isinstance(record.message, Reply):
@@ -39,12 +39,12 @@ class Thread(Struct):
             self.compactions.append((len(self.calls), compaction))
 
 
-class CallIndex(Struct):
+class FileCalls(Struct):
     """The calls of one file, by thread."""
 
-    main: Thread = field(default_factory=Thread)
-    sidechains: Thread = field(default_factory=Thread)
-    repeated: dict[str, Thread] = {}  # by subagent, what the parent's file holds of it
+    main: ThreadCalls = field(default_factory=ThreadCalls)
+    sidechains: ThreadCalls = field(default_factory=ThreadCalls)
+    repeated: dict[str, ThreadCalls] = {}  # by subagent, what the parent's file holds of it
     briefs: dict[str, str] = {}
     started: dict[str, str] = {}  # the tool call that started each subagent, by the subagent's id
 
@@ -53,7 +53,7 @@ class CallIndex(Struct):
         return not self.main.calls and not self.main.compactions
 
     @property
-    def own(self) -> Thread:
+    def own(self) -> ThreadCalls:
         return self.sidechains if self.is_subagent_file else self.main
 
     def take_line(self, offset: int, line: bytes) -> None:
@@ -67,7 +67,7 @@ class CallIndex(Struct):
     def _note_progress(self, offset: int, line: bytes) -> None:
         for start, length, record in records_on(decode_progress, offset, line):
             step = record.data
-            self.repeated.setdefault(step.agent_id, Thread()).take(step.message, start, length)
+            self.repeated.setdefault(step.agent_id, ThreadCalls()).take(step.message, start, length)
             if _SAFE_ID.fullmatch(step.agent_id):
                 self.started.setdefault(step.agent_id, record.started_by)
             if step.prompt:

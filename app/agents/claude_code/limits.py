@@ -82,7 +82,7 @@ def thresholds(session: Session, settings: WindowSettings, client: CompactionSet
 def _candidates(
     session: Session, settings: WindowSettings, client: CompactionSettings, model_window: int
 ) -> Iterator[Window]:
-    """The most trusted first."""
+    """Yields the possible windows, the most trusted first."""
     if client.window:
         window = max(client.window, SMALLEST_WINDOW)
         yield min(window, model_window or window), _FROM_SETTINGS
@@ -120,7 +120,7 @@ def _window_by_name(session: Session) -> int:
 
 
 def _asked_for_large(session: Session) -> bool:
-    """Whether it has 1M on a model whose default is less."""
+    """Tells whether it has 1M on a model whose default is less."""
     model = session.requested_model or session.model
     return _window_by_name(session) > known_window(model.lower().removesuffix("[1m]"))
 

@@ -14,12 +14,12 @@ from ctxvet.transcripts.layout import LARGEST_PREFIX
 from ctxvet.transcripts.lines import LineFile
 
 from .content import record_pieces
-from .records import NO_MODEL, Record, decode_outline, decode_record
+from .records import NO_MODEL, SessionRecord, decode_outline, decode_record
 
 _REACH = 2 * 2**20
 
 
-class Opening(Struct):
+class FileStart(Struct):
     """What the records before the first call say."""
 
     cwd: str = ""
@@ -32,7 +32,7 @@ class Opening(Struct):
     compacted: bool = False
     recorded: int = 0  # the tokens of the items so far
 
-    def note_facts(self, record: Record) -> None:
+    def note_facts(self, record: SessionRecord) -> None:
         self.cwd = self.cwd or record.cwd or ""
         self.title = record.custom_title or self.title
         self.forked |= record.type == "fork-context-ref"
@@ -40,7 +40,7 @@ class Opening(Struct):
         if record.ctxvet and record.ctxvet.origin:
             self.origin = record.ctxvet.origin
 
-    def note_content(self, record: Record, family: Family | None) -> None:
+    def note_content(self, record: SessionRecord, family: Family | None) -> None:
         for piece in record_pieces(record):
             if piece.kind is Kind.USER:
                 self.prompt = self.prompt or piece.title or piece.words
@@ -53,13 +53,13 @@ class Opening(Struct):
         self.prefix = max(call.input - self.recorded, 0) if call.input < LARGEST_PREFIX else 0
 
     def unsent(self, items: Iterable[Item]) -> int:
-        """What the client sends again after a compaction, and has not written down yet."""
+        """Returns what the client sends again after a compaction, and has not written down yet."""
         present = {item.name for item in items if item.standing}
         return sum(tokens for name, tokens in self.standing.items() if name not in present)
 
 
-def read_opening(file: LineFile, end: int, family: Family | None) -> Opening:
-    opening = Opening()
+def read_opening(file: LineFile, end: int, family: Family | None) -> FileStart:
+    opening = FileStart()
     for offset, _, record in file.records(decode_record, 0, end):
         opening.note_facts(record)
         if isinstance(record.message, Message) and (call := record.message.call("", "", 0)):
@@ -82,7 +82,7 @@ class LastReply(Struct, frozen=True):
 
 
 def last_reply(file: LineFile, end: int) -> LastReply:
-    """Of the main conversation; of a sidechain only where the file holds nothing else."""
+    """Returns that of the main conversation, or that of a sidechain where the file holds nothing else."""
     newest: LastReply | None = None
     aside: LastReply | None = None
     for offset, reply in _replies_backward(file, end):

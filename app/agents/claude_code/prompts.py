@@ -93,7 +93,7 @@ def typed_prompt(text: str) -> Piece:
 
 
 def native_summary(text: str) -> Piece:
-    """Its content is what the model wrote, less what the client then told the agent to do."""
+    """Its content is what the model wrote, without what the client then told the agent to do."""
     opening = _SUMMARY_FRAME.match(text)
     summary = text[opening.end() if opening else 0 :]
     footer = _SUMMARY_FOOTER.search(summary, max(len(summary) - _FOOTER_REACH, 0))
@@ -123,7 +123,10 @@ def _said(text: str, words: str) -> Piece:
 
 
 def _not_typed(text: str) -> Piece | None:
-    """The piece for a text in one of the client's forms. A command among them may still hold the person's words."""
+    """Returns the piece for a text in one of the client's forms.
+
+    A command among them may still hold the person's words.
+    """
     if tag := _CLIENT_TAG.match(text):
         return _tagged(text, tag[1])
     if message := _OTHER_AGENT.match(text):
@@ -194,7 +197,7 @@ def _from_other_agent(text: str, sender: str, content: str) -> Piece:
 
 
 def _plan(text: str, words: str) -> Piece:
-    """The agent's plan, which the person made their request, and what they said on approving it."""
+    """Returns the agent's plan, which the person made their request, and what they said on approving it."""
     request, _, feedback = words.partition(_PLAN_FEEDBACK)
     plan = request.partition(_PLAN_FOOTER)[0].strip()
     title = plan.removeprefix(_PLAN_OPENING).lstrip("#\n ").partition("\n")[0]

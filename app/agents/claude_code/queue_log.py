@@ -23,7 +23,7 @@ class QueueLog:
         self._delivered: list[Node] = []
 
     def update(self, root: Node) -> bool:
-        """Take in new records. False where they take back a delivery that was reported before."""
+        """Takes in new records. Returns False where they take back a delivery that was reported before."""
         tree, before = self._tree, self._delivered
         sizes = len(tree.queue), len(tree.prompts), len(tree.recorded_deliveries)
         if sizes == self._seen:

@@ -31,14 +31,14 @@ class CompactMetadata(Struct, rename="camel"):
     preserved_segment: Preserved | None = None
 
 
-class Note(Struct):
+class LineNote(Struct):
     """What ctxvet adds to a line that it writes."""
 
     tokens: list[Tokens] = []
     origin: Origin | None = None
 
 
-class Outline(Struct, rename="camel", gc=False):
+class RecordHead(Struct, rename="camel", gc=False):
     """Enough to index calls and compactions."""
 
     type: str = ""
@@ -70,7 +70,7 @@ class Outline(Struct, rename="camel", gc=False):
         return Compaction(facts.trigger or "", facts.pre_tokens or 0, offset, self.time, seconds)
 
 
-class Record(Outline, rename="camel", gc=False):
+class SessionRecord(RecordHead, rename="camel", gc=False):
     """A whole line."""
 
     message: Message | str | None = None
@@ -103,7 +103,7 @@ class Record(Outline, rename="camel", gc=False):
     ai_title: str | None = None
     context_usage: dict[str, Any] | None = None
     microcompact_metadata: dict[str, Any] | None = None
-    ctxvet: Note | None = None
+    ctxvet: LineNote | None = None
 
     def __post_init__(self) -> None:
         untyped = self.attachment, self.rendered, self.content, self.operation, self.microcompact_metadata
@@ -115,7 +115,7 @@ class SubagentStep(Struct, rename="camel", gc=False):
     """A line of a subagent's thread, as some clients repeat it in the parent's file."""
 
     agent_id: str
-    message: Outline
+    message: RecordHead
     prompt: str = ""
 
 
@@ -127,6 +127,6 @@ class SubagentProgress(Struct, gc=False):
 
 
 # Not strict: a proxy that writes a count as 3.0 or "3" should not cost a whole message.
-decode_record = msgspec.json.Decoder(Record, strict=False).decode
+decode_record = msgspec.json.Decoder(SessionRecord, strict=False).decode
 decode_progress = msgspec.json.Decoder(SubagentProgress, strict=False).decode
-decode_outline = msgspec.json.Decoder(Outline, strict=False).decode
+decode_outline = msgspec.json.Decoder(RecordHead, strict=False).decode

@@ -17,7 +17,7 @@ from ctxvet.session.tools import Role
 from ctxvet.transcripts.blocks import ReplyNames
 from ctxvet.transcripts.linking import Jobs, answering
 
-from .branch import Branch
+from .branch import LiveBranch
 from .queue_log import QueueLog
 from .records import decode_outline
 from .results import lasting
@@ -37,7 +37,7 @@ class _Mark(NamedTuple):
 class Request:
     """The items and calls of a branch, kept up to date as it grows."""
 
-    def __init__(self, branch: Branch) -> None:
+    def __init__(self, branch: LiveBranch) -> None:
         self.branch, self.tree = branch, branch.tree
         self.nodes: list[Node] = []
         self.items: list[Item] = []
@@ -51,7 +51,7 @@ class Request:
         self._replies: dict[str, tuple[str, list[Node]]] = {}  # by line, where one id may stand for several
 
     def update(self, unchanged: int, added: Iterable[Node]) -> None:
-        """Lay out again from the last reply that the change can touch."""
+        """Lays out again from the last reply that the change can touch."""
         chain = self.branch.chain
         unchanged = min([unchanged, *(position + 1 for node in added for position in self._touched_by(node))])
         if chain and not self._queue.update(chain[0]):
@@ -73,7 +73,7 @@ class Request:
         self._place_queued(queued, self.tree.end, answered=False)
 
     def _touched_by(self, node: Node) -> Iterator[int]:
-        """The positions of the replies that a new record belongs to."""
+        """Yields the positions of the replies that a new record belongs to."""
         for item in node.items:
             if owner := self._tool_calls.get(item.tool_use_id):
                 yield owner[1]
@@ -120,7 +120,7 @@ class Request:
             self.calls.append(usage if usage.id == name else replace(usage, id=name))
 
     def _reply_of(self, first: Node) -> tuple[str, list[Node]]:
-        """The name and the lines of the reply that `first` belongs to."""
+        """Returns the name and the lines of the reply that `first` belongs to."""
         if first.uuid in self._replies:
             return self._replies[first.uuid]
         lines = self._current(self.tree.replies[first.reply], first)
@@ -130,7 +130,7 @@ class Request:
         return self._replies.get(first.uuid, (first.reply, []))
 
     def _current(self, nodes: list[Node], like: Node) -> list[Node]:
-        """Less the records that a later twin replaced, and the originals of a tail that was copied."""
+        """Leaves out the records that a later twin replaced, and the originals of a tail that was copied."""
         root = self.branch.chain[0]
         floor = root.offset if root.compaction and like.offset > root.offset else 0
         return sorted(
@@ -167,13 +167,13 @@ class Request:
                 self.items.append(self._jobs.note(lasting(answering(result, owner[0]))))
 
     def _follows_summary(self) -> bool:
-        """Whether nothing has been asked or answered since the compaction, its kept tail aside."""
+        """Tells whether nothing has been asked or answered since the compaction, its kept tail aside."""
         root = self.branch.chain[0]
         since = takewhile(lambda item: item.position > root.offset, reversed(self.items))
         return bool(root.compaction) and not any(item.reply or item.kind is Kind.USER for item in since)
 
     def _follows_live_record(self, delivery: Node) -> bool:
-        """Whether a prompt from the queue was delivered on this branch, and not on one that a rewind left."""
+        """Tells whether a prompt from the queue was delivered on this branch, and not on one that a rewind left."""
         file = self.tree.file
         for start, _, record in file.records_before(decode_outline, file.line_start(delivery.offset)):
             if (record.is_message or record.compaction(start)) and not record.is_sidechain:
@@ -182,7 +182,7 @@ class Request:
 
 
 def _told_apart(lines: list[Node]) -> dict[str, tuple[str, list[Node]]]:
-    """For each of the lines that share an id, the name and the lines of its reply."""
+    """Returns the name and the lines of its reply for each of the lines that share an id."""
     names, previous = ReplyNames(), None
     replies: dict[str, list[Node]] = defaultdict(list)
     for line in lines:

@@ -10,7 +10,7 @@ from ctxvet.session.tools import CallDetails, Outcome, Role, ToolFacts
 from ctxvet.transcripts.fields import string
 from ctxvet.transcripts.pieces import Piece
 
-from .records import Record
+from .records import SessionRecord
 from .wording import element, job_ending, unwrapped
 
 _REJECTED = r"The user doesn't want to|Permission for this tool use was denied|User chose to stay in plan mode"
@@ -50,8 +50,8 @@ _NOTE_OPENING = "\n<system-reminder>"
 _REPORT_OPENING, _REPORT_FOOTER = "[Subagent hand-back]", "\nagentId: "
 
 
-def read_result(result: Piece, record: Record) -> None:
-    """Set the facts of a result from its text and its record."""
+def read_result(result: Piece, record: SessionRecord) -> None:
+    """Sets the facts of a result from its text and its record."""
     if result.tool.outcome is Outcome.FAILED:
         result.tool = _failure(result.text, record)
     elif result.text.startswith(_JOB_OUTPUT):
@@ -84,12 +84,12 @@ def _holds_the_plan(result: Item) -> bool:
     return result.tool.role is Role.PLAN or (result.tool.name == "Write" and bool(_PLAN_FILE.search(result.path)))
 
 
-def _failure(text: str, record: Record) -> ToolFacts:
+def _failure(text: str, record: SessionRecord) -> ToolFacts:
     found = _EXIT_CODE.match(text)
     return ToolFacts(outcome=_cause(text, record), exit_code=int(found[1]) if found else None)
 
 
-def _cause(text: str, record: Record) -> Outcome:
+def _cause(text: str, record: SessionRecord) -> Outcome:
     """The record's fields count first, since the client words an interrupt like a rejection."""
     denial, decision = record.tool_denial_kind, record.permission_decision
     if record.tool_call_ended == "stopped_during_run" or denial == "interrupted" or _INTERRUPTED.match(text):
@@ -129,7 +129,7 @@ def _read_job_output(result: Piece) -> None:
 
 
 def _read_report(result: Piece) -> None:
-    """A subagent's own words, less the client's frame around them."""
+    """Sets a subagent's own words as the content, without the client's frame around them."""
     footer = result.text.rfind(_REPORT_FOOTER, -600)
     report = result.text[:footer] if footer >= 0 else result.text
     if report.startswith(_REPORT_OPENING):
@@ -138,8 +138,8 @@ def _read_report(result: Piece) -> None:
         result.details = CallDetails(content=report.strip())
 
 
-def _words(result: Piece, record: Record) -> str:
-    """Feedback on a rejected call, or answers to questions. Only the client starts a result this way."""
+def _words(result: Piece, record: SessionRecord) -> str:
+    """Returns feedback on a rejected call, or answers to questions. Only the client starts a result this way."""
     opening = _WORDS_IN_RESULT.match(result.text)
     if not opening:  # an editor's permission dialog hands over the person's text with nothing around it
         is_feedback = record.holds_persons_words is True and result.tool.never_ran

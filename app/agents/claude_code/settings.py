@@ -27,7 +27,7 @@ _UNITS = {"": 1, "k": 1000, "m": 1_000_000}
 
 
 def settings_files(claude_folder: Path, project: Path | None) -> list[Settings]:
-    """The user's, the project's and the organisation's, weakest first. The client ignores a broken file too."""
+    """Returns the user's, the project's and the organisation's, weakest first. A broken file is ignored."""
     paths = [claude_folder / "settings.json"]
     if project:
         paths += [project / ".claude" / name for name in ("settings.json", "settings.local.json")]
@@ -77,7 +77,7 @@ def _repository_root(project: Path) -> list[Path]:
 
 
 def _window(settings: Settings, model: str, weaker: int) -> int:
-    """What one file sets for this model, or else for all. The client ignores any other value."""
+    """Returns what one file sets for this model, or else for all. The client ignores any other value."""
     by_model = table(settings, "modelSettings")
     name = _plain(model)
     line = found[0] if (found := release(model)) else name
@@ -96,6 +96,6 @@ def _plain(model: str) -> str:
 
 
 def _number(value: object) -> float:
-    """500000, 500k, 5e5 or 52.5; 0 for anything else."""
+    """Reads 500000, 500k, 5e5 or 52.5, and returns 0 for anything else."""
     found = _NUMBER.fullmatch(str(value).strip().lower())
     return float(found[1]) * _UNITS[found[2]] if found else 0

@@ -16,7 +16,7 @@ from ctxvet.transcripts.engine import Scan
 from ctxvet.transcripts.lines import LineFile
 from ctxvet.transcripts.transcript import Progress
 
-from .index import AGENT_ID, CallIndex
+from .index import AGENT_ID, FileCalls
 from .opening import read_opening
 from .request import Request
 from .tree import Node
@@ -34,8 +34,8 @@ class SessionIndex:
 
     def __init__(self, session: Path, end: int | None) -> None:
         self._session = session
-        self._own = Scan(LineFile(session), end, CallIndex)
-        self._indexes: dict[Path, Scan[CallIndex]] = {}
+        self._own = Scan(LineFile(session), end, FileCalls)
+        self._indexes: dict[Path, Scan[FileCalls]] = {}
         self._titles: dict[Path, str] = {}
 
     def history(self, progress: Progress | None) -> History:
@@ -50,11 +50,11 @@ class SessionIndex:
         if scan.position:
             return
         scan.file.poll()
-        position, index = msgpack.decode(bookmark, type=tuple[int, CallIndex])
+        position, index = msgpack.decode(bookmark, type=tuple[int, FileCalls])
         if position <= scan.file.end:
             scan.position, scan.reader = position, index
 
-    def _subagents(self, parent: CallIndex) -> tuple[SubagentCalls, ...]:
+    def _subagents(self, parent: FileCalls) -> tuple[SubagentCalls, ...]:
         """A subagent that forked from its parent repeats the parent's calls; each counts once."""
         if parent.is_subagent_file:
             return ()
@@ -80,8 +80,8 @@ class SessionIndex:
         elsewhere = (_file_of(self._session, agent) for agent in started if agent not in present)
         return [*own, *filter(None, elsewhere)]
 
-    def _subagent(self, path: Path, parent: CallIndex) -> SubagentCalls:
-        index = self._indexes.setdefault(path, Scan(LineFile(path), None, CallIndex))
+    def _subagent(self, path: Path, parent: FileCalls) -> SubagentCalls:
+        index = self._indexes.setdefault(path, Scan(LineFile(path), None, FileCalls))
         calls = tuple(index.update().own.calls.values())
         meta = _meta(path)
         if not (meta.description or self._titles.get(path)):
@@ -132,7 +132,7 @@ def _inline_root(request: Request, read: ReadBody, tool_use_id: str) -> Node | N
 
 
 def _folders(session: Path) -> list[Path]:
-    """Where clients have kept subagents, the latest first."""
+    """Returns where clients have kept subagents, the latest first."""
     return [session.with_suffix("") / "subagents", session.parent / "subagents", session.parent]
 
 

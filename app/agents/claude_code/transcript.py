@@ -17,10 +17,10 @@ from ctxvet.transcripts.pieces import Piece
 from ctxvet.transcripts.transcript import Progress, Transcript
 
 from . import discovery
-from .branch import Branch
+from .branch import LiveBranch
 from .clues import ClueFinder, Clues
 from .content import record_pieces
-from .opening import LastReply, Opening, last_reply, read_opening
+from .opening import FileStart, LastReply, last_reply, read_opening
 from .records import decode_record
 from .request import Request
 from .subagents import SessionIndex, find_subagent
@@ -49,8 +49,8 @@ class ClaudeCodeTranscript(FileTranscript):
 
     def _start(self, end: int, last: LastReply) -> None:
         self._last = last
-        self.request = Request(Branch(Tree(self.file, end, self._family())))
-        self._opening: Opening | None = None
+        self.request = Request(LiveBranch(Tree(self.file, end, self._family())))
+        self._opening: FileStart | None = None
         self._clues = ClueFinder(self.file)
 
     def read(self, budget: int | None = None) -> Session:
@@ -70,7 +70,7 @@ class ClaudeCodeTranscript(FileTranscript):
             yield from record_pieces(record)
 
     def _extend(self, end: int) -> bool:
-        """Take in what was appended. False where it changes what was read before, which takes a fresh read."""
+        """Takes in what was appended. Returns False where it changes what was read before, which takes a fresh read."""
         branch, tree = self.request.branch, self.request.tree
         known = self._premises()
         tree.floor, added = 0, tree.extend(end)
@@ -86,12 +86,12 @@ class ClaudeCodeTranscript(FileTranscript):
         return known == self._premises()
 
     def _premises(self) -> tuple[object, ...]:
-        """What the layout so far rests on."""
+        """Returns what the layout so far rests on."""
         tree = self.request.tree
         return len(tree.damage), tree.start, self.request.branch.chain[:1]
 
     def _is_out_of_order(self, node: Node) -> bool:
-        """A parent written after its child, a second root, or a call with the id of an earlier one."""
+        """Tells a parent written after its child, a second root, or a call with the id of an earlier one."""
         tree = self.request.tree
         child = tree.last_child.get(node.uuid)
         return (
@@ -142,7 +142,7 @@ class ClaudeCodeTranscript(FileTranscript):
         )
         return _with_prefix(session, opening, needs_prefix, restores_unrecorded)
 
-    def _read_opening(self, sized: bool, settled: bool) -> Opening:
+    def _read_opening(self, sized: bool, settled: bool) -> FileStart:
         """Until a call has been made, the file's start may still be in the making."""
         tree = self.request.tree
         if settled and self._opening:
@@ -153,7 +153,7 @@ class ClaudeCodeTranscript(FileTranscript):
         return opening
 
     def _unrecorded_parts(self, parts: tuple[ItemPart, ...]) -> tuple[ItemPart, ...]:
-        """Of the client's account of its prefix, what no item stands for."""
+        """Returns those parts of the client's account of its prefix that no item stands for."""
         if not parts or self.request.prefix:
             return ()
         recorded = {item.layer for item in self.request.items if item.standing}
@@ -208,13 +208,13 @@ class ClaudeCodeTranscript(FileTranscript):
 
 
 def _new_folder(tree: Tree) -> str:
-    """Where `/cd` took the session. One in a worktree is still resumed from its project."""
+    """Returns where `/cd` took the session. One in a worktree is still resumed from its project."""
     folder = tree.latest("moved_to")
     return "" if "/.claude/worktrees/" in folder.replace("\\", "/") else folder
 
 
-def _with_prefix(session: Session, opening: Opening, needs_prefix: bool, restores_unrecorded: bool) -> Session:
-    """Add what the file's start says of the tokens that no record holds."""
+def _with_prefix(session: Session, opening: FileStart, needs_prefix: bool, restores_unrecorded: bool) -> Session:
+    """Adds what the file's start says of the tokens that no record holds."""
     prefix = opening.prefix if needs_prefix else 0
     if session.origin and not session.calls:
         prefix = session.origin.prefix

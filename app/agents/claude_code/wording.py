@@ -16,7 +16,7 @@ _OUTCOMES = {"completed": Outcome.OK, "failed": Outcome.FAILED, "killed": Outcom
 
 
 def unwrapped(text: str) -> str:
-    """Less the reminders and the editor's context that the client adds to what the person wrote."""
+    """Returns the text without the reminders and the editor's context that the client adds to what the person wrote."""
     text = without_host_instructions(text)
     kept, position = [], 0
     while "<" in text and (opening := _WRAPPER.search(text, position)):
@@ -30,12 +30,12 @@ def unwrapped(text: str) -> str:
 
 
 def element(text: str, tag: str) -> str:
-    """What lies between a tag's first opening and its last closing."""
+    """Returns what lies between a tag's first opening and its last closing."""
     return text.partition(f"<{tag}>")[2].rpartition(f"</{tag}>")[0].strip()
 
 
 def job_ending(status: str, summary: str, handle: str) -> ToolFacts:
-    """How a background job stands. Without a status that says it ended, it runs."""
+    """Returns how a background job stands. Without a status that says it ended, it runs."""
     found = _EXIT_CODE.search(summary)
     code = int(found[1]) if found else None
     outcome = Outcome.FAILED if code and status == "completed" else _OUTCOMES.get(status, Outcome.RUNNING)

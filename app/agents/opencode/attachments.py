@@ -37,7 +37,7 @@ def from_plain(file: Fields) -> Fields:
 
 
 def changed(message: Fields, change: Callable[[Fields], Fields]) -> Fields:
-    """The message with `change` applied to each of its text files, also in the messages that it holds."""
+    """Returns the message with `change` applied to each of its text files, also in the messages that it holds."""
     if files := tables(message, "files"):
         return message | {"files": [change(file) if file.get("mime") in AS_TEXT else file for file in files]}
     if inner := tables(note_of(message), "messages"):

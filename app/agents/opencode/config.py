@@ -25,7 +25,7 @@ def read_config(folder: Path, project: Path | None) -> Fields:
 
 
 def asks_before_acting(config: Fields) -> bool:
-    """Whether a rule makes the client wait for the person before an edit or a command."""
+    """Tells whether a rule makes the client wait for the person before an edit or a command."""
     effects = [at(rule, "effect") for rule in tables(config, "permissions") if at(rule, "action") in _ACTING]
     for rule in (config.get("permission"), *(at(config, "permission", action) for action in _ACTING)):
         effects += [at(rule, "*"), rule]

@@ -7,7 +7,7 @@ from ctxvet.transcripts.fields import Fields, at, count, string, table, tables
 from ctxvet.transcripts.pieces import Piece
 
 from . import attachments, version1
-from .fields import Slot, note_of
+from .fields import Place, note_of
 from .prompts import PLUGIN_PROMPT, notice, prompt_piece, unprompted_piece
 from .tools import call_piece, ending, result_piece
 
@@ -42,7 +42,7 @@ def sends_reasoning(reply: Fields) -> bool:
 
 
 def provider_messages(compaction: Fields) -> list[Fields]:
-    """What stands for the earlier context, where that is more than a summary."""
+    """Returns what stands for the earlier context, where that is more than a summary."""
     return tables(compaction, "native", "messages") or tables(compaction, "providerContext", "messages")
 
 
@@ -53,7 +53,7 @@ def _skill(text: str, name: str) -> Piece:
 def _prompt(message: Fields) -> Iterator[Piece]:
     for index, skill in enumerate(tables(message, "skills")):
         if text := string(skill, "text"):
-            yield Slot.SKILL.holding(_skill(text, string(skill, "name")), index)
+            yield Place.SKILL.holding(_skill(text, string(skill, "name")), index)
     if text := string(message, "text"):
         yield Piece(Kind.USER, "you", text) if note_of(message).get("cleared") else prompt_piece(text)
     for index, file in enumerate(tables(message, "files")):
@@ -61,9 +61,9 @@ def _prompt(message: Fields) -> Iterator[Piece]:
         if mime in attachments.AS_TEXT:
             text = f"\n\nAttached file: {name}\n\n{attachments.text_of(file)}"
             piece = Piece(Kind.REMINDER, "file", text, name, topic=Topic.ATTACHED_FILE, name=name)
-            yield Slot.FILE.holding(piece, index)
+            yield Place.FILE.holding(piece, index)
         elif mime in _ATTACHED_AS_MEDIA:
-            yield Slot.FILE.holding(
+            yield Place.FILE.holding(
                 Piece(Kind.IMAGE, "image", "", name, media=(Media(mime, string(file, "data")),)), index
             )
 
@@ -74,17 +74,17 @@ def _reply(message: Fields) -> Iterator[Piece]:
     for index, part in enumerate(content):
         kind, text = part.get("type"), string(part, "text")
         if kind == "text" and text:
-            yield Slot.CONTENT.holding(Piece(Kind.ASSISTANT, "assistant", text), index)
+            yield Place.CONTENT.holding(Piece(Kind.ASSISTANT, "assistant", text), index)
         elif kind == "reasoning" and has_reasoning and (text or part.get("native")):
-            yield Slot.CONTENT.holding(Piece(Kind.THINKING, "thinking", text, opaque=bool(part.get("native"))), index)
+            yield Place.CONTENT.holding(Piece(Kind.THINKING, "thinking", text, opaque=bool(part.get("native"))), index)
         elif kind == "tool":
-            yield Slot.CONTENT.holding(call_piece(part), index)
-            results += [Slot.RESULT.holding(result, index)] if (result := result_piece(part)) else []
+            yield Place.CONTENT.holding(call_piece(part), index)
+            results += [Place.RESULT.holding(result, index)] if (result := result_piece(part)) else []
     yield from results
 
 
 def _synthetic(message: Fields) -> Iterator[Piece]:
-    """What the client or a plugin says in the person's role."""
+    """Yields what the client or a plugin says in the person's role."""
     text, metadata = string(message, "text"), table(message, "metadata")
     source, title = string(metadata, "source"), string(message, "description")
     if source not in ("shell", "subagent"):
@@ -104,7 +104,7 @@ def _invoked_skill(message: Fields) -> Iterator[Piece]:
 
 
 def _own_command(message: Fields) -> Iterator[Piece]:
-    """One that the person ran. In the background, its news comes as a synthetic message."""
+    """Yields a command that the person ran. In the background, its news comes as a synthetic message."""
     if at(message, "metadata", "background") is not True:
         command = string(message, "command")
         text = f"The user ran this command:\n{command}\n\nOutput:\n{string(message, 'output', 'output')}"
@@ -125,7 +125,7 @@ def _compaction(message: Fields) -> Iterator[Piece]:
     yield Piece(Kind.SUMMARY, "summary", string(message, "summary"))
     if recent := string(message, "metadata", RECENT) or string(message, RECENT):
         tail = Piece(Kind.REMINDER, RECENT, recent, "the last messages, as text", name=RECENT, layer=Layer.SUMMARY)
-        yield Slot.RECENT.holding(tail)
+        yield Place.RECENT.holding(tail)
 
 
 _READERS: dict[str, Callable[[Fields], Iterator[Piece]]] = {

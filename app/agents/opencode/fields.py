@@ -13,7 +13,7 @@ _LATEST_MILLISECOND = 2**46
 NO_USAGE = {"input": 0, "output": 0, "reasoning": 0, "cache": {"read": 0, "write": 0}}
 
 
-class Slot(IntEnum):
+class Place(IntEnum):
     """Where in its message a piece is stored. Its `block` is that, and its index there."""
 
     TEXT = 0
@@ -24,7 +24,7 @@ class Slot(IntEnum):
     RECENT = 5  # the tail that follows a summary
 
     def block(self, index: int = 0) -> int:
-        return index * len(Slot) + self
+        return index * len(Place) + self
 
     def holding(self, piece: Piece, index: int = 0) -> Piece:
         piece.block = self.block(index)
@@ -48,7 +48,7 @@ def with_note(record: Fields, **note: object) -> Fields:
 
 
 def model_of(record: Fields) -> str:
-    """As OpenCode names it: PROVIDER/MODEL."""
+    """Returns the model as OpenCode names it: PROVIDER/MODEL."""
     return f"{string(record, 'model', 'providerID')}/{name}" if (name := string(record, "model", "id")) else ""
 
 

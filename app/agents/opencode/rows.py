@@ -24,7 +24,7 @@ _COLUMNS = {"project_id": "projectID", "parent_id": "parentID"}
 _COLUMNS |= {name: name for name in ("id", "slug", "title", "agent", "version")}
 
 
-class Row(Struct, frozen=True, gc=False):
+class MessageRow(Struct, frozen=True, gc=False):
     """A message, without its content."""
 
     position: int
@@ -33,7 +33,7 @@ class Row(Struct, frozen=True, gc=False):
     updated: int = 0
 
 
-class Rows(ABC):
+class MessageRows(ABC):
     """Messages come as the client exports them."""
 
     @abstractmethod
@@ -45,10 +45,10 @@ class Rows(ABC):
         """Returns the facts of the session, and raises `CtxvetError` where there is none."""
 
     @abstractmethod
-    def index(self) -> list[Row]: ...
+    def index(self) -> list[MessageRow]: ...
 
     @abstractmethod
-    def load(self, rows: Sequence[Row]) -> Iterator[tuple[Row, Fields]]:
+    def load(self, rows: Sequence[MessageRow]) -> Iterator[tuple[MessageRow, Fields]]:
         """A message that is damaged comes empty, and one that is gone does not come."""
 
     def holding(self, word: str, among: range) -> list[int] | None:
@@ -59,7 +59,7 @@ class Rows(ABC):
         """Returns the blocks that the client adds to its system prompt, by name."""
         return {}
 
-    def children(self) -> dict[str, tuple[str, "Rows"]]:
+    def children(self) -> dict[str, tuple[str, "MessageRows"]]:
         """Returns the title and the rows of each subagent's session, at any depth, by its id."""
         return {}
 
@@ -70,26 +70,26 @@ class Rows(ABC):
         return b"".join([b'{"opencode":1,"messages":[\n', b",".join(lines), b'],"info":', dump_line(self.info()), b"}"])
 
 
-def rows_in(database: Database, key: str) -> Rows:
+def rows_in(database: Database, key: str) -> MessageRows:
     if key.endswith(VERSION_1):
         return _Version1Rows(database, key.removesuffix(VERSION_1))
     return _Version2Rows(database, key)
 
 
-class _DatabaseRows(Rows):
+class _DatabaseRows(MessageRows):
     """One session in the client's store. Each version has tables of its own there."""
 
     sessions: str
 
     def __init__(self, database: Database, session_id: str) -> None:
         self._database, self._id = database, session_id
-        self._indexed: tuple[object, list[Row]] = (None, [])
+        self._indexed: tuple[object, list[MessageRow]] = (None, [])
 
     @abstractmethod
-    def _read_index(self) -> Iterator[Row]: ...
+    def _read_index(self) -> Iterator[MessageRow]: ...
 
     @abstractmethod
-    def _message(self, row: Row, data: Fields, parts: list[Fields]) -> Fields: ...
+    def _message(self, row: MessageRow, data: Fields, parts: list[Fields]) -> Fields: ...
 
     @abstractmethod
     def _content_query(self, among: str) -> str:
@@ -108,12 +108,12 @@ class _DatabaseRows(Rows):
         info |= {key: parse(columns.get(key)) for key in ("model", "metadata", "revert")}
         return columns, {key: value for key, value in info.items() if value is not None}
 
-    def index(self) -> list[Row]:
+    def index(self) -> list[MessageRow]:
         if (state := self.state()) != self._indexed[0]:
             self._indexed = state, list(self._read_index())
         return self._indexed[1]
 
-    def load(self, rows: Sequence[Row]) -> Iterator[tuple[Row, Fields]]:
+    def load(self, rows: Sequence[MessageRow]) -> Iterator[tuple[MessageRow, Fields]]:
         for start in range(0, len(rows), _BATCH):
             batch = rows[start : start + _BATCH]
             among = ",".join(f"?{number}" for number in range(1, len(batch) + 1))
@@ -125,7 +125,7 @@ class _DatabaseRows(Rows):
                     data, *parts = found[row.id]
                     yield row, data and self._message(row, data, parts)
 
-    def children(self) -> dict[str, tuple[str, Rows]]:
+    def children(self) -> dict[str, tuple[str, MessageRows]]:
         query = f"""with recursive family(id) as (select ?1 union select s.id from {self.sessions} s, family f
             where s.parent_id = f.id) select id, coalesce(title, '') from {self.sessions}
             where id in family and id != ?1 order by time_created"""
@@ -156,16 +156,16 @@ class _Version2Rows(_DatabaseRows):
             info["version"] = "2"
         return info
 
-    def _read_index(self) -> Iterator[Row]:
+    def _read_index(self) -> Iterator[MessageRow]:
         query = "select seq, id, type, time_updated from session_message where session_id = ? order by seq"
-        return (Row(*row) for row in self._database.rows(query, self._id) if isinstance(row[0], int))
+        return (MessageRow(*row) for row in self._database.rows(query, self._id) if isinstance(row[0], int))
 
     def _content_query(self, among: str) -> str:
         return f"""select id, -1, cast(data as blob) from session_message where id in ({among}) union all
             select message_id, ordinal, cast(data as blob) from {self._parts} where message_id in ({among})
             order by 2"""
 
-    def _message(self, row: Row, data: Fields, parts: list[Fields]) -> Fields:
+    def _message(self, row: MessageRow, data: Fields, parts: list[Fields]) -> Fields:
         message = data | {"id": row.id, "type": row.type}
         if parts:  # The client may keep a reply's content in a table of its own, which then counts.
             message["content"] = parts
@@ -214,13 +214,13 @@ class _Version1Rows(_DatabaseRows):
             info["permission"] = permissions
         return info
 
-    def _read_index(self) -> Iterator[Row]:
+    def _read_index(self) -> Iterator[MessageRow]:
         """The client changes a part without touching its message, as when it prunes an old result."""
         query = """select id, iif(json_valid(data), iif(json_type(data, '$.summary') = 'true', 'compaction',
                 json_extract(data, '$.role')), '') || '',
             time_updated + (select coalesce(sum(time_updated), 0) from part where message_id = message.id)
             from message where session_id = ? order by time_created, id"""
-        return (Row(position, *row) for position, row in enumerate(self._database.rows(query, self._id), 1))
+        return (MessageRow(position, *row) for position, row in enumerate(self._database.rows(query, self._id), 1))
 
     def _content_query(self, among: str) -> str:
         """A summary comes with the request for it, which says what it keeps."""
@@ -231,18 +231,18 @@ class _Version1Rows(_DatabaseRows):
                     json_extract(m.data, '$.parentID'), ''), '')
             order by 2"""
 
-    def _message(self, row: Row, data: Fields, parts: list[Fields]) -> Fields:
+    def _message(self, row: MessageRow, data: Fields, parts: list[Fields]) -> Fields:
         return version1.with_common_fields({"info": data | {"id": row.id}, "parts": parts})
 
 
-class ExportRows(Rows):
+class ExportRows(MessageRows):
     """A file that holds one session."""
 
     def __init__(self, path: Path) -> None:
         self._path = path
         self._loaded: object = None
         self._info: Fields = {}
-        self._messages: dict[Row, Fields] = {}
+        self._messages: dict[MessageRow, Fields] = {}
 
     def state(self) -> object:
         status = self._path.stat()
@@ -252,11 +252,11 @@ class ExportRows(Rows):
         self._refresh()
         return self._info
 
-    def index(self) -> list[Row]:
+    def index(self) -> list[MessageRow]:
         self._refresh()
         return list(self._messages)
 
-    def load(self, rows: Sequence[Row]) -> Iterator[tuple[Row, Fields]]:
+    def load(self, rows: Sequence[MessageRow]) -> Iterator[tuple[MessageRow, Fields]]:
         self._refresh()
         return ((row, self._messages[row]) for row in rows if row in self._messages)
 
@@ -275,6 +275,6 @@ class ExportRows(Rows):
                 parts = tables(message, "parts")
                 message = version1.with_common_fields(message | {"parts": parts + requests})
                 requests = [part for part in parts if part.get("type") == "compaction" and message["type"] == "user"]
-            row = Row(position, string(message, "id"), string(message, "type"), hash(state))
+            row = MessageRow(position, string(message, "id"), string(message, "type"), hash(state))
             rows[row] = attachments.changed(message, attachments.from_plain)
         self._info, self._messages, self._loaded = table(document, "info"), rows, state

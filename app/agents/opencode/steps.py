@@ -14,7 +14,7 @@ from ctxvet.transcripts.pieces import Piece
 
 from .content import is_finished, pieces, provider_messages
 from .fields import ADDITIONS, model_of, note_of, time_of
-from .rows import Row
+from .rows import MessageRow
 
 BLOCKS_PER_MESSAGE = 2**20
 _HOSTED = re.compile(r"claude|gemini|gpt-(?!oss)|\bo\d\b", re.IGNORECASE)
@@ -38,7 +38,7 @@ class Facts(Struct, frozen=True, gc=False):
     subagents: tuple[tuple[str, str], ...] = ()  # each one's session, and the call that started it
 
 
-def facts_of(row: Row, message: Fields) -> Facts:
+def facts_of(row: MessageRow, message: Fields) -> Facts:
     finished, model = is_finished(message), model_of(message)
     if row.type != "compaction" or message.get("status") != "completed":
         call = _call(row, message) if row.type == "assistant" else None
@@ -71,15 +71,15 @@ def unfolded(message: Fields) -> list[Fields]:
 
 
 def row_pieces(message: Fields) -> Iterator[tuple[Fields, Piece]]:
-    """Each with the message that holds it."""
+    """Yields each piece with the message that holds it."""
     for number, inner in enumerate(unfolded(message)):
         for piece in pieces(inner):
             piece.block += number * BLOCKS_PER_MESSAGE
             yield inner, piece
 
 
-def items_of(row: Row, message: Fields, family: Family | None) -> tuple[Item, ...]:
-    """They have no names yet, and a result does not know its call."""
+def items_of(row: MessageRow, message: Fields, family: Family | None) -> tuple[Item, ...]:
+    """Returns the row's items, which have no ids yet. A result does not know its call."""
     items = []
     for inner, piece in row_pieces(message):
         is_reply = inner.get("type") == "assistant" and piece.kind is not Kind.TOOL_RESULT
@@ -89,12 +89,12 @@ def items_of(row: Row, message: Fields, family: Family | None) -> tuple[Item, ..
     return tuple(items)
 
 
-def _reply_id(row: Row, message: Fields) -> str:
+def _reply_id(row: MessageRow, message: Fields) -> str:
     """A fork gives its copies new ids, but keeps their times."""
     return f"reply-{time_of(message)}{REPEATED_ID}{row.position}"
 
 
-def _call(row: Row, message: Fields) -> Call | None:
+def _call(row: MessageRow, message: Fields) -> Call | None:
     tokens, cost = message.get("tokens"), at(message, "cost")  # The cost is 0 where the client knows no price.
     call = Call(
         id=_reply_id(row, message),

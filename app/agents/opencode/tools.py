@@ -56,7 +56,7 @@ def call_piece(part: Fields) -> Piece:
 
 
 def result_piece(part: Fields) -> Piece | None:
-    """None while the call runs."""
+    """Returns None while the call runs."""
     state = table(part, "state")
     if state.get("status") not in ("completed", "error"):
         return None
@@ -76,7 +76,7 @@ def result_piece(part: Fields) -> Piece | None:
 
 
 def saved_output(result: str, folder: Path) -> str | None:
-    """All of an output that the client cut short. Only a file in the client's own `folder` is believed."""
+    """Returns all of an output that the client cut short. Only a file in the client's own `folder` is believed."""
     for name in _SAVED.findall(result)[-1:]:
         with suppress(OSError, ValueError):
             path = Path(name).resolve()
@@ -87,7 +87,7 @@ def saved_output(result: str, folder: Path) -> str | None:
 
 
 def ending(metadata: Fields, status: str) -> ToolFacts:
-    """How a command or a subagent ended, by what the client notes beside its result."""
+    """Returns how a command or a subagent ended, by what the client notes beside its result."""
     code = given if type(given := metadata.get("exit")) is int else None
     outcome = _ENDINGS.get(status, Outcome.FAILED if code else Outcome.OK)
     if metadata.get("timeout") is True or metadata.get("signal"):

@@ -26,7 +26,7 @@ from ctxvet.transcripts.transcript import Progress, Transcript
 from .content import RECENT
 from .database import VERSION_1
 from .fields import ADDITIONS, directory_of, model_of, note_of, with_note
-from .rows import Row, Rows
+from .rows import MessageRow, MessageRows
 from .steps import Facts, facts_of, items_of, prefix_parts, provider_of, row_pieces
 from .tail import flattened
 from .tools import saved_output
@@ -42,18 +42,18 @@ class OpenCodeTranscript(Transcript):
     agent = "opencode"
     writes = "session"
 
-    def __init__(self, path: Path, key: str, rows: Rows, model: str, folder: Path) -> None:
+    def __init__(self, path: Path, key: str, rows: MessageRows, model: str, folder: Path) -> None:
         """`folder` is the client's own."""
         super().__init__(path, model)
         self.key, self.rows, self._folder = key, rows, folder
-        self._facts: dict[Row, Facts] = {}
-        self._items: dict[tuple[Row, Family | None], tuple[Item, ...]] = {}
+        self._facts: dict[MessageRow, Facts] = {}
+        self._items: dict[tuple[MessageRow, Family | None], tuple[Item, ...]] = {}
 
     def _forget(self) -> None:
         self._session: Session | None = None
         self._state: object = None
         self.end = 0
-        self._index: dict[int, Row] = {}
+        self._index: dict[int, MessageRow] = {}
         self._pieces_at = lru_cache(maxsize=4)(self._load_pieces)
 
     @property
@@ -120,13 +120,13 @@ class OpenCodeTranscript(Transcript):
 
     def resume_history(self, bookmark: bytes) -> None:
         with suppress(msgspec.ValidationError):  # SQLite lets a column hold any type
-            self._facts.update(msgspec.msgpack.decode(bookmark, type=list[tuple[Row, Facts]]))
+            self._facts.update(msgspec.msgpack.decode(bookmark, type=list[tuple[MessageRow, Facts]]))
 
     def calls(self) -> tuple[Call, ...]:
         return tuple(facts.call for _, facts in self.facts(self.rows.index()) if facts.call)
 
-    def facts(self, rows: Sequence[Row]) -> list[tuple[Row, Facts]]:
-        unfinished: dict[Row, Facts] = {}
+    def facts(self, rows: Sequence[MessageRow]) -> list[tuple[MessageRow, Facts]]:
+        unfinished: dict[MessageRow, Facts] = {}
         for row, message in self.rows.load([row for row in rows if row not in self._facts]):
             facts = facts_of(row, message)
             (self._facts if facts.finished else unfinished)[row] = facts
@@ -154,13 +154,13 @@ class OpenCodeTranscript(Transcript):
         found = self.rows.holding(words[0], range(start, self.end if end is None else end)) if words else None
         return None if found is None else [range(position, position + 1) for position in found]
 
-    def _child(self, session_id: str, rows: Rows) -> "OpenCodeTranscript":
+    def _child(self, session_id: str, rows: MessageRows) -> "OpenCodeTranscript":
         ending = VERSION_1 if self.key.endswith(VERSION_1) else ""
         child = OpenCodeTranscript(self.path, session_id + ending, rows, self.model, self._folder)
         child._facts = self._facts
         return child
 
-    def _live_rows(self, info: Fields) -> list[Row]:
+    def _live_rows(self, info: Fields) -> list[MessageRow]:
         """After an undo, the rows from there on stay until the next prompt deletes them."""
         rows = self.rows.index()
         if self.fixed_end is not None:
@@ -168,13 +168,13 @@ class OpenCodeTranscript(Transcript):
         undone = string(info, "revert", "messageID")
         return list(takewhile(lambda row: row.id != undone, rows)) if undone else rows
 
-    def _end_of(self, rows: Sequence[Row]) -> int:
+    def _end_of(self, rows: Sequence[MessageRow]) -> int:
         """A compaction that is still running lies ahead."""
         last = self.facts(rows[-1:])
         is_compacting = any(row.type == "compaction" and not facts.finished for row, facts in last)
         return rows[-1].position + (not is_compacting) if rows else 0
 
-    def _describe(self, info: Fields, rows: list[Row], budget: int | None) -> Session:
+    def _describe(self, info: Fields, rows: list[MessageRow], budget: int | None) -> Session:
         model = self._model(info, rows)
         name = model.partition("/")[2] or self.model
         family = family_of(name) if self.sized else None
@@ -211,17 +211,17 @@ class OpenCodeTranscript(Transcript):
             partial=first > start,
         )
 
-    def _first_prompt(self, rows: Sequence[Row]) -> str:
+    def _first_prompt(self, rows: Sequence[MessageRow]) -> str:
         first = [row for row in rows[:_OPENING_ROWS] if row.type == "user"][:1]
         prompts = (item for item in self._context_items(first, False, None) if item.kind is Kind.USER)
         return next((one_line(item.title, 100) for item in prompts), "")
 
-    def _model(self, info: Fields, rows: Sequence[Row]) -> str:
+    def _model(self, info: Fields, rows: Sequence[MessageRow]) -> str:
         naming = (row for row in reversed(rows) if row.type in _NAMING_A_MODEL)
         named = (facts.model for row in naming for _, facts in self.facts([row]))
         return next(filter(None, named), "") or model_of(info)
 
-    def _context_start(self, rows: Sequence[Row], model: str) -> tuple[int, int]:
+    def _context_start(self, rows: Sequence[MessageRow], model: str) -> tuple[int, int]:
         """Its index in `rows`, and the position from which recorded usage describes it."""
         measured = 0
         for index in reversed([index for index, row in enumerate(rows) if row.type == "compaction"]):
@@ -233,7 +233,7 @@ class OpenCodeTranscript(Transcript):
                     measured = next((found.position for found in later), rows[-1].position + 1)
         return 0, measured
 
-    def _context_items(self, rows: Sequence[Row], from_start: bool, family: Family | None) -> Iterator[Item]:
+    def _context_items(self, rows: Sequence[MessageRow], from_start: bool, family: Family | None) -> Iterator[Item]:
         """A later compaction is one that this model is not sent."""
         sent = [row for index, row in enumerate(rows) if row.type != "compaction" or (from_start and not index)]
         unfinished = {}
@@ -246,12 +246,12 @@ class OpenCodeTranscript(Transcript):
         for row in sent:
             yield from self._items.get((row, family)) or unfinished.get(row, ())
 
-    def _last_call(self, rows: Sequence[Row]) -> Call | None:
+    def _last_call(self, rows: Sequence[MessageRow]) -> Call | None:
         replies = (row for row in reversed(rows) if row.type == "assistant")
         return next((facts.call for row in replies for _, facts in self.facts([row]) if facts.call), None)
 
-    def _first_prefix(self, rows: Sequence[Row], family: Family | None) -> int:
-        """As the first call of all measured it."""
+    def _first_prefix(self, rows: Sequence[MessageRow], family: Family | None) -> int:
+        """Returns the size of the fixed prefix, as the first call of all measured it."""
         opening = rows[:_OPENING_ROWS]
         call = next((facts.call for row, facts in self.facts(opening) if facts.call and row.type == "assistant"), None)
         if call is None or call.input >= LARGEST_PREFIX:
@@ -259,7 +259,7 @@ class OpenCodeTranscript(Transcript):
         sent = self._context_items([row for row in opening if row.position < call.end - 1], True, family)
         return max(call.input - sum(item.estimate for item in sent), 0)
 
-    def _load(self, rows: Sequence[Row]) -> Iterator[tuple[Row, Fields]]:
+    def _load(self, rows: Sequence[MessageRow]) -> Iterator[tuple[MessageRow, Fields]]:
         for row, message in self.rows.load(rows):
             if row.type == "compaction" and message.get("status") == "completed":
                 yield row, self._with_sequel(row, message)
@@ -274,7 +274,7 @@ class OpenCodeTranscript(Transcript):
     def _is_subagent(self) -> bool:
         return "parentID" in self.rows.info()
 
-    def _with_sequel(self, row: Row, compaction: Fields) -> Fields:
+    def _with_sequel(self, row: MessageRow, compaction: Fields) -> Fields:
         """Adds the tail that the compaction names, and what the gate sends after it."""
         kept = string(compaction, "metadata", "keepID")
         from_kept = dropwhile(lambda other: other.id != kept, self.rows.index() if kept else ())

@@ -10,7 +10,7 @@ from ctxvet.transcripts.fields import Fields, at, count, string, table, tables
 from ctxvet.transcripts.pieces import CLEARED_INPUT, Piece
 from ctxvet.transcripts.transcript import Part
 
-from .fields import NO_USAGE, NOTE, Slot, note_of
+from .fields import NO_USAGE, NOTE, Place, note_of
 from .prompts import prompt_piece, unprompted_piece
 from .tools import call_piece, media_in, result_facts, result_piece
 
@@ -28,7 +28,9 @@ _CUT_SHORT = {"User aborted the command": Outcome.INTERRUPTED, "terminated comma
 
 def with_common_fields(stored: Fields) -> Fields:
     """Adds the fields that a message of OpenCode 2 has at its top."""
-    info, parts = table(stored, "info"), tables(stored, "parts")
+    info = table(stored, "info")
+    # A text file's own part is never sent, and its base64 would hide a secret in a copy that ctxvet keeps.
+    parts = [part | {"url": ""} if part.get("mime") == "text/plain" else part for part in tables(stored, "parts")]
     message: Fields = {key: info[key] for key in ("id", "time", "tokens", "cost") if key in info}
     message |= {"type": type_of(info), "info": info, "parts": parts}
     message["model"] = {"providerID": info.get("providerID"), "id": info.get("modelID")}
@@ -60,7 +62,7 @@ def pieces(message: Fields) -> Iterator[Piece]:
     if message["type"] == "user":
         for index, part in enumerate(parts):
             if piece := _prompt_piece(part):
-                yield Slot.CONTENT.holding(piece, index)
+                yield Place.CONTENT.holding(piece, index)
     elif message.get("status") == "completed":
         yield Piece(Kind.SUMMARY, "summary", _text_of(parts))
     elif message["type"] == "assistant" and error in ("", "MessageAbortedError"):
@@ -95,15 +97,15 @@ def _reply_pieces(parts: Sequence[Fields]) -> Iterator[Piece]:
     for index, part in enumerate(parts):
         kind, text = part.get("type"), string(part, "text")
         if kind == "text" and text:
-            yield Slot.CONTENT.holding(Piece(Kind.ASSISTANT, "assistant", text), index)
+            yield Place.CONTENT.holding(Piece(Kind.ASSISTANT, "assistant", text), index)
         elif kind == "reasoning":
             thinking = Piece(Kind.THINKING, "thinking", text, opaque=bool(part.get("metadata")))
-            yield Slot.CONTENT.holding(thinking, index)
+            yield Place.CONTENT.holding(thinking, index)
         elif kind == "tool":
             call = {"id": part.get("callID"), "name": part.get("tool"), "state": part.get("state")}
-            yield Slot.CONTENT.holding(call_piece(call), index)
+            yield Place.CONTENT.holding(call_piece(call), index)
             if result := _result(call):
-                yield Slot.RESULT.holding(result, index)
+                yield Place.RESULT.holding(result, index)
 
 
 def _result(call: Fields) -> Piece | None:
@@ -138,8 +140,8 @@ def edited(message: Fields, kept: Mapping[int, Part]) -> Fields:
         return {"info": message["info"], "parts": [{"type": "text", "text": _text_of(message["parts"])}]}
     parts = []
     for index, part in enumerate(message["parts"]):
-        if own := kept.get(Slot.CONTENT.block(index)):
-            parts.append(_edited_part(part, own, kept.get(Slot.RESULT.block(index))))
+        if own := kept.get(Place.CONTENT.block(index)):
+            parts.append(_edited_part(part, own, kept.get(Place.RESULT.block(index))))
         elif part.get("type") in ("step-start", "patch"):
             parts.append(part)
     return {"info": message["info"], "parts": parts}

@@ -1,5 +1,6 @@
 """What the rows of OpenCode 1 mean, and which copy of a session counts once OpenCode 2 has run."""
 
+import base64
 import json
 import random
 
@@ -116,3 +117,11 @@ def test_fields_of_any_shape_are_survived(script, cli_json, tmp_path):
         path = tmp_path / "export.json"
         path.write_text(json.dumps({"info": {"id": script.id, "directory": "/srv"}, "messages": odd}))
         assert cli_json("micro", path, "--keep", 0, "--approve", "--out", tmp_path)["after_tokens"]
+
+
+def test_a_kept_copy_holds_no_text_in_base64(script, open_path):
+    encoded = base64.b64encode(b"KEY=hunter2-hunter2").decode()
+    script.prompt("Look.", {"type": "file", "mime": "text/plain", "url": f"data:text/plain;base64,{encoded}"})
+    (copy,) = open_path(script.save()).transcript.originals().values()
+    assert b"Look." in copy
+    assert encoded.encode() not in copy

@@ -49,7 +49,8 @@ const said = (role, texts) => ({ role, content: texts.filter(Boolean).map((text)
 function asSent(stored, model, provider) {
   if (stored.type === "assistant") return reply(stored, isSame(stored.model, model) && !stored.error && provider);
   if (stored.type === "compaction") return summary(stored, model);
-  const message = said(stored.type === "system" ? "system" : "user", [...(stored.skills ?? []), stored].map((one) => one.text));
+  const texts = [...(stored.skills ?? []), stored].map((one) => one.text);
+  const message = said(stored.type === "system" ? "system" : "user", texts);
   message.content.push(...(stored.files ?? []).flatMap(attachment));
   return [message];
 }
@@ -62,7 +63,8 @@ function summary(stored, model) {
 }
 
 function attachment({ mime, data, name, source }) {
-  if (MEDIA.test(mime)) return [{ type: "media", media: { source: { type: "base64", data, mediaType: mime } }, filename: name }];
+  const media = { source: { type: "base64", data, mediaType: mime } };
+  if (MEDIA.test(mime)) return [{ type: "media", media, filename: name }];
   if (!TEXT.test(mime)) return [];
   const heading = `Attached file: ${name || source?.uri || "inline attachment"}`;
   return [{ type: "text", text: `\n\n${heading}\n\n${Buffer.from(data, "base64")}` }];

@@ -4,6 +4,8 @@ import { createSignal } from "solid-js";
 import { fresh } from "./mailbox.js";
 import { get, put, remove } from "./node.js";
 
+const NO_OFFER = "Nothing is on offer. /compact asks how to make room.";
+
 // Returns a function that is to be called again and again with the session on screen.
 export function showOffers(ctx) {
   const [offer, setOffer] = createSignal(undefined, { equals: (one, other) => one?.text === other?.text });
@@ -19,14 +21,15 @@ export function showOffers(ctx) {
     const choice = offer()?.choices.find(({ label }, index) => [label, `${index + 1}`].includes(words.trim()));
     if (choice) return press(choice);
     const labels = offer()?.choices.map(({ label }) => label);
-    const message = labels ? `Follow /ctxvet with one of: ${labels.join(", ")}.` : "Nothing is on offer. /compact asks how to make room.";
+    const message = labels ? `Follow /ctxvet with one of: ${labels.join(", ")}.` : NO_OFFER;
     ctx.ui.toast.show({ title: "ctxvet", message });
   }
 
   function commands() {
-    const slash = { id: "ctxvet.answer", title: "Answer ctxvet's offer", slash: { name: "ctxvet", arguments: true }, run: answer };
-    const keys = (offer()?.choices ?? []).map((choice, index) => ({ bind: `alt+${index + 1}`, title: choice.label, run: () => press(choice) }));
-    return { mode: "global", commands: [{ ...slash, palette: true }, ...keys] };
+    const slash = { name: "ctxvet", arguments: true };
+    const command = { id: "ctxvet.answer", title: "Answer ctxvet's offer", palette: true, slash, run: answer };
+    const keyOf = (choice, index) => ({ bind: `alt+${index + 1}`, title: choice.label, run: () => press(choice) });
+    return { mode: "global", commands: [command, ...(offer()?.choices ?? []).map(keyOf)] };
   }
 
   function line() {

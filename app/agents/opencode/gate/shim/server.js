@@ -44,7 +44,9 @@ async function setup(ctx) {
   for (const [hook, handler] of Object.entries(handlers)) {
     await ctx.session.hook(hook, async (event) => {
       const { sessionID } = event;
-      if (!sessions.has(sessionID)) sessions.set(sessionID, meet(ctx, started.store, sessionID, stopped.signal).catch(() => {}));
+      if (!sessions.has(sessionID)) {
+        sessions.set(sessionID, meet(ctx, started.store, sessionID, stopped.signal).catch(() => {}));
+      }
       await (await sessions.get(sessionID))?.[handler](event).catch(() => {});
     });
   }

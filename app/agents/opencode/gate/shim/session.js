@@ -164,7 +164,8 @@ export class Session {
     if (!sentences.length) return;
     if (!this.inTurn) await this.idle();
     const prompt = { sessionID: this.sessionID, text: sentences.join("\n\n"), metadata: { ctxvet: {} }, resume: false };
-    await this.ctx.session.prompt(prompt).catch((error) => this.tell(`What you typed was not passed on (${error.message}).`));
+    const report = (error) => this.tell(`What you typed was not passed on (${error.message}).`);
+    await this.ctx.session.prompt(prompt).catch(report);
   }
 
   tell(text) {

@@ -8,6 +8,7 @@ from rich.cells import cell_len, set_cell_size
 Span = tuple[str, str]
 Line = list[Span]
 
+_GAP = "  "
 _EIGHTHS = " ▏▎▍▌▋▊▉"
 
 
@@ -60,18 +61,18 @@ def joined(parts: Iterable[Line], separator: str = " · ") -> Line:
     return line
 
 
-def flowed(parts: Iterable[Line], width: int, gap: str = "  ") -> list[Line]:
+def flowed(parts: Iterable[Line], width: int) -> list[Line]:
     """As many parts to a row as fit; none is broken."""
     rows: list[Line] = []
     for part in parts:
-        if rows and width_of(rows[-1]) + len(gap) + width_of(part) <= width:
-            rows[-1] += [(gap, ""), *part]
+        if rows and width_of(rows[-1]) + len(_GAP) + width_of(part) <= width:
+            rows[-1] += [(_GAP, ""), *part]
         else:
             rows.append(list(part))
     return rows
 
 
-def wrap(line: Line, width: int, at_words: bool = True) -> list[Line]:
+def wrap(line: Line, width: int) -> list[Line]:
     text, width = "".join(text for text, _ in line), max(width, 2)
     if cell_len(text) <= width:
         return [line]
@@ -82,7 +83,7 @@ def wrap(line: Line, width: int, at_words: bool = True) -> list[Line]:
         piece = text[start : start + width]
         while (excess := cell_len(piece) - width) > 0 and len(piece) > 1:
             piece = piece[: max(len(piece) - (excess + 1) // 2, 1)]
-        if at_words and start + len(piece) < len(text) and (space := piece.rfind(" ")) > len(piece) // 3:
+        if start + len(piece) < len(text) and (space := piece.rfind(" ")) > len(piece) // 3:
             piece = piece[: space + 1]
         start += len(piece)
         rows.append([])

@@ -5,6 +5,8 @@ from pathlib import Path
 
 import click
 
+from ctxvet.ledger.estimator import estimate, family_of
+from ctxvet.store.files import as_text, read_text
 from ctxvet.text import one_line
 
 from .options import json_option
@@ -17,8 +19,6 @@ from .output import print_json
 @json_option
 def count_command(files: tuple[str, ...], model: str, as_json: bool) -> None:
     """Estimate the tokens of text files, offline. `-` is standard input."""
-    from ctxvet.ledger.estimator import estimate, family_of
-    from ctxvet.store.files import as_text, read_text
 
     def text(name: str) -> str:
         return as_text(sys.stdin.buffer.read(), "standard input") if name == "-" else read_text(Path(name))

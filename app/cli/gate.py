@@ -5,22 +5,22 @@ import sys
 import time
 from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import click
 import msgspec
 
+from ctxvet.agents.gate import Gate
 from ctxvet.errors import CtxvetError, describe
+from ctxvet.store.mailbox import Hold, HoldState
 from ctxvet.text import duration, one_line, printable, short
+from ctxvet.workflow.gate import setup
+from ctxvet.workflow.gate.wording import short_id
+from ctxvet.workflow.holds import allow_native
+from ctxvet.workflow.sessions.lookup import open_session
 from ctxvet.workflow.workspace import Workspace
 
 from .options import json_option, session_argument
 from .output import print_json, say
-
-if TYPE_CHECKING:
-    from ctxvet.agents.gate import Gate
-    from ctxvet.store.mailbox import Hold
-    from ctxvet.workflow.gate.setup import Status
 
 _COPIES = (
     "Each compaction keeps a copy of the session, which outlives the agent's own transcript. "
@@ -42,7 +42,6 @@ def gate_command() -> None:
 )
 def install(agents: tuple[str, ...], hook_only: bool, fold: str | None) -> None:
     """Add the gate to each agent that you use."""
-    from ctxvet.workflow.gate import setup
 
     gates = setup.chosen_gates(Workspace.load(), agents)
     installed = [_install(gate, hook_only) for gate in gates]
@@ -58,7 +57,7 @@ def install(agents: tuple[str, ...], hook_only: bool, fold: str | None) -> None:
         raise click.exceptions.Exit(1)
 
 
-def _install(gate: "Gate", hook_only: bool) -> bool:
+def _install(gate: Gate, hook_only: bool) -> bool:
     """One agent's broken settings keep no other from being installed."""
     try:
         changes = gate.install(hook_only)
@@ -79,7 +78,6 @@ def _install(gate: "Gate", hook_only: bool) -> bool:
 @_agents_option
 def uninstall(agents: tuple[str, ...]) -> None:
     """Take the gate out again, and restore the settings."""
-    from ctxvet.workflow.gate import setup
 
     removed = False
     for gate in setup.chosen_gates(Workspace.load(), agents):
@@ -97,7 +95,6 @@ def uninstall(agents: tuple[str, ...]) -> None:
 @json_option
 def status(as_json: bool) -> None:
     """Say whether the gate would hold, and if not, why."""
-    from ctxvet.workflow.gate import setup
 
     workspace = Workspace.load()
     found = setup.status(workspace)
@@ -111,7 +108,7 @@ def status(as_json: bool) -> None:
         raise click.exceptions.Exit(1)
 
 
-def _status_rows(found: "Status", rules: tuple[str, ...]) -> Iterator[tuple[str, str]]:
+def _status_rows(found: setup.Status, rules: tuple[str, ...]) -> Iterator[tuple[str, str]]:
     for agent in found.agents:
         parts = [name for name, there in (("plugin", agent.plugin), ("hook", agent.hook)) if there]
         yield agent.name, f"{' and '.join(parts)} installed ({agent.settings})" if parts else "not installed"
@@ -126,9 +123,7 @@ def _status_rows(found: "Status", rules: tuple[str, ...]) -> Iterator[tuple[str,
     yield from (("problem", problem) for problem in found.problems)
 
 
-def _held(hold: "Hold") -> str:
-    from ctxvet.store.mailbox import HoldState
-    from ctxvet.workflow.gate.wording import short_id
+def _held(hold: Hold) -> str:
 
     state = {
         HoldState.ASKING: f"stopped for {duration(time.time() - hold.since)}",
@@ -143,9 +138,8 @@ def _held(hold: "Hold") -> str:
 @click.option("--agent", default="", metavar="NAME", help="Another agent than Claude Code.")
 def path(agent: str) -> None:
     """Print a folder that is ready for `claude --plugin-dir`."""
-    from ctxvet.workflow.gate.setup import gate_of
 
-    gate = gate_of(Workspace.load(), agent)
+    gate = setup.gate_of(Workspace.load(), agent)
     if not (folder := gate.plugin_folder()):
         raise CtxvetError(f"{gate.agent.name} loads no plugin for one run; use `ctxvet gate install`")
     click.echo(folder)
@@ -155,8 +149,6 @@ def path(agent: str) -> None:
 @session_argument
 def allow(session: str) -> None:
     """Let the client's own compaction run, this once."""
-    from ctxvet.workflow.holds import allow_native
-    from ctxvet.workflow.sessions.lookup import open_session
 
     allow_native(open_session(Workspace.load(), session, to_change=True))
     say("The client may compact this session by itself, once.")
@@ -171,12 +163,11 @@ def allow(session: str) -> None:
 def _serve(context: click.Context, data: str, config: str, agent: str, lines: bool) -> None:
     """Answer a shim: once, or with --lines once for each line."""
     from ctxvet.workflow.gate.answers import Answerer
-    from ctxvet.workflow.gate.setup import gate_of
 
     # The client's environment may name another config, but the shim watches one data folder.
     os.environ["CTXVET_HOME"] = data
     os.environ.setdefault("CTXVET_CONFIG", config)
-    verb, gate = str(context.info_name), gate_of(Workspace.load(), agent, Path(config))
+    verb, gate = str(context.info_name), setup.gate_of(Workspace.load(), agent, Path(config))
     answerer = Answerer(gate)
     for sent in sys.stdin.buffer if lines else [sys.stdin.buffer.read()]:
         question = gate.parse(verb, sent)

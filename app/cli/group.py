@@ -1,17 +1,15 @@
 """The list of commands. Each lives in a module that is imported only when it runs."""
 
 import importlib
-from typing import TYPE_CHECKING, Any, NoReturn
+from typing import Any, NoReturn
 
 import click
+from click.shell_completion import CompletionItem
 
 from ctxvet.errors import CtxvetError, check_name
 
 from . import fail
 from .options import complete_session
-
-if TYPE_CHECKING:
-    from click.shell_completion import CompletionItem
 
 # By task: each command with its module and its summary.
 _TASKS = {
@@ -43,9 +41,9 @@ _TASKS = {
         "simulate": ("simulate", "Replay a session under a policy, or compare policies."),
     },
     "Set up": {
-        "config": ("config", "Print the settings in force."),
-        "statusline": ("statusline", "Print one line for Claude Code's status line."),
-        "completion": ("completion", "Print a script for tab completion in your shell."),
+        "config": ("setup", "Print the settings in force."),
+        "statusline": ("setup", "Print one line for Claude Code's status line."),
+        "completion": ("setup", "Print a script for tab completion in your shell."),
     },
 }
 _MODULES = {name: module for task in _TASKS.values() for name, (module, _) in task.items()}
@@ -66,7 +64,7 @@ class _Commands(click.Group):
             with formatter.section(title):
                 formatter.write_dl([(name.ljust(width), summary) for name, (_, summary) in task.items()])
 
-    def shell_complete(self, ctx: click.Context, incomplete: str) -> "list[CompletionItem]":
+    def shell_complete(self, ctx: click.Context, incomplete: str) -> list[CompletionItem]:
         return super().shell_complete(ctx, incomplete) or complete_session(ctx, None, incomplete)
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:

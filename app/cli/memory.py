@@ -2,7 +2,12 @@
 
 import click
 
+from ctxvet.errors import CtxvetError
+from ctxvet.store.files import file_name
 from ctxvet.text import one_line, printable
+from ctxvet.workflow.compact.landing import record_landings
+from ctxvet.workflow.sessions.lookup import open_session
+from ctxvet.workflow.workspace import Workspace
 
 from .options import session_argument
 
@@ -14,11 +19,6 @@ from .options import session_argument
 @click.option("--retire", metavar="ID", help="Retire the pin with this id.")
 def memory_command(session: str, edit: bool, pin: str | None, retire: str | None) -> None:
     """Show or change the notes and pins that outlive a session's compactions."""
-    from ctxvet.errors import CtxvetError
-    from ctxvet.store.files import file_name
-    from ctxvet.workflow.compact.landing import record_landings
-    from ctxvet.workflow.sessions.lookup import open_session
-    from ctxvet.workflow.workspace import Workspace
 
     opened = open_session(Workspace.load(), session, to_change=bool(edit or pin or retire))
     record_landings(opened.workspace, opened.snapshot.session.lineage)

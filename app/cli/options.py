@@ -2,19 +2,15 @@
 
 import re
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import click
-
-if TYPE_CHECKING:
-    from click.shell_completion import CompletionItem
+from click.shell_completion import CompletionItem
 
 _MOST_COMPLETIONS = 30
 
 
-def complete_session(context: click.Context, parameter: click.Parameter | None, typed: str) -> "list[CompletionItem]":
+def complete_session(context: click.Context, parameter: click.Parameter | None, typed: str) -> list[CompletionItem]:
     """`latest` and the ids that start so, this project's first; or else a file."""
-    from click.shell_completion import CompletionItem
 
     from ctxvet.workflow.workspace import Workspace
 

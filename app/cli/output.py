@@ -3,7 +3,9 @@
 import os
 import shutil
 import sys
-from collections.abc import Iterable
+import time
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -17,6 +19,9 @@ if TYPE_CHECKING:
     from ctxvet.workflow.compact.deliver import Outcome
     from ctxvet.workflow.sessions.open_session import OpenSession
 
+_SECONDS_BETWEEN = 0.2
+_CLEAR_LINE = "\r\x1b[K"
+
 
 def print_json(value: object) -> None:
     content = msgspec.json.format(msgspec.json.encode(value))
@@ -28,6 +33,27 @@ def print_json(value: object) -> None:
 
 def say(message: str) -> None:
     click.echo(printable(message), err=True)
+
+
+@contextmanager
+def reading_sessions() -> Iterator[Callable[[int, int], None] | None]:
+    """Shows on a terminal how far a long reading has come."""
+    if not sys.stderr.isatty():
+        yield None
+        return
+    due, is_shown = time.monotonic() + _SECONDS_BETWEEN, False
+
+    def show(done: int, count: int) -> None:
+        nonlocal due, is_shown
+        if time.monotonic() >= due:
+            due, is_shown = time.monotonic() + _SECONDS_BETWEEN, True
+            print(f"{_CLEAR_LINE}Indexing sessions: {done:,} of {count:,}", end="", file=sys.stderr, flush=True)
+
+    try:
+        yield show
+    finally:
+        if is_shown:
+            print(_CLEAR_LINE, end="", file=sys.stderr, flush=True)
 
 
 def page_width() -> int:

@@ -6,12 +6,13 @@ import click
 
 from ctxvet.errors import CtxvetError
 from ctxvet.views.hits import hit_lines
+from ctxvet.workflow.recall.everywhere import search_everywhere
 from ctxvet.workflow.recall.reading import note_searched, record_of, records_of
 from ctxvet.workflow.recall.search import DEFAULT_LIMIT, Hit, search
 from ctxvet.workflow.workspace import Workspace
 
 from .options import json_option
-from .output import print_json, print_lines, say
+from .output import print_json, print_lines, reading_sessions, say
 
 
 # A query may be a flag, such as --no-verify.
@@ -52,9 +53,6 @@ def _in_session(workspace: Workspace, session: str, query: str, limit: int) -> l
 
 
 def _everywhere(workspace: Workspace, query: str, limit: int) -> list[Hit]:
-    from ctxvet.workflow.recall.everywhere import search_everywhere
-
-    from .progress import reading_sessions
 
     with reading_sessions() as progress:
         return search_everywhere(workspace, query, limit, progress)

@@ -11,8 +11,7 @@ from ctxvet.workflow.sessions.lookup import discover, nothing_found, unreadable_
 from ctxvet.workflow.workspace import Workspace
 
 from .options import json_option
-from .output import page_width, print_json, print_lines, say
-from .progress import reading_sessions
+from .output import page_width, print_json, print_lines, reading_sessions, say
 
 
 @click.command("list")

@@ -12,8 +12,7 @@ from ctxvet.workflow.usage.totals import Scope, UsageTotals, dearest_first, meas
 from ctxvet.workflow.workspace import Workspace
 
 from .options import json_option
-from .output import page_width, print_json, print_lines, say
-from .progress import reading_sessions
+from .output import page_width, print_json, print_lines, reading_sessions, say
 
 Facts = dict[str, object]
 

@@ -21,7 +21,6 @@ class Account(StrEnum):
     MISS_AFTER = "miss_after"  # by kind, and the tool that was called just before
     PREFIX = "prefix"
     FETCHED_AGAIN = "fetched_again"
-    SOURCE = "source"
     PROJECT = "project"
     DAY = "day"
     MODEL = "model"

@@ -100,7 +100,7 @@ def _from_settings(own: PriceSettings) -> Prices | None:
 @cache
 def _schedule(model: str, speed: str) -> Schedule:
     path, key = data_folder() / "prices.json", f"{model} {speed}".strip()
-    kept = _PriceCache(_VERSION, _source())
+    kept = _PriceCache(_VERSION, package_stamp())
     with suppress(CtxvetError, OSError):
         found = read_json(path, _PriceCache)
         if found and (found.version, found.source) == (kept.version, kept.source):
@@ -112,7 +112,8 @@ def _schedule(model: str, speed: str) -> Schedule:
     return kept.schedules[key]
 
 
-def _source() -> str:
+def package_stamp() -> str:
+    """Returns what tells this copy of genai-prices from any other."""
     package = find_spec("genai_prices")
     assert package and package.origin
     status = Path(package.origin).stat()

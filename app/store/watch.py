@@ -14,7 +14,7 @@ def changes(path: Path, stop: threading.Event, also: Path | None = None) -> Iter
     seen, due = None, 0.0
     # The folder is watched, so that the file may be replaced, or deleted and made again.
     for changed in _events([path.parent, *filter(None, [also])], stop):
-        state, now = _state_of(path), time.monotonic()
+        state, now = state_of(path), time.monotonic()
         if state != seen or now >= due or not changed or any(Path(name).parent == also for name in changed):
             seen, due = state, now + _RECHECK_SECONDS
             yield
@@ -45,7 +45,7 @@ def _events(folders: list[Path], stop: threading.Event) -> Iterator[list[str]]:
             yield []
 
 
-def _state_of(path: Path) -> list[tuple[int, int, int] | None]:
+def state_of(path: Path) -> list[tuple[int, int, int] | None]:
     """SQLite commits to a write-ahead log beside the database. A reader may create an empty one, which is no news."""
     return [_stamp(path), _stamp(path.with_name(f"{path.name}-wal"))]
 

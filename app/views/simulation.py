@@ -54,11 +54,11 @@ def run_series(run: Run, thresholds: Thresholds, cursor: int | None) -> Series:
     return Series(sizes, min(thresholds.window, max(sizes) * 3 // 2), _levels(thresholds), events, cursor)
 
 
-def event_lines(event: ReplayEvent, width: int, tone: str = "") -> list[Line]:
-    sign, sign_tone = EVENT_SIGN[event.kind]
-    opening: Line = [(f"{event.call + 1:>4} ", "muted"), (f"{sign} ", sign_tone)]
+def event_lines(event: ReplayEvent, width: int) -> list[Line]:
+    sign, tone = EVENT_SIGN[event.kind]
+    opening: Line = [(f"{event.call + 1:>4} ", "muted"), (f"{sign} ", tone)]
     indent = text_lines.width_of(opening)
-    rows = wrap([(event.text, tone)], width - indent)
+    rows = wrap([(event.text, "")], width - indent)
     return [(opening if index == 0 else [(" " * indent, "")]) + row for index, row in enumerate(rows)]
 
 

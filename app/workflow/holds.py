@@ -12,7 +12,7 @@ from zlib import crc32
 from msgspec import Struct
 from msgspec.structs import replace
 
-from ctxvet.agents.registry import open_transcript
+from ctxvet.agents.registry import agent, open_transcript
 from ctxvet.compaction.plan import Plan
 from ctxvet.errors import CtxvetError
 from ctxvet.session.items import Item, Kind
@@ -215,7 +215,6 @@ def repeats(opened: OpenSession, position: int) -> Callable[[Item], bool]:
 
 
 def _next_step(event: Event) -> "Landing | None":
-    from ctxvet.agents.registry import agent
 
     if event.route != "gate" or not event.target_end:  # which is set when the shim fetches the plan
         return None

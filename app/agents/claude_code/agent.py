@@ -22,6 +22,7 @@ from .limits import CompactionSettings, thresholds
 from .settings import compaction_settings
 from .switches import switches_for
 from .writing.companions import files_beside, files_in_client_folder
+from .writing.forks import forked_from
 
 if TYPE_CHECKING:
     from ctxvet.agents.gate import Gate
@@ -125,7 +126,6 @@ class ClaudeCode(Agent):
         return [*files_beside(path).values(), *files_in_client_folder(self.folder, path.stem, path.stem).values()]
 
     def forked_from(self, session: SessionRef, among: Callable[[str], bool]) -> SessionRef | None:
-        from .writing.forks import forked_from
 
         found = forked_from(session.location, among)
         return SessionRef(self.key, found) if found else None

@@ -1,15 +1,12 @@
 """An agent loop of one's own behind the `Agent` interface."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from ctxvet.agents.agent import Agent, Sample
+from ctxvet.agents.model_access import ModelAccess
 from ctxvet.errors import CtxvetError
 from ctxvet.session.reference import SessionRef
 from ctxvet.transcripts.transcript import Transcript
-
-if TYPE_CHECKING:
-    from ctxvet.agents.model_access import ModelAccess
 
 
 class MessageLists(Agent):
@@ -39,8 +36,7 @@ class MessageLists(Agent):
             return MessageDocumentTranscript(ref.location, model)
         return MessageLinesTranscript(ref.location, model)
 
-    def model_access(self) -> "ModelAccess":
-        from ctxvet.agents.model_access import ModelAccess
+    def model_access(self) -> ModelAccess:
 
         return ModelAccess()
 

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping, Sequence
+from hashlib import sha256
 from typing import Any
 
 import msgspec
@@ -13,6 +14,7 @@ from ctxvet.session.items import Kind, Layer, Topic
 from ctxvet.transcripts.blocks import Message, message_pieces, typed_text
 from ctxvet.transcripts.layout import Layout
 from ctxvet.transcripts.linear import LinearTranscript
+from ctxvet.transcripts.lines import dump_line
 from ctxvet.transcripts.pieces import Piece
 from ctxvet.transcripts.transcript import Export, Rewrite
 
@@ -132,7 +134,6 @@ class MessageLinesTranscript(LinearTranscript):
         return any(record.get("role") in _ROLES and "content" in record for record in records[-2:])
 
     def _describe(self) -> Session:
-        from hashlib import sha256
 
         # Many agents call their file `messages.json`, and their pins and notes must not mix.
         own = sha256(bytes(self.path.resolve())).hexdigest()[:12]
@@ -141,7 +142,6 @@ class MessageLinesTranscript(LinearTranscript):
         return replace(super()._describe(), id=own, origin=origin)
 
     def export(self, rewrite: Rewrite) -> Export:
-        from ctxvet.transcripts.lines import dump_line
 
         from .writer import written_messages
 

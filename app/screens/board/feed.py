@@ -38,7 +38,7 @@ class Feed:
     """A long reading of old sessions never holds up the running ones. No failure ends either thread."""
 
     def __init__(self, workspace: Workspace, listener: Widget) -> None:
-        self._workspace, self._listener = workspace, listener
+        self._listener = listener
         self._live = LiveSessions(workspace)
         self._catalogue = Catalogue(workspace)
         self._rows: tuple[BoardRow, ...] | None = None

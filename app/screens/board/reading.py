@@ -1,22 +1,19 @@
 """What the screens that read many sessions share."""
 
 import time
-from pathlib import Path
-from typing import TYPE_CHECKING
 
 from textual.message import Message
 from textual.worker import get_current_worker
 
 from ctxvet.errors import CtxvetError
 from ctxvet.screens.base import Page
+from ctxvet.screens.inspector.screen import InspectorScreen
 from ctxvet.session.reference import SessionRef
+from ctxvet.views.inspector.outline import Place
 from ctxvet.widgets.lines import bar
 from ctxvet.workflow.index.gather import Progress
 from ctxvet.workflow.sessions.open_session import OpenSession
 from ctxvet.workflow.workspace import Workspace
-
-if TYPE_CHECKING:
-    from ctxvet.views.inspector.outline import Place
 
 _SECONDS_BETWEEN = 0.15
 
@@ -45,13 +42,12 @@ def progress_for(page: Page) -> Progress:
 
 
 def open_at_end(workspace: Workspace, name: str) -> OpenSession:
-    opened = OpenSession.at_path(workspace, Path(name))
+    opened = OpenSession.at_path(workspace, name)
     opened.glance()
     return opened
 
 
-def inspect_at(page: Page, workspace: Workspace, session: SessionRef, place: "Place") -> None:
-    from ctxvet.screens.inspector.screen import InspectorScreen
+def inspect_at(page: Page, workspace: Workspace, session: SessionRef, place: Place) -> None:
 
     def inspect(opened: OpenSession) -> None:
         page.open_unless_left(InspectorScreen(opened, at=place))

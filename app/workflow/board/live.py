@@ -5,13 +5,13 @@ It polls: a few dozen `stat` calls cost less than a watcher's thread, and also w
 
 import time
 from contextlib import suppress
-from pathlib import Path
 
 from msgspec.structs import replace
 
 from ctxvet.agents.agent import Discovered
 from ctxvet.errors import CtxvetError
 from ctxvet.session.reference import SessionRef
+from ctxvet.store.watch import state_of
 from ctxvet.workflow.index.growth import resumed_history
 from ctxvet.workflow.sessions.lookup import discover
 from ctxvet.workflow.sessions.open_session import OpenSession
@@ -30,17 +30,15 @@ class _Followed:
     """A running session, kept open so that only what is appended is read."""
 
     def __init__(self, workspace: Workspace, found: Discovered) -> None:
-        self._found, self._stamps = found, list[object]()
-        location = found.ref.location
-        # SQLite commits to a log beside the database.
-        self._files = [location, Path(f"{location}-wal")] if found.ref.key else [location]
-        self._opened = OpenSession.at_path(workspace, Path(str(found.ref)))
+        self._found = found
+        self._state: object = None
+        self._opened = OpenSession.at_path(workspace, found.ref)
         self.row: BoardRow | None = None
 
     def catch_up(self, clients: Clients) -> None:
-        stamps = [_stamp(path) for path in self._files]
-        if stamps != self._stamps:
-            self._stamps = stamps
+        state = state_of(self._found.ref.location)
+        if state != self._state:
+            self._state = state
             try:
                 self._read(clients)
             except (CtxvetError, OSError):  # It was deleted, or is being written anew.
@@ -104,10 +102,3 @@ class LiveSessions:
             if session.ref not in self._followed:
                 with suppress(CtxvetError, OSError):
                     self._followed[session.ref] = _Followed(self._workspace, session)
-
-
-def _stamp(path: Path) -> object:
-    with suppress(OSError):
-        status = path.stat()
-        return status.st_size, status.st_mtime_ns
-    return None

@@ -203,5 +203,5 @@ def _completed(opened: OpenSession, event: Event, written: Written) -> Event:
     event = replace(event, target=str(written.ref), session_id=written.session_id, target_end=written.end)
     if opened.transcript.writes == "handoff":  # which is no transcript
         return event
-    target = OpenSession.at_path(opened.workspace, Path(event.target)).transcript
+    target = OpenSession.at_path(opened.workspace, event.target).transcript
     return with_target(event, target, written.end)

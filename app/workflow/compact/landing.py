@@ -8,7 +8,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from ctxvet.errors import CtxvetError
-from ctxvet.session.context import Session, moment
+from ctxvet.session.context import moment
 from ctxvet.session.items import Item, Kind
 from ctxvet.store.events import Event
 from ctxvet.store.files import remove, remove_unfinished
@@ -16,6 +16,7 @@ from ctxvet.store.notes import Notes
 from ctxvet.transcripts.transcript import Transcript
 from ctxvet.workflow import holds
 from ctxvet.workflow.sessions.kept import find_session
+from ctxvet.workflow.sessions.open_session import contexts_back_from
 from ctxvet.workflow.workspace import Workspace
 
 _MESSAGES = (Kind.SUMMARY, Kind.USER, Kind.ASSISTANT, Kind.TOOL_USE, Kind.TOOL_RESULT)
@@ -71,7 +72,7 @@ def finish_interrupted(workspace: Workspace) -> None:
         files = [path for path in folder.glob(f"{event.session_id}.*") if path.is_file()]
         target = find_session(workspace, str(files[0]), "") if files else next(sessions_made_by(workspace, event), None)
         if target:
-            record_landing(workspace, workspace.events.record(_completed(workspace, event, target)))
+            record_landing(workspace, workspace.events.record(_completed(event, target)))
         elif files:  # a hand-off note
             workspace.events.record(replace(event, target=str(files[0])))
         else:
@@ -89,9 +90,9 @@ def with_target(event: Event, target: Transcript, end: int) -> Event:
     )
 
 
-def _completed(workspace: Workspace, event: Event, target: Transcript) -> Event:
+def _completed(event: Event, target: Transcript) -> Event:
     """The person may have gone on in the session since. What they added is dated after the event."""
-    said = messages([*contexts(target)][-1].items)
+    said = messages([*contexts_back_from(target, target.read())][-1].items)
     if not target.history().calls:
         return with_target(event, target, target.end)
     for item in said:
@@ -120,19 +121,11 @@ def context_digest(items: Iterable[Item]) -> str:
 def position_after(transcript: Transcript, digest: str) -> int | None:
     """Returns where the session goes on after the context with this digest, or None if it starts with another."""
     count = int(digest.partition(":")[0] or 0)
-    for context in contexts(transcript) if count else ():
+    for context in contexts_back_from(transcript, transcript.read()) if count else ():
         said = messages(context.items)
         if context_digest(said[:count]) == digest:
             return said[count].position if len(said) > count else max(item.position for item in said) + 1
     return None
-
-
-def contexts(transcript: Transcript) -> Iterator[Session]:
-    """Yields the contexts of a session, the newest first."""
-    session: Session | None = transcript.read()
-    while session:
-        yield session
-        session = transcript.earlier(session, sized=False)
 
 
 def sessions_made_by(workspace: Workspace, event: Event) -> Iterator[Transcript]:

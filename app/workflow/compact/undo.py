@@ -177,7 +177,7 @@ def _go_back(source: OpenSession, end: int, event: Event, branch: Continuation) 
         message += " The original is gone or was changed, so its context comes from ctxvet's copy."
     if record.after_tokens >= original.snapshot.thresholds.auto_compact:
         message += " That is past the auto-compact line, so the agent will want to make room at once."
-    resumed = OpenSession.at_path(workspace, Path(record.target)) if record.target_context else source
+    resumed = OpenSession.at_path(workspace, record.target) if record.target_context else source
     return Outcome(record, resume_command(resumed, Path(record.target)), message)
 
 

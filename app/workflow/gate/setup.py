@@ -1,11 +1,14 @@
 """Finds the gates, and says whether they would work."""
 
 import re
+import subprocess
+import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
 from msgspec import Struct
 
+from ctxvet.agents import registry
 from ctxvet.agents.gate import Attendance, Gate
 from ctxvet.errors import CtxvetError, describe
 from ctxvet.session.reference import UUID_SHAPE
@@ -64,7 +67,6 @@ def all_gates(workspace: Workspace) -> list[Gate]:
 
 def gate_of(workspace: Workspace, key: str, config: Path | None = None) -> Gate:
     """Without a key, the default agent's. It imports no other agent."""
-    from ctxvet.agents import registry
 
     key, config = key or registry.DEFAULT, config or places.config_file()
     gate = workspace.agent(key).gate(workspace.data, config) if key in registry.KEYS else None
@@ -161,8 +163,6 @@ def _agent_status(gate: Gate) -> AgentStatus:
 
 def _round_trip(gate: Gate, through_client: bool) -> str:
     """Has the client load the shim and ask, or else asks as the shim would. Returns which of the two worked."""
-    import subprocess
-    import tempfile
 
     if not through_client:
         done = subprocess.run(gate.command(), input=b'{"version": 2, "event": "ignored"}', capture_output=True)

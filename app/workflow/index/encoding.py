@@ -1,15 +1,16 @@
 """Values as bytes for the index, and the edition of the code that they hold for."""
 
+import hashlib
 import os
 import time
 import zlib
 from functools import cache
-from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
 import msgspec
 
+from ctxvet.store.prices import package_stamp
 from ctxvet.workflow.workspace import Workspace
 
 _PACKAGE = Path(__file__).parents[2]
@@ -35,7 +36,6 @@ def decode(content: bytes, kind: Any) -> Any:
 
 
 def digest(value: object) -> str:
-    import hashlib
 
     return hashlib.sha256(encode(value)).hexdigest()[:24]
 
@@ -44,7 +44,7 @@ def edition(workspace: Workspace) -> str:
     """Differs once the code, the time zone or a setting that the figures rest on does."""
     settings = workspace.settings
     given = encode((settings.window, settings.micro, settings.prices, time.tzname, time.timezone))
-    return f"{_code_checksum():x} {zlib.crc32(given):x}"
+    return f"{_code_checksum():x} {package_stamp()} {zlib.crc32(given):x}"
 
 
 @cache
@@ -54,9 +54,7 @@ def _decoder(kind: Any) -> "msgspec.msgpack.Decoder[Any]":
 
 @cache
 def _code_checksum() -> int:
-    prices = find_spec("genai_prices")
-    assert prices and prices.origin
-    files = [prices.origin]
+    files = []
     for name in _DECIDING_FOLDERS:
         for folder, inner, names in os.walk(_PACKAGE / name):
             inner[:] = sorted(set(inner) - {"__pycache__"})

@@ -4,7 +4,6 @@ import os
 from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
 from contextlib import closing, suppress
 from functools import partial
-from pathlib import Path
 from typing import Any, Generic, NamedTuple, TypeVar
 
 from ctxvet.agents.agent import Discovered
@@ -111,7 +110,7 @@ def _seconds_for(jobs: list[_Job], reads_all: bool) -> float:
 def _read(workspace: Workspace, read: Callable[..., object], job: _Job) -> bytes | None:
     ref, arguments = job
     try:
-        return encode(read(OpenSession.at_path(workspace, Path(str(ref))), *arguments))
+        return encode(read(OpenSession.at_path(workspace, ref), *arguments))
     except (CtxvetError, OSError):
         return None
     except Exception:  # one session must not hide all the others

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from functools import partial
-from pathlib import Path
 from typing import Any, Generic, NamedTuple, TypeVar
 
 from msgspec import Raw, Struct
@@ -118,9 +117,9 @@ class EndedContexts(Generic[Value]):
             compaction = ended.began
         return values[::-1]
 
-    def every(self, live: Session, history: History, argument: object = None) -> list[Value]:
+    def every(self, live: Session, history: History) -> list[Value]:
         """Returns the results oldest first."""
-        self._learn(live, history, argument)
+        self._learn(live, history, None)
         values = (self._known[compaction].value for _, compaction in history.compactions)
         return [value for value in values if value is not None]
 
@@ -154,7 +153,7 @@ class EndedContexts(Generic[Value]):
 def _read_share(
     workspace: Workspace, session: str, analysis: ContextAnalysis[Any], argument: object, starts: Sequence[Session]
 ) -> bytes:
-    opened = OpenSession.at_path(workspace, Path(session))
+    opened = OpenSession.at_path(workspace, session)
     return encode([_read(opened, analysis, argument, start) for start in starts])
 
 

@@ -1,6 +1,5 @@
 """Compares every policy on one session. A long one is replayed on all cores, and not again until it changes."""
 
-from pathlib import Path
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -43,5 +42,5 @@ def compare_all(opened: OpenSession, options: ReplayOptions) -> Comparison:
 
 
 def _compare_share(share: _Share) -> Comparison:
-    simulator = Simulator(OpenSession.at_path(share.workspace, Path(share.session)))
+    simulator = Simulator(OpenSession.at_path(share.workspace, share.session))
     return simulator.compare(share.options, simulator.row_names[share.first :: share.step])

@@ -72,7 +72,7 @@ def exists(name: str) -> bool:
 def reopen(workspace: Workspace, name: str, session_id: str) -> OpenSession:
     """Opens the session that a draft names, also where it has moved since."""
     found = find_session(workspace, name, session_id)
-    return OpenSession(workspace, found) if found else OpenSession.at_path(workspace, Path(name))  # which says why
+    return OpenSession(workspace, found) if found else OpenSession.at_path(workspace, name)  # which says why
 
 
 def keep_history(opened: OpenSession, event_id: str = "") -> None:

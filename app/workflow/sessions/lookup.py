@@ -18,6 +18,7 @@ from ctxvet.text import one_line
 from ctxvet.workflow.workspace import Workspace
 
 from .open_session import OpenSession
+from .piped import read_piped
 
 
 def open_session(workspace: Workspace, name: str, to_change: bool = False) -> OpenSession:
@@ -26,14 +27,12 @@ def open_session(workspace: Workspace, name: str, to_change: bool = False) -> Op
     For a command that is `to_change` something, `latest` is never a guess among other projects' sessions.
     """
     if name == "-":
-        from .piped import read_piped
-
         return read_piped(workspace)
     if os.path.exists(split_name(Path(name))[0]) and name:  # noqa: PTH110 (Path raises on a long name)
-        return OpenSession.at_path(workspace, Path(name))
+        return OpenSession.at_path(workspace, name)
     if name == "latest":
         glanced = _latest(workspace, to_change)  # of which only the end was read
-        return OpenSession.at_path(workspace, Path(str(glanced.ref)))
+        return OpenSession.at_path(workspace, glanced.ref)
     if not name or os.sep in name or "." in name:
         raise CtxvetError(f"{name}: no such file")
     known = [(found.id, str(found.ref)) for found in discover(workspace)]
@@ -44,7 +43,7 @@ def open_session(workspace: Workspace, name: str, to_change: bool = False) -> Op
         raise CtxvetError(f"{name}: the start of {count} session ids; give more of it")
     if not matches:
         raise CtxvetError(f"{name}: no such file or session id")
-    return OpenSession.at_path(workspace, Path(matches[0][1]))
+    return OpenSession.at_path(workspace, matches[0][1])
 
 
 def discover(workspace: Workspace, project: Path | None = None) -> list[Discovered]:
@@ -90,7 +89,7 @@ def _warn(message: str) -> None:
 def _with_conversation(workspace: Workspace, found: list[Discovered]) -> Iterator[tuple[OpenSession, Session]]:
     for candidate in found:
         with suppress(CtxvetError, OSError):
-            opened = OpenSession.at_path(workspace, Path(str(candidate.ref)))
+            opened = OpenSession.at_path(workspace, candidate.ref)
             if (session := opened.glance().session).items:
                 yield opened, session
 

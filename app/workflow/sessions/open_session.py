@@ -76,8 +76,9 @@ class OpenSession:
         self._agent = workspace.agent(transcript.agent)
 
     @classmethod
-    def at_path(cls, workspace: Workspace, path: Path) -> "OpenSession":
-        return cls(workspace, open_transcript(path.absolute(), workspace.settings.window.model))
+    def at_path(cls, workspace: Workspace, path: Path | SessionRef | str) -> "OpenSession":
+        """Opens what is there, in whichever format."""
+        return cls(workspace, open_transcript(Path(str(path)).absolute(), workspace.settings.window.model))
 
     @classmethod
     def at_ref(cls, workspace: Workspace, ref: SessionRef) -> "OpenSession":
@@ -179,16 +180,19 @@ class OpenSession:
         return Snapshot(request_ledger(holder.session, reply), holder.thresholds, number)
 
     def contexts(self, *, sized: bool = True) -> Iterator[Session]:
-        """Yields the live context, then the one before each compaction, newest first."""
-        session: Session | None = self.snapshot.session
-        while session:
-            yield session
-            session = self.transcript.earlier(session, sized=sized)
+        return contexts_back_from(self.transcript, self.snapshot.session, sized)
 
     def subagent(self, item: Item) -> "OpenSession | None":
         with self.lock:
             found = self.transcript.subagent(item)
         return OpenSession(self.workspace, found) if found else None
+
+
+def contexts_back_from(transcript: Transcript, session: Session | None, sized: bool = False) -> Iterator[Session]:
+    """Yields a context, then the one before each compaction, newest first."""
+    while session:
+        yield session
+        session = transcript.earlier(session, sized=sized)
 
 
 def ancestors(workspace: Workspace, session: SessionRef) -> Iterator[tuple[SessionRef, str]]:

@@ -28,7 +28,7 @@ from ctxvet.workflow.explain.causes import expense_of
 from ctxvet.workflow.index.encoding import digest
 from ctxvet.workflow.index.growth import ContextAnalysis, EndedContexts, resumed_history
 from ctxvet.workflow.recall.refetches import fetched_again
-from ctxvet.workflow.sessions.open_session import OpenSession
+from ctxvet.workflow.sessions.open_session import OpenSession, contexts_back_from
 
 from .tally import Counted, Tally, key_of
 
@@ -132,10 +132,8 @@ def _used(transcript: Transcript, context: Session, depth: int = 0) -> Iterator[
                 subagent = transcript.subagent(item)
                 if subagent:
                     subagent.sized = False
-                    inner: Session | None = subagent.read()
-                    while inner:
+                    for inner in contexts_back_from(subagent, subagent.read()):
                         yield from _used(subagent, inner, depth + 1)
-                        inner = subagent.earlier(inner, sized=False)
 
 
 def _fetches(ledger: Ledger, bill: cost.Bill) -> Iterator[tuple[Item, Expense]]:

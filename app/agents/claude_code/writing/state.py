@@ -9,6 +9,7 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
+from ctxvet.transcripts.fields import tables
 from ctxvet.transcripts.lines import LineFile, load_exactly, records_on
 
 Line = dict[str, Any]
@@ -110,18 +111,14 @@ def loaded_tools(lines: Iterable[Line]) -> list[str]:
     names: set[str] = set()
     for line in lines:
         names.update(map(str, (line.get("compactMetadata") or {}).get(LOADED_TOOLS) or ()))
-        results = _objects((line.get("message") or {}).get("content"))
-        blocks = (block for result in results for block in _objects(result.get("content")))
+        results = tables(line, "message", "content")
+        blocks = (block for result in results for block in tables(result, "content"))
         names.update(str(block.get("tool_name")) for block in blocks if block.get("type") == "tool_reference")
     return sorted(names)
 
 
-def _objects(value: Any) -> list[Line]:
-    return [member for member in value if isinstance(member, dict)] if isinstance(value, list) else []
-
-
 def _about(replacements: Any, calls: Set[str]) -> list[Line]:
-    return [replacement for replacement in _objects(replacements) if str(replacement.get("toolUseId")) in calls]
+    return [replacement for replacement in tables(replacements) if str(replacement.get("toolUseId")) in calls]
 
 
 def _renamed(record: Line, old: object, new: str) -> Line:

@@ -3,7 +3,7 @@
 import re
 
 from ctxvet.session.items import Item
-from ctxvet.session.tools import Outcome, TodoStatus
+from ctxvet.session.tools import CallOutcome, TodoStatus
 from ctxvet.text import cut_at, sendable
 
 from .document import fenced
@@ -18,13 +18,13 @@ OLDER = "- Older messages that did not fit are archived at "
 SAID, CALLED, ASKED = "- The agent said", "- Call: ", "- The user wrote: "
 
 _OUTCOMES = {
-    Outcome.OK: "",
-    Outcome.FAILED: "failed",
-    Outcome.REFUSED: "not run",
-    Outcome.REJECTED: "rejected by the user",
-    Outcome.INTERRUPTED: "interrupted by the user",
-    Outcome.RUNNING: "started in the background",
-    Outcome.STOPPED: "stopped",
+    CallOutcome.OK: "",
+    CallOutcome.FAILED: "failed",
+    CallOutcome.REFUSED: "not run",
+    CallOutcome.REJECTED: "rejected by the user",
+    CallOutcome.INTERRUPTED: "interrupted by the user",
+    CallOutcome.RUNNING: "started in the background",
+    CallOutcome.STOPPED: "stopped",
 }
 
 

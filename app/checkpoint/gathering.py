@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Set
 
 from ctxvet.session.items import Body, Item, Kind, ReadBody, Topic
-from ctxvet.session.tools import Outcome, Role, TodoStatus
+from ctxvet.session.tools import CallOutcome, Role, TodoStatus
 from ctxvet.text import sendable, without_colours
 
 from . import entries
@@ -119,7 +119,7 @@ class _Gatherer:
         evidence, tool, outcome = self.evidence, call.tool, result.tool.outcome
         if result.tool.never_ran:
             return
-        if outcome is Outcome.RUNNING and result.tool.handle:
+        if outcome is CallOutcome.RUNNING and result.tool.handle:
             evidence.running.setdefault(result.tool.handle, self._job(call, result.tool.handle))
             self.job_calls.setdefault(result.tool.handle, call)
         if tool.runs_tests:
@@ -143,7 +143,7 @@ class _Gatherer:
         return f"{entries.RUNNING} when last seen: {kind} {code(flat(handle))}: {what}"
 
     def _job_news(self, item: Item) -> None:
-        if item.tool.outcome is Outcome.RUNNING or item.tool.role is Role.TODO:
+        if item.tool.outcome is CallOutcome.RUNNING or item.tool.role is Role.TODO:
             return
         self.evidence.running.pop(item.tool.handle, None)
         call = self.job_calls.pop(item.tool.handle, None)
@@ -157,7 +157,7 @@ class _Gatherer:
         given = self.read(call).details
         command = self.mask(given.short_target).strip()
         is_alone = not _OTHER_PROGRAM.search(command)
-        has_ended = result.tool.outcome in (Outcome.OK, Outcome.FAILED)
+        has_ended = result.tool.outcome in (CallOutcome.OK, CallOutcome.FAILED)
         ending = "" if has_ended and not is_alone else entries.ending(result)
         entry = f"{entries.TEST_RUN}{ending}: {entries.command(self.mask(given.target), 400)}"
         if output := self._output(result):
@@ -171,7 +171,7 @@ class _Gatherer:
     def _commits(self, call: Item, result: Item) -> None:
         """A commit that git reported stands even if a later step of the command failed."""
         made = _COMMIT_LINE.findall(self._output(result))
-        if not made and result.tool.outcome is Outcome.OK:
+        if not made and result.tool.outcome is CallOutcome.OK:
             command = self.mask(self.read(call).details.short_target)
             subjects = list(map("".join, _COMMIT_MESSAGE.findall(command))) or [entries.command(command, 200)]
             made = [f"command, with no hash at hand: {subject}" for subject in subjects]

@@ -8,7 +8,7 @@ from ctxvet.compaction.references import reference
 from ctxvet.compaction.room import RESULT_CHARACTERS
 from ctxvet.ledger.estimator import Family, estimate
 from ctxvet.session.items import Author, Item, Kind, ReadBody, Topic
-from ctxvet.session.tools import ALL_LINES, Outcome, Role
+from ctxvet.session.tools import ALL_LINES, CallOutcome, Role
 from ctxvet.text import without_colours
 
 from . import entries
@@ -124,7 +124,7 @@ class RecentWork:
 
 
 def _is_telling(result: Item) -> bool:
-    is_receipt = result.tool.role is Role.SUBAGENT and result.tool.outcome is Outcome.RUNNING
+    is_receipt = result.tool.role is Role.SUBAGENT and result.tool.outcome is CallOutcome.RUNNING
     return not (result.cleared or result.typed or is_receipt or result.tool.role in _SILENT)
 
 

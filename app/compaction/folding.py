@@ -12,7 +12,7 @@ from ctxvet.ledger.entries import Entry
 from ctxvet.secrets import mask_secrets
 from ctxvet.session import marks
 from ctxvet.session.items import Author, Item, Kind, Topic
-from ctxvet.session.tools import ALL_LINES, Outcome, ToolFacts
+from ctxvet.session.tools import ALL_LINES, CallOutcome, ToolFacts
 from ctxvet.text import fenced, one_line
 
 from .lasting import pairs
@@ -179,7 +179,7 @@ def _ending(tool: ToolFacts) -> str:
     ending = tool.outcome.value
     if tool.exit_code:
         ending = f"exit {tool.exit_code}"
-    elif tool.outcome is Outcome.RUNNING:
+    elif tool.outcome is CallOutcome.RUNNING:
         ending = "started"
     if tool.handle:  # by which later calls may name the job or the to-do
         ending += f", id {one_line(tool.handle, _TARGET_LENGTH)}"

@@ -8,7 +8,7 @@ from itertools import islice
 from ctxvet.ledger.entries import Entry
 from ctxvet.session.commands import TEST_FAILURE
 from ctxvet.session.items import Item, Kind, ReadBody
-from ctxvet.session.tools import Outcome, Role
+from ctxvet.session.tools import CallOutcome, Role
 
 _DIGEST_TOKENS, _DIGEST_ROUNDS = 20, 3
 _STILL_EDITED_ROUNDS = 10
@@ -84,7 +84,7 @@ def latest_failing_test(items: Sequence[Item], read: ReadBody) -> Item | None:
 
 def _is_finished_test(item: Item) -> bool:
     """A run in the background ends in a notice."""
-    ran = item.tool.outcome is not Outcome.RUNNING and not item.tool.never_ran
+    ran = item.tool.outcome is not CallOutcome.RUNNING and not item.tool.never_ran
     return item.kind is not Kind.TOOL_USE and item.tool.runs_tests and ran
 
 

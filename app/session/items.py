@@ -5,7 +5,7 @@ from enum import StrEnum
 
 from msgspec import Struct
 
-from .tools import NO_DETAILS, NO_TOOL, CallDetails, Outcome, ToolFacts
+from .tools import NO_DETAILS, NO_TOOL, CallDetails, CallOutcome, ToolFacts
 
 
 class Layer(StrEnum):
@@ -142,7 +142,7 @@ class Item(Struct, frozen=True, gc=False):
     @property
     def failed(self) -> bool:
         """Tells whether the call ended in any way but well. `tool.outcome` says in which."""
-        return self.tool.outcome not in (Outcome.OK, Outcome.RUNNING)
+        return self.tool.outcome not in (CallOutcome.OK, CallOutcome.RUNNING)
 
     @property
     def path(self) -> str:

@@ -32,7 +32,7 @@ class Role(StrEnum):
     OTHER = "other"
 
 
-class Outcome(StrEnum):
+class CallOutcome(StrEnum):
     """How a call ended."""
 
     OK = "ok"
@@ -57,7 +57,7 @@ class ToolFacts(Struct, frozen=True, gc=False):
     runs_tests: bool = False
     commits: bool = False
     completes_all_todos: bool = False
-    outcome: Outcome = Outcome.OK
+    outcome: CallOutcome = CallOutcome.OK
     exit_code: int | None = None
     handle: str = ""  # by which later calls name what this one started: a job, a subagent, a to-do
 
@@ -71,7 +71,7 @@ class ToolFacts(Struct, frozen=True, gc=False):
 
     @property
     def never_ran(self) -> bool:
-        return self.outcome in (Outcome.REFUSED, Outcome.REJECTED)
+        return self.outcome in (CallOutcome.REFUSED, CallOutcome.REJECTED)
 
 
 NO_TOOL = ToolFacts()

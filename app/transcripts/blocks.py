@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from ctxvet.session.context import REPEATED_ID, Call, Count
 from ctxvet.session.items import Author, Kind, Layer, Media, Topic
 from ctxvet.session.marks import heading, inserted_as, is_placeholder
-from ctxvet.session.tools import Outcome, ToolFacts
+from ctxvet.session.tools import CallOutcome, ToolFacts
 
 from .fields import as_json, string
 from .lines import check_depth
@@ -217,7 +217,7 @@ def _result(block: dict[str, Any]) -> Piece:
     content = block.get("content")
     piece = Piece(Kind.TOOL_RESULT, "result", "", tool_use_id=string(block, "tool_use_id"))
     if block.get("is_error") is True:
-        piece.tool = ToolFacts(outcome=Outcome.FAILED)
+        piece.tool = ToolFacts(outcome=CallOutcome.FAILED)
     texts = []
     for part in content if isinstance(content, list) else [content or ""]:
         if isinstance(part, str):

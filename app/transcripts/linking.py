@@ -6,7 +6,7 @@ from collections import Counter
 from msgspec.structs import replace
 
 from ctxvet.session.items import Author, Item, Kind, Topic
-from ctxvet.session.tools import NO_TOOL, Outcome, Role
+from ctxvet.session.tools import NO_TOOL, CallOutcome, Role
 
 
 class Linker:
@@ -37,7 +37,7 @@ def answering(result: Item, call: Item) -> Item:
         handle = ending.handle or facts.handle
         facts = replace(facts, outcome=ending.outcome, exit_code=ending.exit_code, handle=handle)
     result = replace(result, label=call.label, title=call.title, tool=facts, name=result.name or call.name)
-    if facts.role is Role.SUBAGENT and facts.outcome is Outcome.OK and not result.cleared:
+    if facts.role is Role.SUBAGENT and facts.outcome is CallOutcome.OK and not result.cleared:
         return replace(result, author=Author.OTHER_AGENT, topic=Topic.REPORT)
     return result
 
@@ -57,7 +57,7 @@ class Jobs:
         if not facts.handle or item.kind is Kind.TOOL_USE or facts.role is Role.TODO:
             return item
         series = f"job:{facts.handle}"
-        running = facts.outcome is Outcome.RUNNING
+        running = facts.outcome is CallOutcome.RUNNING
         if receipt := self._receipts.get(facts.handle):
             item = _following_up(item, receipt)
         elif running and item.kind is Kind.TOOL_RESULT:
@@ -73,7 +73,7 @@ class Jobs:
 def _following_up(news: Item, receipt: Item) -> Item:
     started, ending = receipt.tool, news.tool
     name = receipt.name or news.name
-    if news.kind is Kind.TOOL_RESULT and ending.outcome is Outcome.FAILED and ending.exit_code is None:
+    if news.kind is Kind.TOOL_RESULT and ending.outcome is CallOutcome.FAILED and ending.exit_code is None:
         return replace(news, name=name)  # it may be the asking that failed, and not the job
     if news.kind is Kind.TOOL_RESULT:
         facts = replace(ending, program=started.program, runs_tests=started.runs_tests, commits=started.commits)

@@ -8,7 +8,7 @@ from pathlib import Path
 from ctxvet.compaction.plan import Fate
 from ctxvet.ledger.entries import Entry
 from ctxvet.session.items import Item, Kind, Topic
-from ctxvet.session.tools import ALL_LINES, Outcome, Role
+from ctxvet.session.tools import ALL_LINES, CallOutcome, Role
 from ctxvet.text import figure
 from ctxvet.widgets.lines import Line, Span, bar, cut_at_start, fit
 from ctxvet.widgets.table import Column, column_widths, table_row
@@ -115,5 +115,5 @@ def _title_tone(item: Item) -> str:
     if is_aside or item.cleared or not item.recorded:
         return "muted"
     if item.failed:
-        return "danger" if item.tool.outcome is Outcome.FAILED else "warn"
+        return "danger" if item.tool.outcome is CallOutcome.FAILED else "warn"
     return "bold" if item.typed else ""

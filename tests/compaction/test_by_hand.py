@@ -16,7 +16,7 @@ from ctxvet.ledger.entries import Basis, Entry
 from ctxvet.ledger.estimator import family_of
 from ctxvet.session.context import Provider, moment
 from ctxvet.session.items import LAYER_OF, Author, Body, Item, Kind, Topic
-from ctxvet.session.tools import ALL_LINES, Outcome, Role, ToolFacts
+from ctxvet.session.tools import ALL_LINES, CallOutcome, Role, ToolFacts
 from ctxvet.settings import EditingSettings, MemorySettings, Settings
 
 FAMILY = family_of("claude-sonnet-4-6")
@@ -179,7 +179,7 @@ def test_only_the_newest_view_of_a_file_edited_in_the_last_ten_rounds_is_flagged
 
 
 def test_a_line_gives_the_id_by_which_later_calls_name_a_job():
-    tool = ToolFacts("Bash", Role.SHELL, outcome=Outcome.RUNNING, handle="job7")
+    tool = ToolFacts("Bash", Role.SHELL, outcome=CallOutcome.RUNNING, handle="job7")
     assert (
         apply([PROMPT, *pair("a", 1, tool=tool)], folding("a"), FAMILY)
         .lines["a!"]

@@ -4,7 +4,7 @@ import pytest
 
 from ctxvet.agents import registry
 from ctxvet.session.items import Author, Kind
-from ctxvet.session.tools import Outcome, Role
+from ctxvet.session.tools import CallOutcome, Role
 from tests.contract.story import PROMPT, READS, REPLY, go_on, tell
 
 
@@ -59,7 +59,7 @@ def test_tool_facts_are_typed(session, open_path):
     calls = [item for item in items if item.kind is Kind.TOOL_USE]
     results = [item for item in items if item.kind is Kind.TOOL_RESULT]
     assert [call.tool_use_id for call in calls] == [result.tool_use_id for result in results]
-    assert [result.tool.outcome for result in results] == [Outcome.OK] * (READS + 1) + [Outcome.FAILED]
+    assert [result.tool.outcome for result in results] == [CallOutcome.OK] * (READS + 1) + [CallOutcome.FAILED]
     edit, run = calls[-2:]
     assert edit.tool.role is Role.EDIT
     assert edit.path.endswith("cart.py")

@@ -6,7 +6,7 @@ import textwrap
 from msgspec.structs import replace
 
 from ctxvet.session.items import Author, Item, Topic
-from ctxvet.session.tools import CallDetails, Outcome, Role, ToolFacts
+from ctxvet.session.tools import CallDetails, CallOutcome, Role, ToolFacts
 from ctxvet.transcripts.fields import string
 from ctxvet.transcripts.pieces import Piece
 
@@ -52,7 +52,7 @@ _REPORT_OPENING, _REPORT_FOOTER = "[Subagent hand-back]", "\nagentId: "
 
 def read_result(result: Piece, record: SessionRecord) -> None:
     """Sets the facts of a result from its text and its record."""
-    if result.tool.outcome is Outcome.FAILED:
+    if result.tool.outcome is CallOutcome.FAILED:
         result.tool = _failure(result.text, record)
     elif result.text.startswith(_JOB_OUTPUT):
         _read_job_output(result)
@@ -70,11 +70,11 @@ def read_result(result: Piece, record: SessionRecord) -> None:
 def lasting(result: Item) -> Item:
     """On resuming, the client rebuilds its scheduled jobs and its older to-do list from the calls that made them."""
     facts = result.tool
-    if facts.outcome is Outcome.OK and facts.name in ("CronCreate", "CronDelete"):
+    if facts.outcome is CallOutcome.OK and facts.name in ("CronCreate", "CronDelete"):
         return replace(result, topic=Topic.LIVE_STATE)
-    if facts.outcome is Outcome.OK and facts.name == "TodoWrite":
+    if facts.outcome is CallOutcome.OK and facts.name == "TodoWrite":
         return replace(result, topic=Topic.NONE if facts.completes_all_todos else Topic.LIVE_STATE, series="todo list")
-    if facts.outcome is Outcome.OK and _holds_the_plan(result):
+    if facts.outcome is CallOutcome.OK and _holds_the_plan(result):
         return replace(result, topic=Topic.LIVE_STATE, series="plan")
     return result
 
@@ -89,27 +89,27 @@ def _failure(text: str, record: SessionRecord) -> ToolFacts:
     return ToolFacts(outcome=_cause(text, record), exit_code=int(found[1]) if found else None)
 
 
-def _cause(text: str, record: SessionRecord) -> Outcome:
+def _cause(text: str, record: SessionRecord) -> CallOutcome:
     """The record's fields count first, since the client words an interrupt like a rejection."""
     denial, decision = record.tool_denial_kind, record.permission_decision
     if record.tool_call_ended == "stopped_during_run" or denial == "interrupted" or _INTERRUPTED.match(text):
-        return Outcome.INTERRUPTED
+        return CallOutcome.INTERRUPTED
     was_denied = string(decision, "decision") == "reject"
     by_person = record.holds_persons_words is True or (was_denied and string(decision, "source").startswith("user"))
     if by_person or denial == "user-rejected":
-        return Outcome.REJECTED
+        return CallOutcome.REJECTED
     if denial or was_denied or _REFUSED.match(text):
-        return Outcome.REFUSED
+        return CallOutcome.REFUSED
     if re.match(_REJECTED, text):
-        return Outcome.REJECTED
-    return Outcome.STOPPED if _CUT_SHORT.match(text) else Outcome.FAILED
+        return CallOutcome.REJECTED
+    return CallOutcome.STOPPED if _CUT_SHORT.match(text) else CallOutcome.FAILED
 
 
 def _success(text: str) -> ToolFacts | None:
     if started := _STARTED.match(text):
-        return ToolFacts(outcome=Outcome.RUNNING, handle=started[started.lastindex] if started.lastindex else "")
+        return ToolFacts(outcome=CallOutcome.RUNNING, handle=started[started.lastindex] if started.lastindex else "")
     if _JOB_STOPPED.match(text):
-        return ToolFacts(outcome=Outcome.STOPPED)
+        return ToolFacts(outcome=CallOutcome.STOPPED)
     if created := _TODO_CREATED.match(text):
         return ToolFacts(handle=created[1])
     return None
@@ -123,7 +123,7 @@ def _approved_plan(text: str) -> str:
 def _read_job_output(result: Piece) -> None:
     head = re.split(r"<(?:output|stdout|stderr)>", result.text[:1000])[0]
     result.tool = job_ending(element(head, "status"), head, element(head, "task_id"))
-    if result.tool.outcome is Outcome.OK and element(head, "task_type").endswith("agent"):
+    if result.tool.outcome is CallOutcome.OK and element(head, "task_type").endswith("agent"):
         result.author, result.topic = Author.OTHER_AGENT, Topic.REPORT
         result.details = CallDetails(content=element(result.text, "output"))
 

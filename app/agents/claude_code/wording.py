@@ -2,7 +2,7 @@
 
 import re
 
-from ctxvet.session.tools import Outcome, ToolFacts
+from ctxvet.session.tools import CallOutcome, ToolFacts
 from ctxvet.transcripts.pieces import without_host_instructions
 
 # The client puts these on lines of their own. Inside a sentence, the person is quoting one.
@@ -12,7 +12,12 @@ _WRAPPER = re.compile(
     re.MULTILINE,
 )
 _EXIT_CODE = re.compile(r"(?:exit code |<exit_code>)(-?\d{1,3})\)?(?:</exit_code>|\.?\Z)")
-_OUTCOMES = {"completed": Outcome.OK, "failed": Outcome.FAILED, "killed": Outcome.STOPPED, "stopped": Outcome.STOPPED}
+_OUTCOMES = {
+    "completed": CallOutcome.OK,
+    "failed": CallOutcome.FAILED,
+    "killed": CallOutcome.STOPPED,
+    "stopped": CallOutcome.STOPPED,
+}
 
 
 def unwrapped(text: str) -> str:
@@ -38,5 +43,5 @@ def job_ending(status: str, summary: str, handle: str) -> ToolFacts:
     """Returns how a background job stands. Without a status that says it ended, it runs."""
     found = _EXIT_CODE.search(summary)
     code = int(found[1]) if found else None
-    outcome = Outcome.FAILED if code and status == "completed" else _OUTCOMES.get(status, Outcome.RUNNING)
+    outcome = CallOutcome.FAILED if code and status == "completed" else _OUTCOMES.get(status, CallOutcome.RUNNING)
     return ToolFacts(outcome=outcome, exit_code=code, handle=handle)

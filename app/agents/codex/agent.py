@@ -11,7 +11,7 @@ from ctxvet.agents.agent import Agent, Discovered, Sample
 from ctxvet.ledger.thresholds import Thresholds
 from ctxvet.session.context import Session
 from ctxvet.session.reference import SessionRef
-from ctxvet.session.tools import Outcome
+from ctxvet.session.tools import CallOutcome
 from ctxvet.settings import PolicySettings, WindowSettings
 from ctxvet.store.places import folder_in_variable
 from ctxvet.text import one_line
@@ -92,7 +92,7 @@ class Codex(Agent):
             objective = one_line(goal.objective, 80)
             sentences.append(f'Codex ties a goal to its thread. Set it again with /goal: "{objective}"')
         outcomes = {item.tool.handle: item.tool.outcome for item in items if item.tool.handle}
-        if Outcome.RUNNING in outcomes.values():
+        if CallOutcome.RUNNING in outcomes.values():
             sentences.append("Commands and subagents that are still running stay with the original thread.")
         if live := source.successor():
             sentences.append(f"Codex has reverted this thread since. The work after that is only in {live.name}.")

@@ -14,7 +14,7 @@ from msgspec import Struct
 
 from ctxvet.errors import CtxvetError
 from ctxvet.session.items import Item, Kind
-from ctxvet.session.tools import Outcome
+from ctxvet.session.tools import CallOutcome
 from ctxvet.transcripts.fields import Fields
 from ctxvet.transcripts.lines import decode_line, load_exactly
 from ctxvet.transcripts.transcript import Part
@@ -198,7 +198,7 @@ class RunCopy:
         payload = edited(payload, {part.item.block % BLOCKS_PER_ITEM: part.text for part in parts})
         if item.reply in self._unreasoned:  # the provider refuses a known id without the reasoning that led to it
             payload.pop("id", None)
-        is_result = item.kind is Kind.TOOL_RESULT and item.tool.outcome is not Outcome.RUNNING
+        is_result = item.kind is Kind.TOOL_RESULT and item.tool.outcome is not CallOutcome.RUNNING
         note = RolloutNote(
             tokens=tuple(part.tokens for part in parts),
             outcome=item.tool.outcome if is_result else None,

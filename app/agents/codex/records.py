@@ -7,7 +7,7 @@ import msgspec
 from msgspec import Struct
 
 from ctxvet.session.context import Count, Origin
-from ctxvet.session.tools import Outcome
+from ctxvet.session.tools import CallOutcome
 from ctxvet.transcripts.blocks import Tokens
 from ctxvet.transcripts.fields import Fields, string
 from ctxvet.transcripts.lines import check_depth
@@ -129,7 +129,7 @@ class RolloutNote(Struct, frozen=True, omit_defaults=True):
     origin: Origin | None = None
     title: str = ""
     tokens: tuple[Count, ...] = ()  # of each piece, as approved
-    outcome: Outcome | None = None
+    outcome: CallOutcome | None = None
     exit_code: int | None = None
     is_summary: bool = False
 

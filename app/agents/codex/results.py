@@ -6,7 +6,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from ctxvet.session.tools import Outcome, Role, ToolFacts
+from ctxvet.session.tools import CallOutcome, Role, ToolFacts
 from ctxvet.transcripts.blocks import Message, message_pieces
 from ctxvet.transcripts.fields import Fields, at, parse, string, table
 from ctxvet.transcripts.pieces import Piece
@@ -23,11 +23,11 @@ _RUNNING = re.compile(r"^(?:Process running with session|Script running with cel
 _PRINTED_COMMAND = re.compile(r'\{"chunk_id":"\w*","wall_time_seconds":[\d.e-]+,"(exit_code|session_id)":(-?\d{1,10})')
 _STARTED_AGENT = re.compile(r'\{"(?:agent_id|task_name)": ?"([^"]{1,200})"')
 _ENDINGS = {
-    Outcome.INTERRUPTED: re.compile(r"aborted\b"),
-    Outcome.STOPPED: re.compile("Script terminated"),
-    Outcome.REJECTED: re.compile(r"(?:[\w/]+ ){0,2}rejected by user"),
-    Outcome.REFUSED: re.compile(r"(?:[\w/]+ ){0,2}rejected\b|unsupported (?:custom tool )?call|failed to parse"),
-    Outcome.FAILED: re.compile(r"(?:[\w/]+ ){0,2}failed\b|execution error"),
+    CallOutcome.INTERRUPTED: re.compile(r"aborted\b"),
+    CallOutcome.STOPPED: re.compile("Script terminated"),
+    CallOutcome.REJECTED: re.compile(r"(?:[\w/]+ ){0,2}rejected by user"),
+    CallOutcome.REFUSED: re.compile(r"(?:[\w/]+ ){0,2}rejected\b|unsupported (?:custom tool )?call|failed to parse"),
+    CallOutcome.FAILED: re.compile(r"(?:[\w/]+ ){0,2}failed\b|execution error"),
 }
 _NOTE = "user_note: "
 _OWN_ANSWER = "None of the above"
@@ -44,7 +44,7 @@ def result_piece(item: Fields, limit: int | None) -> Piece:
 
 
 def _exited(code: int) -> ToolFacts:
-    return ToolFacts(outcome=Outcome.FAILED if code else Outcome.OK, exit_code=code)
+    return ToolFacts(outcome=CallOutcome.FAILED if code else CallOutcome.OK, exit_code=code)
 
 
 def _unwrapped(output: Any) -> tuple[Any, int | None]:
@@ -92,13 +92,15 @@ def _ending(text: str, code: int | None) -> ToolFacts:
     if code is not None:
         return _exited(code)
     if found := _RUNNING.search(header) or _STARTED_AGENT.match(text):
-        return ToolFacts(outcome=Outcome.RUNNING, handle=found[1])
+        return ToolFacts(outcome=CallOutcome.RUNNING, handle=found[1])
     for outcome, wording in _ENDINGS.items():
         if wording.match(text):
             return ToolFacts(outcome=outcome)
     if found := _PRINTED_COMMAND.match(own_output):
         return (
-            _exited(int(found[2])) if found[1] == "exit_code" else ToolFacts(outcome=Outcome.RUNNING, handle=found[2])
+            _exited(int(found[2]))
+            if found[1] == "exit_code"
+            else ToolFacts(outcome=CallOutcome.RUNNING, handle=found[2])
         )
     return ToolFacts()
 
@@ -149,12 +151,12 @@ class Processes:
         if call is None:
             return
         handle = polled_handle(call)
-        if piece.tool.outcome is Outcome.RUNNING:
+        if piece.tool.outcome is CallOutcome.RUNNING:
             self._running[piece.tool.handle] = call.details.target
             return
         # A command from an earlier call may end at any time, and says nothing about this one.
         codes = [code for process, code in ended.items() if process == handle or process not in self._running]
-        is_unambiguous = piece.tool.exit_code is None and piece.tool.outcome is Outcome.OK and not self._waiting
+        is_unambiguous = piece.tool.exit_code is None and piece.tool.outcome is CallOutcome.OK and not self._waiting
         if codes and is_unambiguous:
             piece.tool = _exited(next(filter(None, codes), 0))
         piece.tool = replace(piece.tool, handle=handle)

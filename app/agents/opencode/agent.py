@@ -13,7 +13,7 @@ from ctxvet.errors import CtxvetError
 from ctxvet.ledger.thresholds import Thresholds
 from ctxvet.session.context import Session
 from ctxvet.session.reference import SessionRef
-from ctxvet.session.tools import Outcome
+from ctxvet.session.tools import CallOutcome
 from ctxvet.settings import PolicySettings, WindowSettings
 from ctxvet.store.places import folder_in_variable, same_path
 from ctxvet.transcripts.transcript import Rewrite, Transcript
@@ -143,7 +143,7 @@ class OpenCode(Agent):
         sentences = []
         items = source.until(source.end).read().items
         outcomes = {item.tool.handle: item.tool.outcome for item in items if item.tool.handle}
-        if Outcome.RUNNING in outcomes.values():
+        if CallOutcome.RUNNING in outcomes.values():
             sentences.append("Commands and subagents that are still running report to the original session.")
         if self.owns(source.ref):
             database = Database(self.store)

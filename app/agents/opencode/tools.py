@@ -7,7 +7,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from ctxvet.session.items import Item, Kind, Media
-from ctxvet.session.tools import NO_DETAILS, CallDetails, Outcome, Role, ToolFacts
+from ctxvet.session.tools import NO_DETAILS, CallDetails, CallOutcome, Role, ToolFacts
 from ctxvet.transcripts.fields import Fields, as_json, at, string, table, tables
 from ctxvet.transcripts.patches import edits_in
 from ctxvet.transcripts.pieces import Piece
@@ -40,8 +40,8 @@ _SAVED = re.compile(r"(?:^\[showing [^;\n]{1,60}; full|\bFull) output saved to:?
 _RESULT_FACTS = ("status", "exit", "shellID", "sessionID", "sessionId", "name")
 _OUTPUT_FOLDERS = ("shell", "tool-output")
 _LARGEST_OUTPUT = 2**26
-_ENDINGS = {"running": Outcome.RUNNING, "error": Outcome.FAILED} | dict.fromkeys(
-    ("timeout", "killed", "cancelled"), Outcome.STOPPED
+_ENDINGS = {"running": CallOutcome.RUNNING, "error": CallOutcome.FAILED} | dict.fromkeys(
+    ("timeout", "killed", "cancelled"), CallOutcome.STOPPED
 )
 
 
@@ -89,22 +89,22 @@ def saved_output(result: str, folder: Path) -> str | None:
 def ending(metadata: Fields, status: str) -> ToolFacts:
     """Returns how a command or a subagent ended, by what the client notes beside its result."""
     code = given if type(given := metadata.get("exit")) is int else None
-    outcome = _ENDINGS.get(status, Outcome.FAILED if code else Outcome.OK)
+    outcome = _ENDINGS.get(status, CallOutcome.FAILED if code else CallOutcome.OK)
     if metadata.get("timeout") is True or metadata.get("signal"):
-        outcome = Outcome.STOPPED
-    if (noted := string(metadata, "outcome")) in tuple(Outcome):
-        outcome = Outcome(noted)
+        outcome = CallOutcome.STOPPED
+    if (noted := string(metadata, "outcome")) in tuple(CallOutcome):
+        outcome = CallOutcome(noted)
     handles = (string(metadata, key) for key in ("shellID", "sessionID", "sessionId", "childID"))
     return ToolFacts(outcome=outcome, exit_code=code, handle=next(filter(None, handles), ""))
 
 
-def _failure(error: Fields) -> Outcome:
+def _failure(error: Fields) -> CallOutcome:
     kind, message = string(error, "type"), string(error, "message")
     if _feedback(error) or message.startswith("The user declined"):
-        return Outcome.REJECTED
+        return CallOutcome.REJECTED
     if kind.startswith(("permission.", "tool.input-", "tool.unknown")):
-        return Outcome.REFUSED
-    return Outcome.INTERRUPTED if kind in ("aborted", "tool.interrupted") else Outcome.FAILED
+        return CallOutcome.REFUSED
+    return CallOutcome.INTERRUPTED if kind in ("aborted", "tool.interrupted") else CallOutcome.FAILED
 
 
 def _feedback(error: Fields) -> str:

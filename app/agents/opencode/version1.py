@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from msgspec.structs import replace
 
 from ctxvet.session.items import Kind, Topic
-from ctxvet.session.tools import Outcome
+from ctxvet.session.tools import CallOutcome
 from ctxvet.transcripts.fields import Fields, at, count, string, table, tables
 from ctxvet.transcripts.pieces import CLEARED_INPUT, Piece
 from ctxvet.transcripts.transcript import Part
@@ -17,13 +17,16 @@ from .tools import call_piece, media_in, result_facts, result_piece
 _PRUNED = "[Old tool result content cleared]"
 _FEEDBACK = "with the following feedback: "
 _CAUSES = {
-    "The user rejected permission": Outcome.REJECTED,
-    "The user dismissed": Outcome.REJECTED,
-    "The user has specified a rule": Outcome.REFUSED,
-    "Tool execution aborted": Outcome.INTERRUPTED,
+    "The user rejected permission": CallOutcome.REJECTED,
+    "The user dismissed": CallOutcome.REJECTED,
+    "The user has specified a rule": CallOutcome.REFUSED,
+    "Tool execution aborted": CallOutcome.INTERRUPTED,
 }
 # The client says only in a command's output that it was cut short.
-_CUT_SHORT = {"User aborted the command": Outcome.INTERRUPTED, "terminated command after exceeding": Outcome.STOPPED}
+_CUT_SHORT = {
+    "User aborted the command": CallOutcome.INTERRUPTED,
+    "terminated command after exceeding": CallOutcome.STOPPED,
+}
 
 
 def with_common_fields(stored: Fields) -> Fields:
@@ -121,9 +124,9 @@ def _result(call: Fields) -> Piece | None:
     status = "completed" if error else state.get("status")
     piece = result_piece(call | {"state": state | {"status": status, "content": content}})
     if piece and error:
-        outcome = next((cause for opening, cause in _CAUSES.items() if error.startswith(opening)), Outcome.FAILED)
+        outcome = next((cause for opening, cause in _CAUSES.items() if error.startswith(opening)), CallOutcome.FAILED)
         piece.tool = replace(piece.tool, outcome=outcome)
-        piece.words = error.partition(_FEEDBACK)[2] if outcome is Outcome.REJECTED else ""
+        piece.words = error.partition(_FEEDBACK)[2] if outcome is CallOutcome.REJECTED else ""
     elif piece and text.endswith("_metadata>"):
         outcome = next((cause for words, cause in _CUT_SHORT.items() if words in text[-500:]), piece.tool.outcome)
         piece.tool = replace(piece.tool, outcome=outcome)

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from ctxvet.session.items import ItemPart, Kind, Layer, Media, Topic
 from ctxvet.session.marks import is_placeholder
-from ctxvet.session.tools import Outcome, Role, ToolFacts
+from ctxvet.session.tools import CallOutcome, Role, ToolFacts
 from ctxvet.text import one_line
 from ctxvet.transcripts.blocks import inserted_piece, media_piece, typed_text
 from ctxvet.transcripts.fields import Fields, string, table
@@ -40,8 +40,8 @@ _MEMORY_FILE = re.compile(r'<project_instructions path="([^"\n]*)">')
 _LISTED_SKILL = re.compile(r"<skill>\s*<name>([^<\n]*)")
 _EXIT_CODE = re.compile(r"Command exited with code (-?\d{1,10})\s*\Z")
 _ENDINGS = {
-    Outcome.STOPPED: re.compile(r"(?m)^Command timed out\b.*\s*\Z"),
-    Outcome.INTERRUPTED: re.compile(r"(?m)^Command aborted\b.*\s*\Z"),
+    CallOutcome.STOPPED: re.compile(r"(?m)^Command timed out\b.*\s*\Z"),
+    CallOutcome.INTERRUPTED: re.compile(r"(?m)^Command aborted\b.*\s*\Z"),
 }
 _NEVER_RAN = re.compile(
     r"Operation aborted|Validation failed for tool|Skipped due to"
@@ -184,11 +184,11 @@ def _strings_in(value: Any) -> Iterator[str]:
 def _failure(text: str) -> ToolFacts:
     ending = text[-_ENDING:]
     if code := _EXIT_CODE.search(ending):
-        return ToolFacts(outcome=Outcome.FAILED, exit_code=int(code[1]))
+        return ToolFacts(outcome=CallOutcome.FAILED, exit_code=int(code[1]))
     for outcome, wording in _ENDINGS.items():
         if wording.search(ending):
             return ToolFacts(outcome=outcome)
-    return ToolFacts(outcome=Outcome.REFUSED if _NEVER_RAN.match(text) else Outcome.FAILED)
+    return ToolFacts(outcome=CallOutcome.REFUSED if _NEVER_RAN.match(text) else CallOutcome.FAILED)
 
 
 def _summary(compaction: SessionEntry) -> list[Piece]:

@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from ctxvet.session.context import History, Session
 from ctxvet.session.items import Item, Kind, Layer
-from ctxvet.session.tools import Outcome
+from ctxvet.session.tools import CallOutcome
 from ctxvet.text import one_line, printable, without_colours
 from ctxvet.workflow.index.encoding import decode, encode
 from ctxvet.workflow.index.growth import ContextAnalysis, EndedContexts
@@ -64,4 +64,4 @@ def _label(item: Item) -> str:
     label = item.tool.name or item.kind.value
     if item.kind is not Kind.TOOL_RESULT:
         return label
-    return f"{label} result" if item.tool.outcome is Outcome.OK else f"{label} result, {item.tool.outcome}"
+    return f"{label} result" if item.tool.outcome is CallOutcome.OK else f"{label} result, {item.tool.outcome}"

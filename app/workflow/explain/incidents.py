@@ -12,7 +12,7 @@ from ctxvet.checkpoint.checks import SearchableText
 from ctxvet.checkpoint.rules import sentences
 from ctxvet.session.context import moment
 from ctxvet.session.items import Author, Item, Kind, Topic
-from ctxvet.session.tools import Outcome
+from ctxvet.session.tools import CallOutcome
 from ctxvet.workflow.recall.record import Found, HeldContext, Identity, SessionRecord, identity
 
 FAILURES_IN_A_ROW = 3
@@ -138,8 +138,10 @@ def _with_incidents(steps: Sequence[ConversationStep]) -> Iterator[ConversationS
             incident = Incident.INTERRUPT
         elif step.result:
             tool = step.result.tool
-            incident = {Outcome.REJECTED: Incident.REJECTION, Outcome.INTERRUPTED: Incident.INTERRUPT}.get(tool.outcome)
-            failures[tool.request] = failures[tool.request] + 1 if tool.outcome is Outcome.FAILED else 0
+            incident = {CallOutcome.REJECTED: Incident.REJECTION, CallOutcome.INTERRUPTED: Incident.INTERRUPT}.get(
+                tool.outcome
+            )
+            failures[tool.request] = failures[tool.request] + 1 if tool.outcome is CallOutcome.FAILED else 0
             if failures[tool.request] == FAILURES_IN_A_ROW:
                 incident = Incident.REPEATED_FAILURE
         was_stopped = incident in (Incident.REJECTION, Incident.INTERRUPT)

@@ -3,7 +3,7 @@
 import pytest
 
 from ctxvet.session.items import Author, Kind, Layer, Topic
-from ctxvet.session.tools import Outcome
+from ctxvet.session.tools import CallOutcome
 from tests.support.builder import Builder
 from tests.support.checkpointing import approved
 from tests.support.histories import check_same
@@ -322,16 +322,16 @@ def test_a_prompt_typed_during_a_compaction(session, said):
 @pytest.mark.parametrize(
     ("text", "fields", "outcome", "code"),
     [
-        ("Exit code 127\nsh: pytest: not found", {}, Outcome.FAILED, 127),
-        ("Exit code 143\nCommand timed out after 2m", {}, Outcome.STOPPED, 143),
-        ("The user doesn't want to go on.", {"toolCallEnded": "stopped_during_run"}, Outcome.INTERRUPTED, None),
-        ("Exit code 137\n[Request interrupted by user for tool use]", {}, Outcome.INTERRUPTED, 137),
-        ("The user doesn't want to proceed with this tool use.", {}, Outcome.REJECTED, None),
-        ("No.", {"toolDenialKind": "user-rejected"}, Outcome.REJECTED, None),
-        ("Permission for this tool use was denied.", {"toolDenialKind": "permission-rule"}, Outcome.REFUSED, None),
-        ("This command requires approval", {}, Outcome.REFUSED, None),
-        ("PreToolUse:Bash hook error: no", {}, Outcome.REFUSED, None),
-        ("Not today.", {"permissionDecision": {"decision": "reject", "source": "hook"}}, Outcome.REFUSED, None),
+        ("Exit code 127\nsh: pytest: not found", {}, CallOutcome.FAILED, 127),
+        ("Exit code 143\nCommand timed out after 2m", {}, CallOutcome.STOPPED, 143),
+        ("The user doesn't want to go on.", {"toolCallEnded": "stopped_during_run"}, CallOutcome.INTERRUPTED, None),
+        ("Exit code 137\n[Request interrupted by user for tool use]", {}, CallOutcome.INTERRUPTED, 137),
+        ("The user doesn't want to proceed with this tool use.", {}, CallOutcome.REJECTED, None),
+        ("No.", {"toolDenialKind": "user-rejected"}, CallOutcome.REJECTED, None),
+        ("Permission for this tool use was denied.", {"toolDenialKind": "permission-rule"}, CallOutcome.REFUSED, None),
+        ("This command requires approval", {}, CallOutcome.REFUSED, None),
+        ("PreToolUse:Bash hook error: no", {}, CallOutcome.REFUSED, None),
+        ("Not today.", {"permissionDecision": {"decision": "reject", "source": "hook"}}, CallOutcome.REFUSED, None),
     ],
 )
 def test_how_a_call_failed(text, fields, outcome, code, session, items):
@@ -344,29 +344,33 @@ def test_how_a_call_failed(text, fields, outcome, code, session, items):
 @pytest.mark.parametrize(
     ("then", "outcome", "code"),
     [
-        (lambda s: s.user(news("b1")), Outcome.OK, 0),
-        (lambda s: s.user(news("b1", "failed", 'Command "pytest" failed with exit code 3')), Outcome.FAILED, 3),
+        (lambda s: s.user(news("b1")), CallOutcome.OK, 0),
+        (lambda s: s.user(news("b1", "failed", 'Command "pytest" failed with exit code 3')), CallOutcome.FAILED, 3),
         (
             lambda s: attach(s, "queued_command", prompt=news("b1", "killed", ""), commandMode="x"),
-            Outcome.STOPPED,
+            CallOutcome.STOPPED,
             None,
         ),
-        (lambda s: s.tool("BashOutput", "<status>running</status>", bash_id="b1"), Outcome.RUNNING, None),
+        (lambda s: s.tool("BashOutput", "<status>running</status>", bash_id="b1"), CallOutcome.RUNNING, None),
         (
             lambda s: s.tool("TaskOutput", "<status>completed</status>\n<exit_code>1</exit_code>", task_id="b1"),
-            Outcome.FAILED,
+            CallOutcome.FAILED,
             1,
         ),
-        (lambda s: s.tool("TaskStop", '{"message":"Successfully stopped it"}', task_id="b1"), Outcome.STOPPED, None),
+        (
+            lambda s: s.tool("TaskStop", '{"message":"Successfully stopped it"}', task_id="b1"),
+            CallOutcome.STOPPED,
+            None,
+        ),
     ],
 )
 def test_a_background_commands_later_outcome(then, outcome, code, session, items):
     session.tool("Bash", "Command running in background with ID: b1.", command="pytest", run_in_background=True)
     then(session)
     receipt, last = items()[2], items()[-1]
-    assert (receipt.tool.outcome, receipt.tool.handle, receipt.topic) == (Outcome.RUNNING, "b1", Topic.LIVE_STATE)
+    assert (receipt.tool.outcome, receipt.tool.handle, receipt.topic) == (CallOutcome.RUNNING, "b1", Topic.LIVE_STATE)
     assert (last.tool.outcome, last.tool.exit_code, last.tool.runs_tests) == (outcome, code, True)
-    assert (last.series == receipt.series) is (outcome is not Outcome.RUNNING)
+    assert (last.series == receipt.series) is (outcome is not CallOutcome.RUNNING)
 
 
 def test_a_subagents_report_has_its_title_and_its_call(session, tmp_path, open_path):

@@ -3,7 +3,7 @@
 import pytest
 
 from ctxvet.session.items import Kind, Layer
-from ctxvet.session.tools import Edit, Outcome, Role, TodoStatus
+from ctxvet.session.tools import CallOutcome, Edit, Role, TodoStatus
 from tests.contract.story import tell
 
 PATCH = """*** Begin Patch
@@ -60,7 +60,7 @@ def test_every_command_of_a_script_counts(script, rounds):
     script.execute(f"for (const job of {jobs}) text((await tools.exec_command(job)).output)", "1 failed", exit_code=1)
     ((details, facts),) = rounds()
     assert details.target == "echo 'a'é\ncd x\npytest -q"
-    assert (facts.program, facts.runs_tests, facts.outcome, facts.exit_code) == ("pytest", True, Outcome.FAILED, 1)
+    assert (facts.program, facts.runs_tests, facts.outcome, facts.exit_code) == ("pytest", True, CallOutcome.FAILED, 1)
 
 
 def test_a_poll_ends_the_command_that_it_waits_for(script, rounds):
@@ -71,7 +71,11 @@ def test_a_poll_ends_the_command_that_it_waits_for(script, rounds):
     ending = '{"chunk_id":"fa","wall_time_seconds":0.1,"exit_code":1,"output":"1 failed"}'
     script.execute("text(await tools.write_stdin({session_id: 39299, chars: '',}))", ending)
     (_, started), (_, between), (details, ended) = rounds()
-    assert (started.outcome, between.outcome, ended.outcome) == (Outcome.RUNNING, Outcome.OK, Outcome.FAILED)
+    assert (started.outcome, between.outcome, ended.outcome) == (
+        CallOutcome.RUNNING,
+        CallOutcome.OK,
+        CallOutcome.FAILED,
+    )
     assert started.handle == ended.handle == "39299"
     assert (details.target, ended.runs_tests) == ("pytest", True)
 
@@ -85,7 +89,7 @@ def test_to_dos_reads_servers_and_broken_scripts(script, rounds):
     assert [(todo.text, todo.status) for todo in plan.todos] == [("Round", TodoStatus.IN_PROGRESS)]
     assert (read.paths, read.line_range) == (("src/cart.py",), range(10, 21))
     assert served.server == "docs"
-    assert broken.outcome is Outcome.FAILED
+    assert broken.outcome is CallOutcome.FAILED
 
 
 def test_an_output_that_was_cut_on_sending_is_archived_whole(script, home, approve):

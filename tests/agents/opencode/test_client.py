@@ -8,7 +8,7 @@ import subprocess
 import pytest
 
 from ctxvet.session.items import Author, Kind
-from ctxvet.session.tools import Outcome, Role
+from ctxvet.session.tools import CallOutcome, Role
 from tests.support.agent_rig import PATIENCE, SUMMARY, Terminal, reply, shell, text, thinking, tool
 from tests.support.builder import filler
 from tests.support.opencode_rig import PIXEL, sent_texts
@@ -67,8 +67,8 @@ def test_typed_facts_of_real_calls(start_opencode, open_path):
     opened = open_path(f"{rig.store}#{rig.latest()}")
     results = [item for item in opened.snapshot.session.items if item.kind is Kind.TOOL_RESULT]
     edit, run, picture, subagent, slow = results
-    assert (edit.tool.role, edit.path, edit.tool.outcome) == (Role.EDIT, "a.py", Outcome.OK)
-    assert (run.tool.outcome, run.tool.exit_code, slow.tool.outcome) == (Outcome.FAILED, 3, Outcome.STOPPED)
+    assert (edit.tool.role, edit.path, edit.tool.outcome) == (Role.EDIT, "a.py", CallOutcome.OK)
+    assert (run.tool.outcome, run.tool.exit_code, slow.tool.outcome) == (CallOutcome.FAILED, 3, CallOutcome.STOPPED)
     assert [media.media_type for media in opened.body(picture).media] == ["image/png"]
     assert [item.author for item in opened.subagent(subagent).snapshot.session.items] == [
         Author.OTHER_AGENT,

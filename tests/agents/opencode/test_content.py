@@ -6,7 +6,7 @@ import json
 import pytest
 
 from ctxvet.session.items import Author, Kind, Topic
-from ctxvet.session.tools import Outcome, Role, TodoStatus
+from ctxvet.session.tools import CallOutcome, Role, TodoStatus
 from tests.contract.story import tell
 from tests.support.cases import case
 from tests.support.opencode_rig import PIXEL
@@ -35,24 +35,24 @@ def test_only_prompts_and_answers_are_the_persons(script, open_path):
 
 def test_a_background_command_is_live_until_its_news_comes(script, items, open_path):
     script.call("shell", {"command": "pytest", "background": True}, "Moved.", status="running", shellID="sh_1")
-    assert (items()[-1].tool.outcome, items()[-1].topic) == (Outcome.RUNNING, Topic.LIVE_STATE)
+    assert (items()[-1].tool.outcome, items()[-1].topic) == (CallOutcome.RUNNING, Topic.LIVE_STATE)
     opened = open_path(script.save())
     opened.refresh()
     assert "still running" in "".join(opened.agent.not_carried(opened.transcript))
     news = {"source": "shell", "shellID": "sh_1", "state": "completed", "exit": 1}
     script.add("synthetic", text="1 failed", metadata=news)
     facts = items()[-1].tool
-    assert (facts.outcome, facts.exit_code, facts.runs_tests) == (Outcome.FAILED, 1, True)
+    assert (facts.outcome, facts.exit_code, facts.runs_tests) == (CallOutcome.FAILED, 1, True)
 
 
 @pytest.mark.parametrize(
     ("kind", "message", "outcome", "typed"),
     [
-        ("permission.rejected", "Permission denied: shell", Outcome.REFUSED, False),
-        ("permission.rejected", "Use the bin.", Outcome.REJECTED, True),
-        ("tool.execution", "No such file.", Outcome.FAILED, False),
-        ("aborted", "Stopped.", Outcome.INTERRUPTED, False),
-        ("aborted", "The user declined it", Outcome.REJECTED, False),
+        ("permission.rejected", "Permission denied: shell", CallOutcome.REFUSED, False),
+        ("permission.rejected", "Use the bin.", CallOutcome.REJECTED, True),
+        ("tool.execution", "No such file.", CallOutcome.FAILED, False),
+        ("aborted", "Stopped.", CallOutcome.INTERRUPTED, False),
+        ("aborted", "The user declined it", CallOutcome.REJECTED, False),
     ],
 )
 def test_how_a_call_failed(kind, message, outcome, typed, script, items):

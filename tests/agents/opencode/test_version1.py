@@ -7,7 +7,7 @@ import random
 import pytest
 
 from ctxvet.session.items import Kind, Topic
-from ctxvet.session.tools import Outcome
+from ctxvet.session.tools import CallOutcome
 from tests.contract.story import tell
 from tests.support import opencode_1_sessions, opencode_sessions
 
@@ -35,12 +35,12 @@ def test_only_what_was_typed_is_the_persons(script, open_path):
 @pytest.mark.parametrize(
     ("error", "outcome", "words"),
     [
-        ("File not found", Outcome.FAILED, ""),
-        ("Tool execution aborted", Outcome.INTERRUPTED, ""),
-        ("The user has specified a rule which prevents it", Outcome.REFUSED, ""),
+        ("File not found", CallOutcome.FAILED, ""),
+        ("Tool execution aborted", CallOutcome.INTERRUPTED, ""),
+        ("The user has specified a rule which prevents it", CallOutcome.REFUSED, ""),
         (
             "The user rejected permission for it with the following feedback: Use the bin.",
-            Outcome.REJECTED,
+            CallOutcome.REJECTED,
             "Use the bin.",
         ),
     ],

@@ -6,7 +6,7 @@ import shlex
 import pytest
 
 from ctxvet.session.items import Kind, Topic
-from ctxvet.session.tools import Outcome
+from ctxvet.session.tools import CallOutcome
 from tests.support.agent_rig import reply, shell, text, thinking, tool
 from tests.support.builder import filler
 from tests.support.opencode_rig import PIXEL, OpenCode1Rig, sent_texts
@@ -42,7 +42,12 @@ def test_items_totals_and_facts_are_what_it_sends(start_opencode, texts_of, cli_
     session, sent = rig.latest(), [request["tokens"] for request in rig.requests if request["kind"] == "main"]
     opened = open_path(f"{rig.store}#{session}")
     results = [item for item in opened.snapshot.session.items if item.kind is Kind.TOOL_RESULT]
-    assert [item.tool.outcome for item in results] == [Outcome.FAILED, Outcome.FAILED, Outcome.OK, Outcome.STOPPED]
+    assert [item.tool.outcome for item in results] == [
+        CallOutcome.FAILED,
+        CallOutcome.FAILED,
+        CallOutcome.OK,
+        CallOutcome.STOPPED,
+    ]
     assert [opened.body(item).words for item in opened.snapshot.session.items if item.typed] == ["Go."]
     assert opened.subagent(results[2]).snapshot.session.items[0].topic is Topic.BRIEF
     report = cli_json("report", "latest", "--history")

@@ -9,7 +9,7 @@ import pytest
 from ctxvet.agents.agent import Destination
 from ctxvet.session.context import Origin
 from ctxvet.session.items import Kind
-from ctxvet.session.tools import Outcome
+from ctxvet.session.tools import CallOutcome
 from ctxvet.transcripts.transcript import Part, Rewrite
 from tests.contract.story import go_on, tell
 from tests.support.builder import filler
@@ -41,7 +41,7 @@ def test_a_cleared_result_keeps_its_outcome_and_no_copy_of_its_text(script, cli_
     script.call("shell", {"command": "make"}, output, exit=2, output=output)
     outcome = cli_json("micro", tell(script).save(), "--keep", 0, "--approve", "--out", tmp_path)
     result = next(item for item in open_path(outcome["path"]).snapshot.session.items if item.kind is Kind.TOOL_RESULT)
-    assert (result.cleared, result.tool.outcome, result.tool.exit_code) == (True, Outcome.FAILED, 2)
+    assert (result.cleared, result.tool.outcome, result.tool.exit_code) == (True, CallOutcome.FAILED, 2)
     assert "copy_100" not in Path(outcome["path"]).read_text()
 
 

@@ -5,7 +5,7 @@ import pytest
 
 from ctxvet.agents import registry
 from ctxvet.session.items import Author, Kind, Layer
-from ctxvet.session.tools import Outcome
+from ctxvet.session.tools import CallOutcome
 from tests.contract.story import go_on, tell
 from tests.support.agent_rig import write
 from tests.support.pi_sessions import MODEL, Script, text, thinking
@@ -62,7 +62,10 @@ def test_words_outcomes_and_memory_files_are_typed(script, open_path):
     items = opened.snapshot.session.items
     words = [opened.body(item).words for item in items if item.author is Author.PERSON]
     assert words == ["/skill:pdf Read it.", "Explain this."]
-    assert [item.tool.outcome for item in items if item.kind is Kind.TOOL_RESULT] == [Outcome.STOPPED, Outcome.REFUSED]
+    assert [item.tool.outcome for item in items if item.kind is Kind.TOOL_RESULT] == [
+        CallOutcome.STOPPED,
+        CallOutcome.REFUSED,
+    ]
     assert [part.name for part in items[0].parts if part.layer is Layer.MEMORY] == ["/home/dev/app/AGENTS.md"]
 
 

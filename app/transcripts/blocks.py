@@ -194,7 +194,7 @@ def _block_piece(block: dict[str, Any], role: str, tools: Toolset) -> Piece:
         case "tool_use":
             return tools.call(string(block, "name"), string(block, "id"), block.get("input", {}))
         case "tool_result":
-            return _result(block)
+            return tool_result_piece(block)
         case "thinking" | "redacted_thinking":
             text = string(block, "thinking")
             return Piece(Kind.THINKING, "thinking", text, title=text or "(hidden)", opaque=True)
@@ -213,7 +213,7 @@ def _block_piece(block: dict[str, Any], role: str, tools: Toolset) -> Piece:
     return piece
 
 
-def _result(block: dict[str, Any]) -> Piece:
+def tool_result_piece(block: dict[str, Any]) -> Piece:
     content = block.get("content")
     piece = Piece(Kind.TOOL_RESULT, "result", "", tool_use_id=string(block, "tool_use_id"))
     if block.get("is_error") is True:

@@ -7,7 +7,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from ctxvet.session.tools import CallOutcome, Role, ToolFacts
-from ctxvet.transcripts.blocks import Message, message_pieces
+from ctxvet.transcripts.blocks import tool_result_piece
 from ctxvet.transcripts.fields import Fields, at, parse, string, table
 from ctxvet.transcripts.pieces import Piece
 
@@ -36,8 +36,8 @@ _OWN_ANSWER = "None of the above"
 def result_piece(item: Fields, limit: int | None) -> Piece:
     output, code = _unwrapped(item.get("output", item.get("tools")))
     parts = _as_sent(parts_of(output), limit or _SENT_TOKENS)
-    block = {"type": "tool_result", "tool_use_id": item.get("call_id"), "content": list(map(as_block, parts))}
-    piece = message_pieces(Message(content=[block]), "user")[0]
+    block = {"tool_use_id": item.get("call_id"), "content": list(map(as_block, parts))}
+    piece = tool_result_piece(block)
     piece.tool = _ending(piece.text, code)
     piece.words = _answers(piece.text)
     return piece

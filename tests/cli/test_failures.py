@@ -15,7 +15,7 @@ def test_an_internal_error_is_one_line_and_a_private_log_without_the_sessions_te
     def fail(*arguments):
         raise KeyError(private)
 
-    monkeypatch.setattr(report, "advise", fail)
+    monkeypatch.setattr(report, "verdict_of", fail)
     result = CliRunner().invoke(commands, ["report", str(FOLDER / "checkout.jsonl")], catch_exceptions=False)
     log = home / "data" / "debug.log"
     assert result.exit_code == 1

@@ -17,7 +17,7 @@ from ctxvet.transcripts.lines import LineFile, records_on
 
 from .context_output import ContextOutput, context_output, tokens_in
 from .opening import LastReply
-from .records import SessionRecord, decode_outline, decode_record
+from .records import TranscriptRecord, decode_outline, decode_record
 
 _REACH = 16 * 2**20
 _PEAK_REACH, _PEAKS, _PEAK_TRIES = 2 * 2**20, 3, 40
@@ -41,7 +41,7 @@ class Clues(Struct, frozen=True):
 class _Latest(Generic[Value]):
     """The last record that holds `needle` and that `read` makes something of. Each byte is searched once."""
 
-    def __init__(self, file: LineFile, needle: bytes, read: Callable[[SessionRecord], Value | None]) -> None:
+    def __init__(self, file: LineFile, needle: bytes, read: Callable[[TranscriptRecord], Value | None]) -> None:
         self._file, self._needle, self._read = file, needle, read
         self._searched = 0
         self._found: tuple[int, Value] | None = None
@@ -124,13 +124,13 @@ def _from_compaction(found: tuple[int, Compaction] | None) -> tuple[int, WindowC
     return found[0], WindowClue("an earlier auto-compaction", compacted_at=found[1].before_tokens)
 
 
-def _noticed_window(record: SessionRecord) -> WindowClue | None:
+def _noticed_window(record: TranscriptRecord) -> WindowClue | None:
     is_notice = record.tag == "auto_compact_window" and not isinstance(record.message, Message)
     window = tokens_in(record.content) if is_notice and isinstance(record.content, str) else 0
     return WindowClue("the client's window notice", window) if window else None
 
 
-def _noted_model(record: SessionRecord) -> str | None:
+def _noted_model(record: TranscriptRecord) -> str | None:
     match record.attachment:
         case {"type": "model", "identity": {"modelId": str(model)}}:
             return model

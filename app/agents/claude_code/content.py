@@ -9,14 +9,14 @@ from ctxvet.transcripts.pieces import Piece
 from .attachments import attachment_pieces, text_in
 from .gate.kept import KEPT, UNLISTED, kept_facts
 from .prompts import from_sender, native_summary, notice, prompt, sender_of, typed_prompt, untagged
-from .records import SessionRecord
+from .records import TranscriptRecord
 from .results import read_result
 from .tools import TOOLS
 
 _SKILL_OPENING = "Base directory for this skill"
 
 
-def record_pieces(record: SessionRecord) -> list[Piece]:
+def record_pieces(record: TranscriptRecord) -> list[Piece]:
     if record.type == "assistant" and isinstance(record.message, Message):
         return [] if record.is_api_error_message else message_pieces(record.message, "assistant", tools=TOOLS)
     if record.type == "user" and isinstance(record.message, Message):
@@ -36,7 +36,7 @@ def _queued_prompt(content: object) -> list[Piece]:
     return [piece for piece in [prompt(text)] if piece.words and not is_notice]
 
 
-def _user_pieces(record: SessionRecord, message: Message) -> list[Piece]:
+def _user_pieces(record: TranscriptRecord, message: Message) -> list[Piece]:
     pieces = message_pieces(message, "user", lambda text: _user_text(text, record))
     for piece in pieces:
         if piece.kind is Kind.TOOL_RESULT:
@@ -44,7 +44,7 @@ def _user_pieces(record: SessionRecord, message: Message) -> list[Piece]:
     return _in_thread(record, pieces)
 
 
-def _in_thread(record: SessionRecord, pieces: list[Piece]) -> list[Piece]:
+def _in_thread(record: TranscriptRecord, pieces: list[Piece]) -> list[Piece]:
     """In a subagent's thread, the user is the agent that started it."""
     if record.is_sidechain and not _is_marked_human(record):
         for piece in pieces:
@@ -54,7 +54,7 @@ def _in_thread(record: SessionRecord, pieces: list[Piece]) -> list[Piece]:
     return pieces
 
 
-def _is_marked_human(record: SessionRecord) -> bool:
+def _is_marked_human(record: TranscriptRecord) -> bool:
     origin = record.origin or (record.attachment or {}).get("origin")
     return bool(origin) and sender_of(origin) == "human"
 
@@ -70,7 +70,7 @@ def _kept_by_gate(text: str) -> Piece | None:
     return piece
 
 
-def _user_text(text: str, record: SessionRecord) -> Piece:
+def _user_text(text: str, record: TranscriptRecord) -> Piece:
     if record.is_compact_summary:
         return native_summary(text)
     if record.is_meta and (record.source_tool_use_id or text.startswith(_SKILL_OPENING)):

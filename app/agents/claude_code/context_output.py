@@ -10,7 +10,7 @@ from ctxvet.text import one_line, without_colours
 from ctxvet.transcripts.blocks import Message
 from ctxvet.transcripts.toolset import mcp_server
 
-from .records import SessionRecord
+from .records import TranscriptRecord
 
 _OPENINGS = ("<local-command-stdout>", "## Context Usage")
 _LONGEST = 200_000
@@ -44,7 +44,7 @@ class ContextOutput(Struct, frozen=True):
     parts: tuple[ItemPart, ...]  # of the fixed prefix
 
 
-def context_output(record: SessionRecord) -> ContextOutput | None:
+def context_output(record: TranscriptRecord) -> ContextOutput | None:
     text = record.message.content if isinstance(record.message, Message) else record.content
     if record.type == "assistant" or record.is_sidechain or not (isinstance(text, str) and text.startswith(_OPENINGS)):
         return None

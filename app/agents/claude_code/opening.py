@@ -14,7 +14,7 @@ from ctxvet.transcripts.layout import LARGEST_PREFIX
 from ctxvet.transcripts.lines import LineFile
 
 from .content import record_pieces
-from .records import NO_MODEL, SessionRecord, decode_outline, decode_record
+from .records import NO_MODEL, TranscriptRecord, decode_outline, decode_record
 
 _REACH = 2 * 2**20
 
@@ -32,7 +32,7 @@ class FileStart(Struct):
     compacted: bool = False
     recorded: int = 0  # the tokens of the items so far
 
-    def note_facts(self, record: SessionRecord) -> None:
+    def note_facts(self, record: TranscriptRecord) -> None:
         self.cwd = self.cwd or record.cwd or ""
         self.title = record.custom_title or self.title
         self.forked |= record.type == "fork-context-ref"
@@ -40,7 +40,7 @@ class FileStart(Struct):
         if record.ctxvet and record.ctxvet.origin:
             self.origin = record.ctxvet.origin
 
-    def note_content(self, record: SessionRecord, family: Family | None) -> None:
+    def note_content(self, record: TranscriptRecord, family: Family | None) -> None:
         for piece in record_pieces(record):
             if piece.kind is Kind.USER:
                 self.prompt = self.prompt or piece.title or piece.words

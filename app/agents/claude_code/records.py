@@ -70,7 +70,7 @@ class RecordHead(Struct, rename="camel", gc=False):
         return Compaction(facts.trigger or "", facts.pre_tokens or 0, offset, self.time, seconds)
 
 
-class SessionRecord(RecordHead, rename="camel", gc=False):
+class TranscriptRecord(RecordHead, rename="camel", gc=False):
     """A whole line."""
 
     message: Message | str | None = None
@@ -127,6 +127,6 @@ class SubagentProgress(Struct, gc=False):
 
 
 # Not strict: a proxy that writes a count as 3.0 or "3" should not cost a whole message.
-decode_record = msgspec.json.Decoder(SessionRecord, strict=False).decode
+decode_record = msgspec.json.Decoder(TranscriptRecord, strict=False).decode
 decode_progress = msgspec.json.Decoder(SubagentProgress, strict=False).decode
 decode_outline = msgspec.json.Decoder(RecordHead, strict=False).decode

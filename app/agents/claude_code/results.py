@@ -10,7 +10,7 @@ from ctxvet.session.tools import CallDetails, CallOutcome, Role, ToolFacts
 from ctxvet.transcripts.fields import string
 from ctxvet.transcripts.pieces import Piece
 
-from .records import SessionRecord
+from .records import TranscriptRecord
 from .wording import element, job_ending, unwrapped
 
 _REJECTED = r"The user doesn't want to|Permission for this tool use was denied|User chose to stay in plan mode"
@@ -50,7 +50,7 @@ _NOTE_OPENING = "\n<system-reminder>"
 _REPORT_OPENING, _REPORT_FOOTER = "[Subagent hand-back]", "\nagentId: "
 
 
-def read_result(result: Piece, record: SessionRecord) -> None:
+def read_result(result: Piece, record: TranscriptRecord) -> None:
     """Sets the facts of a result from its text and its record."""
     if result.tool.outcome is CallOutcome.FAILED:
         result.tool = _failure(result.text, record)
@@ -84,12 +84,12 @@ def _holds_the_plan(result: Item) -> bool:
     return result.tool.role is Role.PLAN or (result.tool.name == "Write" and bool(_PLAN_FILE.search(result.path)))
 
 
-def _failure(text: str, record: SessionRecord) -> ToolFacts:
+def _failure(text: str, record: TranscriptRecord) -> ToolFacts:
     found = _EXIT_CODE.match(text)
     return ToolFacts(outcome=_cause(text, record), exit_code=int(found[1]) if found else None)
 
 
-def _cause(text: str, record: SessionRecord) -> CallOutcome:
+def _cause(text: str, record: TranscriptRecord) -> CallOutcome:
     """The record's fields count first, since the client words an interrupt like a rejection."""
     denial, decision = record.tool_denial_kind, record.permission_decision
     if record.tool_call_ended == "stopped_during_run" or denial == "interrupted" or _INTERRUPTED.match(text):
@@ -138,7 +138,7 @@ def _read_report(result: Piece) -> None:
         result.details = CallDetails(content=report.strip())
 
 
-def _words(result: Piece, record: SessionRecord) -> str:
+def _words(result: Piece, record: TranscriptRecord) -> str:
     """Returns feedback on a rejected call, or answers to questions. Only the client starts a result this way."""
     opening = _WORDS_IN_RESULT.match(result.text)
     if not opening:  # an editor's permission dialog hands over the person's text with nothing around it

@@ -19,7 +19,7 @@ from ctxvet.transcripts.transcript import Export, Rewrite
 
 from . import handoff
 from .content import record_pieces
-from .records import NO_MODEL, SessionRecord
+from .records import NO_MODEL, TranscriptRecord
 
 
 class _ModelUsage(Struct, rename="camel"):
@@ -79,7 +79,9 @@ class _StreamLayout(Layout):
 
     @staticmethod
     def pieces(record: _Record) -> list[Piece]:
-        as_saved = SessionRecord(record.type, message=record.message, is_meta=record.is_synthetic, origin=record.origin)
+        as_saved = TranscriptRecord(
+            record.type, message=record.message, is_meta=record.is_synthetic, origin=record.origin
+        )
         as_saved.is_sidechain = record.parent_tool_use_id is not None
         return record_pieces(as_saved)
 

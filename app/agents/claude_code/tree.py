@@ -16,7 +16,7 @@ from ctxvet.transcripts.lines import LineFile, decode_line
 
 from .attachments import is_queued_prompt
 from .content import record_pieces
-from .records import CompactMetadata, Preserved, SessionRecord, decode_outline, decode_record
+from .records import CompactMetadata, Preserved, TranscriptRecord, decode_outline, decode_record
 
 _LINK = re.compile(rb'"(uuid|parentUuid)": ?"([^"\\]{1,100})"')
 _FACTS = ("session", "cwd", "version", "title", "ai_title", "moved_to", "leaf")
@@ -150,7 +150,7 @@ class Tree:
             return [damaged] if self._index(damaged) else []
         return [node for found in records if (node := self._node(*found)) and self._index(node)]
 
-    def _node(self, offset: int, length: int, record: SessionRecord) -> Node | None:
+    def _node(self, offset: int, length: int, record: TranscriptRecord) -> Node | None:
         self._remember(offset, record)
         if record.type == "queue-operation":
             self.queue.append(self._queue_entry(offset, length, record))
@@ -175,14 +175,14 @@ class Tree:
         node.items = self._items(node, record)
         return node
 
-    def _queue_entry(self, offset: int, length: int, record: SessionRecord) -> Node:
+    def _queue_entry(self, offset: int, length: int, record: TranscriptRecord) -> Node:
         # A client that gives the reason for a removal also records what it delivered.
         operation = "popAll" if record.reason else str(record.operation)
         node = Node(record.name(offset), None, operation, offset, length)
         node.items = self._items(node, record) if operation == "enqueue" else ()
         return node
 
-    def _parent(self, record: SessionRecord, offset: int) -> str | None:
+    def _parent(self, record: TranscriptRecord, offset: int) -> str | None:
         parent = record.parent_uuid or None
         if (not record.uuid or record.parent_uuid is UNSET) and record.is_message:
             parent = parent or self._uuid_before(offset)
@@ -193,7 +193,7 @@ class Tree:
             return self._uuid_before(offset) or parent
         return parent
 
-    def _items(self, node: Node, record: SessionRecord) -> tuple[Item, ...]:
+    def _items(self, node: Node, record: TranscriptRecord) -> tuple[Item, ...]:
         pieces = record_pieces(record)
         noted = record.ctxvet.tokens if record.ctxvet and len(record.ctxvet.tokens) == len(pieces) else None
         items = []
@@ -210,7 +210,7 @@ class Tree:
                 return record.name(start)
         return None
 
-    def _remember(self, offset: int, record: SessionRecord) -> None:
+    def _remember(self, offset: int, record: TranscriptRecord) -> None:
         leaf = record.leaf_uuid if record.type == "last-prompt" else None
         labels = record.custom_title, record.ai_title, record.relocated_cwd
         facts = record.session_id, record.cwd, record.version, *labels, leaf

@@ -7,7 +7,7 @@ from ctxvet.transcripts.fields import Fields, at, count, string, table, tables
 from ctxvet.transcripts.pieces import Piece
 
 from . import attachments, version1
-from .fields import Place, note_of
+from .fields import PieceSlot, note_of
 from .prompts import PLUGIN_PROMPT, notice, prompt_piece, unprompted_piece
 from .tools import call_piece, ending, result_piece
 
@@ -53,7 +53,7 @@ def _skill(text: str, name: str) -> Piece:
 def _prompt(message: Fields) -> Iterator[Piece]:
     for index, skill in enumerate(tables(message, "skills")):
         if text := string(skill, "text"):
-            yield Place.SKILL.holding(_skill(text, string(skill, "name")), index)
+            yield PieceSlot.SKILL.holding(_skill(text, string(skill, "name")), index)
     if text := string(message, "text"):
         yield Piece(Kind.USER, "you", text) if note_of(message).get("cleared") else prompt_piece(text)
     for index, file in enumerate(tables(message, "files")):
@@ -61,9 +61,9 @@ def _prompt(message: Fields) -> Iterator[Piece]:
         if mime in attachments.AS_TEXT:
             text = f"\n\nAttached file: {name}\n\n{attachments.text_of(file)}"
             piece = Piece(Kind.REMINDER, "file", text, name, topic=Topic.ATTACHED_FILE, name=name)
-            yield Place.FILE.holding(piece, index)
+            yield PieceSlot.FILE.holding(piece, index)
         elif mime in _ATTACHED_AS_MEDIA:
-            yield Place.FILE.holding(
+            yield PieceSlot.FILE.holding(
                 Piece(Kind.IMAGE, "image", "", name, media=(Media(mime, string(file, "data")),)), index
             )
 
@@ -74,12 +74,14 @@ def _reply(message: Fields) -> Iterator[Piece]:
     for index, part in enumerate(content):
         kind, text = part.get("type"), string(part, "text")
         if kind == "text" and text:
-            yield Place.CONTENT.holding(Piece(Kind.ASSISTANT, "assistant", text), index)
+            yield PieceSlot.CONTENT.holding(Piece(Kind.ASSISTANT, "assistant", text), index)
         elif kind == "reasoning" and has_reasoning and (text or part.get("native")):
-            yield Place.CONTENT.holding(Piece(Kind.THINKING, "thinking", text, opaque=bool(part.get("native"))), index)
+            yield PieceSlot.CONTENT.holding(
+                Piece(Kind.THINKING, "thinking", text, opaque=bool(part.get("native"))), index
+            )
         elif kind == "tool":
-            yield Place.CONTENT.holding(call_piece(part), index)
-            results += [Place.RESULT.holding(result, index)] if (result := result_piece(part)) else []
+            yield PieceSlot.CONTENT.holding(call_piece(part), index)
+            results += [PieceSlot.RESULT.holding(result, index)] if (result := result_piece(part)) else []
     yield from results
 
 
@@ -125,7 +127,7 @@ def _compaction(message: Fields) -> Iterator[Piece]:
     yield Piece(Kind.SUMMARY, "summary", string(message, "summary"))
     if recent := string(message, "metadata", RECENT) or string(message, RECENT):
         tail = Piece(Kind.REMINDER, RECENT, recent, "the last messages, as text", name=RECENT, layer=Layer.SUMMARY)
-        yield Place.RECENT.holding(tail)
+        yield PieceSlot.RECENT.holding(tail)
 
 
 _READERS: dict[str, Callable[[Fields], Iterator[Piece]]] = {

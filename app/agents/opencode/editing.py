@@ -11,7 +11,7 @@ from ctxvet.transcripts.transcript import Part
 from . import version1
 from .attachments import name_of, with_text
 from .content import RECENT, pieces, provider_messages
-from .fields import Place, is_version_1, note_of, with_note
+from .fields import PieceSlot, is_version_1, note_of, with_note
 from .steps import BLOCKS_PER_MESSAGE, unfolded
 from .tools import result_facts
 from .transcript import OpenCodeTranscript
@@ -81,9 +81,9 @@ def _as_text(message: Fields, text: str) -> Fields:
 def _compaction(message: Fields, kept: Kept) -> Fields:
     if provider_messages(message):
         return message
-    tail = kept.get(Place.RECENT.block())
+    tail = kept.get(PieceSlot.RECENT.block())
     recent = "" if tail is None else tail.text or pieces(message)[-1].text
-    if Place.TEXT.block() not in kept:
+    if PieceSlot.TEXT.block() not in kept:
         return _as_text(message, recent)
     return {key: value for key, value in message.items() if key != RECENT} | {"metadata": {RECENT: recent}}
 
@@ -91,12 +91,12 @@ def _compaction(message: Fields, kept: Kept) -> Fields:
 def _prompt(message: Fields, kept: Kept) -> Fields:
     edited: Fields = message | {"skills": [], "files": []}
     for index, skill in enumerate(tables(message, "skills")):
-        if part := kept.get(Place.SKILL.block(index)):
+        if part := kept.get(PieceSlot.SKILL.block(index)):
             edited["skills"].append(skill if part.text is None else skill | {"text": part.text})
     for index, file in enumerate(tables(message, "files")):
-        if part := kept.get(Place.FILE.block(index)):
+        if part := kept.get(PieceSlot.FILE.block(index)):
             edited["files"].append(file if part.text is None else _cleared_file(file, part.text))
-    words = kept.get(Place.TEXT.block())
+    words = kept.get(PieceSlot.TEXT.block())
     if words and words.text is None:
         return edited
     return with_note(edited | {"text": words.text if words else ""}, cleared=True)
@@ -109,9 +109,9 @@ def _cleared_file(file: Fields, text: str) -> Fields:
 def _reply(message: Fields, kept: Kept, now: int) -> Fields:
     stored = tables(message, "content")
     content = [
-        _content(part, own, kept.get(Place.RESULT.block(index)))
+        _content(part, own, kept.get(PieceSlot.RESULT.block(index)))
         for index, part in enumerate(stored)
-        if (own := kept.get(Place.CONTENT.block(index)))
+        if (own := kept.get(PieceSlot.CONTENT.block(index)))
     ]
     has_reasoning = any(part.item.kind is Kind.THINKING for part in kept.values())
     if not has_reasoning and any(part.get("type") == "reasoning" for part in stored):

@@ -13,7 +13,7 @@ _LATEST_MILLISECOND = 2**46
 NO_USAGE = {"input": 0, "output": 0, "reasoning": 0, "cache": {"read": 0, "write": 0}}
 
 
-class Place(IntEnum):
+class PieceSlot(IntEnum):
     """Where in its message a piece is stored. Its `block` is that, and its index there."""
 
     TEXT = 0
@@ -24,7 +24,7 @@ class Place(IntEnum):
     RECENT = 5  # the tail that follows a summary
 
     def block(self, index: int = 0) -> int:
-        return index * len(Place) + self
+        return index * len(PieceSlot) + self
 
     def holding(self, piece: Piece, index: int = 0) -> Piece:
         piece.block = self.block(index)

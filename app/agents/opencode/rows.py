@@ -33,7 +33,7 @@ class MessageRow(Struct, frozen=True, gc=False):
     updated: int = 0
 
 
-class MessageRows(ABC):
+class MessageStore(ABC):
     """Messages come as the client exports them."""
 
     @abstractmethod
@@ -59,7 +59,7 @@ class MessageRows(ABC):
         """Returns the blocks that the client adds to its system prompt, by name."""
         return {}
 
-    def children(self) -> dict[str, tuple[str, "MessageRows"]]:
+    def children(self) -> dict[str, tuple[str, "MessageStore"]]:
         """Returns the title and the rows of each subagent's session, at any depth, by its id."""
         return {}
 
@@ -70,13 +70,13 @@ class MessageRows(ABC):
         return b"".join([b'{"opencode":1,"messages":[\n', b",".join(lines), b'],"info":', dump_line(self.info()), b"}"])
 
 
-def rows_in(database: Database, key: str) -> MessageRows:
+def rows_in(database: Database, key: str) -> MessageStore:
     if key.endswith(VERSION_1):
         return _Version1Rows(database, key.removesuffix(VERSION_1))
     return _Version2Rows(database, key)
 
 
-class _DatabaseRows(MessageRows):
+class _DatabaseRows(MessageStore):
     """One session in the client's store. Each version has tables of its own there."""
 
     sessions: str
@@ -125,7 +125,7 @@ class _DatabaseRows(MessageRows):
                     data, *parts = found[row.id]
                     yield row, data and self._message(row, data, parts)
 
-    def children(self) -> dict[str, tuple[str, MessageRows]]:
+    def children(self) -> dict[str, tuple[str, MessageStore]]:
         query = f"""with recursive family(id) as (select ?1 union select s.id from {self.sessions} s, family f
             where s.parent_id = f.id) select id, coalesce(title, '') from {self.sessions}
             where id in family and id != ?1 order by time_created"""
@@ -235,7 +235,7 @@ class _Version1Rows(_DatabaseRows):
         return version1.with_common_fields({"info": data | {"id": row.id}, "parts": parts})
 
 
-class ExportRows(MessageRows):
+class ExportRows(MessageStore):
     """A file that holds one session."""
 
     def __init__(self, path: Path) -> None:

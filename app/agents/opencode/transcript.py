@@ -26,7 +26,7 @@ from ctxvet.transcripts.transcript import Progress, Transcript
 from .content import RECENT
 from .database import VERSION_1
 from .fields import ADDITIONS, directory_of, model_of, note_of, with_note
-from .rows import MessageRow, MessageRows
+from .rows import MessageRow, MessageStore
 from .steps import Facts, facts_of, items_of, prefix_parts, provider_of, row_pieces
 from .tail import flattened
 from .tools import saved_output
@@ -42,7 +42,7 @@ class OpenCodeTranscript(Transcript):
     agent = "opencode"
     writes = "session"
 
-    def __init__(self, path: Path, key: str, rows: MessageRows, model: str, folder: Path) -> None:
+    def __init__(self, path: Path, key: str, rows: MessageStore, model: str, folder: Path) -> None:
         """`folder` is the client's own."""
         super().__init__(path, model)
         self.key, self.rows, self._folder = key, rows, folder
@@ -154,7 +154,7 @@ class OpenCodeTranscript(Transcript):
         found = self.rows.holding(words[0], range(start, self.end if end is None else end)) if words else None
         return None if found is None else [range(position, position + 1) for position in found]
 
-    def _child(self, session_id: str, rows: MessageRows) -> "OpenCodeTranscript":
+    def _child(self, session_id: str, rows: MessageStore) -> "OpenCodeTranscript":
         ending = VERSION_1 if self.key.endswith(VERSION_1) else ""
         child = OpenCodeTranscript(self.path, session_id + ending, rows, self.model, self._folder)
         child._facts = self._facts

@@ -10,7 +10,7 @@ from ctxvet.transcripts.fields import Fields, at, count, string, table, tables
 from ctxvet.transcripts.pieces import CLEARED_INPUT, Piece
 from ctxvet.transcripts.transcript import Part
 
-from .fields import NO_USAGE, NOTE, Place, note_of
+from .fields import NO_USAGE, NOTE, PieceSlot, note_of
 from .prompts import prompt_piece, unprompted_piece
 from .tools import call_piece, media_in, result_facts, result_piece
 
@@ -65,7 +65,7 @@ def pieces(message: Fields) -> Iterator[Piece]:
     if message["type"] == "user":
         for index, part in enumerate(parts):
             if piece := _prompt_piece(part):
-                yield Place.CONTENT.holding(piece, index)
+                yield PieceSlot.CONTENT.holding(piece, index)
     elif message.get("status") == "completed":
         yield Piece(Kind.SUMMARY, "summary", _text_of(parts))
     elif message["type"] == "assistant" and error in ("", "MessageAbortedError"):
@@ -100,15 +100,15 @@ def _reply_pieces(parts: Sequence[Fields]) -> Iterator[Piece]:
     for index, part in enumerate(parts):
         kind, text = part.get("type"), string(part, "text")
         if kind == "text" and text:
-            yield Place.CONTENT.holding(Piece(Kind.ASSISTANT, "assistant", text), index)
+            yield PieceSlot.CONTENT.holding(Piece(Kind.ASSISTANT, "assistant", text), index)
         elif kind == "reasoning":
             thinking = Piece(Kind.THINKING, "thinking", text, opaque=bool(part.get("metadata")))
-            yield Place.CONTENT.holding(thinking, index)
+            yield PieceSlot.CONTENT.holding(thinking, index)
         elif kind == "tool":
             call = {"id": part.get("callID"), "name": part.get("tool"), "state": part.get("state")}
-            yield Place.CONTENT.holding(call_piece(call), index)
+            yield PieceSlot.CONTENT.holding(call_piece(call), index)
             if result := _result(call):
-                yield Place.RESULT.holding(result, index)
+                yield PieceSlot.RESULT.holding(result, index)
 
 
 def _result(call: Fields) -> Piece | None:
@@ -143,8 +143,8 @@ def edited(message: Fields, kept: Mapping[int, Part]) -> Fields:
         return {"info": message["info"], "parts": [{"type": "text", "text": _text_of(message["parts"])}]}
     parts = []
     for index, part in enumerate(message["parts"]):
-        if own := kept.get(Place.CONTENT.block(index)):
-            parts.append(_edited_part(part, own, kept.get(Place.RESULT.block(index))))
+        if own := kept.get(PieceSlot.CONTENT.block(index)):
+            parts.append(_edited_part(part, own, kept.get(PieceSlot.RESULT.block(index))))
         elif part.get("type") in ("step-start", "patch"):
             parts.append(part)
     return {"info": message["info"], "parts": parts}

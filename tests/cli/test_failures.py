@@ -12,7 +12,7 @@ from tests.support.builder import Builder
 def test_an_internal_error_is_one_line_and_a_private_log_without_the_sessions_text(home, monkeypatch):
     private = "-".join(["text", "of", "a", "session"])
 
-    def fail(*arguments):
+    def fail(*arguments, **named):
         raise KeyError(private)
 
     monkeypatch.setattr(report, "verdict_of", fail)

@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from ctxvet.ledger.thresholds import Thresholds
 from ctxvet.simulation.narration import EventKind, ReplayEvent
+from ctxvet.simulation.policies import PAYS
 from ctxvet.simulation.replay import Run
 from ctxvet.simulation.scores import RulesKept, Score
 from ctxvet.text import one_line, short
@@ -30,14 +31,17 @@ EVENT_SIGN: dict[EventKind, text_lines.Span] = {  # where two share a call, the 
     EventKind.AGENT: COMPACTION,
     EventKind.AUTO: COMPACTION,
 }
-_TONES = ("danger", "orange", "warn", "cyan", "violet", "ok", "pink", "teal", "accent", "sand")
+_TONES = ("danger", "ok", "violet", "cyan", "orange", "warn", "pink", "teal", "accent", "sand")
 _SIGNS = "123456789abcdefghijklmnopqrstuvwxyz"
 _GRID_LINES = 4
 
 
 def drawn_thresholds(run: Run, thresholds: Thresholds) -> Thresholds:
-    """A policy with a threshold of its own has its auto-compact line there."""
+    """A policy with a threshold of its own has its auto-compact line there. The soft line is where a fold paid."""
     at = run.policy.rules.compact_at
+    folds = [event.before_tokens for event in run.events if event.kind is EventKind.MICRO]
+    if folds and run.policy.rules.clear_above == PAYS:
+        thresholds = replace(thresholds, soft=min(folds[0], thresholds.soft))
     return replace(thresholds, auto_compact=at, automatic=True) if isinstance(at, int) else thresholds
 
 
@@ -78,7 +82,7 @@ def overlay(comparison: Comparison, width: int, height: int, focus: int | None =
     levels = [
         mark._replace(label=f"{re.split('[-/ ]', mark.label)[0]} {short(mark.at)}")
         for mark in reversed(_levels(comparison.thresholds))
-        if mark.at <= top
+        if comparison.thresholds.soft < mark.at <= top  # each policy has its own soft line
     ]
     return draw_curves(curves, scale + levels, top, width, height, focus)
 

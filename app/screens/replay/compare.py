@@ -73,8 +73,8 @@ class CompareScreen(Page):
         first = names.index(self.policy) if self.policy in names else 0
         self.comparison = comparison
         self.table.styles.height = len(scores)
-        self.table.show(len(scores), lambda row, width: score_row(row, scores[row], self.size.width), first)
-        self.headings.show(lambda width, height: [score_heading(self.size.width)])
+        self.table.show(len(scores), lambda row, width: score_row(row, scores[row], width), first)
+        self.headings.show(lambda width, height: [score_heading(self.table.row_width)])
         self.on_rows_moved()
 
     def on_rows_moved(self) -> None:

@@ -76,6 +76,7 @@ class ReplayScreen(Page):
         self._wanted = ("", ReplayOptions())  # ahead of the playback while its run is computed
         self._due = 0.0  # calls that playback owes; below 0 while it rests
         self._stop_at: int | None = None
+        self._shrunk: ReplayOptions | None = None  # those of the first replay, chosen to show a summary
         self.title_bar, self.keybar = TitleBar("Replay"), KeyBar()
         self.policy, self.chart = PolicyPane(id="replay-policy"), ChartPane(id="replay-chart")
         self.gauge = GaugePane(classes="gauge")
@@ -107,6 +108,7 @@ class ReplayScreen(Page):
 
     def _begin(self, first: Replay) -> None:
         self._wanted = (first.run.policy.name, first.options)
+        self._shrunk = None if self._scene else first.options
         start, goal = 0, first.first(*SUMMARIES) or len(first.run.frames)
         if scene := self._scene:
             goal = self._stop_at = max((first.first(scene.until) or 0) - scene.before, 0)
@@ -222,7 +224,10 @@ class ReplayScreen(Page):
 
     def action_compare(self) -> None:
         assert self.playback
-        comparison = CompareScreen(self.playback.replay.simulator, *self._wanted)
+        policy, options = self._wanted
+        if options is self._shrunk:  # the person did not choose that window, and the session did not run in it
+            options = ReplayOptions()
+        comparison = CompareScreen(self.playback.replay.simulator, policy, options)
         self.ask(comparison, lambda choice: self._run_again(*choice) if choice else None)
 
 

@@ -10,7 +10,7 @@ from ctxvet.sample_sessions import FOLDER, NAMES
 from ctxvet.screens.replay import ReplayScreen
 from ctxvet.screens.replay import screen as replay
 from ctxvet.screens.replay.compare import CompareScreen
-from ctxvet.summarizers.models import Answer, ApiSummarizer
+from ctxvet.summarizers.models import ApiSummarizer, Completion
 from ctxvet.widgets.chart import Series
 from ctxvet.widgets.curves import Curve, draw_curves, draw_playhead, index_at
 from ctxvet.widgets.gauge import Mark
@@ -117,7 +117,7 @@ async def test_a_model_is_called_only_after_its_quote_is_accepted(replaying, mon
 
     async def ask(self, request, endpoint, on_text):
         asked.append(request)
-        return Answer("## Current Work\n- Nothing of note.", "end_turn")
+        return Completion("## Current Work\n- Nothing of note.", "end_turn")
 
     monkeypatch.setattr(ApiSummarizer, "ask", ask)
     async with replaying(FOLDER / "checkout.jsonl") as (driver, _):

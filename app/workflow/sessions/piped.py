@@ -53,6 +53,7 @@ def _new_spool() -> Path:
     if sys.stdin is None or sys.stdin.isatty():
         raise CtxvetError("`-` reads a transcript from a pipe, and nothing is piped in")
     path = scratch_folder() / "stdin"
+    path.touch(0o600)
     path.write_bytes(b"")
     return path
 

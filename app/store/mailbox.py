@@ -163,6 +163,10 @@ class Mailbox:
     def is_reviewed(self) -> bool:
         return _is_fresh(self.file("review"))
 
+    def takes_unasked_fold(self) -> bool:
+        """Whether a fold would reach the running session, and would spoil no draft that is under review."""
+        return self.gated and not self.is_reviewed()
+
     def memo(self) -> Memo:
         return read_json(self.file("memo"), Memo) or Memo()
 

@@ -159,7 +159,7 @@ class CompactionFlow:
         opened = self.opened
         snapshot = opened.snapshot
         is_too_soon = len(snapshot.session.calls) < _CALLS_BETWEEN_FOLDS
-        if self.question.trigger != "auto" or not self.question.can_substitute or is_too_soon:
+        if self.question.trigger != "auto" or is_too_soon or not self.mailbox.takes_unasked_fold():
             return None
         fold = preview(opened, snapshot)
         if not can_stand_in(fold.result.after, snapshot.ledger, snapshot.thresholds):

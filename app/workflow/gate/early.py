@@ -57,7 +57,8 @@ class EarlyFold:
         later = self._lines(round(self.situation.tokens * _RENEWAL))
         if act is Act.FOLD and self.is_standing:
             # The end of a turn is for reading its answer. A fold costs the same at the next prompt.
-            if question.can_fetch_in_turn == (question.event == "idle"):
+            is_the_moment = question.can_fetch_in_turn != (question.event == "idle")
+            if not (is_the_moment and self.mailbox.takes_unasked_fold()):
                 return Answer("say", lines=self._lines(0))
             approve_plan(self.opened, self.fold.plan, Consent.STANDING, trigger="early")
             return Answer("fetch", lines=later)  # should it be refused, it is not tried again at every step

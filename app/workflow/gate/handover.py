@@ -109,7 +109,8 @@ def _replace(opened: OpenSession, stored: OpenSession, gate: Gate, question: Que
     event = keep_source(stored, with_result(event, result, artifacts))
     holds.expect(opened, event, parts)
     workspace.events.record(replace(event, target_end=event.source_end))
-    prompt = _GO_ON if question.fetched and _stopped_at_the_limit(snapshot) else ""
+    is_between_turns = question.fetched and question.trigger != "auto"
+    prompt = _GO_ON if is_between_turns and _stopped_at_the_limit(snapshot) else ""
     text = wording.landed(event, opened.agent.name)
     if event.unreviewed and question.attendance is Attendance.HEADLESS:
         holds.mailbox_of(stored).put_notice(text)  # nobody would see it now

@@ -37,7 +37,7 @@ async def test_the_board_rings_for_a_held_client_and_its_approval_lands(start, r
         await app.until("study alpha")
         end = await asyncio.to_thread(client.begin, "go on")
         await asyncio.to_thread(client.see, DIALOG)
-        await app.until("Waiting for you 1")
+        await app.until(" held │")
         assert rung
         await app.press("ctrl+r", until="a approve")
         await app.press("a", until="It lands in the running session.")

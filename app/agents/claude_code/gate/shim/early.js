@@ -57,7 +57,8 @@ async function canArm($) {
 async function weigh($, event, fields = {}, quiet = false) {
   if (!client.tools.length) return false;
   const { context, promptCache } = await $.session.usage();
-  const isDue = pace.isDue(event, context.tokens, quiet) && !client.talking;
+  const asksAnyway = context.tokens >= (gauge.limits?.trigger || Infinity); // the client is about to compact
+  const isDue = pace.isDue(event, context.tokens, quiet) && !client.talking && !asksAnyway;
   if (!isDue && !gauge.order) return false;
   const session = await current($);
   if (isDue && session.transcript) {

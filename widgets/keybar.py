@@ -12,7 +12,7 @@ from textual.screen import Screen
 from .canvas import Canvas
 from .lines import Line, width_of
 
-_BEFORE_ENTER = 3  # of the screen's own keys, in the footer
+_BEFORE_ENTER = 3  # So many of the screen's own keys stand before it in the footer.
 _ALWAYS_SHOWN = {"app.lesson": 1, "app.back": 2, "app.help": 3}
 
 # Every binding of the modules imported so far, by id, in the order of declaration.
@@ -60,7 +60,7 @@ class _Hint(NamedTuple):
     shown: str
     word: str
     key: str
-    stays: int = 0  # its place among those that are always shown, from 1
+    stays: int = 0  # This is its place among those that are always shown, from 1.
 
     @property
     def line(self) -> Line:

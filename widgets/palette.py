@@ -26,7 +26,7 @@ _HUES = {
     "sand": ("#c9b48a", "#866d33"),
     "olive": ("#b5c46a", "#66761a"),
     "brown": ("#b08a78", "#84563f"),
-    "ink": ("#14161f", "#fbfbfd"),  # for text on a hue
+    "ink": ("#14161f", "#fbfbfd"),  # It is for text on a hue.
 }
 # A tone that opens with one of these words is of glyphs that only stand in for a colour.
 PATTERN, SWATCH = "pattern", "swatch"

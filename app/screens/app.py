@@ -76,7 +76,7 @@ class CtxvetApp(App[None]):
 
     TITLE = "ctxvet"
     ENABLE_COMMAND_PALETTE = False
-    ALLOW_SELECT = False  # no pane has selectable text, and Textual fails to select in a notice that is closing
+    ALLOW_SELECT = False  # No pane has selectable text, and Textual fails to select in a notice that is closing.
     CSS_PATH = sorted(Path(styles.__file__).parent.glob("*.tcss"))
     HORIZONTAL_BREAKPOINTS = [(0, "slim"), (70, "narrow"), (130, "wide")]  # noqa: RUF012
     VERTICAL_BREAKPOINTS = [(0, "low"), (21, "short"), (36, "tall")]  # noqa: RUF012
@@ -102,7 +102,7 @@ class CtxvetApp(App[None]):
         self.workspace, self.opened, self.demo = workspace, opened, demo
         self._starts_with_lesson, self._follows_latest = lesson, follows_latest
         self.lesson: Lesson | None = None
-        self._exit_lines: dict[str, str] = {}  # by subject
+        self._exit_lines: dict[str, str] = {}  # The keys are their subjects.
         self.terminated = False
         self.crash: Exception | None = None
         for theme in (DARK, LIGHT):
@@ -207,7 +207,7 @@ class CtxvetApp(App[None]):
             await self.action_end_lesson()
         else:
             self.lesson.number = max(self.lesson.number + direction, 0)
-            self.call_later(self._show_step)  # after the keys typed ahead, so that skipped steps open no screen
+            self.call_later(self._show_step)  # Keys that were typed ahead come first, so skipped steps open no screen.
 
     async def _show_step(self) -> None:
         if self.lesson and not self._busy:
@@ -250,7 +250,7 @@ def run(app: CtxvetApp) -> None:
     # Quitting gives the terminal back as it was, and lets an approval that is being written end.
     signal.signal(signal.SIGTERM, lambda *_: loop.call_soon_threadsafe(app.terminate))
     app.run(loop=loop)
-    if cancelled := asyncio.all_tasks(loop):  # such as a model draft, which has a process to end
+    if cancelled := asyncio.all_tasks(loop):  # A model draft, say, has a process to end.
         loop.run_until_complete(asyncio.wait(cancelled, timeout=_GRACE_SECONDS))
     for line in app.exit_lines:
         print(printable(line), flush=True)

@@ -68,7 +68,7 @@ class SafeScreen(Screen[Value]):
 
     def dismiss(self, result: Value | None = None) -> AwaitComplete:
         """Closes the screen if it is on top. Textual would close any, such as on a key that is pressed twice."""
-        if not self.is_active or self.app.return_code is not None:  # nor is an answer acted on while quitting
+        if not self.is_active or self.app.return_code is not None:  # Nor is an answer acted on while quitting.
             return AwaitComplete()
         closing = super().dismiss(result)
         if self.answered:
@@ -89,7 +89,7 @@ class Page(SafeScreen[Any]):
     """A full screen."""
 
     HELP_TEXT: ClassVar[str] = ""
-    demo: Demo | None = None  # on a page that shows a sample, from which the lesson can start
+    demo: Demo | None = None  # A page that shows a sample has it, and the lesson can start from there.
     BINDINGS: ClassVar[list[BindingType]] = [
         bind("app.back", "escape", "Back", "back"),
         bind("app.help", "question_mark", "Help and glossary", "help", action="app.help"),

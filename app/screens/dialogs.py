@@ -105,7 +105,7 @@ class Prompt(Modal[str]):
             yield self._input
 
     def on_mount(self) -> None:
-        self.set_focus(self._input)  # at once, for what is typed ahead
+        self.set_focus(self._input)  # It must be at once, for what is typed ahead.
 
     def on_input_submitted(self, message: Input.Submitted) -> None:
         self.dismiss(message.value)

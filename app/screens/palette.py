@@ -51,7 +51,7 @@ class Palette(Modal[PaletteEntry]):
         yield Vertical(self._input, self._rows, id="dialog")
 
     def on_mount(self) -> None:
-        self.set_focus(self._input)  # at once, for what is typed ahead
+        self.set_focus(self._input)  # It must be at once, for what is typed ahead.
         self.on_input_changed()
 
     def on_input_changed(self) -> None:

@@ -52,7 +52,7 @@ async def test_damaged_notes_are_named_and_left_alone(name, source, open_path):
     (damaged := opened.notes.folder / name).write_bytes(b"\xff{")
     async with driving(opened) as app:
         await app.press("m", "escape", "c", "M", until=name)
-        await app.press("escape", until="The parser is tidy")
+        await app.press("escape", "end", until="The parser is tidy")
     assert damaged.read_bytes() == b"\xff{"
 
 

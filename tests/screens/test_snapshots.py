@@ -27,7 +27,7 @@ def test_screen(scene, size, snap_compare, open_path, monkeypatch):
         "ctxvet.store.archive.Archive.__init__",
         lambda self, folder: setattr(self, "folder", Path("/archive")),
     )
-    monkeypatch.setattr("ctxvet.workflow.compact.preview.own_command", lambda: "ctxvet")  # and on the environment's
+    monkeypatch.setattr("ctxvet.workflow.compact.propose.own_command", lambda: "ctxvet")  # and on the environment's
     if hasattr(time, "tzset"):
         time.tzset()  # the timeline shows local time, which the tests set to UTC
     sample, keys = SCENES[scene]

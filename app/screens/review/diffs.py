@@ -7,7 +7,7 @@ from ctxvet.compaction.apply import Result
 from ctxvet.ledger.entries import Entry, by_layer
 from ctxvet.text import printable, short
 from ctxvet.views.items import bar_scale, item_row
-from ctxvet.views.overview import LAYER_LOOK, layer_name
+from ctxvet.views.overview import layer_hue, layer_key, layer_name
 from ctxvet.widgets.diff import draw_pair, side_width, text_pairs
 from ctxvet.widgets.lines import Line, bar
 from ctxvet.widgets.rows import DrawRow
@@ -45,12 +45,13 @@ def _layer_rows(snapshot: Snapshot, result: Result, width: int) -> Iterator[Line
     for layer in sorted(
         before.keys() | after.keys(), key=lambda layer: (after.get(layer, 0) - before.get(layer, 0), layer)
     ):
-        (glyph, tone), old, new = LAYER_LOOK[layer], before.get(layer, 0), after.get(layer, 0)
+        tone, old, new = layer_hue(layer), before.get(layer, 0), after.get(layer, 0)
         sizes = "".join(f"{'~' + short(size) if size else '–':>9}" for size in (old, new))
         change = f"{'+' * (new > old)}{short(new - old)}" if new != old else ""
         kept = bar(new / largest, room).rstrip()
         yield [
-            (f"{glyph} ", tone),
+            layer_key(layer),
+            (" ", ""),
             (f"{layer_name(layer):<16}{sizes}", ""),
             (f"{change:>9}  ", "ok" if new < old else "warn"),
             (kept, tone),

@@ -64,7 +64,7 @@ def _word(word: str, shades: Shades) -> str:
 def solid(text: str, tone: str) -> str:
     """Returns a run as it is drawn where there is colour: a pattern, which stands in for one, becomes solid."""
     glyph = _SOLID_GLYPHS.get(tone.partition(" ")[0])
-    return glyph * len(text) if glyph else text
+    return glyph * len(text) if glyph and text.strip() else text
 
 
 def segments(line: Iterable[Span], has_colour: bool) -> list[Segment]:

@@ -31,6 +31,12 @@ def test_uninstall_restores_exactly(existing, script, home, cli, cli_json):
     assert tree(home) == before
 
 
+def test_a_gate_installed_before_the_first_session_is_found_without_its_name(home, cli):
+    cli("gate", "install", "--agent", "opencode")
+    assert "Removed the gate from OpenCode" in cli("gate", "uninstall").output
+    assert not (home / ".config/opencode/plugins/ctxvet").exists()
+
+
 def test_a_folder_of_that_name_which_is_not_ours_is_left_alone(home, cli):
     folder = home / ".config/opencode/plugins/ctxvet"
     folder.mkdir(parents=True)

@@ -92,6 +92,10 @@ class OpenCodeGate(Gate):
     def _is_too_old(self) -> bool:
         return (2,) <= self.version < _OLDEST
 
+    def is_present(self) -> bool:
+        """The plugin is not in the folder of the sessions, which OpenCode makes only when it first runs."""
+        return super().is_present() or self._shim.exists()
+
     def install(self, hook_only: bool = False) -> list[str]:
         if self._is_version_1:
             raise CtxvetError(_NO_GATE)

@@ -6,7 +6,9 @@ import shlex
 import pytest
 
 from ctxvet.session.items import Kind, Layer
-from tests.support.agent_rig import SUMMARY, Terminal, reply, shell, text, thinking, tool
+from tests.agents.pi.test_gate_client import RETOOLING
+from tests.support import strict
+from tests.support.agent_rig import SUMMARY, Terminal, reply, shell, text, thinking, tool, write
 from tests.support.pi_rig import MODEL, assert_sends, sent_texts
 
 pytestmark = pytest.mark.agents
@@ -117,3 +119,19 @@ def test_real_files_are_resumed_as_shown_and_as_approved(start_pi, real_files, a
             shown = [opened.body(i).text for i in opened.snapshot.session.items if i.recorded and i.kind not in unsent]
             rig.ask("Go on.", session, "--model", f"responses/{MODEL}")
             assert_sends(rig.last()["body"], [*shown, "Go on."])
+
+
+@pytest.mark.parametrize("rounds", [(2, 3), (5, 8)])
+def test_a_checkpoint_of_middle_rounds_leaves_a_system_message_in_a_valid_place(rounds, start_pi, cli, cli_json):
+    rig = start_pi(api="messages")
+    write(rig.folder / "extensions/retooling.js", RETOOLING)
+    work(rig, 5)
+    source = rig.newest()
+    rig.script(*[reply(thinking("Hm."), shell("seq 900")) for _ in range(4)], reply(text("Again.")))
+    rig.ask("Once more.", source)
+    write(rig.cwd / "draft.md", cli("draft", source, "--range", *rounds).stdout)
+    rig.script(reply(text("Finished.")))
+    rig.ask("Go on.", cli_json("approve", rig.cwd / "draft.md")["path"])
+    body = rig.last()["body"]
+    assert "system" in [message["role"] for message in body["messages"]]
+    assert strict.faults("messages", body) == []

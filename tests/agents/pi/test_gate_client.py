@@ -328,3 +328,31 @@ def test_without_ctxvet_pi_compacts_by_itself(rig):
     rig.ask(PROMPT)
     assert not rig.queue
     assert SUMMARY in last_request(rig)
+
+
+@pytest.mark.parametrize("is_idle", [False, True], ids=["mid-turn", "idle"])
+def test_a_focus_reaches_the_agent_where_roles_must_alternate(is_idle, gated, cli_json):
+    rig = gated(api="chat")
+    rig.script(*rounds(8 if is_idle else 22), reply(text("Finished.")))
+    with Terminal(rig) as terminal:
+        terminal.say(PROMPT)
+        if is_idle:
+            terminal.wait_for("Finished.")
+            terminal.say("/ctxvet")
+        terminal.wait_for("→ Checkpoint" if is_idle else "→ Fold")
+        rig.queue[:0] = [reply(text(f"## Decisions\n- Draft number {n}.")) for n in (1, 2)]
+        terminal.press(*([] if is_idle else ["Down"]), "Enter")
+        terminal.wait_for("Approve this checkpoint")
+        terminal.press("Down", "Down", "Down", "Enter")
+        terminal.wait_for("What must the checkpoint keep")
+        terminal.say(PIN)
+        wait_until(lambda: PIN in str(rig.requests[-1]["body"]))
+        terminal.wait_for("→ Approve")
+        terminal.press("Enter")
+        terminal.wait_for("ctxvet undo" if is_idle else "Finished.|Error: 400")
+        rig.script(reply(text("Went on.")))
+        terminal.say("Go on.")
+        terminal.wait_for("Went on.|Error: 400")
+        assert "Error: 400" not in terminal.screen()
+    assert all(words in str(rig.last()["body"]) for words in (PIN, "Draft number 2"))
+    assert cli_json("log")[0]["status"].startswith("delivered")

@@ -57,16 +57,15 @@ export default function (pi) {
   async function confirm(ctx, answer) {
     forget(undefined, ctx);
     const landed = await askOnce(ctx, { event: "landed" }).catch(() => answer); // the next ctxvet to run catches up
-    passOnTyped(ctx, answer);
+    session.appendPrompts(ctx, answer.typed);
     // pi redraws its window after a compaction.
     timers.push(setTimeout(() => say(ctx, landed.text, landed.notice ? "warning" : "info"), POLL_MS));
   }
 
-  function passOnTyped(ctx, answer) {
-    for (const text of answer.typed) {
-      if (ctx.signal) pi.sendUserMessage(text, { deliverAs: "steer" }); // a turn is running
-      else session.appendPrompt(ctx, text);
-    }
+  // Outside a compaction, a running turn may be between a call and its result, so pi has to place the words.
+  function passOnTyped(ctx, { typed }) {
+    if (!ctx.signal) return session.appendPrompts(ctx, typed);
+    for (const text of typed) pi.sendUserMessage(text, { deliverAs: session.alternates(ctx) ? "followUp" : "steer" });
   }
 
   // Asks whether a fold pays, but only once the context has passed the size that ctxvet named.
@@ -135,7 +134,7 @@ export default function (pi) {
       await confirm(ctx, answer);
       return { cancel: true };
     }
-    passOnTyped(ctx, answer);
+    session.appendPrompts(ctx, answer.typed);
     if (event.reason === "threshold") putOffAt = ctx.sessionManager.getLeafId();
     return { cancel: true };
   }

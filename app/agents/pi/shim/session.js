@@ -4,6 +4,15 @@ import { convertToLlm } from "@earendil-works/pi-coding-agent";
 const RESERVE_TOKENS = 16_384;
 const CACHE_SECONDS = 300;
 const APPENDERS = ["appendCustomEntry", "appendCustomMessageEntry", "appendContextEdit", "appendMessage"];
+const NOTHING = { input: 0, output: 0, cacheRead: 0, cacheWrite: 0 };
+const BRIDGE = {
+  role: "assistant",
+  content: [{ type: "text", text: "Noted." }],
+  usage: { ...NOTHING, totalTokens: 0, cost: { ...NOTHING, total: 0 } },
+  stopReason: "stop",
+  timestamp: 0,
+  details: { ctxvet: { version: 1 } },
+};
 
 // pi builds every request from its session manager. It documents these methods for its SDK, and for an extension
 // only the same entries at the end of a turn, which is too late for a compaction and never comes while pi is idle.
@@ -37,8 +46,21 @@ export function addToSummary(ctx, { summary, firstKeptEntryId, tokensBefore, det
   ctx.sessionManager.appendCompaction(texts.join("\n\n"), firstKeptEntryId, tokensBefore, { ...details, ctxvet }, fromHook);
 }
 
-export function appendPrompt(ctx, text) {
-  ctx.sessionManager.appendMessage({ role: "user", content: [{ type: "text", text }], timestamp: Date.now() });
+export const alternates = ({ model }) => /completions$/.test(model?.api) || /stral/i.test(model?.id);
+
+// Where roles must alternate, a reply stands between a prompt and the user's message before or after it.
+function withReply(ctx, text) {
+  const prompt = { role: "user", content: [{ type: "text", text }], timestamp: Date.now() };
+  if (!alternates(ctx)) return [prompt];
+  const reply = { ...BRIDGE, api: ctx.model.api, provider: ctx.model.provider, model: ctx.model.id };
+  return held(ctx).at(-1)?.stopReason === "stop" ? [prompt, reply] : [reply, prompt];
+}
+
+const held = (ctx) => convertToLlm(ctx.sessionManager.buildSessionProjection().messages);
+
+export function appendPrompts(ctx, texts) {
+  if (!texts.length) return;
+  for (const message of withReply(ctx, texts.join("\n\n"))) ctx.sessionManager.appendMessage(message);
 }
 
 // pi may refresh the prompt cache while it is idle, so an old last call does not prove it cold.
@@ -64,8 +86,8 @@ export function limits(pi, { model }) {
 // The session's own request with one more message, so that its cache serves it.
 export async function summarize(pi, ctx, prompt, signal) {
   const { model, sessionManager, thinkingLevel } = ctx;
-  const held = convertToLlm(sessionManager.buildSessionProjection().messages);
-  const messages = [...held, { role: "user", content: [{ type: "text", text: prompt }], timestamp: Date.now() }];
+  const messages = [...held(ctx), ...withReply(ctx, prompt)];
+  if (messages.at(-1).role === "assistant") messages.pop();
   const reasoning = thinkingLevel === "off" ? undefined : thinkingLevel;
   const options = { signal, reasoning, sessionId: sessionManager.getSessionId() };
   const reply = await ctx.modelRegistry.streamSimple(model, { messages }, options).result();

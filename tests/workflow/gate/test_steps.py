@@ -4,6 +4,7 @@ import json
 import sys
 import threading
 import time
+from datetime import UTC, datetime, timedelta
 
 import pytest
 
@@ -50,7 +51,7 @@ def test_the_clients_own_summary_that_is_chosen_in_the_menu_waits_for_a_compacti
 def test_an_unreviewed_summary_is_told_when_it_lands_and_to_whoever_comes_back(gated):
     assert gated.ask(attended=False)["action"] == "native"
     gated.builder.compact("A summary.")
-    assert "nobody has reviewed it" in gated.ask("landed")["text"]
+    assert "nobody has reviewed it" in gated.ask("landed")["text"] and gated.ask("landed")["text"] == ""
     assert "nobody has reviewed it" in gated.ask("start")["text"]
 
 
@@ -127,3 +128,25 @@ def test_status_fails_where_the_shims_command_does(cli, cli_json, home, monkeypa
 def test_install_takes_the_agents_that_are_there(cli, home):
     (home / ".pi" / "agent").mkdir(parents=True)
     assert "Added to pi" in cli("gate", "install").stdout and not (home / ".claude").exists()
+
+
+def test_a_time_out_in_the_menu_changes_nothing(gated):
+    gated.builder.reads(20, lines=200)
+    assert gated.choose("timeout", trigger="menu")["action"] == "say" and not gated.statuses()
+
+
+def test_not_now_at_the_hard_limit_says_that_the_task_stops_and_any_compaction_ends_the_hold(gated):
+    grow(gated, 180_000)
+    assert "the task stops" in gated.ask(trigger="auto")["dialog"]["choices"][-1]["detail"]
+    gated.ask("notes")
+    assert not holds.mailbox_of(gated.opened).last_hold()
+
+
+def test_the_cold_question_says_how_long_ago_and_how_much_and_an_earlier_no_still_keeps_the_offer_away(gated):
+    gated.builder.reads(20, lines=200)
+    for record in gated.builder.records:
+        record["timestamp"] = (datetime.now(UTC) - timedelta(hours=5, minutes=1)).isoformat()
+    gated.choose("no", trigger="early")
+    assert not gated.ask("step", trigger="early")["offer"]
+    pause, saving = gated.ask("prompt", trigger="early")["dialog"]["lines"]
+    assert "5 h ago" in pause and "saves about $0.2" in saving

@@ -4,8 +4,9 @@ from contextlib import closing
 from itertools import islice
 
 import click
+from msgspec.structs import replace
 
-from ctxvet.workflow.board.listing import Clients, SessionSummary, by_relevance, id_lengths, list_sessions
+from ctxvet.workflow.board.listing import Clients, SessionSummary, by_relevance, id_lengths, list_sessions, past_soft
 from ctxvet.workflow.index.gather import forget_deleted
 from ctxvet.workflow.sessions.lookup import discover, nothing_found, unreadable_stores
 from ctxvet.workflow.workspace import Workspace
@@ -45,4 +46,6 @@ def _listed(workspace: Workspace, limit: int | None) -> list[SessionSummary]:
     always_read = sum(bool(session.nearby or clients.hold(session)) for session in found)
     with reading_sessions() as progress, closing(list_sessions(workspace, found, progress)) as summaries:
         sessions = list(islice(summaries, limit and always_read + limit))
-    return sorted(sessions, key=lambda session: (not session.held, *by_relevance(session)))[:limit]
+    listed = sorted(sessions, key=lambda session: (not session.held, *by_relevance(session)))[:limit]
+    soft = past_soft(workspace, found, listed)
+    return [replace(session, state="soft") if session.path in soft else session for session in listed]

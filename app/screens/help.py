@@ -30,7 +30,7 @@ GLOSSARY = {
     "notice": "Text that the client adds to the conversation: reminders, hook output, lists of tools and skills.",
     "subagent": "A helper with a context of its own. Only its report enters this one.",
     "~": "An estimate. A figure without it was recorded by the provider.",
-    "list prices": "What the provider's API would charge. A subscription is billed otherwise.",
+    "list prices": "What the API would charge, by its price list or yours. A subscription is billed otherwise.",
     "compaction": "Any way of making a context smaller. ctxvet has three: clear, fold and checkpoint.",
     "auto-compact": "The size at which the client has a model summarise the conversation, and drops the original.",
     "native summary": "The summary that the client's own compaction writes. You do not see it first.",

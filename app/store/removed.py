@@ -3,7 +3,7 @@
 import hashlib
 import json
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from pathlib import Path
 from typing import Literal
@@ -39,6 +39,9 @@ class RemovedSecrets:
         self.path = data / "removed.json"
         self._secrets = self._read()
 
+    def __bool__(self) -> bool:
+        return bool(self._secrets)
+
     def add(self, secrets: Iterable[str]) -> None:
         new = [_fingerprint(form) for secret in secrets for form in _spellings(secret)]
         with locked(self.path.parent):
@@ -50,17 +53,20 @@ class RemovedSecrets:
             return text
         return self.blank_bytes(text.encode(errors="replace")).decode()
 
-    def blank_bytes(self, content: bytes) -> bytes:
+    def found_in(self, content: bytes) -> Iterator[bytes]:
+        """Yields the longest first."""
         for secret in self._secrets:
-            start = re.escape(secret.start.encode())
-            candidates = (
-                content[found.start() : found.start() + secret.length] for found in re.finditer(start, content)
-            )
-            matching = {one for one in candidates if hashlib.sha256(one).hexdigest() == secret.sha256}
-            for found in matching:
-                content = content.replace(found, b"*" * len(found))
+            places = (found.start() for found in re.finditer(re.escape(secret.start.encode()), content))
+            candidates = (content[place : place + secret.length] for place in places)
+            yield from {one for one in candidates if hashlib.sha256(one).hexdigest() == secret.sha256}
+
+    def blank_bytes(self, content: bytes) -> bytes:
+        for found in self.found_in(content):
+            content = content.replace(found, b"*" * len(found))
+        for secret in self._secrets:
             # A title or a quotation may have cut a long secret short, and then only its start can be checked.
             if secret.length > 2 * _SHORTEST_QUOTE:
+                start = re.escape(secret.start.encode())
                 cut_short = rb"%s[\w+/=.-]{%d,%d}(?=\xe2\x80\xa6)" % (start, _SHORTEST_QUOTE, secret.length)
                 content = re.sub(cut_short, lambda found: b"*" * len(found[0]), content)
         return content

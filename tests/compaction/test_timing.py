@@ -126,14 +126,14 @@ def test_a_made_fold_saves_on_each_later_call_until_a_summary_or_the_trigger():
     assert saved(calls[:1]) == [0]
 
 
-def test_the_gauges_soft_line_is_where_a_fold_pays(tmp_path, cli_json):
+def test_the_gauges_soft_line_is_where_a_fold_pays(projects, cli_json):
     session = Builder(model="claude-opus-4-7", version="2.1.120")
     session.user("Read the modules.")
     while session.size < 250_000:
         session.reads(1, lines=100)
-    path = session.write(tmp_path)
+    path = session.write(projects)
     report = cli_json("report", path, "--window", 1_000_000)
     events = cli_json("simulate", path, "--policy", "ctxvet", "--window", 1_000_000)["events"]
     first = next(event for event in events if event["kind"] == "micro_compact")
-    assert report["state"] == "soft"
+    assert report["state"] == cli_json("list")[0]["state"] == "soft"
     assert report["thresholds"]["soft"] == pytest.approx(first["before_tokens"], rel=0.2)

@@ -129,3 +129,17 @@ def test_a_removed_secret_stays_removed(request, route, new_script, outgoing, ho
     texts |= dict(stored_texts(home)) | {"log": cli("log", "--json").stdout}
     assert {name: found for name, text in texts.items() if (found := pieces_of(key, text))} == {}
     assert all(event["verified"] for event in cli_json("log"))
+
+
+def test_an_undo_does_not_bring_a_removed_secret_back(request, new_script, cli, cli_json, open_path):
+    pick, script = random.Random(request.node.name), new_script()
+    key = made_up(pick)
+    script.prompt(f"Log in with {key} first.")
+    work_with(script, pick, key)
+    draft = cli("draft", script.save(), "--keep-rounds", 0).stdout
+    cli("approve", "-", stdin=draft.replace(key, "the key"))
+    back = open_path(cli_json("undo")["path"])
+    context = "\n".join(back.body(item).text for item in back.snapshot.session.items)
+    assert f"Log in with {'*' * len(key)} first." in context
+    assert "part13" in context
+    assert not pieces_of(key, context)

@@ -134,6 +134,13 @@ def test_a_file_that_starts_mid_conversation_starts_at_its_size(simulator):
     assert "mid-conversation" in found.caveats()[0]
 
 
+def test_a_comparison_says_what_the_session_cost_with_its_summaries(simulator):
+    comparison = simulator(compacted()).compare(PLAIN)
+    costs = {score.policy: score.cost_usd for score in comparison.scores}
+    whole = float(comparison.caveats[0].partition("~$")[2].rstrip("."))
+    assert costs["recorded"] < whole == pytest.approx(costs["claude-code"], rel=0.05)
+
+
 def test_rewound_calls_are_counted_but_not_replayed(simulator):
     session = started()
     session.reads(2)

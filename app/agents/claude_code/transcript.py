@@ -195,7 +195,9 @@ class ClaudeCodeTranscript(FileTranscript):
 
     def whole_output(self, item: Item) -> str | None:
         name = output_name(self, item)
-        path = self.path.with_suffix("") / name
+        # A subagent's outputs lie with those of its session.
+        folders = (folder.parent for folder in self.path.parents[:3] if folder.name == "subagents")
+        path = next(folders, self.path.with_suffix("")) / name
         return path.read_text("utf-8", "replace") if name and path.is_file() and not path.is_symlink() else None
 
     def subagent(self, item: Item) -> Transcript | None:

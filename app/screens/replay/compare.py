@@ -88,7 +88,7 @@ class CompareScreen(Page):
 
     def _note_lines(self, comparison: Comparison, index: int, width: int) -> list[Line]:
         score, settings = comparison.scores[index], self.simulator.settings
-        what = "What really happened. Its cost leaves out its summaries."
+        what = "What really happened."
         if not score.measured:
             what = describe(self.simulator.policies[score.policy], comparison.thresholds, settings)
         about = [(f"{one_line(score.policy)}  ", f"bold {look(index, score)[1]}"), (what, "")]

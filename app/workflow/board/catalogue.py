@@ -11,7 +11,7 @@ from ctxvet.agents.agent import Discovered
 from ctxvet.workflow.index.gather import forget_deleted, gather
 from ctxvet.workflow.workspace import Workspace
 
-from .listing import by_relevance, list_sessions
+from .listing import by_relevance, list_sessions, past_soft
 from .rows import HISTORY_SUMMARY, BoardRow
 
 _FIRST_ROWS = 60  # they are complete before the others are begun
@@ -59,10 +59,12 @@ class Catalogue:
         for session, history in gather(self._workspace, HISTORY_SUMMARY, sessions):
             name = str(session.ref)
             if row := self._rows.get(name):
-                is_soft = history and history.is_past_soft and row.summary.state == "ok"
-                self._rows[name] = BoardRow(replace(row.summary, state="soft") if is_soft else row.summary, history)
+                self._rows[name] = replace(row, history=history)
             self._read[name] = session
             yield
+        for name in past_soft(self._workspace, sessions, (row.summary for row in self._rows.values())):
+            row = self._rows[name]
+            self._rows[name] = replace(row, summary=replace(row.summary, state="soft"))
 
     def _state(self, share_read: float | None) -> Catalogued:
         rows = sorted(self._rows.values(), key=lambda row: by_relevance(row.summary))

@@ -23,6 +23,7 @@ from ctxvet.workflow.workspace import Workspace
 
 LIVE_SECONDS = 120
 _SHORTEST_ID = 8
+_WORTH_A_FULL_READ = 100_000  # tokens; a fold seldom pays below this
 _TITLE_KINDS = (Kind.USER, Kind.ASSISTANT, Kind.SKILL, Kind.TOOL_USE, Kind.SUMMARY)
 
 
@@ -71,7 +72,12 @@ def _read_ending(opened: OpenSession) -> Ending:
     return ending_of(snapshot if snapshot.session.title else opened.refresh())
 
 
+def _is_past_soft(opened: OpenSession) -> bool:
+    return opened.refresh().state != "ok"
+
+
 ENDING = Analysis("ending", Ending, _read_ending, reads_all=False)
+_PAST_SOFT = Analysis("past soft", bool, _is_past_soft)
 
 
 class Clients:
@@ -144,6 +150,13 @@ def list_sessions(
         for session, ending in endings:
             if ending and not ending.is_empty:
                 yield clients.summary(session, ending)
+
+
+def past_soft(workspace: Workspace, found: Sequence[Discovered], summaries: Iterable[SessionSummary]) -> set[str]:
+    """Returns the paths of those that look fine from their end alone, but in which a fold pays."""
+    large = {one.path for one in summaries if one.state == "ok" and one.context_tokens >= _WORTH_A_FULL_READ}
+    unsure = [session for session in found if str(session.ref) in large]
+    return {str(session.ref) for session, is_past in gather(workspace, _PAST_SOFT, unsure) if is_past}
 
 
 def by_relevance(session: SessionSummary) -> tuple[bool, float]:

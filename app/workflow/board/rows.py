@@ -3,7 +3,6 @@
 from functools import lru_cache
 
 from msgspec import Struct
-from msgspec.structs import replace
 
 from ctxvet.session.context import Call, History
 from ctxvet.store.mailbox import Hold
@@ -15,7 +14,6 @@ from ctxvet.workflow.sessions.open_session import OpenSession
 from .listing import SessionSummary
 
 _POINTS = 8
-_WORTH_A_FULL_READ = 100_000  # tokens; a fold seldom pays below this
 
 
 class HistorySummary(Struct, frozen=True):
@@ -25,7 +23,6 @@ class HistorySummary(Struct, frozen=True):
     compactions: int
     sizes: tuple[int, ...]  # the input of calls at even steps from the first to the last
     cost: float | None  # subagents included; None where no call has a price
-    is_past_soft: bool = False
 
 
 class BoardRow(Struct, frozen=True):
@@ -59,10 +56,7 @@ def _dollars(call: Call) -> float | None:
 def _read_summary(opened: OpenSession) -> HistorySummary:
     if is_long(opened):
         opened.glance()
-    summary = summarise(resumed_history(opened))
-    # Where a fold pays depends on what fills the context, which its end alone does not show.
-    is_large = bool(summary.sizes) and summary.sizes[-1] >= _WORTH_A_FULL_READ
-    return replace(summary, is_past_soft=is_large and opened.refresh().state != "ok")
+    return summarise(resumed_history(opened))
 
 
 HISTORY_SUMMARY = Analysis("history summary", HistorySummary, _read_summary)

@@ -16,7 +16,16 @@ from ctxvet.store.notes import Notes
 from ctxvet.text import one_line, plural
 from ctxvet.transcripts.transcript import Part, Transcript
 from ctxvet.workflow import holds
-from ctxvet.workflow.sessions.kept import find_session, is_copy, keep_source, kept_copy, position_holds, source_of
+from ctxvet.workflow.sessions.erasing import removed_secrets_in
+from ctxvet.workflow.sessions.kept import (
+    find_or_copy,
+    find_session,
+    is_copy,
+    keep_source,
+    kept_copy,
+    position_holds,
+    source_of,
+)
 from ctxvet.workflow.sessions.open_session import OpenSession
 from ctxvet.workflow.workspace import Workspace
 
@@ -53,7 +62,7 @@ def undo(workspace: Workspace, event_id: str = "", work_from: str = "", keep_wor
     finish_interrupted(workspace)
     with locked(workspace.data / "undo"):  # so that two processes do not undo one event
         events, problems = workspace.events.read()
-        event = _undoable(events, event_id)
+        event = _undoable(workspace, events, event_id)
         if event.route == "gate" and (outcome := _withdrawn(workspace, event)):
             return outcome
         finder = _WorkFinder(workspace, event, events, work_from)
@@ -70,7 +79,7 @@ def undo(workspace: Workspace, event_id: str = "", work_from: str = "", keep_wor
         return replace(outcome, message="".join([outcome.message, *unread]))
 
 
-def _undoable(events: Sequence[Event], event_id: str) -> Event:
+def _undoable(workspace: Workspace, events: Sequence[Event], event_id: str) -> Event:
     closed = {event.about for event in events}
     found = [
         event
@@ -86,13 +95,25 @@ def _undoable(events: Sequence[Event], event_id: str) -> Event:
         raise CtxvetError(f"{event_id}: the start of {len(found)} event ids; give more of it")
     if event_id:
         return found[0]
-    if here := [event for event in found if not event.folders or any(map(_is_here, event.folders))]:
-        return here[-1]
+    for event in reversed(found):
+        folders = _folders(workspace, event)
+        if not folders or any(map(_is_here, folders)):
+            return event
     latest = found[-1]
+    folder = one_line(_folders(workspace, latest)[0])
     raise CtxvetError(
-        f"there is nothing to undo in this folder. The latest approval was in {one_line(latest.folders[0])}: "
+        f"there is nothing to undo in this folder. The latest approval was in {folder}: "
         f"`ctxvet undo {latest.event_id}` undoes it."
     )
+
+
+def _folders(workspace: Workspace, event: Event) -> tuple[str, ...]:
+    """An event of 0.2.0 names none, so it belongs to its session's folder, if that still exists."""
+    if event.folders:
+        return event.folders
+    source = find_or_copy(workspace, event.source, event.session)
+    project = OpenSession(workspace, source).project if source else None
+    return (str(project),) if project else ()
 
 
 def _is_here(folder: str) -> bool:
@@ -159,10 +180,13 @@ def _chosen(branches: list[Continuation], work_from: str, event: Event) -> Conti
 def _go_back(source: OpenSession, end: int, event: Event, branch: Continuation) -> Outcome:
     workspace, record = source.workspace, _record(event)
     from_copy = is_copy(source.transcript)
-    if not branch.runs and event.route == "file" and not from_copy:
-        return _unchanged(source, record, "There is no work to keep, so the original is the way back.")
     original = OpenSession(workspace, source.transcript.until(end))
+    secrets = removed_secrets_in(original)
+    if not (branch.runs or from_copy or secrets) and event.route == "file":
+        return _unchanged(source, record, "There is no work to keep, so the original is the way back.")
     parts = [Part(entry.item, entry.tokens) for entry in original.snapshot.entries]
+    if secrets and original.snapshot.session.provider.binds_thinking:
+        parts = [part for part in parts if part.item.kind is not Kind.THINKING]  # It is signed with the secret in.
     added = [part for _, run in branch.runs for part in run]
     with_work = record.before_tokens and record.before_tokens + sum(part.tokens for part in added)
     record = replace(record, before_tokens=with_work or source.snapshot.ledger.total)  # a fallback has none
@@ -170,9 +194,11 @@ def _go_back(source: OpenSession, end: int, event: Event, branch: Continuation) 
     if not from_copy:
         record = keep_source(original, replace(record, source=str(source.ref)))
     beside = _former_place(source, event) if from_copy else own_ref(source)
-    record = write_session(original, record, [(original.transcript, parts), *branch.runs], beside)
+    record = write_session(original, record, [(original.transcript, parts), *branch.runs], beside, secrets)
     since = f" and the {plural(len(added), 'item')} added since" if added else ""
     message = f"A new session holds the original context{since}."
+    if secrets:
+        message += " What you removed as a secret stays out."
     if from_copy:
         message += " The original is gone or was changed, so its context comes from ctxvet's copy."
     if record.after_tokens >= original.snapshot.thresholds.auto_compact:

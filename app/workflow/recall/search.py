@@ -93,12 +93,14 @@ class _Matcher:
     def matches(self, limit: int, progress: Progress | None) -> list[tuple[Found, Match]]:
         record, matches, exact = self.record, [], 0
         outputs = {source: self._outputs_with_words(source) for source in record.sources}
-        for index, context in enumerate(chain(record.contexts, record.subagent_contexts(self.stored_words))):
+        own_outputs = outputs[record.sources[0]]  # any of these may be a subagent's
+        subagents = record.subagent_contexts(() if own_outputs else self.stored_words)
+        for index, context in enumerate(chain(record.contexts, subagents)):
             if progress:
                 progress(min(index / len(record.contexts), 1))
             if exact >= limit and self.items_read > _ITEMS_ALWAYS_READ:
                 break
-            for found, match in self._in_context(context, outputs.get(context.source, [])):
+            for found, match in self._in_context(context, outputs.get(context.source, own_outputs)):
                 matches.append((found, match))
                 exact += match.closeness is Closeness.WHOLE and not record.is_live(found.item)
         return matches

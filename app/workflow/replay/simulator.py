@@ -1,6 +1,6 @@
 """Replays an open session under policies, and scores the runs."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property, lru_cache
 from itertools import pairwise
 from pathlib import Path
@@ -30,6 +30,7 @@ from ctxvet.workflow.sessions.open_session import OpenSession, Snapshot
 from ctxvet.workflow.workspace import Workspace
 
 RECORDED = "recorded"
+_CENT = 0.01
 MAIN_ROWS = (RECORDED, GATE, "checkpoint")  # as it ran, folded, checkpointed
 
 
@@ -150,8 +151,21 @@ class Simulator:
             native_policy=self.native_policy,
             calls=self.recording.calls,
             compactions=[(before, compaction.trigger) for before, compaction in self.history.compactions],
-            caveats=self.caveats(),
+            caveats=[*self._unrecorded_cost(), *self.caveats()],
         )
+
+    def _unrecorded_cost(self) -> Iterator[str]:
+        """Every policy pays for all summaries and output, so the session as it ran would look too cheap."""
+        calls = self.history.calls
+        outputs = {step.call.id: step.output for step in self.recording.steps if step.call}
+        paid = [replace(call, output=outputs.get(call.id, call.output)) for call in calls]
+        for landing in self.recording.landings:
+            if landing.summary_tokens and 0 < landing.number <= len(calls):
+                last = calls[landing.number - 1]
+                paid.append(Call("", last.model, 0, last.input, 0, landing.summary_tokens, time=last.time))
+        recorded, whole = _cost(calls), _cost(paid)
+        if recorded and whole and whole > recorded + _CENT:
+            yield f"With the summaries and output that the file leaves out, as it ran it cost ~${whole:,.2f}."
 
     def recorded_score(self) -> Score:
         """What really happened, rewound calls included. No file records what its summaries cost."""

@@ -37,6 +37,14 @@ def erase_secrets(opened: OpenSession, secrets: Sequence[str]) -> None:
                 write_whole(path, [content])
 
 
+def removed_secrets_in(opened: OpenSession) -> tuple[str, ...]:
+    """Returns the removed secrets that a context still holds, the longest first."""
+    removed = opened.workspace.removed
+    items = (item for item in opened.snapshot.session.items if item.recorded) if removed else ()
+    found = {secret for item in items for secret in removed.found_in(opened.body(item).text.encode(errors="replace"))}
+    return tuple(sorted(map(bytes.decode, found), key=len, reverse=True))
+
+
 def without_secrets(workspace: Workspace, event: Event) -> Event:
     """Returns the event without removed secrets, and with the hash of its checkpoint as that is now stored."""
     blank = workspace.removed.blank

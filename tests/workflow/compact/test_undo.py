@@ -8,6 +8,7 @@ import uuid
 from pathlib import Path
 
 import pytest
+from msgspec.structs import replace
 
 from ctxvet.workflow.workspace import Workspace
 from tests.support.builder import Builder
@@ -207,7 +208,8 @@ def test_a_fork_inherits_pins_and_memory_and_then_goes_its_own_way(source, open_
     assert "PIN-TWO" not in cli("memory", source).stdout
 
 
-def test_a_bare_undo_keeps_to_this_folder(tmp_path, projects, micro, cli, cli_json, monkeypatch):
+@pytest.mark.parametrize("names_folders", [True, False], ids=["today's events", "those of 0.2.0"])
+def test_a_bare_undo_keeps_to_this_folder(names_folders, tmp_path, projects, micro, cli, cli_json, monkeypatch):
     sources = {}
     for number, name in enumerate(("a", "b"), 1):
         (tmp_path / name).mkdir()
@@ -215,6 +217,9 @@ def test_a_bare_undo_keeps_to_this_folder(tmp_path, projects, micro, cli, cli_js
         work.user("Go.")
         work.reads(3)
         micro(sources.setdefault(name, work.write(projects)))
+    log = Workspace.load().events
+    for event in () if names_folders else log.read()[0]:
+        log.record(replace(event, folders=()))
     monkeypatch.chdir(tmp_path / "a")
     assert cli_json("undo")["path"] == str(sources["a"])
     left = next(event["event_id"] for event in cli_json("log") if event["status"] == "written")

@@ -144,6 +144,9 @@ def test_a_large_output_and_a_subagent_are_searched_also_after_the_clean_up(sess
     subagent = Builder(id=2)
     subagent.user("Look around.")
     subagent.tool("Bash", "the narwhal is early", command="ls")
+    saved.with_name("B2.txt").write_text(f"{filler(500)}\nthe beluga is here\n")
+    preview = f"<persisted-output>\nSaved to: {saved.with_name('B2.txt')}\n\n{filler(5)}</persisted-output>"
+    subagent.tool("Bash", preview, command="make")
     (projects / session.id / "subagents").mkdir()
     records = subagent.text().replace('"isSidechain":false', '"isSidechain":true').replace(subagent.id, session.id)
     (projects / session.id / "subagents" / "agent-a1.jsonl").write_text(records)
@@ -154,6 +157,8 @@ def test_a_large_output_and_a_subagent_are_searched_also_after_the_clean_up(sess
         assert (output["text"], output["lines"], output["subagent"]) == ("the walrus is late", [501], False)
         assert (inner["session"], inner["path"], inner["subagent"]) == (session.id, str(source), True)
         assert cli("show", inner["ref"]).stdout == cli("show", inner["ref"], *named).stdout == "the narwhal is early"
+        (deep,) = cli_json("search", "beluga", *named)["hits"]
+        assert (deep["text"], deep["subagent"]) == ("the beluga is here", True)
 
     check()
     check(session.id[:20])

@@ -78,6 +78,48 @@ def test_a_checkpoint_is_drafted_and_approved_in_the_client(gated, texts_of):
     assert_last_request_is_ours(rig, texts_of)
 
 
+@pytest.mark.parametrize("is_idle", [False, True], ids=["mid-turn", "idle"])
+def test_a_focus_reaches_the_agent_where_roles_must_alternate(is_idle, gated, cli):
+    rig = gated(api="chat", reads=7 if is_idle else READS)
+    respond, drafts = rig.respond, []
+
+    def draft_or_work(kind, body):
+        if body["messages"][-1]["role"] == "user" and "summar" in str(body["messages"][-1]):
+            drafts.append(body)
+            return reply(text(f"## Goal\n{SUMMARY}"))
+        return respond(kind, body)
+
+    rig.respond = draft_or_work
+    with Terminal(rig, "--standalone", "--prompt", TASK) as terminal:
+        if is_idle:
+            terminal.wait_for("All parts read")
+            terminal.say("/compact")
+        terminal.wait_for(QUESTION)
+        terminal.press(*([] if "Fold" not in terminal.screen() else ["Down"]), "Enter")
+        terminal.wait_for("Approve this checkpoint")
+        terminal.press("Up", "Enter")
+        terminal.wait_for("What must the checkpoint keep")
+        terminal.say("Keep the pears.")
+        terminal.wait_for("Approve this checkpoint")
+        terminal.press("Enter")
+        wait_until(lambda: not rig.queue and not held_sessions(data_folder()), terminal.screen)
+        terminal.wait_for("All parts read")
+        rig.script(reply(text("Went on.")))
+        terminal.say("Go on.")
+        terminal.wait_for("Went on")
+        rig.script_reads(2, name="crate")
+        terminal.say("Now the crates.")
+        terminal.wait_for("All crates read")
+        cli("micro", f"{rig.store}#{rig.latest()}", "--deep", "--rounds", 1, "--approve")
+        terminal.wait_for("ctxvet: Fold")
+        rig.script(reply(text("Still here.")))
+        terminal.say("And now?")
+        terminal.wait_for("Still here")
+    assert {"role": "user", "content": "Keep the pears."} in rig.last()["body"]["messages"]
+    assert len(drafts) == 2
+    assert [*rig.faults(), *(fault for body in drafts for fault in strict.faults("chat", body))] == []
+
+
 def test_an_approval_from_a_shell_lands_and_the_agent_can_recall(gated, approve, texts_of):
     rig = gated(config='wait = "forever"')
     rig.queue.insert(-1, reply(tool("ctxvet_recall", query="part0_249")))

@@ -147,12 +147,14 @@ class OpenCodeGate(Gate):
     def reply(self, verb: str, question: Question, answer: Answer) -> object:
         tools = tuple(replace(tool, name=TOOL_PREFIX + tool.name) for tool in answer.tools)
         fields = msgspec.structs.asdict(replace(answer, tools=tools))
+        if question.event == "choice":  # The person may have typed words, which the plugin has to place.
+            fields["alternates"] = self._open(question).read().provider.alternates
         created = at(question.conversation, "created")
         return fields | {"store": str(self.agent.store), "trigger": question.trigger, "created": created}
 
     def translate(self, question: Question, change: Change) -> Any:
         """The plugin sends the note's messages. Without it, the client sends `recent`, which says the same as text."""
-        source = self.agent.open(SessionRef(self.agent.key, *split_name(Path(question.session))))
+        source = self._open(question)
         messages = list(map(as_sendable, messages_for(source, change.after, time.time_ns() // 10**6)))
         note = {"version": 2, "messages": messages}
         note |= {key: at(question.conversation, key) for key in ("model", "provider")}
@@ -172,6 +174,9 @@ class OpenCodeGate(Gate):
     def repeats(self, session: SessionRef, position: int) -> Callable[[Item], bool]:
         compactions = {row.position for row in self.agent.open(session).rows.index() if row.type == "compaction"}
         return lambda item: item.position in compactions or item.author is Author.CTXVET
+
+    def _open(self, question: Question) -> OpenCodeTranscript:
+        return self.agent.open(SessionRef(self.agent.key, *split_name(Path(question.session))))
 
     def _attendance(self, session: SessionRef, viewer: _Viewer) -> Attendance:
         info = self.agent.open(session).rows.info()

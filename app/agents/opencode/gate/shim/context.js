@@ -5,18 +5,47 @@
 import { Schema } from "effect";
 
 const ADDITIONS = "ctxvetAdditions";
+const BRIDGE = "Noted.";
 const MEDIA = /^(image\/(png|jpeg|gif|webp)|application\/pdf)$/;
 const TEXT = /^(text\/plain|application\/x-directory)$/;
+
+const drafting = new Set(); // the sessions whose model is being asked for a checkpoint
 
 export async function restore(ctx, event) {
   const [first] = event.messages;
   if (!first) return;
   const decode = Schema.decodeUnknownSync(first.constructor);
   const approved = first.metadata?.ctxvet;
-  if (!approved?.messages) return addToSummary(ctx, event, decode);
+  if (approved?.messages) putApproved(approved, event, decode);
+  else await addToSummary(ctx, event, decode);
+  alternate(event, decode);
+}
+
+function putApproved(approved, event, decode) {
   const provider = isSame(approved.model, event.model) ? approved.provider : undefined;
   const messages = approved.messages.flatMap((stored) => asSent(stored, event.model, provider));
   event.messages.splice(0, 1, ...messages.filter((message) => message.content.length).map((message) => decode(message)));
+}
+
+// Some chat templates refuse two prompts in a row, calls aside. So a reply stands between one of ours and its neighbour.
+function alternate({ sessionID, messages }, decode) {
+  const isOurs = (message) => message.metadata?.ctxvet?.alternates || (drafting.has(sessionID) && message === messages.at(-1));
+  const speaks = ({ role, content }) => role === "user" || (role === "assistant" && !content.some((part) => part.type === "tool-call"));
+  let before;
+  for (const message of messages.filter(speaks)) {
+    const isClash = before?.role === "user" && message.role === "user" && (isOurs(before) || isOurs(message));
+    if (isClash) messages.splice(messages.indexOf(message), 0, decode(said("assistant", [BRIDGE])));
+    before = message;
+  }
+}
+
+export async function draft(ctx, sessionID, prompt) {
+  drafting.add(sessionID);
+  try {
+    return (await ctx.session.generate({ sessionID, prompt })).text;
+  } finally {
+    drafting.delete(sessionID);
+  }
 }
 
 // The key under which the provider's own fields travel.
@@ -52,7 +81,7 @@ function asSent(stored, model, provider) {
   const texts = [...(stored.skills ?? []), stored].map((one) => one.text);
   const message = said(stored.type === "system" ? "system" : "user", texts);
   message.content.push(...(stored.files ?? []).flatMap(attachment));
-  return [message];
+  return [stored.metadata?.ctxvet ? { ...message, metadata: stored.metadata } : message];
 }
 
 // What a provider encrypted can be read only by the model that it was made for.

@@ -1,7 +1,7 @@
 // One session in OpenCode's server. It only carries: every decision is made by `ctxvet gate answer`.
 import { randomUUID } from "node:crypto";
 import { setTimeout as sleep } from "node:timers/promises";
-import { keepAddition, providerOf } from "./context.js";
+import { draft, keepAddition, providerOf } from "./context.js";
 import { viewerOf } from "./mailbox.js";
 import { get, open, put, remove, settled, stamp } from "./node.js";
 import { askOnce, converse, Pace } from "./talk.js";
@@ -62,7 +62,7 @@ export class Session {
       Object.assign(this, { landing: true, tokens: undefined });
       this.report(true);
     }
-    void this.passOn(answer.typed ?? []);
+    void this.passOn(answer);
   }
 
   // Follows ctxvet's steps, with its dialogs shown in the terminal.
@@ -71,7 +71,7 @@ export class Session {
     const client = {
       open: () => open(signal),
       show: (dialog) => this.show(dialog, signal, question.trigger === "early"),
-      summarize: (prompt) => ctx.session.generate({ sessionID, prompt }).then(({ text }) => text, () => ""),
+      summarize: (prompt) => draft(ctx, sessionID, prompt).catch(() => ""),
     };
     const viewer = viewerOf(sessionID);
     this.talking = true;
@@ -115,7 +115,7 @@ export class Session {
     if (answer.offer) put(this.sessionID, "offer", answer.offer);
     else remove(this.sessionID, "offer");
     this.tell(answer.text);
-    void this.passOn(answer.typed);
+    void this.passOn(answer);
     return answer;
   }
 
@@ -160,10 +160,10 @@ export class Session {
   }
 
   // What the person typed into a dialog reaches the agent as their message, without starting a turn.
-  async passOn(sentences) {
-    if (!sentences.length) return;
+  async passOn({ typed, alternates }) {
+    if (!typed?.length) return;
     if (!this.inTurn) await this.idle();
-    const prompt = { sessionID: this.sessionID, text: sentences.join("\n\n"), metadata: { ctxvet: {} }, resume: false };
+    const prompt = { sessionID: this.sessionID, text: typed.join("\n\n"), metadata: { ctxvet: { alternates } }, resume: false };
     const report = (error) => this.tell(`What you typed was not passed on (${error.message}).`);
     await this.ctx.session.prompt(prompt).catch(report);
   }

@@ -145,9 +145,10 @@ class EventLog:
 
     def faults(self, event: Event) -> list[str]:
         """What no longer matches its hash."""
-        # The file is checked as it stands, so that fields added in later releases do not matter.
+        # The file is checked as it stands: it may have a later release's fields, or have just been signed anew.
         stored = read_json(self.path_of(event), dict[str, Any]) or {}
-        faults = [] if self.digest(stored | {"signature": ""}) == event.signature else ["the event was altered"]
+        is_signed = self.digest(stored | {"signature": ""}) == stored.get("signature")
+        faults = [] if is_signed else ["the event was altered"]
         for artifact in event.archived_artifacts:
             content = self._archive.read(artifact)
             if content is None:

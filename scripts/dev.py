@@ -16,6 +16,7 @@ ROOT = Path(__file__).resolve().parent.parent
 VENV = ROOT / ".venv"
 PROGRAMS = VENV / ("Scripts" if os.name == "nt" else "bin")
 PACKAGE_FOLDERS = ("app", "widgets", "styles", "sample_sessions")
+PYTEST = ("-m", "pytest", "-n", "auto", "--dist", "worksteal")
 CHECKS = (["ruff", "check"], ["ruff", "format", "--check"], ["mypy"], ["lint-imports"])
 
 
@@ -43,7 +44,7 @@ def main(arguments: list[str]) -> int:
     command = arguments[0] if arguments else ""
     install(command if command in ("test", "lint") else "")
     if command == "test":
-        return subprocess.call([PROGRAMS / "python", "-m", "pytest", "-n", "auto", *arguments[1:]], cwd=ROOT)
+        return subprocess.call([PROGRAMS / "python", *PYTEST, *arguments[1:]], cwd=ROOT)
     if command == "lint":
         return max(subprocess.call([PROGRAMS / name, *rest], cwd=ROOT) for name, *rest in CHECKS)
     return subprocess.call([PROGRAMS / "ctxvet", *arguments])

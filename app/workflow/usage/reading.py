@@ -38,7 +38,7 @@ _DEEPEST_SUBAGENT = 3  # also ends a circle of files that name each other
 class _ContextTally(Struct, frozen=True):
     """One context's share."""
 
-    cost: cost.ContextCost
+    spent: cost.ContextCost
     used: set[str]
     fetches: list[tuple[Item, Expense]]  # each answered tool call, and what it cost with its result
 
@@ -57,7 +57,7 @@ def read_tally(opened: OpenSession, counted: Counted | None = None) -> Tally:
     ended = EndedContexts(opened, analysis, digest(counted)).leading_to(live.session, history, bill)
     contexts = [*ended, _read_context(opened, live, bill, with_fetches=bool(ended))]
     subagents = tuple(replace(one, calls=tuple(filter(spends.__contains__, one.calls))) for one in history.subagents)
-    costs = [context.cost for context in contexts]
+    costs = [context.spent for context in contexts]
     sources = cost.source_costs(costs, cost.subagent_costs(History(subagents=subagents)), bill)
     every_miss = cost.miss_costs(history, *(context.tools_before_misses for context in costs))
     missed = [miss for miss in every_miss if history.calls[miss.call - 1] in spends]

@@ -6,7 +6,6 @@ from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 
-from ctxvet.session.context import Session
 from ctxvet.session.items import Item, Kind, ReadBody
 from ctxvet.session.tools import Role
 
@@ -18,28 +17,31 @@ _SEPARATORS = bytes(byte if byte in _NAME_BYTES else ord(" ") for byte in range(
 _MOST_SOURCES = 8  # older ones leave a context before these do
 
 Need = tuple[str, ...]  # the ids of the items that held one name, oldest first
+Needs = dict[str, set[Need]]  # by tool call
 
 
 class Reliance:
-    """Reads the texts only once something has left a context, which in most replays is never."""
+    """Reads the live context's texts only once something has left a context, which in most replays is never."""
 
-    def __init__(self, contexts: Sequence[Session], read: ReadBody) -> None:
-        self._contexts = contexts
+    def __init__(self, live: Sequence[Item], read: ReadBody, ended: Sequence[Needs] = ()) -> None:
+        """`ended` holds the needs of the earlier contexts, oldest first."""
+        self._live = live
         self._read = read
+        self._ended = ended
 
     def needs(self, call: Item) -> set[Need]:
         return self._by_call.get(call.id, set())
 
     @cached_property
-    def _by_call(self) -> dict[str, set[Need]]:
+    def _by_call(self) -> Needs:
         """What a recorded compaction took, the agent did without. So each context is judged alone."""
-        found: dict[str, set[Need]] = {}
-        for context in reversed(self._contexts):
-            found |= _needs(context.items, self._read)
+        found = needs_in(self._live, self._read)
+        for needs in reversed(self._ended):
+            found |= needs
         return found
 
 
-def _needs(items: Sequence[Item], read: ReadBody) -> dict[str, set[Need]]:
+def needs_in(items: Sequence[Item], read: ReadBody) -> Needs:
     """Returns, for each tool call of one context, what it used that only tool calls and results held."""
     used = {item.id: _used_names(item, read) for item in items if item.kind is Kind.TOOL_USE and item.recorded}
     wanted = set().union(*used.values())

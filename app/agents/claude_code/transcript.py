@@ -178,7 +178,9 @@ class ClaudeCodeTranscript(FileTranscript):
         self._index.resume(bookmark)
 
     def _before(self, compaction: Compaction, sized: bool) -> Self:
-        offset, line = self.file.line_at(compaction.position)
+        file = self._open()  # This transcript may not have been read yet, as in a worker.
+        file.poll()
+        offset, line = file.line_at(compaction.position)
         past = self.until(offset, sized)
         for _, _, record in records_on(decode_record, offset, line):
             past._leaf = record.logical_parent_uuid

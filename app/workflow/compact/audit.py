@@ -4,6 +4,7 @@ from collections import Counter
 from itertools import pairwise, takewhile
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from ctxvet.checkpoint.checks import Check, Kept, Sources, Subject, Unsupported, retention, unsupported
 from ctxvet.checkpoint.evidence import Excerpt
@@ -101,7 +102,7 @@ def _audit_next(
         summary=summary,
         summary_tokens=estimate(summary, family_of(after.model)),
         after_tokens=first_call.input if first_call else None,
-        checks=[check for check in checks if not (sealed and check.missing)],
+        checks=[replace(check, entry="") for check in checks if not (sealed and check.missing)],  # None is put back.
         unsupported=unsupported(summary, evidence, sources, str(opened.workspace.data)),
         headless=done.headless,
         sealed=sealed,

@@ -10,6 +10,7 @@ from ctxvet.workflow.index.pool import cores, in_parallel
 from ctxvet.workflow.sessions.open_session import OpenSession
 from ctxvet.workflow.workspace import Workspace
 
+from .contexts import ended_contexts
 from .simulator import Comparison, ReplayOptions, Simulator
 
 _KIND = "comparison"
@@ -33,6 +34,7 @@ def compare_all(opened: OpenSession, options: ReplayOptions) -> Comparison:
     kept: Comparison | None = growth.cached(opened, _KIND, Comparison, variant)
     if kept:
         return kept
+    ended_contexts(opened, growth.resumed_history(opened))  # Each worker then finds them in the index.
     shares = [_Share(opened.workspace, str(opened.ref), options, first, cores()) for first in range(cores())]
     parts = list(in_parallel(_compare_share, shares))
     rows = [part.rows[index] for index in range(len(parts[0].rows)) for part in parts if index < len(part.rows)]

@@ -31,7 +31,7 @@ def could_save(ledger: Ledger, thresholds: Thresholds, settings: Settings, read:
         session=session,
         read=read,
         prices_of=prices_of,
-        reliance=Reliance([session], read),
+        reliance=Reliance(session.items, read),
     )
     folded = simulate(setup, _FOLDING)
     if folded.frames[0].epoch is folded.frames[-1].epoch:

@@ -26,8 +26,11 @@ from ctxvet.simulation.scores import Score, rules_kept, rules_kept_as_recorded, 
 from ctxvet.simulation.verdicts import Verdicts
 from ctxvet.store.prices import cost_of, prices_of
 from ctxvet.text import plural
+from ctxvet.workflow.index.growth import resumed_history
 from ctxvet.workflow.sessions.open_session import OpenSession, Snapshot
 from ctxvet.workflow.workspace import Workspace
+
+from .contexts import ended_contexts
 
 RECORDED = "recorded"
 _CENT = 0.01
@@ -71,10 +74,9 @@ class Simulator:
     def __init__(self, opened: OpenSession) -> None:
         self.opened, self.settings = opened, opened.workspace.settings
         self.snapshot = opened.refresh()
-        self.history = opened.history()
-        live = self.snapshot.session
-        contexts = [self.snapshot if found is live else opened.measure(found) for found in opened.contexts()]
-        contexts.reverse()
+        self.history = resumed_history(opened)
+        ended = ended_contexts(opened, self.history)
+        contexts = [*(opened.measure(one.session) for one in ended), self.snapshot]
         self.recording = record([context.ledger for context in contexts], self.history)
         self._session, self._thresholds = self._own_thresholds(contexts)
         native = native_policies(opened.workspace, self._session)
@@ -82,7 +84,7 @@ class Simulator:
         self.policies = policies(self.settings, native)
         self._read = lru_cache(maxsize=1024)(opened.body)
         self._contexts = [context.session for context in contexts]
-        self.reliance = Reliance(self._contexts, self._read)
+        self.reliance = Reliance(self.snapshot.session.items, self._read, [one.needs for one in ended])
 
     def _own_thresholds(self, contexts: list[Snapshot]) -> tuple[Session, Thresholds]:
         """Those in force at the first automatic compaction, which itself is a clue to the window."""

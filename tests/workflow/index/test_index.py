@@ -225,12 +225,20 @@ def test_a_session_that_was_rewritten_in_place_and_has_grown_is_read_anew(projec
     assert found == fresh("report", path, "--history") != before
 
 
-def test_workers_give_the_same_cost_as_one_process(projects, cli_json, fresh, monkeypatch):
-    path = work(1, compactions=6).write(projects)
-    expected = fresh("report", path, "--history")
+@pytest.mark.parametrize(("command", "option"), [("report", "--history"), ("simulate", "--compare")])
+def test_workers_give_the_same_figures_as_one_process(command, option, projects, cli_json, fresh, monkeypatch):
+    session = work(1, compactions=6)
+    fork = session.leaf
+    session.reads(2, lines=300)
+    session.leaf = fork  # The compaction then follows a rewind, which only its own record tells.
+    session.compact("Nothing more was read.")
+    session.reply("On it goes.")
+    path = session.write(projects)
+    expected = fresh(command, path, option)
     monkeypatch.setattr(growth, "_WORTH_WORKERS_BYTES", 0)
     monkeypatch.setattr(pool, "cores", lambda: 2)
-    assert cli_json("report", path, "--history") == expected
+    monkeypatch.setattr(growth, "LONG_BYTES", 0)
+    assert cli_json(command, path, option) == expected
 
 
 def test_a_draft_from_the_index_is_that_of_a_fresh_read(projects, cli_json, fresh, monkeypatch):

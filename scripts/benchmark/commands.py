@@ -59,8 +59,14 @@ def every_command(home: Home, session: object, word: str) -> dict[str, str]:
     hit = json.loads(home.output.read_bytes())["hits"][0]
     times["`show`"] = home.command(CTXVET, "show", hit["ref"])
     times["`export`"] = home.command(CTXVET, "export", session, "--out", home.folder / "page.html")
-    times["`audit`"] = home.once(CTXVET, "audit", session)
-    times["`simulate --compare`"] = home.once(CTXVET, "simulate", session, "--compare")
+    whole = {
+        "`audit`": ("audit", session),
+        "`simulate --compare`": ("simulate", session, "--compare"),
+        "`export --with-text`": ("export", session, "--with-text", "--out", home.folder / "page.html"),
+    }
+    for name, arguments in whole.items():
+        times[f"{name}, first run"] = home.once(CTXVET, *arguments)
+        times[f"{name}, seen before"] = home.once(CTXVET, *arguments)
     return {name: seconds(time) for name, time in times.items()}
 
 

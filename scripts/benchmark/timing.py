@@ -12,7 +12,7 @@ from statistics import median, quantiles
 from .terminal import Terminal
 
 CTXVET = str(Path(sys.executable).with_name("ctxvet"))
-POPULATED = r"Messages [1-9]"
+POPULATED = "▌"  # the cursor on a message
 _SLOW_SECONDS = 4
 _PEER_OFF = {f"COZEMPIC_NO_{what}": "1" for what in ("AUTO_UPDATE", "TELEMETRY", "AUTO_INIT", "GLOBAL_INIT")}
 

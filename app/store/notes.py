@@ -7,8 +7,6 @@ from typing import Literal
 from msgspec import Struct
 from msgspec.structs import replace
 
-from ctxvet.checkpoint.memory import merge, remember
-
 from .files import file_name, locked, read_json, read_text, write_json, write_whole
 
 _MEMORY_HEADER = "<!-- ctxvet memory, version 1 -->\n"
@@ -119,10 +117,14 @@ class Notes:
 
     def edit_memory(self, seen: str, edited: str) -> str:
         """Save an editor's change from `seen` to `edited`. Returns the memory, with what others changed meanwhile."""
+        from ctxvet.checkpoint.memory import merge  # It takes 20 ms to import, and most callers only read.
+
         return self.update(lambda notes: replace(notes, memory=merge(seen, edited, notes.memory))).memory
 
     def land(self, event_id: str, checkpoint: str, retired: Iterable[str]) -> None:
         """Take in an approved checkpoint, once. `retired` holds fingerprints of the rules that were deleted from it."""
+        from ctxvet.checkpoint.memory import remember
+
         record, rules = self._landing_file(event_id), list(retired)
 
         def change(notes: Content) -> Content:
@@ -139,6 +141,8 @@ class Notes:
 
     def take_back(self, event_id: str) -> None:
         """Reverse what `land` changed for this event, and keep every change made since."""
+        from ctxvet.checkpoint.memory import merge, remember
+
         record = self._landing_file(event_id)
 
         def change(notes: Content) -> Content:

@@ -21,9 +21,7 @@ from . import discovery
 from .chain import live_file, read_chain
 from .discovery import first_thread
 from .records import PAYLOADS
-from .rollout import CodexTranscript
 from .settings import read_config, thresholds
-from .writer import rollout_lines
 
 if TYPE_CHECKING:
     from ctxvet.agents.gate import Gate
@@ -50,9 +48,11 @@ class Codex(Agent):
         else:
             kinds = (str(one.get("type")) for one in sample.records[-2:] if isinstance(one.get("payload"), dict))
             is_rollout = any(kind in PAYLOADS for kind in kinds)
-        return CodexTranscript(live_file(sample.path, self.folder), model, self.folder) if is_rollout else None
+        return self.open(SessionRef(self.key, live_file(sample.path, self.folder)), model) if is_rollout else None
 
     def open(self, ref: SessionRef, model: str = "") -> Transcript:
+        from .rollout import CodexTranscript  # The reader is slow to import, and a listing needs none.
+
         return CodexTranscript(ref.location, model, self.folder)
 
     def discover(self, project: Path) -> Iterable[Discovered]:
@@ -86,6 +86,8 @@ class Codex(Agent):
         return SessionRef(self.key, next(discovery.rollouts_named(parent, session.location, self.folder), gone))
 
     def not_carried(self, source: Transcript, by_checkpoint: bool = False) -> list[str]:
+        from .rollout import CodexTranscript
+
         assert isinstance(source, CodexTranscript)
         items, sentences = source.read().items, []
         if goal := source.file.open_goal():
@@ -99,6 +101,8 @@ class Codex(Agent):
         return sentences
 
     def export(self, source: Transcript, rewrite: Rewrite) -> Export:
+        from .writer import rollout_lines
+
         return Export(".jsonl", rollout_lines(rewrite))
 
     def path_beside(self, original: Path, session_id: str) -> Path:

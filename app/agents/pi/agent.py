@@ -19,8 +19,6 @@ from ctxvet.transcripts.transcript import Export, Rewrite, Transcript
 from . import discovery
 from .entries import SessionEntry, between
 from .settings import model_settings
-from .transcript import PiTranscript
-from .writer import session_lines
 
 if TYPE_CHECKING:
     from ctxvet.agents.gate import Gate
@@ -48,6 +46,8 @@ class Pi(Agent):
         return None
 
     def open(self, ref: SessionRef, model: str = "") -> Transcript:
+        from .transcript import PiTranscript  # The reader is slow to import, and a listing needs none.
+
         return PiTranscript(ref.location, model)
 
     def discover(self, project: Path) -> Iterable[Discovered]:
@@ -91,6 +91,8 @@ class Pi(Agent):
         return SessionRef(self.key, gone) if root.timestamp < header.timestamp else None
 
     def export(self, source: Transcript, rewrite: Rewrite) -> Export:
+        from .writer import session_lines
+
         return Export(".jsonl", session_lines(rewrite))
 
     def path_beside(self, original: Path, session_id: str) -> Path:

@@ -69,7 +69,9 @@ def audit(opened: OpenSession) -> list[Audit]:
             put_cached(opened, "audits", done)
         current = {item.id for item in before.items}
         is_summarised = any(item.kind is Kind.SUMMARY and item.id not in current for item in after.items)
-        keeps_replies = any(item.reply and item.id in current for item in after.items)
+        # An id may come from the text, which hidden thinking lacks and a later reply may repeat.
+        first_reply = next((item.id for item in after.items if item.reply and item.kind is not Kind.THINKING), None)
+        keeps_replies = first_reply in current
         # With no summary and none of the replies, the client has sealed its summary. Anything else cleared or folded.
         if is_summarised or (source is target and not keeps_replies):
             _audit_next(done, opened, before, reader(opened, source), after, reader(opened, target))

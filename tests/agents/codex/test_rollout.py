@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 from ctxvet.session.items import Kind
+from tests.support.codex_sessions import Script
 from tests.support.foreign import PROMPT, RULE, Codex, codex_message, session
 
 PATCH = "*** Begin Patch\n*** Update File: /home/dev/app/cart.py\n@@\n-a\n+b\n*** End Patch"
@@ -89,6 +90,16 @@ def test_a_compaction_keeps_prompts_and_is_an_estimate_until_the_next_call(path,
     assert [item.opaque for item in snapshot.session.items if item.kind is Kind.SUMMARY] == [True]
 
 
+def test_every_compaction_is_audited_though_the_work_after_it_looks_the_same(home, cli_json):
+    script = Script(home)
+    script.prompt(PROMPT)
+    for _ in range(3):
+        script.run("make", "ok")
+        script.say("It builds.")
+        script.compact("The build was run.")
+    assert len(cli_json("audit", script.save())["compactions"]) == 3
+
+
 def test_facts_from_long_before_a_compaction_still_hold(path, open_path):
     log, _ = session(Codex)
     log.add("turn_context", model="gpt-5.5")
@@ -146,7 +157,8 @@ def test_every_real_rollout_and_stream_opens_with_its_recorded_totals(corpus, tm
         for context in opened.contexts(sized=False):
             bodies = [opened.body(item) for item in context.items]
             assert not any(body.words.startswith(("<", "# AGENTS")) for body in bodies)
-        for command in ("micro", "audit", "simulate"):
+        assert len(cli_json("audit", path)["compactions"]) == len(list(opened.contexts(sized=False))) - 1, path
+        for command in ("micro", "simulate"):
             cli(command, path)
         draft = tmp_path / "draft.md"
         draft.write_text(cli("draft", path).stdout, encoding="utf-8")

@@ -105,4 +105,5 @@ def test_a_later_draft_undo_and_removal_after_the_rows_were_deleted(database, cl
     assert back.startswith(f"{database}#")
     assert context_text(open_path(back)) == f"{original}\nLATER\nDONE"
     cli("stored", session.id, "--remove")
-    assert [Path(file["path"]).name for group in cli_json("stored") for file in group["files"]] == ["key"]
+    left = {Path(file["path"]).name for group in cli_json("stored") for file in group["files"]}
+    assert left - {"prices.json"} == {"key"}  # Prices are stored only by the first test in a process to need them.

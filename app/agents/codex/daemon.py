@@ -78,14 +78,17 @@ def _substitute(call: Call, job: Fields) -> None:
     def turn_has_ended() -> bool:
         return any(turn["status"] != "inProgress" for turn in call("thread/turns/list", limit=1)["data"])
 
+    rollout = Path(job["rollout"])
     _wait_until(turn_has_ended)
     first = call("thread/turns/list", limit=1, sortDirection="asc", itemsView="notLoaded")["data"][0]
     call("thread/revert", beforeTurnId=first["id"])
     # What stands before the first turn could never be taken out again. Our hook stops this one while it is empty.
-    with suppress(TimeoutError, CtxvetError):  # The thread is empty now, and must be filled whatever happens.
+    with suppress(OSError, CtxvetError):  # The thread is empty now, and must be filled whatever happens.
         call("thread/compact/start")
+        # The daemon lists a turn that has only just begun as interrupted, so the turn's own record must tell first.
+        _wait_until(lambda: _is_stopped(discovery.newest_segment(rollout), 0))
         _wait_until(turn_has_ended)
-    typed = [record["payload"] for record in _records_since(job) if _is_prompt(record)]
+    typed = [record["payload"] for record in _records_since(rollout, job["position"]) if _is_prompt(record)]
     for item in [*job["items"], *typed]:  # Together, their images could pass the limit of one message.
         call("thread/inject_items", items=[item])
     if job["goes_on"] or typed:
@@ -93,20 +96,25 @@ def _substitute(call: Call, job: Fields) -> None:
 
 
 def _pass_on(job: Fields) -> None:
-    _wait_until(lambda: any(at(record, "payload", "type") == "turn_aborted" for record in _records_since(job)))
+    rollout, position = Path(job["rollout"]), job["position"]
+    _wait_until(lambda: _is_stopped(rollout, position))
     new = LineFile(Path(job["new"]))
     new.poll()
     last = load_exactly(next(new.backward(new.end))[1])
     with new.path.open("ab") as file:
-        for number, record in enumerate(filter(_is_prompt, _records_since(job)), 1):
+        for number, record in enumerate(filter(_is_prompt, _records_since(rollout, position)), 1):
             record.pop("ordinal", None)
             file.write(dump_line(record | ({"ordinal": last["ordinal"] + number} if "ordinal" in last else {})))
 
 
-def _records_since(job: Fields) -> list[Fields]:
-    file = LineFile(Path(job["rollout"]))
+def _is_stopped(rollout: Path, position: int) -> bool:
+    return any(at(record, "payload", "type") == "turn_aborted" for record in _records_since(rollout, position))
+
+
+def _records_since(rollout: Path, position: int) -> list[Fields]:
+    file = LineFile(rollout)
     file.poll()
-    return tables([load_exactly(line) for _, line in file.forward(job["position"], file.end)])
+    return tables([load_exactly(line) for _, line in file.forward(position, file.end)])
 
 
 def _is_prompt(record: Fields) -> bool:

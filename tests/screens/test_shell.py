@@ -165,7 +165,7 @@ def test_a_crash_is_one_line_with_none_of_the_sessions_text():
 
 @pytest.mark.corpus
 async def test_every_screen_opens_on_real_sessions(corpus, open_path):
-    for path in sorted(corpus.rglob("*.jsonl"))[3::48]:
+    for path in sorted(corpus.rglob("*.jsonl"))[3::24]:
         async with driving(open_path(path), (80, 24)) as app:
             for keys in ("c 2 z 3 4 1 end enter", "A down enter", "r n c", "h", "M"):
                 await app.press(*keys.split())

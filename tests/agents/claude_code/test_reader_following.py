@@ -96,7 +96,7 @@ def lines_run(action):
     return count
 
 
-@pytest.mark.parametrize(("version", "records"), [("2.1.358", 20_000), ("2.1.50", 6000)])
+@pytest.mark.parametrize(("version", "records"), [("2.1.358", 100_000), ("2.1.50", 6000)])
 def test_following_does_not_slow_down(version, records, tmp_path, open_path):
     """One context with no compaction, which is the worst case."""
     session, path = Builder(version=version), tmp_path / "live.jsonl"

@@ -15,12 +15,10 @@ from tests.support.tmux import wait_until
 pytestmark = pytest.mark.agents
 
 every_api = pytest.mark.parametrize("api", MODELS)
-# The client is slow to start, and what we hand it is tested on every API through the gate.
-two_apis = pytest.mark.parametrize("api", ["messages", "responses"])
 STARTED = "select 1 from session_message where type = 'compaction'"
 
 
-@two_apis
+@every_api
 def test_each_strategy_in_a_new_session_of_opencode_1(api, start_opencode, approve):
     rig = start_opencode(api=api, kind=OpenCode1Rig)
     rig.script_reads(8, lines=400)
@@ -52,7 +50,7 @@ def test_each_strategy_through_the_gate(api, gated, approve, cli_json):
     assert len([event for event in cli_json("log") if event["status"] == "delivered"]) >= 3
 
 
-@two_apis
+@every_api
 def test_the_fallback_where_no_fold_frees_enough(api, gated, cli_json):
     rig = gated(api=api, reads=6, lines=5)
     for number, answer in enumerate(rig.queue[:-1]):

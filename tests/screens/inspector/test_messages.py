@@ -154,8 +154,9 @@ async def test_the_timeline_gives_its_rows_to_the_detail_and_to_a_view(built, tm
 
 
 @pytest.mark.corpus
-async def test_every_view_opens_on_real_sessions(corpus, open_path):
-    for path in sorted(corpus.rglob("*.jsonl"))[::12]:
+@pytest.mark.parametrize("first", [0, 6])
+async def test_every_view_opens_on_real_sessions(first, corpus, open_path):
+    for path in sorted(corpus.rglob("*.jsonl"))[first::12]:
         opened = open_path(path)
         async with driving(opened, (80, 24)) as app:
             await app.until(f"{opened.refresh().ledger.total:,} of ")

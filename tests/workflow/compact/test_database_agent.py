@@ -13,6 +13,7 @@ from ctxvet.agents.claude_code.transcript import ClaudeCodeTranscript
 from ctxvet.agents.claude_code.writing.session import write_session
 from ctxvet.errors import CtxvetError
 from ctxvet.session.reference import SessionRef
+from ctxvet.store import prices
 from tests.support.checkpointing import context_text, continuing, working_session
 
 RULE = "Never touch the vendor folder."
@@ -88,6 +89,7 @@ def database(home, monkeypatch):
 
 
 def test_a_later_draft_undo_and_removal_after_the_rows_were_deleted(database, cli, cli_json, open_path):
+    prices._schedule.cache_clear()  # Otherwise an earlier test decides whether this one stores prices.
     session = working_session(RULE)
     query(database, "insert into rows values (?, ?)", session.id, session.text().encode())
     original = context_text(open_path(f"{database}#{session.id}"))
@@ -105,5 +107,5 @@ def test_a_later_draft_undo_and_removal_after_the_rows_were_deleted(database, cl
     assert back.startswith(f"{database}#")
     assert context_text(open_path(back)) == f"{original}\nLATER\nDONE"
     cli("stored", session.id, "--remove")
-    left = {Path(file["path"]).name for group in cli_json("stored") for file in group["files"]}
-    assert left - {"prices.json"} == {"key"}  # Prices are stored only by the first test in a process to need them.
+    left = [Path(file["path"]).name for group in cli_json("stored") for file in group["files"]]
+    assert left == ["key", "prices.json"]

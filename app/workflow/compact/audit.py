@@ -1,6 +1,7 @@
 """What each past compaction kept and lost."""
 
 from collections import Counter
+from collections.abc import Iterator
 from itertools import pairwise, takewhile
 
 from msgspec import Struct
@@ -69,13 +70,18 @@ def audit(opened: OpenSession) -> list[Audit]:
             put_cached(opened, "audits", done)
         current = {item.id for item in before.items}
         is_summarised = any(item.kind is Kind.SUMMARY and item.id not in current for item in after.items)
-        # An id may come from the text, which hidden thinking lacks and a later reply may repeat.
-        first_reply = next((item.id for item in after.items if item.reply and item.kind is not Kind.THINKING), None)
-        keeps_replies = first_reply in current
+        # Only the first is asked, since a later reply may repeat an earlier one.
+        keeps_replies = next(_replies(after), "") in _replies(before)
         # With no summary and none of the replies, the client has sealed its summary. Anything else cleared or folded.
         if is_summarised or (source is target and not keeps_replies):
             _audit_next(done, opened, before, reader(opened, source), after, reader(opened, target))
     return done.audits
+
+
+def _replies(context: Session) -> Iterator[str | int]:
+    """Yields each by its content, since a kept one may have a new id. Hidden thinking has no content."""
+    replies = (item for item in context.items if item.reply and item.kind is not Kind.THINKING)
+    return (item.tool_use_id or item.checksum for item in replies)
 
 
 def _audit_next(

@@ -108,3 +108,14 @@ def test_a_quotation_has_its_source_in_a_result_or_in_a_message_of_long_ago(open
     session.reply("Going on.")
     found = audit(open_path(session.write(tmp_path)))[-1]
     assert [claim.text for claim in found.unsupported] == ["shard seven is very healthy"]
+
+
+def test_a_fold_that_landed_through_the_gate_is_no_summary(open_path, tmp_path):
+    session = working_session(*RULES)
+    first_reply = next(record for record in session.records if record["type"] == "assistant")
+    session.add("system", subtype="compact_boundary", parentUuid=None, logicalParentUuid=session.leaf)
+    session.user(RULES[0])
+    session.add("assistant", message=first_reply["message"] | {"id": "msg_kept"})
+    opened = open_path(session.write(tmp_path))
+    assert len(list(opened.contexts())) == 2
+    assert audit(opened) == []
